@@ -1,0 +1,28 @@
+"""Give Fitwell a table and a target, and get a model that you can defend.
+
+Names load on first use, so that scoring a saved model never pays for the libraries that fit one.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Finding": "core.finding",
+    "FitwellError": "core.errors",
+    "FitwellWarning": "core.errors",
+    "GLM": "learn.glm",
+    "Preparation": "design.preparation",
+    "read": "table.read",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fitwell' has no attribute {name!r}")
+    return getattr(import_module(f"fitwell.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Judging estimators: resampling, tuning, checks and explanations."""

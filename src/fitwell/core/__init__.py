@@ -1,0 +1,1 @@
+"""What every layer speaks: errors, findings, the task, blocks, families and metrics."""

@@ -1,0 +1,32 @@
+"""The error and the warning that users see."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from fitwell.core.words import listed
+
+
+class FitwellError(ValueError):
+    """Bad input. The message says what happened, where, and what to do."""
+
+
+class FitwellWarning(UserWarning):
+    """A doubt about a result, which is given all the same."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FitwellWarning, stacklevel=3)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else the first few."""
+    by_folded = {option.casefold(): option for option in known}
+    if near := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean `{by_folded[near[0]]}`?"
+    return f"Choose from {listed(by_folded.values(), limit=12)}." if by_folded else ""
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise FitwellError(f"There is no {what} called `{value}`. {suggestion(str(value), choices)}")

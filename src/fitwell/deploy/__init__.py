@@ -1,0 +1,1 @@
+"""Models at work: scoring, exports, the service and monitoring."""

@@ -1,0 +1,1 @@
+"""Formulas, and the preparation that is learned from training rows."""

@@ -1,0 +1,1 @@
+"""Frozen models: predictions, contributions, tables, saving and loading."""

@@ -1,0 +1,1 @@
+"""Estimators, which turn rows into frozen models."""

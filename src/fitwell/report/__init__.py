@@ -1,0 +1,1 @@
+"""Charts, pages and terminal text. Nothing here computes a statistic."""

@@ -1,0 +1,1 @@
+"""Rows: reading them, their column types, sources of blocks, the seal and folds."""

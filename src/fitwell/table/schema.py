@@ -1,0 +1,41 @@
+"""The kinds of column that models tell apart, and finding columns by name."""
+
+from collections.abc import Collection
+from typing import Literal
+from unicodedata import normalize
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError, suggestion
+
+Kind = Literal["number", "text", "date"]
+
+
+def kind_of(name: str, dtype: pl.DataType) -> Kind:
+    """Booleans and durations count as numbers, and a column with no value at all does too."""
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null, pl.Duration, pl.Time):
+        return "number"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    raise FitwellError(f"`{name}` holds values of type {dtype}. Turn it into numbers, text or dates, or leave it out.")
+
+
+def match_column(name: str, columns: Collection[str]) -> str | None:
+    """The column of this name or, regardless of case and spacing, the only one that fits it."""
+    if name in columns:
+        return name
+    fits = [column for column in columns if _plain(column) == _plain(name)]
+    return fits[0] if len(fits) == 1 else None
+
+
+def find_column(name: str, columns: Collection[str], role: str = "") -> str:
+    """`match_column`, with an error that offers the nearest name. `role` says what the column is wanted for."""
+    if (found := match_column(name, columns)) is None:
+        raise FitwellError(f"The table has no column `{name}`{role and f' ({role})'}. {suggestion(name, columns)}")
+    return found
+
+
+def _plain(name: str) -> str:
+    return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
