@@ -1,0 +1,48 @@
+"""The options that settle what a file leaves open."""
+
+from dataclasses import dataclass
+
+from fitwell.core.errors import FitwellError, require_choice
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. Whatever is left as None is worked out from the file, or refused if the file cannot show it.
+
+    Attributes:
+        sheet: A workbook's sheet, by name or by position from 1.
+        separator: The character between fields, or "tab", or "space" for runs of blanks.
+        encoding: A Python codec's name, such as "cp1252".
+        decimal: The decimal mark, "." or ",".
+        dates: "day-first" or "month-first", for dates such as 01/02/2024.
+        header_line: The line or sheet row, from 1, that names the columns; 0 if none does.
+    """
+
+    sheet: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    header_line: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal mark", self.decimal, (".", ","))
+        if self.dates is not None:
+            require_choice("order of dates", self.dates, ("day-first", "month-first"))
+        if self.header_line is not None and not (isinstance(self.header_line, int) and self.header_line >= 0):
+            raise FitwellError(f"The header line is `{self.header_line}`. Count lines from 1, or give 0 for no header.")
+        mark = self.delimiter
+        if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
+            raise FitwellError(f"The separator is `{mark}`. Give one ASCII character, `tab` or `space`.")
+
+    @property
+    def delimiter(self) -> str | None:
+        """The separator as a character."""
+        names = {"tab": "\t", "\\t": "\t", "space": " "}
+        return None if self.separator is None else names.get(self.separator, str(self.separator))
+
+
+def option(name: str, value: object) -> str:
+    """An option as a remedy spells it, for the command line and for Python."""
+    return f"`--{name.replace('_', '-')} {value}` (`{name}=` in Python)"
