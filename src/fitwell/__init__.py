@@ -15,10 +15,12 @@ _HOMES = {
     "read": "table.read",
 }
 
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, "plot"])
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("fitwell.report.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'fitwell' has no attribute {name!r}")
     return getattr(import_module(f"fitwell.{_HOMES[name]}"), name)

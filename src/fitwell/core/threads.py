@@ -1,0 +1,54 @@
+"""The one thread pool. Kernels are serial and release the GIL; this runs them side by side."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_worker = threading.local()
+
+
+def thread_count() -> int:
+    """The threads that the caller may use: `OMP_NUM_THREADS` or every core, and one inside the pool."""
+    if getattr(_worker, "busy", False):
+        return 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` on all cores. Results come in order, and only a few are held at a time."""
+    threads = min(thread_count(), len(items))
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    with (
+        _blas().limit(limits=1),
+        ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "busy", True)) as pool,
+    ):
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy ships a BLAS of its own, which must be loaded to be limited)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,64 @@
+"""Learning a design from a formula and training rows."""
+
+from dataclasses import replace
+from itertools import combinations
+
+from fitwell.core.errors import FitwellError
+from fitwell.design.formula import Atom, Formula, label_of
+from fitwell.design.functions import variable
+from fitwell.design.nodes import Column, call
+from fitwell.design.preparation import Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
+
+MOST_COLUMNS = 1_000_000
+
+_Coding = dict[Atom, bool]  # the factors of a term, and whether each has a column for every level
+
+
+def learn_design(formula: Formula, survey: Survey, preparation: Preparation | None = None) -> Design:
+    """A factor drops its reference level wherever the terms before it make that level's column redundant."""
+    atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
+    variables = {atom: variable(atom, survey, preparation) for atom in atoms}
+    spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
+    terms = []
+    for product in formula.terms:
+        factors = [atom for atom in product if isinstance(variables[atom], Factor)]
+        for coding in _codings(factors, frozenset(product) - set(factors), spanned):
+            parts = [_coded(variables[a], coding.get(a, False)) for a in product if a in coding or a not in factors]
+            terms.append(Term(label_of(product), tuple(parts)))
+    if preparation is not None and preparation.impute != "none":
+        terms += _indicators(variables, survey)
+    if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
+        raise FitwellError(
+            f"The formula makes {width:,} columns, and the most is {MOST_COLUMNS:,}. Cross factors with fewer levels."
+        )
+    return Design(tuple(terms), formula.intercept)
+
+
+def _codings(factors: list[Atom], numbers: frozenset[Atom], spanned: set[frozenset[Atom]]) -> list[_Coding]:
+    """A term spans one piece for each subset of its factors. The pieces that are new are joined where they can be:
+    a piece without a factor and the same piece with its contrasts make the piece with all of its levels.
+    """
+    subsets = (subset for size in range(len(factors) + 1) for subset in combinations(factors, size))
+    pieces = [dict.fromkeys(subset, False) for subset in subsets if numbers.union(subset) not in spanned]
+    spanned.update(numbers.union(piece) for piece in pieces)
+    for factor in factors:
+        for piece in [piece for piece in pieces if factor not in piece and piece | {factor: False} in pieces]:
+            pieces[pieces.index(piece | {factor: False})][factor] = True
+            pieces.remove(piece)
+    return pieces
+
+
+def _coded(part: Variable, full: bool) -> Variable:
+    return replace(part, reference=None) if full and isinstance(part, Factor) else part
+
+
+def _indicators(variables: dict[Atom, Variable], survey: Survey) -> list[Term]:
+    """A term for each column of numbers that has missing values, so that their fill is not taken at its word."""
+    filled = (name for atom, part in variables.items() if isinstance(part, Numbers) for name in atom.columns)
+    return [
+        Term(f"missing({name})", (Numbers(f"missing({name})", (call("missing", Column(name)),)),))
+        for name in dict.fromkeys(filled)
+        if not survey.is_text(name) and survey.moments(Column(name)).missing
+    ]

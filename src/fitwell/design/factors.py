@@ -1,0 +1,76 @@
+"""Factors learned from training rows: levels of text or of numbers, and bands."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import Any
+
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.words import exact
+from fitwell.design.nodes import Column, Cut, Lookup, Node
+from fitwell.design.preparation import MISSING, OTHER, Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor
+from fitwell.table.schema import kind_of
+from fitwell.table.values import ordered
+
+MOST_LEVELS = 50_000
+
+
+def levels(survey: Survey, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
+    """A level for each value. Without a preparation, a missing or unseen value has none."""
+    keys: list[Any]
+    counts: Counter[Any]
+    if isinstance(node, Column) and survey.is_text(node.name):
+        counts = survey.levels(node.name)
+        keys = names = ordered({level for level in counts if level is not None}, survey.schema[node.name])
+    else:
+        tally = survey.tally(node)
+        keys = tally.values.tolist()
+        counts = Counter(dict(zip(keys, tally.counts.tolist(), strict=True)) | {None: tally.missing})
+        names = [value_label(survey, node, key) for key in keys]
+    if preparation is not None:
+        return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
+    if len(keys) > MOST_LEVELS:
+        raise FitwellError(
+            f"`{label}` has more than {MOST_LEVELS:,} levels, the most that a factor takes. If it is an identifier, "
+            "leave it out; otherwise merge levels, or pass preparation=fw.Preparation() to pool the thin ones."
+        )
+    return Factor(label, Lookup(node, tuple(keys), tuple(map(float, range(len(keys))))), tuple(names))
+
+
+def with_reference(factor: Factor, level: object) -> Factor:
+    name = exact(level) if isinstance(level, int | float) else str(level)
+    if name not in factor.levels:
+        raise FitwellError(f"there is no level `{name}`. {suggestion(name, factor.levels).rstrip('.')}")
+    return replace(factor, reference=factor.levels.index(name))
+
+
+def bands(survey: Survey, label: str, node: Node, breaks: Sequence[float]) -> Factor:
+    """Bands that include their lower end. The outer two are open."""
+    ends = [value_label(survey, node, value) for value in breaks]
+    names = [f"<{ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f"{ends[-1]}+"] if ends else ["all"]
+    return Factor(label, Cut(node, tuple(breaks)), tuple(names))
+
+
+def value_label(survey: Survey, node: Node, value: float) -> str:
+    if isinstance(node, Column) and kind_of(node.name, survey.schema[node.name]) == "date" and value.is_integer():
+        return str(date(1970, 1, 1) + timedelta(value))
+    return exact(value)
+
+
+def _pooled(label: str, node: Node, names: dict[Any, str], counts: Counter[Any], preparation: Preparation) -> Factor:
+    names = names | {None: MISSING}
+    by_size = sorted(names, key=lambda key: -counts[key])[: preparation.most_levels]
+    # In a small table every level is thin by the usual measure, and pooling them all would throw the column away.
+    thin = max(1, min(preparation.thin, counts.total() // 20))
+    large = {key for key in by_size if counts[key] >= thin} or {by_size[0]}
+    code = {key: float(place) for place, key in enumerate(key for key in names if key in large)}
+    labels, largest = [names[key] for key in code], code[by_size[0]]
+    other = largest
+    if sum(count for key, count in counts.items() if key not in large) >= thin:
+        other, labels = float(len(labels)), [*labels, OTHER]
+    missing = code.pop(None, other)
+    return Factor(label, Lookup(node, tuple(code), tuple(code.values()), other, missing), tuple(labels), int(largest))

@@ -1,0 +1,240 @@
+"""Formulas in R's notation, expanded into terms. Nothing in a formula is ever run as Python."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from keyword import iskeyword
+
+from fitwell.core.errors import FitwellError
+from fitwell.table.schema import find_column
+
+MOST_TERMS, MOST_DEPTH, MOST_VARIABLES_IN_A_TERM, LONGEST_CALL = 50_000, 30, 8, 5000
+
+_QUOTED = r"""(?:`[^`]*`)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_TOKEN = re.compile(rf"{_QUOTED}|[^\W\d][\w.]*|\d+|\*\*|\S")
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A column, or a call such as `log(age)`. The names in `tree` are those of the table's own columns."""
+
+    label: str
+    columns: tuple[str, ...]
+    tree: ast.expr = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, column: str) -> "Atom":
+        return cls(column, (column,), ast.Name(column))
+
+    @property
+    def is_column(self) -> bool:
+        return isinstance(self.tree, ast.Name)
+
+    def __str__(self) -> str:
+        return quoted(self.label) if self.is_column else self.label
+
+
+Product = tuple[Atom, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`terms` are products of atoms: main effects first, then pairs, and so on, each in the order written."""
+
+    response: Atom | None
+    terms: tuple[Product, ...]
+    intercept: bool = True
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns on the right side."""
+        return list(dict.fromkeys(name for term in self.terms for atom in term for name in atom.columns))
+
+    @property
+    def labels(self) -> list[str]:
+        return [label_of(term) for term in self.terms]
+
+    def with_terms(self, terms: Iterable[Product]) -> "Formula":
+        return replace(self, terms=tuple(sorted(terms, key=len)))
+
+    def __str__(self) -> str:
+        terms = ["0"] * (not self.intercept) + [":".join(map(str, term)) for term in self.terms]
+        return f"{self.response or ''} ~ {' + '.join(terms) or '1'}".lstrip()
+
+
+def label_of(term: Product) -> str:
+    return ":".join(atom.label for atom in term)
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() and not iskeyword(name) else "`" + name.replace("`", "``") + "`"
+
+
+def parse(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> Formula:
+    """Expand a formula over a table's columns. `.` stands for all but the response's and the `reserved` ones."""
+    if not isinstance(text, str):
+        raise FitwellError(f"A formula is text such as 'y ~ x + z', not {type(text).__name__}.")
+    parser, response = _Parser(text, columns), None
+    if "~" in parser.tokens[1:]:
+        response = parser.atom()
+        if not parser.takes("~"):
+            raise parser.fault("the left side must be one column, or one call such as log(y) or I(a / b)")
+    else:
+        parser.takes("~")
+    used = {*reserved, *(response.columns if response else ())}
+    parser.rest = [name for name in columns if name not in used]
+    terms = parser.sum(depth=0)
+    if parser.next:
+        raise parser.fault(f"`{parser.next}` was not expected. Put names with spaces or signs in backticks")
+    formula = Formula(response, (), parser.intercept).with_terms(terms.values())
+    if response and (response,) in formula.terms:
+        raise FitwellError(f"`{response.label}` is on both sides of the formula. Remove it from the right side.")
+    return formula
+
+
+_Terms = dict[frozenset[Atom], Product]
+
+
+class _Parser:
+    """Recursive descent. From the loosest to the tightest, the operators are `+ -`, `* /`, `:` and `**`."""
+
+    def __init__(self, text: str, columns: Sequence[str]):
+        self.text, self.columns, self.intercept, self.place = text, dict.fromkeys(columns), True, 0
+        self.rest: list[str] = []
+        self.matches = list(_TOKEN.finditer(text))
+        self.tokens = ["**" if match[0] == "^" else match[0] for match in self.matches]
+
+    @property
+    def next(self) -> str:
+        return self.tokens[self.place] if self.place < len(self.tokens) else ""
+
+    def takes(self, *wanted: str) -> str:
+        token = self.next if self.next in wanted else ""
+        self.place += bool(token)
+        return token
+
+    def fault(self, problem: str) -> FitwellError:
+        shown = self.text if len(self.text) <= 200 else self.text[:200] + "..."
+        return FitwellError(f"The formula '{shown}' cannot be read: {problem}.")
+
+    def sum(self, depth: int) -> _Terms:
+        if depth > MOST_DEPTH:
+            raise self.fault(f"it nests more than {MOST_DEPTH} deep")
+        terms: _Terms = {}
+        sign = self.takes("+", "-") or "+"
+        while sign:
+            if constant := self.takes("0", "1"):
+                self.intercept = (constant == "1") == (sign == "+")
+            elif sign == "+":
+                self._add(terms, self.product(depth).values())
+            else:
+                for key in self.product(depth):
+                    terms.pop(key, None)
+            sign = self.takes("+", "-")
+        return terms
+
+    def product(self, depth: int) -> _Terms:
+        terms = self.interaction(depth)
+        while operator := self.takes("*", "/"):
+            right = self.interaction(depth)
+            if operator == "*":
+                self._add(terms, [*right.values(), *self._crossed(terms.values(), right.values())])
+            else:
+                self._add(terms, self._crossed([sum(terms.values(), ())], right.values()))
+        return terms
+
+    def interaction(self, depth: int) -> _Terms:
+        terms = self.power(depth)
+        while self.takes(":"):
+            terms = self._add({}, self._crossed(terms.values(), self.power(depth).values()))
+        return terms
+
+    def power(self, depth: int) -> _Terms:
+        if self.takes("("):
+            terms = self.sum(depth + 1)
+            if not self.takes(")"):
+                raise self.fault("a bracket is not closed")
+        elif self.takes("."):
+            terms = self._add({}, [(Atom.of(name),) for name in self.rest])
+        else:
+            terms = self._add({}, [(self.atom(),)])
+        if self.takes("**"):
+            degree, base = self.takes(*"12345678"), list(terms.values())
+            if not degree:
+                raise self.fault("`**` must be followed by a whole number from 1 to 8")
+            if len(base) == 1:
+                raise self.fault(f"`**` crosses terms. For a power, write I({base[0][0]}**{degree})")
+            for _ in range(int(degree) - 1):
+                self._add(terms, self._crossed(terms.values(), base))
+        return terms
+
+    def atom(self) -> Atom:
+        start, token = self.place, self.next
+        if not re.match(r"`.+`|[^\W\d]", token, re.DOTALL):
+            raise self.fault(f"a column was expected {f'where `{token}` stands' if token else 'at the end'}")
+        self.place += 1
+        if token.startswith("`") or self.next != "(":
+            return Atom.of(self._column(token))
+        depth = 0
+        while self.next:
+            depth += (self.next == "(") - (self.next == ")")
+            self.place += 1
+            if not depth:
+                return self._call(start)
+        raise self.fault("a bracket is not closed")
+
+    def _column(self, token: str) -> str:
+        name = token[1:-1].replace("``", "`") if token.startswith("`") else token
+        return find_column(name, self.columns, "named in the formula")
+
+    def _call(self, start: int) -> Atom:
+        """Python's parser reads the call, with a plain name standing in for each column."""
+        names: dict[str, str] = {}
+        parts, end = [], self.matches[start].start()
+        for place in range(start, self.place):
+            token, match = self.tokens[place], self.matches[place]
+            after = "".join(self.tokens[place + 1 : min(place + 3, self.place)])
+            named = after.startswith("(") or (after.startswith("=") and after != "==")
+            in_number = match.start() == end and bool(re.fullmatch(r"[\d.]+", self.tokens[place - 1])) and place > start
+            is_word = re.match(r"`.+`|[^\W\d]", token, re.DOTALL) and token not in ("True", "False")
+            if is_word and not named and not in_number:
+                names[f"_{len(names)}"] = self._column(token)
+                token = f"_{len(names) - 1}"
+            parts.append(" " * (match.start() > end) + token)
+            end = match.end()
+        source = "".join(parts)
+        try:
+            tree = ast.parse(source, mode="eval").body if len(source) <= LONGEST_CALL else None
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self.fault(f"`{self.text[self.matches[start].start() : end][:80]}` is not a valid call") from None
+        if tree is None or _deeper_than(tree, MOST_DEPTH):
+            raise self.fault(f"a call is longer than {LONGEST_CALL:,} characters, or nests more than {MOST_DEPTH} deep")
+        mentions = [
+            (node, names[node.id]) for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in names
+        ]
+        for node, name in mentions:
+            node.id = quoted(name)
+        label = ast.unparse(tree)
+        for node, name in mentions:
+            node.id = name
+        return Atom(label, tuple(dict.fromkeys(names.values())), tree)
+
+    def _crossed(self, left: Collection[Product], right: Collection[Product]) -> list[Product]:
+        if len(left) * len(right) > 4 * MOST_TERMS:
+            raise self.fault(f"it expands to more than {MOST_TERMS:,} terms")
+        return [tuple(dict.fromkeys(a + b)) for a in left for b in right]
+
+    def _add(self, terms: _Terms, more: Iterable[Product]) -> _Terms:
+        for term in more:
+            if len(term) > MOST_VARIABLES_IN_A_TERM:
+                raise self.fault(f"an interaction has more than {MOST_VARIABLES_IN_A_TERM} variables")
+            terms.setdefault(frozenset(term), term)
+        if len(terms) > MOST_TERMS:
+            raise self.fault(f"it expands to more than {MOST_TERMS:,} terms")
+        return terms
+
+
+def _deeper_than(tree: ast.AST, depth: int) -> bool:
+    return depth < 0 or any(_deeper_than(child, depth - 1) for child in ast.iter_child_nodes(tree))

@@ -1,0 +1,230 @@
+"""The functions that a formula may call. An atom's syntax tree is compiled from this list, and never evaluated."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import isfinite, log
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.words import listed
+from fitwell.design import bases, factors
+from fitwell.design.formula import Atom
+from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, call, columns_of, evaluate
+from fitwell.design.preparation import Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor, Numbers, Variable
+from fitwell.table.culprits import Culprits
+
+_Built = Node | list[Node] | Factor
+_ARITHMETIC = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Pow: "**",
+    ast.BitAnd: "min",
+    ast.BitOr: "max",
+}
+
+
+def variable(atom: Atom, survey: Survey, preparation: Preparation | None = None) -> Variable:
+    """Learn an atom's state (levels, knots, scales, fills) from the training rows."""
+    if atom.is_column and survey.is_text(atom.label):
+        return factors.levels(survey, atom.label, Column(atom.label), preparation)
+    try:
+        built = _Compiler(atom.label, survey, preparation).build(atom.tree)
+    except FitwellError as error:
+        raise FitwellError(
+            f"In `{atom.label}`, {str(error).rstrip('.?')}{'?' if str(error)[-1] == '?' else '.'}"
+        ) from None
+    if isinstance(built, Factor):
+        return built
+    return Numbers(atom.label, tuple(built) if isinstance(built, list) else (built,))
+
+
+@dataclass(frozen=True)
+class _Compiler:
+    label: str
+    survey: Survey
+    preparation: Preparation | None
+
+    def build(self, tree: ast.expr) -> _Built:
+        match tree:
+            case ast.Name(name):
+                return self._column(name)
+            case ast.Constant(int() | float()):
+                return Constant(_number(tree))
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+                return call("*", -1 if isinstance(sign, ast.USub) else 1, self.node(operand))
+            case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
+                return self.finite(call(_ARITHMETIC[type(operator)], self.node(left), self.node(right)))
+            case ast.Compare(left, [operator], [right]):
+                return self._comparison(left, operator, right)
+            case ast.Call(ast.Name(name), arguments, keywords):
+                return self._call(name, arguments, {keyword.arg or "": keyword.value for keyword in keywords})
+        raise FitwellError(f"`{ast.unparse(tree)}` is not something that a formula allows")
+
+    def node(self, tree: ast.expr) -> Node:
+        built = self.build(tree)
+        if isinstance(built, list | Factor):
+            raise FitwellError(f"`{ast.unparse(tree)}` makes several columns, so it cannot stand inside another call")
+        return built
+
+    def finite(self, node: Node) -> Node:
+        """Refuse arithmetic that has no finite value in a row where its columns have values."""
+        names = columns_of(node)
+
+        def culprits(frame: pl.DataFrame) -> Culprits:
+            bad = ~np.isfinite(evaluate(node, frame))
+            for name in names if bad.any() else ():
+                column = frame.get_column(name)
+                bad &= (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
+            return Culprits.of(frame, bad)
+
+        if found := self.survey.rows.reduce(culprits):
+            raise FitwellError(
+                f"the result is infinite or undefined in {found}. Correct {listed(names) or 'the formula'} there, "
+                "leave those rows out, or use a transform that allows their values, such as log1p"
+            )
+        return node
+
+    def _column(self, name: str) -> Node:
+        if name not in self.survey.schema or self.survey.is_text(name):
+            raise FitwellError(f"`{name}` is text where a number is needed. Use it as a factor, or convert it")
+        node = Column(name)
+        if self.preparation is None or self.preparation.impute == "none":
+            return node
+        if self.preparation.impute == "mean":
+            return call("fill", node, self.survey.moments(node).mean)
+        tally = self.survey.tally(node)
+        return call("fill", node, float(tally.ranked(np.array([tally.total // 2]))[0]) if tally.total else 0.0)
+
+    def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
+        match left, operator, right:
+            case ast.Name(name), ast.Eq() | ast.NotEq(), ast.Constant(str(text)) if self.survey.is_text(name):
+                hit = float(isinstance(operator, ast.Eq))
+                return Lookup(Column(name), (text,), (hit,), 1 - hit, None if self.preparation is None else 1 - hit)
+            case _, ast.Lt() | ast.LtE() | ast.Eq(), _:
+                sign = "<" if isinstance(operator, ast.Lt) else "<=" if isinstance(operator, ast.LtE) else "=="
+                return call(sign, self.node(left), self.node(right))
+            case _, ast.Gt() | ast.GtE(), _:
+                return call("<" if isinstance(operator, ast.Gt) else "<=", self.node(right), self.node(left))
+            case _, ast.NotEq(), _:
+                return call("-", 1, self._comparison(left, ast.Eq(), right))
+        raise FitwellError("values can be compared only by <, <=, >, >=, == and !=")
+
+    def _call(self, name: str, arguments: list[ast.expr], keywords: dict[str, ast.expr]) -> _Built:
+        if name == "offset":
+            raise FitwellError("an offset is not part of the formula. Pass its column as `offset` or `exposure`")
+        if name not in _FUNCTIONS:
+            raise FitwellError(f"there is no function `{name}`. {suggestion(name, _FUNCTIONS)}")
+        try:
+            inspect.signature(_FUNCTIONS[name]).bind(self, *arguments, **keywords)
+        except TypeError as error:
+            raise FitwellError(f"the arguments do not fit `{name}`: {error}") from None
+        return _FUNCTIONS[name](self, *arguments, **keywords)
+
+
+def _literal(tree: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(tree)
+    except (ValueError, TypeError, OverflowError):
+        raise FitwellError(f"`{ast.unparse(tree)}` must be a plain value") from None
+
+
+def _number(tree: ast.expr) -> float:
+    value = _literal(tree)
+    if not isinstance(value, int | float) or abs(value) > 1e300 or not isfinite(value):
+        raise FitwellError(f"`{ast.unparse(tree)[:40]}` must be a finite number")
+    return float(value)
+
+
+def _whole(tree: ast.expr) -> int:
+    if not (value := _number(tree)).is_integer():
+        raise FitwellError(f"`{ast.unparse(tree)}` must be a whole number")
+    return int(value)
+
+
+def _numbers(tree: ast.expr) -> list[float]:
+    return sorted({_number(item) for item in (tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree])})
+
+
+def _plain(function: str, c: _Compiler, x: ast.expr) -> Node:
+    return c.finite(call(function, c.node(x)))
+
+
+def _logarithm(base: float, c: _Compiler, x: ast.expr) -> Node:
+    return call("/", _plain("log", c, x), log(base))
+
+
+def _category(c: _Compiler, x: ast.expr, ref: ast.expr | None = None) -> Factor:
+    factor = factors.levels(c.survey, c.label, Column(x.id) if isinstance(x, ast.Name) else c.node(x), c.preparation)
+    match ref:  # the spellings of patsy and formulaic are understood too
+        case ast.Call(_, [level], []) | ast.Call(_, [], [ast.keyword(_, level)]):
+            ref = level
+    return factor if ref is None else factors.with_reference(factor, _literal(ref))
+
+
+def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = None) -> Factor:
+    node = c.node(x)
+    if isinstance(breaks, ast.List | ast.Tuple):
+        values = _numbers(breaks)
+    elif 2 <= (count := _whole(breaks)) <= bases.MOST_DF:
+        values = c.survey.tally(node).cuts(np.arange(1, count) / count).tolist()
+    else:
+        raise FitwellError(f"give a list of break points, or a number of bands from 2 to {bases.MOST_DF}")
+    factor = factors.bands(c.survey, c.label, node, values)
+    return factor if ref is None else factors.with_reference(factor, _literal(ref))
+
+
+def _rescaled(how: str, c: _Compiler, x: ast.expr) -> Node:
+    node = c.node(x)
+    m = c.survey.moments(node)
+    centre, spread = {"scale": (m.mean, m.deviation), "center": (m.mean, 1), "minmax": (m.least, m.most - m.least)}[how]
+    return call("/", call("-", node, centre), spread or 1)
+
+
+def _hinge(c: _Compiler, x: ast.expr, knots: ast.expr) -> _Built:
+    node = c.node(x)
+    hinges: list[Node] = [call("max", call("-", node, knot), 0) for knot in _numbers(knots)]
+    return hinges[0] if len(hinges) == 1 else hinges
+
+
+def _poly(c: _Compiler, x: ast.expr, degree: ast.expr, raw: ast.expr | None = None) -> list[Node]:
+    node = c.node(x)
+    basis = bases.poly(c.survey, node, _whole(degree))
+    return [call("**", node, k + 1) for k in range(len(basis))] if raw and _literal(raw) else basis
+
+
+def _bs(
+    c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr | None = None, degree: ast.expr | None = None
+) -> list[Node]:
+    given = _numbers(knots) if knots else None
+    return bases.bs(c.survey, c.node(x), _whole(df) if df else None, given, _whole(degree) if degree else 3)
+
+
+def _ns(c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr | None = None) -> list[Node]:
+    return bases.ns(c.survey, c.node(x), _whole(df) if df else None, _numbers(knots) if knots else None)
+
+
+_FUNCTIONS: dict[str, Callable[..., _Built]] = {
+    "C": _category,
+    "I": lambda c, x: c.node(x),
+    **{name: partial(_plain, name) for name in ("log", "exp", "sqrt", "abs", *DATE_PARTS)},
+    "log1p": lambda c, x: c.finite(call("log", call("+", c.node(x), 1))),
+    "log2": partial(_logarithm, 2),
+    "log10": partial(_logarithm, 10),
+    **{name: partial(_rescaled, name) for name in ("scale", "center", "minmax")},
+    "clip": lambda c, x, low, high: call("min", call("max", c.node(x), _number(low)), _number(high)),
+    "hinge": _hinge,
+    "bands": _bands,
+    "poly": _poly,
+    "bs": _bs,
+    "ns": _ns,
+}

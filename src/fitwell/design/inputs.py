@@ -1,0 +1,53 @@
+"""The columns that a model was trained on, and making new rows look like them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.words import listed
+from fitwell.table.read import ReadOptions, as_kind
+from fitwell.table.schema import Kind, find_column, kind_of, match_column
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Numbers that stand for missing, and other spellings of levels with the level that each stands for."""
+
+    missing_codes: tuple[float, ...] = ()
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def apply(self, column: pl.Series) -> pl.Series:
+        if self.spellings:
+            return column.cast(pl.String).replace(self.spellings)
+        return column.cast(pl.Float64).replace(list(self.missing_codes), None)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Each column's kind and repair. `hints`, the training file's habits, settle what a new file leaves open."""
+
+    kinds: dict[str, Kind]
+    repairs: dict[str, Repair] = field(default_factory=dict)
+    hints: ReadOptions = field(default_factory=ReadOptions)
+
+    @classmethod
+    def of(cls, schema: Mapping[str, pl.DataType], names: Iterable[str], hints: ReadOptions) -> "Inputs":
+        return cls({name: kind_of(name, schema[name]) for name in names}, hints=hints)
+
+    def locate(self, names: Iterable[str], columns: Iterable[str], roles: Mapping[str, str]) -> dict[str, str]:
+        """The new table's name for each of the model's columns."""
+        present, role_of = dict.fromkeys(columns), {name: f"the model's {role}" for role, name in roles.items()}
+        absent = [name for name in names if match_column(name, present) is None]
+        if len(absent) > 1:
+            raise FitwellError(f"The table lacks the columns {listed(absent)}, which the model needs. Add them.")
+        return {name: find_column(name, present, role_of.get(name, "which the model needs")) for name in names}
+
+    def conform(self, frame: pl.DataFrame, located: Mapping[str, str]) -> list[pl.Series]:
+        """The located columns under their training names, of their training kinds, and repaired."""
+        columns = []
+        for name, found in located.items():
+            column = as_kind(frame.get_column(found), self.kinds[name], self.hints).alias(name)
+            columns.append(self.repairs[name].apply(column) if name in self.repairs else column)
+        return columns

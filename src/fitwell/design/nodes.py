@@ -1,0 +1,202 @@
+"""Expressions over columns, as plain data. Everything that a design has learned is a constant in one of these nodes.
+
+A node's value is a number, or missing. `evaluate` computes it in NumPy, and the exports write it in other languages.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.table.values import coded, numbers
+
+_FEW_BREAKS = 40  # up to here, counting comparisons beats a binary search
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers or dates (as days from 1970), or the text that a `Lookup` reads."""
+
+    name: str
+    kind: Literal["column"] = "column"
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float
+    kind: Literal["constant"] = "constant"
+
+
+@dataclass(frozen=True)
+class Call:
+    """One of `FUNCTIONS`. All but `fill` and `missing` are missing wherever an argument is."""
+
+    function: str
+    arguments: tuple["Node", ...]
+    kind: Literal["call"] = "call"
+
+    def __post_init__(self) -> None:
+        if self.function not in FUNCTIONS:
+            raise ValueError(f"unknown function {self.function!r}")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The value that goes with the argument's key: `other` for a key that is not listed, and `missing` for none.
+
+    Keys are all text, and the argument then a text `Column`, or all numbers in rising order. None is a missing value.
+    """
+
+    argument: "Node"
+    keys: tuple[str, ...] | tuple[float, ...]
+    values: tuple[float, ...]
+    other: float | None = None
+    missing: float | None = None
+    kind: Literal["lookup"] = "lookup"
+
+    @cached_property
+    def table(self) -> dict[Any, float]:
+        return dict(zip(self.keys, self.values, strict=True))
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The number of `breaks` that the argument has reached: a band includes its lower end."""
+
+    argument: "Node"
+    breaks: tuple[float, ...]
+    kind: Literal["cut"] = "cut"
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A polynomial in each band: Σ_k coefficients[band][k] × (x - origins[band])^k, with bands as in `Cut`."""
+
+    argument: "Node"
+    breaks: tuple[float, ...]
+    origins: tuple[float, ...]
+    coefficients: tuple[tuple[float, ...], ...]
+    kind: Literal["curve"] = "curve"
+
+
+class _ByKind:
+    """Tells pydantic to choose a node's class by its `kind`, without importing pydantic until a file is read."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic import Discriminator
+
+        return handler(Annotated[source, Discriminator("kind")])
+
+
+BY_KIND = _ByKind()
+Node = Annotated[Column | Constant | Call | Lookup | Cut | Curve, BY_KIND]
+
+
+def _test(compare: Callable[[Floats, Floats], Any]) -> Callable[[Floats, Floats], Floats]:
+    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b))
+
+
+def _date_part(part: Callable[[Any], Any]) -> Callable[[Floats], Floats]:
+    def of(days: Floats) -> Floats:
+        moments = np.round(np.nan_to_num(days) * 86_400).astype("datetime64[s]")
+        return np.where(np.isnan(days), np.nan, part(moments))
+
+    return of
+
+
+def _count(moments: Any, unit: str) -> Any:
+    return moments.astype(f"datetime64[{unit}]").astype(np.int64)
+
+
+DATE_PARTS = {
+    "year": _date_part(lambda t: _count(t, "Y") + 1970),
+    "month": _date_part(lambda t: _count(t, "M") % 12 + 1),
+    "day": _date_part(lambda t: _count(t, "D") - _count(t.astype("datetime64[M]"), "D") + 1),
+    "weekday": _date_part(lambda t: (_count(t, "D") + 3) % 7 + 1),  # Monday is 1
+    "hour": _date_part(lambda t: _count(t, "h") % 24),
+}
+
+FUNCTIONS: dict[str, Callable[..., Floats]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, np.power(a, b)),
+    "<": _test(np.less),
+    "<=": _test(np.less_equal),
+    "==": _test(np.equal),
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "fill": lambda a, b: np.asarray(np.where(np.isnan(a), b, a)),
+    "missing": lambda a: np.isnan(a).astype(float),
+    **DATE_PARTS,
+}
+
+
+def call(function: str, *arguments: Node | float) -> Call:
+    return Call(function, tuple(Constant(float(a)) if isinstance(a, int | float) else a for a in arguments))
+
+
+def columns_of(node: Node) -> list[str]:
+    """The columns that a node reads, in order, each once."""
+    if isinstance(node, Column | Constant):
+        return [node.name] if isinstance(node, Column) else []
+    parts = node.arguments if isinstance(node, Call) else (node.argument,)
+    return list(dict.fromkeys(name for part in parts for name in columns_of(part)))
+
+
+def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
+    """A value for each row, NaN where it is missing. It may be a view of the frame, so do not write to it."""
+    if isinstance(node, Column):
+        return numbers(frame.get_column(node.name))
+    with np.errstate(all="ignore"):
+        match node:
+            case Constant(value):
+                return np.broadcast_to(value, len(frame))
+            case Call(function, arguments):
+                return FUNCTIONS[function](*(evaluate(argument, frame) for argument in arguments))
+            case Lookup():
+                table, places = looked_up(node, frame)
+                return table.take(places)
+            case Cut(argument, breaks):
+                x = evaluate(argument, frame)
+                return np.where(np.isnan(x), np.nan, _bands(x, breaks))
+            case Curve(argument, breaks, origins, coefficients):
+                x = evaluate(argument, frame)
+                band = _bands(x, breaks)
+                distance, total = x - np.take(origins, band), 0.0 * x
+                for coefficient in np.transpose(coefficients)[::-1]:
+                    total = total * distance + coefficient.take(band)
+                return total
+
+
+def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
+    """A lookup's values, as a short table and each row's place in it."""
+    if isinstance(node.argument, Column) and frame.get_column(node.argument.name).dtype in _TEXT:
+        labels, places = coded(frame.get_column(node.argument.name))
+        return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
+    x, count = evaluate(node.argument, frame), len(node.keys)
+    places = np.searchsorted(node.keys, x)
+    places[np.take([*node.keys, np.nan], places) != x] = count
+    places[np.isnan(x)] = count + 1
+    return np.array([*node.values, node.other, node.missing], float), places
+
+
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+
+
+def _bands(x: Floats, breaks: tuple[float, ...]) -> Ints:
+    if len(breaks) > _FEW_BREAKS:
+        return np.searchsorted(breaks, x, side="right")
+    reached = np.zeros(len(x), np.uint8)
+    for value in breaks:
+        reached += (x >= value).view(np.uint8)
+    return reached.astype(np.intp)

@@ -1,0 +1,77 @@
+"""The left side of a formula: a number, or classes."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.families import Binomial, Family
+from fitwell.core.words import counted, listed
+from fitwell.design import factors
+from fitwell.design.formula import Atom
+from fitwell.design.functions import variable
+from fitwell.design.nodes import Lookup, Node
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor
+
+MOST_CLASSES = 50
+
+
+def learn_response(atom: Atom, survey: Survey, family: Family, positive: object = None) -> tuple[Node, tuple[str, ...]]:
+    """The target as a number, and the labels of its classes. Of two classes, the event is 1 and comes last."""
+    target = variable(atom, survey)
+    if positive is not None and not isinstance(family, Binomial):
+        raise FitwellError(f"`positive` names the event of a binomial target, but the family is {family.name}.")
+    if isinstance(target, Factor):
+        if not family.has_classes:
+            raise FitwellError(
+                f"The target `{atom.label}` is text ({listed(target.levels, 3)}), and the {family.name} family needs "
+                "numbers. Use the binomial family for two classes, or multinomial for more."
+            )
+    elif len(target.nodes) != 1:
+        raise FitwellError(f"The target must be one column, and `{atom.label}` makes several.")
+    else:
+        node = target.nodes[0]
+        if not family.has_classes:
+            return node, ()
+        is_boolean = atom.is_column and survey.schema[atom.label] == pl.Boolean
+        if isinstance(family, Binomial) and positive is None and set(survey.tally(node).values) != {0, 1}:
+            return node, ()  # proportions, whose range is checked with the rows
+        target = factors.levels(survey, atom.label, node)
+        if is_boolean and len(target.levels) == 2:
+            target = replace(target, levels=("false", "true"))
+    return _classes(target, family, positive)
+
+
+def _classes(target: Factor, family: Family, positive: object) -> tuple[Node, tuple[str, ...]]:
+    levels, name = target.levels, target.label
+    if len(levels) < 2:
+        raise FitwellError(f"The target `{name}` has {counted(len(levels), 'class', 'classes')}. It needs at least 2.")
+    if not isinstance(family, Binomial):
+        if len(levels) > MOST_CLASSES:
+            raise FitwellError(
+                f"The target `{name}` has {len(levels):,} classes, and the most is {MOST_CLASSES}. Merge classes or, "
+                "if it is meant to be a number, correct the values that are not."
+            )
+        return target.code, levels
+    if len(levels) > 2 and positive is None:
+        raise FitwellError(
+            f"The target `{name}` has {len(levels):,} classes ({listed(levels, 4)}), and the binomial family takes "
+            "two. Use the multinomial family, or name the event with `positive`."
+        )
+    event = _event(name, levels, positive)
+    assert isinstance(target.code, Lookup)
+    code = replace(target.code, values=tuple(float(level == event) for level in levels))
+    return code, (next(level for level in levels if level != event) if len(levels) == 2 else f"not {event}", event)
+
+
+def _event(name: str, levels: tuple[str, ...], positive: object) -> str:
+    by_folded = {level.strip().casefold(): level for level in levels}
+    if positive is None:
+        return by_folded.get("yes") or by_folded.get("true") or levels[-1]
+    wanted = str(positive).strip().casefold()
+    synonyms = {"true": "1", "false": "0", "1": "true", "0": "false"}
+    for spelling in (wanted, wanted.removesuffix(".0"), synonyms.get(wanted)):
+        if spelling in by_folded:
+            return str(positive) if str(positive) in levels else by_folded[spelling]
+    raise FitwellError(f"The target `{name}` has no class `{positive}`. {suggestion(str(positive), levels)}")

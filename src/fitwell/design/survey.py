@@ -1,0 +1,91 @@
+"""What can be asked about training rows. Each answer is a reduction, so it does not depend on the partitioning."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, sqrt
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.design.nodes import Node, evaluate
+from fitwell.table.schema import kind_of
+from fitwell.table.source import RESERVED, Rows
+from fitwell.table.tally import Tally, quantiles
+from fitwell.table.values import level_counts
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the values that are not missing. `squares` is their sum of squares about the mean."""
+
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    least: float = inf
+    most: float = -inf
+    missing: int = 0
+
+    @classmethod
+    def of(cls, values: Floats) -> "Moments":
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return cls(missing=len(values))
+        mean = float(known.mean())
+        squares = float(np.square(known - mean).sum())
+        return cls(len(known), mean, squares, float(known.min()), float(known.max()), len(values) - len(known))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / max(count, 1)
+        return Moments(
+            count,
+            self.mean + share * gap,
+            self.squares + other.squares + gap**2 * share * self.count,
+            min(self.least, other.least),
+            max(self.most, other.most),
+            self.missing + other.missing,
+        )
+
+    @property
+    def deviation(self) -> float:
+        return sqrt(self.squares / max(self.count - 1, 1))
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: Rows
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.rows.first().schema
+
+    def is_text(self, column: str) -> bool:
+        return kind_of(column, self.schema[column]) == "text"
+
+    def levels(self, column: str) -> Counter[str | None]:
+        """The rows of each level of a text column; `None` counts the missing."""
+        return self._levels[column]
+
+    def moments(self, node: Node) -> Moments:
+        return self.rows.reduce(lambda frame: Moments.of(evaluate(node, frame)))
+
+    def tally(self, node: Node) -> Tally:
+        return self.rows.reduce(lambda frame: Tally.of(evaluate(node, frame)))
+
+    def quantiles(self, node: Node, shares: Floats) -> Floats:
+        return quantiles(self.rows, lambda frame: evaluate(node, frame), shares)
+
+    @cached_property
+    def _levels(self) -> dict[str, Counter[str | None]]:
+        """Every text column is counted in one pass."""
+        names = [name for name in self.schema if name not in RESERVED and self.is_text(name)]
+
+        def add(total: list[Counter[str | None]], more: list[Counter[str | None]]) -> list[Counter[str | None]]:
+            for counts, others in zip(total, more, strict=True):
+                counts.update(others)
+            return total
+
+        counts = self.rows.reduce(lambda frame: [level_counts(frame.get_column(name)) for name in names], add)
+        return dict(zip(names, counts, strict=True))

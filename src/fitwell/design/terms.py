@@ -1,0 +1,189 @@
+"""A design: the frozen terms of a model, which turn rows into blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+from math import prod
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.design.nodes import BY_KIND, Lookup, Node, columns_of, evaluate, looked_up
+from fitwell.table.source import OFFSET, WEIGHT, Y
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A number, or the several columns of a basis."""
+
+    label: str
+    nodes: tuple[Node, ...]
+    kind: Literal["numbers"] = "numbers"
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label] if len(self.nodes) == 1 else [f"{self.label}[{i + 1}]" for i in range(len(self.nodes))]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for node in self.nodes for name in columns_of(node)))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`code` gives a row's place among `levels`, or is missing. Each level but the `reference` has a column."""
+
+    label: str
+    code: Node
+    levels: tuple[str, ...]
+    reference: int | None = 0
+    kind: Literal["factor"] = "factor"
+
+    @property
+    def names(self) -> list[str]:
+        mark = "" if self.reference is None else "T."
+        return [f"{self.label}[{mark}{level}]" for i, level in enumerate(self.levels) if i != self.reference]
+
+    @property
+    def columns(self) -> list[str]:
+        return columns_of(self.code)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) - (self.reference is not None)
+
+    def codes(self, frame: pl.DataFrame) -> Ints:
+        """Each row's column, from 1; 0 for the reference level, and -1 for a row that has no level."""
+        table = np.arange(1, len(self.levels) + 2, dtype=np.int32)
+        table[-1] = -1
+        if self.reference is not None:
+            table[self.reference + 1 : -1] -= 1
+            table[self.reference] = 0
+        if isinstance(self.code, Lookup):  # recode the lookup's few values, not the many rows
+            values, places = looked_up(self.code, frame)
+            return table.take(np.nan_to_num(values, nan=-1).astype(int)).take(places)
+        return table.take(np.nan_to_num(evaluate(self.code, frame), nan=-1).astype(int))
+
+
+Variable = Annotated[Numbers | Factor, BY_KIND]
+
+
+@dataclass(frozen=True)
+class Term:
+    """The products of the columns of some variables, with the first variable's changing fastest."""
+
+    label: str
+    variables: tuple[Variable, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [":".join(parts[::-1]) for parts in product(*(variable.names for variable in self.variables[::-1]))]
+
+    @property
+    def width(self) -> int:
+        return prod(v.width if isinstance(v, Factor) else len(v.nodes) for v in self.variables)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
+
+    @property
+    def is_coded(self) -> bool:
+        return all(isinstance(variable, Factor) for variable in self.variables)
+
+    def codes(self, frame: pl.DataFrame) -> Ints:
+        """For a term of factors: each row's column as `Factor.codes` gives it."""
+        first, *others = (variable for variable in self.variables if isinstance(variable, Factor))
+        codes, stride = first.codes(frame), first.width
+        for factor in others:
+            more = factor.codes(frame)
+            least = np.minimum(codes, more)
+            codes, stride = np.where(least > 0, codes + stride * (more - 1), least), stride * factor.width
+        return codes
+
+    def numbers(self, frame: pl.DataFrame) -> list[Floats]:
+        """The term's columns written out."""
+        first, *others = (_written_out(variable, frame) for variable in self.variables)
+        for more in others:
+            first = [a * b for b in more for a in first]
+        return first
+
+    def effect(self, frame: pl.DataFrame, coefficients: Floats) -> Floats:
+        """The term's part of the linear predictor, NaN where it is unknown. It may have a column per class."""
+        if self.is_coded:
+            edge = np.zeros((1, *coefficients.shape[1:]))
+            return np.concatenate([edge, coefficients, edge + np.nan]).take(self.codes(frame), axis=0)
+        total = np.zeros((len(frame), *coefficients.shape[1:]))
+        for values, coefficient in zip(self.numbers(frame), coefficients, strict=True):
+            total += np.multiply.outer(values, coefficient)
+        return total
+
+
+def _written_out(variable: Variable, frame: pl.DataFrame) -> list[Floats]:
+    if isinstance(variable, Numbers):
+        return [evaluate(node, frame) for node in variable.nodes]
+    codes = variable.codes(frame)
+    return [np.where(codes < 0, np.nan, codes == column + 1) for column in range(variable.width)]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Learned preparation. A row is encoded from its own values alone, so its score never depends on its batch.
+
+    An interaction without its main effects may take several terms of one label to be of full rank.
+    """
+
+    terms: tuple[Term, ...] = ()
+    intercept: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of the model matrix."""
+        return ["Intercept"] * self.intercept + [name for term in self.terms for name in term.names]
+
+    @property
+    def columns(self) -> list[str]:
+        """The table's columns that it reads."""
+        return list(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @cached_property
+    def spans(self) -> tuple[range, ...]:
+        """Each term's columns of the model matrix."""
+        starts = list(accumulate((term.width for term in self.terms), initial=int(self.intercept)))
+        return tuple(map(range, starts[:-1], starts[1:]))
+
+    @property
+    def groups(self) -> dict[str, range]:
+        """The columns of each term of the formula, by label."""
+        groups: dict[str, range] = {}
+        for term, span in self:
+            groups[term.label] = range(groups.get(term.label, span).start, span.stop)
+        return groups
+
+    @cached_property
+    def layout(self) -> Layout:
+        numbers = tuple(column for term, span in self if not term.is_coded for column in span)
+        return Layout(self.intercept, numbers, tuple(span for term, span in self if term.is_coded))
+
+    def __iter__(self) -> Iterator[tuple[Term, range]]:
+        return zip(self.terms, self.spans, strict=True)
+
+    def only(self, labels: Iterable[str]) -> "Design":
+        wanted = set(labels)
+        return Design(tuple(term for term in self.terms if term.label in wanted), self.intercept)
+
+    def encode(self, frame: pl.DataFrame) -> Block:
+        """Training rows, which have the Task's columns and a value for every term."""
+        numbers = tuple(values for term in self.terms if not term.is_coded for values in term.numbers(frame))
+        codes = tuple(np.maximum(term.codes(frame), 0).view(np.uint32) for term in self.terms if term.is_coded)
+        y, weight, offset = (frame.get_column(name).to_numpy() for name in (Y, WEIGHT, OFFSET))
+        return Block(self.layout, numbers, codes, y, weight, offset)
+
+    def matrix(self, frame: pl.DataFrame) -> Floats:
+        """The model matrix of any rows, with dummies written out and NaN for what is unknown."""
+        columns = [np.ones(len(frame))] * self.intercept + [x for term in self.terms for x in term.numbers(frame)]
+        return np.array(columns).reshape(len(columns), len(frame)).T

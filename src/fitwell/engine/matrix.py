@@ -1,0 +1,122 @@
+"""A block's model matrix X as three operations: Xβ, X'r and X'WX."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import isqrt, prod
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.engine import kernels
+
+_MOST_JOINED_LEVELS = 256
+_CHUNK_CELLS = 40_000  # what the second-level cache holds
+
+
+@dataclass(frozen=True)
+class _Joining:
+    """Small factors joined into codes of their combinations: eight factors need 28 tables of pairs, three codes 3.
+
+    Joined code j owns the levels from `starts[j]`. `members[level]` lists the columns in which that level has a 1,
+    filled up with a spare column past the last.
+    """
+
+    groups: tuple[tuple[int, ...], ...]
+    starts: Ints
+    members: Ints
+
+
+@lru_cache(maxsize=64)
+def _joining(spans: tuple[range, ...], spare: int, limit: int) -> _Joining:
+    sizes = [len(span) + 1 for span in spans]
+    groups: list[list[int]] = []
+    for factor in sorted(range(len(spans)), key=lambda j: -sizes[j]):
+        smallest = min(groups, key=lambda group: prod(sizes[j] for j in group), default=None)
+        if smallest is not None and sizes[factor] * prod(sizes[j] for j in smallest) <= limit:
+            smallest.append(factor)
+        else:
+            groups.append([factor])
+    starts = np.cumsum([0, *(prod(sizes[j] for j in group) for group in groups)])
+    members = np.full((starts[-1], max(map(len, groups), default=0)), spare)
+    for start, group in zip(starts, groups, strict=False):
+        digits = np.indices([sizes[j] for j in group]).reshape(len(group), -1)
+        for place, (factor, digit) in enumerate(zip(group, digits, strict=True)):
+            members[start : start + len(digit), place] = np.r_[spare, spans[factor]][digit]
+    return _Joining(tuple(map(tuple, groups)), starts, members)
+
+
+class Matrix:
+    """A block made ready for many passes: `shift` is taken off its numbers, and its small factors are joined.
+
+    It keeps the block's `y`, `weight`, `offset` and `fold`.
+    """
+
+    def __init__(self, block: Block, shift: Floats):
+        self.layout: Layout = block.layout
+        self.y, self.weight, self.offset, self.fold = block.y, block.weight, block.offset, block.fold
+        width = self.layout.width
+        # A row of ones leads the numbers. Without an intercept, its sums go to the spare column.
+        self._columns = np.array([0 if self.layout.intercept else width, *self.layout.numbers])
+        self._dense = np.empty((len(self._columns), len(block)))
+        self._dense[0] = 1
+        for row, column, values in zip(self._dense[1:], self.layout.numbers, block.numbers, strict=True):
+            np.subtract(values, shift[column], out=row)
+        limit = min(_MOST_JOINED_LEVELS, 1 << isqrt(len(block)).bit_length())
+        self._joining = _joining(self.layout.codes, width, limit)
+        self._joined = np.zeros((len(self._joining.groups), len(block)), np.uint32)
+        for joined, group in zip(self._joined, self._joining.groups, strict=True):
+            for j in group:
+                kernels.join(joined, block.codes[j].astype(np.uint32, copy=False), len(self.layout.codes[j]) + 1)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def times(self, beta: Floats) -> Floats:
+        """Xβ."""
+        padded = np.append(beta, 0.0)
+        slopes = padded[self._columns]
+        eta: Floats = slopes @ self._dense if slopes[1:].any() else np.full(len(self), slopes[0])
+        effects = padded[self._joining.members].sum(axis=1)
+        if effects.any():
+            kernels.add_effects(eta, self._joined, self._joining.starts, effects)
+        return eta
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """X'r."""
+        result, members = np.zeros(self.layout.width + 1), self._joining.members
+        if len(members):
+            sums = kernels.level_sums(values, self._joined, self._joining.starts)
+            result += np.bincount(members.ravel(), np.repeat(sums, members.shape[1]), len(result))
+        result[self._columns] = self._dense @ values
+        return result[:-1]
+
+    def sandwich(self, weight: Floats) -> Floats:
+        """X'WX, for weights that are not negative."""
+        gram, joining = np.zeros((self.layout.width + 1,) * 2), self._joining
+        if joining.groups:
+            moments = kernels.level_moments(weight, self._dense, self._joined, joining.starts)
+            kernels.add_moments(gram, moments, joining.members, self._columns)
+            kernels.add_pairs(gram, weight, self._joined, joining.starts, joining.members)
+            gram += gram.T
+        gram[np.ix_(self._columns, self._columns)] = self._dense_sandwich(weight)
+        return gram[:-1, :-1]
+
+    def dense(self, rows: slice = slice(None)) -> Floats:
+        """Some rows of X, with the dummies written out."""
+        numbers = self._dense[:, rows]
+        matrix = np.zeros((numbers.shape[1], self.layout.width + 1), order="F")
+        matrix[:, self._columns] = numbers.T
+        for start, joined in zip(self._joining.starts, self._joined[:, rows], strict=False):
+            np.put_along_axis(matrix, self._joining.members[start + joined], 1.0, axis=1)
+        return matrix[:, :-1]
+
+    def _dense_sandwich(self, weight: Floats) -> Floats:
+        """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
+        if len(weight) and weight.min() == weight.max():
+            return np.asarray(weight[0] * (self._dense @ self._dense.T))
+        total, step = np.zeros((len(self._dense),) * 2), max(512, _CHUNK_CELLS // len(self._dense))
+        for start in range(0, len(weight), step):
+            scaled = self._dense[:, start : start + step] * np.sqrt(weight[start : start + step])
+            total += scaled @ scaled.T
+        return total

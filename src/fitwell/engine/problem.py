@@ -1,0 +1,100 @@
+"""A GLM's rows as a solver sees them: sums that add over blocks."""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.core.block import Block, Layout
+from fitwell.core.families import Family
+from fitwell.engine.factor import stacked
+from fitwell.engine.matrix import Matrix
+from fitwell.engine.working import working
+from fitwell.table.source import Source
+
+_QR_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Sums:
+    """At some coefficients: the deviance, X' score, X'WX, and Pearson's χ² if W is the expected information."""
+
+    deviance: float
+    gradient: Floats
+    gram: Floats
+    pearson: float
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.deviance + other.deviance,
+            self.gradient + other.gradient,
+            self.gram + other.gram,
+            self.pearson + other.pearson,
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Blocks as matrices whose numbers have lost `shift`, a typical value of each.
+
+    A column that is huge beside its spread, like a timestamp, would otherwise be lost in X'X. The shift moves only the
+    intercept: coefficients of the shifted columns are called centred, and `raw` and `centred` convert.
+    """
+
+    blocks: Source[Block]
+    matrices: Source[Matrix]
+    layout: Layout
+    shift: Floats
+
+    @classmethod
+    def of(cls, blocks: Source[Block], keep: bool = True) -> "Problem":
+        """`keep` holds the matrices for later passes; a single pass is quicker without."""
+        head = blocks.first().take(slice(255))
+        shift = np.zeros(head.layout.width)
+        if head.layout.intercept and head.numbers and len(head):
+            shift[list(head.layout.numbers)] = np.median(head.numbers, axis=1)
+        matrices = blocks.map(lambda block: Matrix(block, shift))
+        return cls(blocks, matrices.cache() if keep else matrices, head.layout, shift)
+
+    def raw(self, centred: Floats) -> Floats:
+        """Coefficients, or a matrix with a row for each, in terms of the columns as the design gives them."""
+        return self._moved(centred, -1)
+
+    def centred(self, raw: Floats) -> Floats:
+        return self._moved(raw, 1)
+
+    def sums(self, family: Family, beta: Floats, observed: bool = False) -> Sums:
+        """One pass over the rows, at centred coefficients."""
+
+        def one(x: Matrix) -> Sums:
+            deviance, score, weight = working(family, x.y, x.weight, x.times(beta) + x.offset, observed)
+            if deviance == inf:
+                return Sums(inf, np.zeros(1), np.zeros(1), inf)
+            pearson = deviance
+            if family.estimates_dispersion and not family.is_least_squares:
+                pearson = float(score @ (score / np.maximum(weight, np.finfo(float).tiny)))
+            return Sums(deviance, x.transposed_times(score), x.sandwich(weight), pearson)
+
+        return self.matrices.reduce(one)
+
+    def triangle(self, family: Family, beta: Floats, observed: bool = False) -> Floats:
+        """R with R'R = X'WX, by QR, which loses half as many digits as X'WX does. Triangles merge by another QR."""
+        width = self.layout.width
+        step = max(4 * width, _QR_CELLS // width)
+
+        def one(x: Matrix) -> Floats:
+            root = np.sqrt(working(family, x.y, x.weight, x.times(beta) + x.offset, observed).weight)
+            upper = np.zeros((width, width))
+            for start in range(0, len(x), step):
+                rows = slice(start, start + step)
+                upper = stacked(x.dense(rows) * root[rows, None], upper)
+            return upper
+
+        return self.matrices.reduce(one, stacked)
+
+    def _moved(self, values: Floats, sign: int) -> Floats:
+        moved = values.copy()
+        if self.layout.intercept:
+            moved[0] += sign * (self.shift @ values)
+        return moved

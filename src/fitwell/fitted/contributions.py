@@ -1,0 +1,13 @@
+"""A prediction taken apart."""
+
+from dataclasses import dataclass
+
+from fitwell.core.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """On the scale of the link, `base` and the `parts` (by term or column) add up to a row's η without its offset."""
+
+    base: Floats
+    parts: dict[str, Floats]

@@ -1,0 +1,110 @@
+"""A frozen model, and the one way in which rows reach it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.task import Task
+from fitwell.core.words import counted, listed
+from fitwell.design.inputs import Inputs
+from fitwell.design.nodes import Node, columns_of, evaluate
+from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.profile import Profile
+from fitwell.table.culprits import Culprits
+from fitwell.table.read import read_table
+from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, rows_of
+from fitwell.table.values import numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything that scoring needs, as plain data. `response` computes the target from a table that has it."""
+
+    task: Task
+    inputs: Inputs
+    response: Node
+    predictor: Predictor
+    profile: Profile | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that new rows must have."""
+        scales = filter(None, [self.task.exposure, self.task.offset])
+        return list(dict.fromkeys([*self.predictor.columns, *scales]))
+
+    @property
+    def classes_(self) -> list[str]:
+        return list(self.task.classes)
+
+    def predict(self, data: Any) -> Floats:
+        """Each row's mean, with its own exposure and offset: for two classes the event's probability, and for more a
+        column per class. A row that cannot be scored gets NaN, with a warning.
+        """
+        rows = self.rows(data)
+        means = np.concatenate(list(rows.map(self.mean)))
+        unscored = np.isnan(means if means.ndim == 1 else means[:, 0])
+        if unscored.any():
+            warn(self._why_unscored(collect(rows).filter(unscored)))
+        return means
+
+    def rows(self, data: Any, outcomes: bool = False) -> Rows:
+        """New rows, conformed, with their offsets. With `outcomes` they also get the target and the weights."""
+        frame = read_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints).frame
+        located = self.locate(frame.columns, outcomes)
+        return rows_of(frame).map(lambda block: self.conform(block, located, outcomes))
+
+    def locate(self, columns: list[str], outcomes: bool = False) -> dict[str, str]:
+        """A new table's name for each column that is needed, or an error that names those it lacks."""
+        more = [*columns_of(self.response), *filter(None, [self.task.weights])] if outcomes else []
+        roles = self.task.roles | {"target": self.task.target}
+        return self.inputs.locate(dict.fromkeys([*self.columns, *more]), columns, roles)
+
+    def conform(self, block: pl.DataFrame, located: dict[str, str], outcomes: bool = False) -> pl.DataFrame:
+        frame = pl.DataFrame([block.get_column(ROW), *self.inputs.conform(block, located)])
+        added = {OFFSET: offsets(self.task, frame)}
+        if outcomes:
+            added |= {Y: evaluate(self.response, frame), WEIGHT: weights(self.task, frame)}
+        return frame.hstack([pl.Series(name, values) for name, values in added.items()])
+
+    def mean(self, frame: pl.DataFrame) -> Floats:
+        """The means of conformed rows."""
+        eta = self.predictor.eta(frame)
+        eta = np.where(np.isfinite(eta), eta, np.nan)
+        with np.errstate(all="ignore"):
+            mean = self.task.family.mean(eta if self.task.is_multiclass else eta + numbers(frame.get_column(OFFSET)))
+        return np.where(np.isfinite(mean), mean, np.nan)
+
+    def _why_unscored(self, frame: pl.DataFrame) -> str:
+        values = frame.select(pl.selectors.by_name(self.columns)).fill_nan(None)
+        missing = [column.name for column in values if column.has_nulls()]
+        complete = frame.filter(values.select(pl.all_horizontal(pl.all().is_not_null())).to_series())
+        parts = self.predictor.contributions(complete).parts
+        unknown = [label for label, part in parts.items() if not np.isfinite(part).all()]
+        causes = [f"values are missing in {listed(missing)}"] * bool(missing)
+        causes += [f"{listed(unknown)} met a level that was never seen, or has no finite value"] * bool(unknown)
+        causes = causes or ["the training rows held no such combination of values, or the mean is out of bounds"]
+        return (
+            f"{Culprits.of(frame, np.ones(len(frame), bool))} could not be scored, so "
+            f"{counted(len(frame), 'prediction is', 'predictions are')} NaN: {'; '.join(causes)}. Correct those rows, "
+            "or fit with preparation=fw.Preparation() to score every row."
+        )
+
+
+def offsets(task: Task, frame: pl.DataFrame) -> Floats:
+    """The offset plus the log of the exposure."""
+    total = np.zeros(len(frame)) if task.offset is None else numbers(frame.get_column(task.offset))
+    if task.exposure is None:
+        return total
+    exposure = numbers(frame.get_column(task.exposure))
+    if negative := Culprits.of(frame, exposure < 0):
+        raise FitwellError(f"The exposure `{task.exposure}` is negative in {negative}. Correct it, or leave them out.")
+    with np.errstate(divide="ignore"):
+        return total + np.log(exposure)
+
+
+def weights(task: Task, frame: pl.DataFrame) -> Floats:
+    return np.ones(len(frame)) if task.weights is None else numbers(frame.get_column(task.weights))

@@ -1,0 +1,64 @@
+"""The known outcomes of some rows, against which predictions are judged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import Estimate, ratio, skill, weighted_mean
+from fitwell.core.task import Task
+from fitwell.table.source import KEY, OFFSET, WEIGHT, Y
+from fitwell.table.values import numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Training rows, or a model's `rows(data, outcomes=True)`, in memory. Each method takes the rows' means."""
+
+    task: Task
+    frame: pl.DataFrame
+
+    @property
+    def y(self) -> Floats:
+        return numbers(self.frame[Y])
+
+    @property
+    def weight(self) -> Floats:
+        return numbers(self.frame[WEIGHT])
+
+    @property
+    def offset(self) -> Floats:
+        return numbers(self.frame[OFFSET])
+
+    @property
+    def exposure(self) -> Floats:
+        return numbers(self.frame[self.task.exposure]) if self.task.exposure else np.ones(len(self.frame))
+
+    @property
+    def volume(self) -> Floats:
+        """What a row counts for in a rate: Σ weight × y / Σ volume is the observed rate."""
+        return self.weight * self.exposure
+
+    @cached_property
+    def cluster(self) -> Ints | None:
+        """Rows of one group, and copies of one row, are not independent."""
+        return np.unique(numbers(self.frame[KEY]), return_inverse=True)[1] if KEY in self.frame.columns else None
+
+    def losses(self, mean: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.task.family.loss(self.y, mean)
+
+    def loss(self, mean: Floats) -> Estimate:
+        return weighted_mean(self.losses(mean), self.weight, self.cluster)
+
+    def gap(self, mean: Floats, other: Floats) -> Estimate:
+        """By how much the loss of `mean` exceeds that of `other`, paired row by row."""
+        return weighted_mean(self.losses(mean) - self.losses(other), self.weight, self.cluster)
+
+    def skill(self, mean: Floats, baseline: Floats) -> Estimate:
+        return skill(self.losses(mean), self.losses(baseline), self.weight, self.cluster)
+
+    def actual_to_expected(self, mean: Floats) -> Estimate:
+        return ratio(self.weight * self.y, self.weight * mean, self.cluster)

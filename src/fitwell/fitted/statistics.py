@@ -1,0 +1,67 @@
+"""How well a GLM fits its training rows."""
+
+from dataclasses import dataclass
+from math import inf, log, nan, sqrt
+
+from fitwell.core.families import Family, NegativeBinomial, Tweedie
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The sums from which the statistics follow. `null_rank` is 1 if the model spans a constant, and 0 otherwise."""
+
+    family: Family
+    rows: int
+    rank: int
+    null_rank: int
+    deviance: float
+    null_deviance: float
+    pearson: float
+    log_likelihood: float | None
+    steps: int
+    converged: bool
+
+    @property
+    def df_residual(self) -> int:
+        return self.rows - self.rank
+
+    @property
+    def dispersion(self) -> float:
+        if not self.family.estimates_dispersion:
+            return 1.0
+        return self.pearson / self.df_residual if self.df_residual > 0 else nan
+
+    @property
+    def test_df(self) -> float:
+        """Degrees of freedom of a coefficient's test: t where the dispersion is estimated, and otherwise z."""
+        return self.df_residual if self.family.estimates_dispersion else inf
+
+    def criterion(self, price: float) -> float:
+        """-2 log-likelihood plus a price for each parameter: 2 for AIC, and log n for BIC."""
+        if self.log_likelihood is None:
+            return nan
+        return -2 * self.log_likelihood + price * (self.rank + self.family.extra_parameters)
+
+    def statistics(self) -> dict[str, float]:
+        values: dict[str, float] = {
+            "n": self.rows,
+            "df_residual": self.df_residual,
+            "deviance": self.deviance,
+            "null_deviance": self.null_deviance,
+            "dispersion": self.dispersion,
+        }
+        if self.log_likelihood is not None:
+            values |= {"log_likelihood": self.log_likelihood, "aic": self.criterion(2)}
+            values["bic"] = self.criterion(log(self.rows))
+        if isinstance(self.family, NegativeBinomial):
+            values["theta"] = self.family.theta
+        if isinstance(self.family, Tweedie):
+            values["power"] = self.family.power
+        values["r2"] = 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else nan
+        if self.family.name == "gaussian" and self.df_residual > 0:
+            values["adj_r2"] = 1 - (1 - values["r2"]) * (self.rows - self.null_rank) / self.df_residual
+            values["sigma"] = sqrt(self.dispersion)
+            if self.rank > self.null_rank:
+                gain = (self.null_deviance - self.deviance) / (self.rank - self.null_rank)
+                values["f_statistic"] = gain / self.dispersion if self.dispersion > 0 else inf
+        return values | {"iterations": self.steps, "converged": self.converged}

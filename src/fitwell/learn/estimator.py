@@ -1,0 +1,183 @@
+"""What all estimators share: a formula, the Task's options, and scikit-learn's conventions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.families import Family, family_named
+from fitwell.core.finding import Finding
+from fitwell.design.formula import Atom, parse
+from fitwell.design.preparation import Preparation
+from fitwell.fitted.model import Model
+from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.training import Training
+from fitwell.table.read import read_table
+from fitwell.table.source import WEIGHT, Y, collect, rows_of
+
+_SAMPLE_WEIGHT = "sample_weight"
+
+
+class NotFitted(FitwellError, NotFittedError):  # type: ignore[misc]
+    """Results were asked of an estimator before it was fitted."""
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A subclass is a dataclass of its own options, with a `learn` method.
+
+    Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing
+    values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out.
+    """
+
+    formula: str | None = None
+    _: KW_ONLY
+    family: str = "gaussian"
+    link: str | None = None
+    power: float | None = None
+    positive: str | float | None = None
+    exposure: str | None = None
+    offset: str | None = None
+    weights: str | None = None
+    group: str | None = None
+    time: str | None = None
+    preparation: Preparation | None = None
+
+    @abstractmethod
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        """Fit to checked rows, whose Task and formula stand in for the estimator's own. Gives the model and any doubts
+        about it, and may keep further results in attributes that end in an underscore.
+        """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a frame, an array or the path of a file."""
+        self.fit_training(self.training(X, y, sample_weight))
+        for finding in self.findings_:
+            if finding.severity != "info":
+                warn(str(finding))
+        return self
+
+    def fit_training(self, training: Training) -> Self:
+        """Fit without a warning; doubts are kept in `findings_`."""
+        self.model_, doubts = self.learn(training)
+        self.findings_ = [*training.findings, *doubts]
+        return self
+
+    def refit(self, training: Training) -> Self:
+        """A copy, fitted to other rows."""
+        copy: Self = clone(self)
+        return copy.fit_training(training)
+
+    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        """The rows of a table that this estimator would learn from."""
+        table = read_table(X)
+        frame, text = table.frame, "~ ." if self.formula is None else self.formula
+        roles = find_roles(self, frame.columns)
+        if sample_weight is not None:
+            if self.weights is not None:
+                raise FitwellError("Give either `weights` or `sample_weight`, not both.")
+            frame, roles = _attach(frame, _SAMPLE_WEIGHT, sample_weight), roles | {"weights": _SAMPLE_WEIGHT}
+        target = _target_name(text, frame.columns)
+        if y is not None:
+            frame = _attach(frame, target, y)
+        formula = parse(text, frame.columns, {*roles.values(), *([target] if y is not None else [])})
+        if formula.response is None:
+            if y is None:
+                raise FitwellError("There is no target. Write a formula such as 'y ~ x', or call fit(X, y).")
+            formula = replace(formula, response=Atom.of(target))
+        training = intake(
+            rows_of(frame),
+            formula,
+            self.chosen_family(),
+            roles,
+            positive=self.positive,
+            keep_missing=self.keeps_missing(),
+            hints=table.options,
+            carry=self.carried(frame.columns),
+        )
+        return replace(training, findings=table.findings + training.findings)
+
+    def chosen_family(self) -> Family:
+        return family_named(self.family, self.link, self.power)
+
+    def keeps_missing(self) -> bool:
+        """Whether rows with missing predictors can be learned from."""
+        return self.preparation is not None
+
+    def carried(self, columns: list[str]) -> tuple[str, ...]:
+        """Columns that `learn` needs beside the formula's and the Task's."""
+        return ()
+
+    @property
+    def model(self) -> Model:
+        """The frozen model."""
+        if not hasattr(self, "model_"):
+            raise NotFitted(f"This {type(self).__name__} has not been fitted. Call fit(data) first.")
+        return self.model_
+
+    @property
+    def classes_(self) -> list[str]:
+        if not self.model.task.classes:
+            raise AttributeError("The target has no classes.")
+        return self.model.classes_
+
+    def predict(self, X: Any) -> Floats:
+        """Means on the scale of the target; see `Model.predict`."""
+        return self.model.predict(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column of probabilities for each of `classes_`."""
+        if not self.model.task.family.has_classes:
+            raise FitwellError(f"The {self.model.task.family.name} family has no classes. Use predict.")
+        means = self.predict(X)
+        return means if means.ndim == 2 else np.c_[1 - means, means]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the deviance about the mean that the model explains, which is R² for least squares."""
+        model, frame = self.model, read_table(X, kinds=self.model.inputs.kinds).frame
+        if y is not None:
+            frame = _attach(frame, _target_name(self.formula or "", frame.columns), y)
+        if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:
+            frame = _attach(frame, _SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
+            inputs = replace(model.inputs, kinds=model.inputs.kinds | {_SAMPLE_WEIGHT: "number"})
+            model = replace(model, task=replace(model.task, weights=_SAMPLE_WEIGHT), inputs=inputs)
+        rows, deviance = collect(model.rows(frame, outcomes=True)), model.task.family.unit_deviance
+        target, weight, mu = rows[Y].to_numpy(), rows[WEIGHT].to_numpy(), model.mean(rows)
+        observed = np.eye(mu.shape[1])[target.astype(int)] if mu.ndim == 2 else target
+        flat = np.broadcast_to(np.average(observed, axis=0, weights=weight), mu.shape)
+        return float(1 - (weight @ deviance(target, mu)) / (weight @ deviance(target, flat)))
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as JSON, which `fw.load` reads."""
+        from fitwell.fitted.store import save_model
+
+        save_model(self.model, Path(path))
+
+
+def _target_name(formula: str, columns: list[str]) -> str:
+    """Where a separate `y` goes: under the name on the left of the formula, or else under one that X lacks."""
+    name = formula.partition("~")[0].strip().strip("`") if isinstance(formula, str) and "~" in formula else ""
+    if not name:
+        name = "y"
+        while name in columns:
+            name += "_"
+    return name
+
+
+def _attach(frame: pl.DataFrame, name: str, values: Any) -> pl.DataFrame:
+    if not isinstance(values, pl.Series):
+        array = np.asarray(values)
+        array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+        if array.ndim != 1:
+            raise FitwellError(f"`{name}` must have one value for each row, but its shape is {array.shape}.")
+        values = pl.Series(array.tolist() if array.dtype == object else array, strict=False)
+    if len(values) != len(frame):
+        raise FitwellError(f"`{name}` has {len(values):,} values for {len(frame):,} rows. Give one for each row.")
+    return frame.with_columns(values.alias(name))

@@ -1,0 +1,162 @@
+"""From a user's table to training rows: refusing what cannot be right, and leaving out what is incomplete."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Mask
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family
+from fitwell.core.finding import Finding
+from fitwell.core.task import Task
+from fitwell.core.words import listed
+from fitwell.design.formula import Formula
+from fitwell.design.inputs import Inputs
+from fitwell.design.nodes import Node, evaluate
+from fitwell.design.response import learn_response
+from fitwell.design.survey import Survey
+from fitwell.fitted.model import offsets, weights
+from fitwell.learn.training import Training
+from fitwell.table.culprits import Culprits
+from fitwell.table.keys import keys
+from fitwell.table.read import ReadOptions
+from fitwell.table.schema import find_column
+from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
+from fitwell.table.timeline import with_times
+from fitwell.table.values import numbers
+
+ROLES = ("exposure", "offset", "weights", "group", "time")
+
+_Faults = dict[tuple[str, str], Culprits]  # by what is wrong, and in which column
+
+
+def find_roles(options: Any, columns: list[str]) -> dict[str, str]:
+    """The table's own names for the Task's columns that an estimator's or a study's options give."""
+    roles = {role: getattr(options, role) for role in ROLES if getattr(options, role) is not None}
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise FitwellError(f"`{role}` must be the name of a column, not {type(name).__name__}.")
+    return {role: find_column(name, columns, f"given as the {role}") for role, name in roles.items()}
+
+
+def intake(
+    rows: Rows,
+    formula: Formula,
+    family: Family,
+    roles: dict[str, str],
+    *,
+    positive: object = None,
+    keep_missing: bool = False,
+    hints: ReadOptions | None = None,
+    carry: tuple[str, ...] = (),
+) -> Training:
+    """Rows that lack the target or a column of the Task are left out, and so are those that lack a predictor unless
+    the estimator will `keep_missing`. `carry` names further columns that the estimator needs.
+    """
+    assert formula.response is not None
+    task = Task(formula.response.label, family, **roles)  # type: ignore[arg-type]
+    needed = [*formula.response.columns, *roles.values()]
+    names = list(dict.fromkeys([*needed, *formula.columns, *carry]))
+    schema = rows.first().schema
+    inputs = Inputs.of(schema, names, hints or ReadOptions())
+    for role, name in roles.items():
+        if role != "group" and inputs.kinds[name] not in (("number", "date") if role == "time" else ("number",)):
+            raise FitwellError(
+                f"The {role} `{name}` must hold {'dates or ' * (role == 'time')}numbers, but it holds "
+                f"{'text' if inputs.kinds[name] == 'text' else 'dates'}. Correct the values that are not."
+            )
+    kept = [*names, *(name for name in schema if name in RESERVED - {Y, WEIGHT, OFFSET})]
+    rows = rows.map(lambda frame: pl.DataFrame([frame.get_column(name) for name in kept]))
+    response, classes = learn_response(formula.response, Survey(rows), family, positive)
+    task = replace(task, classes=classes)
+
+    checked = rows.map(_Check(task, response, names, set(needed if keep_missing else names))).cache()
+    faults = checked.reduce(lambda pair: pair[1], _merge)
+    _refuse(task, faults)
+    rows = checked.map(lambda pair: pair[0]).cache()
+    findings = _left_out(task, faults)
+    if task.time and WHEN not in schema:
+        rows = with_times(rows, task.time, task.group)[0].cache()
+    training = Training(task, formula, inputs, response, rows, findings)
+    if not training.count:
+        raise FitwellError(" ".join(["There is no row to fit.", *(finding.message for finding in findings)]))
+    return training
+
+
+@dataclass(frozen=True)
+class _Check:
+    """Gives a block's usable rows, with the Task's columns added, and what was wrong with the others."""
+
+    task: Task
+    response: Node
+    names: list[str]
+    required: set[str]
+
+    def __call__(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, _Faults]:
+        task, marks = self.task, {key: mask for name in self.names for key, mask in self._gaps(frame[name]).items()}
+        incomplete = np.zeros(len(frame), bool)
+        for (fault, _), mask in marks.items():
+            incomplete |= mask & (fault == "missing")
+        y, weight, offset = evaluate(self.response, frame), weights(task, frame), offsets(task, frame)
+        used = ~incomplete & (weight != 0)
+        marks["incomplete", ""] = incomplete
+        marks["target", task.target] = used & ~task.family.accepts(y)
+        if task.weights:
+            marks["negative", task.weights], marks["weightless", task.weights] = weight < 0, ~incomplete & ~used
+        if task.exposure:
+            idle = used & (offset == -np.inf)
+            marks["impossible", task.exposure], marks["idle", task.exposure] = idle & (y != 0), idle
+            used &= ~idle
+        added = {Y: y, WEIGHT: weight, OFFSET: offset}
+        if task.group and KEY not in frame.columns:
+            added[KEY] = keys([frame[task.group]], 0)
+        ready = frame.hstack([pl.Series(name, values) for name, values in added.items()])
+        faults = {key: Culprits.of(frame, mask) for key, mask in marks.items() if mask.any()}
+        return ready if used.all() else ready.filter(used), faults
+
+    def _gaps(self, column: pl.Series) -> dict[tuple[str, str], Mask]:
+        wanted = column.name in self.required
+        if not column.dtype.is_float():
+            return {("missing", column.name): column.is_null().to_numpy()} if wanted and column.has_nulls() else {}
+        x = numbers(column)
+        with np.errstate(all="ignore"):
+            if np.isfinite(x @ x):  # the quickest way to learn that there is no NaN or infinity
+                return {}
+        return {("infinite", column.name): np.isinf(x), ("missing", column.name): np.isnan(x) & wanted}
+
+
+def _merge(a: _Faults, b: _Faults) -> _Faults:
+    return a | {key: a.get(key, Culprits()) + found for key, found in b.items()}
+
+
+def _refuse(task: Task, faults: _Faults) -> None:
+    for (fault, name), rows in faults.items():
+        problem = {
+            "infinite": f"`{name}` is infinite in {rows}",
+            "negative": f"The weights `{name}` are negative in {rows}",
+            "impossible": f"The exposure `{name}` is 0, yet `{task.target}` is not, in {rows}",
+        }.get(fault)
+        if problem:
+            raise FitwellError(f"{problem}. Correct them, or leave them out.")
+        if fault == "target":
+            raise FitwellError(
+                f"The {task.family.name} family models {task.family.targets}, and the target `{name}` is none of "
+                f"these in {rows}. Correct them, or choose another family."
+            )
+
+
+def _left_out(task: Task, faults: _Faults) -> tuple[Finding, ...]:
+    findings = []
+    if rows := faults.get(("incomplete", "")):
+        columns = tuple(name for fault, name in faults if fault == "missing")
+        message = f"Left out {rows} with missing values in {listed(columns)}."
+        findings.append(Finding("rows-missing", "warning", message, "Fill them in to use those rows.", columns))
+    if task.exposure and (rows := faults.get(("idle", task.exposure))):
+        message = f"Left out {rows} whose exposure `{task.exposure}` is 0, and which so carry no information."
+        findings.append(Finding("zero-exposure", "info", message, columns=(task.exposure,)))
+    if task.weights and (rows := faults.get(("weightless", task.weights))):
+        message = f"Left out {rows} whose weight `{task.weights}` is 0."
+        findings.append(Finding("zero-weight", "info", message, columns=(task.weights,)))
+    return tuple(findings)

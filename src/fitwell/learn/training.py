@@ -1,0 +1,103 @@
+"""Rows that are ready to learn from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.block import Block
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.task import Task
+from fitwell.design.build import learn_design
+from fitwell.design.formula import Formula
+from fitwell.design.inputs import Inputs
+from fitwell.design.nodes import Column, Node
+from fitwell.design.preparation import Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Design
+from fitwell.fitted.model import Model
+from fitwell.fitted.predictor import Predictor
+from fitwell.table.folds import Folds, forward_folds, random_folds, strata_edges
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Source, Y, collect, where
+
+
+@dataclass(frozen=True)
+class Training:
+    """A Task, a formula and checked rows: what every estimator fits, and what resampling takes subsets of.
+
+    Beside the formula's and the Task's columns, the rows have ROW, Y, WEIGHT (positive) and OFFSET (finite), and KEY or
+    WHEN if splits must respect groups or time. To resample, change those columns with `with_rows`. `findings` say which
+    rows were left out, and why.
+    """
+
+    task: Task
+    formula: Formula
+    inputs: Inputs
+    response: Node
+    rows: Rows
+    findings: tuple[Finding, ...] = ()
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.rows)
+
+    @cached_property
+    def count(self) -> int:
+        return self.rows.reduce(len)
+
+    @cached_property
+    def weight(self) -> float:
+        return self.rows.reduce(lambda frame: float(frame.get_column(WEIGHT).sum()))
+
+    def design(self, preparation: Preparation | None = None) -> Design:
+        return learn_design(self.formula, self.survey, preparation)
+
+    def blocks(self, design: Design, folds: Folds | None = None) -> Source[Block]:
+        if folds is None:
+            return self.rows.map(design.encode)
+        return self.rows.map(lambda frame: replace(design.encode(frame), fold=folds.of(frame)))
+
+    def model(self, predictor: Predictor) -> Model:
+        return Model(self.task, self.inputs, self.response, predictor)
+
+    def with_rows(self, rows: Rows) -> "Training":
+        return replace(self, rows=rows.cache())
+
+    def where(self, keep: Callable[[pl.DataFrame], Mask]) -> "Training":
+        return self.with_rows(where(self.rows, keep))
+
+    def folds(self, count: int, seed: int = 0) -> Folds:
+        """Forward in time if the Task has a time, else of whole groups if it has those, else stratified by target."""
+        if not isinstance(count, int | np.integer) or count < 2:
+            raise FitwellError(f"Cross-validation needs a whole number of folds, at least 2, not {count!r}.")
+        if self.task.time:
+            return forward_folds(self.rows, count)
+        edges: Floats = np.zeros(0)
+        if not self.task.group:
+            edges = strata_edges(self.survey.tally(Column(Y)), bool(self.task.classes))
+        # A fold is split again for inner searches; with the same seed, its keys would be cut at the same places.
+        return random_folds(self.rows, count, seed + self.count, edges)
+
+    def split(self, folds: Folds, fold: int) -> tuple["Training", Rows]:
+        """The rows that train a fold's model, and those that test it."""
+        train = self.where(lambda frame: folds.trains(fold, folds.of(frame)))
+        return train, where(self.rows, lambda frame: folds.of(frame) == fold)
+
+    def splits(self, folds: Folds) -> Iterator[tuple["Training", Rows]]:
+        return (self.split(folds, fold) for fold in range(folds.count))
+
+    def sample(self, most: int, seed: int = 0) -> "Training":
+        """All the rows if there are at most so many, or else a seeded sample of about that size."""
+        if self.count <= most:
+            return self
+        below = 1 + most / self.count
+        return self.where(lambda frame: keys([frame[KEY if KEY in frame.columns else ROW]], ~seed) < below)
+
+    def frame(self) -> pl.DataFrame:
+        """The rows in memory. Take a `sample` first, unless the method needs them all."""
+        return collect(self.rows)

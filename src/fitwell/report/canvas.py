@@ -1,0 +1,98 @@
+"""The look that every chart shares. Figures are made without pyplot, so they need no display and leak no memory."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+INK, GREY, PALE = "#1F2933", "#6B7785", "#DFE4EA"
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
+    "svg.fonttype": "none",  # text stays text, so the reader's fonts show any script
+    "svg.hashsalt": "fitwell",
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.labelcolor": INK,
+    "axes.edgecolor": GREY,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.formatter.useoffset": False,
+    "grid.color": "#EEF1F4",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+    "lines.linewidth": 1.8,
+    "lines.markersize": 4.5,
+}
+
+
+def chart(draw: Callable[P, R]) -> Callable[P, R]:
+    """Decorates every function that draws, so that it has Fitwell's style and leaves the user's settings alone."""
+
+    @wraps(draw)
+    def styled(*args: P.args, **kwargs: P.kwargs) -> R:
+        with matplotlib.rc_context(_STYLE):
+            result = draw(*args, **kwargs)
+            for axes in result.axes if isinstance(result, Figure) else ():
+                # Tick labels are otherwise made when the figure is drawn, outside this style.
+                for label in (*axes.get_xticklabels(), *axes.get_yticklabels()):
+                    label.set_parse_math("\\mathdefault" in label.get_text())
+            return result
+
+    return styled
+
+
+class Canvas(Figure):
+    """A figure that shows itself in a notebook even if pyplot was never imported."""
+
+    def _repr_svg_(self) -> str:
+        return svg(self)
+
+
+def canvas(width: float = 6.4, height: float = 3.6) -> tuple[Figure, Axes]:
+    figure = Canvas((width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def panels(count: int, across: int = 3, width: float = 3.2, height: float = 2.6) -> tuple[Figure, list[Axes]]:
+    across = max(1, min(across, count))
+    down = max(1, -(-count // across))
+    figure = Canvas((width * across, height * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def short(label: str, most: int = 28) -> str:
+    """A label cut in the middle, since names often differ only at their end."""
+    label = "".join(letter if letter.isprintable() else " " for letter in label)
+    return label if len(label) <= most else f"{label[: most * 2 // 3]}…{label[most * 2 // 3 - most + 1 :]}"
+
+
+def svg(figure: Figure) -> str:
+    """The figure as an element to place in a page, where it takes the width of its container."""
+    buffer = io.StringIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        figure.savefig(buffer, format="svg", dpi=110, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    text = buffer.getvalue()
+    return re.sub(r">\n\s*<", "><", text[text.index("<svg") :])

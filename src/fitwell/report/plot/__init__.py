@@ -1,0 +1,20 @@
+"""Charts of models and results, as matplotlib figures."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES: dict[str, str] = {
+    # A chart's name, and the module beside this one that draws it.
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"fitwell.plot has no chart {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The parts of reports, one file for each subject."""

@@ -1,0 +1,35 @@
+"""The rows that break a rule, for messages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Mask
+from fitwell.core.words import counted, listed
+from fitwell.table.source import ROW
+
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Culprits:
+    """How many rows, and the numbers of the first few. They add over blocks, and read as "2 rows (7 and 31)"."""
+
+    count: int = 0
+    first: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, guilty: Mask) -> "Culprits":
+        places = np.flatnonzero(guilty)
+        return cls(len(places), tuple(frame.get_column(ROW).gather(places[:_NAMED]))) if len(places) else cls()
+
+    def __add__(self, other: "Culprits") -> "Culprits":
+        return Culprits(self.count + other.count, (self.first + other.first)[:_NAMED])
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+    def __str__(self) -> str:
+        numbers = listed([*self.first, *["others"] * (self.count > _NAMED)], quote="")
+        return f"{counted(self.count, 'row')} ({'row' if self.count == 1 else 'rows'} {numbers})"

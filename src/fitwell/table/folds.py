@@ -1,0 +1,87 @@
+"""Folds as rules, which give a row its fold from its own values alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.errors import FitwellError
+from fitwell.core.words import counted
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
+from fitwell.table.tally import Tally
+from fitwell.table.values import numbers
+
+_MOST_SINGLE_STRATA = 50
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`count` folds. If `forward`, they follow each other in time, and the earliest rows (fold -1) are never tested."""
+
+    count: int
+    of: Callable[[pl.DataFrame], Ints]
+    forward: bool = False
+
+    def trains(self, fold: int, labels: Ints) -> Mask:
+        """Which rows, given their folds, train the model that `fold` tests."""
+        return labels < fold if self.forward else np.not_equal(labels, fold)
+
+
+def strata_edges(target: Tally, classes: bool = False) -> Floats:
+    """Where a target is cut into strata: between classes, or else at its quintiles and above its least value."""
+    if classes and len(target.values) <= _MOST_SINGLE_STRATA:
+        return target.values[1:]
+    return np.union1d(target.cuts(np.arange(1, 5) / 5), target.values[1:2] if target.counts[0] > 1 else [])
+
+
+def tally_by_stratum(rows: Rows, split: Callable[[pl.DataFrame], tuple[Ints, Floats]], strata: int) -> list[Tally]:
+    """The keys of each stratum. `split` gives each row's stratum and key."""
+
+    def tally(frame: pl.DataFrame) -> list[Tally]:
+        stratum, key = split(frame)
+        return [Tally.of(key[stratum == index]) for index in range(strata)]
+
+    return rows.reduce(tally, lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
+
+
+def place(stratum: Ints, key: Floats, cuts: Sequence[Floats]) -> Ints:
+    """For each row, how many of its stratum's cuts its key has reached."""
+    places = np.zeros(len(key), np.int32)
+    for index, here in enumerate(cuts):
+        rows = np.flatnonzero(stratum == index)
+        places[rows] = np.searchsorted(here, key[rows], side="right")
+    return places
+
+
+def random_folds(rows: Rows, count: int, seed: int, edges: Floats) -> Folds:
+    """Folds that share out the strata of the target evenly. Rows with one key fall in one fold."""
+
+    def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
+        stratum = np.searchsorted(edges, numbers(frame[Y]), side="right")
+        return stratum, keys([frame[KEY if KEY in frame.columns else ROW]], seed)
+
+    cuts, dealt = [], 0
+    for tally in tally_by_stratum(rows, split, len(edges) + 1):
+        # Deal the keys round the folds as cards are dealt, going on from where the last stratum ended.
+        sizes = np.bincount(np.arange(dealt, dealt := dealt + len(tally.values)) % count, minlength=count)
+        cuts.append(np.r_[tally.values, np.inf][np.cumsum(sizes[:-1])])
+    if dealt < count:
+        raise FitwellError(
+            f"{count} folds need {count} separate rows or groups, and there are only {dealt}. Use fewer folds."
+        )
+    return Folds(count, lambda frame: place(*split(frame), cuts))
+
+
+def forward_folds(rows: Rows, count: int) -> Folds:
+    """Up to `count` folds that follow each other in time. Rows of one moment fall in one fold."""
+    times = rows.reduce(lambda frame: Tally.of(numbers(frame[WHEN])))
+    cuts = times.values[1:] if len(times.values) <= count + 1 else times.cuts(np.arange(1, count + 1) / (count + 1))
+    if not len(cuts):
+        raise FitwellError(
+            f"The time column has {counted(len(times.values), 'distinct value')} in the training rows, too few to "
+            "test on later rows than those that train. Give a finer time, or none."
+        )
+    return Folds(len(cuts), lambda frame: np.searchsorted(cuts, numbers(frame[WHEN]), side="right") - 1, forward=True)

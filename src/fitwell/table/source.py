@@ -1,0 +1,97 @@
+"""Rows that can be read again, in blocks."""
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence, Sized
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, Generic, TypeVar
+
+import polars as pl
+
+from fitwell.core.arrays import Mask
+from fitwell.core.threads import each
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Columns that Fitwell adds to the rows that it works on.
+ROW = "__row__"  # position in the user's table, from 1
+Y, WEIGHT, OFFSET = "__y__", "__weight__", "__offset__"  # the Task's columns as the solver wants them
+KEY = "__key__"  # rows with one key stay on one side of every split
+WHEN = "__when__"  # the time by which rows are split
+RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN})
+
+_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK = 65_536, 1_500_000, 4096
+
+
+class Source(ABC, Generic[T]):
+    """A fixed sequence of blocks. Solvers use only `map` and `reduce`, so they never know where the blocks live."""
+
+    @abstractmethod
+    def map(self, function: Callable[[T], R]) -> "Source[R]":
+        """The source of `function(block)`, computed whenever it is read."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[T]:
+        """The blocks, in order."""
+
+    @abstractmethod
+    def cache(self) -> "Source[T]":
+        """The same blocks, kept for later passes where there is room."""
+
+    @abstractmethod
+    def first(self) -> T:
+        """The first block that has rows, or else the last one."""
+
+    def reduce(self, function: Callable[[T], R], combine: Callable[[R, R], R] = operator.add) -> R:
+        """Combine `function(block)` over the blocks. The order is fixed, so no sum depends on the number of threads."""
+        return functools.reduce(combine, self.map(function))
+
+
+@dataclass(frozen=True)
+class Local(Source[T]):
+    """Blocks that this process makes from `parts`, on all cores."""
+
+    parts: Sequence[Any]
+    make: Callable[[Any], T] | None = None
+
+    def map(self, function: Callable[[T], R]) -> "Local[R]":
+        make = self.make
+        return Local(self.parts, function if make is None else lambda part: function(make(part)))
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.parts) if self.make is None else each(self.make, self.parts)
+
+    def cache(self) -> "Local[T]":
+        return Local(list(self))
+
+    def first(self) -> T:
+        block: T
+        for block in self.parts if self.make is None else map(self.make, self.parts):
+            if not isinstance(block, Sized) or len(block):
+                break
+        return block
+
+
+Rows = Source[pl.DataFrame]
+
+
+def rows_of(frame: pl.DataFrame) -> Rows:
+    """A frame as blocks that fit the processor's cache, without a copy. Rows are numbered unless they are already."""
+    if ROW not in frame.columns:
+        frame = frame.with_row_index(ROW, offset=1)
+    count = ceil(len(frame) / max(_SMALLEST_BLOCK, min(_BLOCK_ROWS, _BLOCK_CELLS // frame.width)))
+    if len(frame) > 4 * _SMALLEST_BLOCK:
+        count += count % 2  # an even number shares out better
+    size = ceil(len(frame) / count) if count else 1
+    return Local([frame.slice(start, size) for start in range(0, len(frame), size)] or [frame])
+
+
+def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:
+    return rows.map(lambda frame: frame.filter(keep(frame)))
+
+
+def collect(rows: Rows) -> pl.DataFrame:
+    return pl.concat(rows, rechunk=True)

@@ -1,0 +1,83 @@
+"""The distribution of a column, in bounded memory and whatever the partitioning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.table.source import Source
+
+T = TypeVar("T")
+
+_MOST_VALUES = 65_536
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Distinct values in order, with their counts. Tallies add.
+
+    Past 65,536 distinct values, the last `dropped` bits of each are cleared: the fewest that meet that limit.
+    That number depends only on the whole column, so any partitioning gives the same tally.
+    """
+
+    values: Floats
+    counts: Ints
+    missing: int = 0
+    dropped: int = 0
+
+    @classmethod
+    def of(cls, values: Floats) -> "Tally":
+        known = values[~np.isnan(values)] + 0.0  # the sum turns -0.0 into 0.0
+        return _bounded(*np.unique(known, return_counts=True), len(values) - len(known), 0)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        values, counts = np.r_[self.values, other.values], np.r_[self.counts, other.counts]
+        order = np.argsort(values, kind="stable")
+        return _bounded(values[order], counts[order], self.missing + other.missing, max(self.dropped, other.dropped))
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    def ranked(self, ranks: Ints) -> Floats:
+        """The values at these places, from 0, of the sorted column."""
+        return self.values[np.searchsorted(np.cumsum(self.counts), ranks, side="right")]
+
+    def cuts(self, shares: Floats) -> Floats:
+        """Distinct values of the column with about these shares of the rows below them, none being the least value."""
+        found = np.unique(self.ranked(np.minimum(shares * self.total, self.total - 1).astype(int)))
+        return found[found > self.values[0]]
+
+
+def quantiles(source: Source[T], values: Callable[[T], Floats], shares: Floats) -> Floats:
+    """Quantiles as R and NumPy define them by default. A column too varied for one tally takes a second pass."""
+    tally = source.reduce(lambda block: Tally.of(values(block)))
+    places = shares * (tally.total - 1)
+    ranks = np.r_[np.floor(places), np.ceil(places)].astype(int)
+    found = tally.ranked(ranks)
+    if tally.dropped:
+        near = np.isin(tally.values, found)
+        wanted, dropped = tally.values[near], tally.dropped
+        finer = source.map(values).reduce(lambda x: Tally.of(x[np.isin(_cleared(x, dropped), wanted)]))
+        skipped = np.cumsum(np.where(near, 0, tally.counts))[np.searchsorted(tally.values, found)]
+        found = finer.ranked(ranks - skipped)
+    low, high = np.split(found, 2)
+    return low + (high - low) * (places % 1)
+
+
+def _cleared(values: Floats, bits: int) -> Floats:
+    return (values.view(np.int64) & ~np.int64((1 << bits) - 1)).view(np.float64) + 0.0
+
+
+def _bounded(values: Floats, counts: Ints, missing: int, dropped: int) -> Tally:
+    """Merge equal neighbours of sorted values, clearing more bits until few enough are left."""
+    if not len(values):
+        return Tally(values, counts, missing, dropped)
+    while True:
+        coarse = _cleared(values, dropped)
+        starts = np.r_[True, coarse[1:] != coarse[:-1]]
+        if np.count_nonzero(starts) <= _MOST_VALUES:
+            return Tally(coarse[starts], np.add.reduceat(counts, np.flatnonzero(starts)), missing, dropped)
+        dropped += 1

@@ -1,0 +1,40 @@
+"""The time by which rows are split."""
+
+import polars as pl
+
+from fitwell.table.keys import keys
+from fitwell.table.source import WHEN, Rows
+from fitwell.table.values import numbers
+
+_MOST_AT_THE_END = 0.4
+
+
+def with_times(rows: Rows, time: str, group: str | None, by_group: bool | None = None) -> tuple[Rows, bool]:
+    """Add WHEN: a row's time or, with groups, the last time of its group, so that a cut in time splits no group.
+
+    In a panel, most groups run to the end and no such cut exists. Each row then keeps its own time. The second result
+    says whether groups were kept whole; `by_group` repeats an earlier decision.
+    """
+
+    def own(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(pl.Series(WHEN, numbers(frame[time])))
+
+    if group is None or by_group is False:
+        return rows.map(own), False
+
+    def keyed(frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({"key": keys([frame[group]], 0), WHEN: numbers(frame[time]), "rows": 1}, nan_to_null=True)
+
+    def latest(*parts: pl.DataFrame) -> pl.DataFrame:
+        return pl.concat(parts).group_by("key").agg(pl.col(WHEN).max(), pl.col("rows").cast(pl.Int64).sum())
+
+    ends = rows.reduce(lambda frame: latest(keyed(frame)), latest).sort("key")
+    times = rows.reduce(lambda frame: keyed(frame)[WHEN].drop_nulls().unique(), lambda a, b: a.append(b).unique())
+    late = ends.filter(pl.col(WHEN) >= times.quantile(0.8, "higher"))
+    if by_group is None and late["rows"].sum() > _MOST_AT_THE_END * int(ends["rows"].sum()):
+        return rows.map(own), False
+
+    def of_group(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(ends[WHEN].gather(ends["key"].search_sorted(keyed(frame)["key"])))
+
+    return rows.map(of_group), True

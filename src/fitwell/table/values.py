@@ -1,0 +1,46 @@
+"""A column's values as arrays."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def numbers(column: pl.Series) -> Floats:
+    """Floats, with NaN for missing. Dates count days from 1970, durations days, and times of day hours."""
+    dtype = column.dtype
+    if dtype == pl.Float64:
+        return column.to_numpy()
+    if dtype == pl.Datetime:
+        return numbers(column.dt.replace_time_zone(None).dt.epoch("us")) / _MICROSECONDS_A_DAY
+    if dtype == pl.Duration:
+        return numbers(column.dt.total_microseconds()) / _MICROSECONDS_A_DAY
+    if dtype == pl.Time:
+        return numbers(column.to_physical()) / 3600e9
+    return (column.to_physical() if dtype == pl.Date else column).cast(pl.Float64).to_numpy()
+
+
+def coded(column: pl.Series) -> tuple[list[str], Ints]:
+    """Text as a list of labels and each row's place in it. Missing rows point just past the end."""
+    if not isinstance(column.dtype, pl.Enum):
+        column = column.cast(pl.String)
+        column = column.cast(pl.Enum(column.drop_nulls().unique()))
+    assert isinstance(column.dtype, pl.Enum)
+    labels, places = column.dtype.categories.to_list(), column.to_physical()
+    return labels, (places.cast(pl.UInt32).fill_null(len(labels)) if places.has_nulls() else places).to_numpy()
+
+
+def level_counts(column: pl.Series) -> Counter[str | None]:
+    """The rows of each level that occurs; `None` counts the missing."""
+    labels, places = coded(column)
+    counts = np.bincount(places, minlength=len(labels) + 1).tolist()
+    return Counter({label: count for label, count in zip([*labels, None], counts, strict=True) if count})
+
+
+def ordered(levels: set[str], dtype: pl.DataType) -> list[str]:
+    """Levels in the order of their Enum, or else sorted."""
+    return [level for level in dtype.categories if level in levels] if isinstance(dtype, pl.Enum) else sorted(levels)
