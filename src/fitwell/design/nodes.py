@@ -58,6 +58,10 @@ class Lookup:
     missing: float | None = None
     kind: Literal["lookup"] = "lookup"
 
+    @property
+    def reads_text(self) -> bool:
+        return bool(self.keys) and isinstance(self.keys[0], str)
+
     @cached_property
     def table(self) -> dict[Any, float]:
         return dict(zip(self.keys, self.values, strict=True))
@@ -180,7 +184,10 @@ def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
 
 def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
     """A lookup's values, as a short table and each row's place in it."""
-    if isinstance(node.argument, Column) and frame.get_column(node.argument.name).dtype in _TEXT:
+    if not node.keys and isinstance(node.argument, Column):  # a column that was empty in training, of either kind
+        return np.array([node.other, node.missing], float), frame[node.argument.name].is_null().cast(int).to_numpy()
+    if node.reads_text:
+        assert isinstance(node.argument, Column)
         labels, places = coded(frame.get_column(node.argument.name))
         return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
     x, count = evaluate(node.argument, frame), len(node.keys)
@@ -188,9 +195,6 @@ def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
     places[np.take([*node.keys, np.nan], places) != x] = count
     places[np.isnan(x)] = count + 1
     return np.array([*node.values, node.other, node.missing], float), places
-
-
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 def _bands(x: Floats, breaks: tuple[float, ...]) -> Ints:

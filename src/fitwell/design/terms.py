@@ -91,7 +91,7 @@ class Term:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
 
-    @property
+    @cached_property
     def is_coded(self) -> bool:
         return all(isinstance(variable, Factor) for variable in self.variables)
 
@@ -107,7 +107,7 @@ class Term:
 
     def numbers(self, frame: pl.DataFrame) -> list[Floats]:
         """The term's columns written out."""
-        first, *others = (_written_out(variable, frame) for variable in self.variables)
+        first, *others = [_written_out(variable, frame) for variable in self.variables]
         for more in others:
             first = [a * b for b in more for a in first]
         return first
@@ -179,7 +179,8 @@ class Design:
     def encode(self, frame: pl.DataFrame) -> Block:
         """Training rows, which have the Task's columns and a value for every term."""
         numbers = tuple(values for term in self.terms if not term.is_coded for values in term.numbers(frame))
-        codes = tuple(np.maximum(term.codes(frame), 0).view(np.uint32) for term in self.terms if term.is_coded)
+        codes = tuple(term.codes(frame) for term in self.terms if term.is_coded)
+        codes = tuple(np.maximum(code, 0, out=code).view(np.uint32) for code in codes)
         y, weight, offset = (frame.get_column(name).to_numpy() for name in (Y, WEIGHT, OFFSET))
         return Block(self.layout, numbers, codes, y, weight, offset)
 

@@ -7,15 +7,21 @@ import numba
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.vectors import add_four
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_CHUNK = 1024  # rows whose numbers and weights stay in the first-level cache
+_CHUNK = 512  # rows whose numbers and weights stay in the first-level cache
 
 
 def kernel(function: F) -> F:
     """Compile a serial loop that releases the GIL, once for each installation."""
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def summing_kernel(function: F) -> F:
+    """A kernel whose sums may be taken in any order, and so in vector lanes. NaN and infinity keep their meaning."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function))
 
 
 @kernel
@@ -43,35 +49,44 @@ def level_sums(values: Floats, joined: Ints, starts: Ints) -> Floats:
     return sums
 
 
-@kernel
-def level_moments(weight: Floats, dense: Floats, joined: Ints, starts: Ints) -> Floats:
-    """For each joined level, the sum of weight × number for every row of `dense`.
+@summing_kernel
+def moments(
+    score: Floats, weight: Floats, dense: Floats, joined: Ints, starts: Ints, with_square: bool
+) -> tuple[Floats, Floats]:
+    """Sums of the score and of weight × each row of `dense`: times each row of `dense`, and by joined level.
 
-    Numbers go four at a time, so that one load of a code serves four neighbouring sums.
+    These go four at a time. Four by three running sums fill the vector registers, and a level's four sums are one
+    vector. Only the first row and the lower triangle of the square are complete.
     """
     count, rows = dense.shape
-    sums = np.zeros(((count + 3) // 4, starts[-1], 4))
-    weighted = np.zeros((_CHUNK, 4))
+    groups, last = count // 4 + 1, count - 1
+    square, by_level = np.zeros((4 * groups, count + 2)), np.zeros((groups, starts[-1], 4))
+    left = np.zeros((4, _CHUNK))
+    a0, a1, a2, a3 = left[0], left[1], left[2], left[3]
     for start in range(0, rows, _CHUNK):
-        size = min(_CHUNK, rows - start)
-        w = weight[start : start + size]
-        for group in range(len(sums)):
-            width = min(4, count - 4 * group)
-            for k in range(width):
-                x = dense[4 * group + k, start : start + size]
+        stop = min(rows, start + _CHUNK)
+        size, w, codes = stop - start, weight[start:stop], joined[:, start:stop]
+        for group in range(groups):
+            top = 4 * group
+            for k in range(min(4, count + 1 - top)):
+                out, x = left[k], dense[top + k - 1, start:stop] if top + k else score[start:stop]
                 for i in range(size):
-                    weighted[i, k] = w[i] * x[i]
+                    out[i] = w[i] * x[i] if top + k else x[i]
+            table = by_level[group]
             for j in range(len(joined)):
-                code, table = joined[j, start : start + size], sums[group, starts[j] :]
-                if width == 1:
-                    for i in range(size):
-                        table[code[i], 0] += weighted[i, 0]
-                    continue
+                code, base = codes[j], starts[j]
                 for i in range(size):
-                    level = code[i]
-                    for k in range(4):
-                        table[level, k] += weighted[i, k]
-    return sums
+                    add_four(table, base + code[i], a0[i], a1[i], a2[i], a3[i])
+            for c in range(0, (min(top + 3, count) if top else count) * with_square, 3):
+                x, y, z = dense[c, start:stop], dense[min(c + 1, last), start:stop], dense[min(c + 2, last), start:stop]
+                x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = z0 = z1 = z2 = z3 = 0.0
+                for i in range(size):
+                    x0, x1, x2, x3 = x0 + a0[i] * x[i], x1 + a1[i] * x[i], x2 + a2[i] * x[i], x3 + a3[i] * x[i]
+                    y0, y1, y2, y3 = y0 + a0[i] * y[i], y1 + a1[i] * y[i], y2 + a2[i] * y[i], y3 + a3[i] * y[i]
+                    z0, z1, z2, z3 = z0 + a0[i] * z[i], z1 + a1[i] * z[i], z2 + a2[i] * z[i], z3 + a3[i] * z[i]
+                for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3, z0, z1, z2, z3)):
+                    square[top + k % 4, c + k // 4] += total
+    return square, by_level
 
 
 @kernel
@@ -100,11 +115,12 @@ def add_pairs(gram: Floats, weight: Floats, joined: Ints, starts: Ints, members:
 
 
 @kernel
-def add_moments(gram: Floats, moments: Floats, members: Ints, dense_columns: Ints) -> None:
-    """Add to `gram` what `level_moments` found. Half of the diagonal is added, since the caller adds the transpose."""
+def add_moments(gradient: Floats, gram: Floats, by_level: Floats, members: Ints, dense_columns: Ints) -> None:
+    """Add what `moments` found by level. Half of the diagonal is added, since the caller adds the transpose."""
     for level in range(len(members)):
         for column in members[level]:
+            gradient[column] += by_level[0, level, 0]
             for k, partner in enumerate(dense_columns):
-                gram[column, partner] += moments[k // 4, level, k % 4]
+                gram[column, partner] += by_level[(k + 1) // 4, level, (k + 1) % 4]
             for partner in members[level]:
-                gram[column, partner] += moments[0, level, 0] / 2
+                gram[column, partner] += by_level[0, level, 1] / 2

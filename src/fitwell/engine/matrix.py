@@ -11,7 +11,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.engine import kernels
 
 _MOST_JOINED_LEVELS = 256
-_CHUNK_CELLS = 40_000  # what the second-level cache holds
+_MOST_NARROW = 128  # numbers; with more, a chunk of them outgrows the second-level cache and BLAS is quicker
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,25 @@ class Matrix:
 
     def sandwich(self, weight: Floats) -> Floats:
         """X'WX, for weights that are not negative."""
-        gram, joining = np.zeros((self.layout.width + 1,) * 2), self._joining
+        return self.products(weight, weight)[1]
+
+    def products(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """X' score and X'WX, in one pass."""
+        joining, count = self._joining, len(self._columns)
+        score, weight = (np.require(values, float, "CW") for values in (score, weight))  # one compiled signature
+        narrow = count <= _MOST_NARROW
+        square, by_level = kernels.moments(score, weight, self._dense, self._joined, joining.starts, narrow)
+        gradient, gram = np.zeros(self.layout.width + 1), np.zeros((self.layout.width + 1,) * 2)
         if joining.groups:
-            moments = kernels.level_moments(weight, self._dense, self._joined, joining.starts)
-            kernels.add_moments(gram, moments, joining.members, self._columns)
+            kernels.add_moments(gradient, gram, by_level, joining.members, self._columns)
             kernels.add_pairs(gram, weight, self._joined, joining.starts, joining.members)
             gram += gram.T
-        gram[np.ix_(self._columns, self._columns)] = self._dense_sandwich(weight)
-        return gram[:-1, :-1]
+        lower = square[1 : count + 1, :count]
+        gradient[self._columns] = square[0, :count] if narrow else self._dense @ score
+        gram[self._columns[:, None], self._columns] = (
+            np.where(np.tri(count, dtype=bool), lower, lower.T) if narrow else self._wide_sandwich(weight)
+        )
+        return gradient[:-1], gram[:-1, :-1]
 
     def dense(self, rows: slice = slice(None)) -> Floats:
         """Some rows of X, with the dummies written out."""
@@ -111,12 +122,7 @@ class Matrix:
             np.put_along_axis(matrix, self._joining.members[start + joined], 1.0, axis=1)
         return matrix[:, :-1]
 
-    def _dense_sandwich(self, weight: Floats) -> Floats:
+    def _wide_sandwich(self, weight: Floats) -> Floats:
         """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
-        if len(weight) and weight.min() == weight.max():
-            return np.asarray(weight[0] * (self._dense @ self._dense.T))
-        total, step = np.zeros((len(self._dense),) * 2), max(512, _CHUNK_CELLS // len(self._dense))
-        for start in range(0, len(weight), step):
-            scaled = self._dense[:, start : start + step] * np.sqrt(weight[start : start + step])
-            total += scaled @ scaled.T
-        return total
+        scaled = self._dense * np.sqrt(weight)
+        return scaled @ scaled.T

@@ -12,7 +12,7 @@ from fitwell.engine.factor import Factor, cholesky, null_space, reveal, stacked
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.problem import Problem, Sums
 from fitwell.engine.refine import refined
-from fitwell.engine.working import has_observed
+from fitwell.engine.working import exponentials, has_observed
 
 MOST_COLUMNS = 5000
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
@@ -176,7 +176,7 @@ def _starts(problem: Problem, family: Family) -> list[Floats]:
         return [np.eye(1, width)[0] * np.mean(head.y - head.offset) * problem.layout.intercept]
 
     def totals(x: Matrix) -> Floats:
-        scale = np.exp(x.offset) @ x.weight if family.link == "log" else 0
+        scale = exponentials(x.offset, 1.0) @ x.weight if family.link == "log" else 0
         return np.array([x.weight.sum(), x.weight @ x.y, x.weight @ x.offset, scale])
 
     weight, total, offset, scale = problem.matrices.reduce(totals)

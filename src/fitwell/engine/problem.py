@@ -74,7 +74,7 @@ class Problem:
             pearson = deviance
             if family.estimates_dispersion and not family.is_least_squares:
                 pearson = float(score @ (score / np.maximum(weight, np.finfo(float).tiny)))
-            return Sums(deviance, x.transposed_times(score), x.sandwich(weight), pearson)
+            return Sums(deviance, *x.products(score, weight), pearson)
 
         return self.matrices.reduce(one)
 

@@ -1,13 +1,14 @@
 """What each row gives a Newton step, as a function of its linear predictor."""
 
-from math import exp, inf, log, log1p
+from math import inf, log, log1p
 from typing import NamedTuple
 
 import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Binomial, Family, Gamma, NegativeBinomial, Poisson, QuasiPoisson, Tweedie
-from fitwell.engine.kernels import kernel
+from fitwell.engine.kernels import kernel, summing_kernel
+from fitwell.engine.vectors import exp
 
 
 class Working(NamedTuple):
@@ -26,13 +27,13 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
         residual = y - eta
         score = weight * residual
         return Working(float(score @ residual), score, weight)
-    score, information = np.empty(len(y)), np.empty(len(y))
     if family.link == "log" and isinstance(family, Poisson | QuasiPoisson):
-        deviance = _poisson(y, weight, eta, score, information)
+        deviance, score, information = _poisson(y, weight, eta, exponentials(eta, 1.0))
     elif family.link == "log" and isinstance(family, Gamma | Tweedie):
-        deviance = _power(y, weight, eta, family.power, observed, score, information)
+        powers = exponentials(eta, 1 - family.power), exponentials(eta, 2 - family.power)
+        deviance, score, information = _power(y, weight, *powers, family.power, observed)
     elif family.link == "logit" and isinstance(family, Binomial):
-        deviance = _logistic(y, weight, eta, score, information)
+        deviance, score, information = _logistic(y, weight, eta, exponentials(np.abs(eta), -1.0))
     else:
         return general(family, y, weight, eta, observed)
     return Working(deviance if deviance < inf else inf, score, information)
@@ -57,46 +58,55 @@ def general(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
 
 
 @kernel
-def _poisson(y: Floats, weight: Floats, eta: Floats, score: Floats, information: Floats) -> float:
-    half = 0.0
+def exponentials(values: Floats, factor: float) -> Floats:
+    out = np.empty(len(values))
+    for i in range(len(values)):
+        out[i] = exp(factor * values[i])
+    return out
+
+
+@summing_kernel
+def _poisson(y: Floats, weight: Floats, eta: Floats, mu: Floats) -> tuple[float, Floats, Floats]:
+    """Like the kernels below, it writes its results over the exponentials that it is given."""
+    half, score = 0.0, np.empty(len(y))
     for i in range(len(y)):
-        information[i] = exp(eta[i])
+        half += weight[i] * (mu[i] - y[i] * (1 + eta[i])) if y[i] * (y[i] - 1) == 0 else 0.0
+        score[i] = weight[i] * (y[i] - mu[i])
+        mu[i] *= weight[i]
     for i in range(len(y)):
-        mu = information[i]
-        score[i], information[i] = weight[i] * (y[i] - mu), weight[i] * mu
-        log_y = 0.0 if y[i] * (y[i] - 1) == 0 else log(y[i])  # one test for 0 and 1, which the processor can foresee
-        half += weight[i] * (y[i] * (log_y - eta[i]) - (y[i] - mu))
-    return 2 * half
+        if y[i] * (y[i] - 1) != 0:  # counts of 0 and 1, often nearly all, need no logarithm
+            half += weight[i] * y[i] * (log(y[i]) - eta[i]) - score[i]
+    return 2 * half, score, mu
 
 
 @kernel
 def _power(
-    y: Floats, weight: Floats, eta: Floats, power: float, observed: bool, score: Floats, information: Floats
-) -> float:
+    y: Floats, weight: Floats, mu_a: Floats, mu_b: Floats, power: float, observed: bool
+) -> tuple[float, Floats, Floats]:
+    """`mu_a` is μ^(1 - power), and `mu_b` is μ^(2 - power)."""
     half, a, b = 0.0, 1 - power, 2 - power
     for i in range(len(y)):
+        y_term, mu_term = y[i] * mu_a[i], mu_b[i]
         if b == 0:
-            y_term, mu_term = y[i] * exp(-eta[i]), 1.0
             half += weight[i] * (y_term - 1 - log(y_term))
         else:
-            y_term, mu_term = y[i] * exp(a * eta[i]) if y[i] > 0 else 0.0, exp(b * eta[i])
             half += weight[i] * ((y[i] ** b / (a * b) if y[i] > 0 else 0.0) - y_term / a + mu_term / b)
-        score[i] = weight[i] * (y_term - mu_term)
-        information[i] = weight[i] * (b * mu_term - a * y_term if observed else mu_term)
-    return 2 * half
+        mu_a[i] = weight[i] * (y_term - mu_term)
+        mu_b[i] = weight[i] * (b * mu_term - a * y_term if observed else mu_term)
+    return 2 * half, mu_a, mu_b
 
 
 @kernel
-def _logistic(y: Floats, weight: Floats, eta: Floats, score: Floats, information: Floats) -> float:
-    half = 0.0
+def _logistic(y: Floats, weight: Floats, eta: Floats, odds: Floats) -> tuple[float, Floats, Floats]:
+    """`odds` are those of the less likely class, so that nothing overflows or cancels."""
+    half, score = 0.0, np.empty(len(y))
     for i in range(len(y)):
-        odds = exp(-abs(eta[i]))  # of the less likely class, so that nothing overflows or cancels
-        lesser = odds / (1 + odds)
+        lesser = odds[i] / (1 + odds[i])
         surprise = 1 - y[i] if eta[i] > 0 else y[i]
-        score[i] = weight[i] * (lesser - surprise if eta[i] > 0 else surprise - lesser)
-        information[i] = weight[i] * lesser * (1 - lesser)
-        loss = log1p(odds) + surprise * abs(eta[i])
+        loss = log1p(odds[i]) + surprise * abs(eta[i])
         if y[i] * (1 - y[i]) > 0:
             loss += y[i] * log(y[i]) + (1 - y[i]) * log1p(-y[i])
         half += weight[i] * loss
-    return 2 * half
+        score[i] = weight[i] * (lesser - surprise if eta[i] > 0 else surprise - lesser)
+        odds[i] = weight[i] * lesser * (1 - lesser)
+    return 2 * half, score, odds

@@ -25,7 +25,6 @@ from fitwell.table.read import ReadOptions
 from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
 from fitwell.table.timeline import with_times
-from fitwell.table.values import numbers
 
 ROLES = ("exposure", "offset", "weights", "group", "time")
 
@@ -68,11 +67,12 @@ def intake(
                 f"{'text' if inputs.kinds[name] == 'text' else 'dates'}. Correct the values that are not."
             )
     kept = [*names, *(name for name in schema if name in RESERVED - {Y, WEIGHT, OFFSET})]
-    rows = rows.map(lambda frame: pl.DataFrame([frame.get_column(name) for name in kept]))
+    rows = rows.map(lambda frame: frame[kept])
     response, classes = learn_response(formula.response, Survey(rows), family, positive)
     task = replace(task, classes=classes)
 
-    checked = rows.map(_Check(task, response, names, set(needed if keep_missing else names))).cache()
+    floats = {name: schema[name].is_float() for name in names}
+    checked = rows.map(_Check(task, response, floats, set(needed if keep_missing else names))).cache()
     faults = checked.reduce(lambda pair: pair[1], _merge)
     _refuse(task, faults)
     rows = checked.map(lambda pair: pair[0]).cache()
@@ -91,11 +91,15 @@ class _Check:
 
     task: Task
     response: Node
-    names: list[str]
+    floats: dict[str, bool]  # the user's columns, which lead the frame, and whether each holds floats
     required: set[str]
 
     def __call__(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, _Faults]:
-        task, marks = self.task, {key: mask for name in self.names for key, mask in self._gaps(frame[name]).items()}
+        task = self.task
+        marks: dict[tuple[str, str], Mask] = {}
+        with np.errstate(all="ignore"):
+            for (name, is_float), column in zip(self.floats.items(), frame.get_columns(), strict=False):
+                marks |= self._gaps(name, column, is_float)
         incomplete = np.zeros(len(frame), bool)
         for (fault, _), mask in marks.items():
             incomplete |= mask & (fault == "missing")
@@ -116,15 +120,14 @@ class _Check:
         faults = {key: Culprits.of(frame, mask) for key, mask in marks.items() if mask.any()}
         return ready if used.all() else ready.filter(used), faults
 
-    def _gaps(self, column: pl.Series) -> dict[tuple[str, str], Mask]:
-        wanted = column.name in self.required
-        if not column.dtype.is_float():
-            return {("missing", column.name): column.is_null().to_numpy()} if wanted and column.has_nulls() else {}
-        x = numbers(column)
-        with np.errstate(all="ignore"):
-            if np.isfinite(x @ x):  # the quickest way to learn that there is no NaN or infinity
-                return {}
-        return {("infinite", column.name): np.isinf(x), ("missing", column.name): np.isnan(x) & wanted}
+    def _gaps(self, name: str, column: pl.Series, is_float: bool) -> dict[tuple[str, str], Mask]:
+        wanted = name in self.required
+        if not is_float:
+            return {("missing", name): column.is_null().to_numpy()} if wanted and column.has_nulls() else {}
+        x = column.to_numpy()
+        if x @ x < np.inf:  # the quickest way to learn that there is no NaN or infinity
+            return {}
+        return {("infinite", name): np.isinf(x), ("missing", name): np.isnan(x) & wanted}
 
 
 def _merge(a: _Faults, b: _Faults) -> _Faults:

@@ -26,11 +26,11 @@ def numbers(column: pl.Series) -> Floats:
 
 def coded(column: pl.Series) -> tuple[list[str], Ints]:
     """Text as a list of labels and each row's place in it. Missing rows point just past the end."""
-    if not isinstance(column.dtype, pl.Enum):
+    dtype = column.dtype  # asked for once: Polars builds an Enum anew each time
+    if not isinstance(dtype, pl.Enum):
         column = column.cast(pl.String)
-        column = column.cast(pl.Enum(column.drop_nulls().unique()))
-    assert isinstance(column.dtype, pl.Enum)
-    labels, places = column.dtype.categories.to_list(), column.to_physical()
+        column = column.cast(dtype := pl.Enum(column.drop_nulls().unique()))
+    labels, places = dtype.categories.to_list(), column.to_physical()
     return labels, (places.cast(pl.UInt32).fill_null(len(labels)) if places.has_nulls() else places).to_numpy()
 
 
@@ -43,4 +43,4 @@ def level_counts(column: pl.Series) -> Counter[str | None]:
 
 def ordered(levels: set[str], dtype: pl.DataType) -> list[str]:
     """Levels in the order of their Enum, or else sorted."""
-    return [level for level in dtype.categories if level in levels] if isinstance(dtype, pl.Enum) else sorted(levels)
+    return [level for level in dtype.categories.to_list() if level in levels] if isinstance(dtype, pl.Enum) else sorted(levels)

@@ -1,0 +1,44 @@
+"""Arithmetic that runs in the processor's vector lanes, where numba's own would not."""
+
+from math import factorial
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+_TAYLOR = tuple(1 / factorial(power) for power in range(13, -1, -1))
+_ROUNDER = 1.5 * 2**52  # adding it rounds a float to a whole number, which is left in the last bits
+_LOG2_HIGH, _LOG2_LOW = 0.693145751953125, 1.4286068203094173e-06
+
+
+@numba.njit(fastmath={"contract"}, forceinline=True)  # type: ignore[untyped-decorator]
+def exp(x: float) -> float:
+    """exp(x) = 2^k exp(x - k log 2), to within a unit in the last place, for x held between -708 and 709.
+
+    A call to the C library stops a loop from being vectorised. Full fastmath would undo the rounding trick.
+    """
+    x = min(max(x, -708.0), 709.0)
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    k = rounded - _ROUNDER
+    rest, total = x - k * _LOG2_HIGH - k * _LOG2_LOW, 0.0
+    for coefficient in _TAYLOR:
+        total = total * rest + coefficient
+    return float(total * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_four(typing: Any, table: Any, row: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """`table[row] += (a, b, c, d)` as one instruction, for a C-ordered table of floats with four columns."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = ir.VectorType(ir.DoubleType(), 4)
+        values = ir.Constant(lanes, None)
+        for lane, value in enumerate(arguments[2:]):
+            values = builder.insert_element(values, value, ir.Constant(ir.IntType(32), lane))
+        data = context.make_array(table)(context, builder, arguments[0]).data
+        place = builder.gep(builder.bitcast(data, lanes.as_pointer()), [arguments[1]])
+        builder.store(builder.fadd(builder.load(place, align=8), values), place, align=8)
+
+    return numba.void(table, numba.intp, *[numba.float64] * 4), build
