@@ -1,55 +1,150 @@
-"""Any table that a user has, as a Polars frame."""
+"""Any table that a user has, as a Polars frame with the right column types."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding
+from fitwell.core.words import exact
+from fitwell.table.files.columns import type_columns
+from fitwell.table.files.containers import open_file
+from fitwell.table.files.delimited import read_delimited
+from fitwell.table.files.frames import as_frame
+from fitwell.table.files.layout import Grid, trim
+from fitwell.table.files.limits import require_width
 from fitwell.table.files.options import ReadOptions
-from fitwell.table.schema import Kind, kind_of
+from fitwell.table.files.stored import read_stored
+from fitwell.table.files.workbook import read_workbook
+from fitwell.table.schema import Kind, kind_of, match_column
 
 __all__ = ["ReadOptions", "Table", "as_kind", "read", "read_table"]
+
+_NO_OPTIONS = ReadOptions()
 
 
 @dataclass(frozen=True)
 class Table:
+    """The rows, what was changed or left out in reading them, and the options with what the file itself proved."""
+
     frame: pl.DataFrame
     findings: tuple[Finding, ...]
     options: ReadOptions
 
 
+def read(
+    data: Any,
+    *,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header_line: int | None = None,
+    missing: str | None = None,
+    ragged: str | None = None,
+    extra_rows: str | None = None,
+) -> pl.DataFrame:
+    """Read a text, Parquet, Arrow, Excel, SAS, Stata or SPSS file, which may be compressed, or a table in memory.
+
+    The layout and the types are worked out from the file. Where it could be read in two ways, a `FitwellError` names
+    the option that settles it, and values that had to be blanked give a `FitwellWarning`. `ReadOptions` describes
+    the options.
+    """
+    options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows)
+    table = read_table(data, options)
+    for finding in table.findings:
+        if finding.severity != "info":
+            warn(str(finding))
+    return table.frame
+
+
 def read_table(
     data: Any,
-    options: ReadOptions = ReadOptions(),
+    options: ReadOptions = _NO_OPTIONS,
     *,
     kinds: Mapping[str, Kind] | None = None,
     hints: ReadOptions | None = None,
     verbatim: bool = False,
 ) -> Table:
-    if isinstance(data, str | Path):
-        if not Path(data).is_file():
-            raise FitwellError(f"There is no file at `{data}`.")
-        if Path(data).suffix == ".parquet":
-            data = pl.read_parquet(data, glob=False)
-        else:
-            text = {name: pl.String for name, kind in (kinds or {}).items() if kind == "text"}
-            data = pl.read_csv(data, infer_schema_length=0 if verbatim else None, schema_overrides=text, glob=False)
-    elif type(data).__module__.startswith("pandas"):
-        data = pl.from_pandas(data)
-    elif type(data).__module__ == "numpy":
-        data = pl.DataFrame(data, schema=[f"x{i}" for i in range(data.shape[1])], orient="row")
-    return Table(data if isinstance(data, pl.DataFrame) else pl.DataFrame(data), (), options)
+    """Read a table, with its findings.
 
-
-def read(data: Any, **options: Any) -> pl.DataFrame:
-    return read_table(data, ReadOptions(**options)).frame
+    Args:
+        data: A path, a Polars or pandas frame, a dictionary of columns, or an array with two dimensions.
+        options: What the user says of the file.
+        kinds: The kinds to read these columns as, such as a model's. A value that does not fit is missing.
+        hints: The decimal mark and order of dates to assume where the file does not show its own.
+        verbatim: Give the same rows, but with the cells as they were written.
+    """
+    hints = hints or _NO_OPTIONS
+    if not isinstance(data, str | PathLike):
+        frame = as_frame(data)
+    elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
+        is_text = content.format == "text"
+        grid = trim((read_delimited if is_text else read_workbook)(content.read(), options), options)
+        if verbatim:
+            return Table(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, options)
+        frame, findings, options = type_columns(grid, options, _matched(kinds, grid.cells), hints)
+        return Table(frame, (*grid.findings, *findings), options)
+    elif (frame := read_stored(content, options.encoding)).is_empty():
+        raise FitwellError("The file has no rows. Give one with rows of data.")
+    require_width(frame.width)
+    if verbatim or not kinds:
+        return Table(frame, (), options)
+    wanted = _matched(kinds, frame)
+    converted = {name: _convert(frame[name], kind, options, hints) for name, kind in wanted.items()}
+    frame = pl.DataFrame([converted[column.name][0] if column.name in converted else column for column in frame])
+    return Table(frame, tuple(finding for _, found in converted.values() for finding in found), options)
 
 
 def as_kind(series: pl.Series, kind: Kind, hints: ReadOptions | None = None) -> pl.Series:
+    """A column as the given kind: itself, if it has that kind.
+
+    Text becomes numbers or dates by the rules for files, and what does not fit is missing. As text, 3.0 is "3".
+    """
+    return _convert(series, kind, _NO_OPTIONS, hints or _NO_OPTIONS)[0]
+
+
+def _convert(
+    series: pl.Series, kind: Kind, options: ReadOptions, hints: ReadOptions
+) -> tuple[pl.Series, list[Finding]]:
     if kind_of(series.name, series.dtype) == kind:
-        return series
-    return series.cast({"number": pl.Float64, "text": pl.String, "date": pl.Date}[kind], strict=False)
+        return series, []
+    text = _as_text(series)
+    if kind == "text":
+        return text, []
+    grid = Grid(text.to_frame(), pl.int_range(1, len(text) + 1, eager=True), line_word="row", favours_point=True)
+    frame, findings, _ = type_columns(grid, options, {series.name: kind}, hints)
+    return frame.to_series(), findings
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_float() or series.dtype.is_decimal():
+        # Through its shortest spelling, so that a Float32 0.1 does not become 0.10000000149.
+        numbers = series.cast(pl.String).cast(pl.Float64).fill_nan(None)
+        distinct = numbers.drop_nulls().unique()
+        labels = pl.Series([exact(number) for number in distinct], dtype=pl.String)
+        return numbers.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
+    return series.dt.to_string() if series.dtype == pl.Duration else series.cast(pl.String)
+
+
+def _matched(kinds: Mapping[str, Kind] | None, frame: pl.DataFrame) -> dict[str, Kind]:
+    """The kinds under the table's own names. An exact name outranks one that differs in case or spacing."""
+    columns = dict.fromkeys(frame.columns)
+    found = {column: kind for name, kind in (kinds or {}).items() if (column := match_column(name, columns))}
+    return found | {name: kind for name, kind in (kinds or {}).items() if name in columns}
+
+
+def _as_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:
+    """A sheet's columns, with numbers and dates as such wherever that changes no cell."""
+
+    def restored(text: pl.Series) -> pl.Series:
+        readings = [text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)]
+        readings.append(text.str.to_date("%Y-%m-%d", strict=False))
+        return next((reading for reading in readings if _as_text(reading).equals(text)), text)
+
+    return pl.DataFrame([restored(column) for column in cells])

@@ -16,6 +16,9 @@ class ReadOptions:
         decimal: The decimal mark, "." or ",".
         dates: "day-first" or "month-first", for dates such as 01/02/2024.
         header_line: The line or sheet row, from 1, that names the columns; 0 if none does.
+        missing: The words that stand for a missing value in text columns, with commas between them; "" for none.
+        ragged: "pad" fills short rows with missing values, and "skip" leaves out rows that are too short or too long.
+        extra_rows: "keep" reads totals, units and empty rows as data; "drop" also leaves out a doubtful totals row.
     """
 
     sheet: str | None = None
@@ -24,12 +27,21 @@ class ReadOptions:
     decimal: str | None = None
     dates: str | None = None
     header_line: int | None = None
+    missing: str | None = None
+    ragged: str | None = None
+    extra_rows: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
             require_choice("decimal mark", self.decimal, (".", ","))
         if self.dates is not None:
             require_choice("order of dates", self.dates, ("day-first", "month-first"))
+        if self.ragged is not None:
+            require_choice("rule for ragged rows", self.ragged, ("pad", "skip"))
+        if self.extra_rows is not None:
+            require_choice("rule for extra rows", self.extra_rows, ("keep", "drop"))
+        if not isinstance(self.missing, str | None):
+            raise FitwellError('Give the words for a missing value as one text, such as `missing="NA,?"`.')
         if self.header_line is not None and not (isinstance(self.header_line, int) and self.header_line >= 0):
             raise FitwellError(f"The header line is `{self.header_line}`. Count lines from 1, or give 0 for no header.")
         mark = self.delimiter
@@ -44,5 +56,5 @@ class ReadOptions:
 
 
 def option(name: str, value: object) -> str:
-    """An option as a remedy spells it, for the command line and for Python."""
-    return f"`--{name.replace('_', '-')} {value}` (`{name}=` in Python)"
+    """An option as a remedy spells it. In Python it is the keyword `name`."""
+    return f"`--{name.replace('_', '-')} {value}`"

@@ -1,0 +1,283 @@
+"""From cells of text to typed columns.
+
+Each column is first read in every way that fits it best: under either decimal mark, or with the day or the month
+first. A column with one such reading proves its convention, and that settles the columns that have two.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, listed
+from fitwell.table.files.dates import DATE_LIKE, SHORT_YEAR, parse_dates
+from fitwell.table.files.layout import Grid
+from fitwell.table.files.markers import MARKERS, SPREADSHEET_ERRORS, MissingStyle
+from fitwell.table.files.numbers import FITS_EITHER_MARK, are_codes, parse_numbers, units
+from fitwell.table.files.options import ReadOptions, option
+from fitwell.table.schema import Kind
+
+_CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+_EITHER = ""
+_STRAY_WORDS, _STRAY_CODES, _MOSTLY = 0.05, 0.01, 0.8
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column's cells, its distinct values as written and as tidied, and their readings by convention."""
+
+    cells: pl.Series
+    written: pl.Series
+    values: pl.Series
+    readings: dict[str, pl.Series] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+
+    def count(self, chosen: pl.Series) -> int:
+        """How many cells hold the chosen distinct values."""
+        return int(self.cells.is_in(self.written.filter(chosen).implode()).sum()) if chosen.any() else 0
+
+    def spread(self, reading: pl.Series) -> pl.Series:
+        """A reading of the distinct values, for every cell."""
+        if reading.dtype == pl.String and reading.equals(self.written):
+            return self.cells
+        if self.written.is_empty():
+            return self.cells.cast(reading.dtype)
+        return self.cells.replace_strict(self.written, reading, default=None, return_dtype=reading.dtype)
+
+    def finding(self, code: str, message: str, remedy: str, count: int, doubt: bool = True) -> Finding:
+        name = self.cells.name
+        return Finding(code, "warning" if doubt else "info", f"`{name}` {message}", remedy, (name,), {"count": count})
+
+
+def type_columns(
+    grid: Grid, options: ReadOptions, kinds: Mapping[str, Kind], hints: ReadOptions
+) -> tuple[pl.DataFrame, list[Finding], ReadOptions]:
+    """The typed table, what was changed in it, and the options with the conventions that the file proved."""
+    cells = grid.cells.to_dict()
+    typed: dict[str, pl.Series] = {}
+    proved: set[str] = set()
+    if options.decimal != ",":
+        typed = _plain_numbers([cells[name] for name in cells if kinds.get(name, "number") == "number"], options)
+        if any(column.dtype.is_float() and _proves_point(cells[name]) for name, column in typed.items()):
+            proved.add(".")
+    columns = [_survey(cells[name], kinds.get(name), options) for name in cells if name not in typed]
+    proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
+    options = replace(
+        options,
+        decimal=options.decimal or _only(proved, "decimal"),
+        dates=options.dates or _only(proved, "dates"),
+    )
+    markers = {word for c in columns if c.readings for word in c.values.filter(c.values.is_in(list(MARKERS)))}
+    style = MissingStyle(frozenset(markers) | grid.markers, any(column.has_nulls() for column in cells.values()))
+    findings: list[Finding] = []
+    for column in columns:
+        name = column.cells.name
+        if column.readings:
+            reading = _settle(column, grid, options, hints)
+            findings += _losses(column, reading, options)
+        else:
+            reading, found = _levels(column, None if name in kinds else style, options)
+            findings += found
+        findings += column.findings
+        typed[name] = column.spread(reading)
+    return pl.DataFrame({name: typed[name] for name in cells}), findings, options
+
+
+def _only(proved: set[str], setting: str) -> str | None:
+    found = proved.intersection(_CONVENTIONS[setting])
+    return found.pop() if len(found) == 1 else None
+
+
+def _plain_numbers(columns: list[pl.Series], options: ReadOptions) -> dict[str, pl.Series]:
+    """The columns that hold nothing but numbers as programs write them. Most do, so these skip the slower survey."""
+    plain = {}
+    for cells in columns:
+        if (numbers := _cast(cells)) is None:
+            continue
+        if numbers.dtype.is_integer() or options.decimal or _proves_point(cells):
+            plain[cells.name] = numbers
+    return plain
+
+
+def _cast(cells: pl.Series) -> pl.Series | None:
+    head = cells.head(_SAMPLE)
+    for dtype in (pl.Int64, pl.Float64):
+        if head.cast(dtype, strict=False).null_count() > head.null_count():
+            continue
+        numbers = cells.cast(dtype, strict=False)
+        if numbers.null_count() == cells.null_count() < len(cells):
+            break
+    else:
+        return None
+    if numbers.dtype.is_float() and not (numbers.abs() < 2.0**63).all():
+        return None
+    # In the order of text, all that starts with 00 to 09 lies together.
+    doubtful = ((cells >= "00") & (cells < "0:")).any() or (head.str.starts_with("+")).any()
+    return None if doubtful else numbers
+
+
+def _proves_point(cells: pl.Series) -> bool:
+    return any(not part.str.contains(FITS_EITHER_MARK).all() for part in (cells.head(_SAMPLE), cells))
+
+
+def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> _Column:
+    written = cells.unique().drop_nulls()
+    values = written.str.strip_chars().str.normalize("NFC").replace("", None)
+    column = _Column(cells, written, values)
+    if kind == "text":
+        return column
+    words = values.replace(list(MARKERS.union(_named_missing(options))), None)
+    filled = words.drop_nulls()
+    if filled.is_empty():
+        if kind is None and values.count():
+            return column
+        return replace(column, readings={_EITHER: words.cast(pl.Date if kind == "date" else pl.Float64)})
+    if kind != "date" and filled.str.contains("(?i)^(?:true|false)$").all():
+        return replace(column, readings={_EITHER: words.str.to_lowercase() == "true"})
+    if kind == "number":
+        words = words.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
+        return replace(column, readings=_best(words, parse_numbers, "decimal", options))
+    if kind == "date":
+        words = words.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+        return replace(column, readings=_best(words, parse_dates, "dates", options))
+    # Where most values are numbers or dates, an even sample of the rows cannot fail to hold one.
+    sample = cells.drop_nulls()
+    sample = sample.gather_every(len(sample) // _SAMPLE + 1).str.strip_chars()
+    sample = sample.filter(~sample.is_in([*MARKERS, "", *_named_missing(options)]))
+    sample = filled if len(sample) < 20 else sample
+    if sample.str.contains(DATE_LIKE).any():
+        as_dates = _judge(column, words, _best(words, parse_dates, "dates", options), "dates")
+        if as_dates.readings or as_dates.findings:
+            return as_dates
+    if sample.str.contains(r"^\D{0,5}\d[\d\W]*(?:[eE][+-]?\d+)?\D{0,5}$").any():
+        return _judge(column, words, _best(words, parse_numbers, "decimal", options), "numbers")
+    return column
+
+
+def _named_missing(options: ReadOptions) -> list[str]:
+    return [word.strip() for word in (options.missing or "").split(",") if word.strip()]
+
+
+def _best(
+    words: pl.Series, parse: Callable[[pl.Series, str], pl.Series], setting: str, options: ReadOptions
+) -> dict[str, pl.Series]:
+    """The readings that fit most values. Dates that contradict each other leave both orders open."""
+    if given := getattr(options, setting):
+        return {given: parse(words, given)}
+    readings = {convention: parse(words, convention) for convention in _CONVENTIONS[setting]}
+    first, second = readings.values()
+    if first.dtype == second.dtype and first.equals(second):
+        return {_EITHER: first}
+    contradict = (first.is_null() & second.is_not_null()).any() and (second.is_null() & first.is_not_null()).any()
+    if contradict and setting == "dates":
+        return readings
+    most = max(first.count(), second.count())
+    return {convention: reading for convention, reading in readings.items() if reading.count() == most}
+
+
+def _judge(column: _Column, words: pl.Series, readings: dict[str, pl.Series], what: str) -> _Column:
+    """Accept the readings if all but a few strays fit them. Otherwise the column stays text."""
+    first, *others = readings.values()
+    fits = first.is_not_null() | others[0].is_not_null() if others else first.is_not_null()
+    if not fits.any() or (what == "numbers" and are_codes(words, first)):
+        return column
+    if what == "dates" and words.str.contains(r"^\d\.\d\d?\.\d\d$|^\d\d\.\d\.\d\d$").any():
+        return column  # more likely versions or sections, such as 1.2.10
+    if what == "numbers" and len(signs := units(words, first)) > 1:
+        named = listed(sorted(sign or "none" for sign in signs))
+        message = f"mixes units ({named}), so it is read as text."
+        return replace(column, findings=(column.finding("mixed-signs", message, "Use one unit.", len(signs)),))
+    stray = words.is_not_null() & ~fits
+    if not stray.any():
+        return replace(column, readings=readings)
+    strays = column.count(stray)
+    filled = strays + column.count(fits)
+    # A stray with a digit, such as 5+ or 12B, is more often a level than a slip, unless among many distinct values.
+    codes = column.count(stray & words.str.contains(r"\d"))
+    few_codes = codes == 0 or (fits.sum() >= 20 and codes <= max(1, _STRAY_CODES * filled))
+    if few_codes and strays <= max(filled >= 10, _STRAY_WORDS * filled):
+        return replace(column, readings=readings)
+    if strays > (1 - _MOSTLY) * filled or (codes and fits.sum() < 20):
+        return column
+    message = f"holds mostly {what}, but also {counted(strays, 'other value')}, so it is read as text."
+    remedy = f"If those mean missing, name them with {option('missing', 'WORDS')}."
+    return replace(column, findings=(column.finding("mixed-column", message, remedy, strays),))
+
+
+def _settle(column: _Column, grid: Grid, options: ReadOptions, hints: ReadOptions) -> pl.Series:
+    """The one reading that the column, the rest of the file or the hints call for."""
+    readings = column.readings
+    if len(readings) == 1:
+        return next(iter(readings.values()))
+    first, second = readings.values()
+    contradict = (first.is_null() != second.is_null()).any()
+    if "." in readings:
+        point = "." if grid.favours_point and not column.values.str.contains(",").any() else None
+        dollars = "." if column.values.str.contains(r"^-?[$£]").any() else None
+        by_layout = point if grid.cells.width > 1 else None
+        choice = options.decimal or by_layout or hints.decimal or point or dollars
+        doubt = "its decimal mark could be a point or a comma"
+        remedy = f"{option('decimal', '.')} or {option('decimal', ',')}"
+    else:
+        choice = options.dates or hints.dates
+        doubt = "the day or the month could come first"
+        remedy = f"{option('dates', 'day-first')} or {option('dates', 'month-first')}"
+    if choice and not contradict:
+        return readings[choice]
+    differ = first.is_null() != second.is_null() if contradict else first.ne_missing(second)
+    row = column.cells.is_in(column.written.filter(differ).implode()).arg_max() or 0
+    why = "the column's values contradict each other" if contradict else "nothing else in the table settles it"
+    raise FitwellError(
+        f"`{column.cells.name}` has `{column.cells[row].strip()}` in {grid.place(row)}: {doubt}, and {why}. "
+        f"Give {remedy}."
+    )
+
+
+def _losses(column: _Column, reading: pl.Series, options: ReadOptions) -> list[Finding]:
+    """What was blanked or assumed in reading a column as numbers or dates."""
+    values, findings = column.values, []
+    lost = values.is_not_null() & reading.is_null()
+    meant = values.is_in([*(MARKERS - SPREADSHEET_ERRORS), *_named_missing(options)])
+    if count := column.count(lost & meant):
+        findings.append(_markers_finding(column, set(values.filter(lost & meant)), count, ""))
+    if count := column.count(lost & ~meant):
+        errors = sorted(SPREADSHEET_ERRORS.intersection(values.filter(lost)))
+        what = "a date" if reading.dtype.is_temporal() else "a number"
+        message = (
+            f"has {counted(count, 'value')} that cannot be read as {what}"
+            f"{f' (such as {listed(errors)})' if errors else ''}, now missing."
+        )
+        findings.append(column.finding("stray-values", message, "Correct the data if a value was meant.", count))
+    if reading.dtype.is_temporal():
+        if count := column.count(values.str.contains(SHORT_YEAR) & ~lost):
+            message = f"has {counted(count, 'date')} with a two-digit year, read as 1969 to 2068."
+            findings.append(column.finding("two-digit-years", message, "Write earlier years in full.", count))
+    elif count := column.count(values.str.ends_with("%") & ~lost):
+        message = f"has {counted(count, 'percentage')}, read as fractions: 5% is 0.05."
+        findings.append(column.finding("percentages", message, "", count, doubt=False))
+    return findings
+
+
+def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -> tuple[pl.Series, list[Finding]]:
+    """A text column's values, without those that mean missing. With no style, only the user's words do."""
+    values, findings = column.values, []
+    if count := column.count(values.ne_missing(column.written)):
+        message = f"has {counted(count, 'value')} tidied of outer spaces or of accents typed apart from their letters."
+        findings.append(column.finding("tidied-text", message, "", count, doubt=False))
+    if options.missing is not None or style is None:
+        missing = set(values.filter(values.is_in(_named_missing(options))))
+    else:
+        missing = style.missing_among(values.drop_nulls())
+    if missing:
+        remedy = f"If that is a level, list only the words that mean missing with {option('missing', 'WORDS')}."
+        findings.append(_markers_finding(column, missing, column.count(values.is_in(list(missing))), remedy))
+        values = values.replace(list(missing), None)
+    return values, findings
+
+
+def _markers_finding(column: _Column, words: set[str], count: int, remedy: str) -> Finding:
+    message = f"has {listed(sorted(words))} in {counted(count, 'row')}, read as missing."
+    return column.finding("missing-markers", message, remedy, count, doubt=False)

@@ -1,0 +1,132 @@
+"""From a text file's bytes to UTF-8, and the marks that divide it into fields."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.table.files.layout import NOTE, VALUE
+from fitwell.table.files.options import option
+
+# Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
+_SEPARATORS = "\t;|,\x1f\x01"
+_NO_SEPARATOR = "\x1f"
+_NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str = '"'
+    escape: str | None = None
+
+    def records(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each record's fields, with the line where it starts. If strict, a quote that is out of place is refused."""
+        csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
+        if self.separator == " ":
+            lines = (line.strip() + "\n" for line in lines)
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        line = 1
+        try:
+            for fields in reader:
+                yield line, fields
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise QuoteError(line) from error
+
+
+class QuoteError(FitwellError):
+    def __init__(self, line: int) -> None:
+        super().__init__(
+            f"Line {line:,} opens a quotation mark that does not close at the end of its field. "
+            "Close it, and double any quotation mark inside a field."
+        )
+
+
+def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...]]:
+    """The text in UTF-8, with no byte-order mark and with \\n or \\r\\n at the ends of lines."""
+    findings: tuple[Finding, ...] = ()
+    if encoding is None and (encoding := _detect(raw)):
+        remedy = f"If letters look wrong, give {option('encoding', 'NAME')}."
+        findings = (Finding("encoding", "info", f"The file is not UTF-8, and was read as {encoding}.", remedy),)
+    if encoding:
+        try:
+            raw = raw.decode(encoding).encode()
+        except LookupError as error:
+            raise FitwellError(f"There is no encoding called `{encoding}`. Try `utf-8` or `cp1252`.") from error
+        except UnicodeError as error:
+            line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            remedy = f"Give the file's encoding with {option('encoding', 'NAME')}."
+            raise FitwellError(f"Line {line:,} is not valid {encoding}. {remedy}") from error
+    raw = raw.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\x1a")
+    if b"\0" in raw or len(re.findall(rb"[\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
+        raise FitwellError(f"The file is not text, nor a table in a known format. {_NOT_A_TABLE}")
+    if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200]):
+        raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {_NOT_A_TABLE}")
+    if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
+        raw = re.sub(rb"\r+\n|\r", b"\n", raw)
+    return raw, findings
+
+
+def _detect(raw: bytes) -> str | None:
+    """The encoding, unless it is UTF-8."""
+    start = 0
+    if b"\0" not in raw[:4096]:
+        try:
+            if not raw.isascii():
+                raw.decode()
+            return None
+        except UnicodeDecodeError as error:
+            if len(re.findall(rb"[\xc2-\xf4][\x80-\xbf]", raw[: error.start][-(1 << 20) :])) > 3:
+                return "utf-8"  # damaged, which decoding will report; another encoding would garble the rest
+            start = raw.rfind(b"\n", 0, max(0, error.start - 4096)) + 1
+    import chardet
+
+    return chardet.detect(raw[start : start + 200_000], prefer_superset=True)["encoding"]
+
+
+def sniff(lines: list[str], separator: str | None) -> Dialect:
+    """The dialect that gives most of a file's first lines the same number of fields."""
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not NOTE.match(line)] or lines
+    dialect = Dialect(separator or _separator(lines))
+    if lines and re.fullmatch(rf"'[^']*'({re.escape(dialect.separator)} ?'[^']*')+\s*", lines[0]):
+        dialect = replace(dialect, quote="'")
+    return dialect
+
+
+def _separator(lines: list[str]) -> str:
+    if not lines or (not re.search("[,;\t|]", lines[0]) and all(map(_is_one_number, lines[1:]))):
+        return _NO_SEPARATOR
+    best, best_score = _NO_SEPARATOR, (0, False)
+    for separator in _SEPARATORS:
+        widths = [len(fields) for _, fields in Dialect(separator).records(lines)]
+        counts = Counter(width for width in widths if width > 1)
+        # A few commas in a single column of text do not make it a table under a long title.
+        if counts and (widths[0] > 1 or 2 * counts.total() > len(widths) or min(widths[-2:]) > 1):
+            width, count = counts.most_common(1)[0]
+            if (score := (count + (widths[0] > 1), widths[0] == width)) > best_score:
+                best, best_score = separator, score
+    if best == _NO_SEPARATOR and len(lines) > 1:
+        rows = [fields for _, fields in Dialect(" ").records(lines)]
+        widths = [len(fields) for fields in rows]
+        row_names = lines[0].startswith('"') and set(widths[1:]) == {widths[0] + 1}
+        has_values = any(all(map(VALUE.fullmatch, column)) for column in zip(*rows[1:], strict=False))
+        if row_names or (widths[0] > 1 and len(set(widths)) == 1 and (has_values or lines[0].startswith('"'))):
+            return " "
+    return best
+
+
+def _is_one_number(line: str) -> bool:
+    number = r"[-+(]?[$€£]?\s?\d+(?:[.,\s']\d{3})*(?:[.,]\d+)?\s?[%€)]?"
+    return re.fullmatch(rf"{number}|NA|\d[\d/.-]+ \d\d?:[\d:.]+", line.strip()) is not None

@@ -1,0 +1,55 @@
+"""Numbers as people write them: decimal commas, thousands marks, currency and percent signs, accountants' minus."""
+
+import polars as pl
+
+_UNIT = (
+    r"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{Sc}|%|EUR|USD|GBP|CHF|JPY|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|INR|CNY|BRL|ZAR"
+    r"|kr\.?|zł|Kč)"
+)
+_PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"
+LEADING_ZERO = r"^0\d"
+# 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
+FITS_EITHER_MARK = r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$"
+
+
+def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """The numbers under this decimal mark, or null. They are Int64 if all are written as whole numbers that fit it."""
+    plain = _plain(text, decimal)
+    numbers = plain.cast(pl.Float64, strict=False)
+    whole = plain.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == numbers.null_count() else numbers
+
+
+def are_codes(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether reading these as numbers would lose leading zeros or digits, or make amounts of telephone numbers."""
+    text = text.filter(numbers.is_not_null())
+    if text.str.contains(LEADING_ZERO).any() or text.str.contains(r"^\+\d[\d ]{8,}$").all():
+        return True
+    return numbers.dtype.is_float() and text.str.contains(r"^[+-]?\d+$").all()
+
+
+def units(text: pl.Series, numbers: pl.Series) -> set[str]:
+    """The currency and percent signs in use. Bare numbers beside percentages count as another unit, apart from 0."""
+    found = set(text.filter(numbers.fill_null(0) != 0).str.extract(f"({_UNIT})").fill_null("").unique())
+    return found if "%" in found else found - {""}
+
+
+def _plain(text: pl.Series, decimal: str) -> pl.Series:
+    """Each number respelt as a program writes it."""
+    point, group = (r"\.", r"[,\s'’]") if decimal == "." else (",", r"[.\s'’]")
+    # Groups of three, or India's groups of two before the last three.
+    grouped = rf"^[+-]?[1-9](?:\d{{0,2}}(?:{group}\d{{3}})+|\d?(?:,\d\d)+,\d{{3}})(?:{point}\d*)?$"
+    cell = pl.col("cell")
+    steps = [
+        cell.str.replace("[−–]", "-").str.replace(r"^\((.*\d.*)\)$", "-$1"),
+        cell.str.replace(rf"^([+-]?)\s*{_UNIT}\s*|\s*{_UNIT}$", "$1").str.replace(r"^(\d.*\d)-$|^\((.*)\)$", "-$1$2"),
+        pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, "")).otherwise(cell),
+        cell if decimal == "." else pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")),
+        pl.when(cell.str.contains(_PLAIN)).then(cell),
+        # An exponent gives the float nearest to 0.07, which 7 / 100 need not be.
+        pl.when("percent").then(cell + "e-2").otherwise(cell),
+    ]
+    frame = pl.LazyFrame({"cell": text, "percent": text.str.contains("%", literal=True)})
+    for step in steps:
+        frame = frame.with_columns(cell=step)
+    return frame.collect()["cell"]
