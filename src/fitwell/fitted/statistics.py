@@ -8,7 +8,9 @@ from fitwell.core.families import Family, NegativeBinomial, Tweedie
 
 @dataclass(frozen=True)
 class Fit:
-    """The sums from which the statistics follow. `null_rank` is 1 if the model spans a constant, and 0 otherwise."""
+    """The sums from which the statistics follow. `null_rank` is 1 if the model spans a constant, and 0 otherwise; with more
+    than two classes, it and `rank` count the coefficients of every class. Clustered errors set `cluster_df`.
+    """
 
     family: Family
     rows: int
@@ -20,6 +22,7 @@ class Fit:
     log_likelihood: float | None
     steps: int
     converged: bool
+    cluster_df: int | None = None
 
     @property
     def df_residual(self) -> int:
@@ -34,6 +37,8 @@ class Fit:
     @property
     def test_df(self) -> float:
         """Degrees of freedom of a coefficient's test: t where the dispersion is estimated, and otherwise z."""
+        if self.cluster_df is not None:
+            return self.cluster_df
         return self.df_residual if self.family.estimates_dispersion else inf
 
     def criterion(self, price: float) -> float:

@@ -1,7 +1,7 @@
 """One maximum-likelihood fit of a design, with its statistics and the doubts about it."""
 
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, log
 
 import numpy as np
 import polars as pl
@@ -9,13 +9,14 @@ import polars as pl
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Family, Gaussian, NegativeBinomial
+from fitwell.core.families import Family, Gaussian, Multinomial, NegativeBinomial
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.design.survey import Moments
 from fitwell.design.terms import Design
+from fitwell.engine.multinomial import solve_multinomial
 from fitwell.engine.newton import Solution, solve
-from fitwell.engine.problem import Problem
+from fitwell.engine.problem import Problem, Sums
 from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.statistics import Fit
@@ -41,16 +42,19 @@ def fit_design(training: Training, design: Design, ridge: float = 0.0) -> Fitted
     penalty = ridge * _unit_penalty(training, problem, null) if ridge else None
     if isinstance(family, NegativeBinomial):
         solution, family = solve_with_theta(problem, family, penalty)
+    elif isinstance(family, Multinomial):
+        solution = solve_multinomial(problem, len(training.task.classes), penalty)
     else:
         solution = solve(problem, family, penalty=penalty)
     constant = design.intercept or _spans_constant(training, design)
     if isinstance(family, NegativeBinomial) or constant != design.intercept:
         null = _null(training, family, constant)
+    equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
     fit = Fit(
         family,
         training.count,
-        solution.rank,
-        int(constant),
+        solution.rank * equations,
+        constant * equations,
         solution.deviance,
         null.deviance,
         solution.pearson,
@@ -59,8 +63,9 @@ def fit_design(training: Training, design: Design, ridge: float = 0.0) -> Fitted
         solution.converged,
     )
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
+    root[solution.diverging.T.ravel() if solution.diverging.any() else not solution.converged] = np.nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
-    return Fitted(linear, fit, solution, _doubts(design, solution, fit))
+    return Fitted(linear, fit, solution, _doubts(design, solution, fit, penalised=ridge > 0))
 
 
 def log_likelihood(training: Training, family: Family, deviance: float) -> float | None:
@@ -79,10 +84,13 @@ def log_likelihood(training: Training, family: Family, deviance: float) -> float
 def _null(training: Training, family: Family, constant: bool) -> Solution:
     """The model with one mean or, without a constant, with the offset alone."""
     problem = Problem.of(training.blocks(Design(intercept=constant)))
+    classes, none, flat = len(training.task.classes), np.zeros(0), np.zeros((0, 0))
     if constant:
-        return solve(problem, family)
-    none, flat = np.zeros(0), np.zeros((0, 0))
-    sums = problem.sums(family, none)
+        return solve_multinomial(problem, classes) if isinstance(family, Multinomial) else solve(problem, family)
+    if isinstance(family, Multinomial):
+        sums = Sums(2 * training.weight * log(classes), none, flat, training.weight * (classes - 1))
+    else:
+        sums = problem.sums(family, none)
     return Solution(none, flat, none > 0, flat, sums.deviance, sums.pearson, 0, True, none > 0)
 
 
@@ -114,8 +122,9 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
     return penalty
 
 
-def _doubts(design: Design, solution: Solution, fit: Fit) -> list[Finding]:
+def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
     def named(marks: Mask) -> tuple[list[str], tuple[str, ...]]:
+        marks = marks.reshape(len(marks), -1).any(axis=1)
         terms = [term for term, span in design if marks[span].any()]
         names = [name for name, mark in zip(design.names, marks, strict=True) if mark]
         return names, tuple(dict.fromkeys(column for term in terms for column in term.columns))
@@ -145,7 +154,7 @@ def _doubts(design: Design, solution: Solution, fit: Fit) -> list[Finding]:
     if isinstance(fit.family, NegativeBinomial) and fit.family.theta >= LARGEST_THETA:
         message = "The counts vary no more than Poisson counts do, so theta has no finite estimate."
         findings.append(Finding("theta-unbounded", "warning", message, "Use the poisson family."))
-    if fit.df_residual <= 0 and fit.family.estimates_dispersion:
+    if fit.df_residual <= 0 and fit.family.estimates_dispersion and not penalised:
         message = f"{counted(fit.rank, 'coefficient')} on {counted(fit.rows, 'row')} leave nothing to estimate errors."
         findings.append(Finding("saturated", "danger", message, "Use fewer terms, or fw.ElasticNet."))
     return findings

@@ -1,0 +1,1 @@
+"""Tests, intervals and diagnostics of a fitted regression."""
