@@ -85,7 +85,11 @@ def read_table(
         frame = as_frame(data)
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         is_text = content.format == "text"
-        grid = trim((read_delimited if is_text else read_workbook)(content.read(), options), options)
+        if is_text:
+            grid = read_delimited(content.read(), options, mark_bare_na=not (verbatim or kinds))
+        else:
+            grid = read_workbook(content.read(), options)
+        grid = trim(grid, options)
         if verbatim:
             return Table(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, options)
         frame, findings, options = type_columns(grid, options, _matched(kinds, grid.cells), hints)
@@ -95,7 +99,9 @@ def read_table(
     require_width(frame.width)
     if verbatim or not kinds:
         return Table(frame, (), options)
-    wanted = _matched(kinds, frame)
+    wanted = {name: kind for name, kind in _matched(kinds, frame).items() if kind_of(name, frame[name].dtype) != kind}
+    if not wanted:
+        return Table(frame, (), options)
     converted = {name: _convert(frame[name], kind, options, hints) for name, kind in wanted.items()}
     frame = pl.DataFrame([converted[column.name][0] if column.name in converted else column for column in frame])
     return Table(frame, tuple(finding for _, found in converted.values() for finding in found), options)

@@ -4,8 +4,10 @@ Each column is first read in every way that fits it best: under either decimal m
 first. A column with one such reading proves its convention, and that settles the columns that have two.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import polars as pl
 
@@ -23,6 +25,10 @@ _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 _EITHER = ""
 _STRAY_WORDS, _STRAY_CODES, _MOSTLY = 0.05, 0.01, 0.8
 _SAMPLE = 200
+_ROWS_WORTH_THREADS = 20_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class _Column:
             return self.cells
         if self.written.is_empty():
             return self.cells.cast(reading.dtype)
-        return self.cells.replace_strict(self.written, reading, default=None, return_dtype=reading.dtype)
+        return reading.gather(self.cells.cast(pl.Enum(self.written)).to_physical())
 
     def finding(self, code: str, message: str, remedy: str, count: int, doubt: bool = True) -> Finding:
         name = self.cells.name
@@ -63,7 +69,8 @@ def type_columns(
         typed = _plain_numbers([cells[name] for name in cells if kinds.get(name, "number") == "number"], options)
         if any(column.dtype.is_float() and _proves_point(cells[name]) for name, column in typed.items()):
             proved.add(".")
-    columns = [_survey(cells[name], kinds.get(name), options) for name in cells if name not in typed]
+    others = [name for name in cells if name not in typed]
+    columns = _each(lambda name: _survey(cells[name], kinds.get(name), options), others, grid.cells.height)
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
     options = replace(
         options,
@@ -86,6 +93,14 @@ def type_columns(
     return pl.DataFrame({name: typed[name] for name in cells}), findings, options
 
 
+def _each(work: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
+    """Polars works on a single column with one thread, so long columns are taken side by side."""
+    if rows < _ROWS_WORTH_THREADS:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, columns))
+
+
 def _only(proved: set[str], setting: str) -> str | None:
     found = proved.intersection(_CONVENTIONS[setting])
     return found.pop() if len(found) == 1 else None
@@ -94,8 +109,8 @@ def _only(proved: set[str], setting: str) -> str | None:
 def _plain_numbers(columns: list[pl.Series], options: ReadOptions) -> dict[str, pl.Series]:
     """The columns that hold nothing but numbers as programs write them. Most do, so these skip the slower survey."""
     plain = {}
-    for cells in columns:
-        if (numbers := _cast(cells)) is None:
+    for cells, numbers in zip(columns, _each(_cast, columns, max(map(len, columns), default=0)), strict=True):
+        if numbers is None:
             continue
         if numbers.dtype.is_integer() or options.decimal or _proves_point(cells):
             plain[cells.name] = numbers

@@ -24,7 +24,8 @@ from fitwell.table.files.options import ReadOptions, option
 _BATCH_CELLS = 500_000
 
 
-def read_delimited(raw: bytes, options: ReadOptions) -> Grid:
+def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool) -> Grid:
+    """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart."""
     raw, findings = to_utf8(raw, options.encoding)
     separator = options.delimiter
     if declared := re.match(rb'(?i)"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
@@ -39,6 +40,15 @@ def read_delimited(raw: bytes, options: ReadOptions) -> Grid:
     else:
         first_line = lines[at + 1] if at + 1 < len(lines) else len(head) + 1
         header = _header(rows[at], rows[at + 1 :], head[lines[at] - 1 : first_line + 1])
+    dialect = replace(dialect, padded=dialect.separator == " " or _pads_quotes(raw, dialect))
+    markers: frozenset[str] = frozenset()
+    if at is not None and head[lines[at] - 1].startswith('"'):
+        if b'"NA"' not in raw:
+            markers = frozenset(["NA"])
+        elif mark_bare_na:
+            edge = re.escape(dialect.separator.encode()) + rb"\r\n"
+            marked = re.sub(rb'("[^"]*")|(?<![^%b])NA(?![^%b])' % (edge, edge), lambda m: m[1] or b"<NA>", raw)
+            raw, markers = marked, frozenset(["<NA>"] if len(marked) > len(raw) else [])
     grid = _split_even(raw, first_line, len(header), dialect)
     if grid is None:
         try:
@@ -47,15 +57,18 @@ def read_delimited(raw: bytes, options: ReadOptions) -> Grid:
             if b'\\"' not in raw:
                 raise
             grid = _split_records(raw, first_line, len(header), replace(dialect, escape="\\"), options)
-    quotes_text = at is not None and head[lines[at] - 1].startswith('"')
     grid = replace(
         grid,
         findings=(*findings, *titles, *grid.findings),
         favours_point=dialect.separator in ", " or len(header) == 1,
-        # R quotes all text, so that its bare NA cannot be a level.
-        markers=frozenset(["NA"] if quotes_text and b'"NA"' not in raw else []),
+        markers=markers,
     )
     return name_columns(grid, header, f"line {lines[at or 0]}")
+
+
+def _pads_quotes(raw: bytes, dialect: Dialect) -> bool:
+    # The search for one byte is many times quicker, and spares most files the other.
+    return dialect.quote.encode() in raw and f"{dialect.separator} {dialect.quote}".encode() in raw
 
 
 def _lines(raw: bytes) -> Iterator[str]:
@@ -91,7 +104,7 @@ def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect) -> Gr
     """The cells, if every line is one whole row, and every quotation mark is where Polars expects it."""
     separator, quote = dialect.separator.encode(), dialect.quote.encode()
     quoted = quote in raw
-    if separator == b" " or (quoted and (separator + b" " + quote in raw or b"\\" + quote in raw)):
+    if dialect.padded or (quoted and b"\\" + quote in raw):
         return None
     try:
         cells = pl.read_csv(

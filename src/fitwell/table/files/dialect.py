@@ -15,6 +15,7 @@ from fitwell.table.files.options import option
 _SEPARATORS = "\t;|,\x1f\x01"
 _NO_SEPARATOR = "\x1f"
 _NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
+_NOT_TEXT = f"The file is not text, nor a table in a known format. {_NOT_A_TABLE}"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Dialect:
     separator: str
     quote: str = '"'
     escape: str | None = None
+    padded: bool = True
 
     def records(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each record's fields, with the line where it starts. If strict, a quote that is out of place is refused."""
@@ -33,7 +35,7 @@ class Dialect:
             delimiter=self.separator,
             quotechar=self.quote,
             escapechar=self.escape,
-            skipinitialspace=True,
+            skipinitialspace=self.padded,
             strict=strict,
         )
         line = 1
@@ -70,7 +72,7 @@ def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...
             raise FitwellError(f"Line {line:,} is not valid {encoding}. {remedy}") from error
     raw = raw.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\x1a")
     if b"\0" in raw or len(re.findall(rb"[\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
-        raise FitwellError(f"The file is not text, nor a table in a known format. {_NOT_A_TABLE}")
+        raise FitwellError(_NOT_TEXT)
     if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200]):
         raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {_NOT_A_TABLE}")
     if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
@@ -92,7 +94,9 @@ def _detect(raw: bytes) -> str | None:
             start = raw.rfind(b"\n", 0, max(0, error.start - 4096)) + 1
     import chardet
 
-    return chardet.detect(raw[start : start + 200_000], prefer_superset=True)["encoding"]
+    if encoding := chardet.detect(raw[start : start + 200_000], prefer_superset=True)["encoding"]:
+        return encoding
+    raise FitwellError(_NOT_TEXT)
 
 
 def sniff(lines: list[str], separator: str | None) -> Dialect:

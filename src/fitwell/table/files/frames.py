@@ -57,7 +57,7 @@ def _series(name: str, values: Any) -> pl.Series:
     try:
         if _is_from(values, "pandas", "Series"):
             series = _from_pandas(values)
-        elif _is_from(values, "numpy", "ndarray") and values.dtype != object or isinstance(values, pl.Series):
+        elif (_is_from(values, "numpy", "ndarray") and values.dtype != object) or isinstance(values, pl.Series):
             series = pl.Series(values)
         else:
             series = _from_objects(list(values))

@@ -201,7 +201,7 @@ def _notes(cells: pl.DataFrame) -> list[int]:
     rows = []
     for row in range(cells.height - 1, 0, -1):
         first, *others = _texts(cells, row)
-        if any(others) or not NOTE.match(first) or NOTE.match(_texts(cells, 0)[0]):
+        if any(others) or not NOTE.match(first) or _texts(cells, 0)[0].startswith(first.split()[0]):
             break
         rows.append(row)
     return rows[::-1]

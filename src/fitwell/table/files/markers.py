@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 SPREADSHEET_ERRORS = frozenset(
-    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT! #BEZUG! #ZAHL! #VALEUR!".split()
+    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!"]
 )
 _WRITTEN_BY_PROGRAMS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT", "<NA>", "\\N"])
-_WRITTEN_BY_PEOPLE = frozenset("None none NONE na Na n.a. N.A. NAN Null nil missing Missing . .. - -- – — ?".split())
+_WRITTEN_BY_PEOPLE = frozenset(["None", "none", "NONE", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "nil", "missing", "Missing", ".", "..", "-", "--", "–", "—", "?"])
 MARKERS = SPREADSHEET_ERRORS | _WRITTEN_BY_PROGRAMS | _WRITTEN_BY_PEOPLE
 
 
@@ -31,7 +31,8 @@ class MissingStyle:
         missing = SPREADSHEET_ERRORS | self.proved
         if not self.blanks or others.is_empty():
             missing |= _WRITTEN_BY_PROGRAMS
-        if "NA" in found and _are_place_codes(others, strict="NA" in self.proved):
+        written_apart = "<NA>" in self.proved and "NA" not in self.proved
+        if "NA" in found and (written_apart or _are_place_codes(others, strict="NA" in self.proved)):
             found.remove("NA")
         return found & missing
 
