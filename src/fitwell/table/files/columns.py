@@ -65,7 +65,8 @@ def type_columns(
     cells = grid.cells.to_dict()
     typed: dict[str, pl.Series] = {}
     proved: set[str] = set()
-    if options.decimal != ",":
+    # A word named as missing may itself be a number, such as -99.
+    if options.decimal != "," and not any(map(str.isdigit, options.missing or "")):
         typed = _plain_numbers([cells[name] for name in cells if kinds.get(name, "number") == "number"], options)
         if any(column.dtype.is_float() and _proves_point(cells[name]) for name, column in typed.items()):
             proved.add(".")

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import polars as pl
 
 SPREADSHEET_ERRORS = frozenset(
-    ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!"]
+    {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
+    | {"#CALC!", "#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!"}
 )
 _WRITTEN_BY_PROGRAMS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT", "<NA>", "\\N"])
-_WRITTEN_BY_PEOPLE = frozenset(["None", "none", "NONE", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "nil", "missing", "Missing", ".", "..", "-", "--", "–", "—", "?"])
+_WRITTEN_BY_PEOPLE = frozenset(
+    {"None", "none", "NONE", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "nil", "missing", "Missing"}
+    | {".", "..", "-", "--", "–", "—", "?"}
+)
 MARKERS = SPREADSHEET_ERRORS | _WRITTEN_BY_PROGRAMS | _WRITTEN_BY_PEOPLE
 
 
