@@ -55,13 +55,13 @@ def moments(
 ) -> tuple[Floats, Floats]:
     """Sums of the score and of weight × each row of `dense`: times each row of `dense`, and by joined level.
 
-    These go four at a time. Four by three running sums fill the vector registers, and a level's four sums are one
+    These go four at a time. Four by two running sums fill the vector registers, and a level's four sums are one
     vector. Only the first row and the lower triangle of the square are complete.
     """
     count, rows = dense.shape
-    groups, last = count // 4 + 1, count - 1
-    square, by_level = np.zeros((4 * groups, count + 2)), np.zeros((groups, starts[-1], 4))
-    left = np.zeros((4, _CHUNK))
+    groups = count // 4 + 1
+    square, by_level = np.zeros((4 * groups, count + 1)), np.zeros((groups, starts[-1], 4))
+    left = np.zeros((4, _CHUNK + 8))  # rows a page apart would compete for the same lines of the cache
     a0, a1, a2, a3 = left[0], left[1], left[2], left[3]
     for start in range(0, rows, _CHUNK):
         stop = min(rows, start + _CHUNK)
@@ -77,14 +77,13 @@ def moments(
                 code, base = codes[j], starts[j]
                 for i in range(size):
                     add_four(table, base + code[i], a0[i], a1[i], a2[i], a3[i])
-            for c in range(0, (min(top + 3, count) if top else count) * with_square, 3):
-                x, y, z = dense[c, start:stop], dense[min(c + 1, last), start:stop], dense[min(c + 2, last), start:stop]
-                x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = z0 = z1 = z2 = z3 = 0.0
+            for c in range(0, (min(top + 3, count) if top else count) * with_square, 2):
+                x, y = dense[c, start:stop], dense[min(c + 1, count - 1), start:stop]
+                x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = 0.0
                 for i in range(size):
                     x0, x1, x2, x3 = x0 + a0[i] * x[i], x1 + a1[i] * x[i], x2 + a2[i] * x[i], x3 + a3[i] * x[i]
                     y0, y1, y2, y3 = y0 + a0[i] * y[i], y1 + a1[i] * y[i], y2 + a2[i] * y[i], y3 + a3[i] * y[i]
-                    z0, z1, z2, z3 = z0 + a0[i] * z[i], z1 + a1[i] * z[i], z2 + a2[i] * z[i], z3 + a3[i] * z[i]
-                for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3, z0, z1, z2, z3)):
+                for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3)):
                     square[top + k % 4, c + k // 4] += total
     return square, by_level
 
