@@ -71,8 +71,11 @@ def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...
             remedy = f"Give the file's encoding with {option('encoding', 'NAME')}."
             raise FitwellError(f"Line {line:,} is not valid {encoding}. {remedy}") from error
     raw = raw.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\x1a")
-    if b"\0" in raw or len(re.findall(rb"[\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
+    if len(re.findall(rb"[\x00\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
         raise FitwellError(_NOT_TEXT)
+    if (nul := raw.find(b"\0")) >= 0:
+        line = raw.count(b"\n", 0, nul) + 1
+        raise FitwellError(f"Line {line:,} holds a zero byte, which is not text. Remove it, or save the file again.")
     if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200]):
         raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {_NOT_A_TABLE}")
     if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):

@@ -7,6 +7,7 @@ _UNIT = (
     r"|kr\.?|zł|Kč)"
 )
 _PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 LEADING_ZERO = r"^0\d"
 # 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
 FITS_EITHER_MARK = r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$"
@@ -41,7 +42,7 @@ def _plain(text: pl.Series, decimal: str) -> pl.Series:
     grouped = rf"^[+-]?[1-9](?:\d{{0,2}}(?:{group}\d{{3}})+|\d?(?:,\d\d)+,\d{{3}})(?:{point}\d*)?$"
     cell = pl.col("cell")
     steps = [
-        cell.str.replace("[−–]", "-").str.replace(r"^\((.*\d.*)\)$", "-$1"),
+        cell.str.replace_many(_FULL_WIDTH).str.replace("[−–]", "-").str.replace(r"^\((.*\d.*)\)$", "-$1"),
         cell.str.replace(rf"^([+-]?)\s*{_UNIT}\s*|\s*{_UNIT}$", "$1").str.replace(r"^(\d.*\d)-$|^\((.*)\)$", "-$1$2"),
         pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, "")).otherwise(cell),
         cell if decimal == "." else pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")),
