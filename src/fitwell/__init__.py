@@ -7,11 +7,17 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "BestSubset": "learn.best_subset",
+    "Boosting": "learn.boosting",
+    "ElasticNet": "learn.elastic_net",
     "Finding": "core.finding",
     "FitwellError": "core.errors",
     "FitwellWarning": "core.errors",
     "GLM": "learn.glm",
+    "PCR": "learn.components",
+    "PLS": "learn.components",
     "Preparation": "design.preparation",
+    "Stepwise": "learn.stepwise",
     "read": "table.read",
 }
 

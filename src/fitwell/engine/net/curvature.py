@@ -1,0 +1,147 @@
+"""Quadratic models of a lane's loss, and their penalised minima."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.net import descent
+from fitwell.engine.net.penalty import Penalty
+
+_MOST_ROUNDS = 100
+_SWEEPS_REMEMBERED = 5
+_MOST_WORKING_COLUMNS, _MOST_WORKING_CELLS = 600, 500_000  # of a working set whose Gram matrix is worth making
+
+
+class Curvature(Protocol):
+    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+        """Where the penalised quadratic that has `slope` at `b` is least, with violations of about `goal`."""
+
+    def learn(self, step: Floats, change: Floats) -> None:
+        """Take note that a step changed the gradient by so much."""
+
+
+@dataclass(frozen=True)
+class Gram:
+    """A Hessian written out. Sweeps find which coefficients are not 0, and a Cholesky factor of those finishes."""
+
+    matrix: Floats
+
+    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+        slope, b = slope.copy(), b.copy()
+        sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
+        for _ in range(_MOST_ROUNDS):
+            if descent.gram_sweeps(self.matrix, slope, b, *penalty.parts, goal, sweeps):
+                break
+            for _ in range(4):
+                if not self._newton(slope, b, penalty):
+                    break
+        return b
+
+    def learn(self, step: Floats, change: Floats) -> None:
+        descent.secant_update(self.matrix, step, change)
+
+    def _newton(self, slope: Floats, b: Floats, penalty: Penalty) -> bool:
+        """Step, in place, towards the minimum over the coefficients that are not 0. Say if one reached 0 on the way."""
+        active = np.flatnonzero(b)
+        if not len(active):
+            return False
+        groups = np.searchsorted(penalty.starts, active, side="right") - 1
+        now, norms, alone = b[active], penalty.norms(b)[groups], penalty.sizes[groups] == 1
+        pull, rows = penalty.l1[groups] / norms, self.matrix[active]
+        block = rows[:, active]
+        # The slight ridge turns a singular block's step along its null space, until a coefficient drops out.
+        hessian = block + np.diag(penalty.l2[active] + pull * ~alone + 1e-11 * np.diag(block))
+        if not alone.all():
+            bend = np.sqrt(pull) * ~alone * now / norms
+            hessian -= np.outer(bend, bend) * (groups == groups[:, None])
+        _, step, failed = lapack.dposv(hessian, slope[active] - (penalty.l2[active] + pull) * now)
+        if failed:
+            return False
+        crossing = ((alone & (pull > 0)) | (penalty.signs[active] != 0)) & (now * (now + step) < 0)
+        shares = np.where(crossing, -now / np.where(crossing, step, 1), np.inf)
+        share = min(1.0, float(shares.min()))
+        for length in (share, share / 4, share / 16):
+            trial = b.copy()
+            trial[active] = np.where(shares <= length, 0, now + length * step)
+            move = trial[active] - now
+            if move @ (block @ move / 2 - slope[active]) + penalty.price(trial) <= penalty.price(b):
+                b[:], slope[:] = trial, slope - move @ rows
+                return length == share < 1
+        return False
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A Hessian too large to write out, held as its root: sparse columns `x` and row weights.
+
+    Standardised column j is (x[j] - mean[j]) × scale[j]. Column 0 is the intercept, or is dead if its scale is 0.
+    """
+
+    x: Any
+    weight: Floats
+    mean: Floats
+    scale: Floats
+
+    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+        """Only the groups that are in, and those that press hardest to enter, move. The intercept is profiled out."""
+        level = slope[0] / self._total if self.scale[0] else 0.0
+        drift = self._centre - self.mean * self.scale
+        slope = slope - slope[0] * drift
+        chosen = penalty.norms(b) > 0
+        gaps = np.where(chosen, 0, penalty.violations(slope, b))
+        room = max(30, int(chosen.sum())) if penalty.l1.any() else len(gaps)
+        chosen |= (gaps > 0) & (gaps >= (np.partition(gaps, -room)[-room] if room < len(gaps) else 0))
+        chosen[0] = False
+        part, columns = penalty.only(chosen)
+        result = b.copy()
+        if len(columns) > min(_MOST_WORKING_COLUMNS, _MOST_WORKING_CELLS // len(self.weight)):
+            result[columns] = self._swept(columns, slope[columns], b[columns], part, goal)
+        elif len(columns):
+            root = (self.x[:, columns].toarray() * self.scale[columns] - self._centre[columns]).T * self.weight**0.5
+            result[columns] = Gram(root @ root.T).minimum(slope[columns], b[columns], part, goal)
+        result[0] += level - drift @ (result - b)
+        return result
+
+    def learn(self, step: Floats, change: Floats) -> None:
+        """A root cannot be mended; it is made afresh when it serves badly."""
+
+    @cached_property
+    def _total(self) -> float:
+        return max(float(self.weight.sum()), 1e-300)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        """The scaled columns' means under these weights."""
+        return np.asarray(self.weight @ self.x * self.scale * self.scale[0] / self._total)
+
+    def _swept(self, columns: Ints, slope: Floats, start: Floats, penalty: Penalty, goal: float) -> Floats:
+        """Coordinate descent, with Anderson's extrapolation from every few sweeps."""
+        x = self.x.indptr, self.x.indices.view(f"u{self.x.indices.itemsize}"), self.x.data
+        centre = self._centre[columns] * np.sqrt(self._total)
+        bounds = descent.column_bounds(x, self.weight, self.scale, columns, penalty.starts)
+        alone = np.repeat(penalty.sizes == 1, penalty.sizes)
+        shape = np.array([self.scale[columns], centre, np.maximum(bounds - alone * centre**2, 1e-12 * bounds), slope])
+        state, split = np.r_[start, np.zeros(len(self.weight) + 1)], len(start)
+
+        def objective(state: Floats) -> float:
+            b, eta = state[:split], state[split:-1]
+            return float((self.weight @ eta**2 - state[-1] ** 2) / 2 - slope @ (b - start)) + penalty.price(b)
+
+        for _ in range(_MOST_ROUNDS):
+            history = [state.copy()]
+            for _ in range(_SWEEPS_REMEMBERED):
+                b, moved = state[:split], state[split:]
+                if descent.column_sweep(x, self.weight, columns, shape, moved, b, *penalty.parts) <= goal:
+                    return b
+                history.append(state.copy())
+            moves = np.diff([past[:split] for past in history], axis=0)
+            inner = moves @ moves.T
+            shares = np.linalg.solve(inner / inner.trace() + 1e-12 * np.eye(len(inner)), np.ones(len(inner)))
+            leap = shares / shares.sum() @ np.array(history[1:])
+            if (leap[:split] * penalty.signs >= 0).all() and objective(leap) < objective(state):
+                state = leap
+        return state[:split]

@@ -1,0 +1,195 @@
+"""The loops of block coordinate descent. A `slope` is minus the gradient of the smooth loss.
+
+Group g owns the columns from `starts[g]`, and pays `l1[g]` × its norm. Column j pays `l2[j]` × its square / 2, and may
+not have the sign opposite to `signs[j]`.
+"""
+
+from math import sqrt
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.kernels import kernel
+
+
+@kernel
+def violations(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> Floats:
+    """For each group, how far its slope is from the penalty's subdifferential. All are 0 at the optimum."""
+    gaps = np.empty(len(l1))
+    for g in range(len(l1)):
+        norm = total = 0.0
+        for j in range(starts[g], starts[g + 1]):
+            norm += b[j] * b[j]
+        pull = l1[g] / sqrt(norm) if norm > 0 else 0.0
+        for j in range(starts[g], starts[g + 1]):
+            rest = slope[j] - (l2[j] + pull) * b[j]
+            if b[j] != 0 or rest * signs[j] >= 0:
+                total += rest * rest
+        gaps[g] = sqrt(total) if norm > 0 else max(0.0, sqrt(total) - l1[g])
+    return gaps
+
+
+@kernel
+def price(b: Floats, starts: Ints, l1: Floats, l2: Floats) -> float:
+    total = 0.0
+    for g in range(len(l1)):
+        square = 0.0
+        for j in range(starts[g], starts[g + 1]):
+            square += b[j] * b[j]
+            total += l2[j] * b[j] * b[j] / 2
+        total += l1[g] * sqrt(square)
+    return total
+
+
+@kernel
+def _shrink(z: Floats, depth: Floats, signs: Floats, first: int, end: int, l1: float) -> None:
+    """Overwrite a group's z with the b that minimises Σ (depth b² / 2 - z b) + l1 ‖b‖.
+
+    That is b = z ρ / (depth ρ + l1), where ρ = ‖b‖ solves ‖z / (depth ρ + l1)‖ = 1. Newton's method on the reciprocal
+    rises to it from 0.
+    """
+    square = 0.0
+    for j in range(first, end):
+        if z[j] * signs[j] < 0 or depth[j] <= 0:
+            z[j] = 0.0
+        square += z[j] * z[j]
+    rho = 0.0 if l1 > 0 else 1.0
+    for _ in range(50 if square > l1 * l1 > 0 else 0):
+        size = fall = 0.0
+        for j in range(first, end):
+            share = 1 / (depth[j] * rho + l1)
+            size += (z[j] * share) ** 2
+            fall += (z[j] * share) ** 2 * share * depth[j]
+        step = size * (sqrt(size) - 1) / fall
+        rho += step
+        if step <= 1e-14 * rho:
+            break
+    for j in range(first, end):
+        z[j] = z[j] * rho / (depth[j] * rho + l1) if z[j] != 0 and rho > 0 else 0.0
+
+
+@kernel
+def _shrunk(z: float, depth: float, sign: float, l1: float) -> float:
+    """`_shrink` for a group of one."""
+    if abs(z) <= l1 or z * sign < 0 or depth <= 0:
+        return 0.0
+    return (z - l1 if z > 0 else z + l1) / depth
+
+
+@kernel
+def gram_sweeps(
+    gram: Floats, slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats, goal: float, most: int
+) -> bool:
+    """Sweep a quadratic with Hessian `gram`, updating `slope` and `b`, and say whether the violations met the goal.
+
+    Within a group the Hessian is replaced by its absolute row sums, a diagonal that lies above it.
+    """
+    z, bound = np.empty(len(b)), np.zeros(len(b))
+    for g in range(len(l1)):
+        for j in range(starts[g], starts[g + 1]):
+            for k in range(starts[g], starts[g + 1]):
+                bound[j] += abs(gram[j, k])
+    depth = bound + l2
+    for _ in range(most):
+        for g in range(len(l1)):
+            first, end = starts[g], starts[g + 1]
+            if end - first == 1:
+                z[first] = _shrunk(slope[first] + bound[first] * b[first], depth[first], signs[first], l1[g])
+            else:
+                for j in range(first, end):
+                    z[j] = slope[j] + bound[j] * b[j]
+                _shrink(z, depth, signs, first, end, l1[g])
+            for j in range(first, end):
+                if z[j] != b[j]:
+                    move, b[j] = z[j] - b[j], z[j]
+                    for k in range(len(b)):
+                        slope[k] -= move * gram[j, k]
+        if violations(slope, b, starts, l1, l2, signs).max() <= goal:
+            return True
+    return False
+
+
+@kernel
+def secant_update(gram: Floats, step: Floats, change: Floats) -> None:
+    """The BFGS update, after which `gram` × step is the `change` in the gradient. Drastic updates are passed over."""
+    image = np.zeros(len(step))
+    for j in range(len(step)):
+        if step[j] != 0:
+            for k in range(len(step)):
+                image[k] += step[j] * gram[j, k]
+    expected, seen = (image * step).sum(), (change * step).sum()
+    if expected > 0 and 0.2 * expected < seen < 5 * expected:
+        for j in range(len(step)):
+            new, old = change[j] / seen, image[j] / expected
+            for k in range(len(step)):
+                gram[j, k] += new * change[k] - old * image[k]
+
+
+Sparse = tuple[Ints, Ints, Floats]  # compressed columns: where each starts, and its entries' rows and values
+
+
+@kernel
+def column_bounds(x: Sparse, weight: Floats, scale: Floats, columns: Ints, starts: Ints) -> Floats:
+    """A diagonal above each group's block of the uncentred Hessian, exact for one column or a factor."""
+    ends, rows, values = x
+    bounds, across = np.zeros(len(columns)), np.zeros(len(weight))
+    for g in range(len(starts) - 1):
+        members = columns[starts[g] : starts[g + 1]]
+        for column in members:
+            for k in range(ends[column], ends[column + 1]):
+                across[rows[k]] += abs(values[k]) * scale[column]
+        for j, column in enumerate(members):
+            for k in range(ends[column], ends[column + 1]):
+                bounds[starts[g] + j] += weight[rows[k]] * abs(values[k]) * scale[column] * across[rows[k]]
+        for column in members:
+            for k in range(ends[column], ends[column + 1]):
+                across[rows[k]] = 0.0
+    return bounds
+
+
+@kernel
+def column_sweep(
+    x: Sparse,
+    weight: Floats,
+    columns: Ints,
+    shape: Floats,
+    moved: Floats,
+    b: Floats,
+    starts: Ints,
+    l1: Floats,
+    l2: Floats,
+    signs: Floats,
+) -> float:
+    """One sweep of a quadratic with Hessian A'WA - cc', where A is some `columns` of x, scaled. Gives the largest move,
+    in units of slope.
+
+    The rows of `shape` are each column's scale, c, bound and first slope. With δ the move so far, `moved` is kept at Aδ
+    followed by c'δ.
+    """
+    ends, rows, values = x
+    scale, centre, bound, first_slope = shape[0], shape[1], shape[2], shape[3]
+    z, depth, largest = np.empty(len(b)), bound + l2, 0.0
+    for g in range(len(l1)):
+        first, end = starts[g], starts[g + 1]
+        for j in range(first, end):
+            here, entries = rows[ends[columns[j]] : ends[columns[j] + 1]], values[ends[columns[j]] :]
+            total = 0.0
+            for k in range(len(here)):
+                total += entries[k] * weight[here[k]] * moved[here[k]]
+            z[j] = first_slope[j] - scale[j] * total + centre[j] * moved[-1] + bound[j] * b[j]
+        if end - first == 1:
+            z[first] = _shrunk(z[first], depth[first], signs[first], l1[g])
+        else:
+            _shrink(z, depth, signs, first, end, l1[g])
+        square = 0.0
+        for j in range(first, end):
+            if z[j] != b[j]:
+                move, b[j] = z[j] - b[j], z[j]
+                square += (move * depth[j]) ** 2
+                moved[-1] += move * centre[j]
+                here, entries = rows[ends[columns[j]] : ends[columns[j] + 1]], values[ends[columns[j]] :]
+                move *= scale[j]
+                for k in range(len(here)):
+                    moved[here[k]] += move * entries[k]
+        largest = max(largest, square)
+    return sqrt(largest)

@@ -1,0 +1,268 @@
+"""The lanes' losses as functions of standardised coefficients. Lane k leaves fold k out, and the last has every row."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family
+from fitwell.engine.net.curvature import Columns, Curvature, Gram
+from fitwell.engine.net.slab import Slab
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem
+from fitwell.engine.working import working
+from fitwell.table.folds import Folds
+from fitwell.table.source import Source
+
+MOST_GRAM_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Values:
+    """For some lanes: half the mean deviance of their own rows, minus its gradient, and their test rows' deviance."""
+
+    loss: Floats
+    slope: Floats
+    tested: Floats
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Each lane's own standardisation: column j becomes (x - shift[j] - mean[lane, j]) × scale[lane, j].
+
+    A constant column has scale 0, and so has column 0 in a model without an intercept. `weight` is each lane's total.
+    """
+
+    shift: Floats
+    mean: Floats
+    scale: Floats
+    weight: Floats
+
+    @classmethod
+    def of(cls, shift: Floats, sums: Floats, squares: Floats, intercept: bool) -> "Scaling":
+        if not np.isfinite(squares).all():
+            raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
+        mean, square = sums / sums[:, :1], squares / sums[:, :1]
+        variance = square - mean**2
+        variance = np.where(variance > 1e-13 * square + (1e-15 * shift) ** 2, variance, 0 if intercept else square)
+        scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(mean), where=variance > 0)
+        scale[:, 0], mean[:, 0] = intercept, 0
+        return cls(shift, mean * intercept, scale, sums[:, 0])
+
+    def shifted(self, lanes: Ints, b: Floats) -> Floats:
+        """Coefficients of the shifted columns."""
+        beta = b * self.scale[lanes]
+        beta[:, 0] -= (beta * self.mean[lanes]).sum(axis=1)
+        return beta
+
+    def raw(self, b: Floats) -> Floats:
+        """The last lane's coefficients, a row for each fit, in terms of the columns as the design gives them."""
+        beta = self.shifted(np.array([-1]), b)
+        beta[:, 0] -= beta @ self.shift
+        return beta + 0.0
+
+    def slope(self, lanes: Ints, sums: Floats) -> Floats:
+        return np.asarray((sums - sums[:, :1] * self.mean[lanes]) * self.scale[lanes] / self.weight[lanes, None])
+
+    def hessian(self, lane: int, gram: Floats) -> Floats:
+        mean, scale = self.mean[lane], self.scale[lane]
+        half = gram - np.outer(mean, gram[0])
+        return np.asarray((half - np.outer(half[:, 0], mean)) * np.outer(scale, scale / self.weight[lane]))
+
+
+@dataclass(frozen=True)
+class Null:
+    """The model with one mean: its intercept, its mean deviance, and the information in a unit of weight."""
+
+    intercept: float
+    deviance: float
+    information: float
+
+    @property
+    def unit(self) -> float:
+        """The deviation of a row's score, which no standardised slope exceeds by much."""
+        return sqrt(self.deviance * self.information) + 1e-6 * abs(self.intercept) * self.information or 1.0
+
+
+class Losses(ABC):
+    """`tested_weight` is each fold's weight. `patience` is how many slow steps a fresh Hessian is worth."""
+
+    scaling: Scaling
+    null: Null
+    tested_weight: Floats
+    patience: float = inf
+
+    def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
+        head = blocks.first().take(slice(255))
+        self.family, self.intercept, self.folds = family, head.layout.intercept, folds.count if folds else 0
+        self.forward = bool(folds and folds.forward)
+        labels = np.arange(-1, self.folds)
+        trains = [folds.trains(fold, labels) for fold in range(folds.count)] if folds else []
+        self._trains = np.array([*trains, labels >= -1], float)
+        self._typical = np.median(head.numbers, axis=1) * self.intercept if head.numbers else np.zeros(0)
+        self._shift = np.zeros(head.layout.width + (not self.intercept))
+        self._shift[list(head.layout.numbers)] = self._typical
+        typical, count = self._typical, self.folds
+        self.slabs = blocks.map(lambda block: Slab.of(block, typical, count))
+
+    @abstractmethod
+    def at(self, lanes: Ints, b: Floats) -> Values:
+        """A row of `b` for each of the lanes."""
+
+    @abstractmethod
+    def curvature(self, lane: int, b: Floats) -> Curvature: ...
+
+    def curvatures(self, b: Floats) -> list[Curvature]:
+        """Every lane's, at the start."""
+        return [self.curvature(lane, b) for lane in range(self.folds + 1)]
+
+    def start(self) -> Floats:
+        return np.eye(1, len(self._shift))[0] * self.null.intercept * self.intercept
+
+    def _standardise(self, sums: Floats, squares: Floats) -> None:
+        """From Σ wx and Σ wx² by part."""
+        self.tested_weight = sums[1:, 0]
+        with np.errstate(invalid="ignore"):
+            self.scaling = Scaling.of(self._shift, self._trains @ sums, self._trains @ squares, self.intercept)
+
+
+def losses_of(blocks: Source[Block], family: Family, folds: Folds | None) -> Losses:
+    if blocks.first().layout.width > MOST_GRAM_COLUMNS:
+        return WideDeviances(blocks, family, folds)
+    return (Squares if family.is_least_squares else Deviances)(blocks, family, folds)
+
+
+class Squares(Losses):
+    """Least squares. One pass makes each part's Gram matrix of X and y, and all else follows from those."""
+
+    def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
+        super().__init__(blocks, family, folds)
+        head, count = blocks.first(), self.folds
+        self._level = float(np.mean(head.y - head.offset))
+        typical = np.r_[self._typical, self._level]
+        layout = replace(head.layout, numbers=(*head.layout.numbers, head.layout.width))
+
+        def grams(block: Block) -> Floats:
+            slab = Slab.of(
+                replace(block, layout=layout, numbers=(*block.numbers, block.y - block.offset)), typical, count
+            )
+            with np.errstate(over="ignore", invalid="ignore"):
+                return np.array([slab.sandwich(slab.block.weight, rows) for rows in slab.parts])
+
+        parts = blocks.reduce(grams)
+        self._standardise(parts[:, 0, :-1], np.diagonal(parts, axis1=1, axis2=2)[:, :-1])
+        self._own, self._tested = np.tensordot(self._trains, parts, 1), np.roll(parts, -1, axis=0)
+        mean, square = self._own[-1, [0, -1], -1] / self._own[-1, 0, 0]
+        self.null = Null(self._level + mean, max(0.0, square - mean**2), 1.0)
+
+    def at(self, lanes: Ints, b: Floats) -> Values:
+        residual = np.ones((self.folds + 1, b.shape[1] + 1))  # the combination of X and y that is y - Xβ
+        residual[lanes, :-1] = -self.scaling.shifted(lanes, b)
+        residual[:, 0] += self._level
+        sums = np.matvec(self._own, residual)[lanes]
+        loss = np.vecdot(sums, residual[lanes]) / (2 * self.scaling.weight[lanes])
+        tested = np.vecdot(np.matvec(self._tested, residual), residual)[lanes]
+        return Values(np.maximum(loss, 0), self.scaling.slope(lanes, sums[:, :-1]), np.maximum(tested, 0))
+
+    def curvature(self, lane: int, b: Floats) -> Gram:
+        return Gram(self.scaling.hessian(lane, self._own[lane, :-1, :-1]))
+
+
+class Deviances(Losses):
+    """Any family. Each call is one pass over the rows, however many lanes it serves."""
+
+    def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
+        super().__init__(blocks, family, folds)
+        self.slabs = self.slabs.cache()
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._standardise(*self.slabs.reduce(Slab.moments))
+        self.null = self._null()
+        self.patience = 1 + len(self._typical) / 30
+
+    def at(self, lanes: Ints, b: Floats) -> Values:
+        betas, family, forward = self.scaling.shifted(lanes, b), self.family, self.forward
+
+        def one(slab: Slab) -> Floats:
+            block, deviances = slab.block, np.zeros((len(lanes), 2))
+            etas = slab.times(betas)  # each is overwritten by its scores
+            for lane, eta, deviance in zip(lanes, etas, deviances, strict=True):
+                eta += block.offset
+                own, tested = _rows(slab, lane, forward)
+                if tested.start < tested.stop:
+                    deviance[1] = working(family, block.y[tested], block.weight[tested], eta[tested]).deviance
+                eta[tested.start : None if forward else tested.stop] = 0
+                for rows in own:
+                    here = working(family, block.y[rows], block.weight[rows], eta[rows])
+                    deviance[0] += here.deviance
+                    eta[rows] = here.score if here.deviance < inf else 0
+            return np.hstack([deviances, slab.transposed_times(etas)])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = self.slabs.reduce(one)
+            slope = self.scaling.slope(lanes, sums[:, 2:])
+        loss = np.where(np.isfinite(slope).all(axis=1), sums[:, 0] / (2 * self.scaling.weight[lanes]), inf)
+        return Values(loss, slope, sums[:, 1])
+
+    def curvature(self, lane: int, b: Floats) -> Curvature:
+        gram = self._weighted(lane, b).reduce(lambda pair: pair[0].sandwich(pair[1]))
+        return Gram(self.scaling.hessian(lane, gram))
+
+    def curvatures(self, b: Floats) -> list[Curvature]:
+        """The lanes start at one point, so their Gram matrices are sums of the same parts."""
+        weighted = self._weighted(self.folds, b)
+        parts = weighted.reduce(lambda pair: np.array([pair[0].sandwich(pair[1], rows) for rows in pair[0].parts]))
+        return [
+            Gram(self.scaling.hessian(lane, gram)) for lane, gram in enumerate(np.tensordot(self._trains, parts, 1))
+        ]
+
+    def _weighted(self, lane: int, b: Floats) -> Source[tuple[Slab, Floats]]:
+        """Each slab with a lane's working weights, which are 0 in the rows that it leaves out."""
+        beta, family, forward = self.scaling.shifted(np.array([lane]), b[None]), self.family, self.forward
+
+        def one(slab: Slab) -> tuple[Slab, Floats]:
+            block, weight = slab.block, np.zeros(len(slab))
+            eta = slab.times(beta)[0] + block.offset
+            for rows in _rows(slab, lane, forward)[0]:
+                weight[rows] = working(family, block.y[rows], block.weight[rows], eta[rows], observed=True).weight
+            return slab, weight
+
+        return self.slabs.map(one)
+
+    def _null(self) -> Null:
+        problem = Problem.of(self.slabs.map(lambda slab: replace(slab.block, layout=Layout(), numbers=(), codes=())))
+        level, weight = solve(problem, self.family).coefficients, self.scaling.weight[-1]
+        sums = problem.sums(self.family, level)
+        return Null(float(level[0]), max(0.0, sums.deviance) / weight, float(sums.gram[0, 0]) / weight)
+
+
+class WideDeviances(Deviances):
+    """More columns than a Gram matrix is good for. The Hessian's root, X itself, is gathered once as sparse columns."""
+
+    def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
+        super().__init__(blocks, family, folds)
+        self.patience = inf if family.is_least_squares else 1
+
+    @cached_property
+    def x(self) -> Any:
+        return sparse.vstack(self.slabs.reduce(lambda slab: [slab.sparse()]), format="csc")
+
+    def curvature(self, lane: int, b: Floats) -> Columns:
+        weight = np.concatenate(self._weighted(lane, b).reduce(lambda pair: [pair[1]])) / self.scaling.weight[lane]
+        return Columns(self.x, weight, self.scaling.mean[lane], self.scaling.scale[lane])
+
+    def curvatures(self, b: Floats) -> list[Curvature]:
+        return Losses.curvatures(self, b)
+
+
+def _rows(slab: Slab, lane: int, forward: bool) -> tuple[list[slice], slice]:
+    """The runs of rows that a lane learns from, and the run that tests it."""
+    start, stop = [*slab.edges, len(slab)][lane + 1 : lane + 3]
+    own = [slice(0, start), slice(len(slab) if forward else stop, len(slab))]
+    return [rows for rows in own if rows.start < rows.stop], slice(start, stop)

@@ -1,0 +1,136 @@
+"""A path of penalised fits, with its cross-validated loss."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Mask
+from fitwell.engine.net.lanes import Lanes
+from fitwell.engine.net.losses import Losses
+from fitwell.engine.net.penalty import Penalty
+
+_LENGTH = 100
+_GOAL, _GOAL_OF_SQUARES = 1e-7, 1e-9  # violations, as shares of the deviation of a row's score
+_FOLD_GOAL = 3e-3  # as a share of the penalty's pull: far less than the step from one lambda to the next
+_LONG = 15  # steps of the path
+
+
+@dataclass(frozen=True)
+class Path:
+    """A row for each lambda, from the largest. `b` is standardised, and column 0 is the intercept's place.
+
+    `deviance` is the mean over the training rows. `loss` is the mean over the held-out rows, and `se` its standard
+    error; both are NaN without folds.
+    """
+
+    l1_ratio: float
+    lambdas: Floats
+    b: Floats
+    deviance: Floats
+    loss: Floats
+    se: Floats
+    converged: Mask
+
+    @property
+    def best(self) -> int:
+        return int(np.argmin(np.nan_to_num(self.loss, nan=np.inf, posinf=np.inf)))
+
+    @property
+    def simplest(self) -> int:
+        """The largest lambda whose loss is within one standard error of the least."""
+        near = np.flatnonzero(self.loss <= self.loss[self.best] + self.se[self.best])
+        return int(near[0]) if len(near) else self.best
+
+
+def follow(
+    losses: Losses, penalty: Penalty, l1_ratio: float, lambdas: Floats | None, rows: int, relax: float = 0.0
+) -> Path:
+    """Fit at each of the falling `lambdas` or, without them, from where the first term enters until nothing is gained.
+
+    With `relax`, each fit is made again on the groups that it kept, with that share of the penalty lifted.
+    """
+    lanes, count = Lanes(losses), losses.folds + 1
+    shown = Lanes(losses) if relax else lanes
+    finest = losses.null.unit * (_GOAL_OF_SQUARES if losses.family.is_least_squares else _GOAL)
+    lanes.solve([penalty.barring(penalty.l1 > 0).at(1, 1)] * count, np.full(count, finest))
+    entry, paying = penalty.entry(lanes.slope[-1]), penalty.l2 > 0
+    grid = automatic(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
+    lightest = penalty.l2[paying].min(initial=1)
+    b, deviance, converged, tested = [], [], [], []
+    for strength in grid:
+        pull = strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(lanes.b[:, paying]).max(axis=1, initial=0))
+        goals = np.r_[np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest]
+        met = lanes.solve([penalty.at(strength, l1_ratio)] * count, goals)
+        if relax:
+            met &= _relaxed(lanes, shown, penalty, strength * (1 - relax), l1_ratio, goals)
+        b.append(shown.b[-1].copy())
+        deviance.append(2 * shown.loss[-1])
+        converged.append(met[-1])
+        tested.append(_pooled(shown.tested[:-1], losses.tested_weight))
+        if lambdas is None and _is_spent(deviance, tested, losses.family.has_classes, bool(relax)):
+            break
+    loss, se = np.array(tested).T
+    return Path(l1_ratio, grid[: len(b)], np.array(b), np.array(deviance), loss, se, np.array(converged))
+
+
+def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
+    """Lambdas evenly spaced in their logarithm. The l1 part is weighed against slopes and the l2 part against
+    curvature, so the range covers both whatever the target's units.
+    """
+    width, information = losses.scaling.scale.shape[1], losses.null.information
+    depth = 1e-4 if rows > width else 1e-2
+    if not l1_ratio:
+        return np.geomspace(1e3 * information * max(1, width / rows), depth * information, _LENGTH)
+    if not entry:
+        return np.array([losses.null.unit / l1_ratio])
+    top = entry / l1_ratio * (1 + 1e-9)
+    bottom = depth * (top if l1_ratio == 1 else min(top, information / (1 - l1_ratio)))
+    return np.geomspace(top, bottom, _LENGTH)
+
+
+def runaway(losses: Losses, penalty: Penalty, b: Floats) -> Mask:
+    """Which coefficients of a fit to all rows move on when the goal is tightened, as those of separation do."""
+    lanes = Lanes(losses)
+    lanes.b[-1] = b
+    values = losses.at(np.array([losses.folds]), b[None])
+    lanes.loss[-1], lanes.slope[-1] = values.loss[0], values.slope[0]
+    lanes.solve([penalty] * len(lanes.b), np.r_[np.full(losses.folds, np.inf), 1e-3 * _GOAL * losses.null.unit])
+    return np.asarray(np.abs(lanes.b[-1] - b) > 0.02)
+
+
+def restricted(penalty: Penalty, b: Floats, strength: float, l1_ratio: float) -> Penalty:
+    """The penalty at some strength, with the penalised groups that are 0 in `b` held there."""
+    return penalty.at(strength, l1_ratio).barring((penalty.norms(b) == 0) & (penalty.l1 > 0))
+
+
+def in_loss_units(path: Path, factor: float, floor: float) -> Path:
+    return replace(path, loss=factor * path.loss + floor, se=factor * path.se)
+
+
+def _relaxed(lanes: Lanes, shown: Lanes, penalty: Penalty, strength: float, l1_ratio: float, goals: Floats) -> Mask:
+    """A lane goes on from its last refit, unless that has a group which is now out or was worse than no refit."""
+    penalties = [restricted(penalty, b, strength, l1_ratio) for b in lanes.b]
+    last, plain = ([each.price(b) for each, b in zip(penalties, of.b, strict=True)] + of.loss for of in (shown, lanes))
+    shown.copy_from(lanes, plain < last)
+    return shown.solve(penalties, goals)
+
+
+def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean deviance over all folds, and its standard error from the spread of theirs."""
+    if not len(weights):
+        return np.nan, np.nan
+    mean = float(deviances.sum() / weights.sum())
+    if len(weights) < 2 or not mean < 1e150:
+        return mean, np.nan
+    return mean, float(np.sqrt(weights @ (deviances / weights - mean) ** 2 / weights.sum() / (len(weights) - 1)))
+
+
+def _is_spent(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:
+    """Whether the fit has saturated or stopped changing, or the held-out loss has long been above its least."""
+    if len(deviance) < _LONG:
+        return False
+    least, se = min(tested)
+    since = len(tested) - 1 - tested.index((least, se))
+    saturated = deviance[-1] < 1e-3 * deviance[0] and (classes or since > 0)
+    flat = not relaxed and deviance[-2] - deviance[-1] < 1e-4 * min(deviance[0] - deviance[-1], deviance[-1])
+    return saturated or flat or since >= 2 * _LONG or (since >= _LONG and tested[-1][0] > least + se)

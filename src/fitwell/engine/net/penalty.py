@@ -1,0 +1,64 @@
+"""What standardised coefficients pay."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.engine.net import descent
+
+_BARRED = 1e150  # a price that no slope can pay, and whose square is still finite
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Σ l1 ‖b‖ over groups + Σ l2 b² / 2 over columns, subject to signs × b ≥ 0.
+
+    Group g owns the columns from `starts[g]` to `starts[g + 1]`. In the lasso, every column is a group.
+    """
+
+    starts: Ints
+    l1: Floats
+    l2: Floats
+    signs: Floats
+
+    @classmethod
+    def of(cls, starts: Ints, factors: Floats, signs: Floats) -> "Penalty":
+        """Both parts at strength 1, from each column's factor. A group's norm counts √(its size) times."""
+        return cls(starts, factors[starts[:-1]] * np.sqrt(np.diff(starts)), factors, signs)
+
+    @property
+    def parts(self) -> tuple[Ints, Floats, Floats, Floats]:
+        """As the kernels take it."""
+        return self.starts, self.l1, self.l2, self.signs
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.starts)
+
+    def at(self, strength: float, l1_ratio: float) -> "Penalty":
+        return Penalty(self.starts, strength * l1_ratio * self.l1, strength * (1 - l1_ratio) * self.l2, self.signs)
+
+    def barring(self, groups: Mask) -> "Penalty":
+        """The same, with some groups held at 0."""
+        return replace(self, l1=np.where(groups, _BARRED, self.l1))
+
+    def only(self, groups: Mask) -> tuple["Penalty", Ints]:
+        """The penalty of some groups, and their columns."""
+        columns = np.flatnonzero(np.repeat(groups, self.sizes))
+        starts = np.r_[0, np.cumsum(self.sizes[groups])]
+        return Penalty(starts, self.l1[groups], self.l2[columns], self.signs[columns]), columns
+
+    def norms(self, b: Floats) -> Floats:
+        return np.sqrt(np.add.reduceat(b * b, self.starts[:-1]))
+
+    def price(self, b: Floats) -> float:
+        return descent.price(b, self.starts, self.l1, self.l2)
+
+    def violations(self, slope: Floats, b: Floats) -> Floats:
+        return descent.violations(slope, b, *self.parts)
+
+    def entry(self, slope: Floats) -> float:
+        """The least multiple of the l1 part that keeps every penalised group at 0."""
+        norms, paying = self.norms(np.where(slope * self.signs < 0, 0, slope)), self.l1 > 0
+        return float((norms[paying] / self.l1[paying]).max(initial=0))

@@ -1,0 +1,120 @@
+"""Rows arranged so that one pass serves every fold."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.engine.kernels import kernel
+from fitwell.engine.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Slab:
+    """A block sorted by fold, whose column 0 is always an intercept and whose numbers have lost a typical value.
+
+    `dense` holds a row of ones and then the numbers. Part k, the rows from `edges[k]`, is fold k - 1; part 0 is the
+    rows that no fold tests.
+    """
+
+    block: Block
+    dense: Floats
+    edges: list[int]
+
+    @classmethod
+    def of(cls, block: Block, shift: Floats, folds: int) -> "Slab":
+        """`shift` has a value for each number."""
+        part = np.zeros(len(block), np.int32) if block.fold is None else block.fold + 1
+        order = np.argsort(part.astype(np.min_scalar_type(folds)), kind="stable").view(np.uint64)
+        dense = np.empty((1 + len(block.numbers), len(block)))
+        dense[0] = 1
+        for row, values, typical in zip(dense[1:], block.numbers, shift, strict=True):
+            _gather(values, order, typical, row)
+        old, by = block.layout, int(not block.layout.intercept)
+        codes = tuple(range(span.start + by, span.stop + by) for span in old.codes)
+        layout = Layout(True, tuple(column + by for column in old.numbers), codes) if by else old
+        rest = replace(block, numbers=(), fold=None).take(order.view(np.int64))
+        edges = [0, *np.bincount(part, minlength=folds + 1).cumsum().tolist()]
+        return cls(replace(rest, layout=layout, numbers=tuple(dense[1:])), dense, edges)
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def parts(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.edges)]
+
+    def times(self, betas: Floats) -> Floats:
+        """Xβ for each row of `betas`."""
+        slopes = betas[:, self._dense_columns]
+        used = np.flatnonzero(slopes.any(axis=0))
+        etas = slopes[:, used] @ self.dense[used] if 4 * len(used) < len(self.dense) else slopes @ self.dense
+        for eta, effects in zip(etas, betas[:, self._coded_columns], strict=True):
+            if effects.any():
+                eta += self._coded.times(effects)
+        return etas
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """X'r for each row of `values`."""
+        result = np.empty((len(values), self.block.layout.width))
+        result[:, self._dense_columns] = values @ self.dense.T
+        if self.block.codes:
+            result[:, self._coded_columns] = [self._coded.transposed_times(row) for row in values]
+        return result
+
+    def sandwich(self, weight: Floats, rows: slice = slice(None)) -> Floats:
+        """X'WX over some rows, given the weights of all."""
+        weight, width = weight[rows], self.block.layout.width
+        if not len(weight):
+            return np.zeros((width, width))
+        if self.block.codes:
+            return Matrix(self.block.take(rows), np.zeros(width)).sandwich(weight)
+        if weight.min() == weight.max():
+            return np.asarray(self.dense[:, rows] @ self.dense[:, rows].T * weight[0])
+        root = self.dense[:, rows] * np.sqrt(weight)
+        return root @ root.T
+
+    def moments(self) -> Floats:
+        """Σ wx and Σ wx², by part and column."""
+        sums = np.zeros((2, len(self.parts), self.block.layout.width))
+        for part, rows in enumerate(self.parts):
+            weight, dense = self.block.weight[rows], self.dense[:, rows]
+            sums[:, part, self._dense_columns] = dense @ weight, dense**2 @ weight
+            for span, code in zip(self.block.layout.codes, self.block.codes, strict=True):
+                sums[:, part, span.start : span.stop] = np.bincount(code[rows], weight, len(span) + 1)[1:]
+        return sums
+
+    def sparse(self) -> Any:
+        """X in compressed columns."""
+        pieces = [sparse.csc_array(self.dense.T)]
+        for span, code in zip(self.block.layout.codes, self.block.codes, strict=True):
+            rows = np.flatnonzero(code).astype(np.int32)
+            places = rows, code[rows].astype(np.int32) - 1
+            pieces.append(sparse.csc_array((np.ones(len(rows)), places), shape=(len(self), len(span))))
+        return sparse.hstack(pieces, format="csc")[:, np.argsort(np.r_[self._dense_columns, self._coded_columns])]
+
+    @cached_property
+    def _dense_columns(self) -> Ints:
+        return np.array([0, *self.block.layout.numbers])
+
+    @cached_property
+    def _coded_columns(self) -> Ints:
+        return np.array([column for span in self.block.layout.codes for column in span], np.intp)
+
+    @cached_property
+    def _coded(self) -> Matrix:
+        """The factors alone."""
+        ends = list(accumulate(map(len, self.block.layout.codes), initial=0))
+        layout = Layout(False, (), tuple(map(range, ends, ends[1:])))
+        return Matrix(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
+
+
+@kernel
+def _gather(values: Floats, order: Ints, shift: float, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = values[order[i]] - shift

@@ -1,0 +1,296 @@
+"""Ridge, the lasso and their mixtures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from math import nan
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.families import Family, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, figure, listed
+from fitwell.design.terms import Design
+from fitwell.engine.net.leave_one_out import leave_one_out
+from fitwell.engine.net.losses import Losses, losses_of
+from fitwell.engine.net.path import Path, automatic, follow, in_loss_units, restricted, runaway
+from fitwell.engine.net.penalty import Penalty
+from fitwell.engine.net.slab import Slab
+from fitwell.engine.problem import Problem
+from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
+from fitwell.fitted.coefficients import coefficient_table
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model
+from fitwell.learn.elastic_net_options import falling, penalty_of
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.folds import Folds
+from fitwell.table.source import KEY, Source
+
+_FOLDS, _THETA_ROUNDS = 10, 6
+_NO_TESTS = (
+    "There are no standard errors or p-values: the penalty pulls the estimates towards 0 and the same rows chose the "
+    "terms, so the ordinary ones would be too small. See how often each term is selected across resamples, or test the "
+    "terms on rows that this fit has not seen."
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    """A path for each l1 ratio, and the fit that was chosen: step `step` of `path`.
+
+    `coefficients` has that path's estimates on the scale of the data, a row for each lambda.
+    """
+
+    design: Design
+    family: Family
+    paths: tuple[Path, ...]
+    path: Path
+    step: int
+    coefficients: Floats
+    rows: int
+    folds: int
+    null_deviance: float
+    weight: float
+
+    @property
+    def standardised(self) -> Floats:
+        """The path's effects per deviation of each column but the intercept."""
+        return self.path.b[:, 1:]
+
+
+@dataclass(eq=False, repr=False)
+class ElasticNet(Estimator):
+    """Minimises deviance / 2n + λ Σ f (l1_ratio |b| + (1 - l1_ratio) b² / 2), with λ chosen by cross-validation.
+
+    n is the sum of the weights, b the coefficient of a column scaled to deviation 1, and f its term's entry in
+    `penalty_factors`. If `grouped`, a term of k columns pays √k ‖b‖ in place of Σ |b|, and is kept or dropped whole.
+    `signs` holds terms to "+" or "-". `relax` refits the kept columns with that share of the penalty lifted.
+
+    `l1_ratio` and `lambdas` may each be a number or a list. `rule` is "min" or "1se". `folds` is a number, by default
+    10, or "loo" for ridge's exact leave-one-out.
+
+        ElasticNet("claims ~ .", family="poisson", exposure="years", rule="1se").fit(data).selected_
+    """
+
+    _: KW_ONLY
+    l1_ratio: float | Sequence[float] = 1.0
+    lambdas: float | Sequence[float] | Floats | None = None
+    folds: int | str | None = None
+    rule: str = "min"
+    penalty_factors: Mapping[str, float] | None = None
+    signs: Mapping[str, str | int] | None = None
+    grouped: bool = False
+    relax: float = 0.0
+    seed: int = 0
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        require_choice("rule", self.rule, ("min", "1se"))
+        if not isinstance(self.relax, int | float) or not 0 <= self.relax <= 1:
+            raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
+        if training.task.is_multiclass:
+            raise FitwellError("ElasticNet takes at most two classes. Model one class against the rest, or use fw.GLM.")
+        design, family = training.design(self.preparation), training.task.family
+        if not design.layout.width:
+            raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+        penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped)
+        folds = self._folds(training)
+        blocks = training.blocks(design, folds)
+        if isinstance(family, NegativeBinomial):
+            search, losses = self._search_with_theta(training, design, blocks.cache(), folds, penalty, family)
+        else:
+            losses = losses_of(blocks, family, folds)
+            search = self._search(training, design, losses, penalty)
+        self.search_, beta = search, search.coefficients[search.step]
+        self.lambda_, self.l1_ratio_ = float(search.path.lambdas[search.step]), search.path.l1_ratio
+        self.selected_ = [label for label, span in design.groups.items() if beta[span.start : span.stop].any()]
+        kept = [0] * design.intercept + [column for span in map(design.groups.get, self.selected_) for column in span]
+        model = training.model(Linear(design.only(self.selected_), beta[kept]))
+        return replace(model, task=replace(model.task, family=search.family)), self._doubts(losses, penalty)
+
+    @property
+    def search(self) -> Search:
+        _ = self.model
+        return self.search_
+
+    def path(self) -> pl.DataFrame:
+        """Every coefficient at every lambda, zeros included, for the chosen l1 ratio."""
+        lambdas, names = self.search.path.lambdas, pl.Series(self.search.design.names)
+        terms = names.gather(np.tile(np.arange(len(names)), len(lambdas)))
+        estimates = self.search.coefficients.ravel()
+        return pl.DataFrame({"lambda": np.repeat(lambdas, len(names)), "term": terms, "estimate": estimates})
+
+    def cv(self) -> pl.DataFrame:
+        """The held-out loss and its standard error at each lambda and l1 ratio, and how many coefficients are not 0."""
+        if not self.search.folds:
+            raise FitwellError("With one lambda there was nothing to choose. Pass folds=10 to cross-validate it.")
+        tables = (
+            pl.DataFrame({"lambda": path.lambdas, "loss": path.loss, "se": path.se}, nan_to_null=True).with_columns(
+                l1_ratio=path.l1_ratio, nonzero=np.count_nonzero(path.b[:, 1:], axis=1)
+            )
+            for path in self.search.paths
+        )
+        return pl.concat(tables)
+
+    def coefficients(self) -> pl.DataFrame:
+        """The chosen estimates, zeros included. Their errors, tests and intervals are null; `summary` says why."""
+        return coefficient_table(Linear(self.search.design, self.search.coefficients[self.search.step]))
+
+    def statistics(self) -> dict[str, float]:
+        search = self.search
+        path, step, deviance = search.path, search.step, float(search.path.deviance[search.step]) * search.weight
+        values: dict[str, float] = {
+            "n": search.rows,
+            "lambda": self.lambda_,
+            "l1_ratio": self.l1_ratio_,
+            "nonzero": int(np.count_nonzero(search.standardised[step])),
+            "deviance": deviance,
+            "null_deviance": search.null_deviance,
+            "r2": 1 - deviance / search.null_deviance if search.null_deviance > 0 else nan,
+        }
+        if search.folds:
+            values |= {"cv_loss": float(path.loss[step]), "cv_se": float(path.se[step])}
+            values |= {"lambda_min": float(path.lambdas[path.best]), "lambda_1se": float(path.lambdas[path.simplest])}
+        if isinstance(search.family, NegativeBinomial):
+            values["theta"] = search.family.theta
+        if isinstance(search.family, Tweedie):
+            values["power"] = search.family.power
+        return values | {"converged": bool(path.converged[step])}
+
+    def summary(self) -> str:
+        search, task, values = self.search, self.model.task, self.statistics()
+        kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio_, f"Elastic net (l1_ratio {self.l1_ratio_:g})")
+        kind += " by whole terms" * bool(self.grouped) + ", relaxed," * bool(self.relax)
+        event = f" (the event is {task.classes[-1]})" if task.classes else ""
+        lines = [f"{kind} for {task.target}{event}: {task.family.name}, {task.family.link} link, {search.rows:,} rows"]
+        lines += [f"{role.capitalize()}: {name}" for role, name in task.roles.items()]
+        lines.append(
+            f"Lambda {figure(self.lambda_)} keeps {values['nonzero']:,} of {search.standardised.shape[1]:,} columns."
+        )
+        if search.folds:
+            how = "leave-one-out" if self.folds == "loo" else counted(search.folds, "fold")
+            rule = "the least" if self.rule == "min" else "within one standard error of the least"
+            lines.append(
+                f"Its {task.loss_name} by {how} is {figure(values['cv_loss'], 4)} ± {figure(values['cv_se'], 2)}, "
+                f"{rule} on the path, and so a little optimistic."
+            )
+        kept = self.coefficients().filter(pl.col("estimate") != 0).select("term", "estimate").rows()
+        width = max((len(term) for term, _ in kept), default=0)
+        table = [f"{term:<{width}}  {figure(estimate, 5):>14}" for term, estimate in kept]
+        return "\n".join([*lines, "", *table, "", _NO_TESTS, *map(str, self.findings_)])
+
+    def _candidates(self) -> tuple[Floats, Floats | None]:
+        return falling("l1_ratio", self.l1_ratio, 1), None if self.lambdas is None else falling("lambdas", self.lambdas)
+
+    def _folds(self, training: Training) -> Folds | None:
+        ratios, lambdas = self._candidates()
+        if isinstance(self.folds, str):
+            require_choice("kind of folds", self.folds, ("loo",))
+            task = training.task
+            if ratios.any() or self.signs or self.relax or not task.family.is_least_squares:
+                raise FitwellError(
+                    "Exact leave-one-out is for ridge (l1_ratio=0) by least squares, without signs or relaxing. "
+                    "Use folds=10."
+                )
+            if KEY in training.rows.first().columns or task.time:
+                raise FitwellError("Leaving out one row would ignore the rows' groups, copies or time. Use folds=10.")
+            return None
+        if self.folds is not None:
+            return training.folds(self.folds, self.seed)
+        if lambdas is not None and len(lambdas) == len(ratios) == 1:
+            return None
+        units = training.count
+        if KEY in training.rows.first().columns:
+            units = len(training.rows.reduce(lambda frame: set(frame[KEY].unique().sort().head(_FOLDS)), set.union))
+        return training.folds(_FOLDS if training.task.time else max(2, min(_FOLDS, units)), self.seed)
+
+    def _search(self, training: Training, design: Design, losses: Losses, penalty: Penalty) -> Search:
+        (ratios, lambdas), rows, family = self._candidates(), training.count, losses.family
+        if self.folds == "loo":
+            grid = automatic(losses, 0, 0, rows) if lambdas is None else lambdas
+            paths = [leave_one_out(losses, penalty.l2, grid, rows)]
+        else:
+            paths = [follow(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
+        if family.has_classes and losses.folds:
+            floor = losses.slabs.reduce(lambda slab: _entropy(slab, family)) / losses.tested_weight.sum()
+            paths = [in_loss_units(path, 0.5, floor) for path in paths]
+        path = min(paths, key=lambda path: path.loss[path.best])
+        step, weight = path.best if self.rule == "min" else path.simplest, float(losses.scaling.weight[-1])
+        null = 2 * float(losses.at(np.array([losses.folds]), losses.start()[None]).loss[0]) * weight
+        coefficients = losses.scaling.raw(path.b)[:, int(not design.intercept) :]
+        folds = rows if self.folds == "loo" else losses.folds
+        return Search(design, family, tuple(paths), path, step, coefficients, rows, folds, null, weight)
+
+    def _search_with_theta(
+        self,
+        training: Training,
+        design: Design,
+        blocks: Source[Block],
+        folds: Folds | None,
+        penalty: Penalty,
+        family: NegativeBinomial,
+    ) -> tuple[Search, Losses]:
+        """One θ serves a whole path, so that its losses compare. It is that of the chosen fit, from a Poisson start."""
+        current: Family = Poisson(link=family.link)
+        for _ in range(_THETA_ROUNDS):
+            losses = losses_of(blocks, current, folds)
+            search = self._search(training, design, losses, penalty)
+            last, current = current, _with_theta(losses, search.path.b[search.step], family)
+            if isinstance(last, NegativeBinomial) and abs(current.theta / last.theta - 1) < (1e-2 if folds else 1e-5):
+                break
+        return search, losses
+
+    def _doubts(self, losses: Losses, penalty: Penalty) -> list[Finding]:
+        search, findings = self.search_, []
+        path, step, family = search.path, search.step, search.family
+        if not path.converged.all():
+            missed = path.lambdas[~path.converged]
+            message = (
+                f"The optimality conditions failed at {counted(len(missed), 'lambda')}, from {figure(missed[0])}, "
+                f"{'but not at the chosen one' if path.converged[step] else 'among them the chosen one'}."
+            )
+            remedy = "The best fit may need means that the link cannot give. Try the usual link, or larger lambdas."
+            findings.append(Finding("not-converged", "info" if path.converged[step] else "danger", message, remedy))
+        if (away := self._separated(losses, penalty)).any():
+            names = [
+                name for name, mark in zip(search.design.names[search.design.intercept :], away, strict=True) if mark
+            ]
+            message = (
+                f"There is separation: some rows' outcomes are predicted perfectly, and no penalty holds back "
+                f"{listed(names)}, so the size of each is arbitrary."
+            )
+            findings.append(Finding("separation", "danger", message, "Penalise these terms, or set `relax` below 1."))
+        if self.lambdas is not None and step == len(path.lambdas) - 1 > 0 and self.lambda_ > 0:
+            message = f"The held-out loss is least at the smallest lambda given, {figure(self.lambda_)}."
+            findings.append(Finding("lambda-at-edge", "info", message, "Give smaller lambdas too, or none."))
+        if isinstance(family, NegativeBinomial) and family.theta >= LARGEST_THETA:
+            message = "About the chosen fit the counts show no overdispersion, so theta has no finite estimate."
+            findings.append(Finding("theta-unbounded", "warning", message, "Use the poisson family."))
+        return findings
+
+    def _separated(self, losses: Losses, penalty: Penalty) -> Mask:
+        """For each column but the intercept, whether it is unpenalised and has no finite estimate."""
+        b, strength = self.search_.path.b[self.search_.step], self.lambda_ * (1 - self.relax)
+        free = ((strength * penalty.l2 == 0) & (b != 0))[1:]
+        if free.any() and (losses.family.has_classes or losses.family.link == "log"):
+            return free & runaway(losses, restricted(penalty, b, strength, self.l1_ratio_), b)[1:]
+        return np.zeros_like(free)
+
+
+def _entropy(slab: Slab, family: Family) -> float:
+    """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
+    y, weight = slab.block.y[slab.edges[1] :], slab.block.weight[slab.edges[1] :]
+    return float(weight @ family.loss(y, y))
+
+
+def _with_theta(losses: Losses, b: Floats, family: NegativeBinomial) -> NegativeBinomial:
+    """The likeliest θ, given a fit's linear predictor as an offset."""
+    beta = losses.scaling.shifted(np.array([-1]), b[None])
+
+    def held(slab: Slab) -> Block:
+        return Block(Layout(), (), (), slab.block.y, slab.block.weight, slab.block.offset + slab.times(beta)[0])
+
+    return solve_with_theta(Problem.of(losses.slabs.map(held)), family)[1]
