@@ -1,8 +1,15 @@
 """New responses, drawn from a fitted model."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+import polars as pl
+
+from fitwell.assess.cross_validation import held_out
+from fitwell.assess.resampling import by_row, require_count
 from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
 from fitwell.core.families import (
     Binomial,
     Family,
@@ -14,8 +21,16 @@ from fitwell.core.families import (
     Tweedie,
 )
 from fitwell.core.task import Task
+from fitwell.core.words import counted
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model, weights
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.statistics import Fit
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.culprits import Culprits
+from fitwell.table.read import read_table
+from fitwell.table.source import collect, rows_of
 
 
 def draw(family: Family, mean: Floats, weight: Floats, dispersion: float, rng: np.random.Generator) -> Floats:
@@ -60,6 +75,100 @@ def _proportions(mean: Floats, trials: Floats, rng: np.random.Generator) -> Floa
     size = trials[broken] - 1
     result[broken] = rng.beta(mean[broken] * size, (1 - mean[broken]) * size)
     return result
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A fit's means for its training rows, and how the target scatters about them."""
+
+    outcomes: Outcomes
+    mean: Floats
+    residuals: Floats
+    dispersion: float
+
+    @classmethod
+    def of(cls, fitted: Estimator, training: Training, seed: int = 0) -> "Noise":
+        """φ is Pearson's χ² over its degrees of freedom for a linear model. A flexible model's own residuals are too
+        small, so its residuals come from held-out rows.
+        """
+        model = fitted.model
+        outcomes, family = Outcomes(model.task, training.frame()), model.task.family
+        mean = judge = model.mean(outcomes.frame)
+        if lost := Culprits.of(outcomes.frame, np.isnan(by_row(mean))):
+            raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
+        if not family.estimates_dispersion:
+            return cls(outcomes, mean, np.zeros(0), 1.0)
+        spent = model.predictor.parameters if isinstance(model.predictor, Linear) else len(mean)
+        if spent >= len(mean):
+            judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
+        residuals = (outcomes.y - judge) * np.sqrt(outcomes.weight / family.variance(judge))
+        residuals = residuals[np.isfinite(residuals)]
+        if not len(residuals):
+            raise FitwellError("The model leaves no row from which to estimate the dispersion. Use fewer terms.")
+        residuals *= np.sqrt(len(residuals) / (len(residuals) - spent))
+        return cls(outcomes, mean, residuals - residuals.mean(), float(np.mean(residuals**2)))
+
+    def drawn(self, rng: np.random.Generator) -> Floats:
+        """New responses from the family."""
+        task = self.outcomes.task
+        return draw(task.family, self.mean, precisions(task, self.outcomes.weight), self.dispersion, rng)
+
+    def resampled(self, rng: np.random.Generator) -> Floats:
+        """New responses from the residuals, for a family of constant variance."""
+        return self.mean + rng.choice(self.residuals, len(self.mean)) / np.sqrt(self.outcomes.weight)
+
+
+def simulate(
+    model: Estimator | Model, data: Any, draws: int = 1, *, dispersion: float | None = None, seed: int = 0
+) -> pl.DataFrame:
+    """New responses for each row of `data`, in columns `draw_1`, `draw_2` and so on. Classes come as their labels.
+
+    The coefficients are taken as known. The dispersion, unless given, is the fit's own or, where the model keeps none,
+    is estimated from the target in `data`. A row that cannot be scored gets nulls, with a warning.
+    """
+    require_count("draws", draws, 1)
+    require_count("seed", seed, 0)
+    frozen = model if isinstance(model, Model) else getattr(model, "model", None)
+    if not isinstance(frozen, Model):
+        raise FitwellError(f"Simulation needs a fitted model, not a {type(model).__name__}.")
+    task, mean = frozen.task, frozen.predict(data)
+    dispersion = _dispersion(model, frozen, data, seed) if dispersion is None else dispersion
+    if not 0 <= dispersion < np.inf:
+        raise FitwellError(f"The dispersion must be a number from 0 up, not {dispersion}. Give it with `dispersion`.")
+    weight = _weights(frozen, data, len(mean))
+    known = ~np.isnan(by_row(mean)) & (weight > 0)
+    if lost := int((~(weight > 0)).sum()):
+        warn(f"`{task.weights}` is missing or not positive in {counted(lost, 'row')}, whose draws are null.")
+    # Without exposure the mean is 0, and so is the response.
+    varies = known if task.family.has_classes else known & task.family.accepts_mean(mean)
+    columns = []
+    for index in range(draws):
+        values = np.where(known & (by_row(mean) == 0), 0.0, np.nan)
+        rng = np.random.default_rng([seed, index])
+        values[varies] = draw(task.family, mean[varies], weight[varies], dispersion, rng)
+        column = pl.Series(f"draw_{index + 1}", values, nan_to_null=True)
+        labels = pl.Series(column.name, task.classes, pl.String)
+        columns.append(labels.gather(column.cast(pl.UInt32)) if task.classes else column)
+    return pl.DataFrame(columns)
+
+
+def _weights(model: Model, data: Any, rows: int) -> Floats:
+    name = model.task.weights
+    if name is None or model.task.classes:
+        return np.ones(rows)
+    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    located = model.inputs.locate([name], frame.columns, model.task.roles)
+    return weights(model.task, pl.DataFrame(model.inputs.conform(collect(rows_of(frame)), located)))
+
+
+def _dispersion(source: Estimator | Model, model: Model, data: Any, seed: int) -> float:
+    if not model.task.family.estimates_dispersion:
+        return 1.0
+    if isinstance(fit := getattr(source, "fit_", None), Fit):
+        return fit.dispersion
+    if isinstance(source, Model):
+        raise FitwellError(f"A saved {model.task.family.name} model keeps no dispersion. Give it with `dispersion`.")
+    return Noise.of(source, source.training(data), seed).dispersion
 
 
 def dispersion_of(estimator: Estimator, outcomes: Outcomes, mean: Floats) -> float:

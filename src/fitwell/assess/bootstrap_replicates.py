@@ -1,0 +1,150 @@
+"""The ways of refitting an estimator to resamples: many at once for a plain GLM, and one by one for any other."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.resampling import repeated, units_of
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.threads import each
+from fitwell.design.terms import Design, Factor
+from fitwell.engine.refits import Refits
+from fitwell.engine.resamples import Resamples
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
+from fitwell.learn.training import Training
+
+Statistic = Callable[[Estimator], Any]
+_Measure = Callable[[Estimator], dict[str, float]]
+
+SEPARATED, UNCONVERGED = "separation", "not-converged"
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """The statistics of one refit, NaN where it has none. `fault` is a finding's code, or the message of an error."""
+
+    values: Floats
+    model: Model | None
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class OneByOne:
+    """Everything that the estimator learns, it learns again in each replicate."""
+
+    fitted: Estimator
+    training: Training
+    measure: _Measure
+    estimates: dict[str, float]
+
+    def run(self, resamples: Resamples, count: int) -> Iterator[Replicate]:
+        def resampled(index: int) -> Training:
+            def take(frame: pl.DataFrame) -> pl.DataFrame:
+                return repeated(frame, resamples.counts(units_of(frame), [index])[:, 0])
+
+            return self.training.with_rows(self.training.rows.map(take))
+
+        return self.over(resampled, count)
+
+    def over(self, rows: Callable[[int], Training], count: int) -> Iterator[Replicate]:
+        nothing = np.full(len(self.estimates), np.nan)
+
+        def one(index: int) -> Replicate:
+            try:
+                refit = self.fitted.refit(rows(index))
+                if faults := [found.code for found in refit.findings_ if found.code in (SEPARATED, UNCONVERGED)]:
+                    return Replicate(nothing, None, faults[0])
+                found = self.measure(refit)
+            except FitwellError as error:
+                return Replicate(nothing, None, str(error))
+            values = np.array([found.get(name, np.nan) for name in self.estimates])
+            return Replicate(np.where(np.isfinite(values), values, np.nan), refit.model)
+
+        return each(one, range(count))
+
+
+@dataclass(frozen=True)
+class Batched:
+    """A GLM's coefficients. The design is that of all the rows, so each coefficient keeps its meaning."""
+
+    model: Model
+    linear: Linear
+    refits: Refits
+
+    @classmethod
+    def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
+        """None unless the estimator's coefficients are those of plain maximum likelihood."""
+        model, linear = fitted.model, fitted.model.predictor
+        if type(fitted) is not GLM or fitted.ridge or model.task.is_multiclass or not isinstance(linear, Linear):
+            return None
+        if model.task.family != training.task.family and model.task.family.name == "tweedie":
+            return None
+        rows = training.rows.map(lambda frame: (linear.design.encode(frame), units_of(frame)))
+        refits = Refits.of(rows, model.task.family, linear.coefficients)
+        same = np.allclose(refits.full.coefficients, linear.coefficients, rtol=1e-6, atol=1e-9)
+        return cls(model, linear, refits) if same and refits.full.converged else None
+
+    def run(self, resamples: Resamples, count: int) -> Iterator[Replicate]:
+        for refit in self.refits.run(resamples, count):
+            values = np.where(self.refits.full.aliased, np.nan, refit.coefficients)
+            fault = SEPARATED if refit.separated else "" if refit.converged else UNCONVERGED
+            model = replace(self.model, predictor=replace(self.linear, coefficients=refit.coefficients))
+            yield Replicate(values, model, fault)
+
+
+def measure_of(fitted: Estimator, training: Training, statistic: Statistic | None) -> _Measure:
+    """The user's statistic, or else the coefficients of a linear model, or else nothing."""
+    if statistic is not None:
+        if not callable(statistic):
+            raise FitwellError(
+                "`statistic` must be a function of the fitted estimator, such as lambda m: m.score(new)."
+            )
+        return lambda refit: _named(statistic(refit))
+    if not isinstance(fitted.model.predictor, Linear):
+        return lambda refit: {}
+    own, candidates = fitted.model.predictor.design, training.design(fitted.preparation)
+    design = candidates if set(own.names) <= set(candidates.names) else own
+    return lambda refit: _coefficients(refit.model, design)
+
+
+def _named(result: Any) -> dict[str, float]:
+    try:
+        if isinstance(result, Mapping):
+            return {str(name): np.nan if value is None else float(value) for name, value in result.items()}
+        values = np.asarray(result, float).ravel()
+    except (TypeError, ValueError):
+        raise FitwellError("`statistic` must return a number, an array, or a dictionary of numbers.") from None
+    names = ["statistic"] if len(values) == 1 else [f"statistic[{at + 1}]" for at in range(len(values))]
+    return dict(zip(names, values.tolist(), strict=True))
+
+
+def _coefficients(model: Model, design: Design) -> dict[str, float]:
+    """On the terms of `design`: 0 if not selected, and NaN if not identified, or measured from another reference."""
+    linear = model.predictor
+    assert isinstance(linear, Linear)
+    table = linear.coefficients.reshape(len(linear.coefficients), -1).copy()
+    table[list(linear.aliased)] = np.nan
+    references = _references(design)
+    moved = {label for label, level in _references(linear.design).items() if references.get(label, level) != level}
+    if moved or (linear.aliased and not set(design.names) <= set(linear.design.names)):
+        table[:] = np.nan
+    found, selected = dict(zip(linear.design.names, table, strict=True)), linear.design.groups
+    labels = ["Intercept"] * design.intercept + [term.label for term in design.terms for _ in term.names]
+    suffixes = [f" ({name})" for name in model.task.classes] if model.task.is_multiclass else [""]
+    return {
+        name + suffix: float(found[name][at]) if name in found else np.nan if label in selected else 0.0
+        for at, suffix in enumerate(suffixes)
+        for name, label in zip(design.names, labels, strict=True)
+    }
+
+
+def _references(design: Design) -> dict[str, str]:
+    factors = (part for term in design.terms for part in term.variables if isinstance(part, Factor))
+    return {part.label: part.levels[part.reference] for part in factors if part.reference is not None}

@@ -1,0 +1,291 @@
+"""Cross-validation: each row is scored by a model that did not see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from fitwell.assess.resampling import (
+    announce,
+    by_row,
+    dangers,
+    listed_units,
+    observed,
+    refitted,
+    require_count,
+    require_estimator,
+    row_losses,
+    tallied,
+    training_of,
+    units_of,
+)
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate, skill, weighted_mean
+from fitwell.core.threads import each
+from fitwell.core.words import counted, figure
+from fitwell.engine.matrix import Matrix
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
+from fitwell.learn.training import Training
+from fitwell.table.culprits import Culprits
+from fitwell.table.folds import Folds, random_folds
+from fitwell.table.read import read_table
+from fitwell.table.source import ROW
+
+MOST_LEFT_OUT = 2000  # refits that leave-one-out may ask for
+_CHUNK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """One pass through the folds: each training row's fold (-1 if none tests it), and its held-out mean or NaN."""
+
+    labels: Ints
+    means: Floats
+    families: tuple[Family, ...]
+    doubts: tuple[list[Finding], ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """Scores pool the held-out rows. Their errors treat rows, or groups, as independent draws."""
+
+    outcomes: Outcomes
+    rounds: tuple[Round, ...]
+    scheme: str
+    table_rows: int
+    findings: tuple[Finding, ...] = ()
+
+    @cached_property
+    def losses(self) -> Floats:
+        """Each training row's held-out loss, averaged over the repeats, or NaN if it has none."""
+        return _averaged([row_losses(self.outcomes, one.means) for one in self.rounds])
+
+    @property
+    def loss(self) -> Estimate:
+        """The mean deviance or, for classes, the log loss."""
+        return known_mean(self.outcomes, self.losses)
+
+    @property
+    def unscored(self) -> int:
+        """The held-out rows that a fold's model could not score."""
+        return int(self._unscored.sum())
+
+    def scores(self) -> pl.DataFrame:
+        """`metric`, `value` and `se`. For classes, the mean squared error is the Brier score."""
+        found = self._scores()
+        return pl.DataFrame([{"metric": name, "value": it.value, "se": it.se} for name, it in found.items()])
+
+    def folds(self) -> pl.DataFrame:
+        """The rows and the loss of each fold, in each repeat."""
+        parts = []
+        for repeat, one in enumerate(self.rounds):
+            rows = {"fold": one.labels + 1, "loss": row_losses(self.outcomes, one.means), "w": self.outcomes.weight}
+            loss, weight = pl.col("loss"), pl.col("w")
+            tested = pl.DataFrame(rows, nan_to_null=True).filter(pl.col("fold") > 0)
+            parts.append(
+                tested.group_by(pl.lit(repeat + 1).alias("repeat"), "fold").agg(
+                    rows=pl.len(),
+                    unscored=loss.null_count(),
+                    loss=((loss * weight).sum() / weight.filter(loss.is_not_null()).sum()).fill_nan(None),
+                )
+            )
+        return pl.concat(parts).sort("repeat", "fold")
+
+    def predictions(self) -> pl.DataFrame:
+        """A row for each row of the table, in order: its held-out `prediction` (the mean over the repeats), its `fold`
+        in the first repeat, and a `status` that says why a prediction is null.
+        """
+        means, labels, task = _averaged([one.means for one in self.rounds]), self.rounds[0].labels, self.outcomes.task
+        names = [f"probability_{name}" for name in task.classes] if task.is_multiclass else ["prediction"]
+        status = np.where(labels < 0, "trains only", np.where(np.isnan(by_row(means)), "unscored", "scored"))
+        columns = {"row": self.outcomes.frame[ROW].cast(pl.Int64), "fold": labels + 1}
+        columns |= dict(zip(names, means.reshape(len(means), -1).T, strict=True)) | {"status": status}
+        known = pl.DataFrame(columns, nan_to_null=True).with_columns(pl.col("fold").replace(0, None))
+        everything = pl.DataFrame({"row": np.arange(1, self.table_rows + 1)})
+        joined = everything.join(known, on="row", how="left", maintain_order="left")
+        return joined.with_columns(pl.col("status").fill_null("left out"))
+
+    def __repr__(self) -> str:
+        scored = int((~np.isnan(self.losses)).sum())
+        lines = [f"Cross-validation ({self.scheme}) of `{self.outcomes.task.target}` on {counted(scored, 'row')}"]
+        for name, it in self._scores().items():
+            label = self.outcomes.task.loss_name if name == "loss" else name
+            lines.append(f"  {label:<20}{figure(it.value, 4):>12} ± {figure(it.se, 2)}")
+        return "\n".join([*lines, *map(str, self.findings)])
+
+    @property
+    def _unscored(self) -> Mask:
+        return np.asarray(np.any([(one.labels >= 0) & np.isnan(by_row(one.means)) for one in self.rounds], axis=0))
+
+    def _scores(self) -> dict[str, Estimate]:
+        outcomes, rounds, y = self.outcomes, self.rounds, observed(self.outcomes)
+        squares = _averaged([by_row((y - one.means) ** 2) for one in rounds])
+        known, mse = ~np.isnan(squares), known_mean(outcomes, squares)
+        weight, root = outcomes.weight[known], float(np.sqrt(mse.value))
+        spread = by_row((y[known] - np.average(y[known], axis=0, weights=weight)) ** 2)
+        return {
+            "loss": self.loss,
+            "mse": mse,
+            "rmse": Estimate(root, mse.se / (2 * root) if root else 0.0),
+            "mae": known_mean(outcomes, _averaged([by_row(np.abs(y - one.means)) for one in rounds])),
+            "r2": skill(squares[known], spread, weight, _clusters(outcomes, known)),
+        }
+
+    def doubts(self) -> list[Finding]:
+        """About the folds' fits, and the rows that they could not score."""
+        findings, frame = tallied([found for one in self.rounds for found in one.doubts]), self.outcomes.frame
+        remedy = "Merge thin levels, or fit with preparation=fw.Preparation() to score every row."
+        if np.isnan(self.losses).all():
+            raise FitwellError(f"No held-out row could be scored: each has a level that its model never saw. {remedy}")
+        if lost := Culprits.of(frame, self._unscored):
+            message = (
+                f"{lost} could not be scored when held out, most often for a level that the other folds lack. The "
+                "scores leave them out, and may be too kind."
+            )
+            findings.append(Finding("unscored-rows", "warning", message, remedy, evidence={"rows": lost.count}))
+        if wild := Culprits.of(frame, np.isinf(self.losses)):
+            message = f"The held-out predictions for {wild} rule out what happened, so the loss is infinite."
+            findings.append(Finding("infinite-loss", "warning", message, "Use a link that keeps the means in range."))
+        return findings
+
+
+def cross_validate(
+    estimator: Estimator,
+    data: Any,
+    y: Any = None,
+    *,
+    folds: int | Literal["loo"] = 10,
+    repeats: int = 1,
+    stratify: bool = True,
+    group: str | None = None,
+    time: str | None = None,
+    seed: int = 0,
+) -> CrossValidation:
+    """Fit a copy of the estimator, with all that it learns, once for each fold. The estimator is left as it is.
+
+    Folds run forward in time if there is a `time`, keep each `group` whole if there is one, and are otherwise
+    stratified by the target. Both default to the estimator's own. `folds="loo"` leaves out one row, or group, at a time.
+
+        cross_validate(GLM("claims ~ age + region", family="poisson", exposure="years"), data).scores()
+    """
+    estimator = with_roles(estimator, group, time)
+    training = training_of(estimator, data, y, seed)
+    plans, scheme = plan_folds(training, folds, repeats, stratify, seed)
+    rounds = tuple(held_out(estimator, training, plan) for plan in plans)
+    result = CrossValidation(judged(training, rounds), rounds, scheme, len(read_table(data).frame))
+    result = replace(result, findings=(*training.findings, *result.doubts()))
+    announce(result.findings)
+    return result
+
+
+def with_roles(estimator: Estimator, group: str | None, time: str | None) -> Estimator:
+    require_estimator(estimator)
+    roles = {role: name for role, name in {"group": group, "time": time}.items() if name is not None}
+    changed: Estimator = clone(estimator).set_params(**roles)
+    return changed
+
+
+def plan_folds(
+    training: Training, folds: int | Literal["loo"], repeats: int, stratify: bool, seed: int
+) -> tuple[list[Folds | None], str]:
+    """The folds of each repeat, with None for leave-one-out, and the scheme in words."""
+    require_count("repeats", repeats, 1)
+    task = training.task
+    if repeats > 1 and (task.time or folds == "loo"):
+        raise FitwellError("Folds in time, and leave-one-out, are the same in every repeat. Leave `repeats` at 1.")
+    if folds == "loo":
+        if task.time:
+            raise FitwellError(f"Leave-one-out would train on later values of `{task.time}`. Give a number of folds.")
+        return [None], "leave one group out" if task.group else "leave one out"
+    require_count("folds", folds, 2)
+    seeds = range(seed * repeats, (seed + 1) * repeats)
+    if stratify or task.time or task.group:
+        plans = [training.folds(folds, one) for one in seeds]
+    else:
+        plans = [random_folds(training.rows, folds, one + training.count, np.zeros(0)) for one in seeds]
+    kind = "forward" if task.time else "grouped" if task.group else "stratified" if stratify else "random"
+    return list(plans), f"{plans[0].count} {kind} folds" + f", {repeats} times" * (repeats > 1)
+
+
+def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> Round:
+    """Only the predictions of each fold's model are kept, so memory does not grow with the folds."""
+    if folds is None and _has_shortcut(estimator, training):
+        return Round(np.arange(training.count), _left_out_means(training), (training.task.family,))
+    plan, frame, task = folds or _single_folds(training), training.frame(), training.task
+    labels = plan.of(frame)
+
+    def one(fold: int) -> tuple[Floats, Family, list[Finding]]:
+        fitted = refitted(estimator, training.split(plan, fold)[0], f"the rows that train fold {fold + 1}")
+        return fitted.model.mean(frame.filter(labels == fold)), fitted.model.task.family, dangers(fitted)
+
+    parts, families, doubts = zip(*each(one, range(plan.count)), strict=True)
+    means = np.full((len(frame), len(task.classes)) if task.is_multiclass else len(frame), np.nan)
+    for fold, part in enumerate(parts):
+        means[labels == fold] = part
+    return Round(labels, means, families, doubts)
+
+
+def judged(training: Training, rounds: Sequence[Round]) -> Outcomes:
+    """The rows, under one loss. Where the folds estimate θ or the power, the loss takes their median."""
+    families = [family for one in rounds for family in one.families]
+    families.sort(key=lambda family: getattr(family, "theta", getattr(family, "power", 0)))
+    return Outcomes(replace(training.task, family=families[len(families) // 2]), training.frame())
+
+
+def known_mean(outcomes: Outcomes, values: Floats) -> Estimate:
+    """The weighted mean over the rows that have a value."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return weighted_mean(values[known], outcomes.weight[known], _clusters(outcomes, known))
+
+
+def _clusters(outcomes: Outcomes, rows: Mask) -> Ints | None:
+    return None if outcomes.cluster is None else np.unique(outcomes.cluster[rows], return_inverse=True)[1]
+
+
+def _averaged(repeats: list[Floats]) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(repeats, axis=0) / np.sum(~np.isnan(repeats), axis=0))
+
+
+def _single_folds(training: Training) -> Folds:
+    units = listed_units(training)
+    if units is None or len(units) > MOST_LEFT_OUT:
+        raise FitwellError(
+            f"Leave-one-out refits this model once for each row or group, and takes at most {MOST_LEFT_OUT:,}. Give a "
+            "number of folds, such as 10."
+        )
+    if len(units) < 2:
+        raise FitwellError("Leave-one-out needs at least 2 separate rows or groups, and there is only 1.")
+    return Folds(len(units), lambda frame: np.searchsorted(units, units_of(frame)))
+
+
+def _has_shortcut(estimator: Estimator, training: Training) -> bool:
+    plain = type(estimator) is GLM and not estimator.ridge and estimator.preparation is None
+    return plain and training.task.family.is_least_squares and not training.task.group
+
+
+def _left_out_means(training: Training) -> Floats:
+    """y - e / (1 - h), from one fit. A row of leverage 1 alone informs some coefficient, and cannot be predicted."""
+    problem = Problem.of(training.blocks(training.design()))
+    solution = solve(problem, training.task.family)
+    beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
+    step = max(1, _CHUNK_CELLS // problem.layout.width)
+
+    def one(x: Matrix) -> Floats:
+        lengths = [np.square(x.dense(slice(at, at + step)) @ root).sum(axis=1) for at in range(0, len(x) + 1, step)]
+        rest = 1 - x.weight * np.concatenate(lengths)
+        return x.y - (x.y - x.times(beta) - x.offset) / np.where(rest > 1e-9, rest, np.nan)
+
+    return np.concatenate(list(problem.matrices.map(one)))

@@ -1,0 +1,174 @@
+"""One GLM fitted to many resamples of its rows.
+
+A resample's information is close to that of all the rows, so quasi-Newton steps from the full fit need only gradients,
+and many resamples share each pass. Any that does not settle, or that has lost nearly all its information in some
+direction (a level that is absent or has no events), is left to the exact solver, which says what went wrong.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.block import Block
+from fitwell.core.families import Family, NegativeBinomial
+from fitwell.engine.lanes import LaneMatrix
+from fitwell.engine.newton import Solution, solve
+from fitwell.engine.problem import Problem
+from fitwell.engine.resamples import Resamples
+from fitwell.engine.theta import solve_with_theta
+from fitwell.engine.working import working
+from fitwell.table.source import Source
+
+_LANES, _MOST_STEPS = 32, 30
+_SETTLED = 1e-4  # the last step, in standard errors; what it leaves is smaller still
+_WITNESSES = 20  # rows kept for each coefficient, to bound a resample's information from below
+_LEAST_INFORMATION = 1e-3
+
+
+@dataclass(frozen=True)
+class Refit:
+    """Coefficients, NaN where the resample gives no finite estimate."""
+
+    coefficients: Floats
+    separated: bool = False
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Refits:
+    """`full` is the converged fit to all the rows of `matrices`, which are those of `problem`."""
+
+    problem: Problem
+    matrices: Source[LaneMatrix]
+    family: Family
+    full: Solution
+
+    @classmethod
+    def of(cls, rows: Source[tuple[Block, Floats]], family: Family, start: Floats) -> "Refits":
+        """`rows` gives each block with its units."""
+        plain = Problem.of(rows.map(lambda pair: pair[0]), keep=False)
+        matrices = rows.map(lambda pair: LaneMatrix(pair[0], plain.shift, pair[1])).cache()
+        problem = replace(plain, blocks=matrices.map(lambda x: x.block), matrices=matrices.map(lambda x: x))
+        return cls(problem, matrices, family, solve(problem, family, start))
+
+    def run(self, resamples: Resamples, count: int) -> Iterator[Refit]:
+        if isinstance(self.family, NegativeBinomial):  # θ is estimated afresh, which the lanes do not do
+            yield from (self.exact(resamples, each) for each in range(count))
+            return
+        for first in range(0, count, _LANES):
+            batch = range(first, min(first + _LANES, count))
+            with np.errstate(all="ignore"):
+                betas, settled = self._quasi_newton(resamples, batch)
+            witnesses = self._witnesses.map(lambda x, batch=batch: (x, resamples.counts(x.units, batch))).cache()  # type: ignore[misc]
+            for lane, each in enumerate(batch):
+                if settled[lane] and self._is_informed(witnesses, lane, betas[:, lane]):
+                    yield Refit(self.problem.raw(betas[:, lane]))
+                else:
+                    yield self.exact(resamples, each)
+
+    def exact(self, resamples: Resamples, resample: int) -> Refit:
+        """By Newton's method, on the rows that the resample takes."""
+
+        def taken(x: LaneMatrix) -> Block:
+            counts = resamples.counts(x.units, [resample])[:, 0]
+            return replace(x.block, weight=x.weight * counts).take(counts > 0)
+
+        problem = Problem.of(self.matrices.map(taken))
+        if isinstance(self.family, NegativeBinomial):
+            solution = solve_with_theta(problem, self.family)[0]
+        else:
+            solution = solve(problem, self.family, self.full.coefficients)
+        separated = bool(solution.diverging.any())
+        if not (solution.converged or separated):
+            return Refit(np.full_like(solution.coefficients, np.nan), converged=False)
+        # Without its reference level, say, a resample identifies neither the intercept nor the other levels' effects.
+        lost = solution.null_space[:, ~self.full.aliased[solution.aliased]].any(axis=1)
+        runaway = solution.diverging
+        if self.problem.layout.intercept and runaway[list(self.problem.layout.numbers)].any():
+            runaway = runaway | (np.arange(len(runaway)) == 0)  # a runaway slope takes the raw intercept with it
+        return Refit(np.where(lost | runaway, np.nan, solution.coefficients), separated)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return self.problem.centred(self.full.coefficients)
+
+    @cached_property
+    def _root(self) -> Floats:
+        return self.problem.centred(self.full.root)
+
+    def _quasi_newton(self, resamples: Resamples, batch: Sequence[int]) -> tuple[Floats, Mask]:
+        """BFGS in every lane, on u with β = β̂ + Su, where the information of all the rows is the identity."""
+        counted = self.matrices.map(lambda x: (x, resamples.counts(x.units, batch))).cache()
+
+        def gradients(u: Floats, active: Mask) -> Floats:
+            lanes = np.flatnonzero(active) if 2 * active.sum() <= len(active) else slice(None)
+            betas, result = self._centre[:, None] + self._root @ u[:, lanes], np.zeros_like(u)
+            result[:, lanes] = self._root.T @ counted.reduce(
+                lambda pair: pair[0].gradients(self.family, betas, np.ascontiguousarray(pair[1][:, lanes]))
+            )
+            return result
+
+        u = np.zeros((self.full.rank, len(batch)))
+        active, settled = np.ones(len(batch), bool), np.zeros(len(batch), bool)
+        gradient = gradients(u, active)
+        tolerance = _SETTLED * np.sqrt(np.mean(gradient**2, axis=0))  # a first step is about one standard error long
+        history: list[tuple[Floats, Floats]] = []
+        for _ in range(_MOST_STEPS):
+            step = _bfgs_step(gradient, history)
+            active &= np.isfinite(step).all(axis=0)
+            step[:, ~active] = 0
+            u += step
+            settled |= active & (np.maximum(np.abs(step), np.abs(gradient)).max(axis=0) <= tolerance)
+            active &= ~settled
+            if not active.any():
+                break
+            previous, gradient = gradient, gradients(u, active)
+            history.append((step, previous - gradient))
+        return self._centre[:, None] + self._root @ u, settled
+
+    @cached_property
+    def _witnesses(self) -> Source[LaneMatrix]:
+        """Rows sampled in proportion to their leverage, which between them inform every direction."""
+        probes = self._root @ np.random.default_rng(0).standard_normal((self.full.rank, 8))
+
+        def sample(x: LaneMatrix) -> LaneMatrix:
+            leverage = self._weights(x, self._centre) * np.mean([x.times(probe) ** 2 for probe in probes.T], axis=0)
+            rows = np.flatnonzero(np.random.default_rng(0).random(len(x)) < _WITNESSES * leverage)
+            return LaneMatrix(x.block.take(rows), self.problem.shift, x.units[rows])
+
+        return self.matrices.map(sample).cache()
+
+    @cached_property
+    def _least_gram(self) -> Floats:
+        return _LEAST_INFORMATION * self._witnesses.reduce(lambda x: x.sandwich(self._weights(x, self._centre)))
+
+    def _is_informed(self, witnesses: Source[tuple[LaneMatrix, Ints]], lane: int, beta: Floats) -> bool:
+        """Whether a resample, at its estimate, keeps some share of the witnesses' information in every direction."""
+        gram = witnesses.reduce(lambda pair: pair[0].sandwich(self._weights(pair[0], beta) * pair[1][:, lane]))
+        kept = ~self.full.aliased
+        excess = (gram - self._least_gram)[np.ix_(kept, kept)]
+        if not (np.isfinite(excess).all() and (np.diag(excess) > 0).all()):
+            return False
+        lengths = np.sqrt(np.diag(excess))
+        return not lapack.dpotrf(excess / lengths / lengths[:, None] - 1e-10 * np.eye(len(excess)))[1]
+
+    def _weights(self, x: LaneMatrix, beta: Floats) -> Floats:
+        return np.maximum(working(self.family, x.y, x.weight, x.times(beta) + x.offset).weight, 0)
+
+
+def _bfgs_step(gradient: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
+    """The two-loop recursion, lane by lane. `history` holds each step, and the fall in the gradient that it brought."""
+    step, loop = gradient.copy(), []
+    for move, fall in reversed(history):
+        curvature = (move * fall).sum(axis=0)
+        inverse = np.where(curvature > 0, 1 / curvature, 0)
+        share = inverse * (move * step).sum(axis=0)
+        step -= share * fall
+        loop.append((move, fall, inverse, share))
+    for move, fall, inverse, share in reversed(loop):
+        step += move * (share - inverse * (fall * step).sum(axis=0))
+    return step
