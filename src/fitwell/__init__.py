@@ -19,6 +19,8 @@ _HOMES = {
     "Preparation": "design.preparation",
     "Stepwise": "learn.stepwise",
     "read": "table.read",
+    "selection_frequency": "assess.selection",
+    "split_intervals": "assess.selection",
 }
 
 __all__ = sorted([*_HOMES, "plot"])

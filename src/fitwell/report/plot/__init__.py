@@ -5,6 +5,8 @@ from typing import Any
 
 _HOMES: dict[str, str] = {
     # A chart's name, and the module beside this one that draws it.
+    "criteria": "selection",
+    "selection_frequency": "selection",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,151 @@
+"""What survives a selection: how often each term is chosen, and intervals from rows that the choice did not see."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.finding import Finding
+from fitwell.core.threads import each
+from fitwell.core.words import counted
+from fitwell.design.formula import label_of
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
+from fitwell.learn.training import Training
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, ROW, WHEN
+from fitwell.table.tally import Tally
+from fitwell.table.values import numbers
+
+_Order = Callable[[pl.DataFrame], Floats]
+
+
+@dataclass(frozen=True)
+class SelectionFrequency:
+    """The terms that each resample selected, among the `candidates`, and those `selected` from all the rows."""
+
+    candidates: tuple[str, ...]
+    selections: tuple[tuple[str, ...], ...]
+    selected: tuple[str, ...]
+
+    @classmethod
+    def of(cls, whole: Estimator, parts: Iterable[Estimator], candidates: Sequence[str] = ()) -> "SelectionFrequency":
+        """From estimators that are already fitted: one to all the rows, and the others to folds or resamples."""
+        return cls(tuple(candidates), tuple(map(_selected, parts)), _selected(whole))
+
+    def table(self) -> pl.DataFrame:
+        """For each `term`, the most frequent first: the `count` and `share` of resamples that selected it, and whether
+        it is `selected` from all the rows.
+        """
+        counts, chosen = Counter(term for terms in self.selections for term in terms), set(self.selected)
+        terms = sorted(dict.fromkeys([*self.candidates, *self.selected, *counts]), key=lambda term: -counts[term])
+        rows = [(term, counts[term], counts[term] / len(self.selections), term in chosen) for term in terms]
+        schema = {"term": pl.String, "count": pl.Int64, "share": pl.Float64, "selected": pl.Boolean}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def __repr__(self) -> str:
+        return f"Selection in {len(self.selections):,} resamples\n{self.table()}"
+
+
+@dataclass(frozen=True)
+class SplitIntervals:
+    """The terms `selected` on some rows, and their unpenalised `refit` to the others."""
+
+    selected: tuple[str, ...]
+    refit: GLM
+    selection_rows: int
+    inference_rows: int
+
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        return self.refit.coefficients(level)
+
+    def __repr__(self) -> str:
+        rows = f"Selected on {self.selection_rows:,} rows, and estimated on {self.inference_rows:,} others"
+        return f"{rows}\n{self.coefficients()}"
+
+
+def selection_frequency(
+    estimator: Estimator, data: Any, resamples: int = 100, share: float = 0.632, seed: int = 0
+) -> SelectionFrequency:
+    """Repeat the whole selection on random subsets of the rows, or of the groups if the estimator has them.
+
+    Subsets are drawn without replacement, since the repeated rows of a bootstrap make noise look like signal. The
+    default share is that of the distinct rows in a bootstrap sample.
+    """
+    if not isinstance(resamples, Integral) or resamples < 2:
+        raise FitwellError(f"`resamples` must be a whole number, at least 2, not {resamples!r}.")
+    training = estimator.training(data)
+    selected = _selected(estimator.refit(training))
+    _warn(training.findings)
+    seeds = np.random.default_rng(seed).integers(2**62, size=resamples).tolist()
+    selections = each(lambda draw: _selected(estimator.refit(_split(training, share, _draw(draw))[0])), seeds)
+    return SelectionFrequency(tuple(training.formula.labels), tuple(selections), selected)
+
+
+def split_intervals(
+    estimator: Estimator, data: Any, share: float = 0.5, cov: str | None = None, seed: int = 0
+) -> SplitIntervals:
+    """Select on a share of the rows, and fit the selected terms to the rest, where tests and intervals are valid.
+
+    They are about the coefficients of the selected model, which may lack a true term. So unless `cov` or the estimator
+    asks for others, the errors are those that allow for a wrong model: HC3, clustered if there are groups, or Newey and
+    West's if there is a time. With a time, the earlier rows select.
+    """
+    training = estimator.training(data)
+    first, second = _split(training, share, (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(seed))
+    selected = _selected(estimator.refit(first))
+    wanted = set(selected)
+    terms = [t for t in training.formula.terms if wanted & {label_of(t), f"missing({label_of(t)})"}]
+    task, (own, cluster, lags) = training.task, (getattr(estimator, name, None) for name in ("cov", "cluster", "lags"))
+    if cov is not None:
+        cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
+    elif not (cov := own) and cluster is None and lags is None and not task.is_multiclass:
+        cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
+    shared = {name: getattr(estimator, name) for name in Estimator.__dataclass_fields__}
+    formula = training.formula.with_terms(terms)
+    refit = GLM(**shared | {"formula": str(formula)}, cov=cov, cluster=cluster, lags=lags)
+    refit.fit_training(replace(second, formula=formula))
+    _warn(refit.findings_)
+    return SplitIntervals(selected, refit, first.count, second.count)
+
+
+def _selected(estimator: Estimator) -> tuple[str, ...]:
+    _ = estimator.model
+    if (terms := getattr(estimator, "selected_", None)) is None:
+        raise FitwellError(
+            f"{type(estimator).__name__} selects no terms. Use fw.Stepwise, fw.BestSubset or fw.ElasticNet."
+        )
+    return tuple(terms)
+
+
+def _draw(seed: int) -> _Order:
+    """A random order that keeps the rows of a group together. It is not stratified by the target, since that would
+    tie the two sides of a split to each other.
+    """
+    return lambda frame: keys([frame[KEY if KEY in frame.columns else ROW]], seed)
+
+
+def _split(training: Training, share: float, order: _Order) -> tuple[Training, Training]:
+    """The first rows in some order, and the rest. Rows that tie stay together."""
+    if not 0 < share < 1:
+        raise FitwellError(f"`share` must lie between 0 and 1, as 0.5 does, and {share} does not.")
+    values = training.rows.reduce(lambda frame: Tally.of(order(frame)))
+    cuts = values.cuts(np.array([share]))
+    if not len(cuts):
+        raise FitwellError(
+            f"{counted(training.count, 'row')} cannot be split at a share of {share}: there are too few separate rows, "
+            "groups or times. Change `share`, or give more rows."
+        )
+    return training.where(lambda frame: order(frame) < cuts[0]), training.where(lambda frame: order(frame) >= cuts[0])
+
+
+def _warn(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.severity != "info":
+            warn(str(finding))

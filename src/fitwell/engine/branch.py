@@ -1,0 +1,179 @@
+"""The best subsets of terms for least squares, by branch and bound.
+
+A node holds the terms that are in, and the cross-products of the free terms and the target once those are regressed
+out. It orders its free terms from the least useful to the most. Its child i takes term i, and leaves free only the
+terms before it, so no subset below that child fits better than all of terms 1 to i. The child is cut if that bound
+does not beat what is known for the smallest size below it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.engine.kernels import kernel
+from fitwell.engine.quadratic import ALIASED
+
+_TIE = 1e-12  # the share of the target's sum of squares by which a subset must beat another
+
+
+class Front(NamedTuple):
+    """By number of coefficients: the least residual sum of squares of that many or fewer, and the terms that give it.
+
+    `finished` is false if the search ran out of work.
+    """
+
+    rss: Floats
+    terms: Mask
+    finished: bool
+
+
+def best_subsets(cross: Floats, fixed: Ints, groups: list[Ints], needs: Mask, most: int, work: float) -> Front:
+    """`cross` is [X y]'[X y]. The `fixed` columns are in every subset, and do not count towards the `most` that one may
+    have. Term t, with the columns `groups[t]`, is allowed only beside each term s for which `needs[t, s]`.
+    """
+    order = np.concatenate([fixed, *groups, [len(cross) - 1]]).astype(int)
+    lengths = np.sqrt(np.diag(cross))[order]
+    lengths[lengths == 0] = 1
+    scaled = cross[np.ix_(order, order)] / lengths / lengths[:, None]
+    _regress_out(scaled, 0, len(fixed), np.arange(len(fixed), len(order)), len(order) - len(fixed))
+    ends = np.cumsum([0, *map(len, groups)])
+    rest = np.ascontiguousarray(scaled[len(fixed) :, len(fixed) :])
+    rss, terms, finished = _search(rest, ends, np.argwhere(needs), most, work)
+    return Front(np.maximum(rss, 0) * lengths[-1] ** 2, terms, finished)
+
+
+@kernel
+def _regress_out(cross: Floats, start: int, stop: int, live: Ints, count: int) -> int:
+    """Regress columns `start` to `stop` out of each other and of the first `count` of `live`, which ascend. Only the
+    upper triangle is kept up. Gives their rank.
+    """
+    rank, row = 0, np.empty(count)
+    for column in range(start, stop):
+        pivot = cross[column, column]
+        if pivot <= ALIASED:
+            continue
+        rank += 1
+        for i in range(count):
+            row[i] = cross[min(column, live[i]), max(column, live[i])]
+        for a in range(column + 1, stop):
+            share = cross[column, a] / pivot
+            for b in range(a, stop):
+                cross[a, b] -= share * cross[column, b]
+            for i in range(count):
+                cross[min(a, live[i]), max(a, live[i])] -= share * row[i]
+        for i in range(count):
+            share, target = row[i] / pivot, cross[live[i]]
+            for j in range(i, count):
+                target[np.uint64(live[j])] -= share * row[j]
+    return rank
+
+
+@kernel
+def _columns(free: Mask, ends: Ints, live: Ints) -> int:
+    """Write the columns of the free terms, and then the target's, to `live`. Gives their number."""
+    count = 0
+    for term in range(len(free)):
+        if free[term]:
+            for column in range(ends[term], ends[term + 1]):
+                live[count], count = column, count + 1
+    live[count] = ends[-1]
+    return count + 1
+
+
+@kernel
+def _copy(source: Floats, target: Floats, live: Ints, count: int) -> None:
+    for i in range(count):
+        old, new = source[live[i]], target[live[i]]
+        for j in range(i, count):
+            new[np.uint64(live[j])] = old[np.uint64(live[j])]
+
+
+@kernel
+def _arrange(cross: Floats, free: Mask, ends: Ints, live: Ints, order: Ints, bounds: Floats) -> int:
+    """Take in the free terms, the least useful first, and note the residual after each. Uses up `cross` and `free`."""
+    y, count = ends[-1], 0
+    while True:
+        weakest, least = -1, np.inf
+        for term in range(len(free)):
+            if free[term]:
+                gain = 0.0
+                for column in range(ends[term], ends[term + 1]):
+                    gain += cross[column, y] ** 2 / max(cross[column, column], ALIASED)
+                if gain <= least:
+                    weakest, least = term, gain
+        if weakest < 0:
+            return count
+        free[weakest] = False
+        _regress_out(cross, ends[weakest], ends[weakest + 1], live, _columns(free, ends, live))
+        order[count], bounds[count], count = weakest, cross[y, y], count + 1
+
+
+@kernel
+def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> tuple[Floats, Mask, bool]:
+    terms, y = len(ends) - 1, ends[-1]
+    levels = min(terms, most + len(needs)) + 2
+    cross, spare, live = np.empty((levels, y + 1, y + 1)), np.empty((y + 1, y + 1)), np.empty(y + 1, np.int64)
+    order, bounds = np.empty((levels, terms), np.int64), np.empty((levels, terms))
+    left, sizes = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
+    taken, free = np.zeros(terms, np.bool_), np.ones(terms, np.bool_)
+    best, winners = np.full(most + 1, whole[y, y]), np.zeros((most + 1, terms), np.bool_)
+    _copy(whole, cross[0], live, _columns(free, ends, live))
+    _copy(whole, spare, live, y + 1)
+    depth, left[0] = 0, _arrange(spare, free, ends, live, order[0], bounds[0])
+    while depth >= 0 and work > 0:
+        if not left[depth]:
+            depth -= 1
+            if depth >= 0:
+                taken[order[depth, left[depth]]] = False
+            continue
+        left[depth] -= 1
+        place, here, below = left[depth], cross[depth], cross[depth + 1]
+        term, bound = order[depth, place], bounds[depth, place] + _TIE
+        if bound >= best[min(sizes[depth] + (len(needs) == 0), most)]:
+            left[depth] = 0  # the bounds of the children before it are higher still
+            continue
+
+        start, stop = ends[term], ends[term + 1]
+        for i in range(stop - start):
+            live[i] = start + i
+        live[stop - start] = y
+        _copy(here, spare, live, stop - start + 1)
+        live[0] = y
+        size = sizes[depth] + _regress_out(spare, start, stop, live, 1)
+        work -= 30 + (stop - start) ** 3 / 6 + len(needs)
+        if size > most or (size == sizes[depth] and not len(needs)):
+            continue
+        taken[term], whole_model = True, True
+        for pair in range(len(needs)):
+            whole_model &= taken[needs[pair, 1]] or not taken[needs[pair, 0]]
+        for larger in range(size, most + 1):
+            if not whole_model or spare[y, y] + _TIE >= best[larger]:
+                break
+            best[larger] = spare[y, y]
+            for other in range(terms):
+                winners[larger, other] = taken[other]
+        smallest = size + whole_model
+        if not place or smallest > most or bound >= best[smallest] or depth + 2 >= levels:
+            taken[term] = False
+            continue
+
+        for i in range(place + 1):
+            free[order[depth, i]] = True
+        _copy(here, below, live, _columns(free, ends, live))
+        free[term] = False
+        count = _columns(free, ends, live)
+        _regress_out(below, start, stop, live, count)
+        depth += 1
+        sizes[depth] = size
+        work -= count**2 * (1 + stop - start)
+        if size + 2 > most or bound >= best[size + 2]:  # only single terms can help, so bounds would save nothing
+            for i in range(place):
+                order[depth, i], bounds[depth, i] = order[depth - 1, i], bound - _TIE
+                free[order[depth, i]] = False
+            left[depth] = place
+        else:
+            _copy(below, spare, live, count)
+            left[depth] = _arrange(spare, free, ends, live, order[depth], bounds[depth])
+            work -= count**3 / 6
+    return best, winners, depth < 0

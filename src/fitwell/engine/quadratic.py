@@ -1,0 +1,153 @@
+"""What adding or dropping columns does to a deviance that is quadratic in the coefficients.
+
+For least squares the answers are exact. For other families they are the score and Wald statistics.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from scipy.linalg import lapack, null_space
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.kernels import kernel
+
+ALIASED = 1e-10  # the share of a column's sum of squares that other columns must leave unexplained
+
+
+@dataclass(frozen=True)
+class Changes:
+    """For each of some moves: the change in deviance and in rank, and about how far it moves a row's predictor."""
+
+    deviance: Floats
+    rank: Ints
+    reach: Floats
+
+
+def independent(gram: Floats, columns: Ints) -> Ints:
+    """The columns that those before them do not explain."""
+    part = gram[np.ix_(columns, columns)]
+    floor = ALIASED * np.diag(part)
+    upper, failed = lapack.dpotrf(part)
+    if not failed and (np.diag(upper) ** 2 > floor).all():
+        return columns
+    return columns[np.diag(_lower(part, floor)) > 0]
+
+
+def inverse_root(gram: Floats, kept: Ints) -> Floats:
+    """S with SS' the inverse of the kept columns' Gram matrix. A column that it cannot tell from the rest gets 0."""
+    if not len(kept):
+        return np.zeros((0, 0))
+    part = gram[np.ix_(kept, kept)]
+    upper, failed = lapack.dpotrf(part)
+    if not failed:
+        return np.asarray(lapack.dtrtri(upper)[0])
+    upper = _lower(part, ALIASED * np.diag(part)).T
+    lost = np.diag(upper) == 0
+    return np.asarray(lapack.dtrtri(upper + np.diag(lost))[0] * ~lost)
+
+
+def additions(gram: Floats, gradient: Floats, kept: Ints, groups: list[Ints], extent: Floats) -> Changes:
+    """Each group of columns added to the fit of the `kept` ones. `extent` is the largest size of each column."""
+    root = inverse_root(gram, kept)
+    explained = gram[:, kept] @ root
+    unexplained = gradient - explained @ (gradient[kept] @ root)
+    ends = np.cumsum([0, *map(len, groups)])
+    return Changes(*_additions(gram, explained, unexplained, np.concatenate([kept[:0], *groups]), ends, extent))
+
+
+def removals(gram: Floats, beta: Floats, kept: Ints, aliased: Ints, groups: list[Ints], extent: Floats) -> Changes:
+    """Each group of columns taken from a fit. Its `aliased` columns may stand in for those that go, so what is tested
+    is only the contrasts that they cannot make up.
+    """
+    lengths = np.sqrt(np.diag(gram))
+    root, place = np.zeros((len(gram), len(kept))), np.zeros(len(gram), bool)
+    root[kept], place[kept] = inverse_root(gram, kept), True
+    aliased = aliased[lengths[aliased] > 0]
+    root, scaled = root * lengths[:, None], beta * lengths
+    makeup = root @ (root[kept].T @ (gram[np.ix_(kept, aliased)] / lengths[kept, None] / lengths[aliased]))
+    makeup[np.abs(makeup) < 1e-6] = 0
+    changes = Changes(np.zeros(len(groups)), np.zeros(len(groups), int), np.zeros(len(groups)))
+    for move, group in enumerate(groups):
+        going = group[place[group]]
+        values, spread = scaled[going], root[going]
+        if makeup[going].any() and (spare := makeup[np.ix_(going, ~np.isin(aliased, group))]).any():
+            contrasts = null_space(spare.T, rcond=1e-6).T
+            values, spread = contrasts @ values, contrasts @ spread
+        if len(values):
+            covariance = spread @ spread.T
+            lower = _lower(covariance, np.zeros(len(values)))
+            changes.deviance[move], changes.rank[move] = np.square(_forward(lower, values)).sum(), -len(values)
+            changes.reach[move] = _reach(beta[going], lengths[going] ** 2, extent[going])
+    return changes
+
+
+@kernel
+def _lower(gram: Floats, floor: Floats) -> Floats:
+    """Cholesky's factor, with a column of zeros wherever the pivot does not exceed the floor."""
+    lower = np.zeros(gram.shape)
+    for i in range(len(gram)):
+        row = lower[i]
+        for j in range(i + 1):
+            rest, other = gram[i, j], lower[j]
+            for k in range(j):
+                rest -= row[k] * other[k]
+            if j < i:
+                row[j] = rest / other[j] if other[j] else 0.0
+            elif rest > floor[i]:
+                row[i] = sqrt(rest)
+    return lower
+
+
+@kernel
+def _forward(lower: Floats, values: Floats) -> Floats:
+    solved = np.zeros(len(values))
+    for i in range(len(values)):
+        if lower[i, i]:
+            rest = values[i]
+            for k in range(i):
+                rest -= lower[i, k] * solved[k]
+            solved[i] = rest / lower[i, i]
+    return solved
+
+
+@kernel
+def _reach(step: Floats, information: Floats, extent: Floats) -> float:
+    """The most that each coefficient's step moves a row, averaged by the coefficient's part in the statistic."""
+    total, parts = 0.0, 0.0
+    for j in range(len(step)):
+        part = step[j] ** 2 * information[j]
+        total, parts = total + part * abs(step[j]) * extent[j], parts + part
+    return total / parts if parts else 0.0
+
+
+@kernel
+def _additions(
+    gram: Floats, explained: Floats, gradient: Floats, members: Ints, ends: Ints, extent: Floats
+) -> tuple[Floats, Ints, Floats]:
+    count = len(ends) - 1
+    deviance, rank, reach = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
+    for move in range(count):
+        group = members[ends[move] : ends[move + 1]]
+        size = len(group)
+        rest, floor, score, sizes = np.zeros((size, size)), np.zeros(size), np.zeros(size), np.zeros(size)
+        for i in range(size):
+            a = group[i]
+            floor[i], score[i], sizes[i] = ALIASED * gram[a, a], gradient[a], extent[a]
+            for j in range(i + 1):
+                b, shared = group[j], 0.0
+                for k in range(explained.shape[1]):
+                    shared += explained[a, k] * explained[b, k]
+                rest[i, j] = gram[a, b] - shared
+        lower = _lower(rest, floor)
+        step = _forward(lower, score)
+        for i in range(size):
+            deviance[move] -= step[i] ** 2
+        for i in range(size - 1, -1, -1):
+            if lower[i, i]:
+                rank[move] += 1
+                step[i] /= lower[i, i]
+                for k in range(i):
+                    step[k] -= lower[i, k] * step[i]
+        reach[move] = _reach(step, floor, sizes)
+    return deviance, rank, reach

@@ -1,0 +1,217 @@
+"""Fits of many subsets of one design's columns, each begun from its neighbour."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family, NegativeBinomial
+from fitwell.engine.matrix import Matrix
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem, Sums
+from fitwell.engine.quadratic import independent, inverse_root
+from fitwell.engine.theta import solve_with_theta
+from fitwell.engine.working import working
+from fitwell.table.source import Source
+
+_CONVERGED = 1e-9  # the share of the deviance that one more step would remove
+_DAMPING = 1e-8  # the share of the first information that is added to all, so that separation leaves some
+_SECANT_STEPS, _MOST_STEPS, _MOST_HALVINGS = 6, 100, 40
+_COSTLY_GRAM = 2e9  # multiplications
+_MOST_DRIFT = 0.15  # the root mean square change in the predictor that a costly Gram matrix is kept through
+
+
+@dataclass(frozen=True)
+class Submodel:
+    """A fit of some `columns`, of which the `kept` are not aliased. `beta` is centred, and covers the whole design."""
+
+    family: Family
+    columns: Ints
+    kept: Ints
+    beta: Floats
+    deviance: float
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The gradient and the information of every column at a fit. The information was taken at `anchor`."""
+
+    fit: Submodel
+    gradient: Floats
+    gram: Floats
+    anchor: Floats
+
+
+class Submodels:
+    """For least squares, one pass over the rows serves every subset. Other families pass over a subset's own columns.
+
+    A subset holds the intercept, if there is one, and all or none of the columns of each factor.
+    """
+
+    def __init__(self, blocks: Source[Block], family: Family):
+        self.problem = Problem.of(blocks if family.is_least_squares else blocks.cache(), not family.is_least_squares)
+        layout = self.problem.layout
+        constant = np.arange(int(layout.intercept))
+        self.null = Submodel(family, constant, constant, np.zeros(layout.width), inf)
+        if layout.intercept:
+            self.null = self.afresh(constant)
+        self._first = self.problem.sums(self.null.family, self.null.beta, observed=True)
+        if self._first.deviance == inf:
+            raise FitwellError(f"Selection under the {family.link} link needs an intercept. Add one to the formula.")
+        if not np.isfinite(self._first.gram).all():
+            raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
+        self.null = replace(self.null, deviance=self._first.deviance)
+
+    @cached_property
+    def extent(self) -> Floats:
+        """The largest size of each shifted column."""
+        extent, numbers = np.ones(self.problem.layout.width), list(self.problem.layout.numbers)
+        shift = self.problem.shift[numbers]
+
+        def one(block: Block) -> Floats:
+            pairs = zip(block.numbers, shift, strict=True)
+            return np.array([max(x.max(initial=mid) - mid, mid - x.min(initial=mid)) for x, mid in pairs])
+
+        if not self.null.family.is_least_squares:
+            extent[numbers] = self.problem.blocks.reduce(one, np.maximum)
+        return extent
+
+    def afresh(self, columns: Ints) -> Submodel:
+        """A fit that owes nothing to another, with the negative binomial's θ estimated again."""
+        problem, family = Problem.of(self._blocks(columns)), self.null.family
+        if isinstance(family, NegativeBinomial):
+            solution, family = solve_with_theta(problem, family)
+        else:
+            solution = solve(problem, family)
+        beta = np.zeros(self.problem.layout.width)
+        beta[columns] = solution.coefficients
+        kept = independent(self._first.gram, columns) if len(columns) > 1 else columns
+        return Submodel(family, columns, kept, self.problem.centred(beta), solution.deviance)
+
+    def pearson(self, fit: Submodel) -> float:
+        def one(x: Matrix) -> float:
+            _, score, weight = working(fit.family, x.y, x.weight, x.times(fit.beta) + x.offset)
+            return float(score @ (score / np.maximum(weight, np.finfo(float).tiny)))
+
+        return self.problem.matrices.reduce(one)
+
+    def slopes(self, fit: Submodel, last: Slopes | None = None) -> Slopes:
+        first = self._first
+        if fit is self.null or fit.family.is_least_squares:
+            return Slopes(fit, first.gradient - first.gram @ (fit.beta - self.null.beta), first.gram, fit.beta)
+        if last is not None and self._is_costly and last.fit.family == fit.family:
+            moved = fit.beta - last.anchor
+            if moved @ last.gram @ moved < _MOST_DRIFT**2 * last.gram[0, 0]:
+                return replace(last, fit=fit, gradient=_sums(self.problem.matrices, fit.family, fit.beta).gradient)
+        sums = _sums(self.problem.matrices, fit.family, fit.beta, gram=True)
+        return Slopes(fit, sums.gradient, sums.gram + _DAMPING * first.gram, fit.beta)
+
+    def refit(
+        self, near: Slopes, columns: Ints, hopeless: Callable[[float, float], bool] = lambda *_: False
+    ) -> Submodel:
+        """Fit other columns, from where the quadratic expansion of a neighbouring fit puts them.
+
+        The fit is given up, with an infinite deviance, once `hopeless(deviance, gain expected of the next step)`.
+        """
+        old, kept = near.fit, independent(self._first.gram, columns)
+        beta = np.zeros_like(old.beta)
+        beta[kept] = old.beta[kept]
+        lost = old.beta - beta
+        pull = near.gram[:, old.kept] @ lost[old.kept]
+        root = inverse_root(near.gram, kept)
+        beta[kept] += root @ ((near.gradient + pull)[kept] @ root)
+        if old.family.is_least_squares:
+            moved = (beta - self.null.beta)[kept]
+            return Submodel(old.family, columns, kept, beta, self.null.deviance - moved @ self._first.gradient[kept])
+        safe = old if not lost.any() else self.null
+        return self._descend(Submodel(old.family, columns, kept, beta, inf), root, safe, hopeless)
+
+    def _descend(
+        self, start: Submodel, root: Floats, safe: Submodel, hopeless: Callable[[float, float], bool]
+    ) -> Submodel:
+        """BFGS steps from the neighbour's information, which need no Gram matrix, and Newton's if those are slow."""
+        columns, family, shift = start.columns, start.family, self.problem.shift[start.columns]
+        matrices = self._blocks(columns).map(lambda block: Matrix(block, shift)).cache()
+        places, beta = np.searchsorted(columns, start.kept), start.beta[columns]
+        inverse, sums, secants = root @ root.T, _sums(matrices, family, beta), _SECANT_STEPS
+        if not sums.deviance <= safe.deviance:
+            beta, secants = safe.beta[columns], 0
+            sums = _sums(matrices, family, beta, gram=True)
+        step = np.zeros(len(columns))
+        for turn in range(_MOST_STEPS):
+            if turn >= secants:
+                root = inverse_root(sums.gram + _DAMPING * self._first.gram[np.ix_(columns, columns)], places)
+                inverse = root @ root.T
+            step[places] = inverse @ sums.gradient[places]
+            gain = float(step @ sums.gradient)
+            if gain <= _CONVERGED * (sums.deviance + 1e-3 * self.null.deviance):
+                sums = replace(sums, deviance=sums.deviance - gain)
+                break
+            if hopeless(sums.deviance, gain):
+                return start
+            for _ in range(_MOST_HALVINGS):
+                trial = _sums(matrices, family, beta + step, gram=turn + 1 >= secants)
+                if trial.deviance <= sums.deviance - 0.1 * gain:
+                    break
+                step, gain = step / 2, gain / 2
+            else:
+                break
+            if turn + 1 < secants:
+                inverse = _secant(inverse, step[places], (sums.gradient - trial.gradient)[places])
+            beta, sums = beta + step, trial
+        whole = np.zeros_like(start.beta)
+        whole[columns] = beta
+        return replace(start, beta=whole, deviance=sums.deviance)
+
+    @cached_property
+    def _is_costly(self) -> bool:
+        layout = self.problem.layout
+        return layout.intercept and self.problem.blocks.reduce(len) * len(layout.numbers) ** 2 > _COSTLY_GRAM
+
+    def _blocks(self, columns: Ints) -> Source[Block]:
+        whole, place = self.problem.layout, np.full(self.problem.layout.width, -1)
+        place[columns] = np.arange(len(columns))
+        numbers = np.flatnonzero(place[self._numbers] >= 0).tolist()
+        codes = [j for j, span in enumerate(whole.codes) if span and place[span.start] >= 0]
+        spans = tuple(range(place[whole.codes[j][0]], place[whole.codes[j][-1]] + 1) for j in codes)
+        layout = Layout(whole.intercept, tuple(place[self._numbers[numbers]].tolist()), spans)
+
+        def narrowed(block: Block) -> Block:
+            own_numbers, own_codes = tuple(block.numbers[j] for j in numbers), tuple(block.codes[j] for j in codes)
+            return replace(block, layout=layout, numbers=own_numbers, codes=own_codes)
+
+        return self.problem.blocks.map(narrowed)
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        return np.array(self.problem.layout.numbers, int)
+
+
+def _sums(matrices: Source[Matrix], family: Family, beta: Floats, gram: bool = False) -> Sums:
+    def one(x: Matrix) -> Sums:
+        deviance, score, weight = working(family, x.y, x.weight, x.times(beta) + x.offset, observed=True)
+        if deviance == inf:
+            return Sums(inf, np.zeros(1), np.zeros(1), 0)
+        return Sums(deviance, *(x.products(score, weight) if gram else (x.transposed_times(score), np.zeros(1))), 0)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        return matrices.reduce(one)
+
+
+def _secant(inverse: Floats, step: Floats, change: Floats) -> Floats:
+    """The BFGS update of an inverse information, by which the `step` changed the gradient as it did."""
+    curvature = float(step @ change)
+    if not curvature > 0:
+        return inverse
+    image = inverse @ change / curvature
+    half = np.outer(step, (1 + change @ image) / (2 * curvature) * step - image)
+    return np.asarray(inverse + half + half.T)

@@ -1,0 +1,138 @@
+"""The best subset of terms of each size, for least squares."""
+
+from dataclasses import KW_ONLY, dataclass
+from math import comb
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted
+from fitwell.engine.branch import best_subsets
+from fitwell.engine.quadratic import independent
+from fitwell.engine.submodels import Submodel, Submodels
+from fitwell.learn.candidates import Candidates
+from fitwell.learn.selected import SelectedGLM, require_least_squares
+from fitwell.learn.sizes import Curve, Nest
+from fitwell.learn.stepwise_criteria import Judge
+from fitwell.learn.training import Training
+
+CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
+MOST_TERMS, MOST_SUBSETS, MOST_COLUMNS = 40, 10**8, 500
+_MOST_WORK = 5e10  # multiplications
+_INSTEAD = "fw.Stepwise or fw.ElasticNet"
+
+
+@dataclass(eq=False, repr=False)
+class BestSubset(SelectedGLM):
+    """Finds, exactly, the terms with the least residual sum of squares for each number of coefficients, and chooses
+    among those by the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
+
+        BestSubset("salary ~ .", criterion="bic").fit(data).subsets()
+    """
+
+    _: KW_ONLY
+    criterion: str = "bic"
+
+    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+        require_choice("criterion", self.criterion, CRITERIA)
+        require_least_squares("BestSubset", training, _INSTEAD)
+        found = _Subsets.of(training, candidates, self.max_size)
+        table = found.table(training, candidates)
+        if self.criterion == "cv":
+
+            def build(train: Training) -> Nest:
+                own = Candidates.of(train, self.preparation, self.keep)
+                fold = _Subsets.of(train, own, self.max_size)
+                places = np.maximum(np.searchsorted(fold.sizes, found.sizes, side="right") - 1, 0)
+                return Nest(own.design, fold.coefficients[places])
+
+            curve = Curve.of(build, training, training.task.family, len(table), self.folds, self.seed)
+            chosen, table = curve.choose(self.rule), table.with_columns(**curve.columns)
+        elif table[self.criterion].has_nulls():
+            raise FitwellError(
+                f"Mallows' Cp needs the error variance of the full model, and {counted(training.count, 'row')} leave "
+                "none. Use criterion='bic' or 'cv'."
+            )
+        else:
+            chosen = int(np.argmin(table[self.criterion].to_numpy() * (-1 if self.criterion == "adj_r2" else 1)))
+        self.subsets_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen)
+        return found.terms[chosen], []
+
+    def subsets(self) -> pl.DataFrame:
+        """The best `terms` of each `size`, in coefficients beside the intercept, with their `rss` and criteria, and
+        whether they are the `chosen` ones. A size has no row if a smaller subset fits as well.
+        """
+        _ = self.model
+        return self.subsets_
+
+
+@dataclass(frozen=True)
+class _Subsets:
+    models: Submodels
+    terms: list[frozenset[int]]
+    fits: list[Submodel]
+
+    @classmethod
+    def of(cls, training: Training, candidates: Candidates, max_size: int | None) -> "_Subsets":
+        free = [t for t in range(len(candidates.columns)) if t not in candidates.fixed]
+        fixed, width = candidates.columns_of(candidates.fixed), candidates.design.layout.width
+        room = training.count - 2 - candidates.design.intercept
+        most = max(min(width, room, width if max_size is None else max_size), 0)
+        _require_feasible(len(free), most, width, training.count)
+        models = Submodels(training.blocks(candidates.design), training.task.family)
+        null = models.slopes(models.null)
+        cross = np.block([[null.gram, null.gradient[:, None]], [null.gradient, models.null.deviance]])
+        most = max(most + models.null.rank - len(independent(null.gram, fixed)), 0)
+        needs = np.array([[s in candidates.margins[t] for s in free] for t in free], bool).reshape(len(free), len(free))
+        front = best_subsets(cross, fixed, [candidates.columns[t] for t in free], needs, most, _MOST_WORK)
+        if not front.finished:
+            raise FitwellError(
+                f"The search over {counted(len(free), 'term')} was given up, as too many subsets fit about equally "
+                f"well. Lower `max_size`, or use {_INSTEAD}."
+            )
+        terms = list(dict.fromkeys(candidates.fixed | {free[t] for t in np.flatnonzero(row)} for row in front.terms))
+        return cls(models, terms, [models.refit(null, candidates.columns_of(some)) for some in terms])
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([fit.rank - self.models.null.rank for fit in self.fits])
+
+    @property
+    def coefficients(self) -> Floats:
+        return np.array([self.models.problem.raw(fit.beta) for fit in self.fits])
+
+    def table(self, training: Training, candidates: Candidates) -> pl.DataFrame:
+        null, rows = self.models.null, training.count
+        full = self.models.refit(self.models.slopes(null), np.arange(len(null.beta)))
+        variance = max(full.deviance, 1e-12 * null.deviance) / (rows - full.rank) if rows > full.rank else 0
+        rss = [max(float(fit.deviance), 0.0) for fit in self.fits]
+        pairs = list(zip(rss, (fit.rank for fit in self.fits), strict=True))
+        columns = {
+            "size": self.sizes,
+            "terms": pl.Series([candidates.labels(terms) for terms in self.terms], dtype=pl.List(pl.String)),
+            "rss": rss,
+            "cp": pl.Series([r / variance + 2 * k - rows if variance else None for r, k in pairs], dtype=pl.Float64),
+        }
+        for name in ("aic", "bic", "adj_r2"):
+            judge = Judge.of(name, training, null.family, null.deviance, 1.0)
+            columns[name] = [judge.shown(*pair) for pair in pairs]
+        return pl.DataFrame(columns)
+
+
+def _require_feasible(terms: int, most: int, width: int, rows: int) -> None:
+    """Bounds tame up to 2⁴⁰ subsets, unless the rows are so few that most subsets fit well."""
+    if not width:
+        raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+    if width > MOST_COLUMNS + 1:
+        raise FitwellError(
+            f"The terms make {width - 1:,} columns, and BestSubset takes at most {MOST_COLUMNS}. Use {_INSTEAD}."
+        )
+    totals = np.cumsum([float(comb(terms, size)) for size in range(min(terms, most) + 1)])
+    if totals[-1] > MOST_SUBSETS and (terms > MOST_TERMS or rows < width + 10):
+        raise FitwellError(
+            f"{counted(terms, 'term')} on {counted(rows, 'row')} have {totals[-1]:.1e} subsets, too many to search. "
+            f"Set max_size={np.count_nonzero(totals <= MOST_SUBSETS) - 1} or less, or use {_INSTEAD}."
+        )

@@ -1,0 +1,75 @@
+"""What the estimators that choose terms share."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError, require_choice, warn
+from fitwell.core.finding import Finding
+from fitwell.fitted.model import Model
+from fitwell.learn.candidates import Candidates
+from fitwell.learn.glm import GLM
+from fitwell.learn.sizes import RULES
+from fitwell.learn.training import Training
+
+
+@dataclass(eq=False, repr=False)
+class SelectedGLM(GLM):
+    """A GLM of some of the formula's terms, whose labels are in `selected_`.
+
+    The terms in `keep` always stay. `max_size` limits the coefficients beside the intercept. `folds`, `rule` and `seed`
+    serve `criterion="cv"`.
+    """
+
+    _: KW_ONLY
+    keep: tuple[str, ...] | list[str] | str = ()
+    max_size: int | None = None
+    folds: int = 10
+    rule: str = "min"
+    seed: int = 0
+
+    @abstractmethod
+    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+        """The places in the formula of the chosen terms, and any doubts about the search."""
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        require_choice("rule", self.rule, RULES)
+        if self.max_size is not None and not (isinstance(self.max_size, Integral) and self.max_size >= 0):
+            raise FitwellError(f"`max_size` must be a whole number of coefficients from 0 up, not {self.max_size!r}.")
+        if training.task.is_multiclass:
+            raise FitwellError(
+                f"{type(self).__name__} takes a target of at most two classes, and `{training.task.target}` has "
+                f"{len(training.task.classes)}. Use fw.GLM, or select for one class against the rest."
+            )
+        candidates = Candidates.of(training, self.preparation, self.keep)
+        terms, doubts = self.select(training, candidates)
+        self.selected_ = candidates.labels(terms)
+        model, more = super().learn(replace(training, formula=candidates.formula_of(terms)))
+        return model, [*doubts, *more]
+
+    def caveat(self) -> str:
+        return (
+            "The terms were selected on these same rows, so the p-values are too small, the intervals too narrow and "
+            "the effects too large. fw.split_intervals gives valid ones."
+        )
+
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        table = super().coefficients(level)
+        warn(self.caveat())
+        return table
+
+    def drop1(self, data: Any) -> pl.DataFrame:
+        table = super().drop1(data)
+        warn(self.caveat())
+        return table
+
+
+def require_least_squares(name: str, training: Training, alternative: str) -> None:
+    family = training.task.family
+    if not family.is_least_squares:
+        raise FitwellError(
+            f"{name} is for least squares, not the {family.name} family with the {family.link} link. Use {alternative}."
+        )

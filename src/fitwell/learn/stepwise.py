@@ -1,0 +1,104 @@
+"""Stepwise selection of whole terms."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted
+from fitwell.learn.candidates import Candidates
+from fitwell.learn.selected import SelectedGLM, require_least_squares
+from fitwell.learn.sizes import Curve, Nest
+from fitwell.learn.stepwise_search import Rules, Step, Walk
+from fitwell.learn.training import Training
+
+DIRECTIONS = ("both", "forward", "backward")
+CRITERIA = ("aic", "bic", "adj_r2", "p_value", "cv")
+
+
+@dataclass(eq=False, repr=False)
+class Stepwise(SelectedGLM):
+    """Adds or drops the term that most improves the criterion, until none does.
+
+    "forward" and "both" start from the intercept, and "backward" from every term. A main effect stays for as long as
+    its interactions do. By "p_value", a term enters below `p_enter` and leaves above `p_remove`. By "cv", the AIC orders
+    the steps, and cross-validation of the whole search says how many to take. Score and Wald statistics spare the fits
+    of terms that cannot win, unless `screen` is off.
+
+        Stepwise("claims ~ age * region + power", family="poisson", criterion="bic").fit(data).selected_
+    """
+
+    _: KW_ONLY
+    direction: str = "both"
+    criterion: str = "aic"
+    p_enter: float = 0.05
+    p_remove: float = 0.10
+    screen: bool = True
+
+    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+        rules = self._rules(training)
+        walk = Walk(training, candidates, rules)
+        steps = list(walk)
+        chosen, table = len(steps) - 1, self._table(training, candidates, steps)
+        if self.criterion == "cv":
+
+            def build(train: Training) -> Nest:
+                own = Candidates.of(train, self.preparation, self.keep)
+                taken = zip(steps, Walk(train, own, rules), strict=False)
+                return Nest(own.design, np.array([step.coefficients for _, step in taken]))
+
+            family = max(steps, key=lambda step: step.size).family
+            curve, sizes = (
+                Curve.of(build, training, family, len(steps), self.folds, self.seed),
+                table["size"].to_numpy(),
+            )
+            too_large = sizes > max(sizes.min(), sizes.max() if self.max_size is None else self.max_size)
+            chosen = Curve(np.where(too_large, np.inf, curve.loss), curve.se).choose(self.rule, sizes)
+            table = table.with_columns(**curve.columns)
+        self.steps_ = table.with_columns(chosen=pl.col("step") == chosen)
+        capped = walk.capped and chosen == len(steps) - 1
+        return steps[chosen].terms, [self._capped(walk.most, training.count)] if capped else []
+
+    def steps(self) -> pl.DataFrame:
+        """A row for the first model and for each step: its `action` and `term`, the `size` in coefficients beside the
+        intercept, the `deviance`, the criterion under its own name, and whether it is the `chosen` one.
+        """
+        _ = self.model
+        return self.steps_
+
+    def _rules(self, training: Training) -> Rules:
+        require_choice("direction", self.direction, DIRECTIONS)
+        require_choice("criterion", self.criterion, CRITERIA)
+        if self.criterion == "adj_r2":
+            require_least_squares("Adjusted R²", training, "criterion='aic' or 'bic'")
+        ordered = self.direction != "both" or self.p_enter <= self.p_remove
+        if not (0 < self.p_enter < 1 and 0 < self.p_remove < 1 and ordered):
+            raise FitwellError(
+                f"`p_enter` ({self.p_enter}) and `p_remove` ({self.p_remove}) must lie between 0 and 1, with `p_enter` "
+                "no larger, or a term could leave as soon as it entered."
+            )
+        return Rules(self.direction, self.criterion, self.p_enter, self.p_remove, self.max_size, self.screen)
+
+    def _table(self, training: Training, candidates: Candidates, steps: list[Step]) -> pl.DataFrame:
+        name = self.criterion if self.criterion in ("bic", "adj_r2") else "aic"
+        labels = candidates.formula.labels
+        columns = {
+            "step": range(len(steps)),
+            "action": ["start" if s.term is None else "add" if s.term in s.terms else "drop" for s in steps],
+            "term": pl.Series([None if step.term is None else labels[step.term] for step in steps], dtype=pl.String),
+            "size": [step.size for step in steps],
+            "deviance": [float(step.deviance) for step in steps],
+            name if training.task.family.has_likelihood else f"q{name}": [step.value for step in steps],
+        }
+        if self.criterion == "p_value":
+            columns["p_value"] = pl.Series([step.p_value for step in steps], dtype=pl.Float64)
+        return pl.DataFrame(columns)
+
+    def _capped(self, most: int, rows: int) -> Finding:
+        message = f"Selection stopped at its limit of {counted(most, 'coefficient')}, though it would have gone on."
+        if self.max_size is not None:
+            return Finding("size-capped", "info", message, "Raise `max_size` to let it.")
+        message += f" On {counted(rows, 'row')}, a search that long is probably fitting noise."
+        return Finding("size-capped", "warning", message, "Use criterion='cv' or fw.ElasticNet, or set `max_size`.")

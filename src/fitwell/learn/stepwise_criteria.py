@@ -1,0 +1,78 @@
+"""How a stepwise search judges a model, from its deviance and its rank."""
+
+from dataclasses import dataclass
+from math import log
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.families import Family
+from fitwell.learn.likelihood import log_likelihood
+from fitwell.learn.training import Training
+
+_EXACT_FIT = 1e-12  # the share of the null deviance below which fits differ by rounding alone
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`constant` is the part of -2 log-likelihood that no model changes, and `dispersion` that of a quasi-AIC."""
+
+    criterion: str
+    family: Family
+    rows: int
+    weight: float
+    null_deviance: float
+    null_rank: int
+    dispersion: float
+    constant: float = 0.0
+
+    @classmethod
+    def of(cls, criterion: str, training: Training, family: Family, null: float, dispersion: float) -> "Judge":
+        known = criterion, family, training.count, training.weight, null, int(training.formula.intercept), dispersion
+        likelihood = log_likelihood(training, family, null) if null > 0 else None
+        misfit = float(cls(*known)._misfit(np.array([null]))[0])
+        return cls(*known, 0.0 if likelihood is None else -2 * likelihood - misfit)
+
+    def score(self, deviance: Floats, rank: Ints) -> Floats:
+        """Lower is better, on the scale of -2 log-likelihood."""
+        if self.criterion == "adj_r2":
+            return np.asarray(self.rows * np.log(self._floored(deviance) / np.maximum(self.rows - rank, 1e-9)))
+        price = log(self.rows) if self.criterion == "bic" else 2
+        return np.asarray(self.constant + self._misfit(deviance) + price * (rank + self.family.extra_parameters))
+
+    def shown(self, deviance: float, rank: int) -> float:
+        """The criterion as users know it. A search by tests or by cross-validation shows the AIC."""
+        if self.criterion == "adj_r2":
+            unexplained = deviance / self.null_deviance if self.null_deviance else 0.0
+            return 1 - unexplained * (self.rows - self.null_rank) / max(self.rows - rank, 1)
+        return float(self.score(np.array([deviance]), np.array([rank]))[0])
+
+    def log_p(self, deviance: Floats, rank: Ints, other_deviance: float, other_rank: int) -> Floats:
+        """Of nested models: the F test where the dispersion is estimated, and otherwise the likelihood ratio test.
+
+        Where p underflows, the values go on falling with the statistic's normal deviate, so that they keep their order.
+        """
+        deviance, other = self._floored(deviance), self._floored(np.array(other_deviance))
+        larger, df = rank > other_rank, np.maximum(np.abs(rank - other_rank), 1)
+        statistic = np.maximum(np.where(larger, other - deviance, deviance - other), 0) / df
+        if self.family.estimates_dispersion:
+            left = np.maximum(self.rows - np.maximum(rank, other_rank), 1e-9)
+            statistic /= np.where(larger, deviance, other) / left
+            p = fdtrc(df, left, statistic)
+        else:
+            p = chdtrc(df, statistic * df)
+        return np.asarray(np.log(np.maximum(p, 1e-300)) - (p < 1e-300) * (np.cbrt(statistic) - 1) * np.sqrt(4.5 * df))
+
+    def _floored(self, deviance: Floats) -> Floats:
+        return np.maximum(deviance, _EXACT_FIT * self.null_deviance or 1e-100)
+
+    def _misfit(self, deviance: Floats) -> Floats:
+        deviance = self._floored(deviance)
+        if not (self.family.has_likelihood and self.family.estimates_dispersion):
+            return deviance / self.dispersion
+        # Every row's likelihood depends on the dispersion as that of a row with y = 1 does, so no pass is needed.
+        units = 1 / self.family.likelihood_dispersion(1.0, self.rows, self.weight)
+        dispersion: Any = deviance / units
+        return units * (1 - 2 * self.family.saturated(np.ones(1), np.ones(1), dispersion))

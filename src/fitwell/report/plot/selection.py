@@ -1,0 +1,79 @@
+"""Charts of a selection: its criteria by size, and how often each term is chosen."""
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from fitwell.assess.selection import SelectionFrequency
+from fitwell.core.errors import FitwellError
+from fitwell.core.words import counted
+from fitwell.learn.best_subset import BestSubset
+from fitwell.learn.components import PCR, PLS
+from fitwell.learn.stepwise import Stepwise
+from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, canvas, chart, panels, short
+
+CRITERIA = {
+    "loss": "Cross-validated loss",
+    "cp": "Mallows' Cp",
+    "aic": "AIC",
+    "bic": "BIC",
+    "qaic": "Quasi-AIC",
+    "qbic": "Quasi-BIC",
+    "adj_r2": "Adjusted R²",
+}
+_MOST_NAMED_STEPS, _MOST_MARKED = 25, 60
+
+
+@chart
+def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
+    """Each criterion against the size of the model, with the chosen one marked. Stepwise shows its steps in order."""
+    if isinstance(model, Stepwise):
+        table, across, label = model.steps(), "step", "Step"
+    elif isinstance(model, BestSubset):
+        table, across, label = model.subsets(), "size", "Coefficients"
+    elif isinstance(model, PCR | PLS):
+        table, across, label = model.cv(), "components", "Components"
+    else:
+        raise FitwellError(f"{type(model).__name__} has no criteria by size. Give a Stepwise, BestSubset, PCR or PLS.")
+    names = [name for name in CRITERIA if name in table.columns and not table[name].has_nulls()]
+    width, height = (6.4, 3.6) if len(names) == 1 else (4.4, 3.4) if across == "step" else (3.4, 2.5)
+    figure, every = panels(len(names), 2 if len(names) == 4 else 3, width, height)
+    for axes, name in zip(every, names, strict=True):
+        _curve(axes, table, across, name)
+        if across == "step" and len(table) <= _MOST_NAMED_STEPS:
+            signs = {"start": "start", "add": "+ ", "drop": "− "}
+            moves = [signs[action] + short(term or "", 18) for action, term in table.select("action", "term").rows()]
+            axes.set_xticks(table[across], moves, rotation=45, ha="right", rotation_mode="anchor")
+        else:
+            axes.set_xlabel(label)
+    every[0].legend()
+    return figure
+
+
+@chart
+def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure:
+    """The share of resamples that selected each term, for the `most` frequent."""
+    whole = frequency.table()
+    table = whole.head(most).reverse()
+    figure, axes = canvas(6.4, 1.5 + 0.22 * len(table))
+    axes.barh(range(len(table)), table["share"], color=[BLUE if chosen else GREY for chosen in table["selected"]])
+    axes.set_yticks(range(len(table)), [short(term) for term in table["term"]])
+    axes.set(xlim=(0, 1), xlabel=f"Share of {counted(len(frequency.selections), 'resample')}")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", visible=False)
+    axes.set_title("How often each term is selected" + f" (first {most} of {len(whole):,})" * (len(whole) > most))
+    keys = [Patch(color=BLUE, label="selected on all rows"), Patch(color=GREY, label="not selected")]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2)
+    return figure
+
+
+def _curve(axes: Axes, table: pl.DataFrame, across: str, name: str) -> None:
+    x, y, chosen = table[across], table[name], table.filter("chosen")
+    if name == "loss":
+        axes.fill_between(x, y - table["se"], y + table["se"], color=PALE, label="± one standard error")
+    axes.plot(x, y, color=BLUE, marker="o" if len(table) <= _MOST_MARKED else None)
+    axes.plot(chosen[across], chosen[name], "o", color=ORANGE, markersize=9, label="chosen")
+    axes.set_title(CRITERIA[name])
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
