@@ -9,14 +9,10 @@ from scipy.special import log_softmax
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
-from fitwell.engine.factor import cholesky
 from fitwell.engine.matrix import Matrix
+from fitwell.engine.minimise import minimise
 from fitwell.engine.newton import MOST_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
-
-_MOST_STEPS, _MOST_HALVINGS = 100, 30
-_CONVERGED, _NOISE = 1e-15, 1e-12  # shares of the first deviance
-_COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
 
 
 def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = None) -> Solution:
@@ -41,20 +37,20 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
         totals = problem.matrices.reduce(lambda x: np.bincount(x.y.astype(int), x.weight, classes))
         totals = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
         beta[:, 0] = np.log(totals[1:] / totals[0])
-    beta, sums, root, steps, converged, diverging = _iterate(model, beta.ravel())
+    best = minimise(model.sums, beta.ravel())
 
-    roots = np.zeros((classes, width, root.shape[1]))
-    roots[1:, kept] = root.reshape(others, columns.rank, -1)
+    roots = np.zeros((classes, width, len(best.root)))
+    roots[1:, kept] = best.root.reshape(others, columns.rank, len(best.root))
     return Solution(
-        problem.raw(model.table(beta)),
+        problem.raw(model.table(best.beta)),
         np.concatenate([problem.raw(part) for part in roots]),
         columns.aliased,
         columns.null_space,
-        sums.deviance - float(beta @ model.penalty @ beta),
-        sums.pearson,
-        steps,
-        converged,
-        model.table(diverging.astype(float)) > 0,
+        best.sums.deviance - float(best.beta @ model.penalty @ best.beta),
+        best.sums.pearson,
+        best.steps,
+        best.converged,
+        model.table(best.diverging.astype(float)) > 0,
     )
 
 
@@ -89,34 +85,3 @@ class _Softmax:
 
         pull = self.penalty @ beta
         return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, self.penalty, 0.0)
-
-
-def _iterate(model: _Softmax, beta: Floats) -> tuple[Floats, Sums, Floats, int, bool, Mask]:
-    first = sums = model.sums(beta)
-    nothing = np.zeros(len(beta), bool)
-    for steps in range(_MOST_STEPS):
-        root = _root(sums.gram)
-        step = root @ (sums.gradient @ root)
-        gain, reach = float(step @ sums.gradient), float(step @ first.gram @ step)
-        if gain < _COLLAPSED * reach:
-            return beta, sums, root, steps, False, np.abs(step) * np.sqrt(np.diag(first.gram)) > 1e-3 * np.sqrt(reach)
-        if gain <= _CONVERGED * first.deviance:
-            return beta + step, sums, root, steps, True, nothing
-        for _ in range(_MOST_HALVINGS):
-            trial = model.sums(beta + step)
-            if trial.deviance <= sums.deviance - 0.1 * gain + _NOISE * first.deviance:
-                break
-            step, gain = step / 2, gain / 2
-        else:
-            break
-        beta, sums = beta + step, trial
-    return beta, sums, root, steps, False, nothing
-
-
-def _root(gram: Floats) -> Floats:
-    """S with SS' the inverse. On the way to separation the matrix is too near singular for Cholesky's method."""
-    if factor := cholesky(gram, np.ones(len(gram), bool)):
-        return factor.root()
-    lengths = np.sqrt(np.maximum(np.diag(gram), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    return np.asarray(vectors / np.sqrt(np.maximum(values, 1e-15)) / lengths[:, None])

@@ -9,6 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
+from fitwell.design.terms import Factor
 from fitwell.fitted.linear import Linear
 
 
@@ -30,6 +31,27 @@ def coefficient_table(
         labels = {"class": [label for label in others for _ in names], "term": names * len(others)}
         estimate, error = estimate[len(names) :], error[len(names) :]
     return pl.DataFrame(labels, dict.fromkeys(labels, pl.String)).hstack(wald_table(estimate, error, df, level))
+
+
+def ratio_table(linear: Linear, table: pl.DataFrame, name: str, scale: float = 1.0) -> pl.DataFrame:
+    """exp(`scale` × estimate) and its interval, from a table of coefficients. Reference levels join it, with 1."""
+    design = linear.design
+    rows: list[tuple[str, int | None]] = [("Intercept", 0)] * design.intercept
+    for term, span in design:
+        start, factor = len(rows), term.variables[0]
+        rows += zip(term.names, span, strict=True)
+        if len(term.variables) == 1 and isinstance(factor, Factor) and factor.reference is not None:
+            rows.insert(start + factor.reference, (f"{factor.label}[{factor.levels[factor.reference]}]", None))
+    terms, places = pl.Series("term", [row[0] for row in rows]), pl.Series([row[1] for row in rows], dtype=pl.Int64)
+    ratios = (pl.col("estimate", "conf_low", "conf_high") * scale).exp()
+
+    def one(part: pl.DataFrame) -> pl.DataFrame:
+        values = part.select(ratios, "p_value").select(pl.all().gather(places))
+        estimate = pl.when(places.is_null()).then(1.0).otherwise("estimate").alias(name)
+        labels = [pl.lit(part["class"][0]).alias("class")] if "class" in part.columns else []
+        return values.select(*labels, terms, estimate, "conf_low", "conf_high", "p_value")
+
+    return pl.concat(map(one, table.iter_slices(design.layout.width)))
 
 
 def wald_table(estimate: Floats, error: Floats, df: float, level: float, null: Floats | float = 0.0) -> pl.DataFrame:

@@ -26,13 +26,13 @@ class Test:
         """A χ² test or, where its scale was estimated on `df_residual` degrees of freedom, the F test of χ² / df."""
         if df < 1 or df_residual < 1:
             return cls(nan, nan, df)
-        chi_square = max(chi_square, 0.0)
+        chi_square = float(np.maximum(chi_square, 0))
         if df_residual == inf:
             return cls(chi_square, float(chdtrc(df, chi_square)), df)
         return cls(chi_square / df, float(fdtrc(df, df_residual, chi_square / df)), df, df_residual)
 
 
-def tests_table(tests: Mapping[str, Test], key: str = "test") -> pl.DataFrame:
+def results_table(tests: Mapping[str, Test], key: str = "test") -> pl.DataFrame:
     """The `key`, `statistic`, `df`, `df_residual` and `p_value`, with null for what does not apply."""
     statistic, p_value, df, df_residual = np.array([astuple(test) for test in tests.values()], float).reshape(-1, 4).T
     columns = {"statistic": statistic, "df": df, "df_residual": df_residual, "p_value": p_value}

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from math import inf, log, nan, sqrt
 
 from fitwell.core.families import Family, NegativeBinomial, Tweedie
+from fitwell.fitted.hypotheses import Test
 
 
 @dataclass(frozen=True)
 class Fit:
     """The sums from which the statistics follow. `null_rank` is 1 if the model spans a constant, and 0 otherwise; with more
-    than two classes, it and `rank` count the coefficients of every class. Clustered errors set `cluster_df`.
+    than two classes, it and `rank` count the coefficients of every class. Clustered errors set `cluster_df`. Where
+    the deviance cannot test all the terms together, `wald` does.
     """
 
     family: Family
@@ -22,7 +24,9 @@ class Fit:
     log_likelihood: float | None
     steps: int
     converged: bool
+    errors: str = "classical"
     cluster_df: int | None = None
+    wald: Test | None = None
 
     @property
     def df_residual(self) -> int:
@@ -40,6 +44,14 @@ class Fit:
         if self.cluster_df is not None:
             return self.cluster_df
         return self.df_residual if self.family.estimates_dispersion else inf
+
+    @property
+    def overall(self) -> Test:
+        """The test of all the terms together, against the null model."""
+        if self.wald is not None:
+            return self.wald
+        gain = (self.null_deviance - self.deviance) / self.dispersion if self.dispersion != 0 else inf
+        return Test.of(gain if self.null_deviance > 0 else nan, self.rank - self.null_rank, self.test_df)
 
     def criterion(self, price: float) -> float:
         """-2 log-likelihood plus a price for each parameter: 2 for AIC, and log n for BIC."""
@@ -66,7 +78,7 @@ class Fit:
         if self.family.name == "gaussian" and self.df_residual > 0:
             values["adj_r2"] = 1 - (1 - values["r2"]) * (self.rows - self.null_rank) / self.df_residual
             values["sigma"] = sqrt(self.dispersion)
-            if self.rank > self.null_rank:
-                gain = (self.null_deviance - self.deviance) / (self.rank - self.null_rank)
-                values["f_statistic"] = gain / self.dispersion if self.dispersion > 0 else inf
+        if self.rank > self.null_rank:
+            name = "f" if self.test_df < inf else "chi2"
+            values |= {f"{name}_statistic": self.overall.statistic, f"{name}_p_value": self.overall.p_value}
         return values | {"iterations": self.steps, "converged": self.converged}

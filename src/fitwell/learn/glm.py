@@ -1,75 +1,158 @@
 """Generalised linear models."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
-from fitwell.core.errors import FitwellError
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding
-from fitwell.fitted.coefficients import coefficient_table
-from fitwell.fitted.linear import Linear
+from fitwell.fitted.coefficients import ratio_table
+from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.model import Model
-from fitwell.learn.estimator import Estimator
-from fitwell.learn.inference.covariance import Covariance
+from fitwell.fitted.summary import Summary, fit_lines
+from fitwell.fitted.wald import inflation
+from fitwell.learn.inference import nested
 from fitwell.learn.inference.influence import influence
-from fitwell.learn.inference.information import Information
+from fitwell.learn.inference.intervals import intervals, logarithm, smearing, unlogged_mean
+from fitwell.learn.inference.method import Method
+from fitwell.learn.inference.profile import profile
+from fitwell.learn.inference.regression import Regression
 from fitwell.learn.inference.residual_tests import residual_tests
-from fitwell.learn.inference.rows import usable_rows
-from fitwell.learn.likelihood import fit_design
+from fitwell.learn.inference.rows import usable_rows, with_column
+from fitwell.learn.inference.segments import Segments, segments
+from fitwell.learn.likelihood import settled
 from fitwell.learn.training import Training
+from fitwell.table.source import WEIGHT, Rows, Y
 
 
 @dataclass(eq=False, repr=False)
-class GLM(Estimator):
+class GLM(Regression):
     """g(E[y]) = Xβ + offset + log(exposure), by maximum likelihood, with R's conventions.
 
-    `ridge` puts a weak normal prior of that precision on the effects, which keeps them finite where levels have no
-    events. Such a fit is for prediction, and has no standard errors.
+    `firth` keeps estimates finite under separation, with valid tests. `ridge` puts a weak normal prior of that
+    precision on the effects; such a fit is for prediction, and has no standard errors. `power="estimate"` finds the
+    Tweedie power. The estimator keeps no rows, so methods that need them take the `data` that it was fitted to.
 
-        GLM("claims ~ bs(age, df=5) + region", family="poisson", exposure="years").fit(data).coefficients()
+        GLM("claims ~ bs(age, df=5) + region", family="poisson", exposure="years").fit(data).summary()
     """
 
     _: KW_ONLY
+    power: float | Literal["estimate"] | None = None  # type: ignore[assignment]
     ridge: float = 0.0
-    cov: str | None = None
-    cluster: str | None = None
-    lags: int | None = None
+    firth: bool = False
+
+    def chosen_family(self) -> Family:
+        if isinstance(self.power, str) and self.power != "estimate":
+            raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {self.power!r}.")
+        return family_named(self.family, self.link, 1.5 if self.power == "estimate" else self.power)
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        if not self.ridge >= 0:
-            raise FitwellError(f"`ridge` must be 0 or more, not {self.ridge}.")
-        covariance = Covariance.of(self.cov, self.cluster, self.lags, training.task)
-        fitted = fit_design(training, training.design(self.preparation), self.ridge)
-        self.fit_ = fitted.fit
-        linear, findings = fitted.linear, fitted.findings
-        if covariance.kind != "classical" and linear.root is not None:
-            sandwich = covariance.sandwich(Information.of(fitted.fit.family, linear, training.rows), training.rows)
-            linear, findings = replace(linear, root=sandwich.root), [*findings, *sandwich.findings]
-            self.fit_ = replace(fitted.fit, cluster_df=sandwich.df)
-        model = training.model(linear)
-        return replace(model, task=replace(model.task, family=fitted.fit.family)), findings
-
-    def carried(self, columns: list[str]) -> tuple[str, ...]:
-        return (self.cluster,) if self.cluster else ()
-
-    def caveat(self) -> str:
-        """Why the tests and intervals cannot be taken at their word, if a subclass knows of a reason."""
-        return ""
-
-    @property
-    def linear(self) -> Linear:
-        assert isinstance(self.model.predictor, Linear)
-        return self.model.predictor
-
-    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
-        return coefficient_table(self.linear, self.fit_.test_df, level, self.model.task.classes)
+        self.method_ = Method(self.ridge, self.firth, self._covariance(training.task, list(training.inputs.kinds)))
+        fitted = self.method_.fit(training, training.design(self.preparation), self.power == "estimate")
+        self.fit_, self.solution_ = fitted.fit, fitted.solution
+        model = replace(training.model(fitted.linear), task=replace(training.task, family=fitted.fit.family))
+        logged = logarithm(model.response) if model.task.family.is_least_squares else None
+        self.smearing_ = smearing(model, training.rows, logged[0]) if logged else None
+        return model, fitted.findings
 
     def statistics(self) -> dict[str, float]:
-        return self.fit_.statistics()
+        return self._fit.statistics()
+
+    def summary(self) -> Summary:
+        family, how = (
+            self._fit.family,
+            "Firth's method" if self.firth else f"ridge {self.ridge:g}" if self.ridge else "",
+        )
+        title = "Linear regression" if family.is_least_squares else f"GLM: {family.name} family, {family.link} link"
+        return self._summary(", ".join(filter(None, [title, how])), fit_lines(self._fit))
+
+    def relativities(self, level: float = 0.95) -> pl.DataFrame:
+        """exp(β), the factor by which a term multiplies the mean (the hazard, under cloglog), with reference levels."""
+        link, logged = self.model.task.family.link, logarithm(self.model.response)
+        if link not in ("log", "cloglog") and not (logged and self.smearing_):
+            raise FitwellError(f"Relativities need the log link or a logged target, and the link is {link}.")
+        return ratio_table(
+            self.linear, self.coefficients(level), "relativity", logged[0] if logged and self.smearing_ else 1
+        )
+
+    def odds_ratios(self, level: float = 0.95) -> pl.DataFrame:
+        """exp(β), the factor by which a term multiplies the odds of the event, or of a class against the first."""
+        if (link := self.model.task.family.link) not in ("logit", "softmax"):
+            raise FitwellError(f"Odds ratios need the logit link or the multinomial family, and the link is {link}.")
+        return ratio_table(self.linear, self.coefficients(level), "odds_ratio")
+
+    def vif(self) -> pl.DataFrame:
+        """Each whole term's generalised variance inflation factor."""
+        return inflation(self.linear, self.solution_.root)
+
+    def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
+        """`prediction`, `lower` and `upper` for new rows: of their mean ("confidence") or outcome ("prediction")."""
+        return intervals(self.model, self._fit, data, kind, level)
+
+    def predict_mean(self, data: Any) -> Floats:
+        """The mean of y from a least-squares model of log(y), which exp(`predict`) understates."""
+        model = self.model
+        if self.smearing_ is None:
+            raise FitwellError("predict_mean is for a least-squares model of a logarithm. Use predict for this one.")
+        return unlogged_mean(model, self._fit, self.smearing_, data)
 
     def influence(self, data: Any) -> pl.DataFrame:
-        return influence(self.model, usable_rows(self.model, data, not self.keeps_missing()))
+        """Each row's residuals, leverage and Cook's distance."""
+        return influence(self.model, self._rows(data))
 
     def tests(self, data: Any) -> pl.DataFrame:
-        return residual_tests(self.model, usable_rows(self.model, data, not self.keeps_missing()))
+        """Tests of the residuals for unequal variance, autocorrelation and, in the Gaussian family, normality."""
+        return residual_tests(self.model, self._rows(data))
+
+    def drop1(self, data: Any) -> pl.DataFrame:
+        """The test of each term against the model without it."""
+        return nested.drop1(self.model, self._rows(data), self.method_)
+
+    def anova(self, data: Any) -> pl.DataFrame:
+        """The test of each term against the model of the terms before it."""
+        return nested.anova(self.model, self._rows(data), self.method_)
+
+    def profile(self, data: Any, level: float = 0.95, terms: Sequence[str] | None = None) -> pl.DataFrame:
+        """Profile-likelihood intervals, of all the coefficients or of those of some `terms`."""
+        return profile(self.model, self._rows(data), self.method_, level, terms)
+
+    def likelihood_ratio(self, other: "GLM", data: Any) -> Test:
+        """The test between this model and one that is nested in it, or in which it is nested."""
+        if not isinstance(other, GLM):
+            raise FitwellError(f"A likelihood ratio compares two fitted GLMs, not a GLM and {type(other).__name__}.")
+        pair = (self, other)
+        rows = [glm._rows(data, strict=True) for glm in pair]
+        if any(glm.method_ != Method() for glm in pair):
+            raise FitwellError("A likelihood ratio is not valid with `ridge`, `firth` or `cov`. Use wald() or drop1().")
+        if not all(settled(glm.solution_) for glm in pair):
+            raise FitwellError("A model has not converged, so its likelihood is not known. See its findings_.")
+        return nested.likelihood_ratio([glm.model for glm in pair], [glm._fit for glm in pair], rows)
+
+    def segments(self, data: Any, by: str, level: float = 0.95) -> Segments:
+        """The model fitted again for each value of a column, with a test of whether the fits differ."""
+        model, name = with_column(self.model, data, by)
+        result = segments(self.model, usable_rows(model, data, not self.keeps_missing()), self.method_, name, level)
+        for finding in result.findings:
+            warn(str(finding))
+        return result
+
+    def _rows(self, data: Any, strict: bool = False) -> Rows:
+        """The rows fitted, which are known by their number and their deviance."""
+        model, fit = self.model, self._fit
+        rows = usable_rows(model, data, not self.keeps_missing())
+
+        def deviance(frame: pl.DataFrame) -> float:
+            return float(frame[WEIGHT].to_numpy() @ fit.family.unit_deviance(frame[Y].to_numpy(), model.mean(frame)))
+
+        count, total = rows.reduce(len), rows.reduce(deviance)
+        if count != fit.rows or not np.isclose(total, fit.deviance, rtol=1e-5, atol=1e-9 * fit.null_deviance + 1e-20):
+            message = f"These {count:,} rows are not the {fit.rows:,} that the model was fitted to."
+            if strict:
+                raise FitwellError(f"{message} Fit both models to the same rows, and give those.")
+            warn(f"{message} Give those, unless these are meant.")
+        return rows

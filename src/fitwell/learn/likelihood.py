@@ -1,7 +1,7 @@
 """One maximum-likelihood fit of a design, with its statistics and the doubts about it."""
 
 from dataclasses import dataclass, replace
-from math import inf, log
+from math import inf, log, nan
 
 import numpy as np
 import polars as pl
@@ -9,19 +9,24 @@ import polars as pl
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Family, Gaussian, Multinomial, NegativeBinomial
+from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.design.survey import Moments
 from fitwell.design.terms import Design
+from fitwell.engine.firth import solve_firth
 from fitwell.engine.multinomial import solve_multinomial
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.problem import Problem, Sums
 from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
+from fitwell.engine.tweedie import POWERS, solve_with_power
+from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.statistics import Fit
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
+
+_EXPLODED = 1e6  # times the variance that a coefficient would have if every row had the overall mean
 
 
 @dataclass(frozen=True)
@@ -32,23 +37,37 @@ class Fitted:
     findings: list[Finding]
 
 
-def fit_design(training: Training, design: Design, ridge: float = 0.0) -> Fitted:
-    """`ridge` is the precision of a normal prior on each level's effect and each number's effect per deviation."""
+def fit_design(
+    training: Training,
+    design: Design,
+    ridge: float = 0.0,
+    *,
+    firth: bool = False,
+    estimate_power: bool = False,
+    hold: bool = False,
+) -> Fitted:
+    """`ridge` is the precision of a normal prior on each level's effect and each number's effect per deviation. `hold`
+    keeps a negative binomial's θ as the Task has it.
+    """
     family = training.task.family
     if not design.layout.width:
         raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
     problem = Problem.of(training.blocks(design), keep=not family.is_least_squares)
-    null = _null(training, family, design.intercept)
+    null = solve_design(training, Design(intercept=design.intercept))
     penalty = ridge * _unit_penalty(training, problem, null) if ridge else None
-    if isinstance(family, NegativeBinomial):
+    if firth:
+        solution = solve_firth(problem, family)
+    elif isinstance(family, NegativeBinomial) and not hold:
         solution, family = solve_with_theta(problem, family, penalty)
-    elif isinstance(family, Multinomial):
-        solution = solve_multinomial(problem, len(training.task.classes), penalty)
+    elif isinstance(family, Tweedie) and estimate_power:
+        solution, family = solve_with_power(problem, family, penalty)
     else:
-        solution = solve(problem, family, penalty=penalty)
-    constant = design.intercept or _spans_constant(training, design)
-    if isinstance(family, NegativeBinomial) or constant != design.intercept:
-        null = _null(training, family, constant)
+        solution = _solve(problem, family, len(training.task.classes), penalty)
+    constant = design.intercept or constant_of(training, design) is not None
+    if family != training.task.family or constant != design.intercept:
+        null = solve_design(training, Design(intercept=constant), family)
+    if solution.diverging.any():
+        solution = replace(solution, diverging=solution.diverging | _undetermined(training, problem, solution))
     equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
     fit = Fit(
         family,
@@ -61,11 +80,38 @@ def fit_design(training: Training, design: Design, ridge: float = 0.0) -> Fitted
         log_likelihood(training, family, solution.deviance),
         solution.steps,
         solution.converged,
+        wald=None if settled(solution) else Test(nan, nan),
     )
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
-    root[solution.diverging.T.ravel() if solution.diverging.any() else not solution.converged] = np.nan
+    root[solution.diverging.T.ravel() | (not settled(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
-    return Fitted(linear, fit, solution, _doubts(design, solution, fit, penalised=ridge > 0))
+    doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
+    return Fitted(linear, fit, solution, doubts + (_power_found(family) if estimate_power else []))
+
+
+def solve_design(training: Training, design: Design, family: Family | None = None) -> Solution:
+    """A fit without statistics, at the family's θ or power as it stands. With no column, it is the offset alone."""
+    family, classes = family or training.task.family, len(training.task.classes)
+    problem, none, flat = Problem.of(training.blocks(design)), np.zeros(0), np.zeros((0, 0))
+    if design.layout.width:
+        return _solve(problem, family, classes)
+    if isinstance(family, Multinomial):
+        sums = Sums(2 * training.weight * log(classes), none, flat, training.weight * (classes - 1))
+    else:
+        sums = problem.sums(family, none)
+    return Solution(none, flat, none > 0, flat, sums.deviance, sums.pearson, 0, True, none > 0)
+
+
+def settled(solution: Solution) -> bool:
+    """Whether the deviance is at its least, as it is under separation too."""
+    return solution.converged or bool(solution.diverging.any())
+
+
+def takes_firth(family: Family) -> bool:
+    """Under other links, Jeffreys' prior may pull the means to the edge of the possible ones."""
+    if isinstance(family, Binomial):
+        return family.link not in ("log", "identity")
+    return isinstance(family, Poisson) and family.link == "log"
 
 
 def log_likelihood(training: Training, family: Family, deviance: float) -> float | None:
@@ -81,25 +127,30 @@ def log_likelihood(training: Training, family: Family, deviance: float) -> float
     return training.rows.reduce(saturated) - deviance / (2 * dispersion)
 
 
-def _null(training: Training, family: Family, constant: bool) -> Solution:
-    """The model with one mean or, without a constant, with the offset alone."""
-    problem = Problem.of(training.blocks(Design(intercept=constant)))
-    classes, none, flat = len(training.task.classes), np.zeros(0), np.zeros((0, 0))
-    if constant:
-        return solve_multinomial(problem, classes) if isinstance(family, Multinomial) else solve(problem, family)
-    if isinstance(family, Multinomial):
-        sums = Sums(2 * training.weight * log(classes), none, flat, training.weight * (classes - 1))
-    else:
-        sums = problem.sums(family, none)
-    return Solution(none, flat, none > 0, flat, sums.deviance, sums.pearson, 0, True, none > 0)
+def constant_of(training: Training, design: Design) -> Floats | None:
+    """The coefficients that give 1 in every row, if there are any."""
 
-
-def _spans_constant(training: Training, design: Design) -> bool:
     def ones(block: Block) -> Block:
         return replace(block, y=np.ones(len(block)), weight=np.ones(len(block)), offset=np.zeros(len(block)))
 
-    problem = Problem.of(training.blocks(design).map(ones), keep=False)
-    return solve(problem, Gaussian(link="identity")).deviance < 1e-16 * training.count
+    solution = solve(Problem.of(training.blocks(design).map(ones), keep=False), Gaussian(link="identity"))
+    return solution.coefficients if solution.deviance < 1e-16 * training.count else None
+
+
+def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | None = None) -> Solution:
+    if isinstance(family, Multinomial):
+        return solve_multinomial(problem, classes, penalty)
+    return solve(problem, family, penalty=penalty)
+
+
+def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:
+    """Coefficients that only the separated rows bear on. They need not run away, but their variance does."""
+    null = solve_design(training, Design())
+    if not null.converged:
+        return np.ones_like(solution.diverging)
+    usual = np.sum(solve(problem, Gaussian(link="identity")).root ** 2, axis=1) * np.sum(null.root**2) * training.weight
+    variances = np.sum(solution.root**2, axis=1).reshape(-1, len(usual))
+    return np.asarray((variances > _EXPLODED * usual) & (usual > 0)).T.reshape(solution.diverging.shape)
 
 
 def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Floats:
@@ -122,16 +173,18 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
     return penalty
 
 
-def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
-    def named(marks: Mask) -> tuple[list[str], tuple[str, ...]]:
-        marks = marks.reshape(len(marks), -1).any(axis=1)
-        terms = [term for term, span in design if marks[span].any()]
-        names = [name for name, mark in zip(design.names, marks, strict=True) if mark]
-        return names, tuple(dict.fromkeys(column for term in terms for column in term.columns))
+def _named(design: Design, marks: Mask) -> tuple[list[str], tuple[str, ...]]:
+    """The marked coefficients, and the table's columns behind them."""
+    marks = marks.reshape(len(marks), -1).any(axis=1)
+    terms = [term for term, span in design if marks[span].any()]
+    names = [name for name, mark in zip(design.names, marks, strict=True) if mark]
+    return names, tuple(dict.fromkeys(column for term in terms for column in term.columns))
 
+
+def aliasing(design: Design, aliased: Mask) -> list[Finding]:
     findings = []
-    if solution.aliased.any():
-        names, columns = named(solution.aliased)
+    if aliased.any():
+        names, columns = _named(design, aliased)
         message = (
             f"{listed(names)} cannot be told from the terms before, so {counted(len(names), 'coefficient')} "
             f"{'is' if len(names) == 1 else 'are'} aliased and set aside."
@@ -140,13 +193,29 @@ def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> li
     if single := tuple(term.label for term in design.terms if not term.width):
         message = f"{listed(single)} has a single level in the rows fitted, so it has no coefficient."
         findings.append(Finding("aliased", "warning", message, "Drop it.", single))
+    return findings
+
+
+def _power_found(family: Family) -> list[Finding]:
+    if not isinstance(family, Tweedie):
+        return []
+    message = f"The Tweedie power was estimated as {family.power:g}"
+    if POWERS[0] + 0.005 < family.power < POWERS[1] - 0.005:
+        return [Finding("power-estimated", "info", f"{message}, and the standard errors take it as known.")]
+    remedy = f"Consider the {'quasipoisson' if family.power < 1.5 else 'gamma'} family."
+    return [Finding("power-at-limit", "warning", f"{message}, which is at the end of its range.", remedy)]
+
+
+def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
+    findings = []
     if solution.diverging.any():
-        names, columns = named(solution.diverging)
+        names, columns = _named(design, solution.diverging)
         message = (
             f"There is separation in {listed(columns) or 'the target'}: some rows' outcomes are predicted perfectly, "
             f"so {listed(names)} {'has' if len(names) == 1 else 'have'} no finite estimate, and no valid test."
         )
-        findings.append(Finding("separation", "danger", message, "Merge the levels, or drop the term.", columns))
+        remedy = "use Firth's method (firth=True)" if takes_firth(fit.family) else "shrink the effects (ridge=1)"
+        findings.append(Finding("separation", "danger", message, f"Merge levels, drop the term, or {remedy}.", columns))
     elif not solution.converged:
         message = f"The fit did not converge in {counted(solution.steps, 'step')}, so its estimates are not valid."
         remedy = "The best fit may need means that the link cannot give. Try the family's usual link."

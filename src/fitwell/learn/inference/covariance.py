@@ -57,6 +57,10 @@ class Covariance:
             raise FitwellError("A target of more than two classes has only classical errors. Use fw.bootstrap.")
         return cls(kind, {"cluster": cluster or task.group, "newey_west": task.time}.get(kind), lags)
 
+    @property
+    def is_robust(self) -> bool:
+        return self.kind != "classical"
+
     def sandwich(self, information: Information, rows: Rows) -> Sandwich:
         """B M B, with B the inverse information and M the variance of the total score as the rows show it."""
         count = rows.reduce(len)
@@ -69,7 +73,7 @@ class Covariance:
         return self._heteroscedastic(information, rows, count)
 
     def _heteroscedastic(self, information: Information, rows: Rows, count: int) -> Sandwich:
-        """HC2 and HC3 divide a row's squared score by 1 - h and its square. At h = 1, the family's variance stands in."""
+        """HC2 and HC3 divide a row's squared score by 1 - h and its square; at h = 1 they take the family's."""
         df, power = count - information.rank, {"HC2": 1, "HC3": 2}.get(self.kind, 0)
         dispersion = information.sums.pearson / df if information.family.estimates_dispersion else 1.0
 
@@ -130,6 +134,8 @@ class Covariance:
 
         def one(frame: pl.DataFrame) -> _Totals:
             column, x = frame[self.column or ROW], information.matrix(frame)
+            if missing := Culprits.of(frame, column.is_null().to_numpy()):
+                raise FitwellError(f"`{self.column}` is missing in {missing}. Fill it in, or leave those rows out.")
             key = keys([column], 0) if self.kind == "cluster" else numbers(column)
             score = information.working(x).score
             return _merged([_merged([(key[part], q * score[part, None])]) for part, q in information.whitened(x)])

@@ -22,13 +22,16 @@ CERTAIN = 1 - 1e-9  # the leverage from which a row decides its own fitted value
 
 @dataclass(frozen=True)
 class Information:
-    """`root` is S with SS' = (X'WX)⁻¹ for the expected information at φ = 1. It and `beta` are centred."""
+    """`root` is S with SS' = (X'WX)⁻¹ for the expected information at φ = 1. It and `beta` are centred, and
+    `raw_root` is S in terms of the model's own coefficients.
+    """
 
     family: Family
     design: Design
     shift: Floats
     beta: Floats
     root: Floats
+    raw_root: Floats
     sums: Sums
 
     @classmethod
@@ -44,18 +47,11 @@ class Information:
         kept = np.diag(sums.gram) > 0
         kept[list(linear.aliased)] = False
         factor = cholesky(sums.gram, kept) or reveal(problem.triangle(family, beta), kept, problem.shift)
-        return cls(family, linear.design, problem.shift, beta, factor.root(), sums)
+        return cls(family, linear.design, problem.shift, beta, factor.root(), problem.raw(factor.root()), sums)
 
     @property
     def rank(self) -> int:
         return int(self.root.shape[1])
-
-    @property
-    def raw_root(self) -> Floats:
-        """S in terms of the design's own columns."""
-        root = self.root.copy()
-        root[: self.design.intercept] -= self.shift @ self.root
-        return root
 
     def matrix(self, frame: pl.DataFrame) -> Matrix:
         return Matrix(self.design.encode(frame), self.shift)

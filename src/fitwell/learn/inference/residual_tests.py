@@ -13,7 +13,7 @@ from fitwell.core.families import Gaussian
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
-from fitwell.fitted.hypotheses import Test, tests_table
+from fitwell.fitted.hypotheses import Test, results_table
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.information import Information, chunks
 from fitwell.learn.inference.rows import linear_of, require_one_mean
@@ -38,12 +38,12 @@ def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
     residuals = (x.y - mu) * np.sqrt(x.weight / task.family.variance(mu))
     names = ["breusch_pagan", "durbin_watson", *["jarque_bera", "shapiro_wilk"] * isinstance(task.family, Gaussian)]
     if len(x) - information.rank < 3 or np.abs(x.y - mu).max() <= 1e-13 * np.abs(x.y).max():
-        return tests_table({name: Test(nan, nan) for name in names})
+        return results_table({name: Test(nan, nan) for name in names})
     residuals /= np.sqrt(np.mean(residuals**2))
     tests = [_breusch_pagan(information, frame, residuals), _durbin_watson(information, x, residuals)]
     if isinstance(task.family, Gaussian):
         tests += [_jarque_bera(residuals), _shapiro_wilk(residuals)]
-    return tests_table(dict(zip(names, tests, strict=True)))
+    return results_table(dict(zip(names, tests, strict=True)))
 
 
 def _breusch_pagan(information: Information, frame: pl.DataFrame, residuals: Floats) -> Test:

@@ -1,5 +1,6 @@
 """A table's rows as a frozen regression saw them when it was fitted."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fitwell.fitted.model import Model
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.read import read_table
-from fitwell.table.schema import match_column
+from fitwell.table.schema import find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, rows_of
 
 
@@ -56,6 +57,15 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
     if not rows.reduce(len):
         raise FitwellError("No row has both a target and a prediction. Give the rows that the model was fitted to.")
     return rows
+
+
+def with_column(model: Model, data: Any, name: str) -> tuple[Model, str]:
+    """A model whose `usable_rows` keep one more column of a table, and that column's name."""
+    schema = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame.schema
+    found = find_column(name, schema)
+    name = match_column(found, model.inputs.kinds) or found
+    kinds = {name: kind_of(found, schema[found])} | model.inputs.kinds
+    return replace(model, inputs=replace(model.inputs, kinds=kinds)), name
 
 
 def training_of(model: Model, rows: Rows) -> Training:

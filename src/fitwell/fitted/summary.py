@@ -1,0 +1,109 @@
+"""A fitted regression as text."""
+
+from collections.abc import Iterable, Sequence
+from math import isfinite
+from textwrap import fill
+
+import polars as pl
+
+from fitwell.core.finding import Finding
+from fitwell.core.task import Task
+from fitwell.core.words import counted, figure
+from fitwell.design.terms import Design
+from fitwell.fitted.hypotheses import Test
+from fitwell.fitted.statistics import Fit
+
+_WIDTH = 100
+_MARKS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt, without quotes or escapes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summary(
+    title: str,
+    task: Task,
+    design: Design,
+    fit: Fit,
+    table: pl.DataFrame,
+    lines: Sequence[str],
+    findings: Iterable[Finding],
+) -> Summary:
+    """`table` holds the coefficients, and `lines` follow it. What makes the results invalid comes before them."""
+    right = " + ".join(["0"] * (not design.intercept) + list(design.groups)) or "1"
+    head = [title, f"Formula: {task.target} ~ {right}"]
+    if task.is_multiclass:
+        head.append(f"Classes: each against `{task.classes[0]}`")
+    elif task.classes:
+        head.append(f"Event: `{task.classes[1]}`, against `{task.classes[0]}`")
+    roles = [f"{role} `{name}`" for role, name in task.roles.items()]
+    head.append("; ".join([f"Rows: {fit.rows:,}", *roles]))
+    notes = sorted(findings, key=lambda finding: finding.severity == "info")
+    dangers = [f"WARNING: {note}" for note in notes if note.severity == "danger"]
+    others = [f"Note: {note}" for note in notes if note.severity != "danger"]
+    parts = [_wrapped(head), _wrapped(dangers), _coefficients(table, fit), _wrapped(lines), _wrapped(others)]
+    return Summary("\n\n".join(filter(None, parts)))
+
+
+def fit_lines(fit: Fit) -> list[str]:
+    """How well a likelihood fits."""
+    values, df = fit.statistics(), f"{counted(fit.df_residual, 'degree')} of freedom"
+    if fit.family.is_least_squares and "sigma" in values:
+        lines = [
+            f"Residual standard error: {figure(values['sigma'], 4)} on {df}",
+            f"R-squared: {values['r2']:.4f}, adjusted: {values['adj_r2']:.4f}"
+            + " (about zero, as there is no intercept)" * (not fit.null_rank),
+        ]
+    else:
+        lines = [
+            f"Deviance: {figure(fit.deviance, 5)} on {df}",
+            f"Null deviance: {figure(fit.null_deviance, 5)} on {fit.rows - fit.null_rank:,}; "
+            f"share explained: {values['r2']:.4f}",
+            f"Dispersion: {figure(fit.dispersion, 4) if fit.family.estimates_dispersion else 'fixed at 1'}"
+            + "".join(f"; {name}: {figure(values[name], 4)}" for name in ("theta", "power") if name in values),
+        ]
+    if isfinite(fit.overall.p_value):
+        lines.append(f"All terms together: {described(fit.overall)}")
+    if "aic" in values:
+        lines.append(
+            f"Log-likelihood: {values['log_likelihood']:,.2f}, AIC: {values['aic']:,.2f}, BIC: {values['bic']:,.2f}"
+        )
+    if not fit.family.is_least_squares:
+        lines.append(f"{'Converged in' if fit.converged else 'NOT CONVERGED after'} {counted(fit.steps, 'step')}")
+    return lines
+
+
+def described(test: Test) -> str:
+    name, df = ("F", f"{test.df:,} and {test.df_residual:,}") if isfinite(test.df_residual) else ("chi-square", test.df)
+    return f"{name} = {figure(test.statistic, 4)} on {df} df, p {'= ' * (test.p_value >= 1e-16)}{_p(test.p_value)}"
+
+
+def _wrapped(lines: Iterable[str]) -> str:
+    return "\n".join(fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
+
+
+def _p(p_value: float) -> str:
+    return "< 1e-16" if p_value < 1e-16 else f"{p_value:.1e}" if p_value < 1e-4 else f"{p_value:.4f}"
+
+
+def _coefficients(table: pl.DataFrame, fit: Fit) -> str:
+    letter = "t" if isfinite(fit.test_df) else "z"
+    rows, marks = [["", "Estimate", "Std. error", f"{letter} value", f"Pr(>|{letter}|)"]], [""]
+    for row in table.iter_rows(named=True):
+        cells = ["aliased" if row["estimate"] is None else f"{row['estimate']:.5g}", "-", "-", "-"]
+        p_value = 1.0 if row["p_value"] is None else row["p_value"]
+        if row["p_value"] is not None:
+            cells[1:] = f"{row['std_error']:.4g}", f"{row['statistic']:.3f}", _p(p_value)
+        rows.append([f"{row['term']} | {row['class']}" if "class" in row else row["term"], *cells])
+        marks.append(next((mark for mark, below in _MARKS.items() if p_value < below), ""))
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) + f" {mark}").rstrip()
+        for (name, *cells), mark in zip(rows, marks, strict=True)
+    ]
+    legend = ", ".join(f"{mark} p < {below}" for mark, below in _MARKS.items())
+    return "\n".join(lines + ["---", legend] * any(marks))

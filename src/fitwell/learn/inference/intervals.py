@@ -1,0 +1,106 @@
+"""Intervals for the mean of new rows and for their outcomes, and the mean behind a logged target."""
+
+from math import inf, log
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.families import Family, Gaussian
+from fitwell.design.nodes import Call, Constant, Node
+from fitwell.fitted.coefficients import critical
+from fitwell.fitted.model import Model
+from fitwell.fitted.statistics import Fit
+from fitwell.fitted.wald import roots
+from fitwell.learn.inference.quantiles import outcome_quantile
+from fitwell.learn.inference.rows import linear_of, require_one_mean
+from fitwell.table.read import as_kind, read_table
+from fitwell.table.schema import match_column
+from fitwell.table.source import OFFSET, Rows, Y
+from fitwell.table.values import numbers
+
+
+def intervals(model: Model, fit: Fit, data: Any, kind: str, level: float) -> pl.DataFrame:
+    """`prediction`, `lower` and `upper`, one row out for each row in.
+
+    A confidence interval is made on the link's scale. A prediction interval takes the family's quantiles, widened for
+    the errors in the mean and in the dispersion.
+    """
+    require_choice("kind of interval", kind, ("confidence", "prediction"))
+    require_one_mean(model, "intervals for its predictions")
+    linear, family, reach = linear_of(model), model.task.family, critical(level, fit.test_df)
+    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    step = max(256, 250_000 // linear.design.layout.width)
+
+    def one(block: pl.DataFrame) -> Floats:
+        parts = (block.slice(start, step) for start in range(0, max(len(block), 1), step))
+        errors = [np.linalg.norm(roots(linear, np.nan_to_num(linear.design.matrix(part))), axis=1) for part in parts]
+        return np.array([linear.eta(block) + numbers(block[OFFSET]), np.concatenate(errors)])
+
+    mu, (eta, error) = model.predict(frame), np.hstack(list(model.rows(frame).map(one)))
+    error[np.isnan(mu)] = np.nan
+    with np.errstate(all="ignore"):
+        if kind == "confidence":
+            lower, upper = _mean_bounds(family, eta, reach * error)
+        else:
+            doubt, scale = (error * family.slope(eta)) ** 2, _weights(model, frame)
+            tails = float(ndtr(-reach)), float(ndtr(reach))
+            if isinstance(family, Gaussian):
+                lower, upper = mu + np.outer([-reach, reach], np.sqrt(doubt + fit.dispersion / scale))
+            else:
+                lower, upper = (outcome_quantile(family, tail, mu, doubt, scale, fit.dispersion) for tail in tails)
+    return pl.DataFrame({"prediction": mu, "lower": lower, "upper": upper}, nan_to_null=True)
+
+
+def _mean_bounds(family: Family, eta: Floats, margin: Floats) -> tuple[Floats, Floats]:
+    low, high = eta - margin, eta + margin
+    if family.link in ("inverse", "inverse_squared"):  # falling, with a pole at 0
+        lower = np.where((eta < 0) & (high >= 0), -inf, family.mean(high))
+        return lower, np.where((eta > 0) & (low <= 0), inf, family.mean(low))
+    lower = np.where((low <= 0) & (family.link == "sqrt"), 0, family.mean(low))
+    least, most = -inf if isinstance(family, Gaussian) else 0, 1 if family.has_classes else inf
+    return np.clip(lower, least, most), np.clip(family.mean(high), least, most)
+
+
+def _weights(model: Model, frame: pl.DataFrame) -> Floats:
+    """The new rows' own weights, on which the spread of their outcomes depends."""
+    name = model.task.weights
+    if name is None:
+        return np.ones(len(frame))
+    if (found := match_column(name, frame.columns)) is None:
+        raise FitwellError(f"An outcome's spread depends on its weight, and the table lacks `{name}`. Add it.")
+    weights = numbers(as_kind(frame[found], "number", model.inputs.hints))
+    return np.where(weights > 0, weights, np.nan)
+
+
+def logarithm(response: Node) -> tuple[float, float] | None:
+    """(s, c) if the response is log(y + c) / s, as it is for `log`, `log10`, `log2` and `log1p`."""
+    match response:
+        case Call("/", (Call("log", _) as inner, Constant(scale))):
+            return scale, (logarithm(inner) or (1, 0))[1]
+        case Call("log", (Call("+", (_, Constant(shift))),)):
+            return 1.0, shift
+        case Call("log", _):
+            return 1.0, 0.0
+    return None
+
+
+def smearing(model: Model, rows: Rows, scale: float) -> float:
+    """Duan's factor: the mean of exp(residual), by which exp(prediction) understates the mean, whatever the errors."""
+
+    def one(frame: pl.DataFrame) -> Floats:
+        return np.array([np.exp(scale * (frame[Y].to_numpy() - model.mean(frame))).sum(), len(frame)])
+
+    total, count = rows.reduce(one)
+    return float(total / count)
+
+
+def unlogged_mean(model: Model, fit: Fit, factor: float, data: Any) -> Floats:
+    """With weights, rows differ in variance and no one factor serves, so each takes the normal's, exp(φ / 2w)."""
+    scale, shift = logarithm(model.response) or (1, 0)
+    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    lift = scale**2 * fit.dispersion / (2 * _weights(model, frame)) if model.task.weights else log(factor)
+    return np.asarray(np.exp(scale * model.predict(frame) + lift) - shift)
