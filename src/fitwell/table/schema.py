@@ -1,6 +1,6 @@
 """The kinds of column that models tell apart, and finding columns by name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Literal
 from unicodedata import normalize
 
@@ -35,6 +35,12 @@ def find_column(name: str, columns: Collection[str], role: str = "") -> str:
     if (found := match_column(name, columns)) is None:
         raise FitwellError(f"The table has no column `{name}`{role and f' ({role})'}. {suggestion(name, columns)}")
     return found
+
+
+def find_columns(names: Iterable[str], columns: Collection[str], role: str = "") -> list[str]:
+    """Each name is a column's, or else a list of them with commas between."""
+    parts = (part for name in names for part in ([name] if match_column(name, columns) else name.split(",")))
+    return list(dict.fromkeys(find_column(part, columns, role) for part in parts))
 
 
 def _plain(name: str) -> str:

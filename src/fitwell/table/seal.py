@@ -1,0 +1,115 @@
+"""The rule that sets test rows aside.
+
+A row is sealed if its key, a seeded hash of its group or of its values, is below its stratum's threshold; or, with a
+time, if it is not earlier than a date. The rule reads nothing but the row, so it survives reordering, partitioning,
+and new rows or columns.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.errors import FitwellError
+from fitwell.table.copies import copies_are_chance, numbered
+from fitwell.table.folds import strata_edges, tally_by_stratum
+from fitwell.table.keys import keys
+from fitwell.table.schema import kind_of
+from fitwell.table.source import KEY, WHEN, Rows
+from fitwell.table.tally import Tally
+from fitwell.table.timeline import with_times
+from fitwell.table.values import coded, level_counts, numbers
+
+_MOST_CLASSES = 50
+
+
+@dataclass(frozen=True)
+class Seal:
+    """`columns` are keyed. The strata are the `classes` of a text `target` (with one more for all others), or the bands
+    of a number between `edges`. `start` is the first sealed time. With `separate_copies`, identical rows are numbered
+    before they are keyed.
+    """
+
+    share: float
+    seed: int
+    target: str
+    columns: tuple[str, ...]
+    group: str | None = None
+    time: str | None = None
+    separate_copies: bool = False
+    classes: tuple[str, ...] = ()
+    edges: tuple[float, ...] = ()
+    thresholds: tuple[float, ...] = ()
+    start: float | None = None
+    times_by_group: bool | None = None
+
+    def keyed(self, rows: Rows) -> Rows:
+        """The rows with their KEY and, if there is a time, their WHEN."""
+        rows = rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys(frame[list(self.columns)], self.seed))))
+        if self.separate_copies:
+            rows = numbered(rows)
+        return (with_times(rows, self.time, self.group, self.times_by_group)[0] if self.time else rows).cache()
+
+    def holds(self, frame: pl.DataFrame) -> Mask:
+        """Which of the keyed rows are sealed."""
+        if self.start is not None:
+            return numbers(frame[WHEN]) >= self.start
+        if not self.thresholds:
+            return np.zeros(len(frame), bool)
+        return np.less(numbers(frame[KEY]), np.take(self.thresholds, self._strata(frame)))
+
+    def _strata(self, frame: pl.DataFrame) -> Ints:
+        if self.classes:
+            (labels, places), stratum = coded(frame[self.target]), {name: i for i, name in enumerate(self.classes)}
+            return np.array([stratum.get(label, len(stratum)) for label in [*labels, None]]).take(places)
+        if self.edges:
+            return np.searchsorted(self.edges, numbers(frame[self.target]), side="right")
+        return np.zeros(len(frame), int)
+
+
+def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
+    """Set the thresholds of a seal so that its share is met. Gives it with the keyed rows."""
+    seal = wanted
+    if not seal.group:
+        seal = replace(seal, separate_copies=copies_are_chance(rows, seal.columns, seal.target))
+    if seal.time:
+        seal = replace(seal, times_by_group=with_times(rows, seal.time, seal.group)[1])
+    rows = seal.keyed(rows)
+    if not seal.share:
+        return seal, rows
+    if seal.time:
+        return replace(seal, start=_start(rows, seal)), rows
+    if not seal.group:
+        seal = _with_strata(rows, seal)
+
+    def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
+        return seal._strata(frame), numbers(frame[KEY])
+
+    tallies = tally_by_stratum(rows, split, max(len(seal.classes), len(seal.edges)) + 1)
+    return replace(seal, thresholds=tuple(_threshold(tally, seal.share) for tally in tallies)), rows
+
+
+def _with_strata(rows: Rows, seal: Seal) -> Seal:
+    if kind_of(seal.target, rows.first().schema[seal.target]) == "text":
+        counts = rows.reduce(lambda frame: level_counts(frame[seal.target]))
+        largest = sorted((-count, level) for level, count in counts.items() if level is not None)[:_MOST_CLASSES]
+        return replace(seal, classes=tuple(level for _, level in largest))
+    tally = rows.reduce(lambda frame: Tally.of(numbers(frame[seal.target])))
+    return replace(seal, edges=tuple(strata_edges(tally, classes=len(tally.values) <= 10).tolist()))
+
+
+def _threshold(keys: Tally, share: float) -> float:
+    """Halfway between two keys, with as near the share of rows below it as can be, and at least one key above."""
+    if not len(keys.values):
+        return 1 + share
+    sealed = int(np.argmin(np.abs(np.cumsum(keys.counts) - keys.counts - share * keys.total)))
+    return float(keys.values[sealed] + (keys.values[sealed - 1] if sealed else 1)) / 2
+
+
+def _start(rows: Rows, seal: Seal) -> float:
+    times = rows.reduce(lambda frame: Tally.of(numbers(frame[WHEN])))
+    if len(times.values) < 2:
+        raise FitwellError(f"The time `{seal.time}` has a single value, so no rows are the latest. Leave it out.")
+    earlier = np.cumsum(times.counts)[:-1]
+    return float(times.values[1 + np.argmin(np.abs(earlier - (1 - seal.share) * times.total))])

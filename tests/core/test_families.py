@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from fitwell import FitwellError
+from fitwell.core.families import NegativeBinomial, family_named
+from fitwell.core.links import LINKS
+from fitwell.core.task import Task
+
+MU, PHI = np.array([0.3, 0.55, 0.8]), 0.4
+COUNTS, AMOUNTS = np.array([0.0, 1, 7]), np.array([0.1, 1.5, 6])
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "weight", "phi", "density"),
+    [
+        (family_named("gaussian"), AMOUNTS, 2.0, PHI, stats.norm(MU, np.sqrt(PHI / 2)).logpdf),
+        (family_named("poisson"), COUNTS, 1.0, 1, stats.poisson(MU).logpmf),
+        (family_named("binomial"), COUNTS / 7, 7.0, 1, lambda y: stats.binom(7, MU).logpmf(np.round(7 * y))),
+        (family_named("gamma"), AMOUNTS, 1.0, PHI, stats.gamma(1 / PHI, scale=MU * PHI).logpdf),
+        (family_named("inverse_gaussian"), AMOUNTS, 1.0, PHI, stats.invgauss(MU * PHI, scale=1 / PHI).logpdf),
+        (NegativeBinomial(link="log", theta=1.7), COUNTS, 1.0, 1, stats.nbinom(1.7, 1.7 / (1.7 + MU)).logpmf),
+    ],
+)
+def test_the_likelihood_is_scipys(family, y, weight, phi, density):
+    weights = np.full(3, weight)
+    ours = family.saturated(y, weights, phi) - weights * family.unit_deviance(y, MU) / (2 * phi)
+    np.testing.assert_allclose(ours, density(y), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", sorted(set(LINKS) - {"softmax"}))
+def test_a_link_inverts_and_has_its_slope(name):
+    link = LINKS[name]
+    eta = link.eta(MU)
+    np.testing.assert_allclose(link.mean(eta), MU)
+    np.testing.assert_allclose(link.slope(eta), (link.mean(eta + 1e-6) - link.mean(eta - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(("poison",), "Did you mean `poisson`"), (("gamma", "logit"), "no `logit` link"), (("tweedie", None, 2.5), "2.5")],
+)
+def test_a_bad_family_is_refused(arguments, words):
+    with pytest.raises(FitwellError, match=words):
+        family_named(*arguments)
+
+
+def test_exposure_needs_a_log_link_and_weights_are_suggested():
+    with pytest.raises(FitwellError, match="as weights"):
+        Task("y", family_named("gaussian"), exposure="years")
