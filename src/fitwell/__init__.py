@@ -20,12 +20,22 @@ _HOMES = {
     "Preparation": "design.preparation",
     "Stepwise": "learn.stepwise",
     "Study": "api.saved",
+    "Tuned": "assess.tuning",
+    "bias_variance": "assess.curves",
+    "bootstrap": "assess.bootstrap",
+    "check": "assess.diagnosis",
+    "compare": "assess.comparison",
+    "cross_validate": "assess.cross_validation",
     "finalize": "api.saved",
+    "learning_curve": "assess.curves",
     "load": "api.saved",
+    "permutation_test": "assess.permutation",
     "read": "table.read",
-    "study": "api.study",
     "selection_frequency": "assess.selection",
+    "simulate": "assess.simulation",
     "split_intervals": "assess.selection",
+    "study": "api.study",
+    "tune": "assess.tuning",
 }
 
 __all__ = sorted([*_HOMES, "plot"])

@@ -175,7 +175,7 @@ def cross_validate(
     """Fit a copy of the estimator, with all that it learns, once for each fold. The estimator is left as it is.
 
     Folds run forward in time if there is a `time`, keep each `group` whole if there is one, and are otherwise
-    stratified by the target. Both default to the estimator's own. `folds="loo"` leaves out one row, or group, at a time.
+    stratified by the target. Both default to the estimator's own. `folds="loo"` leaves out each row or group.
 
         cross_validate(GLM("claims ~ age + region", family="poisson", exposure="years"), data).scores()
     """

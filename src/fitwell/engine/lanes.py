@@ -1,19 +1,21 @@
 """The gradients of many reweighted fits in one pass. Each fit is a lane: a column of every array, side by side."""
 
-from math import factorial
+from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block
-from fitwell.core.families import Binomial, Family, Gamma, Poisson, QuasiPoisson
+from fitwell.core.families import Binomial, Family, Gamma, Poisson, QuasiPoisson, Tweedie
 from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
+from fitwell.engine.vectors import exp
 
-_CHUNK_CELLS = 16_384  # rows × lanes that stay in the second-level cache beside the tables of effects
-_TAYLOR = tuple(1 / factorial(n) for n in range(13))
-_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the lowest bits
-_LOG2_E, _LN2_HIGH, _LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292705877e-10
+LANES = 16
+_CHUNK = 1536  # rows whose lanes stay in the second-level cache beside the tables of effects
 
 
 class LaneMatrix(Matrix):
@@ -25,94 +27,119 @@ class LaneMatrix(Matrix):
 
     def gradients(self, family: Family, betas: Floats, counts: Ints) -> Floats:
         """X' score for each column of `betas`, with row i taken `counts[i, lane]` times. NaN if a mean is invalid."""
-        lanes, starts, members = betas.shape[1], self._joining.starts, self._joining.members
-        padded = np.vstack([betas, np.zeros(lanes)])
-        slopes, effects = padded[self._columns], padded[members].sum(axis=1)
-        by_level, by_number = np.zeros_like(effects), np.zeros_like(slopes)
-        step = _CHUNK_CELLS // lanes
-        room = np.empty((step, lanes))
-        for start in range(0, len(self), step):
-            rows = slice(start, start + step)
-            numbers = self._dense[:, rows]
-            eta = np.matmul(numbers.T, slopes, out=room[: numbers.shape[1]])
-            _add_effects(eta, self.offset[rows], self._joined, start, starts, effects)
+        assert betas.shape[1] == counts.shape[1] == LANES
+        starts, members = self._joining.starts, self._joining.members
+        padded = np.vstack([betas, np.zeros(LANES)])
+        # One table holds the effect of each joined level, and then the slope of each number.
+        size, count = len(members) + len(self._columns), len(self)
+        effects, sums, room = _zeros(size), _zeros(size), _zeros(_CHUNK)
+        np.concatenate([padded[members].sum(axis=1), padded[self._columns]], out=effects)
+        for start in range(0, count, _CHUNK):
+            rows, eta = slice(start, start + _CHUNK), room[: count - start]
+            _times(eta, self.offset, self._dense, self._joined, start, starts, effects)
             score = _scores(family, self.y[rows], self.weight[rows], counts[rows], eta)
-            by_number += numbers @ score
-            _add_scores(by_level, score, self._joined, start, starts)
+            _add_transposed(sums, np.ascontiguousarray(score), self._dense, self._joined, start, starts)
         result = np.zeros_like(padded)
-        for columns in members.T:
-            np.add.at(result, columns, by_level)
-        result[self._columns] = by_number
+        _add_members(result, sums, members)
+        result[self._columns] = sums[len(members) :]
         return result[:-1]
 
 
+def _zeros(rows: int) -> Floats:
+    """Lanes that start on a line of the cache, so that no vector straddles two."""
+    room = np.zeros(rows * LANES + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + rows * LANES].reshape(rows, LANES)
+
+
 def _scores(family: Family, y: Floats, weight: Floats, counts: Ints, eta: Floats) -> Floats:
-    """count × weight × (y - μ) μ' / V(μ). The kernels, which are shortcuts, write it over `eta`."""
+    """count × weight × (y - μ) μ' / V(μ). The shortcuts for the commonest families write it over `eta`."""
     if family.link == "log" and isinstance(family, Poisson | QuasiPoisson):
         _exp(eta.ravel(), 1.0)
-        _residuals(y, weight, counts, eta)
     elif family.link == "logit" and isinstance(family, Binomial):
         _exp(eta.ravel(), -1.0)
-        _residuals(y, weight, counts, np.reciprocal(np.add(eta, 1, out=eta), out=eta))
-    elif family.link == "log" and isinstance(family, Gamma):
-        _exp(eta.ravel(), -1.0)
-        _residuals(np.ones(len(y)), -weight, counts, np.multiply(eta, y[:, None], out=eta))
-    elif family.is_least_squares:
-        _residuals(y, weight, counts, eta)
-    else:
+        np.reciprocal(np.add(eta, 1, out=eta), out=eta)
+    elif family.link == "log" and isinstance(family, Gamma | Tweedie):
+        factor = eta.copy()
+        _exp(factor.ravel(), 1 - family.power)
+        _exp(eta.ravel(), 1.0)
+        _residuals(y, weight, counts.ravel(), eta.ravel())
+        return np.multiply(eta, factor, out=eta)
+    elif not family.is_least_squares:
         mu = family.mean(eta)
         score = np.where(family.accepts_mean(mu), (y[:, None] - mu) * family.slope(eta) / family.variance(mu), np.nan)
         return np.where(counts > 0, counts * weight[:, None] * score, 0.0)
+    _residuals(y, weight, counts.ravel(), eta.ravel())
     return eta
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_row(typing: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) -> Any:
+    """`target[to] += factor * source[row]` in vector instructions, for C-ordered floats with LANES columns."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = ir.VectorType(ir.DoubleType(), LANES)
+
+        def place(kind: Any, array: Any, index: Any) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [index])
+
+        factors = ir.Constant(lanes, None)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, arguments[4], ir.Constant(ir.IntType(32), lane))
+        product = builder.fmul(builder.load(place(source, *arguments[2:4]), align=8), factors, flags=["contract"])
+        total = place(target, *arguments[:2])
+        builder.store(builder.fadd(builder.load(total, align=8), product, flags=["contract"]), total, align=8)
+
+    return numba.void(target, numba.intp, source, numba.intp, numba.float64), build
+
+
 @kernel
-def _exp(values: Floats, sign: float) -> None:
-    """exp(sign × x) = 2ᵏ exp(r) with |r| ≤ ln 2 / 2. Unlike the C library's, it compiles to vector instructions."""
-    c = _TAYLOR
+def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int, starts: Ints, effects: Floats) -> None:
+    slopes = starts[-1]
+    for i in range(len(eta)):
+        row = np.uint64(first + i)
+        shift = offset[row]
+        for lane in range(LANES):
+            eta[i, lane] = shift
+    for j in range(len(joined)):
+        code, base = joined[j, first:], starts[j]
+        for i in range(len(eta)):
+            _add_row(eta, i, effects, base + code[i], 1.0)
+    for k in range(len(dense)):
+        x = dense[k, first:]
+        for i in range(len(eta)):
+            _add_row(eta, i, effects, slopes + k, x[i])
+
+
+@kernel
+def _add_transposed(sums: Floats, score: Floats, dense: Floats, joined: Ints, first: int, starts: Ints) -> None:
+    slopes = starts[-1]
+    for i in range(len(score)):
+        row = np.uint64(first + i)
+        for j in range(len(joined)):
+            _add_row(sums, starts[j] + joined[j, row], score, i, 1.0)
+        for k in range(len(dense)):
+            _add_row(sums, slopes + k, score, i, dense[k, row])
+
+
+@kernel
+def _add_members(result: Floats, sums: Floats, members: Ints) -> None:
+    for level in range(len(members)):
+        for column in members[level]:
+            _add_row(result, column, sums, level, 1.0)
+
+
+@kernel
+def _exp(values: Floats, factor: float) -> None:
     for i in range(len(values)):
-        x = sign * values[i]
-        x = 700.0 if x > 700.0 else x
-        x = -700.0 if x < -700.0 else x
-        rounded = x * _LOG2_E + _ROUNDER
-        k = rounded - _ROUNDER
-        r = x - k * _LN2_HIGH - k * _LN2_LOW
-        r2 = r * r
-        r4 = r2 * r2
-        low = c[0] + r + r2 * (c[2] + c[3] * r)
-        middle = c[4] + c[5] * r + r2 * (c[6] + c[7] * r)
-        high = c[8] + c[9] * r + r2 * (c[10] + c[11] * r) + r4 * c[12]
-        power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
-        values[i] = (low + r4 * (middle + r4 * high)) * power
+        values[i] = exp(factor * values[i])
 
 
 @kernel
 def _residuals(y: Floats, weight: Floats, counts: Ints, mu: Floats) -> None:
     for i in range(len(y)):
         target, scale = y[i], weight[i]
-        for lane in range(mu.shape[1]):
-            mu[i, lane] = scale * counts[i, lane] * (target - mu[i, lane])
-
-
-@kernel
-def _add_effects(eta: Floats, offset: Floats, joined: Ints, first: int, starts: Ints, effects: Floats) -> None:
-    for i in range(len(eta)):
-        shift = offset[i]
-        for lane in range(eta.shape[1]):
-            eta[i, lane] += shift
-    for j in range(len(joined)):
-        code, table = joined[j, first:], effects[starts[j] :]
-        for i in range(len(eta)):
-            level = code[i]
-            for lane in range(eta.shape[1]):
-                eta[i, lane] += table[level, lane]
-
-
-@kernel
-def _add_scores(sums: Floats, score: Floats, joined: Ints, first: int, starts: Ints) -> None:
-    for j in range(len(joined)):
-        code, table = joined[j, first:], sums[starts[j] :]
-        for i in range(len(score)):
-            level = code[i]
-            for lane in range(score.shape[1]):
-                table[level, lane] += score[i, lane]
+        for lane in range(LANES):
+            at = np.uint64(LANES * i + lane)
+            mu[at] = scale * counts[at] * (target - mu[at])

@@ -5,7 +5,7 @@ and many resamples share each pass. Any that does not settle, or that has lost n
 direction (a level that is absent or has no events), is left to the exact solver, which says what went wrong.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.block import Block
 from fitwell.core.families import Family, NegativeBinomial
-from fitwell.engine.lanes import LaneMatrix
+from fitwell.engine.lanes import LANES, LaneMatrix
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.problem import Problem
 from fitwell.engine.resamples import Resamples
@@ -23,10 +23,12 @@ from fitwell.engine.theta import solve_with_theta
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
-_LANES, _MOST_STEPS = 32, 30
-_SETTLED = 1e-4  # the last step, in standard errors; what it leaves is smaller still
-_WITNESSES = 20  # rows kept for each coefficient, to bound a resample's information from below
+_FIRST_STEPS, _MOST_STEPS = 6, 25
+_SETTLED = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
+_WITNESSES = 80  # rows kept for each coefficient
 _LEAST_INFORMATION = 1e-3
+
+_Counted = Source[tuple[LaneMatrix, Ints]]
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,12 @@ class Refits:
         if isinstance(self.family, NegativeBinomial):  # θ is estimated afresh, which the lanes do not do
             yield from (self.exact(resamples, each) for each in range(count))
             return
-        for first in range(0, count, _LANES):
-            batch = range(first, min(first + _LANES, count))
+        for first in range(0, count, LANES):
+            batch = np.minimum(np.arange(first, first + LANES), count - 1).tolist()
+            witnesses = _counted(self._witnesses, resamples, batch)
             with np.errstate(all="ignore"):
-                betas, settled = self._quasi_newton(resamples, batch)
-            witnesses = self._witnesses.map(lambda x, batch=batch: (x, resamples.counts(x.units, batch))).cache()  # type: ignore[misc]
-            for lane, each in enumerate(batch):
+                betas, settled = self._quasi_newton(_counted(self.matrices, resamples, batch), witnesses)
+            for lane, each in enumerate(batch[: count - first]):
                 if settled[lane] and self._is_informed(witnesses, lane, betas[:, lane]):
                     yield Refit(self.problem.raw(betas[:, lane]))
                 else:
@@ -100,35 +102,27 @@ class Refits:
     def _root(self) -> Floats:
         return self.problem.centred(self.full.root)
 
-    def _quasi_newton(self, resamples: Resamples, batch: Sequence[int]) -> tuple[Floats, Mask]:
-        """BFGS in every lane, on u with β = β̂ + Su, where the information of all the rows is the identity."""
-        counted = self.matrices.map(lambda x: (x, resamples.counts(x.units, batch))).cache()
+    def _quasi_newton(self, rows: _Counted, witnesses: _Counted) -> tuple[Floats, Mask]:
+        """BFGS in every lane, on u with β = β̂ + Su, where the information of all the rows is the identity.
 
-        def gradients(u: Floats, active: Mask) -> Floats:
-            lanes = np.flatnonzero(active) if 2 * active.sum() <= len(active) else slice(None)
-            betas, result = self._centre[:, None] + self._root @ u[:, lanes], np.zeros_like(u)
-            result[:, lanes] = self._root.T @ counted.reduce(
-                lambda pair: pair[0].gradients(self.family, betas, np.ascontiguousarray(pair[1][:, lanes]))
-            )
-            return result
+        Thin levels would take the most steps. So the first steps read only the witnesses, among which those levels
+        lie, and take the other rows' deviance to be quadratic.
+        """
 
-        u = np.zeros((self.full.rank, len(batch)))
-        active, settled = np.ones(len(batch), bool), np.zeros(len(batch), bool)
-        gradient = gradients(u, active)
-        tolerance = _SETTLED * np.sqrt(np.mean(gradient**2, axis=0))  # a first step is about one standard error long
-        history: list[tuple[Floats, Floats]] = []
-        for _ in range(_MOST_STEPS):
-            step = _bfgs_step(gradient, history)
-            active &= np.isfinite(step).all(axis=0)
-            step[:, ~active] = 0
-            u += step
-            settled |= active & (np.maximum(np.abs(step), np.abs(gradient)).max(axis=0) <= tolerance)
-            active &= ~settled
-            if not active.any():
-                break
-            previous, gradient = gradient, gradients(u, active)
-            history.append((step, previous - gradient))
-        return self._centre[:, None] + self._root @ u, settled
+        def gradients(counted: _Counted, u: Floats) -> Floats:
+            betas = self._centre[:, None] + self._root @ u
+            return self._root.T @ counted.reduce(lambda pair: pair[0].gradients(self.family, betas, pair[1]))
+
+        def rough(u: Floats) -> Floats:
+            return gradients(witnesses, u) + others - u + self._root.T @ (self._witness_gram @ (self._root @ u))
+
+        start = np.zeros((self.full.rank, LANES))
+        first = gradients(rows, start)
+        others = first - gradients(witnesses, start)
+        search = _Search(start, _SETTLED * np.sqrt(np.mean(first**2, axis=0)), [])  # about a standard error each
+        search.run(rough, _FIRST_STEPS)
+        settled = search.run(lambda u: gradients(rows, u), _MOST_STEPS)
+        return self._centre[:, None] + self._root @ search.point, settled
 
     @cached_property
     def _witnesses(self) -> Source[LaneMatrix]:
@@ -143,14 +137,14 @@ class Refits:
         return self.matrices.map(sample).cache()
 
     @cached_property
-    def _least_gram(self) -> Floats:
-        return _LEAST_INFORMATION * self._witnesses.reduce(lambda x: x.sandwich(self._weights(x, self._centre)))
+    def _witness_gram(self) -> Floats:
+        return self._witnesses.reduce(lambda x: x.sandwich(self._weights(x, self._centre)))
 
-    def _is_informed(self, witnesses: Source[tuple[LaneMatrix, Ints]], lane: int, beta: Floats) -> bool:
+    def _is_informed(self, witnesses: _Counted, lane: int, beta: Floats) -> bool:
         """Whether a resample, at its estimate, keeps some share of the witnesses' information in every direction."""
         gram = witnesses.reduce(lambda pair: pair[0].sandwich(self._weights(pair[0], beta) * pair[1][:, lane]))
         kept = ~self.full.aliased
-        excess = (gram - self._least_gram)[np.ix_(kept, kept)]
+        excess = (gram - _LEAST_INFORMATION * self._witness_gram)[np.ix_(kept, kept)]
         if not (np.isfinite(excess).all() and (np.diag(excess) > 0).all()):
             return False
         lengths = np.sqrt(np.diag(excess))
@@ -160,15 +154,43 @@ class Refits:
         return np.maximum(working(self.family, x.y, x.weight, x.times(beta) + x.offset).weight, 0)
 
 
-def _bfgs_step(gradient: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
-    """The two-loop recursion, lane by lane. `history` holds each step, and the fall in the gradient that it brought."""
-    step, loop = gradient.copy(), []
-    for move, fall in reversed(history):
-        curvature = (move * fall).sum(axis=0)
-        inverse = np.where(curvature > 0, 1 / curvature, 0)
-        share = inverse * (move * step).sum(axis=0)
-        step -= share * fall
-        loop.append((move, fall, inverse, share))
-    for move, fall, inverse, share in reversed(loop):
-        step += move * (share - inverse * (fall * step).sum(axis=0))
-    return step
+def _counted(matrices: Source[LaneMatrix], resamples: Resamples, batch: Sequence[int]) -> _Counted:
+    return matrices.map(lambda x: (x, resamples.counts(x.units, batch))).cache()
+
+
+@dataclass
+class _Search:
+    """BFGS, lane by lane. `history` holds each step, and the fall in the gradient that it brought."""
+
+    point: Floats
+    tolerance: Floats
+    history: list[tuple[Floats, Floats]]
+
+    def run(self, gradients: Callable[[Floats], Floats], most: int) -> Mask:
+        """Which lanes settled. A lane whose gradient is not finite stops where it is."""
+        active, settled, gradient = np.ones(LANES, bool), np.zeros(LANES, bool), gradients(self.point)
+        for _ in range(most):
+            step = self._step(gradient)
+            active &= np.isfinite(step).all(axis=0)
+            step[:, ~active] = 0
+            self.point = self.point + step
+            settled |= active & (np.maximum(np.abs(step), np.abs(gradient)).max(axis=0) <= self.tolerance)
+            active &= ~settled
+            if not active.any():
+                break
+            previous, gradient = gradient, gradients(self.point)
+            self.history.append((step, previous - gradient))
+        return settled
+
+    def _step(self, gradient: Floats) -> Floats:
+        """The two-loop recursion."""
+        step, loop = gradient.copy(), []
+        for move, fall in reversed(self.history):
+            curvature = (move * fall).sum(axis=0)
+            inverse = np.where(curvature > 0, 1 / curvature, 0)
+            share = inverse * (move * step).sum(axis=0)
+            step -= share * fall
+            loop.append((move, fall, inverse, share))
+        for move, fall, inverse, share in reversed(loop):
+            step += move * (share - inverse * (fall * step).sum(axis=0))
+        return step

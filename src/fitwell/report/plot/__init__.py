@@ -5,8 +5,15 @@ from typing import Any
 
 _HOMES: dict[str, str] = {
     # A chart's name, and the module beside this one that draws it.
+    "bias_variance": "resampling",
+    "bootstrap": "resampling",
+    "comparison": "resampling",
     "criteria": "selection",
+    "cross_validation": "resampling",
+    "learning_curve": "resampling",
+    "permutation_test": "resampling",
     "selection_frequency": "selection",
+    "tuning": "resampling",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,170 @@
+"""Choosing an estimator's options by cross-validation, with a score from rows that the choice did not see."""
+
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from fitwell.assess.cross_validation import known_mean
+from fitwell.assess.resampling import require_count, require_estimator, row_losses
+from fitwell.assess.tuning_search import METHODS, Race
+from fitwell.assess.tuning_space import Space, dimensions
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
+from fitwell.core.words import counted, figure
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.source import collect
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The loss of the chosen settings on `rows` that the search did not see, and their `gain` over the estimator's own
+    settings there (NaN if those cannot be fitted).
+    """
+
+    rows: int
+    loss: Estimate
+    gain: Estimate
+
+
+@dataclass(eq=False, repr=False)
+class Tuned(Estimator):
+    """An estimator whose fit includes the search for its options, so that cross-validating it nests the search.
+
+    The search leaves out one of `holdout` parts of the rows, which scores its choice; with None it uses them all.
+    The chosen settings, `best_`, are then fitted to all the rows as `estimator_`.
+    """
+
+    _: KW_ONLY
+    estimator: Estimator
+    space: Space | None = None
+    method: str = "bayesian"
+    trials: int | None = None
+    folds: int = 5
+    prune: bool = True
+    holdout: int | None = 5
+    seed: int = 0
+
+    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        return self._inner().training(X, y, sample_weight)
+
+    def keeps_missing(self) -> bool:
+        return self._inner().keeps_missing()
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        require_choice("search method", self.method, METHODS)
+        require_count("seed", self.seed, 0)
+        if self.trials is not None:
+            require_count("trials", self.trials, 1)
+        inner, training = self._inner(), replace(training, findings=())
+        space, seen, unseen = dimensions(inner, self.space), training, None
+        if self.holdout is not None:
+            require_count("holdout", self.holdout, 2)
+            parts = training.folds(self.holdout, self.seed)
+            seen, rows = training.split(parts, parts.count - 1)
+            unseen = Outcomes(training.task, collect(rows))
+        race = Race(inner, seen, seen.folds(self.folds, self.seed), self.prune)
+        self.best_, self.trials_ = race.search(space, self.method, self.trials, self.seed).settings, race.trials
+        chosen, findings = clone(inner).set_params(**self.best_), []
+        self.held_out_ = None
+        if unseen is not None:
+            self.held_out_ = _held_out(chosen, inner, seen, unseen)
+            findings += _doubts(self.held_out_, len(unseen.frame))
+        if failed := [trial for trial in race.trials if trial.state == "failed"]:
+            message = f"{len(failed):,} of {counted(len(race.trials), 'trial')} failed. The first: {failed[0].error}"
+            findings.append(Finding("trials-failed", "warning", message, "Narrow the space."))
+        self.estimator_: Estimator = chosen.fit_training(training)
+        return self.estimator_.model, [*findings, *self.estimator_.findings_]
+
+    def history(self) -> pl.DataFrame:
+        """Every trial in order, with its settings. The losses chose the settings, so the lowest is too kind."""
+        self.model  # noqa: B018  (refuses if not fitted)
+        trials = self.trials_
+        names = ("state", "loss", "folds", "unscored", "error")
+        results = {"trial": range(1, len(trials) + 1)} | {name: [getattr(it, name) for it in trials] for name in names}
+        settings = [
+            _column(f"{name}_setting" if name in results else name, [trial.settings[name] for trial in trials])
+            for name in self.best_
+        ]
+        table = pl.DataFrame(results).with_columns(pl.col("loss").fill_nan(None), pl.col("error").replace("", None))
+        return table.hstack(settings).select("trial", *(column.name for column in settings), *names)
+
+    def summary(self) -> str:
+        task, held = self.model.task, self.held_out_
+        shown = {name: figure(value) if isinstance(value, float) else repr(value) for name, value in self.best_.items()}
+        pruned = sum(trial.state == "pruned" for trial in self.trials_)
+        lines = [
+            f"{type(self.estimator_).__name__} tuned by {self.method} search, in "
+            f"{counted(len(self.trials_), 'trial')} ({pruned:,} pruned)",
+            "Chosen: " + ", ".join(f"{name}={value}" for name, value in shown.items()),
+        ]
+        if held is not None:
+            lines.append(
+                f"On {counted(held.rows, 'row')} that the search did not see, the {task.loss_name} is "
+                f"{figure(held.loss.value, 4)} ± {figure(held.loss.se, 2)}, and the gain from tuning is "
+                f"{figure(held.gain.value, 2)} ± {figure(held.gain.se, 2)}."
+            )
+        return "\n".join([*lines, *map(str, self.findings_)])
+
+    def _inner(self) -> Estimator:
+        """The estimator, with any of the shared options that were set on this one."""
+        require_estimator(self.estimator)
+        given = {it.name: getattr(self, it.name) for it in fields(Estimator) if getattr(self, it.name) != it.default}
+        inner: Estimator = clone(self.estimator).set_params(**given)
+        return inner
+
+
+def tune(
+    estimator: Estimator,
+    data: Any,
+    y: Any = None,
+    *,
+    space: Space | None = None,
+    method: str = "bayesian",
+    trials: int | None = None,
+    folds: int = 5,
+    prune: bool = True,
+    holdout: int | None = 5,
+    seed: int = 0,
+) -> Tuned:
+    """Search for the estimator's best options, and fit them. `trials` is by default 30, or the whole of a grid.
+
+    tune(Boosting("claims ~ .", family="poisson"), data, space={"leaves": (4, 64, "log"), "l2": [1, 10]}).summary()
+    """
+    require_estimator(estimator)
+    search: dict[str, Any] = {"method": method, "trials": trials, "folds": folds, "prune": prune, "holdout": holdout}
+    return Tuned(estimator.formula, estimator=estimator, space=space, seed=seed, **search).fit(data, y)
+
+
+def _held_out(chosen: Estimator, untuned: Estimator, seen: Training, unseen: Outcomes) -> HeldOut:
+    losses = row_losses(unseen, chosen.refit(seen).model.mean(unseen.frame))
+    try:
+        others = row_losses(unseen, untuned.refit(seen).model.mean(unseen.frame))
+    except FitwellError:  # an option with no usable default may be the very one that is searched
+        others = np.full_like(losses, np.nan)
+    with np.errstate(invalid="ignore"):
+        return HeldOut(int((~np.isnan(losses)).sum()), known_mean(unseen, losses), known_mean(unseen, others - losses))
+
+
+def _doubts(held: HeldOut, rows: int) -> list[Finding]:
+    findings = []
+    if held.rows < rows:
+        message = f"{counted(rows - held.rows, 'held-out row')} could not be scored, and the score leaves them out."
+        findings.append(Finding("unscored-rows", "warning", message, "Fit with preparation=fw.Preparation()."))
+    if held.gain.high < 0:
+        message = "On the held-out rows, the chosen settings do clearly worse than the estimator's own."
+        findings.append(Finding("tuning-worse", "warning", message, "Keep its own settings, or widen the space."))
+    return findings
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds <= {int, float} or kinds in ({bool}, {str}):
+        return pl.Series(name, values, pl.Float64 if float in kinds else None)
+    return pl.Series(name, list(map(repr, values)))

@@ -1,0 +1,134 @@
+"""The search itself: Optuna proposes settings, and each races the best so far on the same folds."""
+
+import threading
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+import optuna
+from sklearn.base import clone
+
+from fitwell.assess.cross_validation import known_mean
+from fitwell.assess.resampling import row_losses
+from fitwell.assess.tuning_space import Dimension
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.words import counted
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.folds import Folds
+
+METHODS = ("bayesian", "random", "grid", "evolutionary")
+USUAL_TRIALS, _MOST_GRID = 30, 10_000
+_BEHIND = 2.0  # standard errors of the paired difference
+_LOGGING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`loss` is over all the folds. That of a pruned trial is estimated: the leader's loss, plus its gap so far."""
+
+    settings: dict[str, Any]
+    state: Literal["complete", "pruned", "failed"]
+    loss: float
+    folds: int
+    unscored: int = 0
+    error: str = ""
+
+
+@dataclass
+class Race:
+    """Trials in turn. `best` is the first with the lowest loss."""
+
+    estimator: Estimator
+    training: Training
+    folds: Folds
+    prune: bool
+    trials: list[Trial] = field(default_factory=list)
+    best: Trial | None = None
+    _best_losses: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        self._outcomes = Outcomes(self.training.task, self.training.frame())
+        self._labels = self.folds.of(self._outcomes.frame)
+
+    def search(self, space: dict[str, Dimension], method: str, budget: int | None, seed: int) -> Trial:
+        grid = _grid(space, budget) if method == "grid" else []
+        count = len(grid) or budget or USUAL_TRIALS
+        study, seen = _study(method, count, seed), dict[tuple[Any, ...], Trial]()
+        for point in grid:
+            study.enqueue_trial(point)
+        for _ in range(count):
+            asked = study.ask({name: dimension.distribution for name, dimension in space.items()})
+            drawn = tuple(asked.params[name] for name in space)
+            if drawn not in seen:
+                seen[drawn] = self._try({name: space[name].value(asked.params[name]) for name in space})
+            self.trials.append(trial := seen[drawn])
+            study.tell(asked, np.inf if trial.state == "failed" else trial.loss)
+        if self.best is None:
+            raise FitwellError(f"All {counted(count, 'trial')} failed. The first: {self.trials[0].error}")
+        return self.best
+
+    def _try(self, settings: dict[str, Any]) -> Trial:
+        candidate, losses = clone(self.estimator).set_params(**settings), np.full(len(self._labels), np.nan)
+        for fold in range(self.folds.count):
+            try:
+                losses[self._labels == fold] = self._fold_losses(candidate, fold)
+            except FitwellError as error:
+                return Trial(settings, "failed", np.nan, fold, error=str(error))
+            done = fold + 1
+            unscored = int(np.isnan(losses[(self._labels >= 0) & (self._labels < done)]).sum())
+            if self.best is not None:
+                gap = known_mean(self._outcomes, losses - self._best_losses)
+                if self.prune and done < self.folds.count and gap.value > _BEHIND * gap.se > 0:
+                    return Trial(settings, "pruned", self.best.loss + gap.value, done, unscored)
+        trial = Trial(settings, "complete", known_mean(self._outcomes, losses).value, done, unscored)
+        if np.isnan(trial.loss):
+            return Trial(settings, "failed", np.nan, done, unscored, "No held-out row could be scored.")
+        if self.best is None or gap.value < 0:  # paired, so that skipping hard rows wins nothing
+            self.best, self._best_losses = trial, losses
+        return trial
+
+    def _fold_losses(self, candidate: Estimator, fold: int) -> Floats:
+        unseen = Outcomes(self.training.task, self._outcomes.frame.filter(self._labels == fold))
+        model = candidate.refit(self.training.split(self.folds, fold)[0]).model
+        losses = row_losses(unseen, model.mean(unseen.frame))
+        if np.isinf(losses).any():
+            raise FitwellError("Some held-out predictions rule out what happened, so the loss is infinite.")
+        return losses
+
+
+def _grid(space: dict[str, Dimension], budget: int | None) -> list[dict[str, Any]]:
+    """Ranges get as many points as the budget allows. A grid is searched whole, or not at all."""
+    most = budget or _MOST_GRID
+
+    def size(points: int) -> int:
+        return prod(len(dimension.grid(points)) for dimension in space.values())
+
+    if size(2) > most:
+        raise FitwellError(
+            f"The grid has {size(2):,} points, and the budget is {counted(most, 'trial')}. Raise `trials`, give fewer "
+            'choices, or use method="bayesian".'
+        )
+    aim = budget or USUAL_TRIALS
+    points = max(count for count in range(2, min(aim, 1000) + 2) if count == 2 or size(count) <= aim)
+    axes = (dimension.grid(points) for dimension in space.values())
+    return [dict(zip(space, point, strict=True)) for point in product(*axes)]
+
+
+def _study(method: str, trials: int, seed: int) -> optuna.Study:
+    sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
+    if method == "bayesian":
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(3, trials // 3)))
+    elif method == "evolutionary":
+        sampler = optuna.samplers.NSGAIISampler(seed=seed, population_size=min(50, max(4, trials // 5)))
+    with _LOGGING:  # Optuna announces each study, and its verbosity belongs to the whole process
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            return optuna.create_study(sampler=sampler, study_name="fitwell")
+        finally:
+            optuna.logging.set_verbosity(verbosity)

@@ -1,0 +1,148 @@
+"""Charts of cross-validation, the bootstrap, permutation tests, learning curves and tuning."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fitwell.assess.bootstrap import Bootstrap
+from fitwell.assess.comparison import Comparison
+from fitwell.assess.cross_validation import CrossValidation
+from fitwell.assess.curves import BiasVariance, LearningCurve
+from fitwell.assess.permutation import PermutationTest
+from fitwell.core.errors import require_choice
+from fitwell.core.metrics import Z95
+from fitwell.core.words import figure as number
+from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
+
+if TYPE_CHECKING:  # Optuna is slow to load
+    from fitwell.assess.tuning import Tuned
+
+_MOST_PANELS, _MOST_VECTOR_POINTS = 12, 500
+
+
+@chart
+def cross_validation(result: CrossValidation) -> Figure:
+    """Each fold's loss, about the pooled loss and its 95% interval."""
+    figure, axes = canvas()
+    folds, loss = result.folds(), result.loss
+    if np.isfinite(loss.se):
+        axes.axhspan(loss.low, loss.high, color=PALE, label="95% interval")
+        axes.axhline(loss.value, color=INK, linewidth=1.2, label=f"All folds: {number(loss.value, 4)}")
+    many = len(folds) > _MOST_VECTOR_POINTS
+    axes.plot(folds["fold"], folds["loss"], "." if many else "o", alpha=0.8, rasterized=many, label="One fold")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(
+        title=f"Held-out loss ({result.scheme})", xlabel="Fold", ylabel=result.outcomes.task.loss_name.capitalize()
+    )
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+@chart
+def comparison(result: Comparison) -> Figure:
+    """How far each model is behind the best, with the 95% interval of the paired difference."""
+    table = result.table()
+    figure, axes = canvas(height=1.3 + 0.38 * len(table))
+    axes.axvline(0, color=GREY, linewidth=1)
+    for place, (gap, se, worse) in enumerate(table.select("difference", "difference_se", "worse").iter_rows()):
+        if np.isfinite(se):
+            axes.errorbar(gap, place, xerr=Z95 * se, fmt="o", color=RED if worse else BLUE)
+    labels = [f"{short(name)} ({number(loss, 4)})" for name, loss in table.select("model", "loss").iter_rows()]
+    axes.set_yticks(range(len(table)), labels)
+    loss_name = result.results[result.best].outcomes.task.loss_name
+    axes.set(title="Loss beyond the best model's", ylim=(len(table) - 0.5, -0.5))
+    axes.set_xlabel(f"Difference in {loss_name}, with 95% interval")
+    return figure
+
+
+@chart
+def bootstrap(result: Bootstrap, terms: Sequence[str] | None = None, interval: str = "percentile") -> Figure:
+    """The replicates of some terms (by default the first 12), each with its estimate and 95% interval."""
+    table, replicates = result.coefficients(interval=interval), result.replicates()
+    usable = table.drop_nulls()["term"].to_list()
+    names = usable[:_MOST_PANELS] if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    figure, all_axes = panels(len(names), height=2.2)
+    for name, axes in zip(names, all_axes, strict=True):
+        require_choice("term with replicates", name, usable)
+        row, values = table.row(by_predicate=pl.col("term") == name, named=True), replicates[name].drop_nulls()
+        axes.axvspan(row["conf_low"], row["conf_high"], color=PALE)
+        flat = np.allclose(values.to_numpy(), values[0], rtol=1e-12, atol=0)
+        axes.hist(values, bins=1 if flat else min(40, 5 + len(values) // 20), histtype="stepfilled", color=SKY)
+        axes.axvline(row["estimate"], color=INK, linewidth=1.2)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set(title=short(name), yticks=[])
+    some = f"; {len(names)} of {len(usable):,} terms" * (len(names) < len(usable))
+    figure.supxlabel(f"Line: estimate. Band: 95% {interval} interval{some}", fontsize=9)
+    return figure
+
+
+@chart
+def permutation_test(result: PermutationTest) -> Figure:
+    """The real loss among the losses with shuffled columns."""
+    figure, axes = canvas()
+    axes.hist(result.shuffled[np.isfinite(result.shuffled)], 25, histtype="stepfilled", color=SKY, label="Shuffled")
+    axes.axvline(result.loss, color=RED, label="As observed")
+    title = f"Shuffling {short(', '.join(result.columns), 40)}: p = {number(result.p_value, 2)}"
+    axes.set(title=title, xlabel=result.measure.capitalize(), ylabel="Shuffles")
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@chart
+def learning_curve(result: LearningCurve) -> Figure:
+    """Training and held-out loss against the rows that were learned from."""
+    figure, axes = canvas()
+    rows, held = [point.rows for point in result.points], [point.held_out for point in result.points]
+    axes.fill_between(rows, [it.low for it in held], [it.high for it in held], color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(rows, [it.value for it in held], "o-", color=BLUE, label="Held-out rows, with 95% interval")
+    axes.plot(rows, [point.training for point in result.points], "o-", color=ORANGE, label="Training rows")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set(title="Learning curve", xlabel="Training rows", ylabel=result.loss_name.capitalize())
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@chart
+def bias_variance(result: BiasVariance) -> Figure:
+    """The parts of the squared error on unseen rows."""
+    figure, axes = canvas(height=1.3 + 0.45 * len(result.parts))
+    parts = result.parts.values()
+    labels = [f"{name.capitalize()} ({number(it.value)})" for name, it in result.parts.items()]
+    axes.barh(labels, [it.value for it in parts], 0.6, xerr=[Z95 * it.se for it in parts], color=SKY, ecolor=INK)
+    axes.invert_yaxis()
+    axes.set(title=f"Parts of the mean squared error of {number(result.error.value)}")
+    axes.set_xlabel("Squared error, with 95% interval")
+    return figure
+
+
+@chart
+def tuning(tuned: "Tuned") -> Figure:
+    """The trials' losses in order, and against each option."""
+    history = tuned.history().filter(pl.col("state") != "failed")
+    names = ["trial", *history.columns[1 : 1 + len(tuned.best_)]]
+    figure, all_axes = panels(len(names))
+    loss, complete = history["loss"].to_numpy(), (history["state"] == "complete").to_numpy()
+    chosen = complete & np.array([trial.settings is tuned.best_ for trial in tuned.trials_ if trial.state != "failed"])
+    for name, axes in zip(names, all_axes, strict=True):
+        column = history[name]
+        if column.dtype.is_numeric() and not column.has_nulls():
+            x = column.to_numpy()
+            if name != "trial" and x.min() > 0 and x.max() > 20 * x.min():
+                axes.set_xscale("log")
+            elif column.dtype.is_integer():
+                axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        else:
+            labels, x = np.unique([str(value) for value in column], return_inverse=True)
+            axes.set_xticks(range(len(labels)), [short(label, 14) for label in labels])
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        axes.plot(x[~complete], loss[~complete], "o", color=GREY, fillstyle="none", label="Pruned (estimated)")
+        axes.plot(x[complete], loss[complete], "o", color=BLUE, label="Complete")
+        axes.plot(x[chosen], loss[chosen], "*", color=RED, markersize=11, label="Chosen")
+        axes.set_title(short(name))
+    figure.supylabel(f"Cross-validated {tuned.model.task.loss_name}", fontsize=9.5)
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
