@@ -5,6 +5,15 @@ from typing import Any
 
 _HOMES: dict[str, str] = {
     # A chart's name, and the module beside this one that draws it.
+    "coefficients": "estimate_charts",
+    "influence": "estimate_charts",
+    "acf": "residual_charts",
+    "observed_predicted": "residual_charts",
+    "qq": "residual_charts",
+    "residual_histogram": "residual_charts",
+    "residuals": "residual_charts",
+    "residuals_by": "residual_charts",
+    "scale_location": "residual_charts",
     "bias_variance": "resampling",
     "bootstrap": "resampling",
     "comparison": "resampling",

@@ -1,0 +1,41 @@
+"""The checks, by their stable codes. Each module's `run` takes a Subject, and passes, fails or raises NotApplicable."""
+
+from collections.abc import Callable
+
+from fitwell.assess.checks import (
+    autocorrelation,
+    collinearity,
+    exposure,
+    influence,
+    interaction,
+    leverage,
+    link,
+    nonlinearity,
+    normality,
+    outliers,
+    overdispersion,
+    overfitting,
+    underfitting,
+    variance,
+    zeros,
+)
+from fitwell.assess.checks.subject import Failed, Passed, Subject
+
+# Faults in the mean come first: they cause the others, and their remedies are tried first.
+CHECKS: dict[str, Callable[[Subject], Passed | Failed]] = {
+    "nonlinearity": nonlinearity.run,
+    "interaction": interaction.run,
+    "exposure": exposure.run,
+    "link": link.run,
+    "underfitting": underfitting.run,
+    "overfitting": overfitting.run,
+    "unequal-variance": variance.run,
+    "overdispersion": overdispersion.run,
+    "excess-zeros": zeros.run,
+    "normality": normality.run,
+    "autocorrelation": autocorrelation.run,
+    "collinearity": collinearity.run,
+    "influence": influence.run,
+    "outliers": outliers.run,
+    "leverage": leverage.run,
+}

@@ -1,0 +1,99 @@
+"""Remedies that several checks propose."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fitwell.assess.checks.subject import Subject
+from fitwell.assess.remedies import Logarithm, Remedy
+from fitwell.core.words import counted
+from fitwell.design.formula import Formula, parse, quoted
+from fitwell.table.culprits import Culprits
+from fitwell.table.values import numbers
+
+_MOST_LEFT_OUT = 50
+
+
+def extended(subject: Subject, formula: Formula, terms: Iterable[str]) -> Formula:
+    return parse(" + ".join([str(formula), *terms]), list(subject.training.survey.schema))
+
+
+def numeric(subject: Subject) -> list[str]:
+    """The model's columns that it takes as numbers."""
+    design = subject.glm.linear.design
+    names = (
+        name for term in design.terms for part in term.variables if part.kind == "numbers" for name in part.columns
+    )
+    return [name for name in dict.fromkeys(names) if not subject.training.survey.is_text(name)]
+
+
+def without_effect(formula: Formula, name: str) -> Formula:
+    """The formula without the terms that are made of this column alone."""
+    return formula.with_terms(term for term in formula.terms if {c for atom in term for c in atom.columns} != {name})
+
+
+def curved(subject: Subject, formula: Formula, names: Iterable[str]) -> Formula:
+    """Each column gets a natural spline, or hinges if an interaction needs its straight line to stay."""
+    design, terms = subject.glm.linear.design, []
+    for name in names:
+        values = numbers(subject.sample.frame[name])
+        values = values[~np.isnan(values)]
+        if any(len(term) > 1 and name in atom.columns for term in formula.terms for atom in term):
+            knots = sorted({float(f"{knot:.6g}") for knot in [*np.quantile(values, [0.25, 0.75]), values.mean()]})
+            terms.append(f"hinge({quoted(name)}, {[k for k in knots if values.min() < k < values.max()] or knots})")
+            continue
+        width = sum(term.width for term in design.terms if term.columns == [name] and term.label in formula.labels)
+        formula = without_effect(formula, name)
+        terms.append(f"ns({quoted(name)}, df={min(width + 3, len(np.unique(values)) - 1)})")
+    return extended(subject, formula, terms)
+
+
+def other_scales(subject: Subject) -> list[Remedy]:
+    """For a positive target of a Gaussian model: the gamma family, and least squares on the logarithm."""
+    task, response = subject.task, subject.formula.response
+    if task.family.name != "gaussian" or subject.residuals.y.min() <= 0 or (task.offset and task.family.link != "log"):
+        return []
+    remedies = [Remedy("Use the gamma family, with a log link", "likelihood", {"family": "gamma", "link": None})]
+    if task.family.is_least_squares and response is not None and response.is_column:
+        formula = f"log({response}){str(subject.formula).removeprefix(str(response))}"
+        remedies.append(Logarithm(f"Model the logarithm of `{response.label}`", "likelihood", {"formula": formula}))
+    return remedies
+
+
+def other_skew(subject: Subject) -> list[Remedy]:
+    """The gamma family for the inverse Gaussian, and the reverse."""
+    other = {"gamma": "inverse_gaussian", "inverse_gaussian": "gamma"}.get(subject.family.name)
+    if other is None or subject.family.link == "inverse_squared":
+        return []
+    return [Remedy(f"Use the {other} family", "likelihood", {"family": other})]
+
+
+def has_robust_errors(subject: Subject) -> bool:
+    options = [getattr(subject.estimator, name, None) for name in ("cov", "cluster", "lags")]
+    return any(option not in (None, "classical") for option in options)
+
+
+def robust_errors(subject: Subject) -> list[Remedy]:
+    if has_robust_errors(subject):
+        return []
+    if subject.task.group:
+        return [Remedy(f"Cluster the errors by `{subject.task.group}`", "errors", {"cov": "cluster"})]
+    return [Remedy("Use robust (HC3) errors", "errors", {"cov": "HC3"})]
+
+
+def negative_binomial(subject: Subject) -> list[Remedy]:
+    if subject.family.name != "poisson":
+        return []
+    return [Remedy("Use the negative binomial family", "likelihood", {"family": "negative_binomial"})]
+
+
+def leaving_out(subject: Subject, places: Iterable[int]) -> Remedy:
+    """`places` are among the residuals, with the worst first."""
+    rows = sorted(subject.residuals.row[list(places)[:_MOST_LEFT_OUT]].tolist())
+    which = f"row {rows[0]}" if len(rows) == 1 else f"the worst {counted(len(rows), 'row')}"
+    return Remedy(f"Leave out {which}", "estimates", without=tuple(rows))
+
+
+def named_rows(subject: Subject, places: Iterable[int]) -> Culprits:
+    rows = subject.residuals.row[list(places)].tolist()
+    return Culprits(len(rows), tuple(rows[:3]))

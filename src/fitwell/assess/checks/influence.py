@@ -1,0 +1,33 @@
+"""Whether the estimates rest on a few rows."""
+
+import numpy as np
+
+from fitwell.assess.checks.cures import leaving_out, named_rows
+from fitwell.assess.checks.subject import Failed, Passed, Subject
+from fitwell.core.words import figure
+
+_LARGE, _MOST_ERRORS = 0.5, 2
+
+
+def limit(rank: int) -> float:
+    """With k coefficients, a row of Cook's distance D moves some combination of them by √(kD) standard errors."""
+    return min(_LARGE, _MOST_ERRORS**2 / rank)
+
+
+def run(subject: Subject) -> Passed | Failed:
+    distance, rank = subject.influence["cooks_distance"].fill_null(0).to_numpy(), subject.glm.fit_.rank
+    places = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > limit(rank))]
+    largest, row = float(distance.max()), subject.residuals.row[distance.argmax()]
+    evidence = {"rows": len(places), "largest": largest, "limit": limit(rank)}
+    figures = (
+        f"The largest Cook's distance is {figure(largest, 2)}, in row {row}, which moves the estimates by up to "
+        f"{figure((rank * largest) ** 0.5, 2)} standard errors."
+    )
+    if not len(places):
+        return Passed(figures, evidence)
+    return Failed(
+        f"The estimates rest heavily on {named_rows(subject, places)}. {figures}",
+        "Look for errors in those rows. If they are right, report the estimates with and without them.",
+        evidence,
+        (leaving_out(subject, places),),
+    )

@@ -1,0 +1,80 @@
+"""Whether the effect of one column depends on another."""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from fitwell.assess.checks.additions import Addition, Additions
+from fitwell.assess.checks.cures import extended
+from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.remedies import Remedy
+from fitwell.core.arrays import Floats
+from fitwell.core.words import counted, listed
+from fitwell.design.formula import Formula, label_of
+from fitwell.design.nodes import evaluate
+from fitwell.design.terms import Factor, Term
+
+_MOST_TERMS, _MOST_LEVELS, MOST_ADDED = 12, 4, 3
+
+
+def pairs(subject: Subject) -> tuple[list[Addition], int]:
+    """Among the main effects that vary most. A pair is named by the labels of its terms."""
+    linear, frame = subject.glm.linear, subject.sample.frame
+    alone = {label_of(term) for term in subject.formula.terms if len(term) == 1}
+    mains = [(term, span) for term, span in linear.design if term.label in alone and term.width]
+    mains.sort(key=lambda main: -float(np.var(main[0].effect(frame, linear.coefficients[main[1]]))))
+    parts = [(term, _contrasts(subject, term, linear.coefficients[span])) for term, span in mains[:_MOST_TERMS]]
+    crossed = [set(term.columns) for term in linear.design.terms]
+    return subject.once(Additions).worthwhile(
+        ((a.label, b.label), (x[:, None] * z).reshape(-1, len(frame)))
+        for (a, x), (b, z) in combinations(parts, 2)
+        if not any({*a.columns, *b.columns} <= columns for columns in crossed)
+    )
+
+
+def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
+    """A few columns that stand for a term: itself, or its fitted effect with its largest levels or its first column."""
+    frame, (variable,) = subject.sample.frame, term.variables
+    columns = [term.effect(frame, coefficients)] if term.width > 1 else []
+    if isinstance(variable, Factor):
+        codes = term.codes(frame)
+        largest = np.argsort(-np.bincount(codes), kind="stable")[: min(len(variable.levels) - 1, _MOST_LEVELS)]
+        columns = columns * (term.width > _MOST_LEVELS) + [(codes == code).astype(float) for code in largest]
+    else:
+        columns.append(evaluate(variable.nodes[0], frame))
+    return np.array([(x - x.mean()) / (x.std() or 1) for x in columns]).reshape(-1, len(frame))
+
+
+def crossed(subject: Subject, formula: Formula, found: Iterable[Addition]) -> Formula:
+    """A ridge would crush the product of numbers that lie far from 0, so under one they are centred."""
+    written = {label_of(term): str(term[0]) for term in subject.formula.terms}
+    for term in subject.glm.linear.design.terms if subject.glm.ridge else ():
+        if term.label in written and term.width == 1 and not term.is_coded:
+            written[term.label] = f"center({written[term.label]})"
+    return extended(subject, formula, [":".join(written[label] for label in one.columns) for one in found])
+
+
+def run(subject: Subject) -> Passed | Failed:
+    found, tested = subject.once(pairs)
+    if not tested:
+        raise NotApplicable("The model has no pair of main effects that it does not cross already.")
+    if not found:
+        return Passed(f"An interaction would add little, of {counted(tested, 'pair')} tested.")
+    first, labels = found[0], [":".join(one.columns) for one in found]
+    remedies = [
+        Remedy(
+            f"Add {listed(labels[:count])}", "loss", {"formula": str(crossed(subject, subject.formula, found[:count]))}
+        )
+        for count in sorted({1, min(len(found), MOST_ADDED)})
+    ]
+    share, others = min(first.gain / subject.deviance, 1), f" After it: {listed(labels[1:], 3)}." * (len(found) > 1)
+    columns = (name for term in subject.glm.linear.design.only(first.columns).terms for name in term.columns)
+    return Failed(
+        f"The effect of `{first.columns[0]}` differs with `{first.columns[1]}`. Their interaction would remove about "
+        f"{share:.1%} of the deviance that is left ({p_text(first.p_value)}).{others}",
+        "Add the interaction, or fit each segment by itself.",
+        {"share": share, "p_value": first.p_value, "tested": tested},
+        tuple(remedies),
+        tuple(dict.fromkeys(columns)),
+    )

@@ -1,0 +1,44 @@
+"""Whether a continuous target has the shape that its family gives it."""
+
+import numpy as np
+from scipy import stats
+
+from fitwell.assess.checks.cures import other_scales, other_skew
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+
+_SKEWED, _HEAVY, _LIGHT = 0.5, 1.0, -0.8  # the skewness and excess kurtosis that matter
+_MOST_FOR_SHAPIRO = 5000
+
+
+def run(subject: Subject) -> Passed | Failed:
+    """The Jarque-Bera and Shapiro-Wilk tests, on quantile residuals, which for least squares are the usual ones."""
+    rows, family = subject.sample, subject.family.name
+    if not rows.distribution.is_continuous:
+        raise NotApplicable(f"The residuals of the {family} family need not be normal.")
+    values = rows.normal
+    if not values.std() > 1e-6:
+        raise NotApplicable("The residuals are all alike.")
+    skewness, kurtosis = float(stats.skew(values)), float(stats.kurtosis(values))
+    some = np.random.default_rng(subject.seed).permutation(values)[:_MOST_FOR_SHAPIRO]
+    jarque, shapiro = stats.jarque_bera(values), stats.shapiro(some)
+    # Jarque-Bera's χ² rejects too often in small samples, so it needs the smaller p-value.
+    p = float(min(1, 2 * shapiro.pvalue, 10 * jarque.pvalue))
+    evidence = {"skewness": skewness, "excess_kurtosis": kurtosis, "p_value": p}
+    for name, test in (("jarque_bera", jarque), ("shapiro_wilk", shapiro)):
+        evidence |= {name: float(test.statistic), f"{name}_p_value": float(test.pvalue)}
+    shapes = {
+        "skewed to the right": skewness >= _SKEWED,
+        "skewed to the left": skewness <= -_SKEWED,
+        "heavy in the tails": kurtosis >= _HEAVY,
+        "flat or split in two": kurtosis <= _LIGHT,
+    }
+    figures = f"skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}, {p_text(p)}"
+    if p >= ALPHA or not any(shapes.values()):
+        return Passed(f"The {rows.kind}s are near enough to normal ({figures}).", evidence)
+    return Failed(
+        f"The {rows.kind}s are {' and '.join(shape for shape, holds in shapes.items() if holds)} ({figures}), so the "
+        f"{family} family's intervals for single rows will be wrong. Estimates of the mean do not rest on that shape.",
+        "Use a family or a transform that has the shape of the target, or fw.bootstrap for intervals.",
+        evidence,
+        (*other_scales(subject), *other_skew(subject)),
+    )

@@ -1,0 +1,45 @@
+"""Whether counts or proportions vary as much as their family says."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from fitwell.assess.checks.cures import has_robust_errors, negative_binomial, robust_errors
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.remedies import Remedy
+from fitwell.core.families import NegativeBinomial
+
+_MOST, _LEAST = 1.25, 0.7  # beyond these, standard errors are out by more than a tenth
+
+
+def run(subject: Subject) -> Passed | Failed:
+    """Pearson's χ² over its degrees of freedom. Its error is the larger of the family's own and the observed one."""
+    family = subject.family
+    if family.estimates_dispersion:
+        raise NotApplicable(f"The {family.name} family estimates its own dispersion.")
+    rows = subject.residuals
+    if family.has_classes and np.isin(rows.y, (0, 1)).all() and rows.precision.max() <= 1:
+        raise NotApplicable("A yes/no outcome cannot vary more than its probability says.")
+    squares, variance = rows.pearson**2, family.variance(rows.mean)
+    df = len(rows) * (subject.glm.fit_.df_residual / subject.training.count if subject.is_glm else 1)
+    shape = 6 / family.theta if isinstance(family, NegativeBinomial) else -6 * family.has_classes
+    expected = np.median(2 + (1 / variance + shape) / rows.precision)  # the variance of a squared residual
+    ratio = float(squares.sum() / df)
+    error = float(np.sqrt(max(squares.var() / max(ratio, 1) ** 2, expected, 0.1) / df))
+    p = float(2 * ndtr(-abs(np.log(max(ratio, 1e-12))) / error))
+    evidence = {"ratio": ratio, "p_value": p}
+    message = f"The variance of `{subject.task.target}` is {ratio:.2f} times what the {family.name} family allows"
+    if p >= ALPHA or _LEAST < ratio < _MOST:
+        return Passed(f"{message}, a difference {'within chance' if p >= ALPHA else 'too small to matter'}.", evidence)
+    robust, remedies = has_robust_errors(subject), negative_binomial(subject) * (ratio > 1)
+    if family.name == "poisson" and not robust:
+        remedies.append(Remedy("Use the quasipoisson family", "errors", {"family": "quasipoisson"}))
+    else:
+        remedies += robust_errors(subject)
+    return Failed(
+        f"{message} ({p_text(p)}), so the family's own standard errors are about {ratio**-0.5:.2f} times what they "
+        "should be.",
+        "Look for missing terms. Then use a family with a free variance, or robust errors.",
+        evidence,
+        tuple(remedies),
+        severity="info" if robust or ratio < 1 else "warning",
+    )

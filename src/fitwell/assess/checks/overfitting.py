@@ -1,0 +1,58 @@
+"""Whether the predictions differ more than the outcomes of new rows bear out."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text, predictor, regressed
+from fitwell.assess.remedies import Remedy
+from fitwell.assess.residuals import Residuals
+from fitwell.core.arrays import Floats
+
+_LEAST_SLOPE = 0.85
+
+
+def run(subject: Subject) -> Passed | Failed:
+    """The calibration slope: the coefficient of the held-out linear predictor in a GLM of the target, ideally 1."""
+    if not subject.formula.terms:
+        raise NotApplicable("The model has no terms.")
+    rows, eta = _held_out(subject)
+    slopes, errors = regressed(rows, eta)
+    if not np.isfinite(errors[0]):
+        raise NotApplicable("The model predicts the same for every row.")
+    slope, p = float(slopes[0]), float(ndtr((slopes[0] - 1) / errors[0]))
+    evidence = {"slope": slope, "std_error": float(errors[0]), "p_value": p}
+    figures = f"a calibration slope of {slope:.2f}, standard error {errors[0]:.2f}"
+    if p >= ALPHA or slope > _LEAST_SLOPE:
+        return Passed(f"Held-out rows show no clear overfitting ({figures}).", evidence)
+    return Failed(
+        f"The model has learned noise: rows that it did not see bear out {f'{slope:.0%}' if slope > 0 else 'none'} of "
+        f"the differences that it predicts ({figures}, {p_text(p)}).",
+        "Use fewer terms or more rows, or shrink the model, as fw.ElasticNet and fw.tune do.",
+        evidence,
+        (_shrinking(subject, rows, eta, slope),) if subject.is_glm else (),
+    )
+
+
+def _held_out(subject: Subject) -> tuple[Residuals, Floats]:
+    """A GLM's prediction without a row is one Newton step away: η - h / (1 - h) × the working residual.
+
+    That leaves out a row and not its group, so groups need folds, as other models do.
+    """
+    rows, family = subject.residuals, subject.family
+    if not subject.is_glm or subject.task.group:
+        return subject.held_out, predictor(subject.held_out)
+    leverage = subject.influence["leverage"].to_numpy() * len(rows) / rows.total
+    rows, leverage = rows.take(np.flatnonzero(leverage < 0.99)), leverage[leverage < 0.99]
+    slope = family.slope(family.eta(rows.mean))
+    working = np.divide(rows.y - rows.mean, slope, out=np.zeros(len(rows)), where=slope != 0)
+    return rows, predictor(rows) - leverage / (1 - leverage) * working
+
+
+def _shrinking(subject: Subject, rows: Residuals, eta: Floats, slope: float) -> Remedy:
+    """The prior under which the terms' effects add up to the variance that held-out rows bear out."""
+    layout, family = subject.glm.linear.design.layout, subject.family
+    ridge = (len(layout.numbers) + len(layout.codes)) / (max(slope, 0.05) * eta.var())
+    if family.link in ("identity", "inverse", "sqrt", "inverse_squared"):  # there, a ridge counts in rows
+        ridge /= np.mean(family.slope(family.eta(rows.mean)) ** 2 / rows.variance)
+    ridge = max(float(f"{ridge:.2g}"), 2 * subject.glm.ridge)
+    return Remedy(f"Shrink the effects with a ridge of {ridge:g}", "loss", {"ridge": ridge})

@@ -1,0 +1,90 @@
+"""Whether a flexible model finds a pattern that this one has left in its residuals."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from fitwell.assess.checks import interaction, nonlinearity
+from fitwell.assess.checks.cures import curved
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.patterns import Bins
+from fitwell.assess.remedies import Remedy
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.metrics import weighted_mean
+from fitwell.core.threads import thread_count
+from fitwell.core.words import listed
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, ROW
+from fitwell.table.values import numbers
+
+_FEWEST_ROWS, _TREES, _MOST_LEVELS = 60, 40, 64
+
+
+def run(subject: Subject) -> Passed | Failed:
+    """Small boosted trees learn the working residuals on each half of the rows, and are scored on the other half."""
+    rows, family, names = subject.sample, subject.family, subject.training.formula.columns
+    half = keys([rows.frame[KEY if KEY in rows.frame.columns else ROW].alias("half")], subject.seed) < 1.5
+    if not names or min(half.sum(), (~half).sum()) < _FEWEST_ROWS // 3 or len(rows) < _FEWEST_ROWS:
+        raise NotApplicable(f"It needs a predictor, and at least {_FEWEST_ROWS} rows in several groups.")
+    eta = family.eta(rows.mean)
+    slope = family.slope(eta)
+    weight = np.maximum(rows.weight * slope**2 / family.variance(rows.mean), 1e-300)
+    working = rows.weight * slope * (rows.y - rows.mean) / family.variance(rows.mean) / weight
+    step, importance = _boosted(subject, names, working, weight, half)
+    with np.errstate(all="ignore"):
+        mean = family.mean(eta + step)
+    mean = np.where(family.accepts_mean(mean), mean, rows.mean)
+    gains = family.unit_deviance(rows.y, rows.mean) - family.unit_deviance(rows.y, mean)
+    gain = weighted_mean(gains, rows.weight, rows.cluster)
+    fall, p = gain.value * rows.weight.sum(), float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
+    share = float(fall / subject.deviance)
+    evidence = {"share": share, "p_value": p}
+    if p >= ALPHA or fall < subject.least_gain:
+        return Passed("Boosted trees find little in the residuals that holds on other rows.", evidence)
+    leading = [names[j] for j in np.argsort(-importance, kind="stable")[:3] if importance[j] >= 0.1 * importance.max()]
+    return Failed(
+        f"The model misses a pattern: boosted trees on its residuals remove {share:.1%} of the deviance that is left, "
+        f"on rows that they did not see ({p_text(p)}). They use mostly {listed(leading)}.",
+        "Add curves and interactions, or use a more flexible model, such as fw.Readable or fw.Boosting.",
+        evidence,
+        tuple(_enriching(subject)) if subject.is_glm else (),
+        tuple(leading),
+    )
+
+
+def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats, half: Mask) -> tuple[Floats, Floats]:
+    """Each row's prediction from the other half, and each column's share in them."""
+    import lightgbm
+
+    frame, text = subject.sample.frame, [subject.training.survey.is_text(name) for name in names]
+    x = np.column_stack(
+        [
+            Bins.of_column(frame[name], _MOST_LEVELS).index if is_text else numbers(frame[name])
+            for name, is_text in zip(names, text, strict=True)
+        ]
+    )
+    scale = np.sqrt(np.average(target**2, weights=weight))
+    options = {"num_leaves": 6, "learning_rate": 0.15, "max_bin": 63, "min_data_in_leaf": max(8, len(x) // 200)}
+    options |= {"lambda_l2": 10, "min_data_per_group": 10, "min_sum_hessian_in_leaf": 5, "verbose": -1}
+    options |= {"deterministic": True, "force_col_wise": True, "num_threads": thread_count(), "seed": 0}
+    step, importance = np.zeros(len(x)), np.zeros(len(names))
+    for train in (half, ~half):
+        rows = lightgbm.Dataset(
+            x[train],
+            target[train] / scale,
+            weight=weight[train] / weight.mean(),
+            categorical_feature=np.flatnonzero(text).tolist(),
+        )
+        booster = lightgbm.train(options | {"boost_from_average": False}, rows, _TREES)
+        step[~train] = scale * np.asarray(booster.predict(x[~train], num_threads=thread_count()))
+        importance += booster.feature_importance("gain")
+    return step, importance
+
+
+def _enriching(subject: Subject) -> list[Remedy]:
+    curves = subject.once(nonlinearity.curves)[0][: nonlinearity.MOST_CURVES]
+    pairs = subject.once(interaction.pairs)[0][: interaction.MOST_ADDED]
+    if not curves and not pairs:
+        return []
+    formula = curved(subject, interaction.crossed(subject, subject.formula, pairs), (one.columns[0] for one in curves))
+    added = " and ".join(["curves"] * bool(curves) + ["interactions"] * bool(pairs))
+    return [Remedy(f"Add the leading {added}", "loss", {"formula": str(formula)})]

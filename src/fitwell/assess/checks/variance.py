@@ -1,0 +1,80 @@
+"""Whether the residuals are as widely spread everywhere as the family says."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fitwell.assess.checks.cures import has_robust_errors, other_scales, other_skew, robust_errors
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.patterns import Bins
+from fitwell.assess.remedies import Remedy, Reweighting
+from fitwell.core.arrays import Floats
+from fitwell.core.words import listed
+from fitwell.design.formula import quoted
+
+_MATTERS = 1.5  # the ratio of the largest residual deviation to the smallest
+_BANDS, _FEWEST_ROWS, _LEAST_SHARE, _MOST_TERMS = 4, 10, 0.02, 5
+
+
+@dataclass(frozen=True)
+class _Spread:
+    column: str | None  # or else the predictions
+    statistic: float
+    p_value: float
+    ratio: float
+
+
+def run(subject: Subject) -> Passed | Failed:
+    """Koenker's form of the Breusch-Pagan test, on bands of the predictions and of each column in turn."""
+    if subject.family.name not in ("gaussian", "gamma", "inverse_gaussian", "tweedie"):
+        raise NotApplicable(f"The {subject.family.name} family ties the variance to the mean.")
+    rows, task = subject.sample, subject.task
+    squares = rows.normal**2
+    names = dict.fromkeys([*subject.formula.columns, *filter(None, [task.weights, task.exposure])])
+    tests = [_spread(None, Bins.of(rows.mean, _BANDS), squares)]
+    tests += [_spread(name, Bins.of_column(rows.frame[name], _BANDS), squares) for name in names]
+    if not (spreads := sorted(filter(None, tests), key=lambda one: -one.statistic)):
+        raise NotApplicable(f"It needs two bands of at least {_FEWEST_ROWS} rows.")
+    found = [one for one in spreads if one.p_value * len(spreads) < ALPHA and one.ratio >= _MATTERS]
+    worst = (found or spreads)[0]
+    p = min(worst.p_value * len(spreads), 1)
+    evidence = {"ratio": worst.ratio, "p_value": p} | subject.classical("breusch_pagan")
+    driver = "the predictions" if worst.column is None else f"`{worst.column}`"
+    spread = f"The spread of the residuals varies {worst.ratio:.1f}-fold with {driver} ({p_text(p)})"
+    if not found:
+        return Passed(f"{spread}, and with nothing else more clearly.", evidence)
+    columns, robust = [one.column for one in found if one.column], has_robust_errors(subject)
+    others = [name for name in columns if name != worst.column]
+    return Failed(
+        f"{spread}{f', and also with {listed(others, 3)}' * bool(others)}. So intervals for single rows are too wide "
+        f"in some places and too narrow in others{'' if robust else ', and the usual standard errors may mislead'}.",
+        "Weight the rows, or use a family whose variance fits. Robust errors mend the tests alone.",
+        evidence,
+        (*_weighting(subject, columns), *other_scales(subject), *robust_errors(subject), *other_skew(subject)),
+        tuple(columns),
+        "info" if robust else "warning",
+    )
+
+
+def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
+    counts = bins.counts
+    if (large := counts >= max(_FEWEST_ROWS, _LEAST_SHARE * len(squares))).sum() < 2:
+        return None
+    counts, means = counts[large], bins.sums(squares)[large] / counts[large]
+    statistic = float(counts @ (means - np.average(means, weights=counts)) ** 2 / max(squares.var(), 1e-20))
+    ratio = float(np.sqrt(means.max() / max(means.min(), 1e-6 * means.max(), 1e-300)))
+    return _Spread(column, statistic, float(chdtrc(len(means) - 1, statistic)), ratio)
+
+
+def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
+    response, columns = subject.formula.response, (columns or subject.formula.columns)[:_MOST_TERMS]
+    if subject.family.name != "gaussian" or response is None or not response.is_column or not columns:
+        return []
+
+    def term(name: str) -> str:
+        plain = subject.training.survey.is_text(name) or subject.sample.frame[name].n_unique() < 10
+        return quoted(name) if plain else f"ns({quoted(name)}, df=2)"
+
+    description = f"Use weighted least squares, with the variance fitted to {listed(columns)}"
+    return [Reweighting(description, "likelihood", target=response.label, spread=" + ".join(map(term, columns)))]

@@ -1,0 +1,33 @@
+"""Whether counts are 0 more often than the model expects."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from fitwell.assess.checks.cures import negative_binomial
+from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+
+_MATTERS, _LEAST_SHARE = 0.05, 0.005  # of the expected zeros or the other rows, whichever are fewer; of all rows
+
+
+def run(subject: Subject) -> Passed | Failed:
+    if subject.family.name not in ("poisson", "negative_binomial"):
+        raise NotApplicable("It is for the poisson and negative binomial families.")
+    rows = subject.residuals
+    if not rows.distribution.can_give(rows.y):
+        raise NotApplicable("The counts are not whole numbers.")
+    chance = np.exp(rows.distribution.log_density(np.zeros(len(rows))))
+    observed, expected = int((rows.y == 0).sum()), float(chance.sum())
+    excess = observed - expected
+    p = float(ndtr(-(excess - 0.5) / np.sqrt(chance @ (1 - chance) + 1)))
+    evidence = {"observed": observed, "expected": expected, "p_value": p}
+    message = f"`{subject.task.target}` is 0 in {observed:,} rows, where the model expects {expected:,.0f}"
+    if p >= ALPHA or excess < max(_MATTERS * min(expected, len(rows) - expected), _LEAST_SHARE * len(rows)):
+        return Passed(f"{message}.", evidence)
+    return Failed(
+        f"{message} ({p_text(p)}). Some rows may be unable to have a count, or rows may differ in ways that the model "
+        "does not see.",
+        "Use the negative binomial family. If the excess stays, model whether there is any count (binomial) apart "
+        "from how large it is.",
+        evidence,
+        tuple(negative_binomial(subject)),
+    )

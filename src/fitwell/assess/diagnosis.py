@@ -1,0 +1,192 @@
+"""Running the checks on a fitted model, and trying their remedies."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
+from textwrap import fill, indent
+from typing import Any, Literal
+
+import polars as pl
+
+from fitwell.assess.checks import CHECKS
+from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Subject
+from fitwell.assess.remedies import Remedy, restated
+from fitwell.assess.residuals import Residuals, training_of
+from fitwell.assess.trials import Bench, Trial
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
+
+Status = Literal["passed", "failed", "not applicable"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One check's result. `message` says what was found or why it does not apply; a failed one has a `finding`."""
+
+    code: str
+    status: Status
+    message: str
+    evidence: dict[str, float] = field(default_factory=dict)
+    finding: Finding | None = None
+    trials: tuple[Trial, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """What `check` found. `diagnosis["exposure"]` is one check; `notes` say what was sampled or left untried.
+
+    For charts, it keeps the `residuals` and `influence` that the checks worked out, and the model's `predictors`.
+    """
+
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...] = ()
+    predictors: tuple[str, ...] = ()
+    residuals: Residuals | None = None
+    influence: pl.DataFrame | None = None
+
+    def __getitem__(self, code: str) -> Check:
+        by_code = {one.code: one for one in self.checks}
+        require_choice("check", code, by_code)
+        return by_code[code]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [one.finding for one in self.checks if one.finding]
+
+    def table(self) -> pl.DataFrame:
+        """`check`, `status`, `p_value` and `message`."""
+        rows = [(one.code, one.status, one.evidence.get("p_value"), one.message) for one in self.checks]
+        return pl.DataFrame(rows, {"check": str, "status": str, "p_value": float, "message": str}, orient="row")
+
+    def remedies(self) -> pl.DataFrame:
+        """A row for each remedy tried: its verdict, the measure that decided it with its paired change, and its code."""
+        rows = []
+        for one in self.checks:
+            for trial in one.trials:
+                first = [(c.measure, c.before, c.after, c.change.value, c.change.se) for c in trial.comparisons]
+                figures = first[0] if first else (None,) * 5
+                rows.append((one.code, trial.remedy, trial.verdict, *figures, trial.effect, trial.code))
+        schema: dict[str, type] = dict.fromkeys(("check", "remedy", "verdict", "measure"), str)
+        schema |= dict.fromkeys(("before", "after", "change", "std_error"), float) | {"effect": str, "code": str}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def __repr__(self) -> str:
+        def wrapped(text: str, depth: int, first: str = "") -> str:
+            return fill(text, 100, initial_indent=first.ljust(depth), subsequent_indent=" " * depth)
+
+        statuses = [one.status for one in self.checks]
+        counts = [f"{statuses.count(status)} {status}" for status in ("failed", "passed", "not applicable")]
+        lines, shown = [f"{counted(len(statuses), 'check')}: {', '.join(counts)}"], set()
+        for one in self.checks:
+            if one.finding:
+                lines += ["", f"{one.code} ({one.finding.severity})", wrapped(str(one.finding), 2)]
+            for trial in one.trials:
+                lines.append(
+                    wrapped(f"{trial.remedy}: {trial.verdict}. {trial.effect * (trial not in shown)}", 4, "  -")
+                )
+                lines += [indent(trial.code.partition("\n\n")[2], " " * 6)] * (trial.helps and trial not in shown)
+                shown.add(trial)
+        for status in ("passed", "not applicable"):
+            lines += ["", status.capitalize()] * (status in statuses)
+            lines += [wrapped(one.message, 20, f"  {one.code}") for one in self.checks if one.status == status]
+        return "\n".join([*lines, *[""] * bool(self.notes), *(wrapped(note, 0) for note in self.notes)])
+
+
+def check(
+    model: Estimator,
+    data: Any,
+    *,
+    only: str | Iterable[str] | None = None,
+    remedies: bool | int = 8,
+    rows: int = SAMPLE_ROWS,
+    seed: int = 0,
+) -> Diagnosis:
+    """Run the checks that suit a fitted model on the table (or Training) that it was fitted to, and try remedies.
+
+    `only` names the checks to run. `remedies` is the most that are tried: False for none, and True for all. Searches
+    and cross-validation use a seeded sample of at most about `rows` rows.
+
+        print(check(GLM("claims ~ age + region", family="poisson", exposure="years").fit(data), data))
+    """
+    codes = list(CHECKS) if only is None else [only] if isinstance(only, str) else list(only)
+    for code in codes:
+        require_choice("check", code, CHECKS)
+    if not isinstance(remedies, int) or remedies < 0:
+        raise FitwellError(f"`remedies` is True, False or the most to try, not {remedies!r}.")
+    if not isinstance(rows, int) or rows < 100:
+        raise FitwellError(f"`rows` must be a whole number from 100 up, not {rows!r}.")
+    training = training_of(model, data)
+    if isinstance(model, GLM) and training.count != model.fit_.rows:
+        raise FitwellError(
+            f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "
+            "can use. Give the table that it was fitted to."
+        )
+    subject = Subject(model, training, seed, rows)
+    results = [_run(code, subject) for code in CHECKS if code in codes]
+    checks, notes = [one for one, _ in results], _notes(subject)
+    if remedies and isinstance(model, GLM) and any(proposed for _, proposed in results):
+        checks, more = _tried(subject, model, results, None if remedies is True else remedies)
+        notes += more
+    return Diagnosis(tuple(checks), tuple(notes), tuple(subject.formula.columns), *subject.worked_out())
+
+
+def _run(code: str, subject: Subject) -> tuple[Check, tuple[Remedy, ...]]:
+    try:
+        subject.residuals  # noqa: B018  (without residuals no check applies)
+        result = CHECKS[code](subject)
+    except NotApplicable as reason:
+        return Check(code, "not applicable", str(reason)), ()
+    if isinstance(result, Passed):
+        return Check(code, "passed", result.message, result.evidence), ()
+    finding = Finding(code, result.severity, result.message, result.advice, result.columns, result.evidence)
+    return Check(code, "failed", result.message, result.evidence, finding), result.remedies
+
+
+def _notes(subject: Subject) -> list[str]:
+    notes, total = [], subject.training.count
+    if doubts := [finding.message for finding in subject.estimator.findings_ if finding.severity == "danger"]:
+        notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(doubts)}")
+    with suppress(NotApplicable):
+        used, sampled = len(subject.residuals), subject.sampled.count
+        if not subject.is_glm:
+            sample = f", on a seeded sample of {sampled:,} of the {total:,} rows" * (sampled < total)
+            return [*notes, f"The residuals are those of cross-validation{sample}. Remedies are tried only for a GLM."]
+        if used < total:
+            notes.append(f"Single rows were checked in a seeded sample of {used:,} of the {total:,}.")
+        if sampled < total:
+            notes.append(
+                "The shape and spread of the residuals, collinearity, the searches for missed patterns and any "
+                f"cross-validation used a seeded sample of {sampled:,} of the {total:,} rows."
+            )
+    return notes
+
+
+def _tried(
+    subject: Subject, glm: GLM, results: list[tuple[Check, tuple[Remedy, ...]]], most: int | None
+) -> tuple[list[Check], list[str]]:
+    """Every check's first remedy comes before any check's second. One that several propose is tried once."""
+    base, rows = restated(glm, subject.training), subject.residuals
+    densities = subject.family.has_likelihood and rows.distribution.can_give(rows.y)
+    bench = Bench(base, subject.training, subject.sampled, subject.seed, densities)
+    rounds = zip_longest(*(proposed for _, proposed in results))
+    distinct: dict[str, Remedy] = {}
+    for remedy in filter(None, chain.from_iterable(rounds)):
+        distinct.setdefault(remedy.code(base), remedy)
+    queue = list(distinct.items())
+    trials = {code: bench.trial(remedy) for code, remedy in queue[:most]}
+    checks = [
+        replace(one, trials=tuple(trials[code] for remedy in proposed if (code := remedy.code(base)) in trials))
+        for one, proposed in results
+    ]
+    notes = []
+    if any(trial.comparisons for trial in trials.values()):
+        notes.append("Each remedy was tried alone, on rows that also suggested it, so a small gain may not last.")
+    if type(glm) is not GLM:
+        notes.append("Remedies start from a plain GLM of the terms selected, whose errors ignore the selection.")
+    if left := [remedy.description for _, remedy in queue[len(trials) :]]:
+        notes.append(f"Not tried: {'; '.join(left)}. Pass remedies=True to try them all.")
+    return checks, notes

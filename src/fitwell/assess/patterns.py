@@ -1,0 +1,144 @@
+"""Summaries of residuals whose size does not grow with the rows: what the checks test and the charts draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import betaincinv, ndtri
+
+from fitwell.assess.residuals import Residuals
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import Z95
+from fitwell.design.preparation import MISSING, OTHER
+from fitwell.table.schema import kind_of
+from fitwell.table.values import coded, numbers
+
+_MOST_LAGS, _ROWS_TO_RANK = 30, 50_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Each row's bin, or -1 for a missing number. A bin of numbers has their mean as its place; one of text a label."""
+
+    index: Ints
+    places: Floats
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, values: Floats, most: int | None = None) -> "Bins":
+        """Bins of about equal size. Equal values share a bin."""
+        known = ~np.isnan(values)
+        ranked = np.sort(values[known])
+        most = most or int(np.clip(np.sqrt(len(ranked)) / 2, 3, 20))
+        cuts = np.unique(ranked)
+        if len(cuts) > most:
+            cuts = ranked[np.arange(most) * len(ranked) // most]
+            cuts = np.unique(np.r_[cuts, ranked[ranked > ranked[0]][:1] if cuts[1] == cuts[0] else []])
+        index = np.where(known, np.searchsorted(cuts, values, side="right") - 1, -1)
+        return cls(index, np.bincount(index[known], values[known]) / np.bincount(index[known]))
+
+    @classmethod
+    def of_column(cls, column: pl.Series, most: int | None = None) -> "Bins":
+        """Of text, the largest levels have bins of their own, and the others share one."""
+        if kind_of(column.name, column.dtype) != "text":
+            return cls.of(numbers(column), most)
+        (labels, places), most = coded(column), most or 12
+        labels, counts = [*labels, MISSING], np.bincount(places)
+        present = sorted(np.flatnonzero(counts).tolist(), key=lambda level: (-counts[level], labels[level]))
+        kept = sorted(present if len(present) <= most else present[: most - 1], key=labels.__getitem__)
+        table = np.full(len(labels), len(kept))
+        table[kept] = np.arange(len(kept))
+        names = (*(labels[level] for level in kept), *[OTHER] * (len(kept) < len(present)))
+        return cls(table[places], np.arange(len(names), dtype=float), names)
+
+    def sums(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.index + 1, values, len(self.places) + 1)[1:], float)
+
+    @property
+    def counts(self) -> Floats:
+        return self.sums(np.ones(len(self.index)))
+
+
+def binned(bins: Bins, values: Floats) -> pl.DataFrame:
+    """For each bin: its `place`, `rows`, the `mean` of the values with its 95% `margin`, and four of their centiles."""
+    ranked, ends = values[np.argsort(bins.index, kind="stable")], np.cumsum(np.bincount(bins.index + 1))
+    parts, rows = np.split(ranked, ends[:-1])[1:], bins.counts
+    centiles = np.array([np.percentile(part, [5, 25, 75, 95]) for part in parts]).reshape(-1, 4)
+    return pl.DataFrame(
+        {"place": bins.places, "rows": rows.astype(int), "mean": bins.sums(values) / rows}
+        | {"margin": Z95 * values.std() / np.sqrt(rows)}
+        | dict(zip(("p5", "p25", "p75", "p95"), centiles.T, strict=True))
+    )
+
+
+def observed_and_predicted(residuals: Residuals) -> pl.DataFrame:
+    """In bins of the prediction, per unit of exposure: both means, and the 95% `margin` that the model allows."""
+    bins, weight = Bins.of(residuals.mean / residuals.exposure), residuals.weight
+    volume = bins.sums(residuals.volume)
+    return pl.DataFrame(
+        {
+            "rows": bins.counts.astype(int),
+            "predicted": bins.sums(weight * residuals.mean) / volume,
+            "observed": bins.sums(weight * residuals.y) / volume,
+            "margin": Z95 * np.sqrt(bins.sums(weight**2 * residuals.variance)) / volume,
+        }
+    )
+
+
+def normal_quantiles(values: Floats, most: int = 150) -> pl.DataFrame:
+    """Ranked values against normal quantiles, with a pointwise 95% band: the k-th of n uniforms is Beta(k, n + 1 - k).
+
+    Of many values, the ranks kept are evenly spread on the normal scale, so every one in the far tails is there.
+    """
+    count = len(values)
+    ranks = np.arange(1, count + 1)
+    expected = ndtri((ranks - 0.5) / count)
+    if count > most:
+        ranks = np.unique(np.searchsorted(expected, np.linspace(expected[0], expected[-1], most))) + 1
+    low, high = (ndtri(betaincinv(ranks, count + 1 - ranks, share)) for share in (0.025, 0.975))
+    observed = np.sort(values)[ranks - 1]
+    return pl.DataFrame({"expected": expected[ranks - 1], "observed": observed, "low": low, "high": high})
+
+
+def density(values: Floats) -> pl.DataFrame:
+    """A histogram over the middle 99.9% of the values, a Gaussian smoothing of it, and the standard normal density."""
+    low, high = np.quantile(values, [0.0005, 0.9995], method="inverted_cdf")
+    bins = int(np.clip(2 * len(values) ** (1 / 3), 8, 48))
+    counts, edges = np.histogram(values, bins, (min(low, -3), max(high, 3)))
+    middle, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    height, kernel = counts / (len(values) * width), np.exp(-(((middle[:, None] - middle) / (0.8 * width)) ** 2) / 2)
+    normal = np.exp(-(middle**2) / 2) / np.sqrt(2 * np.pi)
+    smooth = kernel @ height / (0.8 * np.sqrt(2 * np.pi))
+    return pl.DataFrame({"residual": middle, "density": height, "smooth": smooth, "normal": normal})
+
+
+def autocorrelations(residuals: Residuals) -> pl.DataFrame:
+    """The correlation of residuals some rows apart in one series, the `pairs` behind it, and the 95% `margin` of noise.
+
+    For one series this is the usual ACF. With several, each sum is scaled up for the pairs that their ends cut off.
+    """
+    rows, series = residuals.order
+    values = residuals.normal[rows] - residuals.normal.mean()
+    count, total, found = len(values), float(values @ values), []
+    for lag in range(1, min(_MOST_LAGS, max(count // 5, 1)) + 1):
+        same = series[lag:] == series[:-lag]
+        if (pairs := int(same.sum())) and total > 0:
+            correlation = float((values[lag:] * same) @ values[:-lag]) / total * (count - lag) / pairs
+            found.append((lag, pairs, correlation, Z95 / pairs**0.5))
+    schema = {"lag": pl.Int64, "pairs": pl.Int64, "correlation": pl.Float64, "margin": pl.Float64}
+    return pl.DataFrame(found, schema, orient="row")
+
+
+def most_patterned(residuals: Residuals, names: Sequence[str], most: int) -> list[str]:
+    """The columns whose bins differ most in their mean residual, beyond chance, in their given order."""
+    if len(names) <= most:
+        return list(names)
+    rows = residuals.take(np.arange(0, len(residuals), len(residuals) // _ROWS_TO_RANK + 1))
+
+    def strength(name: str) -> float:
+        bins = Bins.of_column(rows.frame[name])
+        return float(np.sum(bins.sums(rows.normal) ** 2 / bins.counts - 1) / np.sqrt(len(bins.places) + 1))
+
+    leading = set(sorted(names, key=strength, reverse=True)[:most])
+    return [name for name in names if name in leading]

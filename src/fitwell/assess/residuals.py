@@ -1,0 +1,130 @@
+"""Residuals that are standard normal under a right model, whatever its family."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from fitwell.assess.distributions import Distribution
+from fitwell.assess.simulation import dispersion_of, precisions
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.keys import keys
+from fitwell.table.source import ROW
+from fitwell.table.values import numbers
+
+_MOST_ROWS, _MOST_CELLS = 1_000_000, 40_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals(Outcomes):
+    """Rows with their means. `total` is how many rows there were before any sampling."""
+
+    mean: Floats
+    dispersion: float
+    total: int
+    seed: int = 0
+
+    @classmethod
+    def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "Residuals":
+        """Of the rows that the fitted estimator can score, or of a seeded sample if they are very many."""
+        frame = training.sample(min(_MOST_ROWS, _MOST_CELLS // len(training.survey.schema)), seed).frame()
+        return replace(cls.about(estimator.model.mean(frame), estimator, frame, seed), total=training.count)
+
+    @classmethod
+    def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "Residuals":
+        task = estimator.model.task
+        if task.is_multiclass:
+            raise FitwellError(
+                f"The target `{task.target}` has more than two classes, and such a target has no residuals. Fit one "
+                "class against the rest, with family='binomial' and `positive`."
+            )
+        if not (scored := np.isfinite(mean)).any():
+            raise FitwellError("The model can score none of these rows. Give the table that it was fitted to.")
+        outcomes = Outcomes(task, frame if scored.all() else frame.filter(scored))
+        dispersion = dispersion_of(estimator, outcomes, mean[scored])
+        return cls(task, outcomes.frame, mean[scored], dispersion, len(frame), seed)
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def take(self, rows: Ints) -> "Residuals":
+        return replace(self, frame=self.frame[rows], mean=self.mean[rows])
+
+    @property
+    def row(self) -> Ints:
+        """Each row's place in the user's table, from 1."""
+        return self.frame[ROW].to_numpy()
+
+    @property
+    def precision(self) -> Floats:
+        return precisions(self.task, self.weight)
+
+    @property
+    def variance(self) -> Floats:
+        return self.dispersion * self.task.family.variance(self.mean) / self.precision
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the model leaves nothing but rounding errors."""
+        return bool(np.abs(self.y - self.mean).max() <= 1e-11 * np.abs(self.y).max()) or not self.dispersion > 0
+
+    @cached_property
+    def pearson(self) -> Floats:
+        """(y - μ) / √(φ V(μ) / w)."""
+        return np.zeros(len(self)) if self.is_exact else (self.y - self.mean) / np.sqrt(self.variance)
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return Distribution(self.task.family, self.mean, self.precision, self.dispersion)
+
+    @cached_property
+    def kind(self) -> str:
+        """What `normal` holds."""
+        if self.task.family.name == "gaussian" or self.is_exact:
+            return "standardised residual"
+        return "quantile residual" if self.distribution.can_give(self.y) else "deviance residual"
+
+    @cached_property
+    def normal(self) -> Floats:
+        """Dunn and Smyth's randomised quantile residuals: Φ⁻¹(u), with u uniform from P(Y < y) to P(Y ≤ y).
+
+        Where the family gives the target no distribution, as for counts that are not whole, scaled deviance residuals
+        stand in, and they need not look normal.
+        """
+        if self.kind == "standardised residual":
+            return self.pearson
+        if self.kind == "deviance residual":
+            deviance = self.precision * np.maximum(self.task.family.unit_deviance(self.y, self.mean), 0)
+            return np.sign(self.y - self.mean) * np.sqrt(deviance / self.dispersion)
+        below, at, above = self.distribution.tails(self.y)
+        share = keys([self.frame[ROW].alias("jitter")], self.seed) - 1
+        lower, upper = below + share * at, above + (1 - share) * at
+        return np.asarray(np.sign(upper - lower) * ndtri(np.clip(np.minimum(lower, upper), 1e-300, 0.5)))
+
+    @cached_property
+    def order(self) -> tuple[Ints, Ints]:
+        """The rows in order of time, or else as in the table, and the series that each of those is in: its group."""
+        series = self.cluster if self.task.group and self.cluster is not None else np.zeros(len(self), int)
+        when = numbers(self.frame[self.task.time]) if self.task.time else self.row
+        rows = np.lexsort((self.row, when, series))
+        return rows, series[rows]
+
+
+def residuals_of(model: Estimator, data: Any, seed: int = 0) -> Residuals:
+    """The residuals of a fitted estimator on a table that has the target."""
+    return Residuals.of(model, training_of(model, data), seed)
+
+
+def training_of(model: Estimator, data: Any) -> Training:
+    """A table's rows as a fitted estimator takes them. A Training stays as it is."""
+    if not isinstance(model, Estimator):
+        raise FitwellError(f"Give a fitted estimator, such as fw.GLM(formula).fit(data), not {type(model).__name__}.")
+    task = model.model.task
+    return data if isinstance(data, Training) else replace(model.training(data), task=task)

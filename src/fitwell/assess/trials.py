@@ -1,0 +1,172 @@
+"""Trying a remedy: fitting it, and measuring what it changes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.remedies import Forecast, Remedy
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.core.threads import each
+from fitwell.core.words import figure, listed
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.glm import GLM
+from fitwell.learn.training import Training
+from fitwell.table.source import collect
+
+Verdict = Literal["helps", "mixed", "no clear gain", "hurts", "matters", "changes little", "failed"]
+
+_FOLDS = 5
+_ERRORS_DIFFER = 1.15  # the ratio of two standard errors that would change how a coefficient is read
+_HARMLESS = 0.005  # the share of the loss that a simpler or likelier model may cost
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A cross-validated measure without and with a remedy, on the same rows. Lower is better; `change` is paired."""
+
+    measure: str
+    before: float
+    after: float
+    change: Estimate
+
+    @property
+    def is_costly(self) -> bool:
+        return self.change.low > 0 and self.change.value > _HARMLESS * self.before
+
+    def __str__(self) -> str:
+        return (
+            f"Cross-validated {self.measure} goes from {figure(self.before, 5)} to {figure(self.after, 5)}, a change "
+            f"of {figure(self.change.value)} with a standard error of {figure(self.change.se, 2)}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A remedy that was tried. The first of its `comparisons` decides the verdict, or without one its `estimates` do:
+    `term`, `estimate`, `std_error`, `estimate_after` and `std_error_after`. A "mixed" remedy describes the target's
+    distribution better, and predicts its mean worse.
+    """
+
+    remedy: str
+    verdict: Verdict
+    effect: str
+    code: str
+    comparisons: tuple[Comparison, ...] = ()
+    estimates: pl.DataFrame | None = None
+
+    @property
+    def helps(self) -> bool:
+        """Whether it improves the model in some way, or changes what its coefficients say."""
+        return self.verdict in ("helps", "mixed", "matters")
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """Tries remedies against `base`. Estimates come from all of `training`, and losses from folds of `sample`."""
+
+    base: GLM
+    training: Training
+    sample: Training
+    seed: int
+    densities: bool  # whether the base has a likelihood to compare
+
+    def trial(self, remedy: Remedy) -> Trial:
+        if remedy.aim in ("errors", "estimates"):  # a penalised fit has no errors
+            remedy = replace(remedy, options={**remedy.options, "ridge": 0.0})
+        try:
+            verdict, effect, comparisons, estimates = self._judged(remedy)
+        except FitwellError as error:
+            return Trial(remedy.description, "failed", f"It could not be tried. {error}", remedy.code(self.base))
+        return Trial(remedy.description, verdict, effect, remedy.code(self.base), comparisons, estimates)
+
+    def _judged(self, remedy: Remedy) -> tuple[Verdict, str, tuple[Comparison, ...], pl.DataFrame | None]:
+        if remedy.aim in ("errors", "estimates"):
+            estimates = self._estimates(remedy)
+            matters, effect = (_errors if remedy.aim == "errors" else _shifts)(estimates)
+            return "matters" if matters else "changes little", effect, (), estimates
+        comparisons = self._compared(remedy)
+        first, effect = comparisons[0], " ".join(map(str, comparisons))
+        if remedy.aim != "simplicity":
+            if first.change.high >= 0:
+                return "hurts" if first.change.low > 0 else "no clear gain", effect, comparisons, None
+            return "mixed" if comparisons[-1].is_costly else "helps", effect, comparisons, None
+        estimates = self._estimates(replace(remedy, options={**remedy.options, "ridge": 0.0}))
+        matters, errors = _errors(estimates)
+        return "hurts" if first.is_costly else "helps", effect + f" {errors}" * matters, comparisons, estimates
+
+    @cached_property
+    def _splits(self) -> list[tuple[Training, pl.DataFrame]]:
+        splits = self.sample.splits(self.sample.folds(_FOLDS, self.seed))
+        return [(train, collect(test)) for train, test in splits]
+
+    @cached_property
+    def _before(self) -> Forecast:
+        return self._held_out(Remedy("", "loss"), self.densities)
+
+    def _held_out(self, remedy: Remedy, densities: bool) -> Forecast:
+        parts = list(each(lambda split: remedy.forecast(self.base, *split, densities), self._splits))
+        return Forecast(np.concatenate([p.mean for p in parts]), np.concatenate([p.log_density for p in parts]))
+
+    def _compared(self, remedy: Remedy) -> tuple[Comparison, ...]:
+        """Always by the first model's own loss and weights, over the rows that both models can score."""
+        densities = remedy.aim == "likelihood" and self.densities
+        before, after, task = self._before, self._held_out(remedy, densities), self.sample.task
+        both = np.isfinite(before.mean + after.mean)
+        if both.sum() < len(both) / 2:
+            raise FitwellError("Most held-out rows have levels that the other folds lack. Merge the thin levels.")
+        rows = Outcomes(task, pl.concat([test for _, test in self._splits]).filter(both))
+
+        def compared(measure: str, old: Floats, new: Floats, weight: Floats) -> Comparison:
+            if not np.isfinite(old + new).all():
+                raise FitwellError("Some held-out rows get a mean that the family cannot have.")
+            first, second = (weighted_mean(losses, weight).value for losses in (old, new))
+            return Comparison(measure, first, second, weighted_mean(new - old, weight, rows.cluster))
+
+        loss = compared(task.loss_name, rows.losses(before.mean[both]), rows.losses(after.mean[both]), rows.weight)
+        if not densities:
+            return (loss,)
+        old, new = -before.log_density[both], -after.log_density[both]
+        return compared("negative log-likelihood", old, new, np.ones(len(old))), loss
+
+    @cached_property
+    def _coefficients(self) -> pl.DataFrame:
+        return self._fitted(Remedy("", "estimates", {"ridge": 0.0}))
+
+    def _fitted(self, remedy: Remedy) -> pl.DataFrame:
+        return remedy.fit(self.base, self.training).coefficients().select("term", "estimate", "std_error")
+
+    def _estimates(self, remedy: Remedy) -> pl.DataFrame:
+        after = self._fitted(remedy)
+        return self._coefficients.join(
+            after, "term", "full", suffix="_after", coalesce=True, maintain_order="left_right"
+        )
+
+
+def _largest(estimates: pl.DataFrame, change: pl.Expr) -> tuple[str, float, float, float, float, float]:
+    """The coefficient that changes most, with its change. The intercept counts only if it is alone."""
+    table = estimates.with_columns(change=change.abs()).filter(pl.col("change").is_finite())
+    if table.is_empty():
+        raise FitwellError("No coefficient has a standard error in both fits.")
+    return table.sort(pl.col("term") != "Intercept", "change", maintain_order=True).row(-1)
+
+
+def _errors(estimates: pl.DataFrame) -> tuple[bool, str]:
+    term, _, before, _, after, change = _largest(estimates, (pl.col("std_error_after") / pl.col("std_error")).log())
+    effect = f"The standard error that changes most is that of `{term}`, from {figure(before)} to {figure(after)}."
+    return bool(change >= np.log(_ERRORS_DIFFER)), effect
+
+
+def _shifts(estimates: pl.DataFrame) -> tuple[bool, str]:
+    error = pl.min_horizontal("std_error", "std_error_after")
+    term, before, _, after, _, change = _largest(estimates, (pl.col("estimate_after") - pl.col("estimate")) / error)
+    effect = (
+        f"The estimate that moves most is that of `{term}`, from {figure(before)} to {figure(after)}, which is "
+        f"{figure(change, 2)} standard errors."
+    )
+    lost = estimates.filter(pl.col("estimate").is_not_null() & pl.col("estimate_after").is_null())["term"]
+    return change >= 1 or len(lost) > 0, effect + f" {listed(lost)} can no longer be estimated." * (len(lost) > 0)

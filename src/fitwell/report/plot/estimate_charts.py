@@ -1,0 +1,91 @@
+"""Charts of a regression's coefficients, and of the rows that they rest on."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from fitwell.assess.checks.influence import limit
+from fitwell.core.errors import FitwellError
+from fitwell.learn.estimator import Estimator
+from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
+
+_MOST_TERMS, _NAMED_ROWS = 40, 3
+_RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
+
+
+def influence(model: Estimator, data: Any) -> Figure:
+    """Studentized residuals against leverage, with the Cook's distance past which a row is called influential."""
+    if not hasattr(model, "influence"):
+        raise FitwellError(f"Leverage needs a GLM, and this is {type(model).__name__}.")
+    return by_leverage(model.influence(data))
+
+
+@chart
+def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
+    """Of many rows, one is drawn for each cell of a grid, so every row that stands apart is there."""
+    figure, axes = canvas()
+    rank, alone = max(round(table["leverage"].sum()), 1), int((table["leverage"] >= 1).sum())
+    table = table.filter(pl.col("studentized").is_finite()).sort("cooks_distance", descending=True, maintain_order=True)
+    if table.is_empty():
+        raise FitwellError("The model fits every row exactly, so no row has a studentized residual.")
+    count, side = len(table), 256
+    while len(table) > points:
+        cells = [(side * (c - c.min()) / (c.max() - c.min())).floor() for c in map(pl.col, ("leverage", "studentized"))]
+        table, side = table.filter(pl.struct(cells).is_first_distinct()), side * 3 // 4
+    label = "Rows" if len(table) == count else f"{count:,} rows, thinned where they crowd"
+    axes.plot(table["leverage"], table["studentized"], "o", color=BLUE, ms=3.5, alpha=0.55, mew=0, label=label)
+    for place, (row, h, residual) in enumerate(table.head(_NAMED_ROWS).select("row", "leverage", "studentized").rows()):
+        shift = ((-3, 3), (3, 3), (-3, -10))[place]  # the three may lie together
+        side_of = "right" if shift[0] < 0 else "left"
+        axes.annotate(f"row {row}", (h, residual), shift, textcoords="offset points", ha=side_of, fontsize="small")
+    axes.margins(0.1)
+    axes.set(xlim=(0, min(axes.get_xlim()[1], 1.05)), ylim=axes.get_ylim())
+    h = np.linspace(0.01, 1, 60) * min(axes.get_xlim()[1], 1)
+    edge = np.sqrt(limit(rank) * rank * (1 - h) / h)
+    if edge.min() < max(map(abs, axes.get_ylim())):
+        line = np.r_[h, np.nan, h], np.r_[edge, np.nan, -edge]
+        axes.plot(*line, "--", color=RED, linewidth=1, label=f"Cook's distance of about {limit(rank):.2g}")
+    axes.axhline(0, color=INK, linewidth=0.8)
+    unseen = f" (not drawn: {alone:,} with leverage 1, and so no residual)" * bool(alone)
+    axes.set(title="Leverage and influence", xlabel=f"Leverage{unseen}", ylabel="Studentized residual")
+    figure.legend(loc="outside lower center", ncols=2, fontsize="small")
+    return figure
+
+
+@chart
+def coefficients(model: Estimator, level: float = 0.95, ratios: bool = False) -> Figure:
+    """Coefficients with their intervals, without the intercept. With `ratios`, relativities or odds ratios.
+
+    Of more than 40, those furthest from 0 in standard errors are drawn.
+    """
+    if not hasattr(model, "coefficients"):
+        raise FitwellError(f"{type(model).__name__} has no coefficients to draw.")
+    link = model.model.task.family.link
+    if ratios and link not in _RATIOS:
+        raise FitwellError(f"Ratios need the log or the logit link, and this model has {link}. Leave `ratios` out.")
+    table: pl.DataFrame = model.coefficients(level).drop_nulls("estimate")
+    if (table["term"] != "Intercept").any():
+        table = table.filter(pl.col("term") != "Intercept")
+    if "class" in table.columns:
+        table = table.with_columns(term=pl.format("{}: {}", "class", "term"))
+    count, size = len(table), pl.col("statistic").fill_null(pl.col("estimate")).abs()
+    table = table.filter(size.rank("ordinal", descending=True) <= _MOST_TERMS)
+    values = table.select("estimate", "conf_low", "conf_high").to_numpy().T
+    estimate, low, high = np.exp(np.clip(values, -20, 20)) if ratios else values
+    figure, axes = canvas(height=1.2 + 0.24 * max(len(table), 3))
+    places = np.arange(len(table))
+    axes.hlines(places, low, high, color=BLUE)
+    axes.plot(estimate, places, "o", color=BLUE)
+    axes.axvline(int(ratios), color=INK, linewidth=0.8)
+    axes.set_yticks(places, [short(term, 36) for term in table["term"]])
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    if ratios:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.xaxis.set_minor_formatter("{x:,g}" if np.divide(*axes.get_xlim()) > 0.15 else "")
+    interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(low).any())
+    title = "Coefficients" if count == len(table) else f"The {len(table)} leading coefficients of {count:,}"
+    axes.set(title=title, xlabel=(_RATIOS[link] if ratios else "Estimate") + interval)
+    return figure

@@ -1,0 +1,227 @@
+"""Charts of a model's residuals. Each takes a fitted estimator and a table with the target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fitwell.assess import patterns
+from fitwell.assess.patterns import Bins
+from fitwell.assess.residuals import Residuals, residuals_of
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.learn.estimator import Estimator
+from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart, panels, short
+from fitwell.table.schema import kind_of
+from fitwell.table.values import numbers
+
+MOST_POINTS = 1000
+_MOST_PANELS = 12
+_LOG_FROM = 4  # the ratio of the largest prediction to the median from which a linear axis crowds the rest
+
+
+def residuals(model: Estimator, data: Any, seed: int = 0) -> Figure:
+    """Residuals against predictions. Under a right model, their binned mean stays near 0 and their spread is even."""
+    return against_predictions(residuals_of(model, data, seed))
+
+
+def residuals_by(model: Estimator, data: Any, columns: str | Sequence[str] | None = None, seed: int = 0) -> Figure:
+    """Residuals against each predictor, or against the named ones. Of many, the 12 with most pattern are drawn."""
+    rows, known = residuals_of(model, data, seed), list(model.model.inputs.kinds)
+    if columns is None:
+        return against_columns(rows, patterns.most_patterned(rows, model.model.predictor.columns, _MOST_PANELS))
+    names = [columns] if isinstance(columns, str) else list(columns)
+    for name in names:
+        if name not in known:
+            raise FitwellError(f"The model has no column `{name}`. {suggestion(name, known)}")
+    return against_columns(rows, names)
+
+
+def observed_predicted(model: Estimator, data: Any) -> Figure:
+    """The observed mean in bins of the prediction, with the band that the model allows. With an exposure, rates."""
+    return observed_against_predicted(residuals_of(model, data))
+
+
+def qq(model: Estimator, data: Any, seed: int = 0) -> Figure:
+    """Ranked residuals against normal quantiles, with a pointwise 95% band."""
+    return against_normal(residuals_of(model, data, seed))
+
+
+def residual_histogram(model: Estimator, data: Any, seed: int = 0) -> Figure:
+    """A histogram of the residuals with the normal density, above their violin."""
+    return histogram(residuals_of(model, data, seed))
+
+
+def scale_location(model: Estimator, data: Any, seed: int = 0) -> Figure:
+    """√|residual| against predictions, which is level if the family's variance is right."""
+    return spread(residuals_of(model, data, seed))
+
+
+def acf(model: Estimator, data: Any, seed: int = 0) -> Figure:
+    """Autocorrelations of the residuals, in order of the model's `time` or else of the table, within any groups."""
+    return by_lag(residuals_of(model, data, seed))
+
+
+@chart
+def against_predictions(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+    return _by_prediction(rows, rows.normal, "Residuals against predictions", rows.kind, 0.0, points)
+
+
+@chart
+def spread(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+    root = np.sqrt(np.abs(rows.normal))
+    return _by_prediction(rows, root, "Scale and location", f"√|{rows.kind}|", float(root.mean()), points)
+
+
+@chart
+def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_POINTS) -> Figure:
+    if not names:
+        raise FitwellError("There is no predictor to draw the residuals against.")
+    figure, grid = panels(len(names), across=2 if len(names) == 4 else 3)
+    for axes, name in zip(grid, names, strict=True):
+        column = rows.frame[name]
+        bins = Bins.of_column(column)
+        if bins.labels:
+            _levels(axes, bins, rows.normal, points)
+        else:
+            _cloud(axes, numbers(column), bins, rows.normal, points)
+            if kind_of(name, column.dtype) == "date":
+                axes.xaxis_date()
+                axes.tick_params(axis="x", labelrotation=30)
+            else:
+                axes.locator_params(axis="x", nbins=4)
+        axes.axhline(0, color=INK, linewidth=0.8)
+        axes.set_title(short(name))
+    figure.supylabel(rows.kind.capitalize(), fontsize="medium")
+    return figure
+
+
+@chart
+def observed_against_predicted(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+    figure, axes = canvas()
+    table, task = patterns.observed_and_predicted(rows), rows.task
+    predicted, margin = table["predicted"].to_numpy(), table["margin"].to_numpy()
+    if rows.distribution.is_continuous and not task.exposure and len(rows) <= points:
+        _dots(axes, rows.mean, rows.y)
+    axes.fill_between(predicted, predicted - margin, predicted + margin, color=PALE, label="95% band of a bin's mean")
+    axes.axline((predicted[0], predicted[0]), slope=1, color=INK, linewidth=0.8)
+    axes.plot(predicted, table["observed"], "o", color=RED, label="Mean of a bin")
+    what = short(task.target) + (f" per {short(task.exposure)}" if task.exposure else "")
+    axes.set(title="Observed against predicted", xlabel=f"Predicted {what}", ylabel="Observed")
+    _legend(figure)
+    return figure
+
+
+@chart
+def against_normal(rows: Residuals, points: int = 150) -> Figure:
+    figure, axes = canvas()
+    table = patterns.normal_quantiles(rows.normal, points)
+    axes.fill_between(table["expected"], table["low"], table["high"], color=PALE, label="95% band, point by point")
+    axes.axline((0, 0), slope=1, color=INK, linewidth=0.8)
+    axes.plot(table["expected"], table["observed"], "o", color=BLUE, markersize=3.2, markeredgewidth=0)
+    axes.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel=rows.kind.capitalize())
+    axes.legend(loc="upper left")
+    return figure
+
+
+@chart
+def histogram(rows: Residuals) -> Figure:
+    figure, axes = canvas()
+    table, whole = patterns.density(rows.normal), patterns.binned(Bins.of(np.zeros(len(rows))), rows.normal)
+    x, smooth = table["residual"].to_numpy(), table["smooth"].to_numpy()
+    half = (x[1] - x[0]) / 2
+    axes.stairs(table["density"], np.r_[x - half, x[-1] + half], fill=True, color=SKY, label="Residuals")
+    axes.plot(x, table["normal"], color=INK, linewidth=1.2, label="Normal")
+    top = max(np.max(table["density"].to_numpy()), 0.4)
+    middle, width = -0.17 * top, 0.12 * top * smooth / smooth.max()
+    axes.fill_between(x, middle - width, middle + width, color=PALE, edgecolor=GREY, linewidth=0.6, label="Violin")
+    for ends, thickness, label in ((("p5", "p95"), 1.2, "Middle 90%"), (("p25", "p75"), 5, "Middle 50%")):
+        axes.plot(whole.select(ends).row(0), [middle] * 2, color=BLUE, lw=thickness, solid_capstyle="butt", label=label)
+    axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.05 * top])
+    beyond = int(((rows.normal < x[0] - half) | (rows.normal > x[-1] + half)).sum())
+    label = rows.kind.capitalize() + f" ({beyond:,} beyond the axis)" * bool(beyond)
+    axes.set(title="Distribution of the residuals", xlabel=label, ylabel="Density")
+    _legend(figure)
+    return figure
+
+
+@chart
+def by_lag(rows: Residuals) -> Figure:
+    figure, axes = canvas()
+    table, task = patterns.autocorrelations(rows), rows.task
+    axes.fill_between(table["lag"], -table["margin"], table["margin"], color=PALE, label="95% band of noise")
+    axes.vlines(table["lag"], 0, table["correlation"], color=BLUE)
+    axes.plot(table["lag"], table["correlation"], "o", color=BLUE)
+    axes.axhline(0, color=INK, linewidth=0.8)
+    axes.locator_params(axis="x", integer=True)
+    reach = max(0.2, *map(abs, axes.get_ylim()))  # on a scale of its own, a correlation of 0.003 would look large
+    order = f"in order of {short(task.time)}" if task.time else "in the table's order"
+    order += f" within {short(task.group)}" if task.group else ""
+    axes.set(title="Autocorrelation of the residuals", xlabel=f"Rows apart, {order}", ylabel="Correlation")
+    axes.set(ylim=(-reach, reach), xlim=(0, None))
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _by_prediction(rows: Residuals, values: Floats, title: str, label: str, level: float, points: int) -> Figure:
+    figure, axes = canvas()
+    _cloud(axes, rows.mean, Bins.of(rows.mean), values, points)
+    axes.axhline(level, color=INK, linewidth=0.8)
+    if rows.task.family.link == "log" and rows.mean.max() > _LOG_FROM * np.median(rows.mean):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
+        if rows.mean.max() < 300 * rows.mean.min():
+            axes.locator_params(axis="x", subs=(1, 2, 5))
+    axes.set(title=title, xlabel=f"Predicted {short(rows.task.target)}", ylabel=label.capitalize())
+    _legend(figure)
+    return figure
+
+
+def _cloud(axes: Axes, x: Floats, bins: Bins, values: Floats, points: int) -> None:
+    """Every row if there are few. Of many, ribbons of their centiles and the most extreme rows."""
+    table = patterns.binned(bins, values)
+    if len(values) <= points:
+        _dots(axes, x, values)
+    else:
+        for low, high, alpha, label in (("p5", "p95", 0.25, "Middle 90%"), ("p25", "p75", 0.45, "Middle 50%")):
+            axes.fill_between(table["place"], table[low], table[high], color=SKY, alpha=alpha, lw=0, label=label)
+        if count := points // 20:
+            extreme = np.argpartition(np.abs(values - values.mean()), -count)[-count:]
+            _dots(axes, x[extreme], values[extreme], f"The {count} most extreme rows")
+    _means(axes, table, "o-")
+
+
+def _levels(axes: Axes, bins: Bins, values: Floats, points: int) -> None:
+    table = patterns.binned(bins, values)
+    if len(values) <= points:
+        _dots(axes, bins.index + np.random.default_rng(0).uniform(-0.25, 0.25, len(values)), values)
+    else:
+        width = min(18, 100 / len(table))
+        for low, high, alpha in (("p5", "p95", 0.25), ("p25", "p75", 0.45)):
+            axes.vlines(table["place"], table[low], table[high], color=SKY, alpha=alpha, linewidth=width)
+    _means(axes, table, "o")
+    labels = [short(label, 12) for label in bins.labels]
+    crowded = max(map(len, labels)) * len(labels) > 30
+    axes.set_xticks(bins.places, labels, rotation=60 * crowded, ha="right" if crowded else "center")
+    axes.set_xlim(-0.6, len(labels) - 0.4)
+    axes.grid(False, axis="x")
+
+
+def _dots(axes: Axes, x: Floats, y: Floats, label: str = "Rows") -> None:
+    size, alpha = (4.5, 0.7) if len(x) <= 150 else (3, 0.4)
+    axes.plot(x, y, "o", color=BLUE, markersize=size, alpha=alpha, markeredgewidth=0, label=label, zorder=1.5)
+
+
+def _means(axes: Axes, table: pl.DataFrame, style: str) -> None:
+    place, mean, margin = (table[name].to_numpy() for name in ("place", "mean", "margin"))
+    ends = np.c_[mean - margin, mean + margin, np.full(len(mean), np.nan)]  # one broken line is far smaller in SVG
+    axes.plot(np.repeat(place, 3), ends.ravel(), color=RED, linewidth=1)
+    axes.plot(place, mean, style, color=RED, markersize=3.2, linewidth=1.3, label="Mean of a bin, with 95% interval")
+
+
+def _legend(figure: Figure) -> None:
+    figure.legend(loc="outside lower center", ncols=5, fontsize="small", columnspacing=1.2, handletextpad=0.5)

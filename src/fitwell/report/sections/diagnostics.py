@@ -1,0 +1,81 @@
+"""The checks of a model, the remedies that were tried, and charts of its residuals."""
+
+import polars as pl
+
+from fitwell.assess import patterns
+from fitwell.assess.diagnosis import Check, Diagnosis
+from fitwell.assess.residuals import Residuals
+from fitwell.core.words import counted
+from fitwell.report.page import Chart, Findings, Part, Table, Text
+from fitwell.report.plot import estimate_charts, residual_charts
+
+_POINTS, _PANELS = 120, 3  # which keep each chart's SVG small
+
+
+def diagnostics(diagnosis: Diagnosis) -> list[Part]:
+    ran = [one for one in diagnosis.checks if one.status != "not applicable"]
+    if not ran:
+        reasons = " ".join(dict.fromkeys(one.message for one in diagnosis.checks))
+        return [Text(f"No check applies to this model. {reasons}")]
+    failed = [one for one in ran if one.finding]
+    parts: list[Part] = [
+        Text(
+            f"Of {counted(len(ran), 'check that applies', 'checks that apply')}, {len(failed) or 'none'} found a "
+            "fault. A fault must be both beyond chance and large enough to matter."
+        )
+    ]
+    for one in failed:
+        parts += _fault(one)
+    table = diagnosis.table().select("check", "status", pl.col("message").str.replace_all("`", "").alias("result"))
+    parts.append(Table(table, fold="All checks"))
+    if diagnosis.residuals is not None:
+        parts += _charts(diagnosis, diagnosis.residuals)
+    return [*parts, *(Text(note, "note") for note in diagnosis.notes)]
+
+
+def _fault(one: Check) -> list[Part]:
+    assert one.finding is not None
+    parts: list[Part] = [Findings([one.finding])]
+    for trial in one.trials:
+        parts.append(Text(f"Remedy tried. {trial.remedy}: {trial.verdict}. {trial.effect}"))
+        if trial.estimates is not None:
+            parts.append(Table(trial.estimates, fold="Estimates without and with this remedy"))
+        if trial.helps:
+            parts.append(Text(trial.code, "code"))
+    return parts
+
+
+def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
+    said = {one.code: one.message for one in diagnosis.checks if one.status != "not applicable"}
+    table = patterns.observed_and_predicted(rows)
+    outside = int(((table["observed"] - table["predicted"]).abs() > table["margin"]).sum())
+    quantiles = patterns.normal_quantiles(rows.normal, _POINTS)
+    inside = quantiles["observed"].is_between(quantiles["low"], quantiles["high"]).sum()
+    shape = f"{inside} of the {len(quantiles)} points drawn lie in the band, which narrows as rows are added."
+    parts: list[Part] = [
+        Chart(
+            residual_charts.observed_against_predicted(rows, _POINTS),
+            f"In {outside} of {counted(len(table), 'bin')}, the observed mean is outside the band that the model "
+            "allows. Chance puts about 1 in 20 there.",
+            table,
+        ),
+        Chart(
+            residual_charts.against_predictions(rows, _POINTS),
+            said.get("link") or said.get("underfitting") or "Under a right model, the mean of each bin is near 0.",
+        ),
+    ]
+    if rows.kind != "deviance residual" and not rows.task.classes:
+        parts.append(Chart(residual_charts.against_normal(rows, _POINTS), f"{shape} {said.get('overdispersion', '')}"))
+    if "normality" in said:
+        parts.append(Chart(residual_charts.histogram(rows), said["normality"]))
+    if "unequal-variance" in said:
+        parts.append(Chart(residual_charts.spread(rows, _POINTS), said["unequal-variance"]))
+    if "autocorrelation" in said:
+        parts.append(Chart(residual_charts.by_lag(rows), said["autocorrelation"]))
+    if diagnosis.influence is not None and "influence" in said:
+        parts.append(Chart(estimate_charts.by_leverage(diagnosis.influence, _POINTS), said["influence"]))
+    if names := patterns.most_patterned(rows, diagnosis.predictors, _PANELS):
+        which = "The predictors whose residuals show most pattern. " * (len(names) < len(diagnosis.predictors))
+        caption = f"{which}Red marks the mean of each bin. {said.get('nonlinearity', '')}"
+        parts.append(Chart(residual_charts.against_columns(rows, names, 0), caption, wide=True))
+    return parts
