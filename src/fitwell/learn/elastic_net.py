@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from math import nan
+from math import inf, nan
 
 import numpy as np
 import polars as pl
@@ -10,18 +10,19 @@ import polars as pl
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.families import Family, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.families import Binomial, Family, NegativeBinomial, Poisson, Tweedie
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
 from fitwell.engine.net.leave_one_out import leave_one_out
-from fitwell.engine.net.losses import Losses, losses_of
-from fitwell.engine.net.path import Path, automatic, follow, in_loss_units, restricted, runaway
+from fitwell.engine.net.losses import MOST_GRAM_COLUMNS, Deviances, Losses, Squares, WideDeviances
+from fitwell.engine.net.path import Path, automatic, follow, restricted, runaway
 from fitwell.engine.net.penalty import Penalty
 from fitwell.engine.net.slab import Slab
+from fitwell.engine.net.softmax import Softmax
 from fitwell.engine.problem import Problem
 from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
-from fitwell.fitted.coefficients import coefficient_table
+from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.learn.elastic_net_options import falling, penalty_of
@@ -42,11 +43,13 @@ _NO_TESTS = (
 class Search:
     """A path for each l1 ratio, and the fit that was chosen: step `step` of `path`.
 
-    `coefficients` has that path's estimates on the scale of the data, a row for each lambda.
+    `coefficients` has that path's estimates on the scale of the data, a row for each lambda. `classes` is empty
+    unless there are more than two.
     """
 
     design: Design
     family: Family
+    classes: tuple[str, ...]
     paths: tuple[Path, ...]
     path: Path
     step: int
@@ -56,10 +59,18 @@ class Search:
     null_deviance: float
     weight: float
 
-    @property
-    def standardised(self) -> Floats:
-        """The path's effects per deviation of each column but the intercept."""
-        return self.path.b[:, 1:]
+    def standardised(self, path: Path) -> Floats:
+        """A path's effects per deviation of each column, without the intercept."""
+        return path.b[:, len(self.classes) or 1 :]
+
+    def labels(self) -> pl.DataFrame:
+        """The term, and the class if each has its own, of every entry in a row of `coefficients`."""
+        terms = pl.DataFrame({"term": self.design.names})
+        return (
+            terms.join(pl.DataFrame({"class": self.classes}), how="cross", maintain_order="left_right")
+            if self.classes
+            else terms
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -91,23 +102,23 @@ class ElasticNet(Estimator):
         require_choice("rule", self.rule, ("min", "1se"))
         if not isinstance(self.relax, int | float) or not 0 <= self.relax <= 1:
             raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
-        if training.task.is_multiclass:
-            raise FitwellError("ElasticNet takes at most two classes. Model one class against the rest, or use fw.GLM.")
         design, family = training.design(self.preparation), training.task.family
         if not design.layout.width:
             raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
-        penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped)
+        outputs = len(training.task.classes) if training.task.is_multiclass else 1
+        penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped, outputs)
         folds = self._folds(training)
         blocks = training.blocks(design, folds)
         if isinstance(family, NegativeBinomial):
             search, losses = self._search_with_theta(training, design, blocks.cache(), folds, penalty, family)
         else:
-            losses = losses_of(blocks, family, folds)
+            losses = _losses(design, blocks, family, folds, outputs)
             search = self._search(training, design, losses, penalty)
         self.search_, beta = search, search.coefficients[search.step]
         self.lambda_, self.l1_ratio_ = float(search.path.lambdas[search.step]), search.path.l1_ratio
-        self.selected_ = [label for label, span in design.groups.items() if beta[span.start : span.stop].any()]
-        kept = [0] * design.intercept + [column for span in map(design.groups.get, self.selected_) for column in span]
+        spans = {label: span for label, span in design.groups.items() if beta[span.start : span.stop].any()}
+        self.selected_ = list(spans)
+        kept = [0] * design.intercept + [column for span in spans.values() for column in span]
         model = training.model(Linear(design.only(self.selected_), beta[kept]))
         return replace(model, task=replace(model.task, family=search.family)), self._doubts(losses, penalty)
 
@@ -118,10 +129,10 @@ class ElasticNet(Estimator):
 
     def path(self) -> pl.DataFrame:
         """Every coefficient at every lambda, zeros included, for the chosen l1 ratio."""
-        lambdas, names = self.search.path.lambdas, pl.Series(self.search.design.names)
-        terms = names.gather(np.tile(np.arange(len(names)), len(lambdas)))
-        estimates = self.search.coefficients.ravel()
-        return pl.DataFrame({"lambda": np.repeat(lambdas, len(names)), "term": terms, "estimate": estimates})
+        lambdas, labels = self.search.path.lambdas, self.search.labels()
+        table = labels[np.tile(np.arange(len(labels)), len(lambdas))]
+        table = table.insert_column(0, pl.Series("lambda", np.repeat(lambdas, len(labels))))
+        return table.with_columns(estimate=self.search.coefficients.ravel())
 
     def cv(self) -> pl.DataFrame:
         """The held-out loss and its standard error at each lambda and l1 ratio, and how many coefficients are not 0."""
@@ -129,7 +140,7 @@ class ElasticNet(Estimator):
             raise FitwellError("With one lambda there was nothing to choose. Pass folds=10 to cross-validate it.")
         tables = (
             pl.DataFrame({"lambda": path.lambdas, "loss": path.loss, "se": path.se}, nan_to_null=True).with_columns(
-                l1_ratio=path.l1_ratio, nonzero=np.count_nonzero(path.b[:, 1:], axis=1)
+                l1_ratio=path.l1_ratio, nonzero=np.count_nonzero(self.search.standardised(path), axis=1)
             )
             for path in self.search.paths
         )
@@ -137,7 +148,12 @@ class ElasticNet(Estimator):
 
     def coefficients(self) -> pl.DataFrame:
         """The chosen estimates, zeros included. Their errors, tests and intervals are null; `summary` says why."""
-        return coefficient_table(Linear(self.search.design, self.search.coefficients[self.search.step]))
+        estimate = self.search.coefficients[self.search.step].ravel()
+        table = self.search.labels().hstack(wald_table(estimate, np.full_like(estimate, nan), inf, 0.95))
+        if not self.search.classes:
+            return table
+        order = pl.col("class").cast(pl.Enum(self.search.classes))
+        return table.sort(order, maintain_order=True).select("class", pl.exclude("class"))
 
     def statistics(self) -> dict[str, float]:
         search = self.search
@@ -146,7 +162,7 @@ class ElasticNet(Estimator):
             "n": search.rows,
             "lambda": self.lambda_,
             "l1_ratio": self.l1_ratio_,
-            "nonzero": int(np.count_nonzero(search.standardised[step])),
+            "nonzero": int(np.count_nonzero(search.standardised(path)[step])),
             "deviance": deviance,
             "null_deviance": search.null_deviance,
             "r2": 1 - deviance / search.null_deviance if search.null_deviance > 0 else nan,
@@ -162,14 +178,13 @@ class ElasticNet(Estimator):
 
     def summary(self) -> str:
         search, task, values = self.search, self.model.task, self.statistics()
+        total = search.standardised(search.path).shape[1]
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio_, f"Elastic net (l1_ratio {self.l1_ratio_:g})")
         kind += " by whole terms" * bool(self.grouped) + ", relaxed," * bool(self.relax)
-        event = f" (the event is {task.classes[-1]})" if task.classes else ""
+        event = f" (the event is {task.classes[-1]})" if len(task.classes) == 2 else ""
         lines = [f"{kind} for {task.target}{event}: {task.family.name}, {task.family.link} link, {search.rows:,} rows"]
         lines += [f"{role.capitalize()}: {name}" for role, name in task.roles.items()]
-        lines.append(
-            f"Lambda {figure(self.lambda_)} keeps {values['nonzero']:,} of {search.standardised.shape[1]:,} columns."
-        )
+        lines.append(f"Lambda {figure(self.lambda_)} keeps {values['nonzero']:,} of {total:,} coefficients.")
         if search.folds:
             how = "leave-one-out" if self.folds == "loo" else counted(search.folds, "fold")
             rule = "the least" if self.rule == "min" else "within one standard error of the least"
@@ -177,9 +192,13 @@ class ElasticNet(Estimator):
                 f"Its {task.loss_name} by {how} is {figure(values['cv_loss'], 4)} ± {figure(values['cv_se'], 2)}, "
                 f"{rule} on the path, and so a little optimistic."
             )
-        kept = self.coefficients().filter(pl.col("estimate") != 0).select("term", "estimate").rows()
-        width = max((len(term) for term, _ in kept), default=0)
-        table = [f"{term:<{width}}  {figure(estimate, 5):>14}" for term, estimate in kept]
+        kept = self.coefficients().filter(pl.col("estimate") != 0)
+        names = kept.select(pl.concat_str(pl.selectors.string(), separator=": ")).to_series()
+        width = max(map(len, names), default=0)
+        table = [
+            f"{term:<{width}}  {figure(estimate, 5):>14}"
+            for term, estimate in zip(names, kept["estimate"], strict=True)
+        ]
         return "\n".join([*lines, "", *table, "", _NO_TESTS, *map(str, self.findings_)])
 
     def _candidates(self) -> tuple[Floats, Floats | None]:
@@ -216,13 +235,13 @@ class ElasticNet(Estimator):
             paths = [follow(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
         if family.has_classes and losses.folds:
             floor = losses.slabs.reduce(lambda slab: _entropy(slab, family)) / losses.tested_weight.sum()
-            paths = [in_loss_units(path, 0.5, floor) for path in paths]
+            paths = [replace(path, loss=path.loss / 2 + floor, se=path.se / 2) for path in paths]
         path = min(paths, key=lambda path: path.loss[path.best])
         step, weight = path.best if self.rule == "min" else path.simplest, float(losses.scaling.weight[-1])
         null = 2 * float(losses.at(np.array([losses.folds]), losses.start()[None]).loss[0]) * weight
-        coefficients = losses.scaling.raw(path.b)[:, int(not design.intercept) :]
+        classes = training.task.classes if training.task.is_multiclass else ()
         folds = rows if self.folds == "loo" else losses.folds
-        return Search(design, family, tuple(paths), path, step, coefficients, rows, folds, null, weight)
+        return Search(design, family, classes, tuple(paths), path, step, losses.raw(path.b), rows, folds, null, weight)
 
     def _search_with_theta(
         self,
@@ -236,7 +255,7 @@ class ElasticNet(Estimator):
         """One θ serves a whole path, so that its losses compare. It is that of the chosen fit, from a Poisson start."""
         current: Family = Poisson(link=family.link)
         for _ in range(_THETA_ROUNDS):
-            losses = losses_of(blocks, current, folds)
+            losses = _losses(design, blocks, current, folds, 1)
             search = self._search(training, design, losses, penalty)
             last, current = current, _with_theta(losses, search.path.b[search.step], family)
             if isinstance(last, NegativeBinomial) and abs(current.theta / last.theta - 1) < (1e-2 if folds else 1e-5):
@@ -274,16 +293,26 @@ class ElasticNet(Estimator):
     def _separated(self, losses: Losses, penalty: Penalty) -> Mask:
         """For each column but the intercept, whether it is unpenalised and has no finite estimate."""
         b, strength = self.search_.path.b[self.search_.step], self.lambda_ * (1 - self.relax)
-        free = ((strength * penalty.l2 == 0) & (b != 0))[1:]
+        free = (strength * penalty.l2 == 0) & (b != 0)
+        free[: losses.outputs] = False
         if free.any() and (losses.family.has_classes or losses.family.link == "log"):
-            return free & runaway(losses, restricted(penalty, b, strength, self.l1_ratio_), b)[1:]
-        return np.zeros_like(free)
+            free &= runaway(losses, restricted(penalty, b, strength, self.l1_ratio_), b)
+            return np.asarray(free.reshape(-1, losses.outputs).any(axis=1)[1:])
+        return np.zeros(len(b) // losses.outputs - 1, bool)
+
+
+def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds | None, outputs: int) -> Losses:
+    if outputs > 1:
+        return Softmax(blocks, family, folds, outputs)
+    if design.layout.width > MOST_GRAM_COLUMNS:
+        return WideDeviances(blocks, family, folds)
+    return (Squares if family.is_least_squares else Deviances)(blocks, family, folds)
 
 
 def _entropy(slab: Slab, family: Family) -> float:
     """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
     y, weight = slab.block.y[slab.edges[1] :], slab.block.weight[slab.edges[1] :]
-    return float(weight @ family.loss(y, y))
+    return float(weight @ family.loss(y, y)) if isinstance(family, Binomial) else 0.0
 
 
 def _with_theta(losses: Losses, b: Floats, family: NegativeBinomial) -> NegativeBinomial:

@@ -26,9 +26,15 @@ def falling(name: str, given: Any, most: float = np.inf) -> Floats:
 
 
 def penalty_of(
-    design: Design, factors: Mapping[str, float] | None, signs: Mapping[str, str | int] | None, grouped: bool
+    design: Design,
+    factors: Mapping[str, float] | None,
+    signs: Mapping[str, str | int] | None,
+    grouped: bool,
+    outputs: int,
 ) -> Penalty:
-    """Column 0 is the intercept's place, whether or not the design has one."""
+    """Column 0 is the intercept's place, whether or not the design has one. Each column has `outputs` coefficients."""
+    if signs and outputs > 1:
+        raise FitwellError("With more than two classes an effect has no one sign. Leave `signs` out.")
     by = int(not design.intercept)
     width = design.layout.width + by
     terms = {label: slice(span.start + by, span.stop + by) for label, span in design.groups.items()}
@@ -43,10 +49,10 @@ def penalty_of(
         if not isinstance(sign, str | Real) or sign not in _SIGNS:
             raise FitwellError(f"The sign of `{name}` must be '+' or '-', not {sign!r}.")
         sides[place] = _SIGNS[sign]
-    begins = np.ones(width + 1, bool)
+    begins = np.ones(width * outputs + 1, bool)
     for place in terms.values() if grouped else ():
-        begins[place.start + 1 : place.stop] = not weights[place].any()
-    return Penalty.of(np.flatnonzero(begins), weights, sides)
+        begins[place.start * outputs + 1 : place.stop * outputs] = not weights[place].any()
+    return Penalty.of(np.flatnonzero(begins), np.repeat(weights, outputs), np.repeat(sides, outputs))
 
 
 def _located(option: str, given: Mapping[str, Any] | None, known: dict[str, slice]) -> list[tuple[str, slice, Any]]:

@@ -74,7 +74,7 @@ class Gram:
         return False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Columns:
     """A Hessian too large to write out, held as its root: sparse columns `x` and row weights.
 
@@ -85,6 +85,7 @@ class Columns:
     weight: Floats
     mean: Floats
     scale: Floats
+    _bounds: Floats | None = None
 
     def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
         """Only the groups that are in, and those that press hardest to enter, move. The intercept is profiled out."""
@@ -94,12 +95,15 @@ class Columns:
         chosen = penalty.norms(b) > 0
         gaps = np.where(chosen, 0, penalty.violations(slope, b))
         room = max(30, int(chosen.sum())) if penalty.l1.any() else len(gaps)
-        chosen |= (gaps > 0) & (gaps >= (np.partition(gaps, -room)[-room] if room < len(gaps) else 0))
+        pressing = np.flatnonzero(gaps)
+        chosen[pressing[np.argsort(gaps[pressing], kind="stable")[-room:]] if room < len(pressing) else pressing] = True
         chosen[0] = False
         part, columns = penalty.only(chosen)
         result = b.copy()
         if len(columns) > min(_MOST_WORKING_COLUMNS, _MOST_WORKING_CELLS // len(self.weight)):
-            result[columns] = self._swept(columns, slope[columns], b[columns], part, goal)
+            if self._bounds is None:
+                self._bounds = descent.column_bounds(self._arrays, self.weight, self.scale, penalty.starts)
+            result[columns] = self._swept(columns, self._bounds[columns], slope[columns], b[columns], part, goal)
         elif len(columns):
             root = (self.x[:, columns].toarray() * self.scale[columns] - self._centre[columns]).T * self.weight**0.5
             result[columns] = Gram(root @ root.T).minimum(slope[columns], b[columns], part, goal)
@@ -118,11 +122,15 @@ class Columns:
         """The scaled columns' means under these weights."""
         return np.asarray(self.weight @ self.x * self.scale * self.scale[0] / self._total)
 
-    def _swept(self, columns: Ints, slope: Floats, start: Floats, penalty: Penalty, goal: float) -> Floats:
+    @property
+    def _arrays(self) -> descent.Sparse:
+        return self.x.indptr, self.x.indices.view(f"u{self.x.indices.itemsize}"), self.x.data
+
+    def _swept(
+        self, columns: Ints, bounds: Floats, slope: Floats, start: Floats, penalty: Penalty, goal: float
+    ) -> Floats:
         """Coordinate descent, with Anderson's extrapolation from every few sweeps."""
-        x = self.x.indptr, self.x.indices.view(f"u{self.x.indices.itemsize}"), self.x.data
-        centre = self._centre[columns] * np.sqrt(self._total)
-        bounds = descent.column_bounds(x, self.weight, self.scale, columns, penalty.starts)
+        x, centre = self._arrays, self._centre[columns] * np.sqrt(self._total)
         alone = np.repeat(penalty.sizes == 1, penalty.sizes)
         shape = np.array([self.scale[columns], centre, np.maximum(bounds - alone * centre**2, 1e-12 * bounds), slope])
         state, split = np.r_[start, np.zeros(len(self.weight) + 1)], len(start)

@@ -9,7 +9,7 @@ from math import sqrt
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.engine.kernels import kernel
+from fitwell.engine.kernels import kernel, summing_kernel
 
 
 @kernel
@@ -27,6 +27,14 @@ def violations(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, s
                 total += rest * rest
         gaps[g] = sqrt(total) if norm > 0 else max(0.0, sqrt(total) - l1[g])
     return gaps
+
+
+@kernel
+def gap(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> float:
+    largest = 0.0
+    for value in violations(slope, b, starts, l1, l2, signs):
+        largest = max(largest, value)
+    return largest
 
 
 @kernel
@@ -104,7 +112,7 @@ def gram_sweeps(
                     move, b[j] = z[j] - b[j], z[j]
                     for k in range(len(b)):
                         slope[k] -= move * gram[j, k]
-        if violations(slope, b, starts, l1, l2, signs).max() <= goal:
+        if gap(slope, b, starts, l1, l2, signs) <= goal:
             return True
     return False
 
@@ -129,25 +137,23 @@ Sparse = tuple[Ints, Ints, Floats]  # compressed columns: where each starts, and
 
 
 @kernel
-def column_bounds(x: Sparse, weight: Floats, scale: Floats, columns: Ints, starts: Ints) -> Floats:
+def column_bounds(x: Sparse, weight: Floats, scale: Floats, starts: Ints) -> Floats:
     """A diagonal above each group's block of the uncentred Hessian, exact for one column or a factor."""
     ends, rows, values = x
-    bounds, across = np.zeros(len(columns)), np.zeros(len(weight))
+    bounds, across = np.zeros(len(scale)), np.zeros(len(weight))
     for g in range(len(starts) - 1):
-        members = columns[starts[g] : starts[g + 1]]
-        for column in members:
-            for k in range(ends[column], ends[column + 1]):
-                across[rows[k]] += abs(values[k]) * scale[column]
-        for j, column in enumerate(members):
-            for k in range(ends[column], ends[column + 1]):
-                bounds[starts[g] + j] += weight[rows[k]] * abs(values[k]) * scale[column] * across[rows[k]]
-        for column in members:
-            for k in range(ends[column], ends[column + 1]):
-                across[rows[k]] = 0.0
+        for j in range(starts[g], starts[g + 1]):
+            for k in range(ends[j], ends[j + 1]):
+                across[rows[k]] += abs(values[k]) * scale[j]
+        for j in range(starts[g], starts[g + 1]):
+            for k in range(ends[j], ends[j + 1]):
+                bounds[j] += weight[rows[k]] * abs(values[k]) * scale[j] * across[rows[k]]
+        for k in range(ends[starts[g]], ends[starts[g + 1]]):
+            across[rows[k]] = 0.0
     return bounds
 
 
-@kernel
+@summing_kernel
 def column_sweep(
     x: Sparse,
     weight: Floats,

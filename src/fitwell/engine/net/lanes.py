@@ -41,7 +41,7 @@ class Lanes:
         """Move each lane until no violation exceeds its goal, and say which got there."""
 
         def gap(lane: int) -> float:
-            return float(penalties[lane].violations(self.slope[lane], self.b[lane]).max())
+            return penalties[lane].gap(self.slope[lane], self.b[lane])
 
         gaps, stuck = np.array([gap(lane) for lane in range(len(goals))]), np.zeros(len(goals), bool)
         for _ in range(_MOST_STEPS):
@@ -52,12 +52,14 @@ class Lanes:
             for lane in fresh:
                 self._curvatures[lane], self._slow[lane] = self.losses.curvature(lane, self.b[lane]), 0
             # Unless the quadratic is the loss itself, it is not worth minimising far beyond its own error.
-            inner = np.maximum(goals / 4, gaps * (0 if self.losses.patience == inf else 1e-3))
-            targets = [self._curvatures[k].minimum(self.slope[k], self.b[k], penalties[k], inner[k]) for k in lanes]
+            inner = np.maximum(goals / 10, gaps * (0 if self.losses.patience == inf else 1e-3))
+            targets = [
+                self._curvatures[k].minimum(self.slope[k], self.b[k], penalties[k], inner[k]) for k in lanes.tolist()
+            ]
             failed = self._advance(lanes, np.array(targets), penalties)
-            for lane in lanes:
-                before, gaps[lane] = gaps[lane], gap(lane)
-                self._slow[lane] += gaps[lane] > max(goals[lane], _SLOW * before)
+            hoped = np.maximum(goals, _SLOW * gaps)
+            gaps[lanes] = [gap(lane) for lane in lanes.tolist()]
+            self._slow[lanes] += (gaps > hoped)[lanes]
             for lane in failed:
                 stuck[lane], self._slow[lane] = lane in fresh or self.losses.patience == inf, self.losses.patience
         return gaps <= goals

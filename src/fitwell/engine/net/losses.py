@@ -35,12 +35,11 @@ class Values:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Each lane's own standardisation: column j becomes (x - shift[j] - mean[lane, j]) × scale[lane, j].
+    """Each lane's own standardisation: shifted column j becomes (x - mean[lane, j]) × scale[lane, j].
 
     A constant column has scale 0, and so has column 0 in a model without an intercept. `weight` is each lane's total.
     """
 
-    shift: Floats
     mean: Floats
     scale: Floats
     weight: Floats
@@ -54,19 +53,13 @@ class Scaling:
         variance = np.where(variance > 1e-13 * square + (1e-15 * shift) ** 2, variance, 0 if intercept else square)
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(mean), where=variance > 0)
         scale[:, 0], mean[:, 0] = intercept, 0
-        return cls(shift, mean * intercept, scale, sums[:, 0])
+        return cls(mean * intercept, scale, sums[:, 0])
 
     def shifted(self, lanes: Ints, b: Floats) -> Floats:
         """Coefficients of the shifted columns."""
         beta = b * self.scale[lanes]
         beta[:, 0] -= (beta * self.mean[lanes]).sum(axis=1)
         return beta
-
-    def raw(self, b: Floats) -> Floats:
-        """The last lane's coefficients, a row for each fit, in terms of the columns as the design gives them."""
-        beta = self.shifted(np.array([-1]), b)
-        beta[:, 0] -= beta @ self.shift
-        return beta + 0.0
 
     def slope(self, lanes: Ints, sums: Floats) -> Floats:
         return np.asarray((sums - sums[:, :1] * self.mean[lanes]) * self.scale[lanes] / self.weight[lanes, None])
@@ -92,15 +85,18 @@ class Null:
 
 
 class Losses(ABC):
-    """`tested_weight` is each fold's weight. `patience` is how many slow steps a fresh Hessian is worth."""
+    """`tested_weight` is each fold's weight. `patience` is how many slow steps a fresh Hessian is worth, and is
+    infinite if the loss is a quadratic. Each column has `outputs` coefficients.
+    """
 
     scaling: Scaling
     null: Null
     tested_weight: Floats
     patience: float = inf
+    outputs = 1
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
-        head = blocks.first().take(slice(255))
+        self._head = head = blocks.first().take(slice(255))
         self.family, self.intercept, self.folds = family, head.layout.intercept, folds.count if folds else 0
         self.forward = bool(folds and folds.forward)
         labels = np.arange(-1, self.folds)
@@ -117,7 +113,8 @@ class Losses(ABC):
         """A row of `b` for each of the lanes."""
 
     @abstractmethod
-    def curvature(self, lane: int, b: Floats) -> Curvature: ...
+    def curvature(self, lane: int, b: Floats) -> Curvature:
+        """One lane's, at its coefficients."""
 
     def curvatures(self, b: Floats) -> list[Curvature]:
         """Every lane's, at the start."""
@@ -126,6 +123,25 @@ class Losses(ABC):
     def start(self) -> Floats:
         return np.eye(1, len(self._shift))[0] * self.null.intercept * self.intercept
 
+    def by_class(self, b: Floats) -> Floats:
+        """Each row of coefficients as a row for each output."""
+        return b.reshape(len(b), -1, self.outputs).swapaxes(1, 2).reshape(len(b) * self.outputs, -1)
+
+    def raw(self, b: Floats) -> Floats:
+        """Fits to all rows, in terms of the design's own columns. Those of several classes have an axis for them."""
+        beta = self.scaling.shifted(np.array([-1]), self.by_class(b))
+        beta[:, 0] -= beta @ self._shift
+        table = beta.reshape(len(b), self.outputs, -1).swapaxes(1, 2) + 0.0  # which turns -0 into 0
+        if self.outputs > 1:
+            table[:, 0] -= table[:, 0].mean(axis=1, keepdims=True)
+        return table[:, int(not self.intercept) :, slice(None) if self.outputs > 1 else 0]
+
+    def _hold(self) -> None:
+        """Keep the slabs for many passes, and standardise."""
+        self.slabs = self.slabs.cache()
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._standardise(*self.slabs.reduce(Slab.moments))
+
     def _standardise(self, sums: Floats, squares: Floats) -> None:
         """From Σ wx and Σ wx² by part."""
         self.tested_weight = sums[1:, 0]
@@ -133,19 +149,13 @@ class Losses(ABC):
             self.scaling = Scaling.of(self._shift, self._trains @ sums, self._trains @ squares, self.intercept)
 
 
-def losses_of(blocks: Source[Block], family: Family, folds: Folds | None) -> Losses:
-    if blocks.first().layout.width > MOST_GRAM_COLUMNS:
-        return WideDeviances(blocks, family, folds)
-    return (Squares if family.is_least_squares else Deviances)(blocks, family, folds)
-
-
 class Squares(Losses):
     """Least squares. One pass makes each part's Gram matrix of X and y, and all else follows from those."""
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
-        head, count = blocks.first(), self.folds
-        self._level = float(np.mean(head.y - head.offset))
+        head, count = self._head, self.folds
+        self._level = float(np.median(head.y - head.offset))
         typical = np.r_[self._typical, self._level]
         layout = replace(head.layout, numbers=(*head.layout.numbers, head.layout.width))
 
@@ -154,7 +164,7 @@ class Squares(Losses):
                 replace(block, layout=layout, numbers=(*block.numbers, block.y - block.offset)), typical, count
             )
             with np.errstate(over="ignore", invalid="ignore"):
-                return np.array([slab.sandwich(slab.block.weight, rows) for rows in slab.parts])
+                return slab.grams(slab.block.weight)
 
         parts = blocks.reduce(grams)
         self._standardise(parts[:, 0, :-1], np.diagonal(parts, axis1=1, axis2=2)[:, :-1])
@@ -180,11 +190,9 @@ class Deviances(Losses):
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
-        self.slabs = self.slabs.cache()
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._standardise(*self.slabs.reduce(Slab.moments))
+        self._hold()
         self.null = self._null()
-        self.patience = 1 + len(self._typical) / 30
+        self.patience = 2 + len(self._typical) / 30
 
     def at(self, lanes: Ints, b: Floats) -> Values:
         betas, family, forward = self.scaling.shifted(lanes, b), self.family, self.forward
@@ -194,7 +202,7 @@ class Deviances(Losses):
             etas = slab.times(betas)  # each is overwritten by its scores
             for lane, eta, deviance in zip(lanes, etas, deviances, strict=True):
                 eta += block.offset
-                own, tested = _rows(slab, lane, forward)
+                own, tested = slab.rows(lane, forward)
                 if tested.start < tested.stop:
                     deviance[1] = working(family, block.y[tested], block.weight[tested], eta[tested]).deviance
                 eta[tested.start : None if forward else tested.stop] = 0
@@ -217,7 +225,7 @@ class Deviances(Losses):
     def curvatures(self, b: Floats) -> list[Curvature]:
         """The lanes start at one point, so their Gram matrices are sums of the same parts."""
         weighted = self._weighted(self.folds, b)
-        parts = weighted.reduce(lambda pair: np.array([pair[0].sandwich(pair[1], rows) for rows in pair[0].parts]))
+        parts = weighted.reduce(lambda pair: pair[0].grams(pair[1]))
         return [
             Gram(self.scaling.hessian(lane, gram)) for lane, gram in enumerate(np.tensordot(self._trains, parts, 1))
         ]
@@ -229,7 +237,7 @@ class Deviances(Losses):
         def one(slab: Slab) -> tuple[Slab, Floats]:
             block, weight = slab.block, np.zeros(len(slab))
             eta = slab.times(beta)[0] + block.offset
-            for rows in _rows(slab, lane, forward)[0]:
+            for rows in slab.rows(lane, forward)[0]:
                 weight[rows] = working(family, block.y[rows], block.weight[rows], eta[rows], observed=True).weight
             return slab, weight
 
@@ -259,10 +267,3 @@ class WideDeviances(Deviances):
 
     def curvatures(self, b: Floats) -> list[Curvature]:
         return Losses.curvatures(self, b)
-
-
-def _rows(slab: Slab, lane: int, forward: bool) -> tuple[list[slice], slice]:
-    """The runs of rows that a lane learns from, and the run that tests it."""
-    start, stop = [*slab.edges, len(slab)][lane + 1 : lane + 3]
-    own = [slice(0, start), slice(len(slab) if forward else stop, len(slab))]
-    return [rows for rows in own if rows.start < rows.stop], slice(start, stop)

@@ -1,6 +1,6 @@
 """A path of penalised fits, with its cross-validated loss."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from fitwell.engine.net.penalty import Penalty
 
 _LENGTH = 100
 _GOAL, _GOAL_OF_SQUARES = 1e-7, 1e-9  # violations, as shares of the deviation of a row's score
-_FOLD_GOAL = 3e-3  # as a share of the penalty's pull: far less than the step from one lambda to the next
+_FOLD_GOAL = 1e-2  # as a share of the penalty's pull: far less than the step from one lambda to the next
 _LONG = 15  # steps of the path
 
 
 @dataclass(frozen=True)
 class Path:
-    """A row for each lambda, from the largest. `b` is standardised, and column 0 is the intercept's place.
+    """A row for each lambda, from the largest. `b` is standardised, and starts with the intercept's place.
 
     `deviance` is the mean over the training rows. `loss` is the mean over the held-out rows, and `se` its standard
     error; both are NaN without folds.
@@ -59,7 +59,7 @@ def follow(
     b, deviance, converged, tested = [], [], [], []
     for strength in grid:
         pull = strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(lanes.b[:, paying]).max(axis=1, initial=0))
-        goals = np.r_[np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest]
+        goals = np.append(np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest)
         met = lanes.solve([penalty.at(strength, l1_ratio)] * count, goals)
         if relax:
             met &= _relaxed(lanes, shown, penalty, strength * (1 - relax), l1_ratio, goals)
@@ -78,7 +78,7 @@ def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Float
     curvature, so the range covers both whatever the target's units.
     """
     width, information = losses.scaling.scale.shape[1], losses.null.information
-    depth = 1e-4 if rows > width else 1e-2
+    depth = 1e-4 if rows > width else 1e-3
     if not l1_ratio:
         return np.geomspace(1e3 * information * max(1, width / rows), depth * information, _LENGTH)
     if not entry:
@@ -101,10 +101,6 @@ def runaway(losses: Losses, penalty: Penalty, b: Floats) -> Mask:
 def restricted(penalty: Penalty, b: Floats, strength: float, l1_ratio: float) -> Penalty:
     """The penalty at some strength, with the penalised groups that are 0 in `b` held there."""
     return penalty.at(strength, l1_ratio).barring((penalty.norms(b) == 0) & (penalty.l1 > 0))
-
-
-def in_loss_units(path: Path, factor: float, floor: float) -> Path:
-    return replace(path, loss=factor * path.loss + floor, se=factor * path.se)
 
 
 def _relaxed(lanes: Lanes, shown: Lanes, penalty: Penalty, strength: float, l1_ratio: float, goals: Floats) -> Mask:

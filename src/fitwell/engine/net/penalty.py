@@ -58,6 +58,10 @@ class Penalty:
     def violations(self, slope: Floats, b: Floats) -> Floats:
         return descent.violations(slope, b, *self.parts)
 
+    def gap(self, slope: Floats, b: Floats) -> float:
+        """The largest violation."""
+        return descent.gap(slope, b, self.starts, self.l1, self.l2, self.signs)
+
     def entry(self, slope: Floats) -> float:
         """The least multiple of the l1 part that keeps every penalised group at 0."""
         norms, paying = self.norms(np.where(slope * self.signs < 0, 0, slope)), self.l1 > 0

@@ -12,6 +12,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
+from fitwell.engine.vectors import add_four
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,26 @@ class Slab:
     def parts(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(self.edges)]
 
+    def rows(self, lane: int, forward: bool) -> tuple[list[slice], slice]:
+        """The runs of rows that a lane learns from, and the run that tests it."""
+        start, stop = [*self.edges, len(self)][lane + 1 : lane + 3]
+        own = [slice(0, start), slice(len(self) if forward else stop, len(self))]
+        return [rows for rows in own if rows.start < rows.stop], slice(start, stop)
+
+    def weights(self, lane: int, forward: bool) -> Floats:
+        """The prior weights, with 0 in the rows that a lane leaves out."""
+        weight = np.zeros(len(self))
+        for rows in self.rows(lane, forward)[0]:
+            weight[rows] = self.block.weight[rows]
+        return weight
+
     def times(self, betas: Floats) -> Floats:
         """Xβ for each row of `betas`."""
         slopes = betas[:, self._dense_columns]
         used = np.flatnonzero(slopes.any(axis=0))
         etas = slopes[:, used] @ self.dense[used] if 4 * len(used) < len(self.dense) else slopes @ self.dense
-        for eta, effects in zip(etas, betas[:, self._coded_columns], strict=True):
-            if effects.any():
-                eta += self._coded.times(effects)
+        if self.block.codes:
+            self._coded.add_times(etas, betas[:, self._coded_columns])
         return etas
 
     def transposed_times(self, values: Floats) -> Floats:
@@ -64,7 +77,7 @@ class Slab:
         result = np.empty((len(values), self.block.layout.width))
         result[:, self._dense_columns] = values @ self.dense.T
         if self.block.codes:
-            result[:, self._coded_columns] = [self._coded.transposed_times(row) for row in values]
+            result[:, self._coded_columns] = self._coded.level_sums(values)
         return result
 
     def sandwich(self, weight: Floats, rows: slice = slice(None)) -> Floats:
@@ -78,6 +91,10 @@ class Slab:
             return np.asarray(self.dense[:, rows] @ self.dense[:, rows].T * weight[0])
         root = self.dense[:, rows] * np.sqrt(weight)
         return root @ root.T
+
+    def grams(self, weight: Floats) -> Floats:
+        """X'WX of each part."""
+        return np.array([self.sandwich(weight, rows) for rows in self.parts])
 
     def moments(self) -> Floats:
         """Σ wx and Σ wx², by part and column."""
@@ -107,11 +124,55 @@ class Slab:
         return np.array([column for span in self.block.layout.codes for column in span], np.intp)
 
     @cached_property
-    def _coded(self) -> Matrix:
-        """The factors alone."""
+    def _coded(self) -> "_Factors":
         ends = list(accumulate(map(len, self.block.layout.codes), initial=0))
         layout = Layout(False, (), tuple(map(range, ends, ends[1:])))
-        return Matrix(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
+        return _Factors(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
+
+
+class _Factors(Matrix):
+    """The factors alone, for many rows of coefficients. Those go four at a time, so that one code serves four."""
+
+    def add_times(self, etas: Floats, betas: Floats) -> None:
+        _add_effects(etas, betas, self._joined, self._joining.starts, self._joining.members)
+
+    def level_sums(self, values: Floats) -> Floats:
+        return _level_sums(values, self._joined, self._joining.starts, self._joining.members, self.layout.width)
+
+
+@kernel
+def _add_effects(etas: Floats, betas: Floats, joined: Ints, starts: Ints, members: Ints) -> None:
+    for first in range(0, len(etas), 4):
+        four = np.minimum(first + np.arange(4), len(etas) - 1)  # a row that is repeated gets the same values again
+        table = np.zeros((len(members), 4))
+        for level in range(len(members)):
+            for column in members[level]:
+                for k in range(4 if column < betas.shape[1] else 0):
+                    table[level, k] += betas[four[k], column]
+        a, b, c, d = etas[four[0]], etas[four[1]], etas[four[2]], etas[four[3]]
+        for i in range(len(a)):
+            w, x, y, z = a[i], b[i], c[i], d[i]
+            for j in range(len(joined)):
+                at = np.uint64(starts[j] + joined[j, i])
+                w, x, y, z = w + table[at, 0], x + table[at, 1], y + table[at, 2], z + table[at, 3]
+            a[i], b[i], c[i], d[i] = w, x, y, z
+
+
+@kernel
+def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width: int) -> Floats:
+    sums = np.zeros((len(values), width + 1))
+    for first in range(0, len(values), 4):
+        four, table = np.minimum(first + np.arange(4), len(values) - 1), np.zeros((len(members), 4))
+        a, b, c, d = values[four[0]], values[four[1]], values[four[2]], values[four[3]]
+        for i in range(len(a)):
+            w, x, y, z = a[i], b[i], c[i], d[i]
+            for j in range(len(joined)):
+                add_four(table, starts[j] + joined[j, i], w, x, y, z)
+        for level in range(len(members)):
+            for column in members[level]:
+                for k in range(min(4, len(values) - first)):
+                    sums[first + k, column] += table[level, k]
+    return sums[:, :width]
 
 
 @kernel
