@@ -18,6 +18,7 @@ _HOMES = {
     "PCR": "learn.components",
     "PLS": "learn.components",
     "Preparation": "design.preparation",
+    "Readable": "learn.readable.estimator",
     "Stepwise": "learn.stepwise",
     "Study": "api.saved",
     "Tuned": "assess.tuning",

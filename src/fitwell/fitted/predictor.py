@@ -9,6 +9,11 @@ Each is a frozen dataclass of plain data, with a `kind` that tells it apart in a
 - `contributions(frame)`: parts that add up to `eta`.
 """
 
-from fitwell.fitted.linear import Linear
+from typing import Annotated
 
-Predictor = Linear
+from fitwell.design.nodes import BY_KIND
+from fitwell.fitted.blend import Blend
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.trees import Trees
+
+Predictor = Annotated[Linear | Trees | Blend, BY_KIND]

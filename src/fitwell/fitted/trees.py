@@ -1,0 +1,169 @@
+"""The one stored form of a tree, a forest and a booster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.links import LINKS
+from fitwell.design.nodes import evaluate
+from fitwell.design.terms import Factor, Variable
+from fitwell.fitted.contributions import Contributions
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The nodes of any number of trees. Tree t starts at `roots[t]`, and its nodes lie before the next root.
+
+    A leaf has `feature` -1. From any other node a row goes left to `child`, or right to `child + 1`. It goes right:
+
+    - if its feature is missing, when `missing_right`;
+    - on a factor, when `level_right[first_level + its level's place]`;
+    - on a number (`first_level` is -1), when that is above `threshold`, in double precision.
+
+    Each node has a row of `value`: one number, which tree t adds to column `outputs[t]`, or one for every class.
+    """
+
+    roots: Ints
+    outputs: Ints
+    feature: Ints
+    child: Ints
+    threshold: Floats
+    missing_right: Mask
+    first_level: Ints
+    level_right: Mask
+    value: Floats
+
+    @property
+    def splits(self) -> tuple[Ints, Ints, Floats, Mask, Ints, Mask]:
+        return self.feature, self.child, self.threshold, self.missing_right, self.first_level, self.level_right
+
+    @property
+    def leaves(self) -> int:
+        return int(np.count_nonzero(self.feature < 0))
+
+    @classmethod
+    def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
+        moved, nodes, levels = [], 0, 0
+        for part in parts:
+            child = np.where(part.feature < 0, 0, part.child + nodes)
+            first_level = np.where(part.first_level < 0, -1, part.first_level + levels)
+            moved.append(replace(part, roots=part.roots + nodes, child=child, first_level=first_level))
+            nodes, levels = nodes + len(part.feature), levels + len(part.level_right)
+        return cls(*(np.concatenate([getattr(part, field.name) for part in moved]) for field in fields(cls)))
+
+    def fit_together(self, levels: Ints, width: int) -> bool:
+        """Whether every path ends, and stays within the arrays, given each feature's number of levels."""
+        count, inner = self.feature.size, np.flatnonzero(self.feature >= 0)
+        if not (
+            all(array.shape == (count,) for array in self.splits[:-1])
+            and self.roots.ndim == self.level_right.ndim == 1
+            and self.outputs.shape == self.roots.shape
+            and self.value.ndim == 2
+            and len(self.value) == count
+            and (self.feature < len(levels)).all()
+        ):
+            return False
+        child, first, needed = self.child[inner], self.first_level[inner], levels[self.feature[inner]]
+        return bool(
+            ((self.roots >= 0) & (self.roots < count)).all()
+            and ((self.outputs >= 0) & (self.outputs <= width - self.value.shape[1])).all()
+            and ((child > inner) & (child < count - 1)).all()
+            and np.where(needed > 0, (first >= 0) & (first <= len(self.level_right) - needed), first < 0).all()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """η = g(`base` + the sum of a row's leaves), with the sum first held within `limits`, if there are any.
+
+    Feature j is `variables[j]`: one number, or a factor. `link` names g. A booster adds on the scale of η, so its g is
+    the identity. A tree or a forest adds means, each already divided by the number of trees, so its g is the family's
+    link ("softmax" takes logs). `base` has one number, or one for each of more than two classes.
+    """
+
+    variables: tuple[Variable, ...]
+    nodes: Nodes
+    base: Floats
+    link: str = "identity"
+    limits: tuple[float, float] | None = None
+    kind: Literal["trees"] = "trees"
+
+    def __post_init__(self) -> None:
+        # The kernels check no index, and a file can be damaged.
+        sound = all(v.levels if isinstance(v, Factor) else len(v.nodes) == 1 for v in self.variables)
+        sound = sound and self.link in LINKS and self.base.ndim == 1 and len(self.base) > 0
+        if not (sound and self.nodes.fit_together(level_counts(self.variables), len(self.base))):
+            raise ValueError("the trees do not fit together")
+
+    @property
+    def used(self) -> list[int]:
+        """The features that some node splits."""
+        return np.flatnonzero(np.bincount(self.nodes.feature + 1)[1:]).tolist()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
+
+    @property
+    def parameters(self) -> int:
+        return self.nodes.leaves * self.nodes.value.shape[1]
+
+    def eta(self, frame: pl.DataFrame) -> Floats:
+        return self._squeezed(self._linked(self.total(feature_matrix(self.variables, frame))))
+
+    def total(self, x: Floats) -> Floats:
+        """`base` plus the leaves of the rows of a `feature_matrix`, with a column for each number in `base`."""
+        from fitwell.engine.descend import add_leaves
+
+        nodes, total = self.nodes, np.tile(self.base, (len(x), 1))
+        add_leaves(total, x, nodes.roots, nodes.outputs, nodes.splits, nodes.value)
+        return total
+
+    def contributions(self, frame: pl.DataFrame) -> Contributions:
+        """Each split's column is credited with the change of value that the split brings. Where g is not the identity,
+        a row's credits are then stretched alike, so that they add up on the scale of η.
+        """
+        from fitwell.engine.descend import add_steps
+
+        nodes, start = self.nodes, self.base.copy()
+        np.add.at(start, nodes.outputs[:, None] + np.arange(nodes.value.shape[1]), nodes.value[nodes.roots])
+        steps = np.zeros((len(frame), len(self.variables), len(start)))
+        add_steps(steps, feature_matrix(self.variables, frame), nodes.roots, nodes.outputs, nodes.splits, nodes.value)
+        base = self._linked(start)
+        if self.link != "identity" or self.limits:
+            moved = steps.sum(axis=1)
+            moved = np.where(np.abs(moved) > 1e-9 * np.abs(start), moved, 1e-9 * np.abs(start) + 1e-300)
+            steps *= ((self._linked(start + moved) - base) / moved)[:, None]
+        parts: dict[str, Floats] = {}
+        for j in self.used:
+            name = ", ".join(self.variables[j].columns)
+            parts[name] = parts.get(name, 0) + self._squeezed(steps[:, j])
+        return Contributions(self._squeezed(base), parts)
+
+    def _linked(self, total: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return LINKS[self.link].eta(total if self.limits is None else np.clip(total, *self.limits))
+
+    def _squeezed(self, values: Floats) -> Floats:
+        return values if len(self.base) > 1 else values[..., 0]
+
+
+def level_counts(variables: Sequence[Variable]) -> Ints:
+    """Each feature's number of levels, which is 0 for a number."""
+    return np.array([len(v.levels) if isinstance(v, Factor) else 0 for v in variables], np.int64)
+
+
+def feature_matrix(variables: Sequence[Variable], frame: pl.DataFrame) -> Floats:
+    """A column for each feature: its number, or its place among the factor's levels. NaN is missing."""
+    x = np.empty((len(frame), len(variables)))
+    for j, variable in enumerate(variables):
+        if isinstance(variable, Factor):
+            code = evaluate(variable.code, frame)
+            x[:, j] = np.where((code >= 0) & (code < len(variable.levels)), code, np.nan)
+        else:
+            x[:, j] = evaluate(variable.nodes[0], frame)
+    return x

@@ -1,0 +1,219 @@
+"""Gradient boosting, on LightGBM."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from math import ceil
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.families import NegativeBinomial, Poisson
+from fitwell.core.finding import Finding
+from fitwell.core.threads import each, thread_count
+from fitwell.design.terms import Factor
+from fitwell.fitted.model import Model
+from fitwell.fitted.trees import Nodes, Trees
+from fitwell.learn.grove import Ground, TreeEstimator, require_not_negative, require_share, require_whole, with_theta
+from fitwell.learn.lightgbm_text import read_nodes
+from fitwell.learn.objective import Objective
+from fitwell.learn.training import Training
+from fitwell.table.source import KEY
+
+_LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
+
+
+@dataclass(frozen=True, eq=False)
+class _Bag:
+    """One booster's trees, and its scores of the rows that stopped it."""
+
+    nodes: Nodes
+    rounds: int
+    held_scores: Floats
+
+
+@dataclass(eq=False, repr=False)
+class Boosting(TreeEstimator):
+    """Small trees added one after another on the scale of the link, each a Newton step on the family's deviance.
+
+    Each of `bags` boosters stops when its own fold of the training rows no longer improves, and their η are averaged.
+    `rounds` fixes the number of rounds instead. `monotone` maps columns to 1 or -1: the mean may only rise, or only
+    fall, with them. Options left at None follow the number of rows. `rounds_` is the bags' mean number of rounds.
+
+        Boosting("claims ~ .", family="poisson", exposure="years", monotone={"bonus": 1}).fit(data)
+    """
+
+    _: KW_ONLY
+    learning_rate: float | None = None
+    leaves: int | None = None
+    min_leaf: int | None = None
+    l2: float = 3.0
+    column_fraction: float = 0.6
+    row_fraction: float = 0.8
+    extra_trees: bool = False
+    max_rounds: int = 3000
+    rounds: int | None = None
+    bags: int | None = None
+    monotone: Mapping[str, int] | None = None
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        self._check()
+        ground, family = self.ground(training), training.task.family
+        options, splits = self._options(ground), self._splits(ground)
+        if isinstance(family, NegativeBinomial):
+            counts = Objective.of(ground.outcomes, Poisson(link=family.link))
+            pilot = self._boost(ground, counts, options, *splits[0], self.rounds)
+            held = splits[0][1] if splits[0][1].any() else splits[0][0]
+            means = family.mean(counts.eta(pilot.held_scores))
+            family = with_theta(family, counts.y[held], ground.outcomes.weight[held], means)
+        objective, rounds = Objective.of(ground.outcomes, family), self.rounds
+        if rounds is None and training.task.time:
+            # The latest rows say when to stop, but matter too much to be left out of the model.
+            rounds = self._boost(ground, objective, options, *splits[0], None).rounds
+            splits = [_all_rows(ground)] * (self.bags or 1)
+
+        def boost(bag: int) -> _Bag:
+            return self._boost(ground, objective, options | {"seed": self.seed + bag}, *splits[bag], rounds)
+
+        bags = list(each(boost, range(len(splits))))
+        self.rounds_ = round(sum(bag.rounds for bag in bags) / len(bags))
+        nodes = Nodes.join([bag.nodes for bag in bags])
+        limits = None if training.task.offset or training.task.exposure else objective.limits
+        trees = Trees(ground.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
+        if family.link == "log" and not family.has_classes:
+            trees = _balanced(trees, ground)
+        findings = list(ground.findings)
+        if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
+            message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
+            findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
+        return ground.model(trees, family), findings
+
+    def _check(self) -> None:
+        for name, least, most in (("leaves", 2, 4096), ("min_leaf", 1, 10**9), ("rounds", 0, 10**6), ("bags", 1, 100)):
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), least, most)
+        require_whole("max_rounds", self.max_rounds, 1)
+        require_not_negative("l2", self.l2)
+        require_share("column_fraction", self.column_fraction)
+        require_share("row_fraction", self.row_fraction)
+        if self.learning_rate is not None:
+            require_share("learning_rate", self.learning_rate)
+
+    def _options(self, ground: Ground) -> dict[str, Any]:
+        rows = len(ground.x)
+        min_leaf = self.min_leaf or int(np.clip(rows**0.5 / 4, 2, 100))
+        return {
+            "objective": "none",
+            "metric": "none",
+            "num_class": len(ground.training.task.classes) if ground.training.task.is_multiclass else 1,
+            "learning_rate": self.learning_rate or (0.05 if rows < 200_000 else 0.1),
+            "num_leaves": self.leaves or int(np.clip(rows**0.5 / 8, 4, 63)),
+            "min_data_in_leaf": min_leaf,
+            "min_data_per_group": min_leaf,
+            "min_data_in_bin": 1 if rows < 1000 else 3,
+            "cat_smooth": min(10, min_leaf),
+            "lambda_l2": self.l2,
+            "max_delta_step": 0 if ground.training.task.family.is_least_squares else _LONGEST_STEP,
+            "feature_fraction_bynode": self.column_fraction,
+            "bagging_fraction": self.row_fraction if rows * self.row_fraction >= 10 else 1,
+            "bagging_freq": 1,
+            "extra_trees": bool(self.extra_trees),
+            "monotone_constraints": self._directions(ground),
+            "feature_pre_filter": False,
+            "seed": self.seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+
+    def _directions(self, ground: Ground) -> list[int]:
+        if not self.monotone:
+            return []
+        if not isinstance(self.monotone, Mapping):
+            raise FitwellError("`monotone` maps columns to 1 (rising) or -1 (falling), as in {'age': -1}.")
+        for name, direction in self.monotone.items():
+            users = [variable for variable in ground.variables if name in variable.columns or name == variable.label]
+            if not users:
+                labels = [variable.label for variable in ground.variables]
+                raise FitwellError(f"`monotone` names `{name}`, which the formula lacks. {suggestion(name, labels)}")
+            if len(users) > 1 or users[0].label != name or isinstance(users[0], Factor):
+                raise FitwellError(f"To be monotone, `{name}` must be a number that the formula uses once, as it is.")
+            if direction not in (1, -1, 0):
+                raise FitwellError(f"`monotone` takes 1 (rising) or -1 (falling) for `{name}`, not {direction!r}.")
+        return [int(self.monotone.get(variable.label, 0)) for variable in ground.variables]
+
+    def _splits(self, ground: Ground) -> list[tuple[Mask, Mask]]:
+        """For each bag, the rows that it learns from and those that stop it."""
+        if self.rounds is not None:
+            return [_all_rows(ground)] * (self.bags or 1)
+        rows = len(ground.x)
+        bags = self.bags or (5 if rows < 50_000 else 3 if rows < 200_000 else 1)
+        separate = ground.frame[KEY].n_unique() if KEY in ground.frame.columns else rows
+        if separate < 2:
+            raise FitwellError("Early stopping needs at least 2 separate rows or groups. Add some, or give `rounds`.")
+        count = min(separate, max(bags, 5 if rows < 50_000 else 8))
+        folds = ground.training.folds(5 if ground.training.task.time else count, self.seed)
+        labels = folds.of(ground.frame)
+        chosen = np.unique(labels)[::-1][: 1 if folds.forward else bags]
+        return [(folds.trains(fold, labels), labels == fold) for fold in chosen]
+
+    def _boost(
+        self, ground: Ground, objective: Objective, options: dict[str, Any], train: Mask, held: Mask, rounds: int | None
+    ) -> _Bag:
+        """Boost for so many `rounds` or, if that is None, until the `held` rows stop improving."""
+        options = options | {"num_threads": thread_count()}
+        learning, judging = objective.take(train), objective.take(held if held.any() else train)
+        width, best, scores, text = len(objective.base), 0, judging.start, ""
+        if (booster := _booster(ground, options, train, learning, held, judging)) is not None:
+            least, patience, latest = judging.deviance(scores), ceil(10 + 2 / options["learning_rate"]), scores
+
+            def note(current: Floats, _: object) -> tuple[str, float, bool]:
+                nonlocal latest
+                latest = current
+                return "", 0.0, False
+
+            for done in range(1, 1 + (self.max_rounds if rounds is None else rounds)):
+                booster.update(fobj=lambda score, _: learning.derivatives(score))
+                if rounds is None:
+                    booster.eval_valid(note)
+                    if (deviance := judging.deviance(latest)) < least:
+                        least, best, scores = deviance, booster.current_iteration(), latest.copy()
+                        improved = done
+                    elif done - (improved if best else 0) >= patience:
+                        break
+            if rounds:
+                booster.eval_train(note)
+                best, scores = booster.current_iteration(), latest.copy()
+            text = booster.model_to_string(num_iteration=best) if best else ""
+        return _Bag(read_nodes(text, ground.levels, width, objective.unit), best, scores)
+
+
+def _booster(
+    ground: Ground, options: dict[str, Any], train: Mask, learning: Objective, held: Mask, judging: Objective
+) -> lightgbm.Booster | None:
+    """A booster at its start, or None if no feature can be split."""
+    if not ground.variables:
+        return None
+    factors = np.flatnonzero(ground.levels).tolist()
+    data = lightgbm.Dataset(
+        ground.x[train], learning.y, init_score=learning.start, categorical_feature=factors, params=options
+    ).construct()
+    if all(data.feature_num_bin(j) < 2 for j in range(len(ground.variables))):
+        return None
+    booster = lightgbm.Booster(options, data)
+    if held.any():
+        booster.add_valid(data.create_valid(ground.x[held], judging.y, init_score=judging.start, params=options), "")
+    return booster
+
+
+def _all_rows(ground: Ground) -> tuple[Mask, Mask]:
+    return np.ones(len(ground.x), bool), np.zeros(len(ground.x), bool)
+
+
+def _balanced(trees: Trees, ground: Ground) -> Trees:
+    """Make the expected total that of the training rows. Under the log link, boosting that stops early falls short."""
+    rows = ground.outcomes
+    actual, expected = rows.weight @ rows.y, rows.weight @ np.exp(trees.total(ground.x)[:, 0] + rows.offset)
+    return replace(trees, base=trees.base + np.log(actual / expected)) if actual > 0 else trees

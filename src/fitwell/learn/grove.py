@@ -1,0 +1,126 @@
+"""What the tree, the forest and the booster share: their rows in memory, and the checks of their options."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from math import inf
+from numbers import Integral, Real
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family, NegativeBinomial
+from fitwell.core.finding import Finding
+from fitwell.design.functions import variable
+from fitwell.design.preparation import Preparation
+from fitwell.design.terms import Factor, Numbers, Variable
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem
+from fitwell.engine.theta import solve_with_theta
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.trees import Trees, feature_matrix, level_counts
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.training import Training
+from fitwell.table.source import Local
+
+MOST_LEVELS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """The rows that trees grow from. `x` is their `feature_matrix`."""
+
+    training: Training
+    variables: tuple[Variable, ...]
+    frame: pl.DataFrame
+    x: Floats
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, training: Training, preparation: Preparation, most_rows: int, seed: int) -> "Ground":
+        """Every column or call in the formula is a feature. Trees find interactions themselves, so `a:b` is `a + b`."""
+        sample, findings = training.sample(most_rows, seed), []
+        if sample is not training:
+            message = f"The model learned from a random sample of {sample.count:,} of the {training.count:,} rows."
+            evidence = {"rows": float(training.count), "sample": float(sample.count)}
+            findings.append(Finding("sampled", "info", message, "Raise `most_rows` to use more.", evidence=evidence))
+        variables: list[Variable] = []
+        for atom in dict.fromkeys(atom for term in training.formula.terms for atom in term):
+            built = variable(atom, sample.survey, preparation)
+            if isinstance(built, Factor):
+                variables.append(built)
+            else:
+                variables += [Numbers(name, (node,)) for name, node in zip(built.names, built.nodes, strict=True)]
+        frame = sample.frame()
+        return cls(sample, tuple(variables), frame, feature_matrix(variables, frame), findings)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.training.task, self.frame)
+
+    @property
+    def levels(self) -> Ints:
+        return level_counts(self.variables)
+
+    def model(self, trees: Trees, family: Family) -> Model:
+        model = self.training.model(trees)
+        return replace(model, task=replace(model.task, family=family))
+
+
+@dataclass(eq=False, repr=False)
+class TreeEstimator(Estimator):
+    """Numbers keep their missing values, and each split learns where to send them. Above `most_rows` rows, a sample of
+    that size is learned from.
+    """
+
+    _: KW_ONLY
+    most_rows: int = 1_000_000
+    seed: int = 0
+
+    def keeps_missing(self) -> bool:
+        return True
+
+    def ground(self, training: Training, thin: int = 10) -> Ground:
+        require_whole("most_rows", self.most_rows, 1)
+        require_whole("seed", self.seed, 0, 2**30)
+        preparation = self.preparation or Preparation(thin=thin, most_levels=MOST_LEVELS)
+        return Ground.of(training, replace(preparation, impute="none"), self.most_rows, self.seed)
+
+    @property
+    def trees_(self) -> Trees:
+        assert isinstance(self.model.predictor, Trees)
+        return self.model.predictor
+
+
+def flat_eta(family: Family, y: Floats, weight: Floats, offset: Floats) -> float:
+    """The η, without the offset, of the model that has one mean."""
+    return float(solve(_flat(y, weight, offset), family).coefficients[0])
+
+
+def with_theta(family: Family, y: Floats, weight: Floats, mean: Floats) -> Family:
+    """A negative binomial with the θ that best fits the spread about these means; any other family as it is."""
+    if not isinstance(family, NegativeBinomial) or not y.any():
+        return family
+    return replace(family, theta=solve_with_theta(_flat(y, weight, np.log(mean)), replace(family, link="log"))[1].theta)
+
+
+def _flat(y: Floats, weight: Floats, offset: Floats) -> Problem:
+    return Problem.of(Local([Block(Layout(), (), (), y, weight, offset)]))
+
+
+def require_whole(name: str, value: object, least: int, most: float = inf) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"from {least:,} up" if most == inf else f"from {least:,} to {most:,}"
+        raise FitwellError(f"`{name}` must be a whole number {span}, not {value!r}.")
+
+
+def require_share(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise FitwellError(f"`{name}` must be above 0 and at most 1, not {value!r}.")
+
+
+def require_not_negative(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < inf:
+        raise FitwellError(f"`{name}` must be a number from 0 up, not {value!r}.")
