@@ -8,7 +8,9 @@ from typing import Any
 
 _HOMES = {
     "BestSubset": "learn.best_subset",
+    "Blend": "learn.blend",
     "Boosting": "learn.boosting",
+    "Sklearn": "learn.foreign",
     "ElasticNet": "learn.elastic_net",
     "Finding": "core.finding",
     "FitwellError": "core.errors",

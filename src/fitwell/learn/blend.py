@@ -1,0 +1,181 @@
+"""Blends: the weights that out-of-fold predictions give to models, and an honest score for the result."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family, Multinomial
+from fitwell.core.finding import Finding
+from fitwell.core.words import listed
+from fitwell.design.formula import parse
+from fitwell.engine.working import working
+from fitwell.fitted import blend
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.predictor import Predictor
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.foreign import refuse_to_save
+from fitwell.learn.grove import require_whole, with_theta
+from fitwell.learn.training import Training
+from fitwell.learn.validation import FoldFits, tested
+
+_LEAST_WEIGHT = 0.01  # a member with less is not worth storing and scoring
+
+
+def blend_weights(outcomes: Outcomes, means: Sequence[Floats]) -> Floats:
+    """The weights, from 0 up and adding to 1, of the blend with the least loss. `means` must be out of fold.
+
+    Members are blended on the scale of the link. One that cannot score every row gets no weight.
+    """
+    family = outcomes.task.family
+    usable, etas = _usable(family, means)
+    weights = np.zeros(len(means))
+    weights[usable] = _best_weights(family, outcomes.y, outcomes.weight, etas)
+    return weights
+
+
+def cross_blended(outcomes: Outcomes, means: Sequence[Floats], folds: Ints) -> Floats:
+    """Means by which to score a blend: each row's, with the weights that the other `folds` (a label a row) choose.
+
+    With a single fold nothing is left to choose on, and the members count alike.
+    """
+    family, y, weight = outcomes.task.family, outcomes.y, outcomes.weight
+    etas = _usable(family, means)[1]
+    eta = etas.mean(axis=0)
+    for fold in np.unique(folds):
+        if (others := folds != fold).any():
+            weights = _best_weights(family, y[others], weight[others], etas[:, others])
+            eta[~others] = np.tensordot(weights, etas[:, ~others], 1)
+    return family.mean(eta)
+
+
+def blend_of(predictors: Sequence[Predictor], weights: Sequence[float] | Floats) -> Predictor:
+    """The predictors that have weight, as one. A blend among them is opened up, and a lone predictor stays as it is."""
+    pairs: list[tuple[blend.Member, float]] = []
+    for predictor, weight in zip(predictors, weights, strict=True):
+        if weight > 0 and isinstance(predictor, blend.Blend):
+            pairs += zip(predictor.members, (float(weight) * inner for inner in predictor.weights), strict=True)
+        elif weight > 0 and not isinstance(predictor, blend.Blend):
+            pairs.append((predictor, float(weight)))
+    members, shares = zip(*pairs, strict=True)
+    return members[0] if len(members) == 1 else blend.Blend(members, tuple(share / sum(shares) for share in shares))
+
+
+def _usable(family: Family, means: Sequence[Floats]) -> tuple[list[int], Floats]:
+    with np.errstate(all="ignore"):
+        etas = [family.eta(mean) for mean in means]
+    usable = [k for k, eta in enumerate(etas) if np.isfinite(eta).all() and family.accepts_mean(means[k]).all()]
+    if not usable:
+        raise FitwellError(
+            "No member of the blend could score every held-out row. Give them preparation=fw.Preparation()."
+        )
+    return usable, np.array([etas[k] for k in usable])
+
+
+def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Floats:
+    y, flat = np.array(y), etas.reshape(len(etas), -1)
+
+    def deviance(weights: Floats) -> tuple[float, Floats]:
+        eta = (weights @ flat).reshape(etas.shape[1:])
+        if not isinstance(family, Multinomial):
+            total, score, _ = working(family, y, weight, eta)
+            return total, -2 * (flat @ score)
+        mu = family.mean(eta)
+        total = float(weight @ family.unit_deviance(y, mu))
+        mu[np.arange(len(y)), y.astype(int)] -= 1
+        return total, 2 * (flat @ (weight[:, None] * mu).ravel())
+
+    corners = np.eye(len(etas))
+    alone = [deviance(corner)[0] for corner in corners]
+    best, least = corners[np.argmin(alone)], min(alone)
+    if len(etas) == 1 or least <= 0:
+        return np.asarray(best)
+
+    def percent(weights: Floats) -> tuple[float, Floats]:
+        total, slope = deviance(weights)
+        return 100 * total / least, 100 * (slope - slope.mean()) / least
+
+    whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+    found = minimize(percent, best, jac=True, method="SLSQP", bounds=[(0, 1)] * len(etas), constraints=whole, tol=1e-8)
+    kept = np.where(found.x >= min(_LEAST_WEIGHT, found.x.max()), found.x, 0)
+    return np.asarray(kept / kept.sum() if deviance(kept / kept.sum())[0] < least else best)
+
+
+@dataclass(eq=False, repr=False)
+class Blend(Estimator):
+    """Estimators averaged on the scale of the link, with the weights that do best out of fold.
+
+    Members may have formulas of their own. The family and the Task's columns may be given here or on any member.
+    `weights_` has each member's weight, `losses_` its cross-validated loss, and `loss_` that of the blend.
+
+        Blend([GLM("y ~ bs(age, df=5) + region"), Boosting("y ~ .")], family="poisson", exposure="years").fit(data)
+    """
+
+    estimators: Sequence[Estimator] = ()
+    _: KW_ONLY
+    formula: str | None = field(default=None, kw_only=True)
+    folds: int = 5
+    seed: int = 0
+
+    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        members, agreed = self._members(), {}
+        for option in fields(Estimator):
+            given = {getattr(estimator, option.name) for estimator in (self, *members)} - {option.default}
+            if given and option.name not in ("formula", "preparation"):
+                agreed[option.name] = _only(option.name, given)
+        sides = [str(e.formula).rpartition("~") for e in (self, *members) if e.formula is not None]
+        if sides:
+            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
+            agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
+        return Estimator.training(replace(self, **agreed), X, y, sample_weight)
+
+    def keeps_missing(self) -> bool:
+        return all(member.keeps_missing() for member in self._members())
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        require_whole("seed", self.seed, 0)
+        members, folds = self._members(), training.folds(self.folds, self.seed)
+        trainings, outcomes = [self._own(member, training) for member in members], tested(training, folds)
+        means = [FoldFits.of(*pair, folds).mean(outcomes.frame) for pair in zip(members, trainings, strict=True)]
+        honest = cross_blended(outcomes, means, folds.of(outcomes.frame))
+        task = replace(training.task, family=with_theta(training.task.family, outcomes.y, outcomes.weight, honest))
+        outcomes = replace(outcomes, task=task)
+        self.weights_ = blend_weights(outcomes, means)
+        self.losses_, self.loss_ = [outcomes.loss(mean) for mean in means], outcomes.loss(honest)
+        kept = np.flatnonzero(self.weights_)
+        self.members_ = [members[k].refit(trainings[k]) for k in kept]
+        findings = [f for member in self.members_ for f in member.findings_[len(training.findings) :]]
+        for k in np.flatnonzero([np.isnan(mean).any() for mean in means]):
+            message = f"Member {k + 1} ({type(members[k]).__name__}) could not score every row, so it has no weight."
+            findings.append(Finding("member-left-out", "warning", message, "Give it preparation=fw.Preparation()."))
+        predictor = blend_of([member.model.predictor for member in self.members_], self.weights_[kept])
+        return replace(training.model(predictor), task=task), list({str(f): f for f in findings}.values())
+
+    def save(self, path: str | Path) -> None:
+        refuse_to_save(self.model.predictor)
+        Estimator.save(self, path)
+
+    def _members(self) -> list[Estimator]:
+        members = self.estimators
+        if not (isinstance(members, list | tuple) and members and all(isinstance(m, Estimator) for m in members)):
+            raise FitwellError("A blend takes a list of Fitwell's estimators. Wrap scikit-learn's in fw.Sklearn.")
+        return [replace(member, preparation=member.preparation or self.preparation) for member in members]
+
+    def _own(self, member: Estimator, training: Training) -> Training:
+        """The same rows, under the member's own formula or else the blend's."""
+        if (text := member.formula or self.formula) is None:
+            return training
+        own = parse("~" + text.rpartition("~")[2], training.formula.columns)
+        return replace(training, formula=replace(own, response=training.formula.response))
+
+
+def _only(option: str, given: set[Any]) -> Any:
+    if len(given) > 1:
+        raise FitwellError(f"The blend's members differ in their {option}: {listed(sorted(map(str, given)))}. Use one.")
+    return given.pop()

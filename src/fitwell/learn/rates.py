@@ -1,0 +1,112 @@
+"""The target with its offset taken out, so that a model which only averages can honour exposure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
+from fitwell.engine.working import working
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.grove import flat_eta
+
+_PRIOR = 0.2  # the precision that holds a leaf's η near the overall one, where its rows all have one outcome
+_MOST_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """Values whose weighted mean over any rows is those rows' maximum-likelihood mean at offset 0.
+
+    Under the log link with variance μ^p, they are y / e^offset with weights w e^((2 - p) offset); under the identity,
+    y - offset. `family` measures their loss, and its link turns a mean of them into η.
+
+    A probability with an offset has no such values. It is `linearised`: the values are the working response about one
+    mean, which can choose splits, and `exact` then gives each leaf its η.
+    """
+
+    family: Family
+    y: Floats
+    weight: Floats
+    width: int = 1  # the number of classes, if more than two
+    linearised: bool = False
+
+    @classmethod
+    def of(cls, rows: Outcomes) -> "Rates":
+        family, y, weight, offset = rows.task.family, np.array(rows.y), np.array(rows.weight), rows.offset
+        if isinstance(family, Multinomial):
+            return cls(family, y, weight, len(rows.task.classes))
+        if isinstance(family, NegativeBinomial):
+            family = Poisson(link=family.link)
+        if not offset.any():
+            return cls(family, y, weight)
+        if family.is_least_squares:
+            return cls(family, y - offset, weight)
+        if isinstance(family, Binomial) and family.link not in ("log", "identity"):
+            base = flat_eta(family, y, weight, offset)
+            _, score, information = working(family, y, weight, base + offset)
+            information = np.maximum(information, 1e-6 * information.mean())
+            return cls(Gaussian(link="identity"), base + score / information, information, linearised=True)
+        if family.link == "log" and not isinstance(family, Binomial):
+            return cls(family, y * np.exp(-offset), weight * np.exp((2 - family.power) * offset))
+        raise FitwellError(
+            f"This model cannot take an offset or exposure with the {family.name} family's {family.link} link. Use "
+            f"the {'cloglog' if isinstance(family, Binomial) else family.links[0]} link, or fw.Boosting."
+        )
+
+    @property
+    def columns(self) -> Floats:
+        """The values as a column, or an indicator for each of more than two classes."""
+        return np.eye(self.width)[self.y.astype(int)] if self.width > 1 else self.y[:, None]
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether a mean must be above 0."""
+        return not isinstance(self.family, Gaussian) or self.family.link == "log"
+
+    def overall(self) -> Floats:
+        """The mean of all rows, as one row of `inside`."""
+        codes = self.y.astype(int) if self.width > 1 else np.zeros(len(self.y), int)
+        sums = np.bincount(codes, self.weight * (1 if self.width > 1 else self.y), self.width)
+        return np.asarray(self.inside(sums[None], np.array([self.weight.sum()]))[0])
+
+    def inside(self, sums: Floats, weights: Floats) -> Floats:
+        """The means `sums / weights` of groups of rows, of which the first is all rows.
+
+        A group with no events, or none of some class, would have an infinite loss on meeting one. Its mean is taken as
+        if half an event had been seen, in the further weight where the overall mean expects that half.
+        """
+        means, total = sums / weights[:, None], weights[:, None]
+        if not self.is_positive:
+            return means
+        binary = isinstance(self.family, Binomial)
+        shares = np.c_[means, 1 - means] if binary else means
+        half = float(self.weight.mean()) / 2
+        if self.family.has_classes:
+            half = min(half, 0.5)  # a weight may count trials
+        elif (amounts := np.abs(self.weight * self.y)).any():
+            half = float(amounts[amounts > 0].mean()) / 2
+        prior = np.where(shares[0] > 1e-12 * binary, shares[0], half / (total[0] + 2 * half))
+        shares = np.where(shares > 1e-12 * binary, shares, half / (total + half / prior))
+        if self.family.has_classes:
+            shares /= shares.sum(axis=1, keepdims=True)
+        return shares[:, : self.width]
+
+    def losses(self, means: Floats) -> Floats:
+        """Each row's unit deviance, given its row of means."""
+        return self.family.unit_deviance(self.y, means if self.width > 1 else means[:, 0])
+
+
+def exact(rows: Outcomes, weight: Floats, leaf: Ints, count: int, base: float) -> Floats:
+    """The η of each of `count` leaves with the rows' offsets, by Newton steps under a weak normal prior at `base`."""
+    eta, y, offset = np.full(count, base), np.array(rows.y), rows.offset
+    prior = _PRIOR * min(1.0, float(rows.weight.mean()))
+    for turn in range(_MOST_STEPS):
+        _, score, information = working(rows.task.family, y, weight, eta[leaf] + offset)
+        rise, curvature = np.bincount(leaf, score, count), np.bincount(leaf, information, count)
+        step = np.clip((rise - prior * (eta - base)) / (curvature + prior), -(0.9**turn), 0.9**turn)
+        eta += step
+        if np.abs(step).max() < 1e-4:
+            break
+    return eta
