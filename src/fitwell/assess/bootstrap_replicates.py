@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.resampling import repeated, units_of
+from fitwell.assess.resampling import is_plain_glm, repeated, units_of
 from fitwell.core.arrays import Floats
+from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
+from fitwell.core.families import Gaussian
 from fitwell.core.threads import each
 from fitwell.design.terms import Design, Factor
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem
 from fitwell.engine.refits import Refits
 from fitwell.engine.resamples import Resamples
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 
 Statistic = Callable[[Estimator], Any]
@@ -82,14 +85,11 @@ class Batched:
     def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor
-        if type(fitted) is not GLM or fitted.ridge or model.task.is_multiclass or not isinstance(linear, Linear):
-            return None
-        if model.task.family != training.task.family and model.task.family.name == "tweedie":
+        if not is_plain_glm(fitted) or model.task.is_multiclass or not isinstance(linear, Linear):
             return None
         rows = training.rows.map(lambda frame: (linear.design.encode(frame), units_of(frame)))
         refits = Refits.of(rows, model.task.family, linear.coefficients)
-        same = np.allclose(refits.full.coefficients, linear.coefficients, rtol=1e-6, atol=1e-9)
-        return cls(model, linear, refits) if same and refits.full.converged else None
+        return cls(model, linear, refits)
 
     def run(self, resamples: Resamples, count: int) -> Iterator[Replicate]:
         for refit in self.refits.run(resamples, count):
@@ -111,7 +111,7 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
         return lambda refit: {}
     own, candidates = fitted.model.predictor.design, training.design(fitted.preparation)
     design = candidates if set(own.names) <= set(candidates.names) else own
-    return lambda refit: _coefficients(refit.model, design)
+    return lambda refit: _coefficients(refit.model, design, training)
 
 
 def _named(result: Any) -> dict[str, float]:
@@ -125,24 +125,38 @@ def _named(result: Any) -> dict[str, float]:
     return dict(zip(names, values.tolist(), strict=True))
 
 
-def _coefficients(model: Model, design: Design) -> dict[str, float]:
-    """On the terms of `design`: 0 if not selected, and NaN if not identified, or measured from another reference."""
-    linear = model.predictor
+def _coefficients(model: Model, design: Design, training: Training) -> dict[str, float]:
+    """On the terms of `design`: 0 if the term was not selected, and NaN if the coefficient is not identified."""
+    linear, references = model.predictor, _references(design)
     assert isinstance(linear, Linear)
-    table = linear.coefficients.reshape(len(linear.coefficients), -1).copy()
-    table[list(linear.aliased)] = np.nan
-    references = _references(design)
-    moved = {label for label, level in _references(linear.design).items() if references.get(label, level) != level}
-    if moved or (linear.aliased and not set(design.names) <= set(linear.design.names)):
-        table[:] = np.nan
-    found, selected = dict(zip(linear.design.names, table, strict=True)), linear.design.groups
-    labels = ["Intercept"] * design.intercept + [term.label for term in design.terms for _ in term.names]
+    if any(references.get(label, level) != level for label, level in _references(linear.design).items()):
+        table = _rebased(linear, design, training)
+    else:
+        own = linear.coefficients.reshape(len(linear.coefficients), -1).copy()
+        own[list(linear.aliased)] = np.nan
+        table, place = np.zeros((design.layout.width, own.shape[1])), {name: at for at, name in enumerate(design.names)}
+        for label, span in design.groups.items():
+            table[span] = np.nan if label in linear.design.groups else 0
+        for name, values in zip(linear.design.names, own, strict=True):
+            if name in place:
+                table[place[name]] = values
     suffixes = [f" ({name})" for name in model.task.classes] if model.task.is_multiclass else [""]
-    return {
-        name + suffix: float(found[name][at]) if name in found else np.nan if label in selected else 0.0
-        for at, suffix in enumerate(suffixes)
-        for name, label in zip(design.names, labels, strict=True)
-    }
+    names = [name + suffix for suffix in suffixes for name in design.names]
+    return dict(zip(names, table.T.ravel().tolist(), strict=True))
+
+
+def _rebased(linear: Linear, design: Design, training: Training) -> Floats:
+    """A replicate that took another reference level, as the coefficients on `design` that give the same η."""
+
+    def solved(column: int) -> Floats:
+        def block(frame: pl.DataFrame) -> Block:
+            eta, rows = linear.eta(frame).reshape(len(frame), -1)[:, column], design.encode(frame)
+            return replace(rows, y=eta, offset=np.zeros(len(eta))).take(np.isfinite(eta))
+
+        solution = solve(Problem.of(training.rows.map(block)), Gaussian(link="identity"))
+        return np.where(solution.null_space.any(axis=1), np.nan, solution.coefficients)
+
+    return np.column_stack([solved(column) for column in range(np.size(linear.coefficients[0]))])
 
 
 def _references(design: Design) -> dict[str, str]:

@@ -13,6 +13,7 @@ from fitwell.assess.resampling import (
     announce,
     by_row,
     dangers,
+    is_plain_glm,
     listed_units,
     observed,
     refitted,
@@ -35,7 +36,6 @@ from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.folds import Folds, random_folds
@@ -272,7 +272,7 @@ def _single_folds(training: Training) -> Folds:
 
 
 def _has_shortcut(estimator: Estimator, training: Training) -> bool:
-    plain = type(estimator) is GLM and not estimator.ridge and estimator.preparation is None
+    plain = is_plain_glm(estimator) and estimator.preparation is None
     return plain and training.task.family.is_least_squares and not training.task.group
 
 

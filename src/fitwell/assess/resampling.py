@@ -15,6 +15,7 @@ from fitwell.core.words import counted
 from fitwell.engine.resamples import MOST_LISTED
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW
@@ -35,7 +36,17 @@ def require_estimator(estimator: object) -> None:
 def training_of(estimator: Estimator, data: Any, y: Any, seed: int) -> Training:
     require_estimator(estimator)
     require_count("seed", seed, 0)
-    return estimator.training(data, y)
+    training, cluster = estimator.training(data, y), getattr(estimator, "cluster", None)
+    if cluster is None or training.task.group:
+        return training
+    # Rows that are clustered for their standard errors are no more independent when they are resampled.
+    rows = training.rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys([frame[cluster]], 0))))
+    return replace(training.with_rows(rows), task=replace(training.task, group=cluster))
+
+
+def is_plain_glm(estimator: Estimator) -> bool:
+    """Whether its coefficients are those of maximum likelihood, in a family that is known."""
+    return type(estimator) is GLM and not (estimator.ridge or estimator.firth or estimator.power == "estimate")
 
 
 def announce(findings: Iterable[Finding]) -> None:

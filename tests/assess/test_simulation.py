@@ -1,0 +1,47 @@
+import numpy as np
+import polars as pl
+import pytest
+from resampling_tables import counts, linear
+
+import fitwell as fw
+from fitwell.assess.simulation import draw
+from fitwell.core.families import FAMILIES, family_named
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "multinomial"])
+@pytest.mark.parametrize(("weight", "dispersion"), [(1, 0.5), (3, 2.0), (2.5, 1.0)])
+def test_draws_have_the_family_mean_and_variance(name, weight, dispersion):
+    family, mean = family_named(name), np.full(100_000, 0.6)
+    y = draw(family, mean, np.full(len(mean), float(weight)), dispersion, np.random.default_rng(0))
+    variance = family.variance(mean)[0] * (dispersion if family.estimates_dispersion else 1) / weight
+    assert family.accepts(y).all()
+    assert y.mean() == pytest.approx(0.6, rel=0.02)
+    assert y.var() == pytest.approx(variance, rel=0.05)
+
+
+def test_classes_are_drawn_by_their_probabilities():
+    means = np.tile([0.2, 0.5, 0.3], (50_000, 1))
+    y = draw(family_named("multinomial"), means, np.ones(50_000), 1, np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(y.astype(int)) / 50_000, means[0], atol=0.01)
+
+
+def test_simulation_follows_exposure_and_leaves_unscored_rows_null():
+    model = fw.GLM("y ~ x", family="poisson", exposure="w").fit(counts())
+    new = pl.DataFrame({"x": [0.0, 0.0, 0.0, None], "w": [1.0, 50.0, 0.0, 1.0]})
+    with pytest.warns(fw.FitwellWarning, match="could not be scored"):
+        draws = fw.simulate(model, new, 400).to_numpy()
+    np.testing.assert_allclose(draws[:3].mean(axis=1), model.predict(new[:3]), rtol=0.15)
+    assert np.isnan(draws[3]).all()
+
+
+def test_simulation_uses_weights_dispersion_and_labels():
+    data = linear(4000)
+    model = fw.GLM("y ~ x", weights="w").fit(data)
+    misses = fw.simulate(model, data.drop("y"))["draw_1"].to_numpy() - model.predict(data)
+    assert np.mean(data["w"].to_numpy() * misses**2) == pytest.approx(model.statistics()["dispersion"], rel=0.08)
+    with pytest.raises(fw.FitwellError, match="dispersion"):
+        fw.simulate(model.model, data)
+    data = data.with_columns(y=pl.when(pl.col("y") > 1).then(pl.lit("yes")).otherwise(pl.lit("no")))
+    labels = fw.simulate(fw.GLM("y ~ x", family="binomial", weights="w").fit(data), data)["draw_1"]
+    assert set(labels) == {"yes", "no"}
+    assert (labels == data["y"]).mean() > 0.7
