@@ -10,6 +10,8 @@ _HOMES = {
     "BestSubset": "learn.best_subset",
     "Blend": "learn.blend",
     "Boosting": "learn.boosting",
+    "Forest": "learn.forest",
+    "Tree": "learn.tree",
     "Sklearn": "learn.foreign",
     "ElasticNet": "learn.elastic_net",
     "Finding": "core.finding",
@@ -39,6 +41,19 @@ _HOMES = {
     "split_intervals": "assess.selection",
     "study": "api.study",
     "tune": "assess.tuning",
+    "Balanced": "learn.balance",
+    "metrics": "assess.metrics",
+    "cutoff": "assess.cutoff",
+    "gini": "assess.pricing",
+    "lift": "assess.pricing",
+    "double_lift": "assess.pricing",
+    "actual_expected": "assess.pricing",
+    "importance": "assess.explain.importance",
+    "dependence": "assess.explain.dependence",
+    "interactions": "assess.explain.interactions",
+    "contributions": "assess.explain.breakdown",
+    "weak_segments": "assess.explain.segments",
+    "conformal": "assess.conformal",
 }
 
 __all__ = sorted([*_HOMES, "plot"])

@@ -32,6 +32,9 @@ def scored(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
         likeliest = pl.Series(np.where(np.isnan(mean[:, 0]), np.nan, mean.argmax(axis=1)), nan_to_null=True)
         columns = {"prediction": pl.Series(model.task.classes).gather(likeliest.cast(pl.UInt32))}
         columns |= {f"probability_{name}": mean[:, place] for place, name in enumerate(model.task.classes)}
+    elif model.cutoff is not None:
+        event = pl.Series(mean, nan_to_null=True) >= model.cutoff
+        columns["predicted_class"] = pl.Series(model.task.classes or ("0", "1")).gather(event.cast(pl.UInt32))
     return pl.DataFrame(columns | {"flags": _flags(model, frame, mean)}, nan_to_null=True)
 
 

@@ -22,13 +22,21 @@ from fitwell.table.values import numbers
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Everything that scoring needs, as plain data. `response` computes the target from a table that has it."""
+    """Everything that scoring needs, as plain data. `response` computes the target from a table that has it.
+
+    With a `cutoff`, scoring predicts the event for the rows whose probability is at least that.
+    """
 
     task: Task
     inputs: Inputs
     response: Node
     predictor: Predictor
     profile: Profile | None = None
+    cutoff: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.cutoff is not None and not (self.task.family.name == "binomial" and 0 <= self.cutoff <= 1):
+            raise FitwellError("A cut-off is a probability from 0 to 1, and needs a target of two classes.")
 
     @property
     def columns(self) -> list[str]:

@@ -1,0 +1,165 @@
+"""How well probabilities of classes fit, rank and classify. Every figure is weighted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.calibration import Band, calibration
+from fitwell.assess.ranking import Ranking, from_influence
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.metrics import Estimate, ratio, weighted_mean
+from fitwell.fitted.outcomes import Outcomes
+
+_MOST_POINTS = 200
+_UNKNOWN = Estimate(np.nan, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """The weight of the rows of each actual class (down) and predicted class (across).
+
+    Of two classes, the event is predicted from the `cutoff` up; of more, the likeliest is. The rates have a value for
+    each class against the rest, which is NaN where there is nothing to divide by.
+    """
+
+    classes: tuple[str, ...]
+    matrix: Floats
+    cutoff: float | None
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.trace(self.matrix) / self.matrix.sum())
+
+    @property
+    def sensitivity(self) -> Floats:
+        return _share(np.diag(self.matrix), self.matrix.sum(axis=1))
+
+    @property
+    def specificity(self) -> Floats:
+        wrongly_named = self.matrix.sum(axis=0) - np.diag(self.matrix)
+        return 1 - _share(wrongly_named, self.matrix.sum() - self.matrix.sum(axis=1))
+
+    @property
+    def precision(self) -> Floats:
+        return _share(np.diag(self.matrix), self.matrix.sum(axis=0))
+
+    @property
+    def f1(self) -> Floats:
+        return _share(2 * np.diag(self.matrix), self.matrix.sum(axis=0) + self.matrix.sum(axis=1))
+
+    @property
+    def rates(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in ("sensitivity", "specificity", "precision", "f1")}
+
+    def summary(self) -> dict[str, float]:
+        """The event's rates or, with no cut-off, their plain means over the classes that occur or are predicted.
+
+        In a mean, a rate with nothing to divide by counts as 0.
+        """
+        if self.cutoff is not None:
+            return {name: float(values[1]) for name, values in self.rates.items()}
+        return {name: float(np.nan_to_num(values[~np.isnan(self.f1)]).mean()) for name, values in self.rates.items()}
+
+    def table(self) -> pl.DataFrame:
+        predicted = {f"predicted {name}": self.matrix[:, place] for place, name in enumerate(self.classes)}
+        return pl.DataFrame({"actual": self.classes} | predicted)
+
+    def by_class(self) -> pl.DataFrame:
+        return pl.DataFrame({"class": self.classes, "weight": self.matrix.sum(axis=1)} | self.rates, nan_to_null=True)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCurve:
+    """One class against the rest, at up to 200 falling cut-offs. The areas come from all cut-offs."""
+
+    name: str
+    share: float
+    auc: Estimate
+    average_precision: float
+    cutoffs: Floats
+    sensitivity: Floats
+    specificity: Floats
+    precision: Floats
+
+    def table(self) -> pl.DataFrame:
+        rates = {name: getattr(self, name) for name in ("sensitivity", "specificity", "precision")}
+        return pl.DataFrame({"class": self.name, "cutoff": self.cutoffs} | rates)
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """`curves` has the event's or, for more than two classes, one for each class that occurs; `auc` is their mean."""
+
+    log_loss: Estimate
+    brier: Estimate
+    auc: Estimate
+    accuracy: Estimate
+    curves: tuple[ClassCurve, ...]
+    calibration: tuple[Band, ...]
+    confusion: Confusion
+
+    @property
+    def scores(self) -> dict[str, Estimate]:
+        precision = float(np.mean([curve.average_precision for curve in self.curves] or np.nan))
+        plain = {"average_precision": precision} | self.confusion.summary()
+        scores = {"log_loss": self.log_loss, "brier": self.brier, "auc": self.auc, "accuracy": self.accuracy}
+        return scores | {name: Estimate(value, np.nan) for name, value in plain.items()}
+
+
+def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Classification:
+    """A proportion counts as its trials, each an event or not. The cut-off is 0.5 unless one is given."""
+    actual, weight, cluster = class_shares(outcomes), outcomes.weight, outcomes.cluster
+    table = confusion(outcomes, mean, cutoff)
+    chances = mean if mean.ndim == 2 else np.c_[1 - mean, mean]
+    curves, influence = [], np.zeros(len(weight))
+    for place in range(mean.ndim == 1, len(table.classes)):
+        ranking = Ranking.of(chances[:, place], weight * actual[:, place], weight * (1 - actual[:, place]))
+        if ranking.has_both:
+            area, own = ranking.concordance()
+            curves.append(_curve(table.classes[place], ranking, from_influence(area, own, cluster)))
+            influence += own
+    areas = [curve.auc.value for curve in curves]
+    squares = (actual * (1 - chances) ** 2 + (1 - actual) * chances**2).sum(axis=1)
+    right = (actual * _predicted(mean, table.cutoff)).sum(axis=1)
+    return Classification(
+        outcomes.loss(mean),
+        weighted_mean(squares if mean.ndim == 2 else squares / 2, weight, cluster),
+        from_influence(float(np.mean(areas)), influence / len(areas), cluster) if areas else _UNKNOWN,
+        ratio(weight * right, weight, cluster),
+        tuple(curves),
+        calibration(replace(outcomes, task=replace(outcomes.task, exposure=None)), mean),
+        table,
+    )
+
+
+def confusion(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Confusion:
+    cutoff = None if mean.ndim == 2 else 0.5 if cutoff is None else cutoff
+    matrix = (outcomes.weight[:, None] * class_shares(outcomes)).T @ _predicted(mean, cutoff)
+    return Confusion(outcomes.task.classes or ("0", "1"), matrix, cutoff)
+
+
+def class_shares(outcomes: Outcomes) -> Floats:
+    """A column for each class, with the share of each row that belongs to it."""
+    task, y = outcomes.task, outcomes.y
+    if not task.family.has_classes:
+        raise FitwellError(f"The target `{task.target}` has no classes: its family is {task.family.name}.")
+    return np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else np.c_[1 - y, y]
+
+
+def _predicted(mean: Floats, cutoff: float | None) -> Floats:
+    return np.eye(mean.shape[1])[mean.argmax(axis=1)] if cutoff is None else np.eye(2)[(mean >= cutoff).astype(int)]
+
+
+def _curve(name: str, ranking: Ranking, auc: Estimate) -> ClassCurve:
+    recall, precision, fallout = ranking.recall, ranking.precision, ranking.false_alarms / ranking.false_alarms[-1]
+    kept = np.arange(len(recall))
+    if len(kept) > _MOST_POINTS:  # evenly along the ROC curve
+        kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _MOST_POINTS)))
+    share, average = float(precision[-1]), float(np.diff(recall, prepend=0) @ precision)
+    return ClassCurve(name, share, auc, average, ranking.scores[kept], recall[kept], 1 - fallout[kept], precision[kept])
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    return np.asarray(np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0))

@@ -1,0 +1,145 @@
+"""Split-conformal prediction: ranges that hold a stated share of new outcomes, whether or not the model is right."""
+
+from dataclasses import dataclass
+from math import ceil, log
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.classification import class_shares
+from fitwell.assess.subject import Fitted, conformed, judged, model_of
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.families import Binomial, Family, Gaussian, Tweedie
+from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.core.words import counted
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.table.source import WEIGHT
+
+_HALVINGS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Conformal:
+    """A row's interval holds the y whose weighted deviance w d(y, μ) is at most `limit`, so it follows the family's
+    spread and skew at the row's own mean and exposure. For classes, its set holds those with 1 - p at most `limit`.
+
+    `limit` is the ⌈level (n + 1)⌉-th least such score of n held-out rows. So a new row that is exchangeable with them is
+    covered with a chance of at least `level`. `whole` says whether y, or y times its weight, is a whole number.
+    """
+
+    model: Model
+    level: float
+    limit: float
+    rows: int
+    dispersion: float = 1.0
+    whole: Literal["no", "target", "total"] = "no"
+
+    def predict(self, data: Any) -> pl.DataFrame:
+        """`prediction`, `low` and `high`; or for classes the likeliest as `prediction`, and the list `classes`."""
+        task, frame = self.model.task, conformed(self.model, data)
+        mean = self.model.predict(data)
+        if task.classes:
+            names, chances, sets = np.array(task.classes), _chances(mean), self.sets(mean)
+            likeliest = np.where(sets.any(axis=1), names[chances.argmax(axis=1)].astype(object), None).tolist()
+            columns = {"prediction": likeliest, "classes": [names[row].tolist() or None for row in sets]}
+            return pl.DataFrame(columns, {"prediction": pl.String, "classes": pl.List(pl.String)})
+        if task.weights and task.weights not in frame.columns:
+            warn(f"The table has no weights `{task.weights}`, so these intervals are for a weight of 1. Add them.")
+        low, high = self.bounds(mean, frame[WEIGHT].to_numpy())
+        return pl.DataFrame({"prediction": mean, "low": low, "high": high}, nan_to_null=True)
+
+    def coverage(self, data: Any) -> Estimate:
+        """The share of a table's rows whose outcome is covered."""
+        return self.coverage_of(*judged(self.model, data))
+
+    def coverage_of(self, outcomes: Outcomes, mean: Floats) -> Estimate:
+        if outcomes.task.classes:
+            covered = (self.sets(mean) * class_shares(outcomes)).sum(axis=1)
+        else:
+            (low, high), y = self.bounds(mean, outcomes.weight), outcomes.y
+            covered = (low <= y + 1e-12 * np.abs(y)) & (y - 1e-12 * np.abs(y) <= high)
+        return weighted_mean(covered.astype(float), np.ones(len(covered)), outcomes.cluster)
+
+    def sets(self, mean: Floats) -> Mask:
+        """For each row and class, whether it is in the set. The likeliest always is."""
+        chances = _chances(mean)
+        return np.asarray((1 - chances <= self.limit) | (chances == chances.max(axis=1, keepdims=True)))
+
+    def bounds(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        family = self.model.task.family
+        with np.errstate(all="ignore"):
+            weight = np.where(weight > 0, weight, np.nan)
+            reach, mean = self.limit / weight, mean + 0 * weight
+            if isinstance(family, Gaussian):
+                return mean - np.sqrt(reach), mean + np.sqrt(reach)
+            zero, far = 0 * mean, np.ones_like(mean) if isinstance(family, Binomial) else 2 * mean
+            while not isinstance(family, Binomial) and (near := family.unit_deviance(far, mean) < reach).any():
+                far = np.where(near, 4 * far, far)
+            low, high = _edge(family, mean, zero, reach), _edge(family, mean, far, reach)
+            if family.accepts(np.zeros(1))[0]:
+                # P(y = 0) = exp(-w d(0, μ) / 2φ). Where most rows are 0 the limit is small, and would shut out likely 0s.
+                likely = weight * family.unit_deviance(zero, mean) <= 2 * self.dispersion * log(2 / (1 - self.level))
+                low = np.where(likely, 0.0, low)
+            if self.whole == "no":
+                return low, high
+            steps = weight if self.whole == "total" else 1.0
+            usual = np.floor(mean * steps)  # so that no interval is empty
+            low, high = np.ceil(low * steps - 1e-9), np.floor(high * steps + 1e-9)
+            return np.minimum(low, usual) / steps + 0.0, np.maximum(high, usual) / steps
+
+    def __repr__(self) -> str:
+        return f"Conformal prediction at {100 * self.level:g}%, from {counted(self.rows, 'held-out row')}"
+
+
+def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 0.9) -> Conformal:
+    """`mean` holds predictions of rows that they were not learned from: the model's own, or out-of-fold ones."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise FitwellError(f"`level` must lie between 0 and 1, as 0.9 does, not {level!r}.")
+    family, y, weight = model.task.family, outcomes.y, outcomes.weight
+    rank = ceil(level * (len(y) + 1) - 1e-9)
+    if rank > len(y):
+        raise FitwellError(
+            f"A level of {level:g} needs at least {ceil(level / (1 - level) - 1e-9):,} held-out rows, and there are "
+            f"{len(y):,}. Give more, or lower the level."
+        )
+    if model.task.classes:
+        scores = 1 - (_chances(mean) * class_shares(outcomes)).sum(axis=1)
+        return Conformal(model, level, float(np.sort(scores)[rank - 1]), len(y))
+    if impossible := int(np.count_nonzero(~family.accepts_mean(mean))):
+        raise FitwellError(f"The model gives {counted(impossible, 'row')} an impossible mean. Use the usual link.")
+    limit = max(float(np.sort(weight * family.unit_deviance(y, mean))[rank - 1]), 0.0)
+    dispersion = float(np.mean(weight * (y - mean) ** 2 / family.variance(mean)))
+    whole: Literal["no", "target", "total"] = "no"
+    if not isinstance(family, Gaussian | Tweedie) and family.accepts(np.zeros(1))[0] and y.any():
+        whole = "total" if _is_whole(y * weight) else "target" if _is_whole(y) else "no"
+    return Conformal(model, level, limit, len(y), dispersion, whole)
+
+
+def conformal(model: Fitted, held_out: Any, level: float = 0.9) -> Conformal:
+    """Set prediction intervals, or sets of classes, on rows that the model was not fitted to.
+
+    fw.conformal(model, held_out, level=0.9).predict(new)
+    """
+    return conformal_of(model_of(model), *judged(model, held_out), level)
+
+
+def _edge(family: Family, mean: Floats, far: Floats, reach: Floats) -> Floats:
+    """The y between the mean and `far` at which the deviance passes `reach`, or `far` if it never does."""
+    near = mean
+    for _ in range(_HALVINGS):
+        middle = (near + far) / 2
+        inside = family.unit_deviance(middle, mean) <= reach
+        near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+    return np.where(family.accepts_mean(mean), far, np.nan)
+
+
+def _chances(mean: Floats) -> Floats:
+    return mean if mean.ndim == 2 else np.c_[1 - mean, mean]
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool(np.abs(values - np.rint(values)).max() < 1e-9)

@@ -1,0 +1,1 @@
+"""Explanations of any model. They describe its predictions, not causes."""

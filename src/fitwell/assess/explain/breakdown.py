@@ -1,0 +1,73 @@
+"""Each row's prediction, taken apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.explain.probing import typical
+from fitwell.assess.resampling import by_row
+from fitwell.assess.subject import Fitted, conformed, model_of
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import warn
+from fitwell.core.task import Task
+from fitwell.core.words import counted
+from fitwell.fitted.model import Model
+from fitwell.table.source import OFFSET
+
+_REFERENCE_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdown:
+    """g(`mean`) = `base` + the `parts` + `offset`, where g is the link and the offset holds the log of the exposure.
+
+    For more than two classes, the base, the parts and the mean have a last axis for the class.
+    """
+
+    task: Task
+    base: Floats
+    parts: dict[str, Floats]
+    offset: Floats
+    mean: Floats
+
+    def table(self) -> pl.DataFrame:
+        """A row for each row, or for each row and class. Names in brackets are not the model's terms."""
+        shape, columns = self.mean.shape, dict[str, Any]()
+        if self.task.is_multiclass:
+            columns = {"(row)": np.repeat(np.arange(shape[0]), shape[1]), "(class)": self.task.classes * shape[0]}
+        parts = {"(base)": self.base} | self.parts
+        parts |= {"(offset)": self.offset} if self.task.offset or self.task.exposure else {}
+        parts |= {"(prediction)": self.mean}
+        columns |= {name: np.broadcast_to(part, shape).ravel() for name, part in parts.items()}
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | None = None) -> Breakdown:
+    """With `reference` rows, each part is measured from its mean over them, and the base is their mean η."""
+    own = model.predictor.contributions(frame)
+    base, parts = own.base, own.parts
+    if reference is not None:
+        sample, volume = typical(model, reference, _REFERENCE_ROWS, 0)
+        usual = model.predictor.contributions(sample).parts
+        centres = {label: np.average(part, axis=0, weights=volume) for label, part in usual.items()}
+        base, parts = base + sum(centres.values()), {label: part - centres[label] for label, part in parts.items()}
+    return Breakdown(model.task, np.asarray(base), parts, frame[OFFSET].to_numpy(), model.mean(frame))
+
+
+def contributions(model: Fitted, data: Any, *, against: Any = None) -> Breakdown:
+    """Parts that add up to each row's prediction on the scale of the link: by term, or for trees by column.
+
+    A linear model's parts start from 0 and the reference levels. Give a table as `against` to start from its average row.
+    """
+    frozen = model_of(model)
+    result = breakdown_of(frozen, conformed(frozen, data), None if against is None else conformed(frozen, against))
+    if unscored := int(np.isnan(by_row(result.mean)).sum()):
+        warn(
+            f"{counted(unscored, 'row')} could not be scored: see the parts that are missing, and correct those values."
+        )
+    return result

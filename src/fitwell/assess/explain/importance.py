@@ -1,0 +1,146 @@
+"""Permutation importance: how much worse a model predicts held-out rows when one column is shuffled."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
+from fitwell.assess.resampling import require_count
+from fitwell.assess.subject import Fitted, judged, model_of
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.table.source import KEY, WEIGHT, Y
+
+_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_SHUFFLES = 6e8, 30, 1000, 5
+
+
+@dataclass(frozen=True)
+class ColumnImportance:
+    """The rise in loss, with its error over rows. `spread` is its deviation between folds and shuffles."""
+
+    column: str
+    rise: Estimate
+    spread: float
+
+
+@dataclass(frozen=True, eq=False)
+class Importance:
+    """Columns from the most important down, measured on `rows` rows. `unmeasured` more were screened out."""
+
+    columns: tuple[ColumnImportance, ...]
+    loss_name: str
+    rows: int
+    unmeasured: int = 0
+
+    @property
+    def names(self) -> list[str]:
+        return [one.column for one in self.columns]
+
+    def table(self) -> pl.DataFrame:
+        rows = [
+            (one.column, one.rise.value, one.rise.se, one.rise.low, one.rise.high, one.spread) for one in self.columns
+        ]
+        schema = {"column": pl.String} | dict.fromkeys(("importance", "se", "low", "high", "spread"), pl.Float64)
+        return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+def importance_of(
+    held: Sequence[tuple[Model, pl.DataFrame]],
+    columns: Sequence[str] | None = None,
+    *,
+    rows: int | None = None,
+    shuffles: int | None = None,
+    seed: int = 0,
+) -> Importance:
+    """Each model comes with rows that it has not seen. A row keeps its exposure and offset when a column is shuffled."""
+    held = [(model, frame) for model, frame in held if len(frame)]
+    offered = list(dict.fromkeys(name for model, _ in held for name in model.predictor.columns))
+    names = _screened(held, seed) if columns is None else list(columns)
+    task, total, rng = held[0][0].task, sum(len(frame) for _, frame in held), np.random.default_rng(seed)
+    budget = max(_FEWEST_ROWS, affordable(held[0][0], _WORK) // (len(names) + 2))
+    rows = min(total, rows or budget)
+    shuffles = shuffles or int(np.clip(budget // rows, 1, _MOST_SHUFFLES))
+    samples, rises, runs = [], [], []
+    for model, frame in held:
+        chosen, sample, losses = _sample(model, frame, -(-rows * len(frame) // total), rng)
+        repeated = Outcomes(model.task, pl.concat([sample.frame] * shuffles))
+        rise = np.zeros((len(names), shuffles, len(chosen)))
+        for place, name in enumerate(names):
+            if name in model.predictor.columns:
+                donors = np.concatenate([rng.choice(len(frame), len(chosen), replace=False) for _ in range(shuffles)])
+                mean = altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
+                # A mix of values that the model cannot score shows nothing either way.
+                change = repeated.losses(mean).reshape(shuffles, -1) - losses
+                rise[place] = np.where(np.isfinite(change), change, 0)
+        samples.append(sample.frame)
+        rises.append(rise.mean(axis=1))
+        runs.append(rise @ sample.weight / sample.weight.sum())
+    pooled = Outcomes(task, pl.concat(samples))
+    found = [
+        ColumnImportance(name, weighted_mean(rise, pooled.weight, pooled.cluster), _deviation(run))
+        for name, rise, run in zip(names, np.hstack(rises), np.hstack(runs), strict=True)
+    ]
+    found.sort(key=lambda one: -one.rise.value)
+    return Importance(
+        tuple(found), task.loss_name, len(pooled.frame), len(offered) - len(names) if columns is None else 0
+    )
+
+
+def _screened(held: Sequence[tuple[Model, pl.DataFrame]], seed: int) -> list[str]:
+    """The folds' leading columns, taking from each in turn."""
+    lists = [leading(model, frame, _MOST_COLUMNS, seed) for model, frame in held]
+    in_turn = (name for place in range(_MOST_COLUMNS) for names in lists for name in names[place : place + 1])
+    return list(dict.fromkeys(in_turn))[:_MOST_COLUMNS]
+
+
+def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Generator) -> tuple[Ints, Outcomes, Floats]:
+    """About so many rows, weighted to stand for all, with their losses.
+
+    Rows far from the usual outcome, such as rare claims, carry most of the information, and are likelier to be taken.
+    """
+    everything = Outcomes(model.task, frame)
+    y, weight, chance = everything.y, everything.weight, np.ones(len(frame))
+    if count < len(frame):
+        if model.task.is_multiclass:
+            size = weight * (1 - np.bincount(y.astype(int))[y.astype(int)] / len(y))
+        else:
+            size = weight * np.abs(y - y.mean())
+        size = size + (size.mean() / 2 or 1)
+        chance = np.minimum(count * size / size.sum(), 1)
+    marks = np.floor(np.cumsum(np.r_[rng.random(), chance]))  # systematic sampling, which never draws none
+    chosen = np.flatnonzero((np.diff(marks) > 0) | (chance == 1))
+    outcomes = frame[[name for name in (Y, KEY) if name in frame.columns]][chosen]
+    sample = Outcomes(model.task, outcomes.with_columns(pl.Series(WEIGHT, (weight / chance)[chosen])))
+    return chosen, sample, sample.losses(altered(model, frame, chosen, {}))
+
+
+def _deviation(values: Floats) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else np.nan
+
+
+def importance(
+    model: Fitted,
+    held_out: Any,
+    columns: str | Iterable[str] | None = None,
+    *,
+    rows: int | None = None,
+    shuffles: int = 5,
+    seed: int = 0,
+) -> Importance:
+    """The rise in loss when each column is shuffled. On the rows that a model was fitted to, noise would look useful.
+
+    Columns that stand in for each other share their importance. `rows` sets the size of the sample.
+    """
+    for name, value, least in (("rows", 2 if rows is None else rows, 2), ("shuffles", shuffles, 1), ("seed", seed, 0)):
+        require_count(name, value, least)
+    frozen = model_of(model)
+    names = None if columns is None else predictors_named(frozen, columns)
+    return importance_of([(frozen, judged(frozen, held_out)[0].frame)], names, rows=rows, shuffles=shuffles, seed=seed)

@@ -1,0 +1,100 @@
+"""Friedman and Popescu's H: how much of two columns' joint effect is more than the sum of their own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
+from itertools import combinations
+from math import comb, isqrt
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
+from fitwell.assess.resampling import require_count
+from fitwell.assess.subject import Fitted, conformed, model_of
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.fitted.model import Model
+
+_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 4e8, 6, 40, 150, 30
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """With F the centred partial dependence of η, `strength` is the root mean square of F₁₂ - F₁ - F₂ over the rows, and
+    `h` is its ratio to that of F₁₂. Two columns that hardly matter can have a large H, but not a large strength.
+    """
+
+    first: str
+    second: str
+    h: float
+    strength: float
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """Pairs from the strongest down, on the scale of the `link`, from a sample of `rows`."""
+
+    pairs: tuple[Interaction, ...]
+    link: str
+    rows: int
+
+    def table(self) -> pl.DataFrame:
+        schema = {"first": pl.String, "second": pl.String, "h": pl.Float64, "strength": pl.Float64}
+        return pl.DataFrame([astuple(pair) for pair in self.pairs], schema, orient="row")
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+def interactions_of(
+    model: Model, frame: pl.DataFrame, columns: Sequence[str] | None = None, *, rows: int | None = None, seed: int = 0
+) -> Interactions:
+    """Of all pairs of the `columns` that the model uses, by default its six leading ones."""
+    names = leading(model, frame, _MOST_COLUMNS, seed) if columns is None else columns
+    names = [name for name in names if name in model.predictor.columns]
+    each_effect = affordable(model, _WORK) // max(comb(len(names) + 1, 2), 1)
+    sample, volume = typical(model, frame, rows or int(np.clip(isqrt(each_effect), _FEWEST_ROWS, _MOST_ROWS)), seed)
+    share = volume / volume.sum()
+
+    def effect(*group: str) -> Floats:
+        """The partial dependence at each row's own values. Equal values are tried once."""
+        code = sample.select(pl.struct(group).rank("dense")).to_series().to_numpy()
+        _, first, place = np.unique(code, return_index=True, return_inverse=True)
+        donors, background = np.repeat(first, len(sample)), np.tile(np.arange(len(sample)), len(first))
+        eta = altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
+        eta = eta.reshape(len(first), len(sample), -1)
+        if model.task.is_multiclass:  # only differences between the classes' η mean anything
+            eta = eta - eta.mean(axis=2, keepdims=True)
+        known = np.isfinite(eta)
+        mean = (share @ np.where(known, eta, 0) / (share @ known))[place]
+        return np.asarray(mean - share @ mean)
+
+    def size(values: Floats) -> float:
+        return float(np.sqrt(np.mean(share @ values**2)))
+
+    alone, pairs = {name: effect(name) for name in names}, []
+    for first, second in combinations(names, 2):
+        joint = effect(first, second)
+        strength = size(joint - alone[first] - alone[second])
+        real = strength > 1e-7 * size(joint) > 1e-18
+        pairs.append(Interaction(first, second, strength / size(joint) if real else 0.0, strength if real else 0.0))
+    return Interactions(tuple(sorted(pairs, key=lambda pair: -pair.strength)), model.task.family.link, len(sample))
+
+
+def interactions(
+    model: Fitted, data: Any, columns: Iterable[str] | None = None, *, rows: int | None = None, seed: int = 0
+) -> Interactions:
+    """The strength of each pair's interaction on the scale of the link, where a GLM of main effects has none.
+
+    The work grows with the squares of `rows` and of the number of columns.
+    """
+    require_count("rows", 2 if rows is None else rows, 2)
+    require_count("seed", seed, 0)
+    frozen = model_of(model)
+    names = None if columns is None else predictors_named(frozen, columns)
+    if names is not None and not 2 <= len(names) <= _MOST_NAMED:
+        raise FitwellError(f"Name from 2 to {_MOST_NAMED} columns to pair, not {len(names)}.")
+    if rows is not None and rows > 3000:
+        raise FitwellError(f"Every row is tried with every other, so `rows` can be at most 3,000, not {rows:,}.")
+    return interactions_of(frozen, conformed(frozen, data), names, rows=rows, seed=seed)

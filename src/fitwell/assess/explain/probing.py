@@ -1,0 +1,101 @@
+"""Asking a model about altered rows, within a budget of work."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from math import log2
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.resampling import by_row
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.threads import each
+from fitwell.fitted.blend import Blend
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model, offsets
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.trees import Trees
+from fitwell.table.schema import match_column
+from fitwell.table.source import OFFSET
+
+_BATCH_CELLS, _BATCH_ROWS = 2_000_000, 16_384
+
+
+def affordable(model: Model, work: float) -> int:
+    """How many rows can be scored with so much work. Its unit is one step down a tree."""
+    return int(work / (50 + _steps(model.predictor) + 4 * len(model.columns)))
+
+
+def _steps(predictor: Predictor) -> float:
+    match predictor:
+        case Linear():
+            return sum(5 if term.is_coded else 5 * term.width for term in predictor.design.terms)
+        case Trees():
+            trees = max(len(predictor.nodes.roots), 1)
+            return trees * (1 + log2(1 + predictor.nodes.leaves / trees))
+        case Blend():
+            return sum(map(_steps, predictor.members))
+    return 5000
+
+
+def altered(
+    model: Model, frame: pl.DataFrame, rows: Ints, values: Mapping[str, pl.Series], link: bool = False
+) -> Floats:
+    """The means of these rows of the frame, or with `link` their η, when some columns have other values."""
+    frame = frame[[*model.predictor.columns, OFFSET]]
+    size = min(_BATCH_ROWS, 1 + _BATCH_CELLS // frame.width)
+
+    def batch(start: int) -> Floats:
+        part = frame[rows[start : start + size]]
+        part = part.with_columns(column.slice(start, size).alias(name) for name, column in values.items())
+        return model.predictor.eta(part) if link else model.mean(part)
+
+    return np.concatenate(list(each(batch, range(0, len(rows), size))))
+
+
+def typical(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[pl.DataFrame, Floats]:
+    """At most so many rows that the model can score, each with an exposure of 1, and the volume that they stand for."""
+    volume = Outcomes(model.task, frame).volume
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(volume > 0))[: 2 * count + 100]
+    sample = frame[rows]
+    sample = sample.with_columns(pl.Series(OFFSET, offsets(replace(model.task, exposure=None), sample)))
+    kept = np.flatnonzero(~np.isnan(by_row(model.mean(sample))))[:count]
+    if not len(kept):
+        raise FitwellError("The model can score none of these rows. Give rows like those that it was fitted to.")
+    return sample[kept], volume[rows[kept]]
+
+
+def leading(model: Model, frame: pl.DataFrame, most: int, seed: int) -> list[str]:
+    """The model's columns or, if there are too many, those whose contributions vary most. The target plays no part."""
+    columns = model.predictor.columns
+    if len(columns) <= most:
+        return columns
+    sizes, sources = dict.fromkeys(columns, 0.0), _sources(model.predictor)
+    for label, part in model.predictor.contributions(typical(model, frame, 500, seed)[0]).parts.items():
+        for name in sources.get(label, [label]):
+            sizes[name] += float(np.sum(np.std(part, axis=0)))
+    return sorted(columns, key=lambda name: -sizes[name])[:most]
+
+
+def _sources(predictor: Predictor) -> dict[str, list[str]]:
+    """The columns behind each part of a prediction."""
+    match predictor:
+        case Linear():
+            return {term.label: term.columns for term in predictor.design.terms}
+        case Trees():
+            return {", ".join(variable.columns): variable.columns for variable in predictor.variables}
+        case Blend():
+            return {label: names for member in predictor.members for label, names in _sources(member).items()}
+    return {}
+
+
+def predictors_named(model: Model, names: str | Iterable[str]) -> list[str]:
+    """The model's own names for some of its columns."""
+    found, columns = [], model.predictor.columns
+    for name in [names] if isinstance(names, str) else names:
+        if (own := match_column(str(name), columns)) is None:
+            raise FitwellError(f"The model does not use a column `{name}`. {suggestion(str(name), columns)}")
+        found.append(own)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,80 @@
+"""The usual scores of a model on a table, whatever its family."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.classification import Classification, class_shares, classification
+from fitwell.assess.cutoff import CutoffRule, choose_cutoff
+from fitwell.assess.pricing import gini_of, is_priceable
+from fitwell.assess.subject import Fitted, judged, model_of
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.grove import flat_eta
+
+
+@dataclass(frozen=True, eq=False)
+class Metrics:
+    """`metrics["auc"]` is a score's value. A target with classes also has its curves and confusion matrix."""
+
+    scores: dict[str, Estimate]
+    classification: Classification | None = None
+
+    def __getitem__(self, name: str) -> float:
+        require_choice("metric", name, self.scores)
+        return self.scores[name].value
+
+    def table(self) -> pl.DataFrame:
+        rows = [(name, score.value, score.se, score.low, score.high) for name, score in self.scores.items()]
+        return pl.DataFrame(rows, ["metric", "value", "se", "low", "high"], orient="row").fill_nan(None)
+
+    def __repr__(self) -> str:
+        with pl.Config(tbl_rows=-1):
+            return repr(self.table())
+
+
+def metrics_of(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Metrics:
+    """`skill` is the share of the loss removed from the model that has one mean, fitted to these same rows."""
+    if outcomes.task.family.has_classes:
+        result = classification(outcomes, mean, cutoff)
+        return Metrics(result.scores | {"skill": _skill(outcomes, mean)}, result)
+    miss, weight, cluster = outcomes.y - mean, outcomes.weight, outcomes.cluster
+    square = weighted_mean(miss**2, weight, cluster)
+    scores = {
+        "deviance": outcomes.loss(mean),
+        "skill": _skill(outcomes, mean),
+        "rmse": Estimate(square.value**0.5, square.se / (2 * square.value**0.5 or 1)),
+        "mae": weighted_mean(np.abs(miss), weight, cluster),
+        "bias": weighted_mean(-miss, weight, cluster),
+    }
+    if is_priceable(outcomes):
+        scores |= {"actual_to_expected": outcomes.actual_to_expected(mean), "gini": gini_of(outcomes, mean)}
+    return Metrics(scores)
+
+
+def _skill(outcomes: Outcomes, mean: Floats) -> Estimate:
+    family, y = outcomes.task.family, outcomes.y
+    if not np.ptp(y):
+        return Estimate(np.nan, np.nan)
+    if mean.ndim == 2:
+        flat = np.broadcast_to(np.average(class_shares(outcomes), axis=0, weights=outcomes.weight), mean.shape)
+    else:
+        flat = family.mean(flat_eta(family, y, outcomes.weight, outcomes.offset) + outcomes.offset)
+    return outcomes.skill(mean, flat)
+
+
+def metrics(model: Fitted, data: Any, *, cutoff: float | None = None) -> Metrics:
+    """Weighted scores with their standard errors. They are honest only on rows that the model has not seen.
+
+    Two classes are told apart at `cutoff`, or else at the model's own, or else at 0.5.
+    """
+    outcomes, mean = judged(model, data)
+    if cutoff is None:
+        return metrics_of(outcomes, mean, model_of(model).cutoff)
+    if (rule := CutoffRule.parse(cutoff)).kind != "fixed":
+        raise FitwellError("Here `cutoff` is a probability. Choose it with fw.cutoff, on other rows than these.")
+    return metrics_of(outcomes, mean, choose_cutoff(outcomes, mean, rule).value)

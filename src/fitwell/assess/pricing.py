@@ -1,0 +1,233 @@
+"""How well predicted rates order and price the rows. Rates are per unit of exposure, and weighted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr
+
+from fitwell.assess.bands import Bands, miss_variance
+from fitwell.assess.calibration import Band, calibration
+from fitwell.assess.ranking import Ranking, from_influence
+from fitwell.assess.resampling import require_count
+from fitwell.assess.subject import Fitted, judged, judged_together, model_of, table_for, with_factors
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.metrics import Z95, Estimate
+from fitwell.fitted.outcomes import Outcomes
+
+_LORENZ_POINTS = 51
+
+
+@dataclass(frozen=True, eq=False)
+class Lorenz:
+    """From the lowest predicted rate up: shares of the `exposure`, and of the `actual` total with its error.
+
+    `gini` is twice the area between the curve and the diagonal, and `normalised` its share of the Gini of hindsight,
+    which orders the rows by their own outcomes.
+    """
+
+    gini: Estimate
+    normalised: float
+    exposure: Floats
+    actual: Floats
+    se: Floats
+
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame({"exposure_share": self.exposure, "actual_share": self.actual, "se": self.se})
+
+    def __repr__(self) -> str:
+        return f"Gini {self.gini.value:.4f} (95%: {self.gini.low:.4f} to {self.gini.high:.4f})"
+
+
+@dataclass(frozen=True, eq=False)
+class Lift:
+    """Bands of equal exposure, from the lowest predicted rate up. `average` is the actual rate of all rows."""
+
+    bands: tuple[Band, ...]
+    average: float
+
+    def table(self) -> pl.DataFrame:
+        rows = [
+            (place, band.rows, band.volume, band.predicted, band.actual.value, band.actual.low, band.actual.high)
+            for place, band in enumerate(self.bands, 1)
+        ]
+        table = pl.DataFrame(rows, ["band", "rows", "exposure", "predicted", "actual", "low", "high"], orient="row")
+        return table.with_columns(lift=pl.col("actual") / (self.average or None))
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """Actual and expected rates in the bands of one factor. `se` is the error of their gap."""
+
+    factor: str
+    labels: tuple[str, ...]
+    rows: Floats
+    exposure: Floats
+    actual: Floats
+    expected: Floats
+    se: Floats
+
+    @property
+    def z(self) -> Floats:
+        return np.asarray(
+            np.divide(self.actual - self.expected, self.se, out=np.zeros(len(self.se)), where=self.se > 0)
+        )
+
+    def table(self) -> pl.DataFrame:
+        """`low` and `high` bound the ratio, which is null unless the expected rate is positive."""
+        rates = {name: getattr(self, name) for name in ("exposure", "actual", "expected", "se")}
+        table = pl.DataFrame({"factor": self.factor, "level": self.labels, "rows": self.rows.astype(int)} | rates)
+        actual, reach, expected = pl.col("actual"), Z95 * pl.col("se"), pl.when(pl.col("expected") > 0).then("expected")
+        return table.with_columns(
+            ratio=actual / expected, low=(actual - reach) / expected, high=(actual + reach) / expected
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ActualExpected:
+    """Factors in order of their least likely gap. `result["region"]` is one of them."""
+
+    factors: tuple[Experience, ...]
+
+    def __getitem__(self, name: str) -> Experience:
+        by_name = {factor.factor: factor for factor in self.factors}
+        require_choice("factor", name, by_name)
+        return by_name[name]
+
+    def table(self) -> pl.DataFrame:
+        """`differs` marks gaps beyond noise at 5%, by Bonferroni's rule over all bands of all factors."""
+        p = 2 * ndtr(-np.abs(np.concatenate([factor.z for factor in self.factors])))
+        return pl.concat(factor.table() for factor in self.factors).with_columns(differs=pl.Series(p * len(p) < 0.05))
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+@dataclass(frozen=True, eq=False)
+class DoubleLift:
+    """Bands of the first model's prediction over the second's. `gap` is the first's loss less the second's."""
+
+    first: Experience
+    second: Experience
+    gap: Estimate
+
+    def table(self) -> pl.DataFrame:
+        table = self.first.table().select(pl.col("level").alias("ratio"), "rows", "exposure", "actual", "se")
+        return table.with_columns(first=self.first.expected, second=self.second.expected)
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+
+def is_priceable(outcomes: Outcomes) -> bool:
+    """Whether the target is an amount, with a total of which shares can be taken."""
+    return not outcomes.task.is_multiclass and bool(outcomes.y.min() >= 0 and outcomes.y.any())
+
+
+def gini_of(outcomes: Outcomes, mean: Floats) -> Estimate:
+    """2C - 1, where C is the chance that a unit of the target has a higher predicted rate than a unit of exposure."""
+    area, influence = _ranking(outcomes, mean).concordance()
+    return from_influence(2 * area - 1, 2 * influence, outcomes.cluster)
+
+
+def lorenz_of(outcomes: Outcomes, mean: Floats) -> Lorenz:
+    ranking, shares = _ranking(outcomes, mean), np.linspace(0, 1, _LORENZ_POINTS)
+    amount, volume = ranking.events / ranking.hits[-1], ranking.others / ranking.false_alarms[-1]
+    reached = np.r_[0, ranking.false_alarms / ranking.false_alarms[-1]]  # from the highest rate down
+    above, se = np.interp(shares, reached, np.r_[0, ranking.recall]), np.zeros(len(shares))
+    for point in range(1, len(shares) - 1):
+        edge = np.searchsorted(reached, shares[point]) - 1
+        inside = np.clip((shares[point] - reached[:-1]) / np.maximum(np.diff(reached), 1e-300), 0, 1)[ranking.place]
+        tied = ranking.place == edge
+        # The rate at the edge prices the exposure that chance moves across it. A long tie shows its own rate.
+        slope = (above[point + 1] - above[point - 1]) / (2 * shares[1])
+        slope = amount[tied].sum() / volume[tied].sum() if volume[tied].sum() > shares[1] else slope
+        influence = amount * (inside - above[point]) - slope * volume * (inside - shares[point])
+        se[point] = from_influence(0.0, influence, outcomes.cluster).se
+    index, best = gini_of(outcomes, mean), gini_of(outcomes, outcomes.y).value
+    return Lorenz(index, index.value / best if best > 1e-12 else np.nan, shares, 1 - above[::-1], se[::-1])
+
+
+def lift_of(outcomes: Outcomes, mean: Floats, bands: int = 10) -> Lift:
+    _require_one_mean(outcomes)
+    return Lift(calibration(outcomes, mean, bands), float(outcomes.weight @ outcomes.y / outcomes.volume.sum()))
+
+
+def double_lift_of(outcomes: Outcomes, first: Floats, second: Floats, bands: int = 10) -> DoubleLift:
+    _require_one_mean(outcomes)
+    if wrong := int(np.count_nonzero((first <= 0) | (second <= 0))):
+        raise FitwellError(f"A double lift needs positive predictions, and {wrong:,} are not. Use the log link.")
+    cut = Bands.of(pl.Series((first / second).astype(np.float32)), outcomes.volume, bands)
+    one, other = (_experience("ratio", cut, outcomes, mean, miss_variance(outcomes, mean)) for mean in (first, second))
+    return DoubleLift(one, other, outcomes.gap(first, second))
+
+
+def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, bands: int = 10) -> ActualExpected:
+    """`factors` has a column for each factor, and the rows of `outcomes`."""
+    _require_one_mean(outcomes)
+    if not factors.width:
+        raise FitwellError("The model has no predictor to take the rows apart by. Name columns with `by`.")
+    variance, volume = miss_variance(outcomes, mean), outcomes.volume
+    found = [_experience(x.name, Bands.of(x, volume, bands, 3 * bands), outcomes, mean, variance) for x in factors]
+    return ActualExpected(tuple(sorted(found, key=lambda factor: -np.abs(factor.z).max())))
+
+
+def _experience(name: str, bands: Bands, outcomes: Outcomes, mean: Floats, variance: Floats) -> Experience:
+    actual, expected, volume = outcomes.weight * outcomes.y, outcomes.weight * mean, bands.sums(outcomes.volume)
+    totals = bands.sums(actual), bands.sums(expected), bands.errors(actual - expected, variance, outcomes.cluster)
+    return Experience(name, bands.labels, bands.sums(), volume, *(total / volume for total in totals))
+
+
+def _ranking(outcomes: Outcomes, mean: Floats) -> Ranking:
+    _require_one_mean(outcomes)
+    if not is_priceable(outcomes):
+        raise FitwellError(
+            f"A Lorenz curve shares out a positive total, but `{outcomes.task.target}` is negative in some of these "
+            "rows, or 0 in all. Use fw.lift."
+        )
+    # Rates that differ only through dividing by the exposure must count as equal.
+    rate = (mean / outcomes.exposure).astype(np.float32).astype(float) if outcomes.task.exposure else mean
+    return Ranking.of(rate, outcomes.weight * outcomes.y, outcomes.volume)
+
+
+def _require_one_mean(outcomes: Outcomes) -> None:
+    if outcomes.task.is_multiclass:
+        raise FitwellError(
+            f"`{outcomes.task.target}` has more than two classes, so it has no rate. Model one class with `positive`."
+        )
+
+
+def gini(model: Fitted, data: Any) -> Lorenz:
+    """The Gini index of the model's order of the rows, with its error and its Lorenz curve."""
+    return lorenz_of(*judged(model, data))
+
+
+def lift(model: Fitted, data: Any, *, bands: int = 10) -> Lift:
+    """Actual and predicted rates in bands of equal exposure, in order of the predicted rate."""
+    require_count("bands", bands, 2)
+    return lift_of(*judged(model, data), bands)
+
+
+def double_lift(first: Fitted, second: Fitted, data: Any, *, bands: int = 10) -> DoubleLift:
+    """Which of two models the actual rate follows where they disagree."""
+    require_count("bands", bands, 2)
+    return double_lift_of(*judged_together(first, second, data), bands)
+
+
+def actual_expected(
+    model: Fitted, data: Any, by: str | Iterable[str] | None = None, *, bands: int = 10
+) -> ActualExpected:
+    """Actual against expected by every predictor, or `by` any columns of the table. Numbers are cut into `bands`, and
+    text keeps three times as many levels.
+    """
+    require_count("bands", bands, 2)
+    frozen = model_of(model)
+    table = table_for(frozen, data)
+    outcomes, mean = judged(frozen, table)
+    return actual_expected_of(outcomes, mean, with_factors(outcomes, frozen, table, by), bands)

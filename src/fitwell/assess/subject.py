@@ -1,0 +1,90 @@
+"""What a user hands over to be judged or explained: a fitted model, and a table."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.resampling import by_row
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.words import counted
+from fitwell.design.nodes import columns_of
+from fitwell.fitted.model import Model, weights
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.inference.rows import usable_rows
+from fitwell.table.culprits import Culprits
+from fitwell.table.keys import keys
+from fitwell.table.read import read_table
+from fitwell.table.schema import find_column, match_column
+from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
+
+Fitted = Estimator | Model
+
+
+def model_of(fitted: Fitted) -> Model:
+    if not isinstance(fitted, Estimator | Model):
+        raise FitwellError(f"This needs a fitted estimator or a loaded model, not a {type(fitted).__name__}.")
+    return fitted if isinstance(fitted, Model) else fitted.model
+
+
+def table_for(model: Model, data: Any) -> pl.DataFrame:
+    return read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+
+
+def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
+    """The rows that have an outcome and a prediction, and their means. Any others are left out with a warning."""
+    model = model_of(fitted)
+    table, group = table_for(model, data), model.task.group
+    frame = collect(usable_rows(model, table, complete=False))
+    mean = model.mean(frame)
+    if not (scored := ~np.isnan(by_row(mean))).all():
+        frame, mean = frame.filter(scored), mean[scored]
+    if lost := len(table) - len(frame):
+        warn(
+            f"Left out {counted(lost, 'row')} of {len(table):,} with no prediction, no weight or exposure, or a "
+            f"missing or unknown `{model.task.target}`. Correct them to have them counted."
+        )
+    if group is not None and group in frame.columns:
+        frame = frame.with_columns(pl.Series(KEY, keys([frame[group]], 0)))
+    return Outcomes(model.task, frame), mean
+
+
+def judged_together(first: Fitted, second: Fitted, data: Any) -> tuple[Outcomes, Floats, Floats]:
+    """The rows that both models score, and each one's means."""
+    (outcomes, mean), (others, other) = judged(first, data), judged(second, data)
+    _, here, there = np.intersect1d(outcomes.frame[ROW].to_numpy(), others.frame[ROW].to_numpy(), return_indices=True)
+    if not len(here) or mean.shape[1:] != other.shape[1:] or not np.array_equal(outcomes.y[here], others.y[there]):
+        raise FitwellError(
+            f"The models predict different things (`{outcomes.task.target}` and `{others.task.target}`), or score no "
+            "row in common. Give two models of one target, with the same event if it has classes."
+        )
+    return replace(outcomes, frame=outcomes.frame[here]), mean[here], other[there]
+
+
+def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str | Iterable[str] | None) -> pl.DataFrame:
+    """For the rows of `outcomes`, the columns named `by`, or else those that the model was offered as predictors."""
+    if by is None:
+        others = {*columns_of(model.response), *model.task.roles.values()} - set(model.predictor.columns)
+        return outcomes.frame[[name for name in model.inputs.kinds if name in outcomes.frame and name not in others]]
+    names = dict.fromkeys(find_column(name, table.columns) for name in ([by] if isinstance(by, str) else by))
+    rows = outcomes.frame[ROW] - 1
+    return pl.DataFrame([outcomes.frame[name] if name in outcomes.frame else table[name][rows] for name in names])
+
+
+def conformed(model: Model, data: Any) -> pl.DataFrame:
+    """Every row, ready to score. They need no target, and weigh 1 each if the table has no weights."""
+    table, task = table_for(model, data), model.task
+    located = model.locate(table.columns)
+    if task.weights and (found := match_column(task.weights, table.columns)):
+        located[task.weights] = found
+    else:
+        task = replace(task, weights=None)
+    frame = collect(rows_of(table).map(lambda block: model.conform(block, located)))
+    weight = weights(task, frame)
+    if negative := Culprits.of(frame, weight < 0):
+        raise FitwellError(f"The weights `{task.weights}` are negative in {negative}. Correct them, or leave them out.")
+    return frame.with_columns(pl.Series(WEIGHT, weight))

@@ -1,0 +1,119 @@
+"""Learning from classes of equal size, and then restoring their true shares."""
+
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.families import Family
+from fitwell.core.finding import Finding
+from fitwell.core.words import listed
+from fitwell.fitted.model import Model
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.grove import require_whole
+from fitwell.learn.prior import with_prior
+from fitwell.learn.training import Training
+from fitwell.table.folds import tally_by_stratum
+from fitwell.table.keys import keys
+from fitwell.table.source import ROW, WEIGHT, Y
+
+_MOST_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
+
+
+class Balanced(Estimator):
+    """Fits `estimator` to rows resampled so that every class weighs about the same, and restores the true prior.
+
+    "oversample" copies the rows of the smaller classes. A row's copies are its weight, so no inner split can part them.
+    "undersample" keeps a random share of the larger classes. `estimator_` is the fit to the resampled rows, and its
+    probabilities and standard errors describe only those.
+
+        Balanced(Boosting("fraud ~ .", family="binomial"), how="undersample").fit(data)
+    """
+
+    def __init__(self, estimator: Estimator, how: Literal["oversample", "undersample"] = "oversample", seed: int = 0):
+        self.estimator, self.how, self.seed = estimator, how, seed
+
+    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        if not isinstance(self.estimator, Estimator):
+            raise FitwellError(
+                f"Balanced wraps an estimator such as fw.GLM(...), not a {type(self.estimator).__name__}."
+            )
+        return self.estimator.training(X, y, sample_weight)
+
+    def chosen_family(self) -> Family:
+        return self.estimator.chosen_family()
+
+    def keeps_missing(self) -> bool:
+        return self.estimator.keeps_missing()
+
+    def carried(self, columns: list[str]) -> tuple[str, ...]:
+        return self.estimator.carried(columns)
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        require_choice("way to balance", self.how, ("oversample", "undersample"))
+        require_whole("seed", self.seed, 0)
+        classes = training.task.classes
+        if not classes:
+            raise FitwellError(
+                f"Only classes can be balanced, and the target `{training.task.target}` is modelled as a number or a "
+                "proportion. Leave the balancing out or, if these are classes, use the binomial or multinomial family."
+            )
+        rows, weights = training.rows.reduce(lambda frame: _totals(frame, len(classes), np.ones(len(frame))))
+        if not rows.all():
+            absent = listed(name for name, count in zip(classes, rows, strict=True) if not count)
+            raise FitwellError(f"No training row has the class {absent}, so it cannot be balanced. Merge rare classes.")
+        resampled, (counts, new_weights) = self._resampled(training, rows, weights)
+        self.estimator_ = self.estimator.refit(replace(resampled, findings=()))
+        frame = training.sample(_MOST_ROWS, self.seed).frame()
+        model = with_prior(self.estimator_.model, frame, weights / weights.sum(), new_weights / weights)
+        return model, [self._finding(training, rows, counts), *self.estimator_.findings_]
+
+    def _resampled(self, training: Training, rows: Floats, weights: Floats) -> tuple[Training, Floats]:
+        """Each row of a class gets as many copies as all can have, and those with the lowest keys get one more."""
+        goal = weights.max() if self.how == "oversample" else weights.min()
+        whole, extra = np.divmod(np.maximum(np.rint(rows * goal / weights), 1).astype(int), rows.astype(int))
+
+        def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
+            return frame[Y].to_numpy().astype(int), keys([frame[ROW].alias("balance")], self.seed)
+
+        tallies = tally_by_stratum(training.rows, split, len(rows))
+        cuts = np.array([tally.ranked(rank) for tally, rank in zip(tallies, extra, strict=True)])
+
+        def copies(frame: pl.DataFrame) -> Floats:
+            label, key = split(frame)
+            return np.asarray(whole[label] + (key < cuts[label]), float)
+
+        def resample(frame: pl.DataFrame) -> pl.DataFrame:
+            return frame.with_columns(frame[WEIGHT] * pl.Series(copies(frame))).filter(pl.col(WEIGHT) > 0)
+
+        totals = training.rows.reduce(lambda frame: _totals(frame, len(rows), copies(frame)))
+        return training.with_rows(training.rows.map(resample)), totals
+
+    def _finding(self, training: Training, before: Floats, after: Floats) -> Finding:
+        changes, evidence = [], {}
+        for name, old, new in zip(training.task.classes, before.tolist(), after.tolist(), strict=True):
+            changes.append(
+                f"`{name}` went from {old:,.0f} to {new:,.0f}" if old != new else f"`{name}` kept {old:,.0f}"
+            )
+            evidence |= {f"before: {name}": old, f"after: {name}": new}
+        message = (
+            f"The training rows were {self.how}d, and their counts by class changed: {listed(changes, quote='')}. The "
+            "true shares of the classes were then restored in the predictions. No row that tests a model was resampled."
+        )
+        remedy = "Balancing seldom improves probabilities: compare the log loss without it."
+        return Finding("resampled", "info", message, remedy, (training.task.target,), evidence)
+
+
+# The formula and the Task's options are those of the wrapped estimator.
+for _field in fields(Estimator):
+    setattr(Balanced, _field.name, property(attrgetter(f"estimator.{_field.name}")))
+
+
+def _totals(frame: pl.DataFrame, classes: int, copies: Floats) -> Floats:
+    """The rows and the weight of each class."""
+    label = frame[Y].to_numpy().astype(int)
+    return np.array([np.bincount(label, part, classes) for part in (copies, copies * frame[WEIGHT].to_numpy())], float)
