@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import optimize
 from scipy.special import log_softmax
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.minimise import minimise
+from fitwell.engine.minimise import Minimum, minimise
 from fitwell.engine.newton import MOST_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
+
+_MOST_FOR_NEWTON = 1000  # coefficients; its steps cost the square of the classes, and the cube of the coefficients
 
 
 def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = None) -> Solution:
@@ -22,31 +25,34 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
     `coefficients` and `diverging` have a column for each class. `root` has the rows of one class after another's.
     """
     width, others = problem.layout.width, classes - 1
-    if width * others > MOST_COLUMNS:
+    if width * others > MOST_COLUMNS and penalty is None:
         raise FitwellError(
-            f"{classes} classes and {width:,} columns make {width * others:,} coefficients, and the most is "
-            f"{MOST_COLUMNS:,}. Merge classes or levels, or leave terms out."
+            f"{classes} classes and {width:,} columns make {width * others:,} coefficients, and an unpenalised fit "
+            f"takes at most {MOST_COLUMNS:,}. Merge classes or levels, leave terms out, or give a `ridge`."
         )
     columns = solve(problem, Gaussian(link="identity"), penalty=penalty)  # aliasing depends on the design alone
     kept = ~columns.aliased
     ridge = np.zeros(columns.rank) if penalty is None else penalty[kept]
-    model = _Softmax(problem, classes, kept, np.kron(2 * (np.eye(others) - 1 / classes), np.diag(ridge)))
+    model = _Softmax(problem, classes, kept, ridge)
 
     beta = np.zeros((others, columns.rank))
     if problem.layout.intercept:
         totals = problem.matrices.reduce(lambda x: np.bincount(x.y.astype(int), x.weight, classes))
         totals = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
         beta[:, 0] = np.log(totals[1:] / totals[0])
-    best = minimise(model.sums, beta.ravel())
+    if penalty is not None and beta.size > _MOST_FOR_NEWTON:
+        best = _quasi_newton(model, beta, problem.centred(columns.root)[kept])
+    else:
+        best = minimise(model.sums, beta.ravel())
 
-    roots = np.zeros((classes, width, len(best.root)))
-    roots[1:, kept] = best.root.reshape(others, columns.rank, len(best.root))
+    roots = np.zeros((classes, width, best.root.shape[1]))
+    roots[1:, kept] = best.root.reshape(others, columns.rank, best.root.shape[1])
     return Solution(
         problem.raw(model.table(best.beta)),
         np.concatenate([problem.raw(part) for part in roots]),
         columns.aliased,
         columns.null_space,
-        best.sums.deviance - float(best.beta @ model.penalty @ best.beta),
+        best.sums.deviance - float(best.beta @ model.pull(best.beta)),
         best.sums.pearson,
         best.steps,
         best.converged,
@@ -61,16 +67,22 @@ class _Softmax:
     problem: Problem
     classes: int
     kept: Mask
-    penalty: Floats
+    ridge: Floats
 
     def table(self, beta: Floats) -> Floats:
         table = np.zeros((len(self.kept), self.classes))
         table[self.kept, 1:] = beta.reshape(self.classes - 1, -1).T
         return table
 
-    def sums(self, beta: Floats) -> Sums:
+    def pull(self, beta: Floats) -> Floats:
+        """Half the penalty's gradient."""
+        rows = beta.reshape(self.classes - 1, -1)
+        return np.ravel(2 * self.ridge * (rows - rows.sum(axis=0) / self.classes))
+
+    def sums(self, beta: Floats, information: bool = True) -> Sums:
         """With the penalty. The information of classes k and l is X' diag(w μ_k (1[k = l] - μ_l)) X."""
-        table, kept, others, rank = self.table(beta), self.kept, self.classes - 1, int(self.kept.sum())
+        table, kept, rank = self.table(beta), self.kept, len(self.ridge)
+        others = (self.classes - 1) * information
 
         def one(x: Matrix) -> Sums:
             logs = log_softmax(np.array([x.times(column) for column in table.T]), axis=0)
@@ -81,7 +93,27 @@ class _Softmax:
                 weight = x.weight * mu[a + 1] * (-np.expm1(logs[a + 1]) if a == b else mu[b + 1])
                 gram[a, :, b] = gram[b, :, a] = x.sandwich(weight)[np.ix_(kept, kept)] * (1 if a == b else -1)
             pearson = float(x.weight @ np.expm1(np.minimum(-own, 300)))
-            return Sums(-2 * float(x.weight @ own), np.concatenate(gradient), gram.reshape(len(beta), -1), pearson)
+            gram = gram.reshape(others * rank, others * rank)
+            return Sums(-2 * float(x.weight @ own), np.concatenate(gradient), gram, pearson)
 
-        pull = self.penalty @ beta
-        return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, self.penalty, 0.0)
+        pull, curvature = self.pull(beta), np.kron(2 * (np.eye(others) - 1 / self.classes), np.diag(self.ridge))
+        return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, curvature, 0.0)
+
+
+def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:
+    """L-BFGS, in coordinates that whiten the columns (by `root`) and treat all classes alike. It gives no errors."""
+
+    def beta(point: Floats) -> Floats:
+        rows = point.reshape(model.classes, -1) @ root.T
+        return np.ravel(start + rows[1:] - rows[0])
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        sums = model.sums(beta(point), information=False)
+        rows = -2 * sums.gradient.reshape(len(start), -1) @ root
+        return sums.deviance, np.append(-rows.sum(axis=0), rows)
+
+    origin, options = np.zeros(model.classes * root.shape[1]), {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
+    found = optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
+    best = beta(found.x)
+    sums, nothing = model.sums(best, information=False), np.zeros(len(best), bool)
+    return Minimum(best, sums, np.zeros((len(best), 0)), found.nit, found.success, nothing)

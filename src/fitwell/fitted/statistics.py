@@ -9,9 +9,11 @@ from fitwell.fitted.hypotheses import Test
 
 @dataclass(frozen=True)
 class Fit:
-    """The sums from which the statistics follow. `null_rank` is 1 if the model spans a constant, and 0 otherwise; with more
-    than two classes, it and `rank` count the coefficients of every class. Clustered errors set `cluster_df`. Where
-    the deviance cannot test all the terms together, `wald` does.
+    """The sums from which the statistics follow.
+
+    `null_rank` is 1 if the model spans a constant, and 0 otherwise; with more than two classes, it and `rank` count
+    the coefficients of every class. `errors` names the covariance, and clustered errors set `cluster_df`. Where the
+    deviance cannot test all the terms together, `wald` does.
     """
 
     family: Family

@@ -88,6 +88,8 @@ class GLM(Regression):
 
     def vif(self) -> pl.DataFrame:
         """Each whole term's generalised variance inflation factor."""
+        if self.linear.root is None:
+            raise FitwellError("The penalty hides how collinear the terms are. Fit without `ridge`.")
         return inflation(self.linear, self.solution_.root)
 
     def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
@@ -111,14 +113,17 @@ class GLM(Regression):
 
     def drop1(self, data: Any) -> pl.DataFrame:
         """The test of each term against the model without it."""
+        self._caution()
         return nested.drop1(self.model, self._rows(data), self.method_)
 
     def anova(self, data: Any) -> pl.DataFrame:
         """The test of each term against the model of the terms before it."""
+        self._caution()
         return nested.anova(self.model, self._rows(data), self.method_)
 
     def profile(self, data: Any, level: float = 0.95, terms: Sequence[str] | None = None) -> pl.DataFrame:
         """Profile-likelihood intervals, of all the coefficients or of those of some `terms`."""
+        self._caution()
         return profile(self.model, self._rows(data), self.method_, level, terms)
 
     def likelihood_ratio(self, other: "GLM", data: Any) -> Test:

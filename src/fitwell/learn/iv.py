@@ -10,7 +10,7 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
-from fitwell.core.words import counted, figure, listed
+from fitwell.core.words import figure, listed
 from fitwell.design.build import learn_design
 from fitwell.design.formula import Formula, Product, label_of, parse, quoted
 from fitwell.fitted.hypotheses import Test, results_table
@@ -93,7 +93,7 @@ class IV(Regression):
         fit, stages = self._fit, self.stages_
         lines = [
             f"Endogenous: {listed(stages.endogenous, 20)}; instruments: {listed(stages.excluded, 20)}",
-            f"Residual standard error: {figure(fit.dispersion**0.5, 4)} on {counted(fit.df_residual, 'degree')} of freedom",
+            f"Residual standard error: {figure(fit.dispersion**0.5, 4)} on {fit.df_residual:,} degrees of freedom",
         ]
         names = {"weak_instruments": "Strength of the instruments", "wu_hausman": "Wu-Hausman", "sargan": "Sargan"}
         tests = {"All terms together": fit.overall} | {names[key]: self.tests_[key] for key in names}
@@ -122,8 +122,8 @@ class IV(Regression):
                 or any(set(a.columns) & set(formula.response.columns) for a in term)
             ):
                 raise FitwellError(
-                    f"`{label_of(term)}` cannot be an instrument, as it is in the formula or reads an endogenous "
-                    "column. An instrument must reach the target only through the endogenous terms."
+                    f"`{label_of(term)}` cannot be an instrument, as it is in the formula or reads the target or an "
+                    "endogenous column. An instrument must reach the target only through the endogenous terms."
                 )
         exogenous = [term for term in formula.terms if not is_endogenous(term)]
         first = learn_design(formula.with_terms([*exogenous, *excluded.terms]), training.survey, self.preparation)

@@ -26,6 +26,7 @@ from fitwell.fitted.statistics import Fit
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
+_EDGE = 1e-9
 _EXPLODED = 1e6  # times the variance that a coefficient would have if every row had the overall mean
 
 
@@ -68,6 +69,8 @@ def fit_design(
         null = solve_design(training, Design(intercept=constant), family)
     if solution.diverging.any():
         solution = replace(solution, diverging=solution.diverging | _undetermined(training, problem, solution))
+    if solution.converged and _on_the_edge(training, problem, solution):
+        solution = replace(solution, converged=False)
     equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
     fit = Fit(
         family,
@@ -141,6 +144,21 @@ def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | Non
     if isinstance(family, Multinomial):
         return solve_multinomial(problem, classes, penalty)
     return solve(problem, family, penalty=penalty)
+
+
+def _on_the_edge(training: Training, problem: Problem, solution: Solution) -> bool:
+    """Some links reach a mean of 0 or 1 at finite coefficients. The steps stop there, though the score is not 0."""
+    family = training.task.family
+    capped = isinstance(family, Binomial) and family.link in ("log", "identity")
+    floored = (
+        family.link in ("identity", "sqrt") and not isinstance(family, Gaussian) and family.accepts(np.zeros(1))[0]
+    )
+    if not (capped or floored):
+        return False
+    beta = problem.centred(solution.coefficients)
+    means = problem.matrices.map(lambda x: family.mean(x.times(beta) + x.offset)).cache()
+    least, most = means.reduce(lambda mu: mu.min(initial=inf), min), means.reduce(lambda mu: mu.max(initial=0), max)
+    return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
 
 
 def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:
@@ -217,8 +235,8 @@ def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> li
         remedy = "use Firth's method (firth=True)" if takes_firth(fit.family) else "shrink the effects (ridge=1)"
         findings.append(Finding("separation", "danger", message, f"Merge levels, drop the term, or {remedy}.", columns))
     elif not solution.converged:
-        message = f"The fit did not converge in {counted(solution.steps, 'step')}, so its estimates are not valid."
-        remedy = "The best fit may need means that the link cannot give. Try the family's usual link."
+        message = f"The fit did not converge: after {counted(solution.steps, 'step')}, its estimates are not valid."
+        remedy = "The best fit may need means on or past the edge of the possible ones. Try the family's usual link."
         findings.append(Finding("not-converged", "danger", message, remedy))
     if isinstance(fit.family, NegativeBinomial) and fit.family.theta >= LARGEST_THETA:
         message = "The counts vary no more than Poisson counts do, so theta has no finite estimate."

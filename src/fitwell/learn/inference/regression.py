@@ -40,7 +40,7 @@ class Regression(Estimator):
     def caveat(self) -> str:
         """Why the tests and intervals cannot be taken at their word, if a subclass knows of a reason.
 
-        `summary` prints it, and `coefficients`, `wald` and `contrasts` warn with it.
+        `summary` prints it, and the methods that test coefficients warn with it.
         """
         return ""
 
@@ -97,4 +97,6 @@ class Regression(Estimator):
         fit, caveat = self._fit, self.caveat()
         errors = [f"Standard errors: {fit.errors}"] * (fit.errors != "classical")
         findings = [Finding("caveat", "danger", caveat)] * bool(caveat) + self.findings_
-        return summary(title, self.model.task, self.linear.design, fit, self._coefficient_table(), errors + lines, findings)
+        return summary(
+            title, self.model.task, self.linear.design, fit, self._coefficient_table(), errors + lines, findings
+        )

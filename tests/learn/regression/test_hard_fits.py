@@ -1,0 +1,137 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import fitwell as fw
+from fitwell.engine.tweedie import saturated
+
+pytestmark = pytest.mark.filterwarnings("ignore::fitwell.core.errors.FitwellWarning")
+
+
+def codes(model):
+    return [finding.code for finding in model.findings_]
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
+def test_complete_separation_leaves_no_p_value(link, unit):
+    data = pl.DataFrame({"x": np.r_[-4:0, 1:5] * unit, "z": [1, -1, -1, 1] * 2, "y": [0] * 4 + [1] * 4})
+    model = fw.GLM("y ~ x + z", family="binomial", link=link).fit(data)
+    assert codes(model) == ["separation"]
+    assert model.coefficients()["p_value"].null_count() == 3
+    assert "firth=True" in model.summary()
+    assert "NOT CONVERGED" in model.summary()
+    assert np.isnan(model.wald("x").p_value)
+    firth = fw.GLM("y ~ x + z", family="binomial", link=link, firth=True).fit(data)
+    assert not codes(firth)
+    assert firth.coefficients()["p_value"].null_count() == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "rare ~ x + g", "family": "binomial", "weights": "w"},
+        {"formula": "rare ~ x + g", "family": "binomial", "link": "probit"},
+        {"formula": "rare ~ x + g", "family": "binomial", "link": "cauchit"},
+        {"formula": "rare ~ x + g", "family": "binomial", "link": "cloglog", "exposure": "years"},
+        {"formula": "rare ~ z + g", "family": "binomial", "link": "log"},
+        {"formula": "none ~ x + g", "family": "poisson", "exposure": "years"},
+        {"formula": "none ~ x + g", "family": "quasipoisson"},
+        {"formula": "none ~ x + g", "family": "negative_binomial"},
+        {"formula": "I(none * 1e6) ~ x + g", "family": "tweedie"},
+    ],
+)
+def test_a_level_without_events_loses_only_its_own_test(data, options):
+    model = fw.GLM(**options).fit(data)
+    assert model.findings_[0].columns == ("g",)
+    assert model.coefficients()["p_value"].is_null().to_list() == [False, False, False, True]
+    assert_allclose(
+        model.linear.coefficients[:3], fw.GLM(**options).fit(data.filter(pl.col("g") != "c")).linear.coefficients, 1e-4
+    )
+    assert model.intervals(data)["upper"].is_null().equals(data["g"] == "c")
+    assert model.profile(data)["conf_low"].null_count() == 1
+    assert model.drop1(data)["p_value"][-1] < 1e-6
+
+
+def test_the_other_errors_are_those_of_the_other_rows(data, r):
+    for cov, want in ((None, "std_error"), ("HC0", "HC0")):
+        table = fw.GLM("rare ~ x + g", family="binomial", cov=cov).fit(data).coefficients()
+        assert_allclose(table["std_error"], [*r["separated"][want], np.nan], 1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "I(x > 0.5) ~ x", "family": "binomial", "link": "log"},
+        {"formula": "rare ~ g", "family": "binomial", "link": "identity"},
+        {"formula": "none ~ g", "family": "poisson", "link": "identity"},
+        {"formula": "none ~ g", "family": "poisson", "link": "sqrt"},
+        {"formula": "none ~ g", "family": "tweedie", "link": "identity"},
+        {"formula": "I(1 - rare) ~ g", "family": "binomial", "link": "log"},
+    ],
+)
+def test_a_fit_on_the_boundary_does_not_pass_as_converged(data, options):
+    model = fw.GLM(**options).fit(data)
+    assert not model.statistics()["converged"]
+    assert model.coefficients()["p_value"][-1] is None
+    assert "WARNING" in model.summary()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "log"])
+def test_firth_maximises_the_penalised_likelihood(data, r, link):
+    target, family = ("none", "poisson") if link == "log" else ("rare", "binomial")
+    model, want = fw.GLM(f"{target} ~ x + g", family=family, link=link, firth=True).fit(data), r["firth"][link]
+    assert_allclose(model.coefficients()["estimate"], want["estimate"], atol=1e-4)
+    assert_allclose(model.profile(data, terms=["g[T.c]"]).row(0)[2:], want["profile"], 1e-4)
+    assert model.drop1(data)["statistic"][-1] == pytest.approx(want["ratio"], rel=1e-6)
+
+
+def test_firth_adds_a_half_to_each_cell_of_a_table():
+    data = pl.DataFrame({"g": ["a", "b"], "share": [0.3, 0.0], "trials": [10, 7]})
+    model = fw.GLM("share ~ g", family="binomial", weights="trials", firth=True).fit(data)
+    assert_allclose(model.predict(data), [3.5 / 11, 0.5 / 8])
+
+
+def test_tweedie_density_and_power(data, r):
+    for row in r["density"]:
+        got = saturated(np.array([row["y"]], float), np.ones(1), row["power"], float(row["dispersion"]))
+        assert got == pytest.approx(row["log_density"], abs=1e-7)
+    for target in ("cost", "I(1e6 * cost)"):
+        model = fw.GLM(f"{target} ~ x + g", family="tweedie", power="estimate").fit(data)
+        assert model.statistics()["power"] == model.model.task.family.power == pytest.approx(r["power"], abs=1e-3)
+    assert codes(fw.GLM("I(amount ** 3) ~ x", family="tweedie", power="estimate").fit(data)) == ["power-at-limit"]
+
+
+def test_aliased_terms(data):
+    for cov in (None, "HC1"):
+        model = fw.GLM("y ~ x + z + I(x + z) + g", cov=cov).fit(data)
+        assert model.drop1(data)["df"].to_list() == [0, 0, 0, 2]
+        assert model.vif()["vif"].is_infinite().to_list() == [True, True, True, False]
+        assert "aliased" in model.summary()
+        with pytest.raises(fw.FitwellError, match="aliased"):
+            model.wald("x = 1")
+        reduced = fw.GLM("y ~ x + z + g", cov=cov).fit(data)
+        assert model.wald("x + I(x + z) = 1").statistic == pytest.approx(reduced.wald("x = 1").statistic)
+
+
+def test_leverage_one_and_few_clusters_are_named(data):
+    data = data.with_columns(first=pl.int_range(pl.len()) == 0)
+    model = fw.GLM("y ~ x + first", cov="HC3").fit(data)
+    assert codes(model) == ["leverage-one"]
+    assert model.coefficients()["std_error"][-1] > model.statistics()["sigma"]
+    assert model.influence(data)["cooks_distance"].is_null().equals(data["first"])
+    model = fw.GLM("y ~ x + z + i1", cluster="g").fit(data)
+    assert codes(model) == ["few-clusters"]
+    assert np.isnan(model.statistics()["f_statistic"])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "poisson", "negative_binomial", "binomial", "multinomial"])
+def test_ridge_takes_more_columns_than_rows(family):
+    x = np.random.default_rng(0).normal(size=(30, 60))
+    y = {"binomial": np.arange(30) % 2, "multinomial": np.arange(30) % 3}.get(family, np.arange(1, 31))
+    model = fw.GLM(family=family, ridge=1, preparation=fw.Preparation()).fit(x, y)
+    assert set(codes(model)) <= {"theta-unbounded"}
+    assert np.isfinite(model.predict(x)).all()
+    assert model.coefficients()["p_value"].is_null().all()
+    assert "ridge 1" in model.summary()
