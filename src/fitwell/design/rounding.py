@@ -1,0 +1,50 @@
+"""Break points that a person would have chosen."""
+
+from itertools import pairwise
+from math import floor, log10
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.core.words import exact
+
+
+def roundest(low: float, high: float, dates: bool = False) -> float:
+    """The roundest number above `low` and up to `high`. For dates, as days from 1970, years and months come first."""
+    if dates:
+        for unit in "YM":
+            first = float(np.datetime64(floor(high), "D").astype(f"M8[{unit}]").astype("M8[D]").astype(np.int64))
+            if first > low:
+                return first
+        if floor(high) > low:
+            return float(floor(high))
+    if low < 0 <= high:
+        return 0.0
+    top = floor(log10(max(abs(low), abs(high))))
+    for exponent in range(top, max(top - 15, -300), -1):
+        for digit in (10, 5, 2, 1):
+            count = floor(high / (digit * 10.0**exponent) + 1e-9)
+            if low < (value := float(f"{count * digit}e{exponent}")) <= high:
+                return value
+    return high
+
+
+def round_breaks(anchors: Floats, dates: bool = False) -> list[float]:
+    """A round number between each two of some rising values."""
+    return [roundest(low, high, dates) for low, high in pairwise(anchors.tolist())]
+
+
+def round_range(least: float, most: float, dates: bool = False) -> tuple[float, float]:
+    """Round numbers that enclose a range, and widen it by at most 2% at each end."""
+    slack = 0.02 * (most - least)
+    if dates or least - slack == least or most + slack == most:
+        return (float(floor(least)), float(-floor(-most))) if dates else (least, most)
+    return roundest(least - slack, least), 0.0 - roundest(-most - slack, -most)
+
+
+def value_text(value: float, dates: bool = False) -> str:
+    """A break point as a label."""
+    if not dates:
+        return exact(value)
+    moment = np.datetime64(round(value * 86_400), "s")
+    return str(moment.astype("M8[D]")) if value == floor(value) else str(moment).replace("T", " ")
