@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fitwell.assess.resampling import announce, require_count
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, warn
-from fitwell.core.finding import Finding
+from fitwell.core.errors import FitwellError
 from fitwell.core.threads import each
 from fitwell.core.words import counted
 from fitwell.design.formula import label_of
@@ -19,6 +18,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
+from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, ROW, WHEN
 from fitwell.table.tally import Tally
 from fitwell.table.values import numbers
@@ -78,13 +78,14 @@ def selection_frequency(
     Subsets are drawn without replacement, since the repeated rows of a bootstrap make noise look like signal. The
     default share is that of the distinct rows in a bootstrap sample.
     """
-    if not isinstance(resamples, Integral) or resamples < 2:
-        raise FitwellError(f"`resamples` must be a whole number, at least 2, not {resamples!r}.")
+    require_count("resamples", resamples, 2)
     training = estimator.training(data)
     selected = _selected(estimator.refit(training))
-    _warn(training.findings)
+    announce(training.findings)
     seeds = np.random.default_rng(seed).integers(2**62, size=resamples).tolist()
-    selections = each(lambda draw: _selected(estimator.refit(_split(training, share, _draw(draw))[0])), seeds)
+    selections = each(
+        lambda draw: _selected(estimator.refit(_split(training, share, _draw(estimator, training, draw))[0])), seeds
+    )
     return SelectionFrequency(tuple(training.formula.labels), tuple(selections), selected)
 
 
@@ -98,7 +99,8 @@ def split_intervals(
     West's if there is a time. With a time, the earlier rows select.
     """
     training = estimator.training(data)
-    first, second = _split(training, share, (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(seed))
+    order = (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(estimator, training, seed)
+    first, second = _split(training, share, order)
     selected = _selected(estimator.refit(first))
     wanted = set(selected)
     terms = [t for t in training.formula.terms if wanted & {label_of(t), f"missing({label_of(t)})"}]
@@ -107,11 +109,11 @@ def split_intervals(
         cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
     elif not (cov := own) and cluster is None and lags is None and not task.is_multiclass:
         cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
-    shared = {name: getattr(estimator, name) for name in Estimator.__dataclass_fields__}
+    shared = {name: getattr(estimator, name) for name in Estimator.__dataclass_fields__ if name != "formula"}
     formula = training.formula.with_terms(terms)
-    refit = GLM(**shared | {"formula": str(formula)}, cov=cov, cluster=cluster, lags=lags)
+    refit = GLM(str(formula), cov=cov, cluster=cluster, lags=lags, **shared)
     refit.fit_training(replace(second, formula=formula))
-    _warn(refit.findings_)
+    announce(refit.findings_)
     return SplitIntervals(selected, refit, first.count, second.count)
 
 
@@ -124,11 +126,13 @@ def _selected(estimator: Estimator) -> tuple[str, ...]:
     return tuple(terms)
 
 
-def _draw(seed: int) -> _Order:
-    """A random order that keeps the rows of a group together. It is not stratified by the target, since that would
-    tie the two sides of a split to each other.
+def _draw(estimator: Estimator, training: Training, seed: int) -> _Order:
+    """A random order that keeps the rows of a group or cluster together. It is not stratified by the target, since that
+    would tie the two sides of a split to each other.
     """
-    return lambda frame: keys([frame[KEY if KEY in frame.columns else ROW]], seed)
+    columns, cluster = training.rows.first().columns, getattr(estimator, "cluster", None)
+    unit = KEY if KEY in columns else find_column(cluster, columns, "given as the cluster") if cluster else ROW
+    return lambda frame: keys([frame[unit]], seed)
 
 
 def _split(training: Training, share: float, order: _Order) -> tuple[Training, Training]:
@@ -143,9 +147,3 @@ def _split(training: Training, share: float, order: _Order) -> tuple[Training, T
             "groups or times. Change `share`, or give more rows."
         )
     return training.where(lambda frame: order(frame) < cuts[0]), training.where(lambda frame: order(frame) >= cuts[0])
-
-
-def _warn(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        if finding.severity != "info":
-            warn(str(finding))

@@ -82,7 +82,7 @@ class Submodels:
             return np.array([max(x.max(initial=mid) - mid, mid - x.min(initial=mid)) for x, mid in pairs])
 
         if not self.null.family.is_least_squares:
-            extent[numbers] = self.problem.blocks.reduce(one, np.maximum)
+            extent[numbers] = self.problem.blocks.reduce(one, lambda a, b: np.maximum(a, b))
         return extent
 
     def afresh(self, columns: Ints) -> Submodel:
@@ -130,8 +130,8 @@ class Submodels:
         root = inverse_root(near.gram, kept)
         beta[kept] += root @ ((near.gradient + pull)[kept] @ root)
         if old.family.is_least_squares:
-            moved = (beta - self.null.beta)[kept]
-            return Submodel(old.family, columns, kept, beta, self.null.deviance - moved @ self._first.gradient[kept])
+            gain = float((beta - self.null.beta)[kept] @ self._first.gradient[kept])
+            return Submodel(old.family, columns, kept, beta, self.null.deviance - gain)
         safe = old if not lost.any() else self.null
         return self._descend(Submodel(old.family, columns, kept, beta, inf), root, safe, hopeless)
 

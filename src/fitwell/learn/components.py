@@ -11,13 +11,14 @@ from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
-from fitwell.core.words import counted
+from fitwell.core.words import counted, figure
 from fitwell.design.terms import Design
 from fitwell.engine.directions import least_squares_directions, principal_directions
 from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import coefficient_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.selected import require_least_squares
 from fitwell.learn.sizes import RULES, Curve, Nest
@@ -132,7 +133,7 @@ class _ComponentRegression(Estimator):
         elif count < most:
             message = f"{counted(most, 'component')} were asked for, but {count:,} give the full least-squares fit."
             findings.append(Finding("fewer-components", "warning", message, f"Only {count:,} are used."))
-        self.components_ = count
+        self.components_, self.rows_ = count, training.count
         self.explained_ = pl.DataFrame(
             {
                 "components": np.arange(1, directions.shape[1] + 1),
@@ -147,8 +148,30 @@ class _ComponentRegression(Estimator):
         assert isinstance(self.model.predictor, Linear)
         return coefficient_table(self.model.predictor)
 
+    def statistics(self) -> dict[str, float]:
+        """`r2` is that of the rows fitted. `cv_loss` was the best of a search, and so is a little optimistic."""
+        shares = [0.0, *self.explained()["target"]]
+        values = {"n": self.rows_, "components": self.components_, "r2": shares[self.components_]}
+        if self.cv_ is not None:
+            values |= {f"cv_{name}": self.cv_[name][self.components_] for name in ("loss", "se")}
+        return values
+
+    def summary(self) -> Summary:
+        values, table = self.statistics(), self.coefficients()
+        width = max(map(len, table["term"]))
+        lines = [
+            f"{type(self).__name__} for {self.model.task.target}: {counted(self.components_, 'component')} on "
+            f"{counted(self.rows_, 'row')}, with R-squared {values['r2']:.4f}",
+            "",
+            *(f"{term:<{width}}  {figure(value, 5):>14}" for term, value in table.select("term", "estimate").rows()),
+            "",
+            "The estimates are shrunk, so they have no valid standard errors or p-values.",
+            *map(str, self.findings_),
+        ]
+        return Summary("\n".join(lines))
+
     def explained(self) -> pl.DataFrame:
-        """The share of the variance of the `predictors` and of the `target` that the first so many `components` hold."""
+        """The share of the variance of the `predictors` and of the `target` that so many `components` hold."""
         _ = self.model
         return self.explained_
 

@@ -3,11 +3,8 @@
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any
 
-import polars as pl
-
-from fitwell.core.errors import FitwellError, require_choice, warn
+from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
 from fitwell.learn.candidates import Candidates
@@ -55,16 +52,6 @@ class SelectedGLM(GLM):
             "The terms were selected on these same rows, so the p-values are too small, the intervals too narrow and "
             "the effects too large. fw.split_intervals gives valid ones."
         )
-
-    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
-        table = super().coefficients(level)
-        warn(self.caveat())
-        return table
-
-    def drop1(self, data: Any) -> pl.DataFrame:
-        table = super().drop1(data)
-        warn(self.caveat())
-        return table
 
 
 def require_least_squares(name: str, training: Training, alternative: str) -> None:

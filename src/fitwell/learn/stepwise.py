@@ -23,9 +23,9 @@ class Stepwise(SelectedGLM):
     """Adds or drops the term that most improves the criterion, until none does.
 
     "forward" and "both" start from the intercept, and "backward" from every term. A main effect stays for as long as
-    its interactions do. By "p_value", a term enters below `p_enter` and leaves above `p_remove`. By "cv", the AIC orders
-    the steps, and cross-validation of the whole search says how many to take. Score and Wald statistics spare the fits
-    of terms that cannot win, unless `screen` is off.
+    its interactions do. By "p_value", a term enters below `p_enter` and leaves above `p_remove`. By "cv", the AIC
+    orders the steps, and cross-validation of the whole search says how many to take. Score and Wald statistics spare
+    the fits of terms that cannot win, unless `screen` is off.
 
         Stepwise("claims ~ age * region + power", family="poisson", criterion="bic").fit(data).selected_
     """

@@ -12,7 +12,8 @@ from fitwell.core.families import Family
 from fitwell.learn.likelihood import log_likelihood
 from fitwell.learn.training import Training
 
-_EXACT_FIT = 1e-12  # the share of the null deviance below which fits differ by rounding alone
+# The shares of the null deviance below which fits differ only by rounding, or by how far separation was followed.
+_EXACT_FIT, _SEPARATED = 1e-12, 1e-7
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Judge:
         return np.asarray(np.log(np.maximum(p, 1e-300)) - (p < 1e-300) * (np.cbrt(statistic) - 1) * np.sqrt(4.5 * df))
 
     def _floored(self, deviance: Floats) -> Floats:
-        return np.maximum(deviance, _EXACT_FIT * self.null_deviance or 1e-100)
+        share = _EXACT_FIT if self.family.estimates_dispersion else _SEPARATED
+        return np.maximum(deviance, share * self.null_deviance or 1e-100)
 
     def _misfit(self, deviance: Floats) -> Floats:
         deviance = self._floored(deviance)

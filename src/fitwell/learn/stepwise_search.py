@@ -78,6 +78,12 @@ class Walk:
             )
         if not design.layout.width:
             raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+        self._room = training.count - training.task.family.estimates_dispersion
+        if rules.direction == "backward" and design.layout.width > self._room:
+            raise FitwellError(
+                f"Backward selection starts from all {design.layout.width:,} coefficients, and there are only "
+                f"{counted(training.count, 'row')}. Use direction='both', or fw.ElasticNet."
+            )
         self.models = Submodels(training.blocks(design), training.task.family)
         self.most = _roomy_size(training) if rules.max_size is None else rules.max_size
         self.capped = False
@@ -90,11 +96,6 @@ class Walk:
 
     def __iter__(self) -> Iterator[Step]:
         fit = self._refit(self._null, self._terms) if self._terms else self.models.null
-        if self.rules.direction == "backward" and fit.rank + fit.family.estimates_dispersion > self.training.count:
-            raise FitwellError(
-                f"Backward selection starts from all {self.candidates.design.layout.width:,} coefficients, and there "
-                f"are only {counted(self.training.count, 'row')}. Use direction='both', or fw.ElasticNet."
-            )
         yield self._arrive(None, fit)
         idle = 0
         while True:
@@ -154,7 +155,8 @@ class Walk:
         if rules.direction == "backward":
             if rules.criterion == "cv" or (rules.max_size is not None and size > rules.max_size):
                 return self._best([self._drops()], self.judge.score, inf)
-        elif rules.criterion == "cv" and idle <= _MOST_IDLE_STEPS and len(self._seen) <= 2 * len(self._every):
+        elif rules.criterion == "cv" and idle <= _MOST_IDLE_STEPS:
+            self.rules = replace(rules, direction="forward")  # or the walk would wander about its best model
             adds = self._adds()
             fits = np.flatnonzero(adds.rank - self.models.null.rank <= self.most)
             return self._best([adds.only(fits)], self.judge.score, inf)
@@ -198,9 +200,8 @@ class Walk:
         changes = additions(slopes.gram, slopes.gradient, slopes.fit.kept, groups, self.models.extent)
         doubt, rank = self._doubt(changes.reach), slopes.fit.rank + changes.rank
         hope = np.maximum(slopes.fit.deviance + np.minimum(changes.deviance, -1e-300) * doubt, 0)
-        room = self.training.count - slopes.fit.family.estimates_dispersion
         moves = _Moves(np.array(terms, int), rank, hope, doubt)
-        return moves.only(np.flatnonzero((changes.rank > 0) & (rank <= room)))
+        return moves.only(np.flatnonzero((changes.rank > 0) & (rank <= self._room)))
 
     def _drops(self) -> _Moves:
         fit, columns = self._slopes.fit, self.candidates.columns
