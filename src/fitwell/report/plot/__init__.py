@@ -5,6 +5,8 @@ from typing import Any
 
 _HOMES: dict[str, str] = {
     # A chart's name, and the module beside this one that draws it.
+    "coefficient_paths": "paths",
+    "penalty_curve": "paths",
     "coefficients": "estimate_charts",
     "influence": "estimate_charts",
     "acf": "residual_charts",
@@ -23,6 +25,21 @@ _HOMES: dict[str, str] = {
     "permutation_test": "resampling",
     "selection_frequency": "selection",
     "tuning": "resampling",
+    "roc": "classification",
+    "precision_recall": "classification",
+    "reliability": "classification",
+    "confusion": "classification",
+    "cutoffs": "classification",
+    "lorenz": "pricing",
+    "lift": "pricing",
+    "double_lift": "pricing",
+    "actual_expected": "pricing",
+    "importance": "explanations",
+    "dependence": "explanations",
+    "interactions": "explanations",
+    "contributions": "explanations",
+    "weak_segments": "explanations",
+    "conformal": "explanations",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,231 @@
+"""Charts that explain a model's predictions."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fitwell.assess.conformal import Conformal
+from fitwell.assess.explain.breakdown import Breakdown
+from fitwell.assess.explain.dependence import Dependence
+from fitwell.assess.explain.importance import Importance
+from fitwell.assess.explain.interactions import Interactions
+from fitwell.assess.explain.segments import Segments
+from fitwell.assess.subject import judged
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.metrics import Z95
+from fitwell.core.task import Task
+from fitwell.core.words import figure as number
+from fitwell.design.preparation import MISSING
+from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, RED, SKY, canvas, chart, panels, short
+from fitwell.table.schema import kind_of
+from fitwell.table.values import numbers
+
+_MOST_BARS, _MOST_POINTS = 15, 150
+
+
+@chart
+def importance(result: Importance) -> Figure:
+    shown = result.columns[:_MOST_BARS]
+    figure, axes = _listing([short(one.column) for one in shown])
+    errors = [Z95 * one.rise.se for one in shown]
+    axes.barh(
+        range(len(shown)),
+        [one.rise.value for one in shown],
+        0.65,
+        xerr=errors,
+        color=SKY,
+        ecolor=INK,
+        error_kw={"linewidth": 1},
+    )
+    axes.set(title="Permutation importance", xlabel=f"Rise in {result.loss_name}, with 95% interval")
+    axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+@chart
+def dependence(result: Dependence) -> Figure:
+    """Of one column, the mean among some single rows' curves; of two, a map. Classes get a line or a map each."""
+    if len(result.grids) == 2:
+        return _surface(result)
+    figure, axes = canvas(4.8, 3.4)
+    grid = result.grids[0]
+    is_text = kind_of(grid.name, grid.dtype) == "text"
+    x = np.arange(len(grid)) if is_text else grid.to_numpy() if grid.dtype in (pl.Date, pl.Datetime) else numbers(grid)
+    style = "o" if is_text else "o-" if len(grid) < 8 else "-"
+    if result.task.is_multiclass:
+        for place in _moving_classes(result, len(COLOURS)):
+            axes.plot(x, result.mean[:, place], style, label=f" {short(result.task.classes[place], 16)}")
+    else:
+        lines = axes.plot(x, result.curves.T, color=GREY, linewidth=0.5, alpha=0.35)
+        lines[0].set_label("single rows")
+        axes.plot(x, result.mean, style, color=BLUE, linewidth=2.4, markersize=6, label="mean")
+    if is_text:
+        _label_across(axes, grid)
+    else:
+        axes.tick_params(axis="x", labelrotation=30 if grid.dtype.is_temporal() else 0)
+    axes.set(title=short(grid.name, 40), ylabel=_quantity(result.task))
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+@chart
+def interactions(result: Interactions) -> Figure:
+    shown = result.pairs[:10]
+    figure, axes = _listing([f"{short(pair.first, 18)} × {short(pair.second, 18)}" for pair in shown])
+    bars = axes.barh(range(len(shown)), [pair.strength for pair in shown], 0.65, color=SKY)
+    axes.bar_label(bars, [f"H {pair.h:.2f}" for pair in shown], padding=3, fontsize=8)
+    axes.margins(x=0.18)
+    axes.set(title="Interactions", xlabel=f"Strength, on the {result.link} scale", xlim=(0, None))
+    axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+@chart
+def contributions(result: Breakdown, row: int = 0) -> Figure:
+    """One row's steps from the base to its prediction: of its likeliest class, if there are more than two."""
+    if not isinstance(row, int | np.integer) or not 0 <= row < len(result.mean):
+        raise FitwellError(f"`row` counts from 0, and must be below {len(result.mean):,}, not {row!r}.")
+    if np.isnan(result.mean[row]).any():
+        raise FitwellError(f"Row {row} could not be scored, so it has no prediction to take apart.")
+    task, likeliest = result.task, int(np.argmax(result.mean[row]))
+
+    def own(values: Floats) -> float:
+        return float(np.ravel(values)[likeliest])
+
+    steps = sorted(((label, own(part[row])) for label, part in result.parts.items()), key=lambda step: -abs(step[1]))
+    if len(steps) > _MOST_BARS:
+        steps[_MOST_BARS - 1 :] = [("all others", sum(size for _, size in steps[_MOST_BARS - 1 :]))]
+    if task.exposure or task.offset:
+        steps.append(("exposure" if not task.offset else "offset", float(result.offset[row])))
+    figure, axes = _listing([short(label) for label, _ in steps])
+    sizes, base = np.array([size for _, size in steps]), own(result.base)
+    colours = [RED if size > 0 else BLUE for size in sizes]
+    bars = axes.barh(range(len(steps)), sizes, 0.65, left=base + np.cumsum(sizes) - sizes, color=colours)
+    axes.bar_label(bars, [f"{size:+.3g}" for size in sizes], padding=3, fontsize=8)
+    axes.axvline(base + sizes.sum(), color=INK, linewidth=1, linestyle="--")
+    axes.axvline(base, color=GREY, linewidth=1)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.2)
+    of = f" for {short(task.classes[likeliest], 16)}" if task.is_multiclass else ""
+    axes.set(
+        title=f"Prediction {number(own(result.mean[row]))}{of}",
+        xlabel=f"From the base (solid), on the {task.family.link} scale",
+    )
+    return figure
+
+
+@chart
+def weak_segments(result: Segments) -> Figure:
+    shown = result.segments
+    labels = ["\nand ".join(short(part.replace("`", ""), 40) for part in one.rule.split(" and `")) for one in shown]
+    figure, axes = _listing(labels, 6.4, 0.5)
+    value, reference = {"bias": ("actual", "expected"), "loss": ("loss", "all rows"), "gap": ("loss", "other model")}[
+        result.measure
+    ]
+    axes.set(title="Weak segments", xlabel="Rate" if result.measure == "bias" else "Loss")
+    if not shown:
+        axes.text(0.5, 0.5, "No segment stands out beyond noise.", ha="center", transform=axes.transAxes)
+        axes.set_axis_off()
+        return figure
+    places, errors = range(len(shown)), [Z95 * one.se for one in shown]
+    axes.errorbar(
+        [one.value for one in shown],
+        places,
+        xerr=errors,
+        fmt="o",
+        color=INK,
+        elinewidth=1,
+        label=f"{value}, 95% interval",
+    )
+    axes.plot([one.reference for one in shown], places, "s", color=BLUE, label=reference)
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+@chart
+def conformal(result: Conformal, data: Any) -> Figure:
+    """The intervals and outcomes of up to 150 rows, in order of prediction; for classes, the sizes of the sets."""
+    outcomes, mean = judged(result.model, data)
+    figure, axes = canvas()
+    axes.set_title(
+        f"{result.coverage_of(outcomes, mean).value:.1%} of rows are covered, for a level of {100 * result.level:g}%"
+    )
+    if outcomes.task.classes:
+        sizes, counts = np.unique(result.sets(mean).sum(axis=1), return_counts=True)
+        axes.bar(sizes, counts / len(mean), 0.65, color=SKY)
+        axes.set(xlabel="Classes in a row's set", ylabel="Share of rows", xticks=sizes)
+        return figure
+    rows = np.argsort(mean, kind="stable")[np.unique(np.linspace(0, len(mean) - 1, _MOST_POINTS).astype(int))]
+    (low, high), y, x = result.bounds(mean[rows], outcomes.weight[rows]), outcomes.y[rows], np.arange(len(rows))
+    axes.fill_between(x, low, high, step="mid", color=SKY, alpha=0.35, linewidth=0, label="interval")
+    axes.plot(x, mean[rows], color=BLUE, label="prediction")
+    for marked, colour, label in (
+        ((low <= y) & (y <= high), INK, "covered"),
+        ((y < low) | (high < y), RED, "not covered"),
+    ):
+        axes.plot(x[marked], y[marked], "o", color=colour, markersize=2.5, label=label)
+    axes.set(xlabel="Rows, in order of prediction", ylabel=short(outcomes.task.target), xticks=[])
+    axes.legend(loc="upper left")
+    return figure
+
+
+def _listing(labels: list[str], width: float = 5.2, step: float = 0.27) -> tuple[Figure, Axes]:
+    figure, axes = canvas(width, 1.4 + step * max(len(labels), 2))
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    axes.yaxis.grid(False)
+    return figure, axes
+
+
+def _surface(result: Dependence) -> Figure:
+    (across, down), task = result.grids, result.task
+    classes = _moving_classes(result, 3) if task.is_multiclass else [0]
+    figure, grid = panels(len(classes), 3, 5.2 if len(classes) == 1 else 4.0, 3.9)
+    for axes, place in zip(grid, classes, strict=True):
+        mean = result.mean[..., place] if task.is_multiclass else result.mean
+        image = axes.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", interpolation="none")
+        figure.colorbar(image, ax=axes, label=_quantity(task))
+        _label_across(axes, across)
+        axes.set_yticks(range(len(down)), _ticks(down), fontsize=8)
+        title = short(task.classes[place]) if task.is_multiclass else "Joint dependence"
+        axes.set(title=title, xlabel=short(across.name), ylabel=short(down.name))
+        axes.grid(False)
+    return figure
+
+
+def _moving_classes(result: Dependence, most: int) -> list[int]:
+    """The classes whose probability moves most, in their own order."""
+    means = np.nan_to_num(result.mean.reshape(-1, result.mean.shape[-1]))
+    return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:most].tolist())
+
+
+def _label_across(axes: Axes, grid: pl.Series) -> None:
+    labels = _ticks(grid)
+    upright = max(map(len, labels)) * len(labels) < 40
+    turn: dict[str, Any] = {} if upright else {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(len(labels)), labels, fontsize=8, **turn)
+
+
+def _ticks(grid: pl.Series) -> list[str]:
+    return [short(value_words(value), 18) for value in grid]
+
+
+def value_words(value: object) -> str:
+    """A value of a column, as a label."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else number(value)
+    return MISSING if value is None else str(value)
+
+
+def _quantity(task: Task) -> str:
+    if task.family.has_classes:
+        return f"Probability of {short(task.classes[1], 16)}" if len(task.classes) == 2 else "Probability"
+    return (
+        f"{short(task.target, 18)} per unit of {short(task.exposure, 14)}"
+        if task.exposure
+        else f"Predicted {short(task.target)}"
+    )

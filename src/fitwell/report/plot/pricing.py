@@ -1,0 +1,93 @@
+"""Charts of how well a model orders and prices the rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from fitwell.assess.pricing import ActualExpected, DoubleLift, Experience, Lift, Lorenz
+from fitwell.core.metrics import Z95
+from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, canvas, chart, panels, short
+
+_SIZE, _MOST_PANELS = (5.2, 3.9), 12
+
+
+@chart
+def lorenz(result: Lorenz) -> Figure:
+    figure, axes = canvas(*_SIZE)
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--", label="no order")
+    low, high = np.clip([result.actual - Z95 * result.se, result.actual + Z95 * result.se], 0, 1)
+    axes.fill_between(result.exposure, low, high, color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(result.exposure, result.actual, color=BLUE, label=f"Gini {result.gini.value:.3f}, with 95% band")
+    axes.set(
+        title="Lorenz curve", xlabel="Share of exposure, lowest predicted rate first", ylabel="Share of actual total"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper left")
+    return figure
+
+
+@chart
+def lift(result: Lift) -> Figure:
+    figure, axes = canvas(*_SIZE)
+    table = result.table()
+    axes.axhline(result.average, color=GREY, linewidth=1, linestyle="--", label="all rows")
+    axes.plot(table["band"], table["predicted"], "s-", color=BLUE, markersize=3.5, label="predicted")
+    reach = (table["high"] - table["actual"]).to_numpy()
+    axes.errorbar(table["band"], table["actual"], reach, fmt="o", color=INK, elinewidth=1, label="actual, 95% interval")
+    axes.set(title="Lift", xlabel="Band of equal exposure, by predicted rate", ylabel="Rate")
+    axes.set_xticks(table["band"][:: 1 + len(table) // 21])
+    axes.legend(loc="upper left")
+    return figure
+
+
+@chart
+def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second")) -> Figure:
+    figure, axes = canvas(_SIZE[0], 4.3)
+    first, second = (short(name, 20) for name in names)
+    _experience(axes, result.first, first, bars=False)
+    axes.plot(result.second.expected, "^-", color=ORANGE, markersize=4, label=second)
+    axes.set(title="Double lift", xlabel=f"Prediction of {first} over that of {second}", ylabel="Rate")
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+@chart
+def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = None) -> Figure:
+    """A panel for each factor named, or for the twelve with the least likely gaps. Grey bars show the exposure."""
+    names = [by] if isinstance(by, str) else by
+    factors = [result[name] for name in names] if names else result.factors[:_MOST_PANELS]
+    figure, grid = panels(len(factors), 3, *((_SIZE[0], 4.1) if len(factors) == 1 else (3.9, 3.3)))
+    for axes, factor in zip(grid, factors, strict=True):
+        _experience(axes, factor, "expected", bars=True)
+        axes.set(title=short(factor.factor, 36), ylabel="Rate")
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
+    places = np.arange(len(factor.labels))
+    if bars:
+        heights = 0.2 * factor.exposure / factor.exposure.max()
+        steps, edges = np.c_[heights, 0 * heights].ravel()[:-1], np.c_[places - 0.4, places + 0.4].ravel()
+        axes.fill_between(
+            edges, np.r_[steps, 0], step="post", color=PALE, linewidth=0, transform=axes.get_xaxis_transform()
+        )
+    axes.plot(places, factor.expected, "s-" if factor.ordered else "s", color=BLUE, markersize=5, label=name)
+    label = "actual, 95% interval"
+    axes.errorbar(places, factor.actual, Z95 * factor.se, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
+    labels = [short(label, 24) for label in factor.labels]
+    upright = max(map(len, labels)) * len(labels) < 40
+    axes.set_xticks(
+        places,
+        labels,
+        rotation=0 if upright else 50,
+        ha="center" if upright else "right",
+        rotation_mode="anchor",
+        fontsize=8,
+    )
+    axes.xaxis.grid(False)
+    axes.tick_params(axis="x", length=0)

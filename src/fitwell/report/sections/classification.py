@@ -1,0 +1,82 @@
+"""How well a classifier ranks and classifies, and its cut-off."""
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.classification import Classification, Confusion
+from fitwell.assess.cutoff import Cutoff
+from fitwell.assess.metrics import Metrics
+from fitwell.core.words import figure
+from fitwell.report.page import Chart, Findings, Part, Table, Text
+from fitwell.report.plot import classification as plot
+
+
+def classification(result: Classification, cutoff: Cutoff | None = None, calibration: bool = True) -> list[Part]:
+    """`cutoff` is the choice behind the result's own cut-off, if there was one."""
+    table, parts = result.confusion, list[Part]()
+    if table.cutoff is None:
+        parts.append(Text("Each row is given its likeliest class. The AUC and the rates are means over the classes."))
+    else:
+        why = (
+            "No cut-off was chosen, so this is the usual one"
+            if cutoff is None
+            else f"It was chosen on out-of-fold predictions {cutoff.rule}"
+        )
+        why = "It was given" if cutoff and cutoff.rule.kind == "fixed" else why
+        parts.append(Text(f"`{table.classes[1]}` is predicted from a probability of {figure(table.cutoff)} up. {why}."))
+    if cutoff and cutoff.findings:
+        parts.append(Findings(cutoff.findings))
+    scores = Metrics(result.scores).table().drop("se").with_columns(pl.col("metric").str.replace_all("_", " "))
+    parts.append(Table(scores.rename({"low": "95% from", "high": "to"})))
+    if result.curves:
+        parts += [Chart(plot.roc(result), _ranking(result)), Chart(plot.precision_recall(result), _precision(result))]
+    parts.append(Chart(plot.confusion(result), _confusion(table), table.table()))
+    if table.cutoff is None:
+        parts.append(Table(table.by_class(), fold="Rates by class"))
+    elif result.curves:
+        caption = f"A lower cut-off finds more of `{table.classes[1]}`, with more false alarms. The dashed line is at {figure(table.cutoff)}."
+        parts.append(Chart(plot.cutoffs(result), caption, result.curves[0].table().drop("class").gather_every(10)))
+    if calibration:
+        off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in result.calibration)
+        caption = (
+            f"In {off or 'none'} of {len(result.calibration)} bands, the predicted probability lies outside the interval "
+            "of the actual share. By chance, about one in twenty does."
+        )
+        parts.append(Chart(plot.reliability(result), caption))
+    return parts
+
+
+def _ranking(result: Classification) -> str:
+    if result.confusion.cutoff is not None:
+        return (
+            f"A row of `{result.curves[0].name}` gets a higher probability than another row {result.auc.value:.1%} of the "
+            "time (the AUC). A guess would do so half of the time."
+        )
+    worst, *_, best = sorted(result.curves, key=lambda curve: curve.auc.value)
+    return (
+        f"Each class against the rest. `{best.name}` is told apart best (AUC {best.auc.value:.3f}), and `{worst.name}` "
+        f"least well ({worst.auc.value:.3f})."
+    )
+
+
+def _precision(result: Classification) -> str:
+    curve = min(result.curves, key=lambda curve: curve.share)
+    return (
+        f"`{curve.name}` is {curve.share:.1%} of the rows, which is the precision of a guess (dashed). Averaged over "
+        f"all recalls, the model's precision for it is {curve.average_precision:.1%}."
+    )
+
+
+def _confusion(table: Confusion) -> str:
+    usual = table.matrix.sum(axis=1)
+    text = (
+        f"{table.accuracy:.1%} of the rows get their own class; always naming `{table.classes[usual.argmax()]}` would "
+        f"give {usual.max() / usual.sum():.1%}."
+    )
+    if table.cutoff is None:
+        return text
+    if np.isnan(table.precision[1]):
+        return f"{text} No row reaches this cut-off: choose one with `--cutoff`."
+    if np.isnan(table.sensitivity[1]):
+        return text
+    return f"{text} The model finds {table.sensitivity[1]:.1%} of `{table.classes[1]}`, and is right {table.precision[1]:.1%} of the times that it names it."
