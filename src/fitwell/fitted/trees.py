@@ -13,6 +13,8 @@ from fitwell.design.nodes import evaluate
 from fitwell.design.terms import Factor, Variable
 from fitwell.fitted.contributions import Contributions
 
+ABOVE_ALL = 1e300  # the threshold of a split that parts the missing from all numbers
+
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
@@ -167,3 +169,9 @@ def feature_matrix(variables: Sequence[Variable], frame: pl.DataFrame) -> Floats
         else:
             x[:, j] = evaluate(variable.nodes[0], frame)
     return x
+
+
+def midpoints(low: Floats, high: Floats) -> Floats:
+    """Thresholds that send `low` left and `high` right, even where no number lies between the two."""
+    middle = low / 2 + high / 2
+    return np.where(middle < high, middle, low)

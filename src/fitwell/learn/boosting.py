@@ -20,7 +20,6 @@ from fitwell.learn.grove import Ground, TreeEstimator, require_not_negative, req
 from fitwell.learn.lightgbm_text import read_nodes
 from fitwell.learn.objective import Objective
 from fitwell.learn.training import Training
-from fitwell.table.source import KEY
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 
@@ -150,10 +149,9 @@ class Boosting(TreeEstimator):
             return [_all_rows(ground)] * (self.bags or 1)
         rows = len(ground.x)
         bags = self.bags or (5 if rows < 50_000 else 3 if rows < 200_000 else 1)
-        separate = ground.frame[KEY].n_unique() if KEY in ground.frame.columns else rows
-        if separate < 2:
+        if ground.separate < 2:
             raise FitwellError("Early stopping needs at least 2 separate rows or groups. Add some, or give `rounds`.")
-        count = min(separate, max(bags, 5 if rows < 50_000 else 8))
+        count = min(ground.separate, max(bags, 5 if rows < 50_000 else 8))
         folds = ground.training.folds(5 if ground.training.task.time else count, self.seed)
         labels = folds.of(ground.frame)
         chosen = np.unique(labels)[::-1][: 1 if folds.forward else bags]

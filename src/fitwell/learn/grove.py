@@ -12,6 +12,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, NegativeBinomial
 from fitwell.core.finding import Finding
+from fitwell.core.words import listed
 from fitwell.design.functions import variable
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Factor, Numbers, Variable
@@ -20,12 +21,12 @@ from fitwell.engine.problem import Problem
 from fitwell.engine.theta import solve_with_theta
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.trees import Trees, feature_matrix, level_counts
+from fitwell.fitted.trees import Nodes, Trees, feature_matrix, level_counts
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.source import Local
+from fitwell.table.source import KEY, Local
 
-MOST_LEVELS = 1000
+MOST_LEVELS, _MANY_LEVELS = 1000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,11 @@ class Ground:
     @property
     def levels(self) -> Ints:
         return level_counts(self.variables)
+
+    @property
+    def separate(self) -> int:
+        """How many rows, or groups, can be put in different folds."""
+        return self.frame[KEY].n_unique() if KEY in self.frame.columns else len(self.frame)
 
     def model(self, trees: Trees, family: Family) -> Model:
         model = self.training.model(trees)
@@ -124,3 +130,30 @@ def require_share(name: str, value: object) -> None:
 def require_not_negative(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < inf:
         raise FitwellError(f"`{name}` must be a number from 0 up, not {value!r}.")
+
+
+def averaged_upward(nodes: Nodes, values: Floats, weight: Floats) -> Floats:
+    """One tree's leaf values, with each other node's set to the weighted mean of its children's."""
+    values = values.copy()
+    for node in np.flatnonzero(nodes.feature >= 0)[::-1]:
+        left, right = nodes.child[node], nodes.child[node] + 1
+        values[node] = (weight[left] * values[left] + weight[right] * values[right]) / (weight[left] + weight[right])
+    return values
+
+
+def many_levels(trees: Trees) -> list[Finding]:
+    """A factor of L levels offers 2^(L - 1) - 1 splits where a number offers one for each value, so it wins by chance
+    more often.
+    """
+    counts = level_counts(trees.variables)
+    wide = [j for j in trees.used if counts[j] >= _MANY_LEVELS]
+    if not wide:
+        return []
+    named = listed((f"`{trees.variables[j].label}` ({counts[j]:,} levels)" for j in wide), quote="")
+    message = (
+        f"The model splits on {named}. Many levels can be divided in so many ways that such a column is favoured in "
+        "the search, and may be chosen by chance."
+    )
+    columns = tuple(dict.fromkeys(name for j in wide for name in trees.variables[j].columns))
+    remedy = "Trust those splits only as far as held-out rows do, or merge levels first."
+    return [Finding("many-levels", "info", message, remedy, columns, {"levels": float(counts[wide].max())})]

@@ -24,6 +24,8 @@ _HOMES: dict[str, str] = {
     "learning_curve": "resampling",
     "permutation_test": "resampling",
     "selection_frequency": "selection",
+    "pruning": "branches",
+    "tree": "branches",
     "tuning": "resampling",
     "roc": "classification",
     "precision_recall": "classification",

@@ -1,0 +1,159 @@
+"""The best split of a node on one feature.
+
+A node's impurity is a constant for each row, less a `merit` that depends only on the node's sums. So a split gains the
+merits of its two sides less that of the whole.
+"""
+
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.engine.kernels import kernel
+
+POWER, GINI, ENTROPY = range(3)
+TIE = 1e-11  # merits within this share of each other are equal, and the first split found stands
+
+_MOST_EXHAUSTIVE = 10  # levels whose every division is tried, for more than two classes
+
+
+class Rule(NamedTuple):
+    """`criterion` is POWER (the deviance of variance μ^`power`; 0 is squared error), GINI or ENTROPY."""
+
+    criterion: int
+    power: float
+    width: int
+    min_split: int
+    min_leaf: int
+    max_depth: int
+
+
+class Sample(NamedTuple):
+    """Row i adds `amount[i]` to a node's sum number `column[i]`, and `weight[i]` to its weight."""
+
+    column: Ints
+    amount: Floats
+    weight: Floats
+
+
+@kernel
+def _part(total: float, weight: float, rule: Rule) -> float:
+    if rule.criterion == GINI or (rule.criterion == POWER and rule.power == 0):
+        return total * total / weight
+    if total <= 0:
+        return 0.0 if rule.power < 2 else -inf
+    if rule.criterion == ENTROPY or rule.power == 1:
+        return 2 * total * log(total / weight)
+    if rule.power == 2:
+        return -2 * weight * log(total / weight)
+    return float(2 * weight * (total / weight) ** (2 - rule.power) / ((1 - rule.power) * (2 - rule.power)))
+
+
+@kernel
+def merit(total: float, weight: float, rule: Rule) -> float:
+    """What one of a node's sums adds to its merit. With two classes, the one sum stands for both."""
+    if weight <= 0:
+        return -inf
+    if rule.criterion != POWER and rule.width == 1:
+        return _part(total, weight, rule) + _part(weight - total, weight, rule)
+    return _part(total, weight, rule)
+
+
+@kernel
+def _divided(side: Floats, weight: float, sums: Floats, whole: float, rule: Rule) -> float:
+    both = 0.0
+    for k in range(rule.width):
+        both += merit(side[k], weight, rule) + merit(sums[k] - side[k], whole - weight, rule)
+    return both
+
+
+@kernel
+def on_number(
+    x: Floats, rows: Ints, sample: Sample, sums: Floats, whole: float, rule: Rule, best: float, tie: float
+) -> tuple[float, float, float, bool]:
+    """If a split beats the merit `best`: its merit, the values on either side of it, and whether missing goes right.
+
+    `rows` are sorted by x, with the missing last. They are tried on each side, and on their own.
+    """
+    column, amount, weights = sample
+    count = known = len(rows)
+    while known and np.isnan(x[rows[known - 1]]):
+        known -= 1
+    low, high, missing_right, left = 0.0, 0.0, False, np.empty(rule.width)
+    for turn in range(1 + (known < count)):
+        left[:], weight, taken = 0.0, 0.0, 0
+        for i in rows[known : count if turn else known]:
+            left[column[i]] += amount[i]
+            weight, taken = weight + weights[i], taken + 1
+        for place in range(min(known, count - taken - rule.min_leaf)):
+            i = rows[place]
+            left[column[i]] += amount[i]
+            weight, taken = weight + weights[i], taken + 1
+            following = x[rows[place + 1]] if place + 1 < known else inf
+            if following > x[i] and taken >= rule.min_leaf:
+                if rule.width == 1:
+                    both = merit(left[0], weight, rule) + merit(sums[0] - left[0], whole - weight, rule)
+                else:
+                    both = _divided(left, weight, sums, whole, rule)
+                if both > best + tie:
+                    best, low, high = both, x[i], following
+                    missing_right = turn == 0 if known < count else 2 * taken < count
+    return best, low, high, missing_right
+
+
+@kernel
+def on_levels(
+    x: Floats, rows: Ints, sample: Sample, sums: Floats, whole: float, rule: Rule, best: float, tie: float, right: Mask
+) -> float:
+    """If a split beats the merit `best`: its merit, and in `right` the side of each level and, last, of the missing.
+
+    With one sum, the best division is a cut among the levels in order of their means. With several classes every
+    division is tried or, past ten levels, the order of each class's share. Absent levels follow the larger side.
+    """
+    column, amount, weights = sample
+    size = len(right)
+    totals, weight, count = np.zeros((size, rule.width)), np.zeros(size), np.zeros(size, np.int64)
+    for i in rows:
+        level = np.uint64(size - 1 if np.isnan(x[i]) else int(x[i]))
+        totals[level, column[i]] += amount[i]
+        weight[level] += weights[i]
+        count[level] += 1
+    present = np.flatnonzero(count)
+    left, goes_left = np.zeros(rule.width), np.zeros(size, np.bool_)
+    exhaustive = rule.width > 1 and len(present) <= _MOST_EXHAUSTIVE
+    for k in range(1 if exhaustive else rule.width):
+        moves = _gray_moves(len(present) - 1) if exhaustive else _ranked(totals, weight, present, k)[:-1]
+        left[:], goes_left[:], side, taken = 0.0, False, 0.0, 0
+        for move in moves:
+            level = present[move]
+            sign = -1 if goes_left[level] else 1
+            goes_left[level] = sign > 0
+            side, taken = side + sign * weight[level], taken + sign * count[level]
+            for c in range(rule.width):
+                left[c] += sign * totals[level, c]
+            if rule.min_leaf <= taken <= len(rows) - rule.min_leaf:
+                both = _divided(left, side, sums, whole, rule)
+                if both > best + tie:
+                    best = both
+                    for other in range(size):
+                        right[other] = not goes_left[other] if count[other] else 2 * taken < len(rows)
+    return best
+
+
+@kernel
+def _ranked(totals: Floats, weight: Floats, present: Ints, k: int) -> Ints:
+    means = np.empty(len(present))
+    for place, level in enumerate(present):
+        means[place] = totals[level, k] / weight[level]
+    return np.argsort(means, kind="mergesort")
+
+
+@kernel
+def _gray_moves(items: int) -> Ints:
+    """Which item to move across at each step, so that every subset of them comes up once."""
+    moves = np.zeros(2**items - 1, np.int64)
+    for step in range(len(moves)):
+        while not (step + 1) >> moves[step] & 1:
+            moves[step] += 1
+    return moves

@@ -1,0 +1,167 @@
+"""A grown tree with its sequence of pruned subtrees, and their cross-validated errors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.families import Binomial, Multinomial
+from fitwell.core.metrics import weighted_mean
+from fitwell.core.threads import each
+from fitwell.engine import cart_split
+from fitwell.engine.cart import Grown, complexities, grow
+from fitwell.engine.cart_split import Rule, Sample
+from fitwell.engine.descend import leaves
+from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
+from fitwell.learn.grove import Ground
+from fitwell.learn.rates import Rates
+from fitwell.table.folds import Folds
+
+_MOST_SIZES = 60  # in a pruning table
+_ERRORS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Prunable:
+    """`cp` is, for each node, the share of the root's loss that a split must save for the node to become a leaf."""
+
+    grown: Grown
+    means: Floats
+    cp: Floats
+
+    @property
+    def nodes(self) -> Nodes:
+        g, zero = self.grown, np.zeros(1, np.int64)
+        threshold = np.where(np.isinf(g.high), ABOVE_ALL, midpoints(g.low, g.high))
+        return Nodes(
+            zero, zero, g.feature, g.child, threshold, g.missing_right, g.first_level, g.level_right, self.means
+        )
+
+    def pruned(self, cp: float, levels: Ints) -> "Prunable":
+        g, splits = self.grown, self.cp > cp
+        kept = np.sort(np.r_[0, g.child[splits], g.child[splits] + 1])
+        splits, on_levels = splits[kept], splits[kept] & (g.first_level[kept] >= 0)
+        sizes = levels[g.feature[kept[on_levels]]]
+        first_level = np.full(len(kept), -1)
+        first_level[on_levels] = np.cumsum(sizes) - sizes
+        moved = np.repeat(g.first_level[kept[on_levels]] - first_level[on_levels], sizes)
+        grown = Grown(
+            np.where(splits, g.feature[kept], -1),
+            np.where(splits, np.searchsorted(kept, g.child[kept]), 0),
+            *(np.where(splits & ~on_levels, side[kept], 0.0) for side in (g.low, g.high)),
+            g.missing_right[kept] & splits,
+            first_level,
+            g.level_right[np.arange(sizes.sum()) + moved],
+            *(values[kept] for values in (g.rows, g.weight, g.sums, g.loss)),
+        )
+        return Prunable(grown, self.means[kept], np.where(splits, self.cp[kept], 0))
+
+    def standing(self, cp: float) -> Ints:
+        """For each node, the one that stands for it in the tree pruned at `cp`: itself, or a leaf above it."""
+        above, cut = np.arange(len(self.cp)), np.flatnonzero((self.grown.feature >= 0) & (self.cp <= cp))
+        above[self.grown.child[cut]] = above[self.grown.child[cut] + 1] = cut
+        while (above != (higher := above[above])).any():
+            above = higher
+        return above
+
+
+@dataclass(frozen=True, eq=False)
+class Grower:
+    """Grows trees on subsets of some rows, which it sorts only once. `by_errors` prunes on misclassified weight."""
+
+    ground: Ground
+    rates: Rates
+    rule: Rule
+    by_errors: bool
+
+    @classmethod
+    def of(cls, ground: Ground, entropy: bool, by_errors: bool, min_split: int, min_leaf: int, depth: int) -> "Grower":
+        rates = Rates.of(ground.outcomes)
+        family, criterion, power = rates.family, cart_split.ENTROPY if entropy else cart_split.GINI, 0.0
+        if not isinstance(family, Binomial | Multinomial):
+            criterion, power = cart_split.POWER, float(family.power)
+        rule = Rule(criterion, power, rates.width, int(min_split), int(min_leaf), int(depth))
+        return cls(ground, rates, rule, by_errors and family.has_classes)
+
+    @cached_property
+    def _x(self) -> Floats:
+        return np.ascontiguousarray(self.ground.x.T)
+
+    @cached_property
+    def _order(self) -> Ints:
+        ranked = [np.argsort(self._x[j], kind="stable") for j in np.flatnonzero(self.ground.levels == 0)]
+        return np.array([*ranked, np.arange(len(self.rates.y))], np.uint32)
+
+    @cached_property
+    def _centre(self) -> float:
+        """Squared error is summed about the mean, or a large level would drown it."""
+        return float(self.rates.y.mean()) if self.rule.criterion == cart_split.POWER and not self.rule.power else 0.0
+
+    @cached_property
+    def _sample(self) -> tuple[Sample, Floats]:
+        """With each row's `own` part of a node's deviance, which is its deviance from any mean plus its merit there."""
+        y, weight, power = self.rates.y - self._centre, self.rates.weight, self.rule.power
+        if self.rates.width > 1:
+            return Sample(y.astype(np.uint32), weight, weight), np.zeros(len(y))
+        safe = np.where(y > 0, y, 1)
+        if self.rule.criterion != cart_split.POWER:
+            own = -2 * self.rates.family.loss(y, y)
+        elif power in (1, 2):
+            own = 2 * np.log(safe) * (y if power == 1 else -1)
+        else:
+            own = 2 * y ** (2 - power) / ((1 - power) * (2 - power))
+        return Sample(np.zeros(len(y), np.uint32), weight * y, weight), weight * own
+
+    def grow(self, cp: float, rows: Mask | None = None) -> Prunable:
+        """The tree of these rows, pruned at `cp`."""
+        order = self._order.copy() if rows is None else self._order[rows[self._order]].reshape(len(self._order), -1)
+        pruning = self.rule
+        if self.rates.family.has_classes:
+            pruning = self.rule._replace(criterion=_ERRORS if self.by_errors else cart_split.ENTROPY)
+        grown = grow(self._x, self.ground.levels, order, *self._sample, self.rule, pruning, float(cp))
+        means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
+        prices = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
+        return Prunable(grown, means, prices).pruned(cp, self.ground.levels)
+
+    def table(self, tree: Prunable, least: float, folds: Folds | None) -> pl.DataFrame:
+        """A row for each subtree, from the root alone up: the least `cp` that gives it, and its errors as shares of the
+        root's. Each fold's tree is pruned at the geometric mean of the range of cp that gives the subtree.
+        """
+        g, inner = tree.grown, np.flatnonzero(tree.grown.feature >= 0)
+        inner = inner[np.argsort(-tree.cp[inner], kind="stable")]
+        cps = np.unique(np.r_[tree.cp[inner], least])[::-1]
+        middles, splits = np.r_[np.inf, np.sqrt(cps[1:] * cps[:-1])], np.searchsorted(-tree.cp[inner], -cps)
+        if len(cps) > _MOST_SIZES:
+            shown = np.unique(np.searchsorted(splits + 1, np.geomspace(1, splits[-1] + 1, _MOST_SIZES).round()))
+            cps, middles, splits = cps[shown], middles[shown], splits[shown]
+        saved = np.r_[0, np.cumsum(g.loss[inner] - g.loss[g.child[inner]] - g.loss[g.child[inner] + 1])]
+        table = pl.DataFrame({"cp": cps, "leaves": splits + 1, "training_error": 1 - saved[splits] / (g.loss[0] or 1)})
+        if folds is None:
+            return table.with_columns(cv_error=pl.lit(None, pl.Float64), cv_se=pl.lit(None, pl.Float64))
+        errors = self._held_out(least, middles, folds) / (g.loss[0] / g.weight[0] or 1)
+        return table.with_columns(cv_error=errors[:, 0], cv_se=errors[:, 1])
+
+    def _held_out(self, least: float, cps: Floats, folds: Folds) -> Floats:
+        """The mean held-out loss at each cp, and its standard error."""
+        labels = folds.of(self.ground.frame)
+
+        def fit(fold: int) -> tuple[Prunable, Ints]:
+            tree = self.grow(least, folds.trains(fold, labels))
+            return tree, leaves(self.ground.x[labels == fold], 0, tree.nodes.splits)
+
+        present = [fold for fold in np.unique(labels[labels >= 0]).tolist() if folds.trains(fold, labels).any()]
+        fits, rows = list(each(fit, present)), np.concatenate([np.flatnonzero(labels == fold) for fold in present])
+        held = replace(self.rates, y=self.rates.y[rows], weight=self.rates.weight[rows])
+        cluster = replace(self.ground.outcomes, frame=self.ground.frame[rows]).cluster
+        results = []
+        for cp in cps:
+            means = np.concatenate([tree.means[tree.standing(cp)][leaf] for tree, leaf in fits])
+            if not self.by_errors:
+                losses = held.losses(means)
+            else:
+                losses = (means.argmax(axis=1) != held.y) * 1.0 if held.width > 1 else abs(held.y - (means[:, 0] > 0.5))
+            estimate = weighted_mean(losses, held.weight, cluster)
+            results.append((estimate.value, estimate.se))
+        return np.array(results)

@@ -1,0 +1,151 @@
+"""A single classification or regression tree."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted
+from fitwell.engine.descend import leaves
+from fitwell.fitted.model import Model
+from fitwell.fitted.rules import Branch, outline
+from fitwell.fitted.trees import Nodes, Trees
+from fitwell.learn.grove import (
+    Ground,
+    TreeEstimator,
+    averaged_upward,
+    many_levels,
+    require_not_negative,
+    require_whole,
+    with_theta,
+)
+from fitwell.learn.pruning import Grower, Prunable
+from fitwell.learn.rates import exact
+from fitwell.learn.training import Training
+from fitwell.table.folds import Folds
+
+
+@dataclass(eq=False, repr=False)
+class Tree(TreeEstimator):
+    """CART: split on thresholds and on sets of levels, then prune by cost-complexity.
+
+    A split stays if it saves more than `cp` times the root's loss. Without a `cp`, cross-validation in so many `folds`
+    chooses it: `rule="1se"` takes the smallest tree within a standard error of the best, and "best" the best. Numbers
+    split on the family's deviance, and classes on the `criterion`. Classes are pruned on errors at a given `cp`, as in
+    R's rpart, and otherwise on the deviance, which also serves rare events; `prune_on` overrides that.
+
+        Tree("claims ~ .", family="poisson", exposure="years").fit(data).rules()
+    """
+
+    _: KW_ONLY
+    cp: float | None = None
+    min_split: int = 20
+    min_leaf: int = 7
+    max_depth: int = 30
+    criterion: Literal["gini", "entropy"] = "gini"
+    prune_on: Literal["errors", "deviance"] | None = None
+    folds: int = 10
+    rule: Literal["1se", "best"] = "1se"
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        self._check()
+        ground = self.ground(training, thin=1)
+        by_errors = self.prune_on == "errors" if self.prune_on else self.cp is not None
+        grower = Grower.of(
+            ground, self.criterion == "entropy", by_errors, self.min_split, self.min_leaf, self.max_depth
+        )
+        # A split on noise alone saves about as much as five rows lose.
+        least = min(0.01, 5 / len(ground.x)) if self.cp is None else float(self.cp)
+        full = grower.grow(least)
+        table = grower.table(full, least, self._folds(ground))
+        chosen = self._choose(table)
+        self.pruning_, self.cp_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen), table["cp"][chosen]
+        tree = full.pruned(self.cp_, ground.levels)
+        nodes, rows = replace(tree.nodes, threshold=_rounded(tree)), ground.outcomes
+        if grower.rates.linearised:
+            nodes = _with_exact_leaves(nodes, tree, ground)
+        trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
+        model = ground.model(trees, training.task.family)
+        model = ground.model(trees, with_theta(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
+        self.outline_ = outline(model, tree.grown.rows, np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist())
+        return model, ground.findings + many_levels(trees)
+
+    @property
+    def root(self) -> Branch:
+        """The fitted tree, in words."""
+        assert self.model
+        return self.outline_
+
+    def pruning(self) -> pl.DataFrame:
+        """For each size of tree: `cp`, `leaves`, `training_error`, `cv_error`, `cv_se` and whether it was `chosen`.
+        Errors are shares of the root's loss.
+        """
+        assert self.model
+        return self.pruning_
+
+    def rules(self) -> pl.DataFrame:
+        """For each leaf: its `rule` in words, its training `rows`, and its `prediction` at exposure 1 and offset 0."""
+        found, classes = self.root.leaves, self.model.task.classes
+        table = pl.DataFrame({"rule": [leaf.rule for leaf in found], "rows": [leaf.rows for leaf in found]})
+        means = np.array([leaf.mean for leaf in found])
+        if not self.model.task.is_multiclass:
+            return table.with_columns(prediction=means[:, 0])
+        shares = [pl.Series(f"probability_{label}", means[:, k]) for k, label in enumerate(classes)]
+        return table.with_columns(pl.Series("prediction", [classes[k] for k in means.argmax(axis=1)]), *shares)
+
+    def summary(self) -> str:
+        """The tree as indented text."""
+
+        def lines(branch: Branch, condition: str, depth: int) -> list[str]:
+            line = f"{'  ' * depth}{condition}: {branch.outcome} ({counted(branch.rows, 'row')})"
+            below = (lines(child, f"{branch.question} is {child.answer}", depth + 1) for child in branch.children)
+            return [line, *(line for child in below for line in child)]
+
+        return "\n".join(lines(self.root, f"{self.model.task.target} in all rows", 0))
+
+    def statistics(self) -> dict[str, float]:
+        chosen = self.pruning().filter("chosen").drop("chosen").row(0, named=True)
+        return {"rows": self.root.rows} | {name: value for name, value in chosen.items() if value is not None}
+
+    def _check(self) -> None:
+        require_whole("min_split", self.min_split, 2, 10**9)
+        require_whole("min_leaf", self.min_leaf, 1, 10**9)
+        require_whole("max_depth", self.max_depth, 0, 100)
+        require_whole("folds", self.folds, 2 if self.cp is None or self.folds else 0)
+        require_choice("criterion", self.criterion, ("gini", "entropy"))
+        require_choice("rule", self.rule, ("1se", "best"))
+        require_choice("loss to prune on", self.prune_on or "errors", ("errors", "deviance"))
+        if self.cp is not None:
+            require_not_negative("cp", self.cp)
+
+    def _folds(self, ground: Ground) -> Folds | None:
+        count = min(self.folds, ground.separate)
+        return ground.training.folds(count, self.seed) if count >= 2 else None
+
+    def _choose(self, table: pl.DataFrame) -> int:
+        if self.cp is not None:
+            return len(table) - 1
+        if table["cv_error"].has_nulls():
+            return 0  # one row or group cannot vouch for any split
+        errors = table["cv_error"].to_numpy()
+        best = int(errors.argmin())
+        return int(np.argmax(errors <= errors[best] + (self.rule == "1se") * table["cv_se"][best]))
+
+
+def _rounded(tree: Prunable) -> Floats:
+    """Thresholds in the fewest digits that keep them near the middle of their gap, so that a rule is short and exact."""
+    thresholds, gaps = tree.nodes.threshold, tree.grown.high - tree.grown.low
+    for node in np.flatnonzero((gaps > 0) & (gaps < np.inf)):
+        shorter = (float(f"{thresholds[node]:.{digits}g}") for digits in range(1, 18))
+        thresholds[node] = next(value for value in shorter if abs(value - thresholds[node]) <= gaps[node] / 20)
+    return thresholds
+
+
+def _with_exact_leaves(nodes: Nodes, tree: Prunable, ground: Ground) -> Nodes:
+    rows, leaf = ground.outcomes, leaves(ground.x, 0, nodes.splits)
+    eta = exact(rows, rows.weight, leaf, len(nodes.feature), float(nodes.value[0, 0]))
+    return replace(nodes, value=averaged_upward(nodes, eta, tree.grown.weight)[:, None])
