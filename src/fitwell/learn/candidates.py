@@ -42,7 +42,7 @@ class Candidates:
                 marks = (f"missing({name})" for v in term.variables if isinstance(v, Numbers) for name in v.columns)
                 brought[term.label].update(span, *(groups.get(mark, ()) for mark in marks if mark not in brought))
         columns = [np.array(sorted(brought[label]), int) for label in formula.labels]
-        fixed = {_place(name, formula) for name in ([keep] if isinstance(keep, str) else keep)}
+        fixed = {_place(name, formula) for name in ([keep] if isinstance(keep, str) else keep or ())}
         return cls(formula, design, columns, margins, frozenset(fixed).union(*(margins[t] for t in fixed)))
 
     def columns_of(self, terms: Collection[int]) -> Ints:
