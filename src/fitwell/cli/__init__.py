@@ -1,1 +1,51 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from fitwell.cli import fit, predict, study
+from fitwell.core.errors import FitwellError, FitwellWarning
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (
+    study.demo,
+    study.study,
+    study.finalize,
+    study.runs,
+    predict.predict,
+    fit.fit,
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"fitwell {version('fitwell')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Give Fitwell a table and a target, and get a model that you can defend. Start with `fitwell demo`."""
+
+
+def main() -> None:
+    usual = warnings.formatwarning
+    warnings.formatwarning = lambda message, category, *place: (  # type: ignore[assignment,misc]
+        f"Warning: {message}\n" if issubclass(category, FitwellWarning) else usual(message, category, *place)
+    )
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="fitwell")
+    except FitwellError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -55,10 +55,19 @@ class Outcomes:
 
     def gap(self, mean: Floats, other: Floats) -> Estimate:
         """By how much the loss of `mean` exceeds that of `other`, paired row by row."""
-        return weighted_mean(self.losses(mean) - self.losses(other), self.weight, self.cluster)
+        return weighted_mean(self.losses(mean) - self.losses(_unless_same(other, mean)), self.weight, self.cluster)
 
     def skill(self, mean: Floats, baseline: Floats) -> Estimate:
-        return skill(self.losses(mean), self.losses(baseline), self.weight, self.cluster)
+        return skill(self.losses(mean), self.losses(_unless_same(baseline, mean)), self.weight, self.cluster)
 
     def actual_to_expected(self, mean: Floats) -> Estimate:
         return ratio(self.weight * self.y, self.weight * mean, self.cluster)
+
+
+def _unless_same(other: Floats, mean: Floats) -> Floats:
+    """Two routes to one model differ by rounding, and over many rows even that could pass a paired test."""
+    return (
+        mean
+        if np.allclose(other, mean, rtol=0, atol=1e-9 * np.nanstd(mean) + 1e-13 * np.nanmax(np.abs(mean)))
+        else other
+    )

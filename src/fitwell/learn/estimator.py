@@ -19,7 +19,7 @@ from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
-from fitwell.table.read import read_table
+from fitwell.table.read import Table, read_table
 from fitwell.table.source import WEIGHT, Y, collect, rows_of
 
 _SAMPLE_WEIGHT = "sample_weight"
@@ -58,7 +58,10 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array or the path of a file."""
-        self.fit_training(self.training(X, y, sample_weight))
+        return self.fit_training(self.training(X, y, sample_weight)).warned()
+
+    def warned(self) -> Self:
+        """Give the doubts of the last fit as warnings."""
         for finding in self.findings_:
             if finding.severity != "info":
                 warn(str(finding))
@@ -77,7 +80,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         """The rows of a table that this estimator would learn from."""
-        table = read_table(X)
+        table = X if isinstance(X, Table) else read_table(X)
         frame, text = table.frame, "~ ." if self.formula is None else self.formula
         roles = find_roles(self, frame.columns)
         if sample_weight is not None:

@@ -55,7 +55,16 @@ class Findings:
     kind: Literal["findings"] = "findings"
 
 
-Part = Text | Table | Chart | Findings
+@dataclass(frozen=True)
+class Region:
+    """Parts that `with_region` can replace in the finished page."""
+
+    name: str
+    parts: Sequence["Part"]
+    kind: Literal["region"] = "region"
+
+
+Part = Text | Table | Chart | Findings | Region
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,20 @@ def page(title: str, subtitle: str, sections: Sequence[Section], template: str =
     """A template that extends page.html may fill its `lead` block from `more`. Empty sections are left out."""
     sections = [section for section in sections if section.parts]
     return _environment().get_template(template).render(title=title, subtitle=subtitle, sections=sections, **more)
+
+
+def fragment(template: str, **values: object) -> Markup:
+    return Markup(_environment().get_template(template).render(values))
+
+
+def region_html(parts: Sequence[Part]) -> Markup:
+    return Markup().join(map(_environment().get_template("parts.html").module.part, parts))  # type: ignore[attr-defined]
+
+
+def with_region(document: str, name: str, content: Markup) -> str:
+    """Escaping leaves no comment in a user's text, so the comments that mark a region are our own."""
+    before, _, rest = document.partition(f"<!--{name}-->")
+    return f"{before}<!--{name}-->{content}<!--/{name}-->{rest.partition(f'<!--/{name}-->')[2]}"
 
 
 def _prose(text: str) -> Markup:

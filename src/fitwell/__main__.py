@@ -1,0 +1,3 @@
+from fitwell.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""A simulated motor portfolio, whose true effects are known."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+
+TRUTH = """\
+  a base rate of 0.08 claims a year
+  age      x1.9 under 25, and x1.3 from 70
+  bonus    x1.05 for each step
+  region   x1.4 in the capital, x0.8 in the north and on the islands
+  power    x1.5 from 110 kW, for drivers under 30 only
+  mileage  x1.3 from 20,000 km (missing in 5% of the rows)
+  colour and fuel have no effect"""
+
+
+def portfolio(rows: int = 40_000, seed: int = 0) -> pl.DataFrame:
+    rng = np.random.default_rng(seed)
+    age = np.round(18 + 70 * rng.beta(1.7, 2.6, rows)).astype(int)
+    bonus = np.minimum(rng.geometric(np.where(age < 30, 0.15, 0.3)) - 1, 22)
+    power = np.round(rng.lognormal(np.log(85), 0.35, rows)).astype(int)
+    mileage = np.round(rng.lognormal(np.log(13_000), 0.5, rows), -2)
+    regions = {"capital": 1.4, "east": 1.0, "islands": 0.8, "north": 0.8, "south": 1.0, "west": 1.0}
+    region = rng.choice(len(regions), rows, p=[0.22, 0.16, 0.06, 0.18, 0.2, 0.18])
+    years = np.round(np.minimum(rng.uniform(0.05, 3, rows), 1), 2)
+    rate = 0.08 * np.select([age < 25, age >= 70], [1.9, 1.3], 1) * 1.05**bonus * np.take([*regions.values()], region)
+    rate *= np.where((age < 30) & (power >= 110), 1.5, 1) * np.where(mileage >= 20_000, 1.3, 1)
+    columns = {
+        "age": age,
+        "bonus": bonus,
+        "region": np.take([*regions], region),
+        "power": power,
+        "mileage": pl.Series(np.where(rng.random(rows) < 0.05, np.nan, mileage), nan_to_null=True).cast(int),
+        "fuel": rng.choice(["diesel", "electric", "petrol"], rows, p=[0.35, 0.1, 0.55]),
+        "colour": rng.choice(["black", "blue", "grey", "red", "white"], rows),
+        "years": years,
+        "claims": rng.poisson(rate * years),
+    }
+    return pl.DataFrame(columns)
+
+
+def write_portfolio(folder: Path, rows: int) -> Path:
+    path = folder / f"simulated-policies-{rows}.csv"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        portfolio(rows).write_csv(path)
+    except OSError as error:
+        raise FitwellError(
+            f"The demo cannot be written to `{folder}`: {error.strerror}. Choose another --out."
+        ) from None
+    return path

@@ -1,0 +1,43 @@
+"""One model, chosen by the name of its method."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from fitwell.assess.diagnosis import Diagnosis, check
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.learn.best_subset import BestSubset
+from fitwell.learn.components import PCR, PLS
+from fitwell.learn.elastic_net import ElasticNet
+from fitwell.learn.glm import GLM
+from fitwell.learn.stepwise import Stepwise
+from fitwell.table.read import ReadOptions, read_table
+
+Linear = GLM | ElasticNet | PCR | PLS
+
+METHODS: dict[str, Linear] = {
+    "glm": GLM(),
+    "lasso": ElasticNet(l1_ratio=1.0),
+    "ridge": ElasticNet(l1_ratio=0.0),
+    "elastic-net": ElasticNet(l1_ratio=(0.1, 0.5, 0.9, 1.0)),
+    "stepwise": Stepwise(criterion="bic"),
+    "best-subset": BestSubset(),
+    "pcr": PCR(),
+    "pls": PLS(),
+}
+
+
+def fit_one(
+    data: Any, reading: ReadOptions, method: str, options: dict[str, Any], checked: bool
+) -> tuple[Linear, Diagnosis | None]:
+    require_choice("method", method, METHODS)
+    for name in options.keys() - {field.name for field in fields(METHODS[method])}:
+        raise FitwellError(f"--{name.replace('_', '-')} is not an option of --method {method}. Leave it out.")
+    if options.get("power", "estimate") != "estimate":
+        try:
+            options = options | {"power": float(options["power"])}
+        except ValueError:
+            raise FitwellError(f"--power takes a number or `estimate`, not `{options['power']}`.") from None
+    model = replace(METHODS[method], **options)
+    training = model.training(read_table(data, reading))
+    model.fit_training(training).warned()
+    return model, check(model, training) if checked else None

@@ -1,0 +1,119 @@
+"""Studies and models that are on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.fitted.model import Model
+from fitwell.fitted.store import load_model
+from fitwell.report import terminal
+from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
+from fitwell.workflow.looks import with_look
+from fitwell.workflow.record import Record
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """A study folder, and the record of its latest run."""
+
+    path: Path
+    record: Record
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Study":
+        return cls(Path(path), Folder(Path(path)).record())
+
+    @property
+    def verdict(self) -> str:
+        return self.record.verdict
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.record.findings
+
+    def models(self) -> pl.DataFrame:
+        """Each model's cross-validated loss and skill, and its paired gap from `best`."""
+        rows = [
+            (m.name, m.parameters, m.cv_loss, m.cv_se, m.cv.skill.value, m.cv.skill.se, m.cv.gap.value, m.cv.gap.se)
+            for m in self.record.models
+        ]
+        names = ["name", "parameters", "cv_loss", "cv_se", "skill", "skill_se", "gap", "gap_se"]
+        return pl.DataFrame(rows, names, orient="row")
+
+    def load(self, model: str | None = None) -> Model:
+        return load(self.path, model, self.record.run)
+
+    def predict(self, data: Any, model: str | None = None) -> Floats:
+        return self.load(model).predict(data)
+
+    def predictions(self) -> pl.DataFrame:
+        """Each training row's number, target and out-of-fold predictions."""
+        if not (Folder(self.path).run(self.record.run) / PREDICTIONS).exists():
+            raise FitwellError("This run kept no out-of-fold predictions. Study again with --save-predictions.")
+        return Folder(self.path).table(self.record, PREDICTIONS)
+
+    def finalize(self) -> "Study":
+        return finalize(self.path)
+
+    def runs(self) -> pl.DataFrame:
+        """Each run's chosen model and scores, and the options that differ from those of the run before."""
+        folder, rows = Folder(self.path), []
+        before: dict[str, Any] | None = None
+        for number in range(1, self.record.run + 1):
+            record, options = folder.record(number), folder.options(number)
+            changes = [
+                f"{name}={options.get(name, '(default)')}"
+                for name in (options | before if before else ())
+                if before and options.get(name) != before.get(name)
+            ]
+            chosen, before = record.model(), options
+            rows.append(
+                {
+                    "run": number,
+                    "when": f"{record.when:%Y-%m-%d %H:%M}",
+                    "rows": record.rows_trained,
+                    "verdict": record.verdict,
+                    "chosen": record.chosen,
+                    "cv loss": chosen.cv_loss,
+                    "cv skill": chosen.cv.skill.value,
+                    "se": chosen.cv.skill.se,
+                    "test skill": record.scores().skill.value if record.look else None,
+                    "changed": ", ".join(changes),
+                }
+            )
+        return pl.DataFrame(rows, schema_overrides={"test skill": pl.Float64})
+
+    def __repr__(self) -> str:
+        return terminal.study_text(self.record, self.path)
+
+    def _repr_html_(self) -> str:
+        from fitwell.report.study import framed_lead
+
+        return framed_lead(self.record)
+
+
+def load(path: str | Path, model: str | None = None, run: int | None = None) -> Model:
+    """A model of a study, by default the chosen one of the latest run; or a model that `save` wrote to a file."""
+    if not Path(path).is_file():
+        return Folder(Path(path)).model(model, run)
+    if model is not None or run is not None:
+        raise FitwellError(f"`{path}` is a file, with one model. Name a study folder to choose a model or a run.")
+    return load_model(Path(path))
+
+
+def finalize(path: str | Path) -> Study:
+    """Score the sealed test rows with every model of the latest run. The look is recorded for good."""
+    from fitwell.report.study import refreshed
+
+    folder = Folder(Path(path))
+    folder.record()  # a folder that is not a study is refused before it is touched
+    with folder.writing():
+        record = folder.record()
+        record = with_look(record, folder.table(record, SEALED))
+        folder.publish(record, refreshed(folder.text(record.run, REPORT), record))
+    return Study(folder.path, record)

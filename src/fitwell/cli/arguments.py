@@ -1,0 +1,79 @@
+"""Arguments that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from fitwell.core.errors import FitwellError
+
+
+def _column(text: str) -> Any:
+    return Option(help=text, metavar="COLUMN")
+
+
+Data = Annotated[str, Argument(metavar="DATA", help="A CSV, Parquet, Excel, SAS, Stata or SPSS file.")]
+StudyFolder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
+ModelName = Annotated[
+    str | None, Option("--model", metavar="NAME", help="A model of the study; by default the chosen.")
+]
+RunNumber = Annotated[int | None, Option("--run", metavar="N", help="An earlier run; by default the latest.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Family = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="gaussian, binomial, multinomial, poisson, quasipoisson, negative_binomial, gamma, inverse_gaussian or "
+        "tweedie.",
+    ),
+]
+Link = Annotated[str | None, Option(metavar="NAME", help="The link, if not the family's usual one.")]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that is the event.")]
+Exposure = Annotated[str | None, _column("What multiplies the mean, such as years insured.")]
+Offset = Annotated[str | None, _column("What is added to the linear predictor.")]
+Weights = Annotated[str | None, _column("Prior weights: precisions, or the trials of a proportion.")]
+Group = Annotated[str | None, _column("Rows of one group stay on one side of every split.")]
+Time = Annotated[str | None, _column("Models are tested on rows later than those that train them.")]
+
+_READING = {
+    "sheet": "The workbook's sheet, by name or number.",
+    "separator": "The character between fields, or tab or space.",
+    "encoding": "The file's encoding, such as cp1252.",
+    "decimal": "The decimal mark: . or ,",
+    "dates": "day-first or month-first.",
+    "header_line": "The line that names the columns; 0 for none.",
+    "missing": "Words that mean missing, such as NA,?",
+    "ragged": "pad or skip rows with the wrong number of fields.",
+    "extra_rows": "keep or drop rows that look like totals or units.",
+}
+
+
+def require_other_file(out: Path, source: str) -> None:
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise FitwellError(f"`{out}` is the file that is read, which is never written to. Name another.")
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `ReadOptions`, which reach it as the dictionary `reading`."""
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        reading = {name: value for name in _READING if (value := values.pop(name)) is not None}
+        command(**values, reading=reading)
+
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[int | None if name == "header_line" else str | None, Option(help=f"Reading: {text}")],
+        )
+        for name, text in _READING.items()
+    ]
+    gathered.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *flags)}
+    return gathered

@@ -1,0 +1,76 @@
+"""The command that fits one model."""
+
+import json
+from math import isfinite
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo
+
+from fitwell.cli import arguments as shared
+
+
+@shared.reads_files
+def fit(
+    formula: Annotated[str, Argument(metavar="FORMULA", help="Such as 'claims ~ bs(age, df=5) + region'.")],
+    data: shared.Data,
+    family: shared.Family = None,
+    link: shared.Link = None,
+    power: Annotated[str | None, Option(metavar="P|estimate", help="The Tweedie power, between 1 and 2.")] = None,
+    positive: shared.Positive = None,
+    exposure: shared.Exposure = None,
+    offset: shared.Offset = None,
+    weights: shared.Weights = None,
+    group: shared.Group = None,
+    time: shared.Time = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="glm, lasso, ridge, elastic-net, stepwise, best-subset, pcr or pls.")
+    ] = "glm",
+    cov: Annotated[str | None, Option(metavar="KIND", help="Robust errors: HC0 to HC3, cluster or newey-west.")] = None,
+    firth: Annotated[bool | None, Option("--firth", help="Firth's method, for separation.")] = None,
+    l1_ratio: Annotated[float | None, Option(help="The lasso's share of an elastic net; by default chosen.")] = None,
+    rule: Annotated[str | None, Option(metavar="min|1se", help="How cross-validation picks the penalty.")] = None,
+    criterion: Annotated[str | None, Option(metavar="NAME", help="For selection, such as aic or bic.")] = None,
+    direction: Annotated[str | None, Option(metavar="forward|backward|both", help="For stepwise.")] = None,
+    components: Annotated[int | None, Option(help="For pcr and pls; by default chosen.")] = None,
+    check: Annotated[bool, Option(help="Run the diagnostics, and try their remedies.")] = True,
+    save: Annotated[Path | None, Option(metavar="FILE.json", help="Save the model, for `fitwell predict`.")] = None,
+    as_json: shared.AsJson = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Fit one model: its coefficients, statistics and diagnostics."""
+    others = ("data", "method", "check", "save", "as_json", "reading")
+    options = {name: value for name, value in locals().items() if name not in others and value is not None}
+    from dataclasses import asdict
+
+    from fitwell.api.fit import fit_one
+    from fitwell.table.read import ReadOptions
+
+    if save:
+        shared.require_other_file(save, data)
+    model, diagnosis = fit_one(data, ReadOptions(**reading), method, options, check)
+    if save:
+        model.save(save)
+    if not as_json:
+        echo(model.summary())
+        if diagnosis:
+            echo(f"\n{diagnosis}")
+        return
+    result = {
+        "coefficients": model.coefficients().to_dicts(),
+        "statistics": model.statistics(),
+        "findings": [asdict(finding) for finding in (*model.findings_, *(diagnosis.findings if diagnosis else ()))],
+    }
+    if diagnosis:
+        result |= {"checks": diagnosis.table().to_dicts(), "remedies": diagnosis.remedies().to_dicts()}
+    echo(json.dumps(_finite(result), indent=2))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,0 +1,96 @@
+"""The commands that make and judge studies."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option, echo
+
+from fitwell.cli import arguments as shared
+
+Columns = list[str] | None
+
+
+@shared.reads_files
+def study(
+    data: shared.Data,
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The study folder: new, or an earlier study.")],
+    target: Annotated[str | None, Option(metavar="COLUMN", help="What to predict.")] = None,
+    family: shared.Family = None,
+    link: shared.Link = None,
+    power: Annotated[float | None, Option(help="The Tweedie power, between 1 and 2.")] = None,
+    positive: shared.Positive = None,
+    exposure: shared.Exposure = None,
+    offset: shared.Offset = None,
+    weights: shared.Weights = None,
+    group: shared.Group = None,
+    time: shared.Time = None,
+    drop: Annotated[Columns, Option(metavar="COLUMN", help="Leave a column out. Repeat it, or use commas.")] = None,
+    keep: Annotated[Columns, Option(metavar="COLUMN", help="Use a column whatever the audit says.")] = None,
+    protected: Annotated[Columns, Option(metavar="COLUMN", help="Keep a trait out, and report by it.")] = None,
+    goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
+    effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,
+    test_size: Annotated[float | None, Option(help="The share of rows to seal; by default 0.2.")] = None,
+    balance: Annotated[str | None, Option(metavar="none|oversample|undersample", help="Resample classes.")] = None,
+    cutoff: Annotated[
+        str | None, Option(metavar="RULE", help="For two classes: f1, recall=0.9, precision=0.8, costs=1:5 or 0.3.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Options from a file; flags override.")] = None,
+    final: Annotated[bool | None, Option("--final", help="Also open the test rows.")] = None,
+    save_predictions: Annotated[bool | None, Option("--save-predictions", help="Keep out-of-fold predictions.")] = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Audit a table, seal test rows, compare models, and write them with a report."""
+    options = {name: value for name, value in locals().items() if name not in ("data", "reading")}
+    _run(data, **options, **reading)
+
+
+def demo(
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where to write.")] = Path("fitwell-demo"),
+    rows: Annotated[int, Option(min=200, max=10_000_000, help="How many policies to simulate.")] = 40_000,
+) -> None:
+    """Study a simulated motor portfolio."""
+    from fitwell.api.demo import TRUTH, write_portfolio
+
+    data = write_portfolio(out, rows)
+    echo(f"Simulated {rows:,} motor policies in {data}. No row is real. The true effects:\n{TRUTH}\n")
+    options = {"target": "claims", "exposure": "years", "out": out / "study"}
+    flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    echo(f"$ {shlex.join(['fitwell', 'study', str(data), *flags])}")
+    _run(str(data), **options)
+
+
+def finalize(folder: shared.StudyFolder) -> None:
+    """Score the sealed test rows, and count the look."""
+    from fitwell.api.saved import finalize
+
+    echo(finalize(folder))
+
+
+def runs(folder: shared.StudyFolder) -> None:
+    """Compare the runs in a study folder."""
+    from fitwell.api.saved import Study
+    from fitwell.report.terminal import plain_table
+
+    table = Study.open(folder).runs()
+    echo(plain_table(table))
+    if table["test skill"].count() > 1:
+        echo("\nThe test rows were opened for more than one run. Choosing between runs by them spends the test.")
+
+
+def _run(data: str, **options: Any) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    from fitwell.api.study import study
+
+    console = Console(stderr=True)
+    with console.status("") as status:
+
+        def show(step: str) -> None:
+            status.update(Text(step)) if console.is_terminal else echo(step, err=True)
+
+        result = study(data, progress=show, **options)
+    echo(f"\n{result}")

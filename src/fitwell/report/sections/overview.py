@@ -1,0 +1,95 @@
+"""What was studied, within what limits, and how to do it again."""
+
+import polars as pl
+
+from fitwell.core.words import counted, listed
+from fitwell.report import sentences
+from fitwell.report.page import Findings, Part, Table, Text
+from fitwell.workflow.options import Options
+from fitwell.workflow.record import Record
+
+_ABOUT = {
+    "purpose": "Purpose",
+    "minimum_skill": "Least useful skill",
+    "origin": "Origin of the data",
+    "terms_of_use": "Terms of use",
+    "sampling_bias": "Known bias in sampling",
+    "measurement_bias": "Known bias in measurement",
+}
+
+
+def about(options: Options, record: Record) -> list[Part]:
+    """What only a person can write, and a single list of what they have not."""
+    given = {name: value for name in _ABOUT if (value := getattr(options.about, name))}
+    parts: list[Part] = [
+        Text(f"{_ABOUT[name]}: {f'{value:.1%}' if isinstance(value, float) else value}")
+        for name, value in given.items()
+    ]
+    if options.columns:
+        rows = [(name, note.label, note.unit, note.known) for name, note in options.columns.items()]
+        parts.append(Table(pl.DataFrame(rows, ["column", "label", "unit", "becomes known"], orient="row")))
+    open_points = [_ABOUT[name].lower() for name in _ABOUT if name not in given]
+    if undated := [name for name in record.features if not (name in options.columns and options.columns[name].known)]:
+        open_points.append(
+            f"when {listed(undated, 3) if len(undated) < len(record.features) else 'each column'} becomes known"
+        )
+    if open_points:
+        remedy = "Only a person can say these. They go under `[about]` and `[columns]` in the `--config` file."
+        parts.append(Text(f"Open: {'; '.join(open_points)}. {remedy}", "note"))
+    return parts
+
+
+def data(record: Record) -> list[Part]:
+    seal, task = record.seal, record.task
+    if seal.time:
+        how = f"the latest by `{seal.time}`" + (f", in whole groups of `{seal.group}`" if seal.times_by_group else "")
+    else:
+        how = f"whole groups of `{seal.group}`, at random" if seal.group else f"at random, in strata of `{seal.target}`"
+    sealed = (
+        f"{record.test.rows:,} were sealed before anything was learned ({how})"
+        if record.test.rows
+        else "none were sealed"
+    )
+    left = record.rows_read - record.rows_trained - record.test.rows
+    roles = "".join(f" The {role} is `{name}`." for role, name in task.roles.items())
+    return [
+        Text(
+            f"Of {counted(record.rows_read, 'row')} read, {sealed}, {f'{left:,} were left out, ' * bool(left)}and "
+            f"{record.rows_trained:,} trained the models.{roles} The models may use {listed(record.features, 40)}."
+        ),
+        Findings(sentences.worst_first(record.findings)),
+    ]
+
+
+def limits(record: Record) -> list[Part]:
+    task = record.task
+    rules = [
+        ("A number is missing", "It is scored by what was learned from missing values or, if training had none, as a typical value.", "missing"),
+        ("A level is missing", "It is a level of its own if training had enough such rows, and is otherwise scored as an unseen level.", "missing"),
+        ("A level was never seen", "It is scored with the rare levels or, if there were too few, as the largest level.", "unseen level"),
+        ("A number is outside the training range", "The readable model and the trees hold their last value. The plain GLMs extend their line.", "out of range"),
+        ("A column is absent", "Nothing is scored, and the message names the column.", ""),
+    ]  # fmt: skip
+    if scale := task.exposure or task.offset:
+        rules.append((f"{scale} is missing", "The row gets no prediction. No value is assumed.", "not scored"))
+    future = "later rows" if task.time else "new groups" if task.group else "new rows"
+    return [
+        Text(
+            f"The scores hold for {future} that arise as these did. They describe what goes with the target, and not "
+            "what would happen if a column were changed. They also assume that every column is known, with the same "
+            "meaning, at the moment when a prediction is needed."
+        ),
+        Table(pl.DataFrame(rules, ["In a new row", "What happens", "Flag"], orient="row")),
+    ]
+
+
+def reproduction(options: Options, record: Record) -> list[Part]:
+    return [
+        Text(
+            f"Fitwell {record.version} gives the same models from the same table and options. The fingerprint of this "
+            f"run's saved models is `{record.fingerprint}`."
+        ),
+        Text(f"fitwell study DATA --config DIR/runs/{record.run}/options.toml --out NEW_DIR", "code"),
+        Text("The options in that file:", "note"),
+        Text(options.toml(), "code"),
+    ]

@@ -1,0 +1,99 @@
+"""What a study found, in the words that the report and the terminal share."""
+
+from collections.abc import Iterable
+
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
+from fitwell.core.words import counted, figure
+from fitwell.workflow.record import Record
+
+
+def percent_with_interval(share: Estimate) -> str:
+    places = 2 if abs(share.value) < 0.05 else 1
+    return f"{share.value:.{places}%} ({share.low:.{places}%} to {share.high:.{places}%})"
+
+
+def with_interval(estimate: Estimate, digits: int = 4) -> str:
+    return f"{figure(estimate.value, digits)} ({figure(estimate.low, digits)} to {figure(estimate.high, digits)})"
+
+
+def subject(record: Record) -> str:
+    """What is predicted, such as "`claims` per unit of `years`"."""
+    task, target = record.task, f"`{record.labels.get(record.task.target, record.task.target)}`"
+    if len(task.classes) == 2:
+        target = f"the chance that {target} is `{task.classes[1]}`"
+    elif task.classes:
+        target = f"the chance of each of the {len(task.classes)} classes of {target}"
+    elif task.exposure:
+        target += f" per unit of `{record.labels.get(task.exposure, task.exposure)}`"
+    return target
+
+
+def modelled(record: Record) -> str:
+    sealed = f"; {record.test.rows:,} more are sealed for the test" if record.test.rows else "; none are sealed"
+    return (
+        f"Predicts {subject(record)} ({record.task.family.name.replace('_', ' ')} family) from "
+        f"{counted(len(record.features), 'column')}, trained on {counted(record.rows_trained, 'row')}{sealed}."
+    )
+
+
+def source(record: Record) -> str:
+    if record.look:
+        return f"on the {record.look.rows:,} sealed test rows"
+    return f"from {record.folds}-fold cross-validation{', forward in time' if record.task.time else ''}"
+
+
+def looks(record: Record) -> str:
+    if not record.test.opened:
+        return "The test rows have not been opened." if record.test.rows else "No rows were sealed."
+    times = {1: "once", 2: "twice"}.get(record.test.opened, f"{record.test.opened} times")
+    if not record.look:
+        return f"The test rows have been opened {times}, for an earlier run. Another look will be reported as such."
+    if record.look.changed:
+        return (
+            f"The test rows have been opened {times}, and the model changed between looks. Choices made after a look "
+            "can fit the test rows, so this score may be optimistic."
+        )
+    return f"The test rows have been opened {times}{'' if record.test.opened == 1 else ', always for this model'}."
+
+
+def challenge(record: Record) -> str:
+    """The chosen model against its strongest rival."""
+    readable, best = record.model("readable"), record.model("best")
+    size = counted(readable.parameters, "parameter")
+    if best.file == readable.file:
+        rivals = [model for model in record.models if model.file != readable.file]
+        rival = min(rivals, key=lambda model: model.cv_loss)
+        skill = record.scores(rival.name).skill.value
+        return f"`readable`, with {size}, was also the most accurate. Next came `{rival.name}`, with a skill of {skill:.1%}."
+    scores, baseline = record.scores("readable"), record.scores("baseline").loss.value
+    gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
+    points = f"{abs(gap.value):.2f} points {'more' if gap.value >= 0 else 'less'} skill"
+    low, high = sorted([gap.low, gap.high] if gap.value >= 0 else [-gap.low, -gap.high])
+    return (
+        f"`best` ({best.description}) has {points} than `readable`, which has {size} (95% interval {low:.2f} to "
+        f"{high:.2f}). `{record.chosen}` was chosen because {record.choice}."
+    )
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: ("danger", "warning", "info").index(finding.severity))
+
+
+def decisions(record: Record, most: int = 3) -> list[Finding]:
+    """What the user should settle, each with the option that settles it."""
+    asked = [f for f in record.findings if "--" in f.remedy and (f.severity != "info" or f.code == "possible-leak")]
+    asked = worst_first(asked)
+    if record.model("best").file != record.model("readable").file and record.scores("readable").gap.low > 0:
+        other, goal = ("best", "predict") if record.chosen == "readable" else ("readable", "explain")
+        question = (
+            "Is accuracy worth more to you than a model that can be read?"
+            if other == "best"
+            else "Must the model be one that a person can read?"
+        )
+        asked.append(Finding("goal", "info", question, f"Then use `--goal {goal}`, or `--model {other}`."))
+    if record.test.rows and not record.look and record.verdict != "unusable":
+        asked.append(
+            Finding("finalize", "info", "Is the model settled?", "Then open the test rows, once: `fitwell finalize`.")
+        )
+    return asked[:most]

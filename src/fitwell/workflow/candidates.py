@@ -1,0 +1,77 @@
+"""The models that a study tries, for each level of effort."""
+
+from dataclasses import dataclass, fields, replace
+
+from fitwell.assess.tuning import Tuned
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.finding import Finding
+from fitwell.design.preparation import Preparation
+from fitwell.fitted.model import Model
+from fitwell.learn.balance import Balanced
+from fitwell.learn.boosting import Boosting
+from fitwell.learn.elastic_net import ElasticNet
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.forest import Forest
+from fitwell.learn.glm import GLM
+from fitwell.learn.readable.estimator import Readable
+from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.training import Training
+from fitwell.learn.tree import Tree
+from fitwell.workflow.options import Options
+
+FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A study stops if an `essential` candidate fails. One that is `on_trial` is costly, and gets the other folds only
+    if it does well in the first.
+    """
+
+    name: str
+    description: str
+    estimator: Estimator
+    essential: bool = False
+    on_trial: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Average(GLM):
+    """One rate for every row."""
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        return super().learn(replace(training, formula=training.formula.with_terms(())))
+
+
+def candidates(training: Training, options: Options) -> list[Candidate]:
+    effort, seed, prepared = options.effort, options.seed, Preparation()
+    boosting = Boosting(seed=seed, learning_rate=0.1, bags=2) if effort == "quick" else Boosting(seed=seed)
+    chosen = [
+        Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
+        Candidate("readable", "a GLM of bands, curves and interactions", _readable(options), essential=True),
+        Candidate("boosting", "boosted trees", boosting, essential=True),
+    ]
+    if effort != "quick":
+        chosen += [
+            Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
+            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed)),
+            Candidate("forest", "a random forest", Forest(seed=seed), on_trial=True),
+            Candidate("shallow_boosting", "boosted small trees", replace(boosting, leaves=4), on_trial=True),
+            Candidate("random_boosting", "boosted random trees", replace(boosting, extra_trees=True), on_trial=True),
+        ]
+        if not training.task.is_multiclass:
+            stepwise = Stepwise(criterion="bic", preparation=prepared)
+            chosen.insert(4, Candidate("stepwise", "a GLM of the columns that BIC selects", stepwise))
+    if effort == "thorough":
+        tuned = Tuned(estimator=replace(boosting, bags=1), trials=12, folds=3, holdout=None, seed=seed)
+        chosen.append(Candidate("tuned_boosting", "boosted trees, tuned in each fold", tuned, on_trial=True))
+    if options.balance != "none":
+        chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]
+    return [Candidate("baseline", "the average, for every row", Average(), essential=True), *chosen]
+
+
+def _readable(options: Options) -> Readable:
+    own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
+    for name in options.readable.keys() - own:
+        raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")
+    return Readable(**{"effort": options.effort, "seed": options.seed} | options.readable)

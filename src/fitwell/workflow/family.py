@@ -1,0 +1,76 @@
+"""The family that suits a target, and why."""
+
+import numpy as np
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.families import Family, family_named
+from fitwell.core.finding import Finding
+from fitwell.core.words import exact, listed
+from fitwell.design.nodes import Column, call
+from fitwell.design.survey import Survey
+from fitwell.table.schema import kind_of
+from fitwell.table.tally import Tally
+from fitwell.workflow.options import Options
+
+
+def choose_family(
+    survey: Survey, target: str, roles: dict[str, str], options: Options
+) -> tuple[Family, object, Finding]:
+    """The family, the event of a two-valued target, and a finding that gives the reason."""
+    if kind_of(target, survey.schema[target]) == "date":
+        raise FitwellError(f"The target `{target}` holds dates. Predict a number instead, such as days from a start.")
+    tally = None if survey.is_text(target) else survey.tally(Column(target))
+    values = [level for level in survey.levels(target) if level is not None] if tally is None else tally.values.tolist()
+    if len(values) < 2:
+        raise FitwellError(
+            f"The target `{target}` has one value in all the training rows, so there is nothing to learn."
+        )
+
+    if options.family:
+        name, reason = options.family, "as was asked"
+    elif options.power is not None:
+        name, reason = "tweedie", "since a Tweedie power was given"
+    elif options.positive is not None or len(values) == 2:
+        name, reason = "binomial", "since it has two values" if len(values) == 2 else "since an event was named"
+    elif tally is None:
+        name, reason = "multinomial", f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"
+    else:
+        name, reason = _for_numbers(survey, target, tally, roles)
+    link = options.link
+    if link is None and "exposure" in roles:
+        link = {"binomial": "cloglog", "gaussian": "log"}.get(name.lower())
+    family, positive = family_named(name, link, options.power), options.positive
+    if family.name == "binomial" and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
+        positive = exact(values[-1])
+    message = f"`{target}` is modelled with the {family.name} family and the {family.link} link, {reason}."
+    return family, positive, Finding("family", "info", message, "Choose another with --family.", (target,))
+
+
+def _for_numbers(survey: Survey, target: str, tally: Tally, roles: dict[str, str]) -> tuple[str, str]:
+    values, counts = tally.values, tally.counts
+    if values[0] < 0:
+        return "gaussian", "since it has negative values"
+    if "weights" in roles and values[-1] <= 1:
+        trials, events = Column(roles["weights"]), call("*", Column(target), Column(roles["weights"]))
+        if all(
+            np.allclose(v := survey.tally(node).values, np.round(v), rtol=0, atol=0.05) for node in (trials, events)
+        ):
+            return "binomial", f"since it is a proportion whose trials are `{roles['weights']}`"
+    zeros = counts[0] / tally.total if values[0] == 0 else 0.0
+    least, typical = values[values > 0][0], tally.ranked(np.array([int(tally.total * (1 + zeros) / 2)]))[0]
+    gaps = values - np.average(values, weights=counts)
+    gaps /= np.abs(gaps).max()
+    skewness = np.average(gaps**3, weights=counts) / np.average(gaps**2, weights=counts) ** 1.5
+    whole = bool((values == np.round(values)).all())
+    if zeros >= 0.05 and (not whole or typical > 100):
+        return "tweedie", f"since it is an amount that is 0 in {zeros:.0%} of the rows"
+    if whole and (typical <= 1000 if "exposure" in roles else least <= 3 and typical <= 1000 and skewness > 0.3):
+        return "poisson", "since it counts something: whole numbers, none negative"
+    if skewness > 1 or "exposure" in roles:
+        kind = "with a long upper tail" if skewness > 1 else "that grows with the exposure"
+        return (
+            ("tweedie", f"since it is an amount from 0 up {kind}")
+            if zeros
+            else ("gamma", f"since it is a positive amount {kind}")
+        )
+    return "gaussian", "since it is a number without a long upper tail"

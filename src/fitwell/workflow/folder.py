@@ -1,0 +1,145 @@
+"""The study folder.
+
+    study.json, report.html, options.toml      those of the latest run
+    runs/N/                                    the same three for each run, with:
+        models/NAME.json                       its models
+        sealed.parquet, witnesses.parquet      outcomes and predictions of the test rows; hashes of sealed rows
+        predictions.parquet                    out-of-fold predictions, on request
+
+A run is written under a temporary name and then renamed, and it counts from the moment that study.json names it. So a
+run that is killed leaves the earlier one whole.
+"""
+
+import os
+import shutil
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.fitted.model import Model
+from fitwell.fitted.store import load_model
+from fitwell.workflow.record import Record
+
+RECORD, REPORT, OPTIONS = "study.json", "report.html", "options.toml"
+SEALED, WITNESSES, PREDICTIONS = "sealed.parquet", "witnesses.parquet", "predictions.parquet"
+_LOCK = ".fitwell-lock"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def earlier(self) -> Record | None:
+        """The latest run's record, or None if a study can begin here. Any other folder is refused."""
+        try:
+            names = {entry.name for entry in self.path.iterdir()}
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise FitwellError(f"`{self.path}` cannot be a study folder: {error.strerror}. Name another.") from None
+        if names in (set(), {_LOCK}, {_LOCK, "runs"}):  # new, or left by a first run that was killed
+            return None
+        if RECORD not in names and _LOCK not in names:
+            raise FitwellError(f"`{self.path}` holds other files and is not a study. Name a new or empty folder.")
+        return self.record()
+
+    def record(self, run: int | None = None) -> Record:
+        if not self.path.is_dir():
+            raise FitwellError(f"There is no study folder `{self.path}`. Make one with `fitwell study`.")
+        if run is not None and not 1 <= run <= (last := self.record().run):
+            raise FitwellError(f"`{self.path}` has no run {run}. Its runs are 1 to {last}.")
+        path = (self.path if run is None else self.run(run)) / RECORD
+        try:
+            return _adapter().validate_json(path.read_bytes())
+        except OSError:
+            problem = "is missing"
+        except ValidationError as error:
+            if any(fault["loc"] == ("format",) and fault["type"] == "literal_error" for fault in error.errors()):
+                raise FitwellError(f"`{self.path}` was written by a later Fitwell. Upgrade to open it.") from None
+            problem = "is damaged"
+        if not (self.path / "runs").is_dir():
+            raise FitwellError(f"`{self.path}` is not a study: its {RECORD} {problem}. Make one with `fitwell study`.")
+        raise FitwellError(
+            f"`{path}` {problem}. Copy it from the last folder in `{self.path / 'runs'}`, or from a backup."
+        )
+
+    def run(self, number: int) -> Path:
+        return self.path / "runs" / str(number)
+
+    def model(self, name: str | None = None, run: int | None = None) -> Model:
+        record = self.record(run)
+        return load_model(self.run(record.run) / "models" / f"{Path(record.model(name).file).name}.json")
+
+    def table(self, record: Record, name: str) -> pl.DataFrame:
+        path = self.run(record.run) / name
+        try:
+            return pl.read_parquet(path.read_bytes())
+        except (OSError, pl.exceptions.PolarsError):
+            raise FitwellError(f"`{path}` is missing or damaged. Restore it, or study in a new folder.") from None
+
+    def text(self, run: int, name: str) -> str:
+        path = self.run(run) / name
+        try:
+            return path.read_text(encoding="utf-8")
+        except (OSError, ValueError):
+            raise FitwellError(f"`{path}` is missing or damaged. Restore it, or run the study again.") from None
+
+    def options(self, run: int) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.text(run, OPTIONS))
+        except tomllib.TOMLDecodeError:
+            raise FitwellError(f"`{self.run(run) / OPTIONS}` is damaged. Restore it from a backup.") from None
+
+    def witnesses(self, record: Record | None) -> Floats:
+        return np.zeros(0) if record is None else self.table(record, WITNESSES).to_series().to_numpy()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keeps other processes out while the folder changes."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / _LOCK, preserve_lock_file=True):
+                yield
+        except OSError as error:
+            raise FitwellError(f"The study cannot be written to `{self.path}`: {error.strerror or error}.") from None
+
+    @contextmanager
+    def new_run(self, number: int) -> Iterator[Path]:
+        """A folder to fill, which becomes the run's if all goes well."""
+        partial = self.path / "runs" / ".partial"
+        for left_by_a_killed_run in (partial, self.run(number)):
+            shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
+        (partial / "models").mkdir(parents=True)
+        yield partial
+        partial.rename(self.run(number))
+
+    def publish(self, record: Record, report: str) -> None:
+        """Make this the folder's latest record."""
+        run, text = self.run(record.run), _adapter().dump_json(record, indent=2)
+        files = {RECORD: text, REPORT: report.encode(), OPTIONS: self.text(record.run, OPTIONS).encode()}
+        places = [run / RECORD, run / REPORT, self.path / RECORD, self.path / REPORT, self.path / OPTIONS]
+        drafts = [run / f".{index}" for index in range(len(places))]
+        for draft, place in zip(drafts, places, strict=True):
+            with draft.open("wb") as file:
+                file.write(files[place.name])
+                file.flush()
+                os.fsync(file.fileno())
+        # All is on disk by now, so only these renames lie between one whole state and the next.
+        for draft, place in zip(drafts, places, strict=True):
+            draft.replace(place)
+
+
+@cache
+def _adapter() -> TypeAdapter[Record]:
+    return TypeAdapter(Record)

@@ -1,0 +1,107 @@
+"""A study's options, from Python, the command line or a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fitwell.core.errors import FitwellError, suggestion
+from fitwell.table.read import ReadOptions
+
+Effort = Literal["quick", "normal", "thorough"]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class About(_Strict):
+    """What only a person can say. `minimum_skill` is the least share of the baseline's loss worth removing."""
+
+    title: str = ""
+    purpose: str = ""
+    minimum_skill: Annotated[float, Field(gt=0, lt=1)] | None = None
+    origin: str = ""
+    terms_of_use: str = ""
+    sampling_bias: str = ""
+    measurement_bias: str = ""
+
+
+class ColumnNote(_Strict):
+    """How a report names a column, and when its value becomes `known`."""
+
+    label: str = ""
+    unit: str = ""
+    known: str = ""
+
+
+class Options(_Strict):
+    target: str
+    family: str | None = None
+    link: str | None = None
+    power: float | None = None
+    positive: str | bool | int | float | None = None
+    exposure: str | None = None
+    offset: str | None = None
+    weights: str | None = None
+    group: str | None = None
+    time: str | None = None
+    drop: Names = ()
+    keep: Names = ()
+    protected: Names = ()
+    goal: Literal["auto", "explain", "predict"] = "auto"
+    effort: Effort = "normal"
+    test_size: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    balance: Literal["none", "oversample", "undersample"] = "none"
+    cutoff: str | float | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**30)] = 0
+    final: bool = False
+    save_predictions: bool = False
+    reading: ReadOptions = ReadOptions()
+    readable: dict[str, Any] = {}
+    about: About = About()
+    columns: dict[str, ColumnNote] = {}
+
+    def toml(self) -> str:
+        """The options that decide the models, for `--config`. A replay does not open the test rows unasked."""
+        chosen = self.model_dump(mode="json", exclude_defaults=True, exclude_none=True, exclude={"final"})
+        return tomli_w.dumps(chosen | self.model_dump(include={"goal", "effort", "test_size", "seed"}))
+
+
+def read_options(given: dict[str, Any], config: str | Path | None = None) -> Options:
+    """Options that are given, and not None, override those of the config file."""
+    values = _read_config(Path(config)) if config else {}
+    given = {name: value for name, value in given.items() if value is not None}
+    reading = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__ if name in given}
+    if reading:
+        given["reading"] = dict(values.get("reading", {})) | reading
+    try:
+        return Options(**(values | given))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        *above, name = map(str, fault["loc"])
+        if fault["type"] == "missing":
+            raise FitwellError("There is no target. Name the column to predict with --target.") from None
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise FitwellError(f"There is no option `{name}`. {suggestion(name, _known(above))}") from None
+        where = ".".join([*above, name])
+        raise FitwellError(f"The option `{where}` cannot be {fault['input']!r}. {fault['msg']}.") from None
+
+
+def _known(above: list[str]) -> list[str]:
+    holder: Any = Options.model_fields[above[0]].annotation if above else Options
+    holder = (get_args(holder) or [holder])[-1] if above and above[0] == "columns" else holder
+    return list(getattr(holder, "model_fields", None) or getattr(holder, "__dataclass_fields__", {}))
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FitwellError(f"The config file `{path}` cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise FitwellError(f"The config file `{path}` is not valid TOML in UTF-8: {error}.") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}

@@ -1,0 +1,51 @@
+"""Writing a finished run into its folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from hashlib import sha256
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.fitted.store import save_model
+from fitwell.table.source import ROW, Y, collect
+from fitwell.workflow.folder import OPTIONS, PREDICTIONS, SEALED, WITNESSES, Folder
+from fitwell.workflow.looks import sealed_predictions
+from fitwell.workflow.record import Record
+from fitwell.workflow.study import Result
+
+
+def save_run(folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str]) -> Record:
+    sealed, number = (
+        collect(sealed_predictions(result.setup.sealed.test, result.models)),
+        (earlier.run if earlier else 0) + 1,
+    )
+    with folder.writing():
+        latest = folder.earlier()  # its test rows may have been opened since this run began
+        if (latest.run if latest else 0) != number - 1:
+            raise FitwellError(f"Another study finished in `{folder.path}` while this one ran. Run it again.")
+        with folder.new_run(number) as run:
+            digest = sha256()
+            for name, model in result.models.items():
+                save_model(model, path := run / "models" / f"{name}.json")
+                digest.update(path.read_bytes())
+            (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
+            sealed.write_parquet(run / SEALED)
+            pl.DataFrame({"key": result.setup.sealed.witnesses}).write_parquet(run / WITNESSES)
+            if result.options.save_predictions:
+                _predictions(result).write_parquet(run / PREDICTIONS)
+            test = replace(
+                latest.test if latest else result.record.test,
+                rows=result.record.test.rows,
+                spent=result.record.test.spent,
+            )
+            record = replace(result.record, run=number, fingerprint=digest.hexdigest()[:16], test=test)
+            page = report(replace(result, record=record))
+        folder.publish(record, page)
+    return record
+
+
+def _predictions(result: Result) -> pl.DataFrame:
+    search = result.search
+    frame = search.outcomes.frame
+    return pl.DataFrame({"row": frame[ROW], "fold": search.folds.of(frame) + 1, "target": frame[Y]} | search.means)

@@ -1,0 +1,113 @@
+"""From a table and options to sealed test rows and checked training rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, listed
+from fitwell.design.formula import Atom, Formula
+from fitwell.design.survey import Survey
+from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.training import Training
+from fitwell.table.culprits import Culprits
+from fitwell.table.read import read_table
+from fitwell.table.schema import find_column, find_columns, kind_of
+from fitwell.table.seal import Seal
+from fitwell.table.source import RESERVED, Rows, rows_of, where
+from fitwell.workflow.family import choose_family
+from fitwell.workflow.options import Options
+from fitwell.workflow.record import Record
+from fitwell.workflow.sealing import Sealed, seal_rows
+
+FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    rows_read: int
+    sealed: Sealed
+    training: Training
+    findings: list[Finding]
+    labels: dict[str, str]
+
+
+def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
+    """The test rows are sealed first. Everything after that sees the training rows alone."""
+    table = read_table(data, options.reading)
+    schema, findings = table.frame.schema, list(table.findings)
+    if clash := RESERVED.intersection(schema):
+        raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
+    target, roles = find_column(options.target, schema, "given as the target"), find_roles(options, list(schema))
+    if target in roles.values():
+        raise FitwellError(f"`{target}` is the target, so it cannot have another role too.")
+    dropped = find_columns(options.drop, schema, "to be dropped")
+    if needed := [name for name in dropped if name in (target, *roles.values())]:
+        raise FitwellError(f"{listed(needed)} cannot be dropped, since the study needs it. Remove it from --drop.")
+    notes = {find_column(name, schema, "described in the config"): note for name, note in options.columns.items()}
+    labels = {name: (note.label or name) + (f" ({note.unit})" if note.unit else "") for name, note in notes.items()}
+    if dropped:
+        findings.append(Finding("dropped", "info", f"Left out {listed(dropped)}, as was asked.", "", tuple(dropped)))
+    unusable = [name for name in schema if name not in (target, *roles.values()) and not _is_usable(name, schema[name])]
+    if odd := tuple(name for name in unusable if name not in dropped):
+        message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
+        findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
+    columns = [name for name in schema if name not in unusable]
+
+    rows = _complete(rows_of(table.frame[columns]), target, roles, findings)
+    group = roles.get("group")
+    wanted = Seal(
+        options.test_size, options.seed, target, (group,) if group else tuple(columns), group, roles.get("time")
+    )
+    sealed = seal_rows(rows, wanted, earlier, witnesses)
+    if (count := sealed.training.reduce(len)) < FEWEST_ROWS:
+        raise FitwellError(
+            f"A study needs at least {FEWEST_ROWS} training rows, and there would be {count}. Add rows, lower "
+            "--test-size, or fit one model with `fitwell fit`."
+        )
+
+    family, positive, why = choose_family(Survey(sealed.training), target, roles, options)
+    features = [name for name in columns if name not in (target, *roles.values(), *dropped)]
+    if not features:
+        raise FitwellError(f"No column is left to predict `{target}` from.")
+    formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in features))
+    training = intake(
+        sealed.training, formula, family, roles, positive=positive, keep_missing=True, hints=table.options
+    )
+    if len(classes := training.task.classes) == 2:
+        why = replace(
+            why,
+            message=f"{why.message} The event is `{classes[1]}`.",
+            remedy="Change these with --family and --positive.",
+        )
+    findings += [why, *sealed.findings, *training.findings]
+    return Setup(len(table.frame), sealed, replace(training, findings=()), findings, labels)
+
+
+def _is_usable(name: str, dtype: pl.DataType) -> bool:
+    try:
+        return bool(kind_of(name, dtype))
+    except FitwellError:
+        return False
+
+
+def _complete(rows: Rows, target: str, roles: dict[str, str], findings: list[Finding]) -> Rows:
+    """Rows without the target, or without a column that has a role, can neither train nor test."""
+    schema = rows.first().schema
+    if "time" in roles and kind_of(roles["time"], schema[roles["time"]]) == "text":
+        raise FitwellError(f"The time `{roles['time']}` must hold dates or numbers, but it holds text.")
+
+    def lacking(frame: pl.DataFrame, name: str) -> Any:
+        return (frame[name].fill_nan(None) if schema[name].is_float() else frame[name]).is_null().to_numpy()
+
+    for role, name in ({"target": target} | roles).items():
+        if found := rows.reduce(lambda frame, name=name: Culprits.of(frame, lacking(frame, name))):  # type: ignore[misc]
+            if found.count == rows.reduce(len):
+                raise FitwellError(f"The {role} `{name}` is missing in all {counted(found.count, 'row')}.")
+            message = f"Left out {found} in which the {role} `{name}` is missing."
+            findings.append(Finding("rows-missing", "warning", message, "Fill it in to use those rows.", (name,)))
+            rows = where(rows, lambda frame, name=name: ~lacking(frame, name)).cache()  # type: ignore[misc]
+    return rows

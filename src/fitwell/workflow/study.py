@@ -1,0 +1,106 @@
+"""A study's steps, in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from fitwell.assess.calibration import calibration
+from fitwell.core.arrays import Floats
+from fitwell.core.families import NegativeBinomial
+from fitwell.core.words import listed
+from fitwell.design.preparation import Preparation
+from fitwell.fitted.model import Model
+from fitwell.fitted.profile import Profile
+from fitwell.learn.glm import GLM
+from fitwell.learn.training import Training
+from fitwell.workflow.analysis import Analysis, analyse
+from fitwell.workflow.candidates import FOLDS, candidates
+from fitwell.workflow.options import Options
+from fitwell.workflow.record import ModelRecord, Record, Scores, Test
+from fitwell.workflow.scores import score_all
+from fitwell.workflow.search import Search, search
+from fitwell.workflow.setup import Setup, set_up
+from fitwell.workflow.verdict import choose, judged
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run before it is saved. `models` are by the names of their files."""
+
+    options: Options
+    setup: Setup
+    search: Search
+    analysis: Analysis
+    models: dict[str, Model]
+    record: Record
+
+
+def run_study(
+    data: Any, options: Options, earlier: Record | None, witnesses: Floats, progress: Callable[[str], None]
+) -> Result:
+    progress("Reading the table, sealing test rows and auditing the others")
+    setup = set_up(data, options, earlier, witnesses)
+    training = _with_theta(setup.training)
+    found = search(
+        training, candidates(training, options), training.folds(FOLDS[options.effort], options.seed), progress
+    )
+    scores = score_all(found.outcomes, found.means)
+    chosen, choice = choose(options.goal, scores)
+
+    progress("Checking and explaining the models")
+    analysis = analyse(setup, found, chosen, options)
+    profile = Profile.of(training.survey, training.formula.columns)
+    files = {name: name for name in found.entries} | {
+        "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
+    }
+    models = {name: replace(found.model(name), profile=profile) for name in dict.fromkeys(files.values())}
+    record = Record(
+        when=datetime.now(UTC).replace(microsecond=0),
+        version=version("fitwell"),
+        task=training.task,
+        rows_read=setup.rows_read,
+        rows_trained=training.count,
+        folds=found.folds.count,
+        effort=options.effort,
+        features=tuple(training.formula.columns),
+        findings=(*setup.findings, *found.findings, *analysis.findings),
+        models=tuple(_listed(name, file, models[file], scores[name], found) for name, file in files.items()),
+        chosen=chosen,
+        choice=choice,
+        minimum_skill=options.about.minimum_skill,
+        calibration=calibration(found.outcomes, found.means[chosen]),
+        drivers=analysis.drivers,
+        labels=setup.labels,
+        test=Test(setup.sealed.test.reduce(len), spent=setup.sealed.spent),
+        seal=setup.sealed.seal,
+    )
+    return Result(options, setup, found, analysis, models, judged(record))
+
+
+def _with_theta(training: Training) -> Training:
+    """Negative binomial deviances compare only at one θ, so all models are scored at the GLM's."""
+    if not isinstance(training.task.family, NegativeBinomial):
+        return training
+    return replace(training, task=GLM(ridge=1, preparation=Preparation()).refit(training).model.task)
+
+
+def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -> ModelRecord:
+    if name != "best":
+        description = found.entries[name].candidate.description
+    elif file != "best":
+        description = f"the same as `{file}`"
+    else:
+        description = "a blend of " + listed(
+            [f"{share:.0%} `{member}`" for member, share in found.weights.items()], 10, ""
+        )
+    outcomes, labels = found.outcomes, found.folds.of(found.outcomes.frame)
+    totals = np.bincount(labels, outcomes.weight * outcomes.losses(found.means[name]), found.folds.count)
+    weights = np.bincount(labels, outcomes.weight, found.folds.count)
+    by_fold = tuple((totals[weights > 0] / weights[weights > 0]).tolist())
+    return ModelRecord(
+        name, description, file, model.predictor.parameters, scores.loss.value, scores.loss.se, scores, by_fold
+    )
