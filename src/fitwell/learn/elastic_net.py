@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf, nan
+from textwrap import fill
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Binomial, Family, NegativeBinomial, Poisson, Tweedie
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Severity
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
 from fitwell.engine.net.leave_one_out import leave_one_out
@@ -25,6 +26,7 @@ from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
 from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.summary import Summary
 from fitwell.learn.elastic_net_options import falling, penalty_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
@@ -34,8 +36,8 @@ from fitwell.table.source import KEY, Source
 _FOLDS, _THETA_ROUNDS = 10, 6
 _NO_TESTS = (
     "There are no standard errors or p-values: the penalty pulls the estimates towards 0 and the same rows chose the "
-    "terms, so the ordinary ones would be too small. See how often each term is selected across resamples, or test the "
-    "terms on rows that this fit has not seen."
+    "terms, so the ordinary ones would be too small. fw.selection_frequency shows how often each term is chosen, "
+    "and fw.split_intervals gives valid intervals."
 )
 
 
@@ -176,30 +178,32 @@ class ElasticNet(Estimator):
             values["power"] = search.family.power
         return values | {"converged": bool(path.converged[step])}
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         search, task, values = self.search, self.model.task, self.statistics()
-        total = search.standardised(search.path).shape[1]
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio_, f"Elastic net (l1_ratio {self.l1_ratio_:g})")
-        kind += " by whole terms" * bool(self.grouped) + ", relaxed," * bool(self.relax)
-        event = f" (the event is {task.classes[-1]})" if len(task.classes) == 2 else ""
-        lines = [f"{kind} for {task.target}{event}: {task.family.name}, {task.family.link} link, {search.rows:,} rows"]
-        lines += [f"{role.capitalize()}: {name}" for role, name in task.roles.items()]
-        lines.append(f"Lambda {figure(self.lambda_)} keeps {values['nonzero']:,} of {total:,} coefficients.")
+        kind += " by whole terms" * bool(self.grouped) + ", relaxed" * bool(self.relax)
+        roles = [f"{role} `{name}`" for role, name in task.roles.items()]
+        lines = [f"{kind}: {task.family.name} family, {task.family.link} link", f"Target: {task.target}"]
+        if len(task.classes) == 2:
+            lines.append(f"Event: `{task.classes[1]}`, against `{task.classes[0]}`")
+        lines.append("; ".join([f"Rows: {search.rows:,}", *roles]))
+        total = counted(search.standardised(search.path).shape[1], "coefficient")
+        lines.append(f"Lambda: {figure(self.lambda_)}, which keeps {values['nonzero']:,} of {total}")
         if search.folds:
             how = "leave-one-out" if self.folds == "loo" else counted(search.folds, "fold")
-            rule = "the least" if self.rule == "min" else "within one standard error of the least"
             lines.append(
-                f"Its {task.loss_name} by {how} is {figure(values['cv_loss'], 4)} ± {figure(values['cv_se'], 2)}, "
-                f"{rule} on the path, and so a little optimistic."
+                f"Held-out {task.loss_name} ({how}): {figure(values['cv_loss'], 4)} ± {figure(values['cv_se'], 2)}"
+                + ", a little optimistic as it chose lambda" * (len(search.path.lambdas) > 1)
             )
         kept = self.coefficients().filter(pl.col("estimate") != 0)
-        names = kept.select(pl.concat_str(pl.selectors.string(), separator=": ")).to_series()
-        width = max(map(len, names), default=0)
-        table = [
-            f"{term:<{width}}  {figure(estimate, 5):>14}"
-            for term, estimate in zip(names, kept["estimate"], strict=True)
-        ]
-        return "\n".join([*lines, "", *table, "", _NO_TESTS, *map(str, self.findings_)])
+        names = kept.select(pl.concat_str(pl.selectors.by_name("term", "class", require_all=False), separator=" | "))
+        cells = [("", "Estimate"), *zip(names.to_series(), (f"{x:.5g}" for x in kept["estimate"]), strict=True)]
+        width = max(len(name) for name, _ in cells)
+        table = "\n".join(f"{name:<{width}}  {estimate:>11}" for name, estimate in cells)
+        dangers = [f"WARNING: {note}" for note in self.findings_ if note.severity == "danger"]
+        notes = [_NO_TESTS, *(f"Note: {note}" for note in self.findings_ if note.severity != "danger")]
+        head, foot = ("\n".join(fill(line, 100) for line in part) for part in (lines + dangers, notes))
+        return Summary(f"{head}\n\n{table}\n\n{foot}")
 
     def _candidates(self) -> tuple[Floats, Floats | None]:
         return falling("l1_ratio", self.l1_ratio, 1), None if self.lambdas is None else falling("lambdas", self.lambdas)
@@ -273,6 +277,14 @@ class ElasticNet(Estimator):
             )
             remedy = "The best fit may need means that the link cannot give. Try the usual link, or larger lambdas."
             findings.append(Finding("not-converged", "info" if path.converged[step] else "danger", message, remedy))
+        if path.cut_short or path.loss[-1] == inf:
+            usable = path.lambdas[: len(np.trim_zeros(np.isfinite(path.loss), "b")) or 1]
+            message = (
+                f"Below lambda {figure(usable[-1])}, some fold's fit failed or gave means that the {family.name} family "
+                f"cannot have under the {family.link} link, so smaller lambdas could not be chosen."
+            )
+            severity: Severity = "warning" if step >= len(usable) - 1 else "info"
+            findings.append(Finding("path-cut-short", severity, message, "Try the family's usual link."))
         if (away := self._separated(losses, penalty)).any():
             names = [
                 name for name, mark in zip(search.design.names[search.design.intercept :], away, strict=True) if mark

@@ -11,6 +11,7 @@ from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import Penalty
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
+_MOST_INVALID = 50  # trials with impossible means, after which the minimum is taken to lie on their edge
 _SLOW = 0.1  # the share of its violation that a step with a good Hessian leaves
 
 
@@ -32,6 +33,7 @@ class Lanes:
             )
         self.loss, self.slope, self.tested = values.loss, values.slope, values.tested
         self._curvatures, self._slow = losses.curvatures(start), np.zeros(len(self.b))
+        self._invalid = np.zeros(len(self.b), int)
 
     def copy_from(self, other: "Lanes", lanes: Mask) -> None:
         self.b[lanes], self.slope[lanes] = other.b[lanes], other.slope[lanes]
@@ -44,8 +46,9 @@ class Lanes:
             return penalties[lane].gap(self.slope[lane], self.b[lane])
 
         gaps, stuck = np.array([gap(lane) for lane in range(len(goals))]), np.zeros(len(goals), bool)
+        self._invalid[:] = 0
         for _ in range(_MOST_STEPS):
-            lanes = np.flatnonzero((gaps > goals) & ~stuck)
+            lanes = np.flatnonzero((gaps > goals) & ~stuck & (self._invalid < _MOST_INVALID))
             if not len(lanes):
                 break
             fresh = lanes[self._slow[lanes] >= self.losses.patience]
@@ -80,6 +83,7 @@ class Lanes:
                 good = values.loss + prices <= self.loss[lanes] + 0.01 * hoped + noise
                 for place in np.flatnonzero(good):
                     self._curvatures[lanes[place]].learn(steps[place], self.slope[lanes[place]] - values.slope[place])
+                self._invalid[lanes] += values.loss == inf
             moved = lanes[good]
             self.b[moved], self.slope[moved] = targets[good], values.slope[good]
             self.loss[moved], self.tested[moved] = values.loss[good], values.tested[good]

@@ -233,13 +233,14 @@ class Deviances(Losses):
     def _weighted(self, lane: int, b: Floats) -> Source[tuple[Slab, Floats]]:
         """Each slab with a lane's working weights, which are 0 in the rows that it leaves out."""
         beta, family, forward = self.scaling.shifted(np.array([lane]), b[None]), self.family, self.forward
+        most = 1e9 * self.null.information  # weights grow without bound at the edge of the possible means
 
         def one(slab: Slab) -> tuple[Slab, Floats]:
             block, weight = slab.block, np.zeros(len(slab))
             eta = slab.times(beta)[0] + block.offset
             for rows in slab.rows(lane, forward)[0]:
                 weight[rows] = working(family, block.y[rows], block.weight[rows], eta[rows], observed=True).weight
-            return slab, weight
+            return slab, np.minimum(weight, most * block.weight)
 
         return self.slabs.map(one)
 

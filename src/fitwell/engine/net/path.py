@@ -20,7 +20,7 @@ class Path:
     """A row for each lambda, from the largest. `b` is standardised, and starts with the intercept's place.
 
     `deviance` is the mean over the training rows. `loss` is the mean over the held-out rows, and `se` its standard
-    error; both are NaN without folds.
+    error; both are NaN without folds. An automatic path is `cut_short` if some fit failed at the next lambda.
     """
 
     l1_ratio: float
@@ -30,6 +30,7 @@ class Path:
     loss: Floats
     se: Floats
     converged: Mask
+    cut_short: bool = False
 
     @property
     def best(self) -> int:
@@ -56,13 +57,16 @@ def follow(
     entry, paying = penalty.entry(lanes.slope[-1]), penalty.l2 > 0
     grid = automatic(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
     lightest = penalty.l2[paying].min(initial=1)
-    b, deviance, converged, tested = [], [], [], []
+    b: list[Floats] = []
+    deviance, converged, tested = [], [], []
     for strength in grid:
         pull = strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(lanes.b[:, paying]).max(axis=1, initial=0))
         goals = np.append(np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest)
         met = lanes.solve([penalty.at(strength, l1_ratio)] * count, goals)
         if relax:
             met &= _relaxed(lanes, shown, penalty, strength * (1 - relax), l1_ratio, goals)
+        if cut_short := lambdas is None and not met.all() and bool(b):
+            break
         b.append(shown.b[-1].copy())
         deviance.append(2 * shown.loss[-1])
         converged.append(met[-1])
@@ -70,7 +74,7 @@ def follow(
         if lambdas is None and _is_spent(deviance, tested, losses.family.has_classes, bool(relax)):
             break
     loss, se = np.array(tested).T
-    return Path(l1_ratio, grid[: len(b)], np.array(b), np.array(deviance), loss, se, np.array(converged))
+    return Path(l1_ratio, grid[: len(b)], np.array(b), np.array(deviance), loss, se, np.array(converged), cut_short)
 
 
 def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
