@@ -40,8 +40,8 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit one model: its coefficients, statistics and diagnostics."""
-    others = ("data", "method", "check", "save", "as_json", "reading")
-    options = {name: value for name, value in locals().items() if name not in others and value is not None}
+    given, others = dict(locals()), ("data", "method", "check", "save", "as_json", "reading")
+    options = {name: value for name, value in given.items() if name not in others and value is not None}
     from dataclasses import asdict
 
     from fitwell.api.fit import fit_one

@@ -65,12 +65,12 @@ def _pooled(label: str, node: Node, names: dict[Any, str], counts: Counter[Any],
     names = names | {None: MISSING}
     by_size = sorted(names, key=lambda key: -counts[key])[: preparation.most_levels]
     # In a small table every level is thin by the usual measure, and pooling them all would throw the column away.
-    thin = max(1, min(preparation.thin, counts.total() // 20))
-    large = {key for key in by_size if counts[key] >= thin} or {by_size[0]}
+    thin = min(preparation.thin, max(2, counts.total() // 20))
+    large = {key for key in by_size if counts[key] >= thin}
     code = {key: float(place) for place, key in enumerate(key for key in names if key in large)}
-    labels, largest = [names[key] for key in code], code[by_size[0]]
-    other = largest
-    if sum(count for key, count in counts.items() if key not in large) >= thin:
+    labels = [names[key] for key in code]
+    other = largest = code.get(by_size[0], 0.0)
+    if not large or sum(count for key, count in counts.items() if key not in large) >= thin:
         other, labels = float(len(labels)), [*labels, OTHER]
     missing = code.pop(None, other)
     return Factor(label, Lookup(node, tuple(code), tuple(code.values()), other, missing), tuple(labels), int(largest))

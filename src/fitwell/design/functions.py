@@ -100,10 +100,8 @@ class _Compiler:
         node = Column(name)
         if self.preparation is None or self.preparation.impute == "none":
             return node
-        if self.preparation.impute == "mean":
-            return call("fill", node, self.survey.moments(node).mean)
-        tally = self.survey.tally(node)
-        return call("fill", node, float(tally.ranked(np.array([tally.total // 2]))[0]) if tally.total else 0.0)
+        mean = self.preparation.impute == "mean"
+        return call("fill", node, self.survey.moments(node).mean if mean else self.survey.median(node))
 
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         match left, operator, right:

@@ -1,7 +1,7 @@
 """What can be asked about training rows. Each answer is a reduction, so it does not depend on the partitioning."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, sqrt
 
@@ -53,9 +53,13 @@ class Moments:
         return sqrt(self.squares / max(self.count - 1, 1))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survey:
+    """Small answers are kept, since a study asks the same of the same rows for every model."""
+
     rows: Rows
+    _moments: dict[Node, Moments] = field(default_factory=dict, init=False, repr=False)
+    _medians: dict[Node, float] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -69,7 +73,16 @@ class Survey:
         return self._levels[column]
 
     def moments(self, node: Node) -> Moments:
-        return self.rows.reduce(lambda frame: Moments.of(evaluate(node, frame)))
+        if node not in self._moments:
+            self._moments[node] = self.rows.reduce(lambda frame: Moments.of(evaluate(node, frame)))
+        return self._moments[node]
+
+    def median(self, node: Node) -> float:
+        """The upper of the middle values, or 0 if there is no value."""
+        if node not in self._medians:
+            tally = self.tally(node)
+            self._medians[node] = float(tally.ranked(np.array([tally.total // 2]))[0]) if tally.total else 0.0
+        return self._medians[node]
 
     def tally(self, node: Node) -> Tally:
         return self.rows.reduce(lambda frame: Tally.of(evaluate(node, frame)))

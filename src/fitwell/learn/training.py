@@ -1,7 +1,7 @@
 """Rows that are ready to learn from."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +23,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.folds import Folds, forward_folds, random_folds, strata_edges
 from fitwell.table.keys import keys
-from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Source, Y, collect, where
+from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, where
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,11 @@ class Training:
     response: Node
     rows: Rows
     findings: tuple[Finding, ...] = ()
+    survey: Survey = field(default=Survey(Local([])), repr=False, compare=False)
 
-    @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.rows)
+    def __post_init__(self) -> None:
+        if self.survey.rows is not self.rows:  # a copy with the same rows keeps what is known about them
+            object.__setattr__(self, "survey", Survey(self.rows))
 
     @cached_property
     def count(self) -> int:
