@@ -67,6 +67,7 @@ class Experience:
 
     factor: str
     labels: tuple[str, ...]
+    ordered: bool
     rows: Floats
     exposure: Floats
     actual: Floats
@@ -181,7 +182,7 @@ def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, 
 def _experience(name: str, bands: Bands, outcomes: Outcomes, mean: Floats, variance: Floats) -> Experience:
     actual, expected, volume = outcomes.weight * outcomes.y, outcomes.weight * mean, bands.sums(outcomes.volume)
     totals = bands.sums(actual), bands.sums(expected), bands.errors(actual - expected, variance, outcomes.cluster)
-    return Experience(name, bands.labels, bands.sums(), volume, *(total / volume for total in totals))
+    return Experience(name, bands.labels, bool(bands.ends), bands.sums(), volume, *(total / volume for total in totals))
 
 
 def _ranking(outcomes: Outcomes, mean: Floats) -> Ranking:

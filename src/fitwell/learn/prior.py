@@ -58,7 +58,7 @@ def _adds(predictor: Predictor) -> bool:
     """Whether its parts add up on the scale of η, and not on that of the mean."""
     if isinstance(predictor, Blend):
         return all(map(_adds, predictor.members))
-    return not isinstance(predictor, Trees) or predictor.link == "identity" and predictor.limits is None
+    return not isinstance(predictor, Trees) or predictor.link == "identity"
 
 
 def _moved(predictor: Predictor, shift: Floats, stretch: float) -> Any:
@@ -72,7 +72,8 @@ def _moved(predictor: Predictor, shift: Floats, stretch: float) -> Any:
             return replace(linear, coefficients=coefficients, root=None)
         case Trees() if _adds(predictor):
             nodes = replace(predictor.nodes, value=stretch * predictor.nodes.value)
-            return replace(predictor, nodes=nodes, base=stretch * predictor.base + shift)
+            limits = predictor.limits and tuple(sorted(float(stretch * end + shift) for end in predictor.limits))
+            return replace(predictor, nodes=nodes, base=stretch * predictor.base + shift, limits=limits)  # type: ignore[arg-type]
         case Trees():
             return _tilted(predictor, shift)
     raise FitwellError("The true prior can be restored only in Fitwell's own models. Leave the balancing out.")

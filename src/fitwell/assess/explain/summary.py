@@ -1,0 +1,37 @@
+"""The explanations that a report gives of one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fitwell.assess.explain.dependence import Dependence, dependence_of
+from fitwell.assess.explain.importance import Importance, importance_of
+from fitwell.assess.explain.interactions import Interactions, interactions_of
+from fitwell.fitted.model import Model
+
+_CURVES, _PAIRED, _LEAST_H = 6, 5, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Explanations:
+    """`dependence` is on each leading column, and then on the pair that interacts most, if any does."""
+
+    importance: Importance
+    dependence: tuple[Dependence, ...]
+    interactions: Interactions
+
+
+def explanations_of(
+    model: Model, frame: pl.DataFrame, held: Sequence[tuple[Model, pl.DataFrame]], seed: int = 0
+) -> Explanations:
+    """Importance comes from the folds' models with their `held` rows, and the rest from the final model and its rows."""
+    importance = importance_of(held, seed=seed)
+    used = [one.column for one in importance.columns if one.rise.se > 0 and one.column in model.predictor.columns]
+    used = [name for name in used if frame[name].null_count() < len(frame)]
+    interactions = interactions_of(model, frame, used[:_PAIRED], seed=seed)
+    groups = [[name] for name in used[:_CURVES]]
+    groups += [[pair.first, pair.second] for pair in interactions.pairs[:1] if pair.h >= _LEAST_H]
+    return Explanations(
+        importance, tuple(dependence_of(model, frame, group, seed=seed) for group in groups), interactions
+    )
