@@ -51,7 +51,8 @@ def minimise(objective: Objective, beta: Floats, basis: Floats | None = None) ->
             return Minimum(beta + step, sums, root, steps, True, nothing)
         for _ in range(_MOST_HALVINGS):
             trial = objective(beta + step)
-            if trial.deviance <= sums.deviance - 0.1 * gain + _NOISE * size:
+            # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
+            if trial.deviance <= sums.deviance - 0.1 * gain + _NOISE * size and trial.gradient @ step > -0.5 * gain:
                 break
             step, gain = step / 2, gain / 2
         else:

@@ -83,6 +83,7 @@ class _Softmax:
         """With the penalty. The information of classes k and l is X' diag(w μ_k (1[k = l] - μ_l)) X."""
         table, kept, rank = self.table(beta), self.kept, len(self.ridge)
         others = (self.classes - 1) * information
+        size = others * rank
 
         def one(x: Matrix) -> Sums:
             logs = log_softmax(np.array([x.times(column) for column in table.T]), axis=0)
@@ -93,11 +94,10 @@ class _Softmax:
                 weight = x.weight * mu[a + 1] * (-np.expm1(logs[a + 1]) if a == b else mu[b + 1])
                 gram[a, :, b] = gram[b, :, a] = x.sandwich(weight)[np.ix_(kept, kept)] * (1 if a == b else -1)
             pearson = float(x.weight @ np.expm1(np.minimum(-own, 300)))
-            gram = gram.reshape(others * rank, others * rank)
-            return Sums(-2 * float(x.weight @ own), np.concatenate(gradient), gram, pearson)
+            return Sums(-2 * float(x.weight @ own), np.concatenate(gradient), gram.reshape(size, size), pearson)
 
         pull, curvature = self.pull(beta), np.kron(2 * (np.eye(others) - 1 / self.classes), np.diag(self.ridge))
-        return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, curvature, 0.0)
+        return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, np.asarray(curvature, float), 0.0)
 
 
 def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:

@@ -54,4 +54,4 @@ def adjusted(p_values: Floats, method: str) -> Floats:
         result[order] = np.minimum.accumulate((rising * count / np.arange(1, count + 1))[::-1])[::-1]
     else:
         result[order] = rising * count
-    return np.minimum(result, 1)
+    return result.clip(max=1)

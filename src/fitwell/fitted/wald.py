@@ -34,7 +34,7 @@ class Hypothesis:
             weights = null_space(ties / np.maximum(np.abs(ties).max(axis=1, initial=0), 1e-300)[:, None]).T @ weights
             weights[np.abs(weights) < 1e-12] = 0
         if linear.coefficients.ndim == 2:
-            weights = np.kron(np.eye(linear.coefficients.shape[1])[1:], weights)
+            weights = np.kron(np.eye(linear.coefficients.shape[1])[1:], weights).astype(float)
         return cls(weights, np.zeros(len(weights)))
 
     @classmethod
@@ -100,12 +100,12 @@ def inflation(linear: Linear, root: Floats) -> pl.DataFrame:
     """
     design, width = linear.design, linear.design.layout.width
     rows = np.flatnonzero((root != 0).any(axis=1) & (np.arange(len(root)) % width >= design.intercept))
-    upper = np.linalg.qr((root[rows] / np.linalg.norm(root[rows], axis=1)[:, None]).T, mode="r")
+    upper = np.linalg.qr((root[rows] / np.linalg.norm(root[rows], axis=1)[:, None]).T).R
     inverse = solve_triangular(upper, np.eye(len(rows))).T if len(rows) else upper
     records = []
     for label, span in design.groups.items():
         own = np.isin(rows % width, span)
-        log_vif = sum(np.linalg.slogdet(part[:, own].T @ part[:, own])[1] for part in (upper, inverse))
+        log_vif: float = sum(np.linalg.slogdet(part[:, own].T @ part[:, own])[1] for part in (upper, inverse))
         if not span or (linear.aliased and linear.null_space[span].any()):
             log_vif = inf
         records.append((label, np.exp(log_vif), int(own.sum()), np.exp(log_vif / max(2 * own.sum(), 1))))

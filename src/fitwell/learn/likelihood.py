@@ -193,7 +193,7 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
 
 def _named(design: Design, marks: Mask) -> tuple[list[str], tuple[str, ...]]:
     """The marked coefficients, and the table's columns behind them."""
-    marks = marks.reshape(len(marks), -1).any(axis=1)
+    marks = np.asarray(marks.reshape(len(marks), -1).any(axis=1))
     terms = [term for term, span in design if marks[span].any()]
     names = [name for name, mark in zip(design.names, marks, strict=True) if mark]
     return names, tuple(dict.fromkeys(column for term in terms for column in term.columns))

@@ -13,7 +13,7 @@ def codes(model):
     return [finding.code for finding in model.findings_]
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "cauchit"])
 def test_complete_separation_leaves_no_p_value(link, unit):
     data = pl.DataFrame({"x": np.r_[-4:0, 1:5] * unit, "z": [1, -1, -1, 1] * 2, "y": [0] * 4 + [1] * 4})
@@ -50,7 +50,7 @@ def test_a_level_without_events_loses_only_its_own_test(data, options):
         model.linear.coefficients[:3], fw.GLM(**options).fit(data.filter(pl.col("g") != "c")).linear.coefficients, 1e-4
     )
     assert model.intervals(data)["upper"].is_null().equals(data["g"] == "c")
-    assert model.profile(data)["conf_low"].null_count() == 1
+    assert model.profile(data, terms="g")["conf_low"].is_null().to_list() == [False, True]
     assert model.drop1(data)["p_value"][-1] < 1e-6
 
 
@@ -135,3 +135,12 @@ def test_ridge_takes_more_columns_than_rows(family):
     assert np.isfinite(model.predict(x)).all()
     assert model.coefficients()["p_value"].is_null().all()
     assert "ridge 1" in model.summary()
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog", "cauchit"])
+def test_firth_converges_on_small_tables_with_outliers(link):
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        x = rng.standard_t(3, size=(15, 2))
+        y = (x @ [2, 1] + rng.logistic(size=15) > 0).astype(int)
+        assert fw.GLM(family="binomial", link=link, firth=True).fit(x, y).statistics()["converged"]

@@ -79,7 +79,7 @@ class Method:
         assert fitted.linear.root is not None
         information = Information.of(fitted.fit.family, fitted.linear, training.rows)
         sandwich = self.covariance.sandwich(information, training.rows)
-        root = np.where(np.isnan(fitted.linear.root).any(axis=1)[:, None], nan, sandwich.root)
+        root = np.where(np.isnan(fitted.linear.root).any(axis=1, keepdims=True), nan, sandwich.root)
         fit = replace(fitted.fit, errors=sandwich.description, cluster_df=sandwich.df)
         return Fitted(replace(fitted.linear, root=root), fit, fitted.solution, [*fitted.findings, *sandwich.findings])
 

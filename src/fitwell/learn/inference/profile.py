@@ -19,7 +19,7 @@ from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.rows import linear_of, require_one_mean, training_of
 from fitwell.table.source import Rows
 
-_MOST_TRIALS = 50
+_MOST_TRIALS = 80
 
 
 def profile(model: Model, rows: Rows, method: Method, level: float, terms: Sequence[str] | None) -> pl.DataFrame:
@@ -74,10 +74,10 @@ def _distance(objective: Objective, beta: Floats, direction: Floats, others: Flo
                 beta, inside = best.beta, distance
             else:
                 outside = distance
-        elif best.steps:
-            break
-        else:  # the jump left the valid means, so go there in shorter ones
+        else:  # the jump was too long for Newton's method, or left the valid means
             distance = (inside + distance) / 2
+            if distance - inside < 1e-6 * reach:
+                break
             continue
         distance = (
             proposal if inside < proposal < min(outside, 4 * distance) else min(4 * distance, (inside + outside) / 2)

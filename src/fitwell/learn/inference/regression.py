@@ -1,6 +1,7 @@
 """What the estimators with standard errors share."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -31,6 +32,9 @@ class Regression(Estimator):
     cov: str | None = None
     cluster: str | None = None
     lags: int | None = None
+
+    if TYPE_CHECKING:  # a field would become one of scikit-learn's parameters
+        fit_: Fit = field(init=False)
 
     def carried(self, columns: list[str]) -> tuple[str, ...]:
         if self.cluster is not None and not isinstance(self.cluster, str):
@@ -80,7 +84,8 @@ class Regression(Estimator):
 
     @property
     def _fit(self) -> Fit:
-        return self.model and self.fit_
+        _ = self.model  # which refuses an estimator that has not been fitted
+        return self.fit_
 
     def _covariance(self, task: Task, columns: list[str]) -> Covariance:
         cluster = find_column(self.cluster, columns, "given as the cluster") if self.cluster else None
