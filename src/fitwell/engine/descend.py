@@ -69,7 +69,8 @@ def add_steps(parts: Floats, x: Floats, roots: Ints, outputs: Ints, splits: Spli
         for tree in range(len(roots)):
             for i in range(start, min(start + _CHUNK, len(x))):
                 node = roots[tree]
-                while (j := feature[node]) >= 0:
+                while feature[node] >= 0:
+                    j = feature[node]
                     right = _goes_right(x[i, j], threshold[node], missing_right[node], first_level[node], level_right)
                     below = child[node] + right
                     for k in range(value.shape[1]):

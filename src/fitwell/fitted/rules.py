@@ -82,7 +82,7 @@ def outline(model: Model, rows: Ints, gappy: Collection[int]) -> Branch:
 
     def narrowed(node: int, values: _Range, right: bool) -> _Range:
         variable, threshold = trees.variables[nodes.feature[node]], float(nodes.threshold[node])
-        values = replace(values, missing=values.missing and nodes.missing_right[node] == right)
+        values = replace(values, missing=values.missing and bool(nodes.missing_right[node]) == right)
         if isinstance(variable, Factor):
             sides = dict(zip(variable.levels, nodes.level_right[nodes.first_level[node] :], strict=False))
             return replace(values, levels=tuple(level for level in values.levels or () if sides[level] == right))

@@ -8,9 +8,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from fitwell.core.arrays import Floats, Mask
+from fitwell.core.arrays import Mask
 from fitwell.core.errors import FitwellError, suggestion
-from fitwell.core.families import NegativeBinomial, Poisson
+from fitwell.core.families import Family, NegativeBinomial, Poisson
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each, thread_count
 from fitwell.design.terms import Factor
@@ -26,11 +26,8 @@ _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where 
 
 @dataclass(frozen=True, eq=False)
 class _Bag:
-    """One booster's trees, and its scores of the rows that stopped it."""
-
     nodes: Nodes
     rounds: int
-    held_scores: Floats
 
 
 @dataclass(eq=False, repr=False)
@@ -62,11 +59,7 @@ class Boosting(TreeEstimator):
         ground, family = self.ground(training), training.task.family
         options, splits = self._options(ground), self._splits(ground)
         if isinstance(family, NegativeBinomial):
-            counts = Objective.of(ground.outcomes, Poisson(link=family.link))
-            pilot = self._boost(ground, counts, options, *splits[0], self.rounds)
-            held = splits[0][1] if splits[0][1].any() else splits[0][0]
-            means = family.mean(counts.eta(pilot.held_scores))
-            family = with_theta(family, counts.y[held], ground.outcomes.weight[held], means)
+            family = self._with_theta(ground, family, options, *splits[0])
         objective, rounds = Objective.of(ground.outcomes, family), self.rounds
         if rounds is None and training.task.time:
             # The latest rows say when to stop, but matter too much to be left out of the model.
@@ -88,6 +81,15 @@ class Boosting(TreeEstimator):
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
             findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
         return ground.model(trees, family), findings
+
+    def _with_theta(self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask) -> Family:
+        """θ from the spread about a Poisson booster's means, in the rows that it did not learn from if there are any."""
+        counts, rows = Objective.of(ground.outcomes, Poisson(link=family.link)), held if held.any() else train
+        pilot = Trees(
+            ground.variables, self._boost(ground, counts, options, train, held, self.rounds).nodes, counts.base
+        )
+        eta = counts.eta((pilot.total(ground.x[rows])[:, 0] + counts.offset[rows]) / counts.unit)
+        return with_theta(family, counts.y[rows], ground.outcomes.weight[rows], family.mean(eta))
 
     def _check(self) -> None:
         for name, least, most in (("leaves", 2, 4096), ("min_leaf", 1, 10**9), ("rounds", 0, 10**6), ("bags", 1, 100)):
@@ -162,30 +164,34 @@ class Boosting(TreeEstimator):
     ) -> _Bag:
         """Boost for so many `rounds` or, if that is None, until the `held` rows stop improving."""
         options = options | {"num_threads": thread_count()}
-        learning, judging = objective.take(train), objective.take(held if held.any() else train)
-        width, best, scores, text = len(objective.base), 0, judging.start, ""
-        if (booster := _booster(ground, options, train, learning, held, judging)) is not None:
-            least, patience, latest = judging.deviance(scores), ceil(10 + 2 / options["learning_rate"]), scores
+        learning, judging, best = objective.take(train), objective.take(held), 0
+        booster = _booster(ground, options, train, learning, held, judging)
+        if booster is not None and rounds is None:
+            best = _best_round(booster, learning, judging, self.max_rounds, ceil(10 + 2 / options["learning_rate"]))
+        elif booster is not None and rounds:
+            for _ in range(rounds):
+                _step(booster, learning)
+            best = booster.current_iteration()
+        text = booster.model_to_string(num_iteration=best) if booster is not None and best else ""
+        return _Bag(read_nodes(text, ground.levels, len(objective.base), objective.unit), best)
 
-            def note(current: Floats, _: object) -> tuple[str, float, bool]:
-                nonlocal latest
-                latest = current
-                return "", 0.0, False
 
-            for done in range(1, 1 + (self.max_rounds if rounds is None else rounds)):
-                booster.update(fobj=lambda score, _: learning.derivatives(score))
-                if rounds is None:
-                    booster.eval_valid(note)
-                    if (deviance := judging.deviance(latest)) < least:
-                        least, best, scores = deviance, booster.current_iteration(), latest.copy()
-                        improved = done
-                    elif done - (improved if best else 0) >= patience:
-                        break
-            if rounds:
-                booster.eval_train(note)
-                best, scores = booster.current_iteration(), latest.copy()
-            text = booster.model_to_string(num_iteration=best) if best else ""
-        return _Bag(read_nodes(text, ground.levels, width, objective.unit), best, scores)
+def _step(booster: lightgbm.Booster, learning: Objective) -> None:
+    booster.update(fobj=lambda score, _: learning.derivatives(score))
+
+
+def _best_round(booster: lightgbm.Booster, learning: Objective, judging: Objective, most: int, patience: int) -> int:
+    """Boost until `patience` rounds have not improved the held rows. A round that finds no split adds no tree."""
+    first = least = judging.deviance(judging.start)
+    best = waited = 0
+    for _ in range(most):
+        _step(booster, learning)
+        deviance, waited = booster.eval_valid(lambda score, _: ("", judging.deviance(score), False))[0][2], waited + 1
+        if deviance < least - max(1e-6 * least, 1e-7 * first):
+            least, best, waited = deviance, booster.current_iteration(), 0
+        elif waited >= patience:
+            break
+    return best
 
 
 def _booster(
