@@ -114,3 +114,10 @@ def test_terms_that_are_not_selected_count_as_zero():
 def test_bad_options_are_refused(options, words):
     with pytest.raises(fw.FitwellError, match=words):
         fw.bootstrap(fw.GLM("y ~ x", family="poisson"), counts(), **options)
+
+
+def test_each_class_but_the_reference_has_coefficients():
+    model = fw.GLM("g ~ x", family="multinomial")
+    got = fw.bootstrap(model, linear(), replicates=3).estimates
+    assert list(got) == ["Intercept (b)", "x (b)", "Intercept (c)", "x (c)"]
+    np.testing.assert_allclose(list(got.values()), model.fit(linear()).coefficients()["estimate"])

@@ -45,3 +45,10 @@ def test_simulation_uses_weights_dispersion_and_labels():
     labels = fw.simulate(fw.GLM("y ~ x", family="binomial", weights="w").fit(data), data)["draw_1"]
     assert set(labels) == {"yes", "no"}
     assert (labels == data["y"]).mean() > 0.7
+
+
+def test_draws_owe_nothing_to_a_table_made_with_the_same_seed():
+    x, y = np.random.default_rng(0).normal(size=(2, 500))
+    data = pl.DataFrame({"x": x, "y": y})
+    draws = fw.simulate(fw.GLM("y ~ 1").fit(data), data, seed=0)["draw_1"]
+    assert abs(np.corrcoef(x, draws)[0, 1]) < 0.15

@@ -81,7 +81,7 @@ def test_usual_spaces_can_be_fitted(kind):
 
 
 def test_the_usual_space_keeps_what_the_user_set():
-    assert set(dimensions(fw.Boosting(), None)) - set(dimensions(fw.Boosting(leaves=8), None)) == {"leaves"}
+    assert set(dimensions(fw.Boosting(), None, 2)) - set(dimensions(fw.Boosting(leaves=8), None, 2)) == {"leaves"}
 
 
 @pytest.mark.parametrize(

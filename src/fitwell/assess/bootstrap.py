@@ -26,7 +26,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, warn
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
-from fitwell.engine.resamples import Draws, Jackknife
+from fitwell.engine.resamples import Draws, Jackknife, stream
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
@@ -172,7 +172,7 @@ def bootstrap(
     training = replace(training, findings=())
     fitted = estimator.refit(training)
     for finding in fitted.findings_:
-        if finding.code == UNCONVERGED or finding.code == SEPARATED:
+        if finding.code in (SEPARATED, UNCONVERGED):
             raise FitwellError(f"The fit to all the rows has no estimates to bootstrap. {finding}")
     findings += fitted.findings_
     measure, draws = measure_of(fitted, training, statistic), Draws(seed, units)
@@ -250,7 +250,7 @@ def _new_responses(fitted: Estimator, training: Training, method: str, seed: int
     draw = noise.resampled if method == "residuals" else noise.drawn
 
     def rows(index: int) -> Training:
-        y = pl.Series(Y, draw(np.random.default_rng([seed, index])))
+        y = pl.Series(Y, draw(stream(seed, index)))
         return training.with_rows(rows_of(noise.outcomes.frame.with_columns(y)))
 
     return rows
@@ -274,7 +274,7 @@ def _faults(estimates: dict[str, float], values: Floats, faults: list[str]) -> l
         gaps = np.isnan(values[marked]) & np.isfinite(list(estimates.values()))
         count = sum(marked) if code != "replicates-incomplete" else int(gaps.any(axis=1).sum())
         if count:
-            names = listed(name for name, gap in zip(estimates, gaps.any(axis=0), strict=True) if gap)
+            names = listed(name for at, name in enumerate(estimates) if gaps[:, at].any())
             effect = f" They are left out of the figures for {names}, which may be too narrow." if names else ""
             message = f"{count:,} of {counted(len(faults), 'replicate')} {what}.{effect}"
             findings.append(Finding(code, "warning", message, remedy, evidence={"replicates": count}))

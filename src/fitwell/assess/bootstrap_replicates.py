@@ -111,7 +111,9 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
         return lambda refit: {}
     own, candidates = fitted.model.predictor.design, training.design(fitted.preparation)
     design = candidates if set(own.names) <= set(candidates.names) else own
-    return lambda refit: _coefficients(refit.model, design, training)
+    # Where the first class is the reference, its coefficients are 0 by definition.
+    fixed = training.task.is_multiclass and not fitted.model.predictor.coefficients[:, 0].any()
+    return lambda refit: dict(list(_coefficients(refit.model, design, training).items())[fixed * len(design.names) :])
 
 
 def _named(result: Any) -> dict[str, float]:

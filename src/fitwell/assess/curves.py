@@ -28,7 +28,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.threads import each
 from fitwell.core.words import counted, figure
-from fitwell.engine.resamples import Draws
+from fitwell.engine.resamples import Draws, stream
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
@@ -88,7 +88,7 @@ def learning_curve(
         size, fold = job
         frame = training.split(plan, fold)[0].frame()
         unit = np.unique(units_of(frame), return_inverse=True)[1]
-        rank = np.random.default_rng([seed, fold]).permutation(unit.max() + 1)
+        rank = stream(seed, fold).permutation(unit.max() + 1)
         seen = Outcomes(training.task, frame.filter(rank[unit] < shares[size] * len(rank)))
         part = f"a share of {shares[size]:g} of a fold, which `shares` sets"
         fitted = refitted(estimator, training.with_rows(rows_of(seen.frame)), part)

@@ -14,6 +14,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each
 from fitwell.core.words import counted, figure, listed
+from fitwell.engine.resamples import stream
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
@@ -81,7 +82,7 @@ def permutation_test(
         return known_mean(outcomes, row_losses(outcomes, means)).value
 
     def shuffled(index: int) -> float:
-        return loss(training.with_rows(rows_of(shuffler.shuffle(np.random.default_rng([seed, index])))))
+        return loss(training.with_rows(rows_of(shuffler.shuffle(stream(seed, index)))))
 
     real = loss(replace(training, findings=()))
     measure = f"{'training' if plan is None else 'cross-validated'} {training.task.loss_name}"

@@ -36,10 +36,14 @@ def require_estimator(estimator: object) -> None:
 def training_of(estimator: Estimator, data: Any, y: Any, seed: int) -> Training:
     require_estimator(estimator)
     require_count("seed", seed, 0)
-    training, cluster = estimator.training(data, y), getattr(estimator, "cluster", None)
+    return with_clusters(estimator, estimator.training(data, y))
+
+
+def with_clusters(estimator: Estimator, training: Training) -> Training:
+    """Rows that are clustered for their standard errors are no more independent when they are resampled."""
+    cluster = getattr(estimator, "cluster", None)
     if cluster is None or training.task.group:
         return training
-    # Rows that are clustered for their standard errors are no more independent when they are resampled.
     rows = training.rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys([frame[cluster]], 0))))
     return replace(training.with_rows(rows), task=replace(training.task, group=cluster))
 

@@ -22,6 +22,7 @@ from fitwell.core.families import (
 )
 from fitwell.core.task import Task
 from fitwell.core.words import counted
+from fitwell.engine.resamples import stream
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, weights
 from fitwell.fitted.outcomes import Outcomes
@@ -40,7 +41,7 @@ def draw(family: Family, mean: Floats, weight: Floats, dispersion: float, rng: n
     pass the `precisions` of its Task, not its weights. A multinomial response is the index of a class.
     """
     if isinstance(family, Multinomial):
-        return (rng.random((len(mean), 1)) > np.cumsum(mean, axis=1)[:, :-1]).sum(axis=1).astype(float)
+        return np.asarray((rng.random((len(mean), 1)) > np.cumsum(mean, axis=1)[:, :-1]).sum(axis=1), float)
     if isinstance(family, Binomial):
         return _proportions(mean, weight, rng)
     if isinstance(family, NegativeBinomial):
@@ -115,7 +116,7 @@ class Noise:
 
     def resampled(self, rng: np.random.Generator) -> Floats:
         """New responses from the residuals, for a family of constant variance."""
-        return self.mean + rng.choice(self.residuals, len(self.mean)) / np.sqrt(self.outcomes.weight)
+        return np.asarray(self.mean + rng.choice(self.residuals, len(self.mean)) / np.sqrt(self.outcomes.weight))
 
 
 def simulate(
@@ -144,7 +145,7 @@ def simulate(
     columns = []
     for index in range(draws):
         values = np.where(known & (by_row(mean) == 0), 0.0, np.nan)
-        rng = np.random.default_rng([seed, index])
+        rng = stream(seed, index)
         values[varies] = draw(task.family, mean[varies], weight[varies], dispersion, rng)
         column = pl.Series(f"draw_{index + 1}", values, nan_to_null=True)
         labels = pl.Series(column.name, task.classes, pl.String)

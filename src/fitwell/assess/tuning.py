@@ -8,7 +8,7 @@ import polars as pl
 from sklearn.base import clone
 
 from fitwell.assess.cross_validation import known_mean
-from fitwell.assess.resampling import require_count, require_estimator, row_losses
+from fitwell.assess.resampling import require_count, require_estimator, row_losses, with_clusters
 from fitwell.assess.tuning_search import METHODS, Race
 from fitwell.assess.tuning_space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice
@@ -52,7 +52,8 @@ class Tuned(Estimator):
     seed: int = 0
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
-        return self._inner().training(X, y, sample_weight)
+        inner = self._inner()
+        return with_clusters(inner, inner.training(X, y, sample_weight))
 
     def keeps_missing(self) -> bool:
         return self._inner().keeps_missing()
@@ -63,7 +64,7 @@ class Tuned(Estimator):
         if self.trials is not None:
             require_count("trials", self.trials, 1)
         inner, training = self._inner(), replace(training, findings=())
-        space, seen, unseen = dimensions(inner, self.space), training, None
+        space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), training, None
         if self.holdout is not None:
             require_count("holdout", self.holdout, 2)
             parts = training.folds(self.holdout, self.seed)

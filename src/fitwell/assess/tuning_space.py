@@ -16,19 +16,22 @@ Space = Mapping[str, Any]
 # They say what is predicted and from which columns, so changing them would change the test too.
 FIXED = tuple(field.name for field in fields(Estimator) if field.name != "preparation")
 
-_USUAL: dict[str, Space] = {
-    "Boosting": {
-        "leaves": (2, 128, "log"),
-        "min_leaf": (5, 500, "log"),
-        "l2": (0.01, 100.0, "log"),
-        "column_fraction": (0.3, 1.0),
-        "row_fraction": (0.5, 1.0),
-        "extra_trees": [False, True],
-    },
-    "Forest": {"mtry": (0.1, 1.0), "min_leaf": (1, 200, "log")},
-    "Tree": {"cp": (1e-5, 0.05, "log"), "min_leaf": (2, 200, "log")},
-    "ElasticNet": {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]},
-}
+
+def _usual(kind: str, features: int) -> Space:
+    usual: dict[str, Space] = {
+        "Boosting": {
+            "leaves": (2, 128, "log"),
+            "min_leaf": (5, 500, "log"),
+            "l2": (0.01, 100.0, "log"),
+            "column_fraction": (0.3, 1.0),
+            "row_fraction": (0.5, 1.0),
+            "extra_trees": [False, True],
+        },
+        "Forest": {"mtry": (1, features) if features > 1 else [1], "min_leaf": (1, 200, "log")},
+        "Tree": {"cp": (1e-5, 0.05, "log"), "min_leaf": (2, 200, "log")},
+        "ElasticNet": {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]},
+    }
+    return usual.get(kind, {})
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,15 @@ class Dimension:
         return list(dict.fromkeys(map(round if isinstance(span, IntDistribution) else float, values)))
 
 
-def dimensions(estimator: Estimator, space: Space | None) -> dict[str, Dimension]:
+def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict[str, Dimension]:
     """A list gives choices, and a tuple a range: (low, high) or (low, high, "log"), whole if both ends are.
 
     Without a space, the usual one is searched, less any option that the estimator was given.
     """
     if space is None:
-        kind, defaults = type(estimator).__name__, {field.name: field.default for field in fields(estimator)}
-        usual = _USUAL.get(kind, {})
+        kind = type(estimator).__name__
+        defaults: dict[str, Any] = {field.name: field.default for field in fields(estimator)}
+        usual = _usual(kind, features)
         space = {name: span for name, span in usual.items() if np.array_equal(getattr(estimator, name), defaults[name])}
         if not space:
             raise FitwellError(f"There is no usual option left to tune for this {kind}. Give a `space` to search.")

@@ -18,12 +18,13 @@ from fitwell.core.families import Family, NegativeBinomial
 from fitwell.engine.lanes import LANES, LaneMatrix
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.problem import Problem
-from fitwell.engine.resamples import Resamples
+from fitwell.engine.resamples import Resamples, stream
 from fitwell.engine.theta import solve_with_theta
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
 _FIRST_STEPS, _MOST_STEPS = 6, 25
+_PATIENCE = 7  # steps, after which one last lane is cheaper to leave to the exact solver
 _SETTLED = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
 _WITNESSES = 80  # rows kept for each coefficient
 _LEAST_INFORMATION = 1e-3
@@ -127,11 +128,11 @@ class Refits:
     @cached_property
     def _witnesses(self) -> Source[LaneMatrix]:
         """Rows sampled in proportion to their leverage, which between them inform every direction."""
-        probes = self._root @ np.random.default_rng(0).standard_normal((self.full.rank, 8))
+        probes = self._root @ stream(0, 0).standard_normal((self.full.rank, 8))
 
         def sample(x: LaneMatrix) -> LaneMatrix:
             leverage = self._weights(x, self._centre) * np.mean([x.times(probe) ** 2 for probe in probes.T], axis=0)
-            rows = np.flatnonzero(np.random.default_rng(0).random(len(x)) < _WITNESSES * leverage)
+            rows = np.flatnonzero(stream(0, 0).random(len(x)) < _WITNESSES * leverage)
             return LaneMatrix(x.block.take(rows), self.problem.shift, x.units[rows])
 
         return self.matrices.map(sample).cache()
@@ -169,14 +170,14 @@ class _Search:
     def run(self, gradients: Callable[[Floats], Floats], most: int) -> Mask:
         """Which lanes settled. A lane whose gradient is not finite stops where it is."""
         active, settled, gradient = np.ones(LANES, bool), np.zeros(LANES, bool), gradients(self.point)
-        for _ in range(most):
+        for taken in range(most):
             step = self._step(gradient)
             active &= np.isfinite(step).all(axis=0)
             step[:, ~active] = 0
             self.point = self.point + step
             settled |= active & (np.maximum(np.abs(step), np.abs(gradient)).max(axis=0) <= self.tolerance)
             active &= ~settled
-            if not active.any():
+            if active.sum() <= (taken >= _PATIENCE):
                 break
             previous, gradient = gradient, gradients(self.point)
             self.history.append((step, previous - gradient))

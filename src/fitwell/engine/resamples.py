@@ -14,6 +14,14 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.kernels import kernel
 
 MOST_LISTED = 20_000
+_OWN = 0xF17E11
+
+
+def stream(seed: int, index: int) -> np.random.Generator:
+    """Random numbers for one of many draws. They are never those of `default_rng(seed)`, from which a simulated table
+    may have come: a response drawn with the numbers that made a predictor would depend on it.
+    """
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_OWN, index)))
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,10 @@ class Draws:
     def counts(self, units: Floats, resamples: Sequence[int]) -> Ints:
         """A row for each of `units`, and a column for each resample."""
         if self.listed is None:
-            streams = [np.random.SeedSequence([self.seed, each]).generate_state(1, np.uint64)[0] for each in resamples]
+            streams = [stream(self.seed, each).integers(2**64, dtype=np.uint64) for each in resamples]
             return _looked_up(units.view(np.uint64), np.array(streams), _poisson_quantiles())
         size = len(self.listed)
-        drawn = (np.random.default_rng([self.seed, each]).integers(size, size=size) for each in resamples)
+        drawn = (stream(self.seed, each).integers(size, size=size) for each in resamples)
         counts = np.stack([np.bincount(picks, minlength=size).astype(np.uint8) for picks in drawn], axis=1)
         return counts[np.searchsorted(self.listed, units)]
 
@@ -49,7 +57,7 @@ class Jackknife:
             table = (np.arange(1 << 16) % self.parts).astype(np.uint8)
             part = _looked_up(units.view(np.uint64), np.zeros(1, np.uint64), table)[:, 0]
         else:
-            order = np.random.default_rng(0).permutation(len(self.listed))
+            order = stream(0, self.parts).permutation(len(self.listed))
             part = order[np.searchsorted(self.listed, units)] % self.parts
         return np.not_equal.outer(part, resamples).astype(np.uint8)
 

@@ -133,6 +133,8 @@ def tuning(tuned: "Tuned") -> Figure:
             x = column.to_numpy()
             if name != "trial" and x.min() > 0 and x.max() > 20 * x.min():
                 axes.set_xscale("log")
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.xaxis.set_minor_formatter("")
             elif column.dtype.is_integer():
                 axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         else:
