@@ -22,6 +22,8 @@ from fitwell.learn.glm import GLM
 
 Status = Literal["passed", "failed", "not applicable"]
 
+_WIDE = 100  # coefficients, past which refits are costly, and fewer are made
+
 
 @dataclass(frozen=True)
 class Check:
@@ -63,7 +65,7 @@ class Diagnosis:
         return pl.DataFrame(rows, {"check": str, "status": str, "p_value": float, "message": str}, orient="row")
 
     def remedies(self) -> pl.DataFrame:
-        """A row for each remedy tried: its verdict, the measure that decided it with its paired change, and its code."""
+        """A row for each remedy tried: its verdict, the deciding measure with its paired change, and its code."""
         rows = []
         for one in self.checks:
             for trial in one.trials:
@@ -101,21 +103,22 @@ def check(
     data: Any,
     *,
     only: str | Iterable[str] | None = None,
-    remedies: bool | int = 8,
+    remedies: bool | int | None = None,
     rows: int = SAMPLE_ROWS,
     seed: int = 0,
 ) -> Diagnosis:
     """Run the checks that suit a fitted model on the table (or Training) that it was fitted to, and try remedies.
 
-    `only` names the checks to run. `remedies` is the most that are tried: False for none, and True for all. Searches
-    and cross-validation use a seeded sample of at most about `rows` rows.
+    `only` names the checks to run. `remedies` is the most that are tried: False for none, True for all, and by default
+    8, or 2 for a model of more than 100 coefficients. Searches and cross-validation use
+    a seeded sample of at most about `rows` rows.
 
         print(check(GLM("claims ~ age + region", family="poisson", exposure="years").fit(data), data))
     """
     codes = list(CHECKS) if only is None else [only] if isinstance(only, str) else list(only)
     for code in codes:
         require_choice("check", code, CHECKS)
-    if not isinstance(remedies, int) or remedies < 0:
+    if remedies is not None and (not isinstance(remedies, int) or remedies < 0):
         raise FitwellError(f"`remedies` is True, False or the most to try, not {remedies!r}.")
     if not isinstance(rows, int) or rows < 100:
         raise FitwellError(f"`rows` must be a whole number from 100 up, not {rows!r}.")
@@ -128,8 +131,8 @@ def check(
     subject = Subject(model, training, seed, rows)
     results = [_run(code, subject) for code in CHECKS if code in codes]
     checks, notes = [one for one, _ in results], _notes(subject)
-    if remedies and isinstance(model, GLM) and any(proposed for _, proposed in results):
-        checks, more = _tried(subject, model, results, None if remedies is True else remedies)
+    if remedies != 0 and isinstance(model, GLM) and any(proposed for _, proposed in results):
+        checks, more = _tried(subject, model, results, remedies)
         notes += more
     return Diagnosis(tuple(checks), tuple(notes), tuple(subject.formula.columns), *subject.worked_out())
 
@@ -166,18 +169,19 @@ def _notes(subject: Subject) -> list[str]:
 
 
 def _tried(
-    subject: Subject, glm: GLM, results: list[tuple[Check, tuple[Remedy, ...]]], most: int | None
+    subject: Subject, glm: GLM, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
 ) -> tuple[list[Check], list[str]]:
     """Every check's first remedy comes before any check's second. One that several propose is tried once."""
     base, rows = restated(glm, subject.training), subject.residuals
     densities = subject.family.has_likelihood and rows.distribution.can_give(rows.y)
-    bench = Bench(base, subject.training, subject.sampled, subject.seed, densities)
+    folds, most = (5, 8) if glm.linear.design.layout.width <= _WIDE else (3, 2)
+    bench = Bench(base, subject.training, subject.sampled, folds, subject.seed, densities)
     rounds = zip_longest(*(proposed for _, proposed in results))
     distinct: dict[str, Remedy] = {}
     for remedy in filter(None, chain.from_iterable(rounds)):
         distinct.setdefault(remedy.code(base), remedy)
     queue = list(distinct.items())
-    trials = {code: bench.trial(remedy) for code, remedy in queue[:most]}
+    trials = {code: bench.trial(remedy) for code, remedy in queue[: None if asked is True else asked or most]}
     checks = [
         replace(one, trials=tuple(trials[code] for remedy in proposed if (code := remedy.code(base)) in trials))
         for one, proposed in results
@@ -185,7 +189,7 @@ def _tried(
     notes = []
     if any(trial.comparisons for trial in trials.values()):
         notes.append("Each remedy was tried alone, on rows that also suggested it, so a small gain may not last.")
-    if type(glm) is not GLM:
+    if len(subject.formula.terms) < len(subject.training.formula.terms):
         notes.append("Remedies start from a plain GLM of the terms selected, whose errors ignore the selection.")
     if left := [remedy.description for _, remedy in queue[len(trials) :]]:
         notes.append(f"Not tried: {'; '.join(left)}. Pass remedies=True to try them all.")

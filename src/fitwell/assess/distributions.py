@@ -7,8 +7,10 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammainc, gammaincc, gammaln
 
+from fitwell.assess.simulation import precisions
 from fitwell.core.arrays import Floats
-from fitwell.core.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Tweedie
+from fitwell.core.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.task import Task
 
 _MOST_AMOUNTS = 50  # expected in one Tweedie total; the series for more is long, and three moments describe it well
 
@@ -31,7 +33,7 @@ class Distribution:
         if self.is_continuous or isinstance(self.family, Tweedie):
             return True
         parts = [y * self.weight, *[self.weight] * isinstance(self.family, Binomial)]
-        return self.dispersion >= 1 and all(np.abs(part - np.rint(part)).max() < 1e-3 for part in parts)
+        return self.dispersion >= 1 and all(map(_is_whole, parts))
 
     def tails(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         """P(Y < y), P(Y = y) and P(Y > y), each accurate where it is tiny."""
@@ -68,6 +70,20 @@ class Distribution:
         if self.dispersion > 1:
             return stats.nbinom, (total / (self.dispersion - 1), 1 / self.dispersion)
         return stats.poisson, (total,)
+
+
+def row_precisions(task: Task, y: Floats, weight: Floats) -> Floats:
+    """The weights that shape each row's distribution. Weighted counts that are all whole are no rates: their weights
+    say how many rows each stands for.
+    """
+    counts = isinstance(task.family, Poisson | NegativeBinomial) and task.weights is not None and _is_whole(y)
+    if counts and (weight.min() >= 1 or not _is_whole(y * weight)):
+        return np.ones(len(y))
+    return precisions(task, weight)
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool((np.abs(values - np.rint(values)) < 1e-3).all())
 
 
 def _tweedie_tails(y: Floats, mean: Floats, scale: Floats, power: float) -> tuple[Floats, Floats, Floats]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from scipy.special import betaincinv, ndtri
+from scipy.stats import norm
 
 from fitwell.assess.residuals import Residuals
 from fitwell.core.arrays import Floats, Ints
@@ -67,7 +68,7 @@ def binned(bins: Bins, values: Floats) -> pl.DataFrame:
     centiles = np.array([np.percentile(part, [5, 25, 75, 95]) for part in parts]).reshape(-1, 4)
     return pl.DataFrame(
         {"place": bins.places, "rows": rows.astype(int), "mean": bins.sums(values) / rows}
-        | {"margin": Z95 * values.std() / np.sqrt(rows)}
+        | {"margin": Z95 * np.maximum([part.std() for part in parts], values.std()) / np.sqrt(rows)}
         | dict(zip(("p5", "p25", "p75", "p95"), centiles.T, strict=True))
     )
 
@@ -101,16 +102,16 @@ def normal_quantiles(values: Floats, most: int = 150) -> pl.DataFrame:
     return pl.DataFrame({"expected": expected[ranks - 1], "observed": observed, "low": low, "high": high})
 
 
-def density(values: Floats) -> pl.DataFrame:
-    """A histogram over the middle 99.9% of the values, a Gaussian smoothing of it, and the standard normal density."""
+def densities(values: Floats) -> tuple[Floats, Floats, pl.DataFrame]:
+    """A histogram of the middle 99.9% of the values, as heights and edges, and a table of curves over it: a Gaussian
+    `smooth` of the values, and the standard `normal` density.
+    """
     low, high = np.quantile(values, [0.0005, 0.9995], method="inverted_cdf")
-    bins = int(np.clip(2 * len(values) ** (1 / 3), 8, 48))
-    counts, edges = np.histogram(values, bins, (min(low, -3), max(high, 3)))
-    middle, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
-    height, kernel = counts / (len(values) * width), np.exp(-(((middle[:, None] - middle) / (0.8 * width)) ** 2) / 2)
-    normal = np.exp(-(middle**2) / 2) / np.sqrt(2 * np.pi)
-    smooth = kernel @ height / (0.8 * np.sqrt(2 * np.pi))
-    return pl.DataFrame({"residual": middle, "density": height, "smooth": smooth, "normal": normal})
+    span, bins = (min(low, -3), max(high, 3)), int(np.clip(2 * len(values) ** (1 / 3), 10, 48))
+    (counts, edges), (fine, ends) = np.histogram(values, bins, span), np.histogram(values, 100, span)
+    x, width = (ends[1:] + ends[:-1]) / 2, edges[1] - edges[0]
+    smooth = norm.pdf(x[:, None], x, 0.7 * width) @ fine / len(values)
+    return counts / (len(values) * width), edges, pl.DataFrame({"x": x, "smooth": smooth, "normal": norm.pdf(x)})
 
 
 def autocorrelations(residuals: Residuals) -> pl.DataFrame:
@@ -138,7 +139,7 @@ def most_patterned(residuals: Residuals, names: Sequence[str], most: int) -> lis
 
     def strength(name: str) -> float:
         bins = Bins.of_column(rows.frame[name])
-        return float(np.sum(bins.sums(rows.normal) ** 2 / bins.counts - 1) / np.sqrt(len(bins.places) + 1))
+        return float(np.sum(bins.sums(rows.pearson) ** 2 / bins.counts - 1) / np.sqrt(len(bins.places) + 1))
 
     leading = set(sorted(names, key=strength, reverse=True)[:most])
     return [name for name in names if name in leading]

@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.distributions import Distribution
-from fitwell.assess.simulation import precisions
+from fitwell.assess.distributions import Distribution, row_precisions
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Tweedie
 from fitwell.design.formula import Formula, label_of, parse
@@ -160,8 +159,9 @@ def _forecast(fit: GLM, rows: pl.DataFrame, densities: bool) -> Forecast:
     task, mean = fit.model.task, fit.model.mean(rows)
     if not densities:
         return Forecast(mean, np.zeros(len(rows)))
-    distribution = Distribution(task.family, mean, precisions(task, rows[WEIGHT].to_numpy()), fit.fit_.dispersion)
-    return Forecast(mean, distribution.log_density(rows[Y].to_numpy()))
+    y = rows[Y].to_numpy()
+    precision = row_precisions(task, y, rows[WEIGHT].to_numpy())
+    return Forecast(mean, Distribution(task.family, mean, precision, fit.fit_.dispersion).log_density(y))
 
 
 def _call(value: GLM | Preparation) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.distributions import Distribution
-from fitwell.assess.simulation import dispersion_of, precisions
+from fitwell.assess.distributions import Distribution, row_precisions
+from fitwell.assess.simulation import dispersion_of
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.outcomes import Outcomes
@@ -62,15 +62,15 @@ class Residuals(Outcomes):
         """Each row's place in the user's table, from 1."""
         return self.frame[ROW].to_numpy()
 
-    @property
+    @cached_property
     def precision(self) -> Floats:
-        return precisions(self.task, self.weight)
+        return row_precisions(self.task, self.y, self.weight)
 
     @property
     def variance(self) -> Floats:
         return self.dispersion * self.task.family.variance(self.mean) / self.precision
 
-    @property
+    @cached_property
     def is_exact(self) -> bool:
         """Whether the model leaves nothing but rounding errors."""
         return bool(np.abs(self.y - self.mean).max() <= 1e-11 * np.abs(self.y).max()) or not self.dispersion > 0

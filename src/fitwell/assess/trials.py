@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from fitwell.assess.distributions import row_precisions
 from fitwell.assess.remedies import Forecast, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
@@ -16,11 +17,10 @@ from fitwell.core.words import figure, listed
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
-from fitwell.table.source import collect
+from fitwell.table.source import collect, rows_of
 
 Verdict = Literal["helps", "mixed", "no clear gain", "hurts", "matters", "changes little", "failed"]
 
-_FOLDS = 5
 _ERRORS_DIFFER = 1.15  # the ratio of two standard errors that would change how a coefficient is read
 _HARMLESS = 0.005  # the share of the loss that a simpler or likelier model may cost
 
@@ -72,6 +72,7 @@ class Bench:
     base: GLM
     training: Training
     sample: Training
+    folds: int
     seed: int
     densities: bool  # whether the base has a likelihood to compare
 
@@ -101,8 +102,11 @@ class Bench:
 
     @cached_property
     def _splits(self) -> list[tuple[Training, pl.DataFrame]]:
-        splits = self.sample.splits(self.sample.folds(_FOLDS, self.seed))
-        return [(train, collect(test)) for train, test in splits]
+        frame = self.sample.frame()
+        text = frame.select(pl.col(pl.String))  # coded once here, and not again in every fit
+        frame = frame.with_columns(column.cast(pl.Enum(column.drop_nulls().unique().sort())) for column in text)
+        sample = self.sample.with_rows(rows_of(frame))
+        return [(train, collect(test)) for train, test in sample.splits(sample.folds(self.folds, self.seed))]
 
     @cached_property
     def _before(self) -> Forecast:
@@ -130,8 +134,9 @@ class Bench:
         loss = compared(task.loss_name, rows.losses(before.mean[both]), rows.losses(after.mean[both]), rows.weight)
         if not densities:
             return (loss,)
+        copies = rows.weight / row_precisions(task, rows.y, rows.weight)
         old, new = -before.log_density[both], -after.log_density[both]
-        return compared("negative log-likelihood", old, new, np.ones(len(old))), loss
+        return compared("negative log-likelihood", old, new, copies), loss
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:

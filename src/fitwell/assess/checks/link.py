@@ -20,7 +20,10 @@ def run(subject: Subject) -> Passed | Failed:
         return Passed(f"The residuals do not bend with the predictions, so the {family.link} link suits.")
     # An exposure or offset is on the scale of the link, and a log link needs positive means.
     links = () if task.exposure or task.offset else _OTHERS.get(family.link, family.links[:1])
-    links = tuple(link for link in links if link in family.links and (link != "log" or subject.sample.y.min() >= 0))
+    y = subject.sample.y
+    links = tuple(
+        link for link in links if link in family.links and (link != "log" or y.min() >= 0 or np.median(y) > 0)
+    )
     share = min(found[0].gain / subject.deviance, 1)
     return Failed(
         f"The residuals bend with the predictions, by about {share:.1%} of the deviance that is left "

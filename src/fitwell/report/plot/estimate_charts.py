@@ -32,15 +32,25 @@ def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
         raise FitwellError("The model fits every row exactly, so no row has a studentized residual.")
     count, side = len(table), 256
     while len(table) > points:
-        cells = [(side * (c - c.min()) / (c.max() - c.min())).floor() for c in map(pl.col, ("leverage", "studentized"))]
+        cells = [((c - c.min()) / (c.max() - c.min()) * side).floor() for c in map(pl.col, ("leverage", "studentized"))]
         table, side = table.filter(pl.struct(cells).is_first_distinct()), side * 3 // 4
     label = "Rows" if len(table) == count else f"{count:,} rows, thinned where they crowd"
     axes.plot(table["leverage"], table["studentized"], "o", color=BLUE, ms=3.5, alpha=0.55, mew=0, label=label)
-    for place, (row, h, residual) in enumerate(table.head(_NAMED_ROWS).select("row", "leverage", "studentized").rows()):
-        shift = ((-3, 3), (3, 3), (-3, -10))[place]  # the three may lie together
-        side_of = "right" if shift[0] < 0 else "left"
-        axes.annotate(f"row {row}", (h, residual), shift, textcoords="offset points", ha=side_of, fontsize="small")
+    named = table.head(_NAMED_ROWS).select("row", "leverage", "studentized").sort("studentized", descending=True)
+    for place, (row, h, residual) in enumerate(named.rows()):
+        leftward = h > 0.6 * axes.get_xlim()[1]
+        axes.annotate(
+            f"row {row}",
+            (h, residual),
+            (-22 if leftward else 22, (8, -4, -16)[place]),  # the three may lie together
+            textcoords="offset points",
+            ha="right" if leftward else "left",
+            fontsize="small",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
+            arrowprops={"arrowstyle": "-", "color": INK, "linewidth": 0.6},
+        )
     axes.margins(0.1)
+    axes.locator_params(axis="x", nbins=6)
     axes.set(xlim=(0, min(axes.get_xlim()[1], 1.05)), ylim=axes.get_ylim())
     h = np.linspace(0.01, 1, 60) * min(axes.get_xlim()[1], 1)
     edge = np.sqrt(limit(rank) * rank * (1 - h) / h)

@@ -1,6 +1,7 @@
 """Charts of a model's residuals. Each takes a fitted estimator and a table with the target."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,15 +66,32 @@ def acf(model: Estimator, data: Any, seed: int = 0) -> Figure:
     return by_lag(residuals_of(model, data, seed))
 
 
+@dataclass(frozen=True)
+class _Shown:
+    """A value for each row. Up to `points` of them are drawn as they are, and more in bins, with `ribbons` or not."""
+
+    values: Floats
+    label: str
+    points: int
+    ribbons: bool = True
+
+    @classmethod
+    def of(cls, rows: Residuals, points: int) -> "_Shown":
+        """The quantile residuals of many counts are mostly noise, which would hide a pattern in their means."""
+        if len(rows) > points and not rows.distribution.is_continuous:
+            return cls(rows.pearson, "Mean Pearson residual", points, ribbons=False)
+        return cls(rows.normal, rows.kind.capitalize(), points)
+
+
 @chart
 def against_predictions(rows: Residuals, points: int = MOST_POINTS) -> Figure:
-    return _by_prediction(rows, rows.normal, "Residuals against predictions", rows.kind, 0.0, points)
+    return _by_prediction(rows, _Shown.of(rows, points), "Residuals against predictions", 0.0)
 
 
 @chart
 def spread(rows: Residuals, points: int = MOST_POINTS) -> Figure:
     root = np.sqrt(np.abs(rows.normal))
-    return _by_prediction(rows, root, "Scale and location", f"√|{rows.kind}|", float(root.mean()), points)
+    return _by_prediction(rows, _Shown(root, f"√|{rows.kind}|", points), "Scale and location", float(root.mean()))
 
 
 @chart
@@ -81,13 +99,14 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_PO
     if not names:
         raise FitwellError("There is no predictor to draw the residuals against.")
     figure, grid = panels(len(names), across=2 if len(names) == 4 else 3)
+    shown = _Shown.of(rows, points)
     for axes, name in zip(grid, names, strict=True):
         column = rows.frame[name]
         bins = Bins.of_column(column)
         if bins.labels:
-            _levels(axes, bins, rows.normal, points)
+            _levels(axes, bins, shown)
         else:
-            _cloud(axes, numbers(column), bins, rows.normal, points)
+            _cloud(axes, numbers(column), bins, shown)
             if kind_of(name, column.dtype) == "date":
                 axes.xaxis_date()
                 axes.tick_params(axis="x", labelrotation=30)
@@ -95,7 +114,7 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_PO
                 axes.locator_params(axis="x", nbins=4)
         axes.axhline(0, color=INK, linewidth=0.8)
         axes.set_title(short(name))
-    figure.supylabel(rows.kind.capitalize(), fontsize="medium")
+    figure.supylabel(shown.label, fontsize="medium")
     return figure
 
 
@@ -130,18 +149,18 @@ def against_normal(rows: Residuals, points: int = 150) -> Figure:
 @chart
 def histogram(rows: Residuals) -> Figure:
     figure, axes = canvas()
-    table, whole = patterns.density(rows.normal), patterns.binned(Bins.of(np.zeros(len(rows))), rows.normal)
-    x, smooth = table["residual"].to_numpy(), table["smooth"].to_numpy()
-    half = (x[1] - x[0]) / 2
-    axes.stairs(table["density"], np.r_[x - half, x[-1] + half], fill=True, color=SKY, label="Residuals")
+    heights, edges, table = patterns.densities(rows.normal)
+    whole = patterns.binned(Bins.of(np.zeros(len(rows))), rows.normal)
+    x, smooth = table["x"].to_numpy(), table["smooth"].to_numpy()
+    axes.stairs(heights, edges, fill=True, color=SKY, label="Residuals")
     axes.plot(x, table["normal"], color=INK, linewidth=1.2, label="Normal")
-    top = max(np.max(table["density"].to_numpy()), 0.4)
+    top = max(heights.max(), 0.4)
     middle, width = -0.17 * top, 0.12 * top * smooth / smooth.max()
     axes.fill_between(x, middle - width, middle + width, color=PALE, edgecolor=GREY, linewidth=0.6, label="Violin")
     for ends, thickness, label in ((("p5", "p95"), 1.2, "Middle 90%"), (("p25", "p75"), 5, "Middle 50%")):
         axes.plot(whole.select(ends).row(0), [middle] * 2, color=BLUE, lw=thickness, solid_capstyle="butt", label=label)
     axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.05 * top])
-    beyond = int(((rows.normal < x[0] - half) | (rows.normal > x[-1] + half)).sum())
+    beyond = int(((rows.normal < edges[0]) | (rows.normal > edges[-1])).sum())
     label = rows.kind.capitalize() + f" ({beyond:,} beyond the axis)" * bool(beyond)
     axes.set(title="Distribution of the residuals", xlabel=label, ylabel="Density")
     _legend(figure)
@@ -162,31 +181,31 @@ def by_lag(rows: Residuals) -> Figure:
     order += f" within {short(task.group)}" if task.group else ""
     axes.set(title="Autocorrelation of the residuals", xlabel=f"Rows apart, {order}", ylabel="Correlation")
     axes.set(ylim=(-reach, reach), xlim=(0, None))
-    axes.legend(loc="lower right")
+    _legend(figure)
     return figure
 
 
-def _by_prediction(rows: Residuals, values: Floats, title: str, label: str, level: float, points: int) -> Figure:
+def _by_prediction(rows: Residuals, shown: _Shown, title: str, level: float) -> Figure:
     figure, axes = canvas()
-    _cloud(axes, rows.mean, Bins.of(rows.mean), values, points)
+    _cloud(axes, rows.mean, Bins.of(rows.mean), shown)
     axes.axhline(level, color=INK, linewidth=0.8)
     if rows.task.family.link == "log" and rows.mean.max() > _LOG_FROM * np.median(rows.mean):
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
-        if rows.mean.max() < 300 * rows.mean.min():
+        if np.divide(*axes.get_xlim()) > 1 / 300:
             axes.locator_params(axis="x", subs=(1, 2, 5))
-    axes.set(title=title, xlabel=f"Predicted {short(rows.task.target)}", ylabel=label.capitalize())
+    axes.set(title=title, xlabel=f"Predicted {short(rows.task.target)}", ylabel=shown.label)
     _legend(figure)
     return figure
 
 
-def _cloud(axes: Axes, x: Floats, bins: Bins, values: Floats, points: int) -> None:
+def _cloud(axes: Axes, x: Floats, bins: Bins, shown: _Shown) -> None:
     """Every row if there are few. Of many, ribbons of their centiles and the most extreme rows."""
-    table = patterns.binned(bins, values)
+    values, points, table = shown.values, shown.points, patterns.binned(bins, shown.values)
     if len(values) <= points:
         _dots(axes, x, values)
-    else:
+    elif shown.ribbons:
         for low, high, alpha, label in (("p5", "p95", 0.25, "Middle 90%"), ("p25", "p75", 0.45, "Middle 50%")):
             axes.fill_between(table["place"], table[low], table[high], color=SKY, alpha=alpha, lw=0, label=label)
         if count := points // 20:
@@ -195,11 +214,11 @@ def _cloud(axes: Axes, x: Floats, bins: Bins, values: Floats, points: int) -> No
     _means(axes, table, "o-")
 
 
-def _levels(axes: Axes, bins: Bins, values: Floats, points: int) -> None:
-    table = patterns.binned(bins, values)
+def _levels(axes: Axes, bins: Bins, shown: _Shown) -> None:
+    values, points, table = shown.values, shown.points, patterns.binned(bins, shown.values)
     if len(values) <= points:
         _dots(axes, bins.index + np.random.default_rng(0).uniform(-0.25, 0.25, len(values)), values)
-    else:
+    elif shown.ribbons:
         width = min(18, 100 / len(table))
         for low, high, alpha in (("p5", "p95", 0.25), ("p25", "p75", 0.45)):
             axes.vlines(table["place"], table[low], table[high], color=SKY, alpha=alpha, linewidth=width)

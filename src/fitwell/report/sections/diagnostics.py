@@ -5,6 +5,7 @@ import polars as pl
 from fitwell.assess import patterns
 from fitwell.assess.diagnosis import Check, Diagnosis
 from fitwell.assess.residuals import Residuals
+from fitwell.assess.trials import Trial
 from fitwell.core.words import counted
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import estimate_charts, residual_charts
@@ -24,8 +25,10 @@ def diagnostics(diagnosis: Diagnosis) -> list[Part]:
             "fault. A fault must be both beyond chance and large enough to matter."
         )
     ]
+    shown: set[Trial] = set()
     for one in failed:
-        parts += _fault(one)
+        parts += _fault(one, shown)
+        shown.update(one.trials)
     table = diagnosis.table().select("check", "status", pl.col("message").str.replace_all("`", "").alias("result"))
     parts.append(Table(table, fold="All checks"))
     if diagnosis.residuals is not None:
@@ -33,10 +36,13 @@ def diagnostics(diagnosis: Diagnosis) -> list[Part]:
     return [*parts, *(Text(note, "note") for note in diagnosis.notes)]
 
 
-def _fault(one: Check) -> list[Part]:
+def _fault(one: Check, shown: set[Trial]) -> list[Part]:
     assert one.finding is not None
     parts: list[Part] = [Findings([one.finding])]
     for trial in one.trials:
+        if trial in shown:
+            parts.append(Text(f"Remedy tried above. {trial.remedy}: {trial.verdict}."))
+            continue
         parts.append(Text(f"Remedy tried. {trial.remedy}: {trial.verdict}. {trial.effect}"))
         if trial.estimates is not None:
             parts.append(Table(trial.estimates, fold="Estimates without and with this remedy"))
@@ -52,6 +58,8 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
     quantiles = patterns.normal_quantiles(rows.normal, _POINTS)
     inside = quantiles["observed"].is_between(quantiles["low"], quantiles["high"]).sum()
     shape = f"{inside} of the {len(quantiles)} points drawn lie in the band, which narrows as rows are added."
+    bends = [one.message for one in diagnosis.findings if one.code in ("exposure", "link", "underfitting")]
+    bends.append("No check found a departure that is large enough to matter.")
     parts: list[Part] = [
         Chart(
             residual_charts.observed_against_predicted(rows, _POINTS),
@@ -61,7 +69,7 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
         ),
         Chart(
             residual_charts.against_predictions(rows, _POINTS),
-            said.get("link") or said.get("underfitting") or "Under a right model, the mean of each bin is near 0.",
+            f"Under a right model, the mean of each bin is near 0. {bends[0]}",
         ),
     ]
     if rows.kind != "deviance residual" and not rows.task.classes:
