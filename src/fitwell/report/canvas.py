@@ -56,7 +56,7 @@ def chart(draw: Callable[P, R]) -> Callable[P, R]:
             result = draw(*args, **kwargs)
             for axes in result.axes if isinstance(result, Figure) else ():
                 # Tick labels are otherwise made when the figure is drawn, outside this style.
-                for label in (*axes.get_xticklabels(), *axes.get_yticklabels()):
+                for label in (*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")):
                     label.set_parse_math("\\mathdefault" in label.get_text())
             return result
 
