@@ -70,3 +70,11 @@ def test_a_ridge_is_the_closed_form():
     model = fw.GLM("y ~ x + g", ridge=2).fit(data)
     x, penalty = model.linear.design.matrix(data), 2 * np.diag([0, data["x"].var(), 1, 1])
     np.testing.assert_allclose(estimates(model), np.linalg.solve(x.T @ x + penalty, x.T @ data["y"].to_numpy()))
+
+
+def test_a_link_whose_steps_overshoot_still_converges():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(2, 40))
+        data = pl.DataFrame({"a": x[0], "b": x[1], "y": (x[0] + rng.logistic(size=40) > 0).astype(int)})
+        assert fw.GLM("y ~ a + b", family="binomial", link="cauchit").fit(data).statistics()["converged"]

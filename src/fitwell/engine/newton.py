@@ -18,6 +18,7 @@ MOST_COLUMNS = 5000
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 _CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
+_EDGE = 1e-9
 _COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
 
 
@@ -52,7 +53,7 @@ def solve(problem: Problem, family: Family, start: Floats | None = None, penalty
     assert not isinstance(family, Multinomial)
     if problem.layout.width > MOST_COLUMNS:
         raise FitwellError(
-            f"The model has {problem.layout.width:,} coefficients, and an unpenalised fit takes at most "
+            f"The model has {problem.layout.width:,} coefficients, and a GLM takes at most "
             f"{MOST_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
         )
     search = _Search(problem, family, np.zeros(problem.layout.width) if penalty is None else penalty)
@@ -145,7 +146,7 @@ class _Search:
                 return point, factor, steps, False, np.asarray(moves > 1e-3 * np.sqrt(reach))
             at_rounding = previous <= gain <= _NOISE * size + 1e-20 * (point.beta @ point.sums.gram @ point.beta)
             if gain <= _CONVERGED * size or at_rounding:
-                return point, factor, steps, True, nothing
+                return point, factor, steps, not self._on_the_edge(point), nothing
             if (better := self._halved(point, step, gain)) is None:
                 break
             point, previous, factor = better, gain, self.factor(better, factor.kept)
@@ -157,15 +158,36 @@ class _Search:
         noise += 1e-14 * point.sums.gram[0, 0] * self.problem.layout.intercept
         for _ in range(_MOST_HALVINGS):
             trial = self.at(point.beta + step)
-            if trial.objective <= point.objective - 0.1 * gain + noise and np.isfinite(trial.sums.gram).all():
+            helps = trial.objective <= point.objective - 0.1 * gain + noise and np.isfinite(trial.sums.gram).all()
+            # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
+            if helps and (gain > 100 * noise or trial.sums.gradient @ step > -0.5 * gain):
                 return trial
             step, gain = step / 2, gain / 2
         return None
 
+    def _on_the_edge(self, point: _Point) -> bool:
+        """Some links reach a mean of 0 or 1 at finite coefficients. Steps stop there, though the score is not 0."""
+        family = self.family
+        capped = isinstance(family, Binomial) and family.link in ("log", "identity")
+        floored = family.link in ("identity", "sqrt") and self._has_zeros()
+        if not (capped or floored):
+            return False
+
+        def ends(x: Matrix) -> Floats:
+            mu = family.mean(x.times(point.beta) + x.offset)
+            return np.array([-mu.min(initial=inf), mu.max(initial=0)])
+
+        least, most = np.abs(self.problem.matrices.reduce(ends, np.maximum))
+        return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
+
+    def _has_zeros(self) -> bool:
+        """Whether the target can be 0, the least mean there is."""
+        return not isinstance(self.family, Gaussian) and bool(self.family.accepts(np.zeros(1))[0])
+
     def _may_separate(self) -> bool:
         """Separation needs targets on the edge of the possible means: classes, or zeros under a log link."""
-        edge = isinstance(self.family, Binomial) or (self.family.link == "log" and self.family.accepts(np.zeros(1))[0])
-        return bool(edge) and not isinstance(self.family, Gaussian) and not self.penalty.any()
+        edge = isinstance(self.family, Binomial) or (self.family.link == "log" and self._has_zeros())
+        return edge and not self.penalty.any()
 
 
 def _starts(problem: Problem, family: Family) -> list[Floats]:

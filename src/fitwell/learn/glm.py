@@ -94,6 +94,7 @@ class GLM(Regression):
 
     def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
         """`prediction`, `lower` and `upper` for new rows: of their mean ("confidence") or outcome ("prediction")."""
+        self._caution()
         return intervals(self.model, self._fit, data, kind, level)
 
     def predict_mean(self, data: Any) -> Floats:
@@ -131,6 +132,8 @@ class GLM(Regression):
         if not isinstance(other, GLM):
             raise FitwellError(f"A likelihood ratio compares two fitted GLMs, not a GLM and {type(other).__name__}.")
         pair = (self, other)
+        for one in pair:
+            one._caution()
         rows = [glm._rows(data, strict=True) for glm in pair]
         if any(glm.method_ != Method() for glm in pair):
             raise FitwellError("A likelihood ratio is not valid with `ridge`, `firth` or `cov`. Use wald() or drop1().")
@@ -140,6 +143,7 @@ class GLM(Regression):
 
     def segments(self, data: Any, by: str, level: float = 0.95) -> Segments:
         """The model fitted again for each value of a column, with a test of whether the fits differ."""
+        self._caution()
         model, name = with_column(self.model, data, by)
         result = segments(self.model, usable_rows(model, data, not self.keeps_missing()), self.method_, name, level)
         for finding in result.findings:

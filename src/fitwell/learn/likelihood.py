@@ -26,7 +26,6 @@ from fitwell.fitted.statistics import Fit
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
-_EDGE = 1e-9
 _EXPLODED = 1e6  # times the variance that a coefficient would have if every row had the overall mean
 
 
@@ -69,8 +68,6 @@ def fit_design(
         null = solve_design(training, Design(intercept=constant), family)
     if solution.diverging.any():
         solution = replace(solution, diverging=solution.diverging | _undetermined(training, problem, solution))
-    if solution.converged and _on_the_edge(training, problem, solution):
-        solution = replace(solution, converged=False)
     equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
     fit = Fit(
         family,
@@ -144,21 +141,6 @@ def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | Non
     if isinstance(family, Multinomial):
         return solve_multinomial(problem, classes, penalty)
     return solve(problem, family, penalty=penalty)
-
-
-def _on_the_edge(training: Training, problem: Problem, solution: Solution) -> bool:
-    """Some links reach a mean of 0 or 1 at finite coefficients. The steps stop there, though the score is not 0."""
-    family = training.task.family
-    capped = isinstance(family, Binomial) and family.link in ("log", "identity")
-    floored = (
-        family.link in ("identity", "sqrt") and not isinstance(family, Gaussian) and family.accepts(np.zeros(1))[0]
-    )
-    if not (capped or floored):
-        return False
-    beta = problem.centred(solution.coefficients)
-    means = problem.matrices.map(lambda x: family.mean(x.times(beta) + x.offset)).cache()
-    least, most = means.reduce(lambda mu: mu.min(initial=inf), min), means.reduce(lambda mu: mu.max(initial=0), max)
-    return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
 
 
 def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:
