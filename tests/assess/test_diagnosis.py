@@ -231,3 +231,9 @@ def test_a_stepwise_fit_is_checked_by_the_terms_that_it_kept():
     model = fw.Stepwise("y ~ x + z + years", criterion="bic").fit(data)
     trial = fw.check(model, data, only="nonlinearity").checks[0].trials[0]
     assert "fw.GLM('y ~ z + ns(x, df=4)')" in trial.code
+
+
+def test_one_idle_term_is_not_called_overfitting():
+    for seed in range(30):
+        data = simulated("gaussian", 200, seed)[1]
+        assert not fw.check(fw.GLM("y ~ years").fit(data), data, only="overfitting").findings

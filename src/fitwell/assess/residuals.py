@@ -123,8 +123,9 @@ def residuals_of(model: Estimator, data: Any, seed: int = 0) -> Residuals:
 
 
 def training_of(model: Estimator, data: Any) -> Training:
-    """A table's rows as a fitted estimator takes them. A Training stays as it is."""
+    """A table's rows as a fitted estimator takes them. Their Task is the model's, with any estimated theta."""
     if not isinstance(model, Estimator):
         raise FitwellError(f"Give a fitted estimator, such as fw.GLM(formula).fit(data), not {type(model).__name__}.")
     task = model.model.task
-    return data if isinstance(data, Training) else replace(model.training(data), task=task)
+    training = data if isinstance(data, Training) else model.training(data)
+    return training if training.task == task else replace(training, task=task)

@@ -25,7 +25,7 @@ def test_few_rows_are_drawn_as_they_are():
 
 def test_thinning_keeps_and_names_the_influential_row():
     axes = fw.plot.influence(*simulated("influence", 20_000, 0)).axes[0]
-    assert axes.texts[0].get_text() == "row 8"
+    assert {text.get_text(): text.xy for text in axes.texts}["row 8"][0] > 0.7
     assert max(axes.lines[0].get_xdata()) > 0.7
 
 
@@ -47,3 +47,8 @@ def test_coefficients_as_relativities():
     assert ends == pytest.approx(np.exp(table.select("conf_low", "conf_high").to_numpy()))
     with pytest.raises(fw.FitwellError, match="log or the logit"):
         fw.plot.coefficients(simulated("gaussian", 30, 0)[0], ratios=True)
+
+
+def test_shrunken_coefficients_have_no_intervals():
+    model = fw.ElasticNet("y ~ x + z").fit(simulated("gaussian", 60, 0)[1])
+    assert fw.plot.coefficients(model).axes[0].get_xlabel() == "Estimate"

@@ -9,6 +9,7 @@ from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, 
 from fitwell.assess.patterns import autocorrelations
 from fitwell.assess.remedies import Remedy
 from fitwell.core.arrays import Floats
+from fitwell.core.finding import Severity
 from fitwell.core.words import counted
 from fitwell.table.values import coded, numbers
 
@@ -57,7 +58,7 @@ def run(subject: Subject) -> Passed | Failed:
         f"Cluster the errors by `{task.group}`" if task.group else "Use Newey-West errors", "errors", options
     )
     allowed = has_robust_errors(subject) and not str(getattr(subject.estimator, "cov", "")).upper().startswith("HC")
-    severity = "info" if allowed or (key and not task.group) else "warning"
+    severity: Severity = "info" if allowed or (key and not task.group) else "warning"
     columns = tuple(filter(None, [task.time, task.group, key]))
     return Failed(message, advice, evidence, () if allowed else (remedy,), columns, severity)
 
@@ -73,4 +74,4 @@ def _runs(column: pl.Series) -> bool:
     if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
         return _is_sorted(numbers(column))
     places = coded(column)[1]
-    return 0 < np.count_nonzero(np.diff(places)) < len(np.unique(places)) < len(places) / 2
+    return 0 < int(np.count_nonzero(np.diff(places))) < len(np.unique(places)) < len(places) / 2

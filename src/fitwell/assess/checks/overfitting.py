@@ -19,7 +19,9 @@ def run(subject: Subject) -> Passed | Failed:
     slopes, errors = regressed(rows, eta)
     if not np.isfinite(errors[0]):
         raise NotApplicable("The model predicts the same for every row.")
-    slope, p = float(slopes[0]), float(ndtr((slopes[0] - 1) / errors[0]))
+    # Leaving a row out moves its prediction away from it, so with no signal the slope falls below 0 by itself.
+    slope = max(float(slopes[0]), 0.0)
+    p = float(ndtr((slope - 1) / errors[0]))
     evidence = {"slope": slope, "std_error": float(errors[0]), "p_value": p}
     figures = f"a calibration slope of {slope:.2f}, standard error {errors[0]:.2f}"
     if p >= ALPHA or slope > _LEAST_SLOPE:
@@ -55,4 +57,8 @@ def _shrinking(subject: Subject, rows: Residuals, eta: Floats, slope: float) -> 
     if family.link in ("identity", "inverse", "sqrt", "inverse_squared"):  # there, a ridge counts in rows
         ridge /= np.mean(family.slope(family.eta(rows.mean)) ** 2 / rows.variance)
     ridge = max(float(f"{ridge:.2g}"), 2 * subject.glm.ridge)
-    return Remedy(f"Shrink the effects with a ridge of {ridge:g}", "loss", {"ridge": ridge})
+    return Remedy(
+        f"Shrink the effects with a ridge of {ridge:g}",
+        "loss",
+        {"ridge": ridge, "firth": False, "cov": None, "cluster": None, "lags": None},
+    )

@@ -1,5 +1,6 @@
 """Charts of a regression's coefficients, and of the rows that they rest on."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ def coefficients(model: Estimator, level: float = 0.95, ratios: bool = False) ->
     link = model.model.task.family.link
     if ratios and link not in _RATIOS:
         raise FitwellError(f"Ratios need the log or the logit link, and this model has {link}. Leave `ratios` out.")
-    table: pl.DataFrame = model.coefficients(level).drop_nulls("estimate")
+    has_intervals = "level" in signature(model.coefficients).parameters  # shrunken estimates have none
+    table: pl.DataFrame = (model.coefficients(level) if has_intervals else model.coefficients()).drop_nulls("estimate")
     if (table["term"] != "Intercept").any():
         table = table.filter(pl.col("term") != "Intercept")
     if "class" in table.columns:
