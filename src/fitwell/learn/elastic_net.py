@@ -227,7 +227,8 @@ class ElasticNet(Estimator):
             return None
         units = training.count
         if KEY in training.rows.first().columns:
-            units = len(training.rows.reduce(lambda frame: set(frame[KEY].unique().sort().head(_FOLDS)), set.union))
+            some = training.rows.reduce(lambda frame: frame[KEY].unique().head(_FOLDS).to_list())
+            units = len(set(some))
         return training.folds(_FOLDS if training.task.time else max(2, min(_FOLDS, units)), self.seed)
 
     def _search(self, training: Training, design: Design, losses: Losses, penalty: Penalty) -> Search:
@@ -280,8 +281,8 @@ class ElasticNet(Estimator):
         if path.cut_short or path.loss[-1] == inf:
             usable = path.lambdas[: len(np.trim_zeros(np.isfinite(path.loss), "b")) or 1]
             message = (
-                f"Below lambda {figure(usable[-1])}, some fold's fit failed or gave means that the {family.name} family "
-                f"cannot have under the {family.link} link, so smaller lambdas could not be chosen."
+                f"Below lambda {figure(usable[-1])}, some fit failed, or its {family.link} link gave impossible "
+                f"{family.name} means, so smaller lambdas could not be chosen."
             )
             severity: Severity = "warning" if step >= len(usable) - 1 else "info"
             findings.append(Finding("path-cut-short", severity, message, "Try the family's usual link."))

@@ -242,7 +242,9 @@ def test_the_lasso_finds_no_skill_in_noise():
 
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 def test_separation_is_held_by_the_penalty_and_named_without_one(family):
-    data = noise(80, 3).with_columns(y=pl.col("x0").ceil().clip(0, 1 + (family != "binomial")).cast(pl.String))
+    data = noise(80, 3).with_columns(
+        y=pl.col("x0").ceil().cast(int).clip(0, 1 + (family != "binomial")).cast(pl.String)
+    )
     model = fw.ElasticNet("y ~ .", family=family, folds=4, preparation=fw.Preparation()).fit(data)
     assert not [finding for finding in model.findings_ if finding.severity != "info"]
     assert (np.array(model.classes_)[model.predict_proba(data).argmax(axis=1)] == data["y"].to_numpy()).mean() > 0.95
@@ -326,3 +328,16 @@ def test_a_minimum_on_the_edge_of_the_possible_means_is_reported(family, link):
     assert violation(model, data) < 1e-6
     with pytest.warns(fw.FitwellWarning, match="optimality conditions failed"):
         fw.ElasticNet("y ~ x0", family=family, link=link, lambdas=1e-3).fit(data)
+
+
+def test_a_dominant_column_does_not_hide_a_small_one():
+    data = noise(200, 4).with_columns(y=1e5 * pl.col("x0") + pl.col("x1") + pl.col("y") / 10)
+    assert estimates(fw.ElasticNet("y ~ .", folds=3).fit(data))[2] == pytest.approx(1, abs=0.05)
+
+
+def test_columns_as_alike_as_a_spectrum_converge():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((80, 40)).cumsum(axis=1).cumsum(axis=1).cumsum(axis=1) + 1e3 * rng.normal(size=(80, 1))
+    data = pl.DataFrame(x).with_columns(y=x[:, 20] - x[:, 21] + rng.standard_normal(80))
+    model = fw.ElasticNet("y ~ .", lambdas=1e-4).fit(data)
+    assert violation(model, data) < 1e-8 * data["y"].std()

@@ -24,21 +24,25 @@ class Curvature(Protocol):
         """Take note that a step changed the gradient by so much."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gram:
-    """A Hessian written out. Sweeps find which coefficients are not 0, and a Cholesky factor of those finishes."""
+    """A Hessian written out. Sweeps find which coefficients are not 0, and a Cholesky factor of those finishes.
+
+    Where columns are so alike that sweeps have once failed, later calls begin with the factor.
+    """
 
     matrix: Floats
+    _stiff: bool = False
 
     def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
         slope, b = slope.copy(), b.copy()
         sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
         for _ in range(_MOST_ROUNDS):
+            while self._stiff and self._newton(slope, b, penalty):
+                pass
             if descent.gram_sweeps(self.matrix, slope, b, *penalty.parts, goal, sweeps):
                 break
-            for _ in range(4):
-                if not self._newton(slope, b, penalty):
-                    break
+            self._stiff = True
         return b
 
     def learn(self, step: Floats, change: Floats) -> None:
@@ -68,7 +72,7 @@ class Gram:
             trial = b.copy()
             trial[active] = np.where(shares <= length, 0, now + length * step)
             move = trial[active] - now
-            if move @ (block @ move / 2 - slope[active]) + penalty.price(trial) <= penalty.price(b):
+            if move @ (block @ move / 2 - slope[active]) + penalty.price(trial) <= penalty.price(b) * (1 + 1e-13):
                 b[:], slope[:] = trial, slope - move @ rows
                 return length == share < 1
         return False
@@ -133,7 +137,8 @@ class Columns:
         x, centre = self._arrays, self._centre[columns] * np.sqrt(self._total)
         alone = np.repeat(penalty.sizes == 1, penalty.sizes)
         shape = np.array([self.scale[columns], centre, np.maximum(bounds - alone * centre**2, 1e-12 * bounds), slope])
-        state, split = np.r_[start, np.zeros(len(self.weight) + 1)], len(start)
+        state: Floats = np.r_[start, np.zeros(len(self.weight) + 1)]
+        split = len(start)
 
         def objective(state: Floats) -> float:
             b, eta = state[:split], state[split:-1]

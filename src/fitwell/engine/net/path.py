@@ -79,17 +79,23 @@ def follow(
 
 def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
     """Lambdas evenly spaced in their logarithm. The l1 part is weighed against slopes and the l2 part against
-    curvature, so the range covers both whatever the target's units.
+    curvature, so the range covers both whatever the target's units. Those past the hundredth are a reserve, for a
+    held-out loss that is still falling.
     """
     width, information = losses.scaling.scale.shape[1], losses.null.information
     depth = 1e-4 if rows > width else 1e-3
     if not l1_ratio:
-        return np.geomspace(1e3 * information * max(1, width / rows), depth * information, _LENGTH)
+        top = 1e3 * information * max(1, width / rows)
+        return _falling(top, depth * information, _LENGTH // 2 * (rows > width))
     if not entry:
         return np.array([losses.null.unit / l1_ratio])
     top = entry / l1_ratio * (1 + 1e-9)
     bottom = depth * (top if l1_ratio == 1 else min(top, information / (1 - l1_ratio)))
-    return np.geomspace(top, bottom, _LENGTH)
+    return _falling(top, bottom, _LENGTH)
+
+
+def _falling(top: float, bottom: float, reserve: int) -> Floats:
+    return np.asarray(top * (bottom / top) ** (np.arange(_LENGTH + reserve) / (_LENGTH - 1)))
 
 
 def runaway(losses: Losses, penalty: Penalty, b: Floats) -> Mask:
@@ -126,11 +132,12 @@ def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
 
 
 def _is_spent(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:
-    """Whether the fit has saturated or stopped changing, or the held-out loss has long been above its least."""
+    """Whether the fit has saturated or stopped changing, or the held-out loss has long stopped falling."""
     if len(deviance) < _LONG:
         return False
     least, se = min(tested)
     since = len(tested) - 1 - tested.index((least, se))
     saturated = deviance[-1] < 1e-3 * deviance[0] and (classes or since > 0)
     flat = not relaxed and deviance[-2] - deviance[-1] < 1e-4 * min(deviance[0] - deviance[-1], deviance[-1])
-    return saturated or flat or since >= 2 * _LONG or (since >= _LONG and tested[-1][0] > least + se)
+    ended = len(tested) >= _LENGTH and tested[-1][0] > 0.999 * tested[-4][0]
+    return ended or saturated or flat or since >= 2 * _LONG or (since >= _LONG and tested[-1][0] > least + se)
