@@ -201,16 +201,13 @@ def _by_prediction(rows: Residuals, shown: _Shown, title: str, level: float) -> 
 
 
 def _cloud(axes: Axes, x: Floats, bins: Bins, shown: _Shown) -> None:
-    """Every row if there are few. Of many, ribbons of their centiles and the most extreme rows."""
+    """Every row if there are few. Of many, ribbons of their centiles: extreme rows would flatten the pattern."""
     values, points, table = shown.values, shown.points, patterns.binned(bins, shown.values)
     if len(values) <= points:
         _dots(axes, x, values)
     elif shown.ribbons:
         for low, high, alpha, label in (("p5", "p95", 0.25, "Middle 90%"), ("p25", "p75", 0.45, "Middle 50%")):
             axes.fill_between(table["place"], table[low], table[high], color=SKY, alpha=alpha, lw=0, label=label)
-        if count := points // 20:
-            extreme = np.argpartition(np.abs(values - values.mean()), -count)[-count:]
-            _dots(axes, x[extreme], values[extreme], f"The {count} most extreme rows")
     _means(axes, table, "o-")
 
 
@@ -230,9 +227,9 @@ def _levels(axes: Axes, bins: Bins, shown: _Shown) -> None:
     axes.grid(False, axis="x")
 
 
-def _dots(axes: Axes, x: Floats, y: Floats, label: str = "Rows") -> None:
+def _dots(axes: Axes, x: Floats, y: Floats) -> None:
     size, alpha = (4.5, 0.7) if len(x) <= 150 else (3, 0.4)
-    axes.plot(x, y, "o", color=BLUE, markersize=size, alpha=alpha, markeredgewidth=0, label=label, zorder=1.5)
+    axes.plot(x, y, "o", color=BLUE, markersize=size, alpha=alpha, markeredgewidth=0, label="Rows", zorder=1.5)
 
 
 def _means(axes: Axes, table: pl.DataFrame, style: str) -> None:
