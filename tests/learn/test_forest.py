@@ -38,4 +38,10 @@ def test_the_out_of_bag_loss_foretells_the_loss_on_fresh_rows():
 
 
 def test_noise_is_shrunk_away():
-    assert fw.Forest("y ~ noise", trees=30).fit(simulated(1000, "gaussian")).shrinkage_ > 0.8
+    assert fw.Forest("y ~ noise", trees=30, min_leaf=3).fit(simulated(1000, "gaussian")).shrinkage_ > 0.8
+
+
+def test_leaves_are_larger_where_there_is_more_noise():
+    data = simulated(1500, "gaussian")
+    clear, noisy = (fw.Forest(f"{y} ~ x + g", trees=2).fit(data).min_leaf_ for y in ("rate", "I(y + 2 * noise)"))
+    assert clear <= 2 < 20 <= noisy

@@ -25,8 +25,8 @@ def blend(formula, **task):
 
 
 KINDS = {
-    "tree": partial(fw.Tree, folds=3),
-    "forest": partial(fw.Forest, trees=30, min_leaf=10),
+    "tree": partial(fw.Tree, folds=3, rule="best"),
+    "forest": partial(fw.Forest, trees=20),
     "boosting": partial(fw.Boosting, bags=2, learning_rate=0.3),
     "blend": blend,
 }
@@ -53,8 +53,9 @@ def test_a_model_is_skilful_calibrated_saved_and_taken_apart(make, task, tmp_pat
     rows = collect(model.rows(fresh, outcomes=True))
     y = Outcomes(model.task, rows).y
     assert fitted.score(fresh) > 0.05
-    observed = np.bincount(y.astype(int)) / len(y) if means.ndim == 2 else y.mean()
-    assert means.mean(axis=0) == pytest.approx(observed, rel=0.08)
+    observed = np.eye(3)[y.astype(int)] if means.ndim == 2 else y
+    error = observed.std(axis=0) * np.sqrt(1 / 2000 + 1 / 8000)  # of the gap between the two samples' means
+    assert (np.abs(means.mean(axis=0) - observed.mean(axis=0)) < 3 * error).all()
 
     fitted.save(tmp_path / "model.json")
     assert (load_model(tmp_path / "model.json").predict(fresh) == means).all()

@@ -98,10 +98,10 @@ def test_rules_speak_of_levels_missing_values_and_dates():
     data = data.with_columns(y=pl.when(pl.col("x") == 1).then(20 + late).otherwise(5.0 * (pl.col("g") == "b")))
     tree = fw.Tree("y ~ .", cp=0.0001).fit(data)
     assert tree.rules().rows() == [
-        ("x is at most 1.5; day is up to 2020-01-10", 15, pytest.approx(20)),
-        ("x is at most 1.5; day is after 2020-01-10", 15, pytest.approx(21)),
-        ("x is above 1.5 (or missing); g is a or c", 40, pytest.approx(0)),
-        ("x is above 1.5 (or missing); g is b", 20, pytest.approx(5)),
+        ("x is at most 1; day is up to 2020-01-10", 15, pytest.approx(20)),
+        ("x is at most 1; day is after 2020-01-10", 15, pytest.approx(21)),
+        ("x is above 1 (or missing); g is a or c", 40, pytest.approx(0)),
+        ("x is above 1 (or missing); g is b", 20, pytest.approx(5)),
     ]
     assert "\n    g is b: 5.00 (20 rows)" in tree.summary()
 

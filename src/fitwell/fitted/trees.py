@@ -112,7 +112,7 @@ class Trees:
 
     @property
     def parameters(self) -> int:
-        return self.nodes.leaves * self.nodes.value.shape[1]
+        return self.nodes.leaves * int(self.nodes.value.shape[1])
 
     def eta(self, frame: pl.DataFrame) -> Floats:
         return self._squeezed(self._linked(self.total(feature_matrix(self.variables, frame))))

@@ -83,7 +83,7 @@ class Boosting(TreeEstimator):
         return ground.model(trees, family), findings
 
     def _with_theta(self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask) -> Family:
-        """θ from the spread about a Poisson booster's means, in the rows that it did not learn from if there are any."""
+        """θ from the spread about a Poisson booster's means, in its held rows if it has any."""
         counts, rows = Objective.of(ground.outcomes, Poisson(link=family.link)), held if held.any() else train
         pilot = Trees(
             ground.variables, self._boost(ground, counts, options, train, held, self.rounds).nodes, counts.base

@@ -23,13 +23,15 @@ from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, flat_eta
 from fitwell.learn.rates import Rates, exact
 from fitwell.learn.training import Training
 
+_PILOT_TREES = 15
 _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with before the levels are put in order
 
 
 @dataclass(eq=False, repr=False)
 class Forest(TreeEstimator):
     """The mean of `trees` trees, each grown on a bootstrap sample of the rows (or groups), trying `mtry` features at
-    each split: by default a third of them or, for classes, their square root.
+    each split: by default a third of them or, for classes, their square root. Without a `min_leaf`, a small pilot
+    forest measures the noise, and leaves are made larger the more there is.
 
     The mean is then drawn toward the overall one by the `shrinkage_` that does best out of bag. `oob_loss_` is the loss
     of the rows' out-of-bag means, `oob_means_`. `max_leaves` bounds each tree, and so the size of a saved forest.
@@ -49,15 +51,11 @@ class Forest(TreeEstimator):
         ground = self.ground(training)
         rows, rates = ground.outcomes, Rates.of(ground.outcomes)
         nursery = Nursery(ground, rates, self._template(ground, rates))
-        grown, sums, counts = [], np.zeros((len(rates.y), rates.width)), np.zeros(len(rates.y))
-        for nodes, left_out, leaf in each(lambda k: nursery.bootstrapped(self.seed, k), range(self.trees)):
-            grown.append(nodes)
-            sums[left_out] += nodes.value[leaf]
-            counts += left_out
-        judged = counts > 0
-        held, raw = replace(rows, frame=rows.frame.filter(judged)), sums[judged] / counts[judged, None]
+        if self.min_leaf is None:
+            nursery.template.set_params(min_samples_leaf=_roomy_leaf(nursery, self.seed))
+        nodes, judged, raw = nursery.forest(self.trees, self.seed)
+        held = replace(rows, frame=rows.frame.filter(judged))
         slope, base = _calibration(held, raw, rates)
-        nodes = Nodes.join(grown)
         trees = Trees(
             ground.variables, replace(nodes, value=nodes.value * (slope / self.trees)), base, rates.family.link
         )
@@ -66,7 +64,7 @@ class Forest(TreeEstimator):
         self.shrinkage_, self.oob_loss_ = 1 - slope, replace(held, task=model.task).loss(means)
         self.oob_means_ = np.full((len(judged), *means.shape[1:]), np.nan)
         self.oob_means_[judged] = means
-        self.mtry_ = nursery.template.max_features
+        self.mtry_, self.min_leaf_ = nursery.template.max_features, nursery.template.min_samples_leaf
         findings = ground.findings + many_levels(trees)
         if rows.task.time:
             message = "Out-of-bag rows are not later than those that train, so the out-of-bag loss may flatter."
@@ -78,6 +76,7 @@ class Forest(TreeEstimator):
             "trees": len(self.trees_.nodes.roots),
             "leaves": self.trees_.nodes.leaves,
             "mtry": self.mtry_,
+            "min_leaf": self.min_leaf_,
             "shrinkage": self.shrinkage_,
             "oob_loss": self.oob_loss_.value,
             "oob_se": self.oob_loss_.se,
@@ -90,16 +89,12 @@ class Forest(TreeEstimator):
         for name, most in (("mtry", features), ("min_leaf", 10**9)):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, most)
-        # Where events are rare, a leaf must be large enough to expect one.
-        events = np.count_nonzero(ground.outcomes.y) if rates.width == 1 else rows
-        events = min(events, rows - events) if len(ground.training.task.classes) == 2 else events
-        roomy = min(max(3, rows // 2000, rows // max(events, 1)), max(1, rows // 10))
         has_classes = ground.training.task.family.has_classes
         # Squared error on the indicators of classes is the Gini index.
         return DecisionTreeRegressor(
             criterion="squared_error" if has_classes or isinstance(rates.family, Gaussian) else "poisson",
             max_features=int(self.mtry or ceil(sqrt(features) if has_classes else features / 3)),
-            min_samples_leaf=int(self.min_leaf or roomy),
+            min_samples_leaf=int(self.min_leaf or ceil(sqrt(rows) / 4)),
             max_leaf_nodes=int(self.max_leaves),
         )
 
@@ -142,7 +137,16 @@ class Nursery:
         cluster = self.ground.outcomes.cluster
         return np.arange(len(self.rates.y)) if cluster is None else cluster
 
-    def bootstrapped(self, seed: int, number: int) -> tuple[Nodes, Mask, Ints]:
+    def forest(self, trees: int, seed: int) -> tuple[Nodes, Mask, Floats]:
+        """The trees, which rows some of them left out, and those rows' means over the trees that did."""
+        grown, sums, counts = [], np.zeros((len(self.rates.y), self.rates.width)), np.zeros(len(self.rates.y))
+        for nodes, left_out, leaf in each(lambda number: self._bootstrapped(seed, number), range(trees)):
+            grown.append(nodes)
+            sums[left_out] += nodes.value[leaf]
+            counts += left_out
+        return Nodes.join(grown), counts > 0, sums[counts > 0] / counts[counts > 0, None]
+
+    def _bootstrapped(self, seed: int, number: int) -> tuple[Nodes, Mask, Ints]:
         """A tree, the rows that its sample left out, and their leaves."""
         random, units = np.random.default_rng([seed, number]), int(self._unit.max()) + 1
         copies = np.bincount(random.integers(units, size=units), minlength=units)[self._unit]
@@ -198,7 +202,7 @@ class Nursery:
 
 
 def _places(codes: Ints, y: Floats, weight: Floats, count: int) -> Ints:
-    """Each level's place in the order of their means or, for several classes, of the means' first principal component."""
+    """Each level's place in the order of their means or, for several classes, of their first principal component."""
     if not len(codes):
         return np.arange(count)
     size = np.bincount(codes, weight, count)[:, None]
@@ -206,6 +210,18 @@ def _places(codes: Ints, y: Floats, weight: Floats, count: int) -> Ints:
     gaps = (sums - size * sums.sum(axis=0) / size.sum()) / (size + _PRIOR_ROWS)
     direction = np.linalg.eigh(gaps.T @ (size * gaps))[1][:, -1]
     return np.argsort(np.argsort(gaps @ direction, kind="stable"))
+
+
+def _roomy_leaf(pilot: Nursery, seed: int) -> int:
+    """Rows in a leaf, in proportion to the ratio of noise to signal in a pilot forest's out-of-bag means."""
+    _, judged, raw = pilot.forest(_PILOT_TREES, seed)
+    most, weight = max(1, len(judged) // 30), pilot.rates.weight[judged]
+    if not judged.any():
+        return most
+    y, fit = (v - np.average(v, axis=0, weights=weight) for v in (pilot.rates.columns[judged], raw))
+    together, spread = (weight @ (y * fit)).sum(), (weight @ y**2).sum() * (weight @ fit**2).sum()
+    explained = together**2 / spread if together > 0 else 0.0
+    return most if explained < 1e-9 else int(np.clip(round(5 * (1 - explained) / explained), 1, most))
 
 
 def _means(rows: Outcomes, totals: Floats, rates: Rates) -> Floats:

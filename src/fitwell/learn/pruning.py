@@ -50,7 +50,8 @@ class Prunable:
         grown = Grown(
             np.where(splits, g.feature[kept], -1),
             np.where(splits, np.searchsorted(kept, g.child[kept]), 0),
-            *(np.where(splits & ~on_levels, side[kept], 0.0) for side in (g.low, g.high)),
+            np.where(splits & ~on_levels, g.low[kept], 0.0),
+            np.where(splits & ~on_levels, g.high[kept], 0.0),
             g.missing_right[kept] & splits,
             first_level,
             g.level_right[np.arange(sizes.sum()) + moved],
@@ -123,7 +124,7 @@ class Grower:
         grown = grow(self._x, self.ground.levels, order, *self._sample, self.rule, pruning, float(cp))
         means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
         prices = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
-        return Prunable(grown, means, prices).pruned(cp, self.ground.levels)
+        return Prunable(grown, means, prices.astype(float)).pruned(cp, self.ground.levels)
 
     def table(self, tree: Prunable, least: float, folds: Folds | None) -> pl.DataFrame:
         """A row for each subtree, from the root alone up: the least `cp` that gives it, and its errors as shares of the

@@ -69,7 +69,7 @@ class Rates:
         """The mean of all rows, as one row of `inside`."""
         codes = self.y.astype(int) if self.width > 1 else np.zeros(len(self.y), int)
         sums = np.bincount(codes, self.weight * (1 if self.width > 1 else self.y), self.width)
-        return np.asarray(self.inside(sums[None], np.array([self.weight.sum()]))[0])
+        return np.asarray(self.inside(np.asarray(sums, float)[None], np.array([self.weight.sum()]))[0])
 
     def inside(self, sums: Floats, weights: Floats) -> Floats:
         """The means `sums / weights` of groups of rows, of which the first is all rows.

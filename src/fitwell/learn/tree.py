@@ -58,14 +58,12 @@ class Tree(TreeEstimator):
         grower = Grower.of(
             ground, self.criterion == "entropy", by_errors, self.min_split, self.min_leaf, self.max_depth
         )
-        # A split on noise alone saves about as much as five rows lose.
-        least = min(0.01, 5 / len(ground.x)) if self.cp is None else float(self.cp)
-        full = grower.grow(least)
+        least, full = _overgrown(grower) if self.cp is None else (float(self.cp), grower.grow(self.cp))
         table = grower.table(full, least, self._folds(ground))
         chosen = self._choose(table)
         self.pruning_, self.cp_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen), table["cp"][chosen]
         tree = full.pruned(self.cp_, ground.levels)
-        nodes, rows = replace(tree.nodes, threshold=_rounded(tree)), ground.outcomes
+        nodes, rows = replace(tree.nodes, threshold=_rounded(tree, ground.x)), ground.outcomes
         if grower.rates.linearised:
             nodes = _with_exact_leaves(nodes, tree, ground)
         trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
@@ -136,13 +134,25 @@ class Tree(TreeEstimator):
         return int(np.argmax(errors <= errors[best] + (self.rule == "1se") * table["cv_se"][best]))
 
 
-def _rounded(tree: Prunable) -> Floats:
-    """Thresholds in the fewest digits that keep them near the middle of their gap, so that a rule is short and exact."""
+def _overgrown(grower: Grower) -> tuple[float, Prunable]:
+    """A cp too small to be the best, and its tree. A split on noise saves about five rows' final loss."""
+    share = min(0.01, 5 / len(grower.rates.y))
+    cp, tree = share, grower.grow(share)
+    for _ in range(2):
+        left = float(tree.grown.loss[tree.grown.feature < 0].sum() / (tree.grown.loss[0] or 1))
+        if share * left < cp / 2:
+            cp, tree = share * left, grower.grow(share * left)
+    return cp, tree
+
+
+def _rounded(tree: Prunable, x: Floats) -> Floats:
+    """Thresholds near the middle of their gap, in few digits, so that a rule is short and exact."""
     thresholds, gaps = tree.nodes.threshold, tree.grown.high - tree.grown.low
     for node in np.flatnonzero((gaps > 0) & (gaps < np.inf)):
         shorter = (float(f"{thresholds[node]:.{digits}g}") for digits in range(1, 18))
         thresholds[node] = next(value for value in shorter if abs(value - thresholds[node]) <= gaps[node] / 20)
-    return thresholds
+    whole = np.isin(tree.grown.feature, np.flatnonzero(~(x % 1 > 0).any(axis=0)))
+    return np.where(whole, np.floor(thresholds), thresholds)
 
 
 def _with_exact_leaves(nodes: Nodes, tree: Prunable, ground: Ground) -> Nodes:
