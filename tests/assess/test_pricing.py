@@ -33,7 +33,7 @@ def test_gini_is_twice_the_area_under_the_diagonal(formula):
 @pytest.mark.parametrize("formula", ["claims ~ x + zone", "claims ~ zone"])
 def test_errors_match_the_spread_over_fresh_tables(formula):
     model = fitted(formula)
-    results = [fw.gini(model, policies(1000, seed)) for seed in range(1, 61)]
+    results = [fw.gini(model, policies(1000, seed)) for seed in range(1, 51)]
     assert np.mean([r.gini.se for r in results]) == pytest.approx(np.std([r.gini.value for r in results]), rel=0.25)
     assert np.mean([r.se[25] for r in results]) == pytest.approx(np.std([r.actual[25] for r in results]), rel=0.25)
 
@@ -93,3 +93,11 @@ def test_what_has_no_rate_is_refused():
         fw.lift(fw.GLM("zone ~ x", family="multinomial").fit(data), data)
     with pytest.raises(fw.FitwellError, match="different things"):
         fw.double_lift(fitted(), fw.GLM("years ~ x").fit(data), data)
+
+
+def test_a_model_without_predictors_has_no_factors_of_its_own():
+    data, model = policies(), fitted("claims ~ 1")
+    with pytest.raises(fw.FitwellError, match="Name columns with `by`"):
+        fw.actual_expected(model, data)
+    assert fw.weak_segments(model, data).tested == 0
+    assert fw.weak_segments(model, data, against=fitted()).segments

@@ -69,7 +69,8 @@ def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str 
     """For the rows of `outcomes`, the columns named `by`, or else those that the model was offered as predictors."""
     if by is None:
         others = {*columns_of(model.response), *model.task.roles.values()} - set(model.predictor.columns)
-        return outcomes.frame[[name for name in model.inputs.kinds if name in outcomes.frame and name not in others]]
+        offered = [name for name in model.inputs.kinds if name in outcomes.frame and name not in others]
+        return pl.DataFrame([outcomes.frame[name] for name in offered])
     names = dict.fromkeys(find_column(name, table.columns) for name in ([by] if isinstance(by, str) else by))
     rows = outcomes.frame[ROW] - 1
     return pl.DataFrame([outcomes.frame[name] if name in outcomes.frame else table[name][rows] for name in names])

@@ -19,7 +19,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-_WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 4e7, 50, 2000, 30, 50_000
+_WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 3e7, 50, 2000, 30, 50_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, judged, model_of
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
@@ -64,25 +65,18 @@ def importance_of(
     held = [(model, frame) for model, frame in held if len(frame)]
     offered = list(dict.fromkeys(name for model, _ in held for name in model.predictor.columns))
     names = _screened(held, seed) if columns is None else list(columns)
-    task, total, rng = held[0][0].task, sum(len(frame) for _, frame in held), np.random.default_rng(seed)
+    task, total = held[0][0].task, sum(len(frame) for _, frame in held)
     budget = max(_FEWEST_ROWS, affordable(held[0][0], _WORK) // (len(names) + 2))
-    rows = min(total, rows or budget)
-    shuffles = shuffles or int(np.clip(budget // rows, 1, _MOST_SHUFFLES))
-    samples, rises, runs = [], [], []
-    for model, frame in held:
-        chosen, sample, losses = _sample(model, frame, -(-rows * len(frame) // total), rng)
-        repeated = Outcomes(model.task, pl.concat([sample.frame] * shuffles))
-        rise = np.zeros((len(names), shuffles, len(chosen)))
-        for place, name in enumerate(names):
-            if name in model.predictor.columns:
-                donors = np.concatenate([rng.choice(len(frame), len(chosen), replace=False) for _ in range(shuffles)])
-                mean = altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
-                # A mix of values that the model cannot score shows nothing either way.
-                change = repeated.losses(mean).reshape(shuffles, -1) - losses
-                rise[place] = np.where(np.isfinite(change), change, 0)
-        samples.append(sample.frame)
-        rises.append(rise.mean(axis=1))
-        runs.append(rise @ sample.weight / sample.weight.sum())
+    count = min(total, rows or budget)
+    times = shuffles or int(np.clip(budget // count, 1, _MOST_SHUFFLES))
+
+    def measure(fold: int) -> tuple[Outcomes, Floats]:
+        model, frame = held[fold]
+        return _rises(model, frame, names, -(-count * len(frame) // total), times, np.random.default_rng([seed, fold]))
+
+    measured = list(each(measure, range(len(held))))
+    samples, rises = [sample.frame for sample, _ in measured], [rise.mean(axis=1) for _, rise in measured]
+    runs = [rise @ sample.weight / sample.weight.sum() for sample, rise in measured]
     pooled = Outcomes(task, pl.concat(samples))
     found = [
         ColumnImportance(name, weighted_mean(rise, pooled.weight, pooled.cluster), _deviation(run))
@@ -92,6 +86,23 @@ def importance_of(
     return Importance(
         tuple(found), task.loss_name, len(pooled.frame), len(offered) - len(names) if columns is None else 0
     )
+
+
+def _rises(
+    model: Model, frame: pl.DataFrame, names: list[str], count: int, shuffles: int, rng: np.random.Generator
+) -> tuple[Outcomes, Floats]:
+    """A sample of the rows, and the rise in loss by column, shuffle and row."""
+    chosen, sample, losses = _sample(model, frame, count, rng)
+    repeated = Outcomes(model.task, pl.concat([sample.frame] * shuffles))
+    donors = np.concatenate([rng.choice(len(frame), len(chosen), replace=False) for _ in range(shuffles)])
+    rises, used = np.zeros((len(names), shuffles, len(chosen))), model.predictor.columns
+    for place, name in enumerate(names):
+        if name in used:
+            mean = altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
+            change = repeated.losses(mean).reshape(shuffles, -1) - losses
+            # A mix of values that the model cannot score shows nothing either way.
+            rises[place] = np.where(np.isfinite(change), change, 0)
+    return sample, rises
 
 
 def _screened(held: Sequence[tuple[Model, pl.DataFrame]], seed: int) -> list[str]:

@@ -14,9 +14,10 @@ from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, conformed, model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
+from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 
-_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 4e8, 6, 40, 150, 30
+_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 2.5e8, 6, 40, 150, 30
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,8 @@ def interactions_of(
     def size(values: Floats) -> float:
         return float(np.sqrt(np.mean(share @ values**2)))
 
-    alone, pairs = {name: effect(name) for name in names}, []
-    for first, second in combinations(names, 2):
-        joint = effect(first, second)
+    alone, groups, pairs = dict(zip(names, each(effect, names), strict=True)), list(combinations(names, 2)), []
+    for (first, second), joint in zip(groups, each(lambda group: effect(*group), groups), strict=True):
         strength = size(joint - alone[first] - alone[second])
         real = strength > 1e-7 * size(joint) > 1e-18
         pairs.append(Interaction(first, second, strength / size(joint) if real else 0.0, strength if real else 0.0))

@@ -45,7 +45,7 @@ def precision_recall(result: Metrics | Classification) -> Figure:
             np.r_[curve.precision[0], curve.precision],
             color=colour,
             label=label,
-            drawstyle="steps-pre",
+            drawstyle="steps-pre" if len(curve.cutoffs) < 60 else "default",
         )
         axes.axhline(curve.share, color=colour, linewidth=0.8, linestyle="--")
     if (table := result.confusion).cutoff is not None and np.isfinite(table.precision[1]):

@@ -20,7 +20,7 @@ def classification(result: Classification, cutoff: Cutoff | None = None, calibra
         why = (
             "No cut-off was chosen, so this is the usual one"
             if cutoff is None
-            else f"It was chosen on out-of-fold predictions {cutoff.rule}"
+            else f"It was chosen on out-of-fold predictions, {cutoff.rule}"
         )
         why = "It was given" if cutoff and cutoff.rule.kind == "fixed" else why
         parts.append(Text(f"`{table.classes[1]}` is predicted from a probability of {figure(table.cutoff)} up. {why}."))
