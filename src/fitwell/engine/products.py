@@ -61,18 +61,27 @@ def times(products: Products, bins: Ints, values: Floats, beta: Floats) -> Float
     return eta
 
 
-def moments(products: Products, bins: Ints, values: Floats, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """X'WX and X' score."""
+class Moments(NamedTuple):
+    """X'WX, X' score, and the variance of each column's score as the rows show it: Σ score² (x - mean x)²."""
+
+    gram: Floats
+    gradient: Floats
+    scatter: Floats
+
+
+def moments(products: Products, bins: Ints, values: Floats, score: Floats, weight: Floats) -> Moments:
+    """The first column must be the constant."""
     width, root = len(products.parts), np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
-    gram, gradient, residual = np.zeros((width, width)), np.zeros(width), score / root
+    gram, sums, residual = np.zeros((width, width)), np.zeros((3, width)), score / root
     pieces, x = np.empty((len(products.variable), _CHUNK)), np.empty((width, _CHUNK))
     for first in range(0, len(score), _CHUNK):
         rows = slice(first, first + _CHUNK)
         _fill(products, bins, values, first, root[rows], pieces, x)
-        part = x[:, : len(root[rows])]
+        part, squares = x[:, : len(root[rows])], residual[rows] ** 2
         gram += part @ part.T
-        gradient += part @ residual[rows]
-    return gram, gradient
+        sums += part @ residual[rows], part @ (squares * root[rows]), (part * part) @ squares
+    mean = gram[0] / gram[0, 0]
+    return Moments(gram, sums[0], sums[2] - 2 * mean * sums[1] + mean**2 * sums[2, 0])
 
 
 @kernel

@@ -65,7 +65,7 @@ def polished(space: Space, family: Family, blocks: Source[Binned], start: Sequen
             if len(rows):
                 total[0, 0], score, weight = response(family, rows, [equation.eta(rows) for equation in model], k)
                 if total[0, 0] < inf:
-                    total[2:], total[1] = moments(trial.columns, rows.bins, rows.values, score, weight)
+                    total[2:], total[1], _ = moments(trial.columns, rows.bins, rows.values, score, weight)
             return total
 
         total, pull = blocks.reduce(one), trial.penalty * trial.beta

@@ -16,6 +16,7 @@ from fitwell.design.terms import Design
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.rating import Rating, rating_tables
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.likelihood import fit_design
 from fitwell.learn.readable.equations import Equation, frozen, polished
@@ -25,6 +26,7 @@ from fitwell.learn.readable.rules import Rules
 from fitwell.learn.readable.sizing import PROHIBITIVE, SizeCurve, size_curve
 from fitwell.learn.readable.space import Space
 from fitwell.learn.training import Training
+from fitwell.learn.validation import FoldFits
 from fitwell.table.source import OFFSET, Local
 from fitwell.table.values import numbers
 
@@ -120,6 +122,17 @@ class Readable(Estimator):
     def parameters(self) -> int:
         """The number of fitted numbers, the base value among them."""
         return self.linear.parameters
+
+    def tables(self, X: Any, y: Any = None, refits: int = 5) -> Rating:
+        """Rating tables, given the rows that it was fitted to. For intervals that allow for the selection, the whole
+        search is repeated without each of `refits` folds; 0 skips that.
+        """
+        model, training = self.model, self.training(X, y)
+        if not refits:
+            return rating_tables(model, training.rows)
+        # The jackknife leaves out each part in turn, which folds that follow time would not do.
+        folds = replace(training, task=replace(training.task, time=None)).folds(refits, self.seed)
+        return rating_tables(model, training.rows, FoldFits.of(self, training, folds).models)
 
     def sizes(self) -> pl.DataFrame:
         """What a smaller model costs. For each price tried: the folds' mean `parameters`, their `loss` and `skill` on

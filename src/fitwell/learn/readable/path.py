@@ -103,13 +103,15 @@ class Path:
         ]
         pool = [f for f in dict.fromkeys([*old.features, *extra]) if space.sign(f) is not None]
 
-        gram, gradient = moments(products(pool), rows.bins, rows.values, score, weight)
+        gram, gradient, scatter = moments(products(pool), rows.bins, rows.values, score, weight)
         padding = (0, len(pool) - len(old.features))
         beta, precision = (
             np.pad(old.beta / unit, padding),
             np.pad(old.penalty / mean_weight, padding, constant_values=inf),
         )
         terms = self._terms(pool, old, price, unit)
+        noise = np.maximum(scatter / np.maximum(np.diag(gram) - gram[0] ** 2 / gram[0, 0], 1e-6), T.calm) ** T.robust
+        terms = terms._replace(price=terms.price * noise, toll=terms.toll * noise)
         most = self.search.most - self.size + len(old.features)
         most = min(most, len(old.features) + max(1, (most - len(old.features)) // (len(self.etas) - k)))
         for damping in _DAMPINGS:
@@ -135,7 +137,9 @@ class Path:
         opens = [opening(len(f)) * (members[axes_of(f)] <= (i < len(old.features))) for i, f in enumerate(pool)]
         order, choice = np.array([len(f) for f in pool]), np.array([sum(piece.choice for piece in f) for f in pool])
         gentle = np.array([any(piece.is_ramp for piece in f) or f in required for f in pool])
-        least = unit**2 / (T.tau**2 * self.spread) * np.where(gentle, T.ramp, 1) * (order > 0)
+        typical = T.tau * np.sqrt(self.spread / np.where(gentle, T.ramp, 1) / np.array(T.tight)[order])
+        size = np.pad(np.abs(old.beta), (0, len(pool) - len(old.beta)))
+        least = unit**2 / (typical * np.maximum(typical, T.huber * size)) * (order > 0)
         due = toll(np.maximum(order, 1), choice, np.array(opens))
         return Terms(
             price * (1 + T.mult * due) + np.array([sum(piece.chance for piece in f) for f in pool]),

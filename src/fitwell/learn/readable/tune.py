@@ -7,7 +7,7 @@ T = SimpleNamespace(
     choice=0.15,
     order=0.4,
     open=(0.0, 0.3, 0.8, 1.2),
-    tau=1.0,
+    tau=0.3,
     ramp=0.1,
     support=4.0,
     rent=5e-5,
@@ -15,4 +15,8 @@ T = SimpleNamespace(
     gate=0.5,
     mult=0.0,
     again=0.25,
+    robust=1.0,
+    huber=0.5,
+    calm=1.0,
+    tight=(1, 1, 1, 1),
 )

@@ -25,6 +25,8 @@ _HOMES: dict[str, str] = {
     "permutation_test": "resampling",
     "selection_frequency": "selection",
     "pruning": "branches",
+    "rating_table": "rating",
+    "size_curve": "rating",
     "tree": "branches",
     "tuning": "resampling",
     "roc": "classification",

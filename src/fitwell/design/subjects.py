@@ -1,0 +1,72 @@
+"""What an expression is a function of: the column, date part or transform that it bands, bends or looks up."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from fitwell.core.words import figure
+from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node
+from fitwell.design.terms import Factor, Term, Variable
+
+_TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}
+
+
+def subject(node: Node) -> Node | None:
+    """Of max(log(x) - 2, 0) it is log(x), and of a / b the ratio itself. A constant has none."""
+    if isinstance(node, Column | Constant):
+        return node if isinstance(node, Column) else None
+    if not isinstance(node, Call):
+        return subject(node.argument)
+    found = {inner for argument in node.arguments if (inner := subject(argument))}
+    return node if len(found) > 1 or (found and node.function in _TRANSFORMS) else next(iter(found), None)
+
+
+def nodes_of(variable: Variable) -> tuple[Node, ...]:
+    return (variable.code,) if isinstance(variable, Factor) else variable.nodes
+
+
+def subjects(term: Term) -> list[Node]:
+    found = (subject(node) for variable in term.variables for node in nodes_of(variable))
+    return list(dict.fromkeys(node for node in found if node))
+
+
+def within(node: Node) -> Iterator[Node]:
+    """A node and all of its parts."""
+    yield node
+    if not isinstance(node, Column | Constant):
+        for part in node.arguments if isinstance(node, Call) else (node.argument,):
+            yield from within(part)
+
+
+def swapped(node: Node, old: Node, new: Node) -> Node:
+    if node == old:
+        return new
+    if isinstance(node, Call):
+        return replace(node, arguments=tuple(swapped(argument, old, new) for argument in node.arguments))
+    return node if isinstance(node, Column | Constant) else replace(node, argument=swapped(node.argument, old, new))
+
+
+def renamed(term: Term, names: Mapping[Node, str]) -> Term:
+    """The term with a plain column in place of each subject, so that it can be tried at any values of them."""
+
+    def plain(variable: Variable) -> Variable:
+        nodes = tuple(swapped(n, old, Column(names[old])) if (old := subject(n)) else n for n in nodes_of(variable))
+        return replace(variable, code=nodes[0]) if isinstance(variable, Factor) else replace(variable, nodes=nodes)
+
+    return Term(term.label, tuple(map(plain, term.variables)))
+
+
+def written(node: Node) -> str:
+    """A subject as a formula would have it, without its fills."""
+    match node:
+        case Column(name):
+            return name
+        case Constant(value):
+            return figure(value, 6).rstrip("0").rstrip(".") if value % 1 else f"{value:.0f}"
+        case Call("fill", arguments):
+            return written(arguments[0])
+        case Call(function, arguments) if function.isalpha():
+            inner = ", ".join(map(written, arguments))
+            return function + (inner if len(arguments) == 1 and inner[0] + inner[-1] == "()" else f"({inner})")
+        case Call(function, arguments):
+            return f"({f' {function} '.join(map(written, arguments))})"
+    return written(node.argument)

@@ -1,0 +1,207 @@
+"""One side of a rating table: the levels, bands or points at which a model's terms can differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.words import exact
+from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
+from fitwell.design.preparation import MISSING, OTHER
+from fitwell.design.rounding import round_breaks, round_range, value_text
+from fitwell.design.subjects import nodes_of, subject, swapped, within, written
+from fitwell.design.terms import Term, Variable
+from fitwell.table.tally import Tally
+
+_NEARLY = 1e-9
+_UNSEEN = "\0unseen"
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The lines of a table along one variable, in natural order.
+
+    For levels and bands, `value` gives a row's line, from 0. For a curve it gives a number, whose effect lies on the
+    straight line, on the scale of the link, between the two `points` around it. A point that comes twice is a jump: the
+    first holds just under it. Beyond its ends a curve is `flat`, or else goes straight on. `blank` is the line of its own
+    that a missing number has, if any, and `note` says what else happens to a missing one. The lines are not
+    `exact` for a smooth curve, which straight lines only approach.
+    """
+
+    name: str
+    kind: Literal["levels", "bands", "curve"]
+    labels: tuple[str, ...]
+    value: Node
+    points: tuple[float, ...] = ()
+    flat: bool = True
+    blank: int | None = None
+    dates: bool = False
+    note: str = ""
+    exact: bool = True
+
+    def locate(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
+        """Each row's line, and how far it is on the way to the next, which is NaN if the row has no line."""
+        x = evaluate(self.value, frame)
+        unknown = np.isnan(x)
+        if self.kind != "curve":
+            return np.where(unknown, 0, x).astype(np.intp), np.where(unknown, np.nan, 0.0)
+        points = np.array(self.points)
+        line = np.clip(np.searchsorted(points, x, "right") - 1, 0, len(points) - 2)
+        start, width = points[line], np.diff(points)[line]
+        share = np.where(width > 0, (x - start) / np.where(width > 0, width, 1), x >= start)
+        share = np.clip(share, 0, 1) if self.flat else share
+        return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)
+
+    def nearest(self, frame: pl.DataFrame) -> Ints:
+        line, share = self.locate(frame)
+        return line + (share > 0.5)
+
+
+class Probed(NamedTuple):
+    """A dimension, and a value of its subject for each line."""
+
+    dimension: Dimension
+    values: pl.Series
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What the training rows say of a table's variable. `column` stands for it in the terms, and `tally` is None for
+    text.
+    """
+
+    node: Node
+    column: str
+    tally: Tally | None
+    dates: bool
+
+    def probe(self, terms: Sequence[Term], detailed: bool) -> Probed:
+        """The fewest lines that show these terms. If `detailed`, a straight stretch gets points along the way."""
+        mine = Column(self.column)
+        variables = [v for term in terms for v in term.variables if any(subject(n) == mine for n in nodes_of(v))]
+        parts = [part for variable in variables for node in nodes_of(variable) for part in within(node)]
+        lookups = [part for part in parts if isinstance(part, Lookup) and not isinstance(part.argument, Cut)]
+        if self.tally is None or (lookups and len(lookups) == len(variables)):
+            return self._levels(variables, lookups)
+        marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
+        marks |= {*_constants(parts, ("min", "max", "<", "<=", "==")), *(k for part in lookups for k in part.keys)}
+        return self._numbers(variables, np.array(sorted(marks), float), _constants(parts, ("fill",)), detailed)
+
+    def line(self, dimension: Dimension, value: pl.Series) -> int:
+        """The line that holds a value of the subject, or on a curve the nearest to it."""
+        plain = replace(dimension, value=swapped(dimension.value, self.node, Column(self.column)))
+        return int(plain.nearest(value.to_frame())[0])
+
+    def _profiles(self, variables: Sequence[Variable], values: Any) -> Floats:
+        """A row for each value, with all that the variables make of it."""
+        frame = pl.DataFrame([pl.Series(self.column, values, pl.String if self.tally is None else pl.Float64)])
+        nodes = (node for v in variables for node in nodes_of(v) if subject(node) == Column(self.column))
+        return np.column_stack([evaluate(node, frame) for node in nodes])
+
+    def _levels(self, variables: Sequence[Variable], lookups: Sequence[Lookup]) -> Probed:
+        keys: list[Any] = list(dict.fromkeys(key for lookup in lookups for key in lookup.keys))
+        values = [*keys, _UNSEEN if self.tally is None else np.inf, None]
+        groups: dict[bytes, list[int]] = {}
+        for i, profile in enumerate(self._profiles(variables, values)):
+            if not np.isnan(profile).any():
+                groups.setdefault((profile + 0.0).tobytes(), []).append(i)
+        line = {i: float(place) for place, members in enumerate(groups.values()) for i in members}
+        names = [*(key if isinstance(key, str) else exact(key) for key in keys), OTHER, MISSING]
+        labels = tuple(", ".join(names[i] for i in [i for i in g if i < len(keys)] or g) for g in groups.values())
+        known, other, missing = [i for i in line if i < len(keys)], line.get(len(keys)), line.get(len(keys) + 1)
+        code = Lookup(
+            self.node, tuple(keys[i] for i in sorted(known)), tuple(line[i] for i in sorted(known)), other, missing
+        )
+        rules = [
+            (f"{what} counts as", place) for what, place in (("Any other level", other), ("A missing value", missing))
+        ]
+        note = " ".join(f"{what} {labels[int(place)].split(', ')[0]}." for what, place in rules if place is not None)
+        probes = pl.Series(
+            self.column, [values[g[0]] for g in groups.values()], pl.String if self.tally is None else pl.Float64
+        )
+        return Probed(Dimension(written(self.node), "levels", labels, code, note=note), probes)
+
+    def _numbers(self, variables: Sequence[Variable], marks: Floats, fills: list[float], detailed: bool) -> Probed:
+        assert self.tally is not None
+        seen = self.tally.values if len(self.tally.values) else np.zeros(1)
+        low, high = round_range(float(seen[0]), float(seen[-1]), self.dates)
+        span = max(high, *marks, low) - min(low, *marks, high) or 1.0
+        edges = np.unique([min(low, *marks, high) - span, *marks, max(high, *marks, low) + span])
+        start, middle, end = (
+            self._profiles(variables, x) for x in (edges[:-1], (edges[:-1] + edges[1:]) / 2, _under(edges[1:]))
+        )
+        if np.array_equal(start, middle) and np.array_equal(middle, end):
+            marks = marks[(start[1:] != start[:-1]).any(axis=1)]
+            inner = np.r_[_under(marks[:1]), marks] if len(marks) else seen[:1]
+            dimension = Dimension("", "bands", self._band_labels(marks, seen), Cut(self.node, tuple(marks.tolist())))
+            return self._with_blanks(dimension, variables, inner, fills)
+        flat = np.array_equal(start[[0, -1]], middle[[0, -1]])
+        bent = not np.allclose(start + end, 2 * middle, rtol=_NEARLY, atol=_NEARLY * np.abs(middle).max())
+        marks = marks if flat else np.unique([low, *marks, high if high > low else low + 1])
+        if detailed or bent:
+            marks = self._filled(marks, 16 if bent else 6)
+        jumps = ~np.isclose(
+            self._profiles(variables, _under(marks)),
+            self._profiles(variables, marks),
+            _NEARLY,
+            _NEARLY * np.abs(middle).max(axis=0),
+        ).all(axis=1)
+        points = np.repeat(marks, 1 + jumps)
+        under = np.r_[points[:-1] == points[1:], False]
+        labels = [
+            f"{'just under ' * bool(is_under)}{value_text(x, self.dates)}"
+            for x, is_under in zip(points, under, strict=True)
+        ]
+        dimension = Dimension("", "curve", tuple(labels), self.node, tuple(points.tolist()), flat, exact=not bent)
+        return self._with_blanks(dimension, variables, np.where(under, _under(points), points), fills)
+
+    def _filled(self, marks: Floats, count: int) -> Floats:
+        """With a round point in each of so many stretches of the rows that has none."""
+        assert self.tally is not None
+        anchors = np.unique(self.tally.ranked((np.linspace(0.01, 0.99, count + 1) * self.tally.total).astype(int)))
+        empty = np.diff(np.searchsorted(marks, anchors, "right")) == 0
+        return np.union1d(marks, np.array(round_breaks(anchors, self.dates))[empty])
+
+    def _band_labels(self, breaks: Floats, seen: Floats) -> tuple[str, ...]:
+        if not len(breaks):
+            return ("all",)
+        whole = not self.dates and not (np.r_[seen, breaks] % 1).any()
+
+        def between(low: float, high: float) -> str:
+            if whole:
+                return exact(low) if high == low + 1 else f"{exact(low)} to {exact(high - 1)}"
+            return f"{value_text(low, self.dates)} to <{value_text(high, self.dates)}"
+
+        first, last = value_text(breaks[0], self.dates), value_text(breaks[-1], self.dates)
+        return (f"<{first}", *(between(low, high) for low, high in pairwise(breaks.tolist())), f"{last}+")
+
+    def _with_blanks(
+        self, bare: Dimension, variables: Sequence[Variable], values: Floats, fills: list[float]
+    ) -> Probed:
+        """A missing number counts as its fill, or has a line of its own, or cannot be scored."""
+        labels, node, blank, note = bare.labels, self.node, None, ""
+        missing, *filled = self._profiles(variables, [np.nan, *fills[:1]])
+        if filled and np.array_equal(missing, filled[0]):
+            node, note = call("fill", node, fills[0]), f"A missing value counts as {value_text(fills[0], self.dates)}."
+        elif not np.isnan(missing).any():
+            labels, blank, values = (*labels, MISSING), len(labels), np.r_[values, np.nan]
+        if isinstance(bare.value, Cut):
+            node = Cut(node, bare.value.breaks)
+            node = node if blank is None else call("fill", node, blank)
+        dimension = replace(
+            bare, name=written(self.node), labels=labels, value=node, blank=blank, dates=self.dates, note=note
+        )
+        return Probed(dimension, pl.Series(self.column, values))
+
+
+def _constants(parts: Sequence[Node], functions: tuple[str, ...]) -> list[float]:
+    calls = (part for part in parts if isinstance(part, Call) and part.function in functions)
+    return [argument.value for part in calls for argument in part.arguments if isinstance(argument, Constant)]
+
+
+def _under(values: Floats) -> Floats:
+    return np.nextafter(values, -np.inf)

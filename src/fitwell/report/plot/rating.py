@@ -1,0 +1,147 @@
+"""Charts of rating tables, and of what a smaller readable model costs."""
+
+import numpy as np
+import polars as pl
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.words import figure as written
+from fitwell.design.rounding import value_text
+from fitwell.fitted.dimensions import Dimension
+from fitwell.fitted.rating import RatingTable
+from fitwell.report.canvas import BLUE, COLOURS, GREY, ORANGE, PALE, canvas, chart, panels, short
+
+_MOST_LINES, _MOST_LEVELS, _MOST_PANELS, _MOST_TICKS = 6, 24, 4, 12
+
+
+@chart
+def rating_table(table: RatingTable) -> Figure:
+    """One variable's effect with its interval, over bars of exposure. An interaction has a line for each band of its
+    second variable, and a panel for each of its third. Where there are many, those with the most exposure are drawn.
+    """
+    title = short(table.name, 48) + (f" ({short(table.outcome, 16)})" if table.outcome else "")
+    if len(table.dimensions) == 1:
+        return _single(table, title)
+    order = sorted(
+        range(len(table.dimensions)), key=lambda i: -table.effect.shape[i] - 3 * bool(table.dimensions[i].points)
+    )
+    along, across, *others = (table.dimensions[i] for i in order)
+    effect, exposure = (
+        a.transpose(order).reshape(len(along.labels), len(across.labels), -1) for a in (table.effect, table.exposure)
+    )
+    shown, lines = _along(along, exposure.sum(axis=(1, 2))), _largest(exposure.sum(axis=(0, 2)), _MOST_LINES)
+    sheets = _largest(exposure.sum(axis=(0, 1)), _MOST_PANELS)
+    figure, plots = panels(len(sheets), 2, *((3.2, 2.6) if others else (6.4, 3.6)))
+    colours = COLOURS if across.kind == "levels" else colormaps["viridis"](np.linspace(0, 0.85, len(lines)))
+    names = [other.name for other in others]
+    for axes, sheet in zip(plots, sheets, strict=True):
+        for colour, line in zip(colours, lines, strict=False):
+            _draw(axes, along, shown, table.shown(effect[:, line, sheet]), colour, short(across.labels[line], 22))
+        _frame(axes, table, along, shown, _MOST_TICKS // (1 + len(others)))
+        at = np.unravel_index(sheet, [len(other.labels) for other in others]) if others else ()
+        where = ", ".join(
+            f"{short(name, 14)}: {short(o.labels[i], 18)}" for name, o, i in zip(names, others, at, strict=True)
+        )
+        axes.set_title(where or title, fontweight="normal" if others else "bold")
+        if axes is not plots[0]:
+            axes.sharey(plots[0])
+            axes.set_ylabel("")
+    plots[0].autoscale(axis="y")
+    if others:
+        plots[0].set_ylim(_padded(table.shown(effect[np.ix_(shown, lines, sheets)])))
+        figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=10.5)
+    figure.legend(*plots[0].get_legend_handles_labels(), title=short(across.name, 18), loc="outside right center")
+    return figure
+
+
+@chart
+def size_curve(sizes: pl.DataFrame) -> Figure:
+    """`Readable.sizes()`: skill on unseen rows against the number of parameters, with the chosen size marked."""
+    figure, axes = canvas()
+    sizes = sizes.filter(pl.col("loss").is_finite())
+    chosen = sizes.filter("chosen")
+    axes.plot(sizes["parameters"], sizes["skill"], "o-", color=BLUE)
+    axes.plot(chosen["parameters"], chosen["skill"], "o", color=ORANGE, markersize=9, label="chosen")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
+    axes.set(title="Size against skill", xlabel="parameters", ylabel="cross-validated share of loss explained")
+    axes.legend(loc="lower right")
+    return figure
+
+
+def _single(table: RatingTable, title: str) -> Figure:
+    (dimension,) = table.dimensions
+    shown, (figure, axes) = _along(dimension, table.exposure), canvas()
+    x, values = _places(dimension, shown), table.shown(table.effect)
+    low, high = table.shown(table.low)[shown], table.shown(table.high)[shown]
+    bars = axes.twinx()
+    spots, spot = np.unique(x, return_inverse=True)
+    heights = np.bincount(spot, table.exposure[shown])
+    bars.bar(spots, heights, 0.025 * np.ptp(x) if dimension.points else 0.7, color=PALE)
+    bars.set(ylim=(0, 3 * heights.max()), yticks=[])
+    bars.grid(False)
+    axes.set_zorder(1)
+    axes.patch.set_visible(False)
+    if np.isfinite(high).all():
+        joined = shown < len(dimension.points)
+        axes.fill_between(x[joined], low[joined], high[joined], color=BLUE, alpha=0.15, linewidth=0)
+        axes.vlines(x[~joined], low[~joined], high[~joined], color=BLUE, alpha=0.45)
+        # A thin band's interval can be vast, and must not flatten the rest.
+        least, most = _padded(values[shown])
+        axes.set_ylim(_padded(np.clip([low, high], 2 * least - most, 2 * most - least)))
+    _draw(axes, dimension, shown, values, BLUE, None)
+    _frame(axes, table, dimension, shown, _MOST_TICKS)
+    axes.set_title(title)
+    return figure
+
+
+def _draw(axes: Axes, dimension: Dimension, shown: Ints, values: Floats, colour: object, label: str | None) -> None:
+    x, y = _places(dimension, shown), values[shown]
+    joined = (shown != dimension.blank) & (dimension.kind != "levels")
+    style = "default" if dimension.points else "steps-mid"
+    axes.plot(x[joined], y[joined], color=colour, drawstyle=style, label=label if joined.any() else None)
+    dotted = ~joined | (label is None)
+    axes.plot(x[dotted], y[dotted], "o", color=colour, label=None if joined.any() else label)
+
+
+def _frame(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, most_ticks: int) -> None:
+    axes.axhline(float(table.shown(np.array(0.0))), color=GREY, linewidth=0.8)
+    axes.set(xlabel=short(dimension.name, 40), ylabel=table.measure)
+    axes.grid(False, axis="x")
+    x = _places(dimension, shown)
+    if not dimension.points:
+        step = 1 if dimension.kind == "levels" else -(-len(shown) // most_ticks)
+        ticks, labels = x[::step].tolist(), [short(dimension.labels[line], 20) for line in shown[::step]]
+    else:
+        first, last = dimension.points[0], dimension.points[-1]
+        ticks = [
+            t
+            for t in MaxNLocator(most_ticks // 2, integer=dimension.dates).tick_values(first, last)
+            if first <= t <= last
+        ]
+        labels = [value_text(float(t), True) if dimension.dates else f"{t:,.10g}" if t else written(0.0) for t in ticks]
+        if dimension.blank is not None:
+            ticks, labels = [*ticks, x[-1]], [*labels, "missing"]
+    crowded = len(labels) * max(map(len, labels), default=0) > 5.5 * most_ticks
+    axes.set_xticks(ticks, labels, rotation=35 * crowded, ha="right" if crowded else "center", rotation_mode="anchor")
+
+
+def _along(dimension: Dimension, exposure: Floats) -> Ints:
+    return _largest(exposure, _MOST_LEVELS if dimension.kind == "levels" else len(exposure))
+
+
+def _largest(exposure: Floats, count: int) -> Ints:
+    return np.sort(np.argsort(-exposure, kind="stable")[:count])
+
+
+def _places(dimension: Dimension, shown: Ints) -> Floats:
+    if not dimension.points:
+        return np.arange(len(shown), dtype=float)
+    return np.array([*dimension.points, dimension.points[-1] + 0.15 * np.ptp(dimension.points)])[shown]
+
+
+def _padded(values: Floats) -> tuple[float, float]:
+    margin = 0.08 * float(np.ptp(values)) or 0.1
+    return float(values.min()) - margin, float(values.max()) + margin

@@ -1,0 +1,95 @@
+"""The parts of a report that show a model's rating tables, and what a smaller readable model costs."""
+
+import polars as pl
+
+from fitwell.core.words import counted, figure, listed
+from fitwell.fitted.drivers import drivers, sentence
+from fitwell.fitted.rating import Rating, RatingTable
+from fitwell.report.page import Chart, Part, Table, Text
+from fitwell.report.plot.rating import rating_table, size_curve
+
+_RULES = {
+    "relativity": "Multiply it by the row's relativity from each table.",
+    "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back.",
+    "effect": "Add the row's effect from each table.",
+}
+
+
+def driver_parts(rating: Rating, most: int = 6) -> list[Part]:
+    """A sentence for each of the main drivers, the most important first."""
+    return [Text(driver.sentence) for driver in drivers(rating, most)]
+
+
+def rating_parts(rating: Rating, most_charts: int = 24) -> list[Part]:
+    """How to read the tables, then each with its chart. Past the most important, tables come without one."""
+    if not rating.tables:
+        return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
+    charted = sorted(rating.tables, key=lambda table: -table.importance)[:most_charts]
+    parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
+    parts += [Chart(rating_table(t), _caption(rating, t), _numbers(t)) for t in rating.tables if t in charted]
+    if rest := [table for table in rating.tables if table not in charted]:
+        parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
+        parts += [Table(_numbers(t), fold=t.name + (f" ({t.outcome})" if t.outcome else "")) for t in rest]
+    return parts
+
+
+def size_parts(sizes: pl.DataFrame) -> list[Part]:
+    """From `Readable.sizes()`."""
+    chosen = sizes.filter("chosen").row(0, named=True)
+    caption = f"With about {chosen['parameters']:.0f} parameters the model explains {chosen['skill']:.1%} of the loss."
+    if chosen["skill"] <= 0:
+        caption = "No term helps beyond noise on rows that the search did not see."
+    elif len(half := sizes.filter(pl.col("parameters").is_between(2, chosen["parameters"] / 2))):
+        smaller = half.row(-1, named=True)
+        caption += f" With {smaller['parameters']:.0f} it explains {smaller['skill']:.1%}; `max_parameters` sets a cap."
+    return [Chart(size_curve(sizes), caption, sizes)]
+
+
+def _base(rating: Rating) -> str:
+    if rating.task.is_multiclass:
+        return listed(
+            (f"{figure(b, 5)} for `{c}`" for b, c in zip(rating.base, rating.task.classes, strict=True)), 30, ""
+        )
+    return figure(float(rating.base_value[0]), 5)
+
+
+def _how(rating: Rating) -> str:
+    task = rating.task
+    if task.is_multiclass:
+        return (
+            f"Each class has a base score: {_base(rating)}. Add the row's effect from each of that class's tables. "
+            "The probabilities are in proportion to the exponentials of the scores."
+        )
+    text = f"The base value is {_base(rating)}: the prediction for a row in the largest band of every table"
+    text += f", for one unit of `{task.exposure}`. " if task.exposure else ". "
+    if task.family.link in ("log", "logit", "identity"):
+        text += _RULES[rating.tables[0].measure]
+    else:
+        text += (
+            f"On the {task.family.link} scale it is {figure(rating.base[0], 5)}; add the row's effects on that scale."
+        )
+    return text + (f" The offset `{task.offset}` is added on the {task.family.link} scale." if task.offset else "")
+
+
+def _key(rating: Rating) -> str:
+    intervals = {
+        "refits": f" Intervals are at 95%, from repeating the whole fit without each of {rating.refits} parts of the "
+        "rows, so they allow for the choice of terms.",
+        "wald": " Intervals are at 95%, and take the model's terms as given.",
+        "none": "",
+    }
+    return (
+        f"Between the points of a curve, effects follow a straight line on the {rating.task.family.link} scale. Grey "
+        f"bars show exposure. The tables describe associations in these rows.{intervals[rating.intervals]}"
+    )
+
+
+def _caption(rating: Rating, table: RatingTable) -> str:
+    notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
+    notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
+    return " ".join(filter(None, [sentence(rating, table), *notes]))
+
+
+def _numbers(table: RatingTable) -> pl.DataFrame:
+    frame = table.frame()
+    return frame.drop("low", "high") if frame["low"].is_null().all() else frame
