@@ -47,3 +47,9 @@ def numbered(rows: Rows) -> Rows:
     copy = table.select(copy=pl.int_range(pl.len()).over(KEY)).to_series()
     fresh: Floats = keys([table[KEY], copy], 0)
     return rows.map(lambda frame: frame.with_columns(pl.Series(KEY, fresh[table[ROW].search_sorted(frame[ROW])])))
+
+
+def count_copies(rows: Rows, columns: Sequence[str]) -> int:
+    """How many rows repeat an earlier one in these columns."""
+    distinct = np.concatenate(list(rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0)))))
+    return rows.reduce(len) - len(np.unique(distinct))

@@ -14,25 +14,35 @@ from fitwell.design.survey import Survey
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
+from fitwell.table.keys import keys
 from fitwell.table.read import read_table
 from fitwell.table.schema import find_column, find_columns, kind_of
 from fitwell.table.seal import Seal
-from fitwell.table.source import RESERVED, Rows, rows_of, where
+from fitwell.table.source import RESERVED, ROW, Rows, collect, rows_of, where
+from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
+from fitwell.workflow.audit.entities import ENTITY_CODE, find_entity, grouped, ungrouped, with_unknown_entity
+from fitwell.workflow.audit.protected import protect
+from fitwell.workflow.audit.run import audit, repair
+from fitwell.workflow.audit.subject import keep
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
 
 FEWEST_ROWS = 20
+_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
 class Setup:
+    """The `protected` columns are in the training rows, and in neither their formula nor their inputs."""
+
     rows_read: int
     sealed: Sealed
     training: Training
     findings: list[Finding]
     labels: dict[str, str]
+    protected: tuple[str, ...] = ()
 
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
@@ -56,26 +66,56 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
         message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
         findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
     columns = [name for name in schema if name not in unusable]
+    kept = find_columns(options.keep, schema, "to be kept")
+    protected = find_columns(options.protected, columns, "given as protected")
+    if both := [name for name in kept if name in (*dropped, *protected)]:
+        raise FitwellError(f"{listed(both)} cannot be both kept and left out. Remove it from --keep or the other.")
+    if needed := [name for name in protected if name in (target, *roles.values())]:
+        raise FitwellError(
+            f"{listed(needed)} cannot be protected, since the study needs it. Remove it from --protected."
+        )
 
     rows = _complete(rows_of(table.frame[columns]), target, roles, findings)
+    sample = _sample(rows)
+    findings += protect(sample, protected)
+    exempt = {target, *roles.values(), *kept, *protected}
+    if "group" not in roles and (entity := _entity(rows, sample, [n for n in columns if n not in exempt], earlier)):
+        if earlier and earlier.seal.share and earlier.seal.group is None:
+            findings.append(ungrouped(entity))
+            dropped.append(entity)
+        else:
+            findings.append(grouped(rows, entity))
+            rows, roles = with_unknown_entity(rows, entity), roles | {"group": entity}
     group = roles.get("group")
-    wanted = Seal(
-        options.test_size, options.seed, target, (group,) if group else tuple(columns), group, roles.get("time")
+    keyed = (group,) if group else keyed_columns(sample, columns, exempt)
+    sealed = seal_rows(
+        rows, Seal(options.test_size, options.seed, target, keyed, group, roles.get("time")), earlier, witnesses
     )
-    sealed = seal_rows(rows, wanted, earlier, witnesses)
+    findings += duplicates(rows, sealed.seal, columns)
     if (count := sealed.training.reduce(len)) < FEWEST_ROWS:
         raise FitwellError(
             f"A study needs at least {FEWEST_ROWS} training rows, and there would be {count}. Add rows, lower "
             "--test-size, or fit one model with `fitwell fit`."
         )
 
-    family, positive, why = choose_family(Survey(sealed.training), target, roles, options)
-    features = [name for name in columns if name not in (target, *roles.values(), *dropped)]
+    features = [name for name in columns if name not in (target, *roles.values(), *dropped, *protected)]
     if not features:
-        raise FitwellError(f"No column is left to predict `{target}` from.")
+        hint = f" `{group}` was taken for a repeated entity: give {keep(group)}." if group and not options.group else ""
+        raise FitwellError(f"No column is left to predict `{target}` from.{hint}")
+    repaired = repair(sealed.training, [target, *features, *protected], kept)
+    family, positive, why = choose_family(Survey(repaired.rows), target, roles, options)
+    if isinstance(positive, str) and target in repaired.repairs:
+        positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in features))
     training = intake(
-        sealed.training, formula, family, roles, positive=positive, keep_missing=True, hints=table.options
+        repaired.rows,
+        formula,
+        family,
+        roles,
+        positive=positive,
+        keep_missing=True,
+        hints=table.options,
+        carry=tuple(protected),
     )
     if len(classes := training.task.classes) == 2:
         why = replace(
@@ -84,7 +124,21 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
             remedy="Change these with --family and --positive.",
         )
     findings += [why, *sealed.findings, *training.findings]
-    return Setup(len(table.frame), sealed, replace(training, findings=()), findings, labels)
+    dated = [name for name, note in notes.items() if note.known]
+    training, audited = audit(training, repaired, kept, dated, options.seed)
+    return Setup(len(table.frame), sealed, training, findings + audited, labels, tuple(protected))
+
+
+def _sample(rows: Rows) -> pl.DataFrame:
+    below = 1 + _SAMPLE / max(rows.reduce(len), 1)
+    return collect(where(rows, lambda frame: keys([frame[ROW]], 0) < below))
+
+
+def _entity(rows: Rows, sample: pl.DataFrame, names: list[str], earlier: Record | None) -> str | None:
+    """An entity that an earlier run found stays one, whatever rows were added, since the seal is keyed on it."""
+    if earlier and earlier.seal.group in names and any(finding.code == ENTITY_CODE for finding in earlier.findings):
+        return earlier.seal.group
+    return find_entity(rows, sample, names)
 
 
 def _is_usable(name: str, dtype: pl.DataType) -> bool:

@@ -1,0 +1,33 @@
+"""Rare classes, and too few events to learn from."""
+
+from collections.abc import Iterator
+
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted
+from fitwell.design.nodes import Column
+from fitwell.table.source import Y
+from fitwell.workflow.audit.subject import Subject
+
+_RARE, _FEWEST, _PER_COLUMN = 0.1, 20, 10
+
+
+def events(subject: Subject) -> Iterator[Finding]:
+    """The rows of the smallest class, or those that are not 0, limit what can be learned."""
+    task, tally = subject.training.task, subject.training.survey.tally(Column(Y))
+    if task.classes:
+        place = int(tally.counts.argmin())
+        count, what = int(tally.counts[place]), f"is `{task.classes[int(tally.values[place])]}`"
+    elif tally.values[0] == 0 and tally.counts[0] > tally.total / 2:
+        count, what = tally.total - int(tally.counts[0]), "is above 0"
+    else:
+        return
+    share, columns = count / tally.total, len(subject.features)
+    fact = f"`{task.target}` {what} in {counted(count, 'training row')} ({share:.1%})"
+    evidence = {"rows": count, "share": share}
+    if task.classes and share < _RARE * 2 / len(task.classes):
+        remedy = "The models are ranked by log loss, which needs no balancing. Accuracy would mislead."
+        yield Finding("imbalance", "info", f"{fact}.", remedy, (task.target,), evidence)
+    if count < max(_FEWEST, _PER_COLUMN * columns):
+        message = f"{fact}, which is few for {counted(columns, 'predictor')}."
+        remedy = "Expect wide intervals, and effects that change with the sample. More rows would help most."
+        yield Finding("few-events", "warning" if count < _FEWEST else "info", message, remedy, (task.target,), evidence)

@@ -1,0 +1,157 @@
+"""A model by the groups of each protected trait, and the columns that can stand in for the trait."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from fitwell.assess.bands import Bands, miss_variance
+from fitwell.assess.calibration import Band, calibration
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
+from fitwell.core.words import figure, listed
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.table.schema import kind_of
+from fitwell.table.values import numbers
+from fitwell.workflow.audit.strength import View, quick_skill, ranks
+from fitwell.workflow.audit.subject import Subject, option
+from fitwell.workflow.setup import Setup
+
+FEWEST_ROWS = 10  # figures for a smaller group would say too much about its members
+_NOTABLE_PROXY, _STRONG_PROXY, _MOST_PROXIES, _MATTERS = 0.02, 0.25, 10, 0.05
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rates are per unit of exposure, and the error of `actual` is that of its gap from `predicted`. For more than
+    two classes they are of the likeliest class being right. The last two shares are for two classes alone.
+    """
+
+    label: str
+    rows: int
+    predicted: float
+    actual: Estimate
+    differs: bool
+    loss: Estimate
+    calibration: tuple[Band, ...]
+    false_positives: float | None = None
+    false_negatives: float | None = None
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """`skill` is the share of the squared error in guessing the trait that the column removes, out of sample."""
+
+    column: str
+    skill: Estimate
+
+
+@dataclass(frozen=True)
+class Trait:
+    """`hidden` counts the rows of groups that are too small to show."""
+
+    name: str
+    groups: tuple[Group, ...]
+    proxies: tuple[Proxy, ...]
+    hidden: int
+
+
+@dataclass(frozen=True)
+class Fairness:
+    traits: tuple[Trait, ...] = ()
+    loss_name: str = ""
+    is_multiclass: bool = False
+    cutoff: float | None = None
+    findings: tuple[Finding, ...] = ()
+
+
+def fairness(outcomes: Outcomes, mean: Floats, setup: Setup, cutoff: float | None = None) -> Fairness:
+    """`mean` is out of fold. Errors in two classes are counted at `cutoff`, by default the event's overall rate."""
+    if not setup.protected:
+        return Fairness()
+    task, subject = outcomes.task, Subject.of(setup.training, frozenset(), setup.sealed.seal.seed)
+    if len(task.classes) != 2 or task.is_multiclass:
+        cutoff = None
+    elif cutoff is None:
+        cutoff = float(np.average(outcomes.y, weights=outcomes.weight))
+    traits = []
+    for name in setup.protected:
+        groups = _groups(outcomes, mean, _bands(outcomes, name), cutoff)
+        traits.append(Trait(name, groups, _proxies(subject, name), len(mean) - sum(group.rows for group in groups)))
+    findings = tuple(finding for trait in traits for finding in _findings(trait))
+    return Fairness(tuple(traits), task.loss_name, task.is_multiclass, cutoff, findings)
+
+
+def _bands(outcomes: Outcomes, name: str) -> Bands:
+    column = outcomes.frame[name]
+    if kind_of(name, column.dtype) == "date":  # the end of a band of birth dates would be someone's
+        column = column.dt.year()
+    elif column.dtype == pl.Boolean:
+        column = column.cast(pl.String)
+    return Bands.of(column, outcomes.volume, 8 if column.n_unique() <= 8 else 5, 12)
+
+
+def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None) -> tuple[Group, ...]:
+    """A group `differs` if its gap passes a 5% test over all the groups, and is large enough to matter."""
+    y, weight, expected = outcomes.y, outcomes.weight, mean
+    if mean.ndim == 2:
+        y, expected = (mean.argmax(axis=1) == y) * 1.0, mean.max(axis=1)
+        variance = weight**2 * expected * (1 - expected)
+    else:
+        variance = miss_variance(outcomes, mean)
+    volume = bands.sums(outcomes.volume)
+    actual, predicted = bands.sums(weight * y) / volume, bands.sums(weight * expected) / volume
+    se = bands.errors(weight * (y - expected), variance, outcomes.cluster) / volume
+    matters = _MATTERS * np.minimum(np.abs(predicted), np.std(weight * y / outcomes.volume))
+    differs = np.abs(actual - predicted) > np.maximum(-ndtri(0.025 / len(volume)) * se, matters)
+
+    def share(rows: Mask, among: Mask) -> float | None:
+        return float(np.average(rows[among], weights=weight[among])) if among.any() else None
+
+    def group(place: int) -> Group:
+        here = bands.index == place
+        own = Outcomes(outcomes.task, outcomes.frame.filter(here))
+        errors = (
+            () if cutoff is None else (share(mean >= cutoff, here & (y == 0)), share(mean < cutoff, here & (y == 1)))
+        )
+        return Group(
+            bands.labels[place],
+            int(here.sum()),
+            float(predicted[place]),
+            Estimate(float(actual[place]), float(se[place])),
+            bool(differs[place]),
+            own.loss(mean[here]),
+            calibration(own, mean[here], 5),
+            *errors,
+        )
+
+    return tuple(map(group, np.flatnonzero(bands.sums() >= FEWEST_ROWS).tolist()))
+
+
+def _proxies(subject: Subject, name: str) -> tuple[Proxy, ...]:
+    column = subject.sample.frame[name]
+    if kind_of(name, column.dtype) == "text" or column.n_unique() <= 8:
+        bands = _bands(subject.sample, name)
+        view = View(name, np.eye(len(bands.labels))[bands.index], False)
+    else:
+        view = View(name, np.nan_to_num(ranks(numbers(column)), nan=0.5)[:, None], True)
+    proxies = [Proxy(feature.name, quick_skill(subject, feature, view)) for feature in subject.features]
+    notable = [proxy for proxy in proxies if proxy.skill.value >= _NOTABLE_PROXY and proxy.skill.low > 0]
+    return tuple(sorted(notable, key=lambda proxy: -proxy.skill.value)[:_MOST_PROXIES])
+
+
+def _findings(trait: Trait) -> list[Finding]:
+    findings = []
+    if strong := {proxy.column: proxy.skill.value for proxy in trait.proxies if proxy.skill.value >= _STRONG_PROXY}:
+        shares = listed([f"`{column}` ({skill:.0%})" for column, skill in strong.items()], 4, "")
+        message = f"The protected `{trait.name}` can be guessed in good part from {shares}, which the models may use."
+        remedy = f"If that is not acceptable, give for example {option('drop', next(iter(strong)))}."
+        findings.append(Finding("proxy", "warning", message, remedy, (trait.name, *strong), strong))
+    if odd := [group for group in trait.groups if group.differs]:
+        gaps = [f"{g.label} ({figure(g.actual.value)} actual, {figure(g.predicted)} predicted)" for g in odd]
+        message = f"By `{trait.name}`, the predictions are off beyond noise for {listed(gaps, 3, '')}."
+        remedy = "Leaving out a trait that goes with the target has this effect. Weigh it before using the model."
+        findings.append(Finding("group-calibration", "warning", message, remedy, (trait.name,)))
+    return findings

@@ -1,0 +1,23 @@
+"""Sentences, which are not levels and may say anything about anyone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitwell.core.finding import Finding
+from fitwell.workflow.audit.subject import Subject, set_aside
+
+_WORDS, _LETTERS, _DISTINCT = 4, 40, 0.3
+
+
+def free_text(subject: Subject) -> Iterator[Finding]:
+    for feature in subject.features:
+        if feature.kind != "text":
+            continue
+        values = feature.sample.drop_nulls().cast(str)
+        if len(distinct := values.unique()) < max(10, _DISTINCT * len(values)):
+            continue
+        count = float(np.mean(distinct.str.count_matches(r"\S+").to_numpy()))
+        if count >= _WORDS or np.mean(distinct.str.len_chars().to_numpy()) >= _LETTERS:
+            reason = f"it is free text, with {feature.distinct:,} different values in {feature.known:,} rows"
+            yield set_aside("free-text", "info", feature.name, reason, "To use its values as levels, give", words=count)

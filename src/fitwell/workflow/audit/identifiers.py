@@ -1,0 +1,65 @@
+"""Columns that label rows instead of describing them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.finding import Finding
+from fitwell.table.schema import kind_of
+from fitwell.table.values import numbers
+from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, words
+from fitwell.workflow.audit.subject import Subject, set_aside
+
+_FEWEST, _NEARLY_ALL, _EXPECTED_TIES, _LONG_NUMBER = 10, 0.9, 12, 1e8
+
+
+def identifiers(subject: Subject) -> Iterator[Finding]:
+    for feature in subject.features:
+        # A table whose only predictor counts 1, 2, 3 is a designed series.
+        alone = len(subject.features) == 1 and feature.kind == "number" and not names_an_identifier(feature.name)
+        if not alone and is_identifier(feature.sample, feature.distinct / max(feature.known, 1)):
+            reason = "it labels rows and does not describe them, so it says nothing about a new row"
+            yield set_aside("identifier", "info", feature.name, reason, "If it is a measurement or a category, give")
+
+
+def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
+    """`distinct_share` is the whole column's: in a sample of a large table, even postcodes seldom repeat."""
+    kind, found = kind_of(sample.name, sample.dtype), words(sample.name)
+    if kind == "date" or (kind == "number" and not sample.dtype.is_numeric()):
+        return False
+    if kind == "text":
+        known = len(sample) - sample.null_count()
+        distinct = sample.drop_nulls().n_unique()
+    elif (x := whole_numbers(sample)) is None:
+        return False
+    else:
+        known, distinct = len(x), len(np.unique(x))
+    if distinct < _FEWEST:
+        return False
+    if names_an_identifier(sample.name) and distinct >= (_NEARLY_ALL if found & CATEGORY else 0.2) * known:
+        return True
+    if distinct_share < 0.1:
+        return False
+    if kind == "text":
+        return distinct >= _NEARLY_ALL * known
+    return x is not None and distinct == known and not found & TIME and _was_handed_out(x)
+
+
+def whole_numbers(column: pl.Series) -> Floats | None:
+    """The values that are not missing, if they are all whole."""
+    x = numbers(column)
+    x = x[~np.isnan(x)]
+    return x if np.isfinite(x).all() and (x == np.round(x)).all() else None
+
+
+def _was_handed_out(x: Floats) -> bool:
+    """Whole numbers without a tie were handed out if measured ones would have tied, or if all are equally long.
+
+    The m values in the middle half, spread over r whole numbers, should tie in about m² / 2r pairs.
+    """
+    low, high = np.quantile(x, [0.25, 0.75])
+    if (len(x) / 2) ** 2 >= 2 * _EXPECTED_TIES * (high - low):
+        return True
+    return bool(len(x) >= 100 and x.min() >= _LONG_NUMBER and np.ptp(np.floor(np.log10(x))) == 0)

@@ -1,0 +1,32 @@
+"""A few values far from all the others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, figure, listed
+from fitwell.design.nodes import Column
+from fitwell.table.source import Y
+from fitwell.workflow.audit.subject import Subject
+
+_SPANS, _FEWEST_VALUES = 5, 20
+
+
+def outliers(subject: Subject) -> Iterator[Finding]:
+    """Values more than five times the span of the central 96% beyond it. A column's zeros are not counted in that."""
+    tallies = {feature.name: feature.tally for feature in subject.features if feature.kind == "number"}
+    tallies[subject.target] = subject.training.survey.tally(Column(Y))
+    found, phrases = dict[str, float](), []
+    for name, tally in tallies.items():
+        values, counts = tally.values[tally.values != 0], tally.counts[tally.values != 0]
+        if len(values) < _FEWEST_VALUES:
+            continue
+        low, high = values[np.searchsorted(np.cumsum(counts), np.array([0.02, 0.98]) * (counts.sum() - 1))]
+        beyond = np.maximum(low - values, values - high)
+        if high > low and (rows := int(counts[beyond > _SPANS * (high - low)].sum())):
+            found[name] = rows
+            phrases.append(f"`{name}` ({counted(rows, 'row')}, as far as {figure(values[beyond.argmax()])})")
+    if found:
+        message = f"A few values lie far from all the others in {listed(phrases, 5, '')}. They are kept."
+        yield Finding("extreme-values", "info", message, "Check that they are not errors.", tuple(found), found)

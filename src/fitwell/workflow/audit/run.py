@@ -1,0 +1,105 @@
+"""Running the rules on the training rows, and doing what they say."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.design.formula import Atom, Formula
+from fitwell.design.inputs import Repair
+from fitwell.design.survey import Survey
+from fitwell.learn.training import Training
+from fitwell.table.keys import keys
+from fitwell.table.source import Rows
+from fitwell.workflow.audit import REPAIRS, REPORTS, SCREENS
+from fitwell.workflow.audit.personal import personal_kind
+from fitwell.workflow.audit.subject import Subject, keep
+
+
+@dataclass(frozen=True)
+class Repaired:
+    rows: Rows
+    repairs: dict[str, Repair]
+    findings: list[Finding]
+
+
+def repair(rows: Rows, names: Sequence[str], kept: Collection[str]) -> Repaired:
+    survey, repairs, findings = Survey(rows), dict[str, Repair](), []
+    for name in names:
+        for mend, finding in filter(None, (rule(survey, name) for rule in REPAIRS)):
+            if name in kept:
+                findings.append(_overridden(finding))
+            else:
+                repairs[name] = mend
+                findings.append(finding)
+
+    def mended(column: pl.Series) -> pl.Series:
+        mend, dtype = repairs[column.name], column.dtype
+        if isinstance(dtype, pl.Enum):  # whose order is the user's
+            return mend.apply(column).cast(dtype)
+        return mend.apply(column)
+
+    if repairs:
+        rows = rows.map(lambda frame: frame.with_columns(mended(frame.get_column(name)) for name in repairs)).cache()
+    return Repaired(rows, repairs, findings)
+
+
+def audit(
+    training: Training, repaired: Repaired, kept: Collection[str], dated: Collection[str], seed: int
+) -> tuple[Training, list[Finding]]:
+    """The training rows without what was set aside, and the findings. Nothing is asked about the `dated` columns,
+    since the user has said when they become known.
+    """
+    subject, aside, findings = Subject.of(training, frozenset({*kept, *dated}), seed), dict[str, Finding](), []
+    for screen in SCREENS:
+        for finding in screen(subject):
+            if finding.columns[0] in kept:
+                findings.append(_overridden(finding))
+            else:
+                aside[finding.columns[0]] = finding
+        subject = replace(subject, features=tuple(f for f in subject.features if f.name not in aside))
+    if not subject.features:
+        reasons = " ".join(finding.message for finding in list(aside.values())[:5])
+        raise FitwellError(
+            f"No column is left to predict `{subject.target}` from. {reasons} To use one anyway, give for example "
+            f"{keep(next(iter(aside)))}."
+        )
+    # The finding of a repair quotes values, which may be personal in a column that is set aside.
+    repairs = [finding for finding in repaired.findings if finding.columns[0] not in aside]
+    findings = [*aside.values(), *findings, *repairs, *(finding for rule in REPORTS for finding in rule(subject))]
+    return _narrowed(subject, aside.keys(), repaired.repairs), findings
+
+
+def _overridden(finding: Finding) -> Finding:
+    message = f"`{finding.columns[0]}` is used as it stands, as was asked. The rule `{finding.code}` would have acted."
+    return Finding("kept", "info", message, "", finding.columns)
+
+
+def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repair]) -> Training:
+    """Text becomes an Enum once, since every fold looks its levels up. A group's labels are hidden if personal."""
+    training, task = subject.training, subject.training.task
+    names, schema = [feature.name for feature in subject.features], training.survey.schema
+    enums = {
+        feature.name: pl.Enum(sorted(feature.levels))
+        for feature in subject.features
+        if feature.kind == "text" and not isinstance(schema[feature.name], pl.Enum)
+    }
+    hidden = task.group if task.group and personal_kind(subject.sample.frame[task.group]) else None
+
+    def narrow(frame: pl.DataFrame) -> pl.DataFrame:
+        frame = frame.drop(aside).with_columns(frame[name].cast(pl.String).cast(enum) for name, enum in enums.items())
+        if hidden is None:
+            return frame
+        labels = pl.Series(hidden, keys([frame[hidden]], subject.seed))
+        return frame.with_columns(labels.cast(pl.String) if training.inputs.kinds[hidden] == "text" else labels)
+
+    used = {task.target, *task.roles.values(), *names}
+    inputs = replace(
+        training.inputs,
+        kinds={name: kind for name, kind in training.inputs.kinds.items() if name in used},
+        repairs={name: mend for name, mend in repairs.items() if name in used},
+    )
+    formula = Formula(training.formula.response, tuple((Atom.of(name),) for name in names))
+    return replace(training, formula=formula, inputs=inputs, rows=training.rows.map(narrow).cache(), findings=())

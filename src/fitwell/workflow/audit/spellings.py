@@ -1,0 +1,42 @@
+"""Several spellings of one level."""
+
+import re
+from collections import defaultdict
+from unicodedata import normalize
+
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, listed
+from fitwell.design.inputs import Repair
+from fitwell.design.survey import Survey
+from fitwell.workflow.audit.subject import keep
+
+_MOST_LEVELS = 20_000
+_JOINS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])|\s+")
+# Abbreviations count only where they account for every level of the column.
+_SYNONYMS = (
+    dict.fromkeys(("y", "yes", "true"), "yes") | dict.fromkeys(("n", "no", "false"), "no"),
+    dict.fromkeys(("f", "female"), "female") | dict.fromkeys(("m", "male"), "male"),
+)
+
+
+def spellings(survey: Survey, name: str) -> tuple[Repair, Finding] | None:
+    """Levels that differ only in case, spacing or a joining hyphen become the commonest of them."""
+    if not survey.is_text(name) or len(counts := survey.levels(name)) > _MOST_LEVELS:
+        return None
+    levels = sorted((level for level in counts if level is not None), key=lambda level: (-counts[level], level))
+    plain = {level: _JOINS.sub(" ", normalize("NFKC", level).casefold()).strip() for level in levels}
+    meanings = next((table for table in _SYNONYMS if table.keys() >= set(plain.values())), {})
+    sets = defaultdict[str, list[str]](list)
+    for level in levels:
+        sets[meanings.get(plain[level], plain[level])].append(level)
+    if len(sets) in (1, len(levels)):  # with one left, case is all that tells levels apart, as in AA, Aa and aa
+        return None
+    mended = {other: usual for usual, *others in sets.values() for other in others}
+    rows = sum(counts[level] for level in mended)
+    examples = listed([f"“{other}” as “{usual}”" for other, usual in mended.items()], 3, "")
+    message = f"`{name}` spells a level in more than one way. In {counted(rows, 'row')}, read {examples}."
+    remedy = f"New rows are read in the same way. If these are different levels, give {keep(name)}."
+    # New rows will be typed as carelessly, so the likely variants that training happened to lack are mended too.
+    variants = {spell(usual): usual for usual, *_ in sets.values() for spell in (str.lower, str.upper, str.title)}
+    mended = {variant: usual for variant, usual in variants.items() if variant not in counts} | mended
+    return Repair(spellings=mended), Finding("spellings", "info", message, remedy, (name,), {"rows": rows})

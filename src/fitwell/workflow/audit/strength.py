@@ -1,0 +1,93 @@
+"""How well one column alone predicts the target, out of sample.
+
+The measure is the share of squared error removed: of the class indicators for classes (the Brier score), and of the
+ranks for numbers. So it means the same in every family, and no long tail decides it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import Estimate, skill
+from fitwell.workflow.audit.subject import FOLDS, Feature, Subject
+
+_MOST_LEAVES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One way to see the target, as a matrix with a row for each row of the sample."""
+
+    what: str
+    y: Floats
+    is_number: bool
+
+
+def views(subject: Subject) -> Iterator[View]:
+    """The target as it is modelled comes first. A leak may be a rate where the target is a total, or the reverse."""
+    task, y, offset = subject.training.task, subject.sample.y, subject.sample.offset
+    name = f"`{task.target}`"
+    if task.classes:
+        yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else y[:, None], False)
+        return
+    if np.ptp(offset):
+        with np.errstate(over="ignore"):
+            rate = y - offset if task.family.link == "identity" else y * np.exp(offset.mean() - offset)
+        yield View(f"the rate of {name}", ranks(rate)[:, None], True)
+    yield View(name, ranks(y)[:, None], True)
+    if task.weights:
+        yield View(f"{name} times `{task.weights}`", ranks(y * subject.sample.weight)[:, None], True)
+    if y.min() == 0 and min(np.count_nonzero(y), np.count_nonzero(y == 0)) >= 10:
+        yield View(f"whether {name} is 0", (y == 0)[:, None].astype(float), False)
+
+
+def ranks(x: Floats) -> Floats:
+    """From 0 to 1. Ties share their mean rank, and missing values stay missing."""
+    return np.asarray((pl.Series(x, nan_to_null=True).rank().to_numpy() - 0.5) / max(np.count_nonzero(x == x), 1))
+
+
+def quick_skill(subject: Subject, feature: Feature, view: View) -> Estimate:
+    """The skill of the mean in each of the column's bands."""
+    return gain(cell_errors(feature.bands, view.y, subject.fold), spread(view.y), subject.sample.cluster)
+
+
+def gain(errors: Floats, baseline: Floats, cluster: Ints | None) -> Estimate:
+    return skill(errors, baseline, np.ones(len(errors)), cluster) if baseline.any() else Estimate(0.0, 0.0)
+
+
+def spread(y: Floats) -> Floats:
+    return np.asarray(np.square(y - y.mean(axis=0)).sum(axis=1))
+
+
+def cell_errors(cell: Ints, y: Floats, fold: Ints) -> Floats:
+    """Each row's squared error when it is predicted by its cell's mean in the other folds, or else by the mean."""
+    place, size = cell * FOLDS + fold, (int(cell.max()) + 1) * FOLDS
+
+    def elsewhere(values: Floats | None) -> Floats:
+        sums = np.bincount(place, values, size).reshape(-1, FOLDS)
+        return np.asarray((sums.sum(axis=1, keepdims=True) - sums).take(place))
+
+    count, errors = elsewhere(None) + 0.01, np.zeros(len(y))
+    for column in y.T:
+        errors += np.square(column - (elsewhere(column) + 0.01 * column.mean()) / count)
+    return errors
+
+
+def curve_errors(x: Floats, y: Floats, fold: Ints, is_number: bool) -> Floats:
+    """The squared errors of a tree on `x`, out of fold, or those of taking its ranks for y's if they are smaller."""
+    from sklearn.tree import DecisionTreeRegressor  # slow to import, and few tables need it
+
+    errors, leaves = spread(y), _MOST_LEAVES if is_number else 2 + 2 * y.shape[1]
+    scaled = ((x - np.median(x)) / (np.ptp(x) or 1) * 1e6)[:, None]  # the tree works in single precision
+    for held in (fold == index for index in range(FOLDS)):
+        if held.any() and not held.all():
+            tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=2, random_state=0)
+            predicted = tree.fit(scaled[~held], y[~held]).predict(scaled[held])
+            errors[held] = np.square(y[held] - predicted.reshape(y[held].shape)).sum(axis=1)
+    if not is_number:
+        return errors
+    rank = ranks(x)
+    return min(errors, np.square(y[:, 0] - rank), np.square(y[:, 0] - 1 + rank), key=np.sum)

@@ -1,0 +1,117 @@
+"""What the audit's rules look at: counts from all the training rows, and a sample for the statistical tests."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.finding import Finding, Severity
+from fitwell.design.nodes import Column
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.training import Training
+from fitwell.table.keys import keys
+from fitwell.table.schema import Kind
+from fitwell.table.source import KEY, RESERVED, Y
+from fitwell.table.tally import Tally
+from fitwell.table.values import coded, numbers
+
+FOLDS = 5
+_MOST_ROWS, _MOST_CELLS, _MOST_BANDS = 20_000, 2_000_000, 32
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A column. Text has its `levels`, and numbers and dates their `tally`; the other is empty."""
+
+    name: str
+    kind: Kind
+    levels: Counter[str]
+    tally: Tally
+    missing: int
+    sample: pl.Series
+
+    @property
+    def distinct(self) -> int:
+        return len(self.levels) + len(self.tally.values)
+
+    @property
+    def known(self) -> int:
+        return self.levels.total() + self.tally.total
+
+    @cached_property
+    def x(self) -> Floats:
+        """The sample as numbers, with NaN for missing. Levels are numbered in sorted order."""
+        if self.kind != "text":
+            return numbers(self.sample)
+        labels, places = coded(self.sample)
+        return np.r_[np.argsort(np.argsort(np.array(labels, object))), np.nan].take(places)
+
+    @cached_property
+    def bands(self) -> Ints:
+        """The sample's levels, or bands of about equal size, from 1. Missing values have 0."""
+        x = self.x
+        known = np.sort(x[~np.isnan(x)])
+        edges, most = np.unique(known), int(np.clip(np.sqrt(len(known)) / 2, 3, _MOST_BANDS))
+        if self.kind != "text" and len(edges) > most:
+            # The ends of each quantile's run of ties, so that a value as common as 0 has a band to itself.
+            cuts = known[np.arange(most) * len(known) // most]
+            edges = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))
+        return np.where(np.isnan(x), 0, np.searchsorted(edges, x, side="right"))
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """`sample` holds whole groups, and one of each set of identical rows. `features` are those still in."""
+
+    training: Training
+    sample: Outcomes
+    features: tuple[Feature, ...]
+    answered: frozenset[str]
+    seed: int
+
+    @classmethod
+    def of(cls, training: Training, answered: frozenset[str], seed: int) -> "Subject":
+        names, survey = training.formula.columns, training.survey
+        frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // len(names))), seed).frame()
+        if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
+            frame = training.frame()
+            frame = frame.gather_every(1 + len(frame) // _MOST_ROWS)
+        frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
+
+        def feature(name: str) -> Feature:
+            kind, column = training.inputs.kinds[name], frame.get_column(name)
+            if kind != "text":
+                tally = survey.tally(Column(name))
+                return Feature(name, kind, Counter(), tally, tally.missing, column)
+            counts = survey.levels(name)
+            levels = Counter({level: count for level, count in counts.items() if level is not None})
+            return Feature(name, kind, levels, Tally.of(np.zeros(0)), counts[None], column)
+
+        features = tuple(feature(name) for name in names if name != training.task.target)
+        return cls(training, Outcomes(training.task, frame), features, answered, seed)
+
+    @property
+    def target(self) -> str:
+        return self.training.task.target
+
+    @cached_property
+    def fold(self) -> Ints:
+        """The sample's folds, which keep the rows of one key together."""
+        return ((keys([self.sample.frame[KEY]], self.seed + 1) - 1) * FOLDS).astype(np.int64)
+
+
+def set_aside(code: str, severity: Severity, name: str, reason: str, remedy: str, **evidence: float) -> Finding:
+    """The finding by which a rule keeps a column out of the models. The `remedy` leads up to the option."""
+    return Finding(code, severity, f"Set aside `{name}`: {reason}.", f"{remedy} {keep(name)}.", (name,), evidence)
+
+
+def keep(name: str) -> str:
+    return option("keep", name)
+
+
+def option(flag: str, name: str) -> str:
+    """An option as it would be typed."""
+    return f"`--{flag} {name}`" if name.replace(".", "_").isidentifier() else f'`--{flag} "{name}"`'

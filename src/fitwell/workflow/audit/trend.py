@@ -1,0 +1,52 @@
+"""A target that moves over time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate, ratio
+from fitwell.core.words import figure
+from fitwell.table.values import numbers
+from fitwell.workflow.audit.subject import Subject, option
+
+_ERRORS, _SIZE, _FEWEST_ROWS, _MOST_DATES = 3.5, 0.1, 20, 3
+
+
+def trend(subject: Subject) -> Iterator[Finding]:
+    """Compares the earliest and the latest third of the rows, by the declared time or else by each date column."""
+    task, frame = subject.training.task, subject.sample.frame
+    dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MOST_DATES]
+    y = subject.sample.y
+    outcomes = {f"the {'rate' if task.exposure or task.classes else 'mean'} of `{task.target}`": y}
+    if task.is_multiclass:
+        outcomes = {f"the share of `{label}`": (y == code) * 1.0 for code, label in enumerate(task.classes)}
+    for name in dates:
+        when = numbers(frame[name])
+        moves = ((what, _thirds(subject, when, values)) for what, values in outcomes.items())
+        for what, move in [(what, move) for what, move in moves if move][:1]:
+            first, last = (third.value for third in move)
+            message = (
+                f"From the earliest third of the training rows by `{name}` to the latest, {what} "
+                f"{'rises' if last > first else 'falls'} from {figure(first)} to {figure(last)}."
+            )
+            remedy = (
+                "Later rows may move further, so monitor the model."
+                if task.time
+                else f"If the model is for later rows, test it on them with {option('time', name)}."
+            )
+            yield Finding("trend", "info", message, remedy, (name,), {"first": first, "last": last})
+
+
+def _thirds(subject: Subject, when: Floats, y: Floats) -> tuple[Estimate, ...]:
+    """The two rates, if they differ beyond noise and by a tenth of the target's mean or of its deviation."""
+    sample = subject.sample
+    if np.count_nonzero(~np.isnan(when)) < 3 * _FEWEST_ROWS:
+        return ()
+    early, late = np.nanquantile(when, [1 / 3, 2 / 3])
+    total, volume = sample.weight * y, sample.volume
+    first, last = (ratio(total * third, volume * third, sample.cluster) for third in (when <= early, when >= late))
+    scale = min(abs(total.sum() / volume.sum()), np.std(total / volume))
+    moved = abs(last.value - first.value) > max(_ERRORS * np.hypot(first.se, last.se), _SIZE * scale)
+    return (first, last) if moved else ()

@@ -1,0 +1,27 @@
+"""Numeric columns that say nearly the same."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from fitwell.core.finding import Finding
+from fitwell.core.words import listed
+from fitwell.workflow.audit.strength import ranks
+from fitwell.workflow.audit.subject import Subject
+
+_CORRELATION, _MOST_COLUMNS, _MOST_SETS = 0.98, 2000, 5
+
+
+def near_duplicates(subject: Subject) -> Iterator[Finding]:
+    features = [f for f in subject.features if f.kind != "text" and f.distinct > 1][:_MOST_COLUMNS]
+    if len(features) < 2:
+        return
+    centred = np.nan_to_num(np.array([ranks(feature.x) for feature in features]) - 0.5)
+    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+    _, labels = connected_components(np.abs(centred @ centred.T) >= _CORRELATION, directed=False)
+    for label in np.flatnonzero(np.bincount(labels) > 1)[:_MOST_SETS]:
+        names = tuple(features[place].name for place in np.flatnonzero(labels == label))
+        message = f"{listed(names)} say nearly the same: their rank correlation is {_CORRELATION} or more in size."
+        remedy = "Predictions do not suffer, but their separate effects are uncertain. `--drop` leaves one out."
+        yield Finding("near-duplicate-columns", "info", message, remedy, names)

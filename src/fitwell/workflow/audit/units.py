@@ -1,0 +1,59 @@
+"""Columns that seem to mix two units."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitwell.core.finding import Finding
+from fitwell.core.words import figure
+from fitwell.design.nodes import Column
+from fitwell.table.source import Y
+from fitwell.table.tally import Tally
+from fitwell.workflow.audit.subject import Subject
+
+_FACTORS = {
+    2.2046: "kilograms and pounds",
+    2.54: "inches and centimetres",
+    3.2808: "metres and feet",
+    10.764: "square metres and square feet",
+    12: "years and months",
+    60: "hours and minutes",
+    100: "fractions and percentages, or metres and centimetres",
+    1000: "units and thousands",
+    1_000_000: "units and millions",
+}
+_APART, _PLAINLY_APART, _FEWEST_ROWS, _FEWEST_VALUES = 4.2, 8, 10, 30
+
+
+def mixed_units(subject: Subject) -> Iterator[Finding]:
+    tallies = {feature.name: feature.tally for feature in subject.features if feature.kind == "number"}
+    tallies[subject.target] = subject.training.survey.tally(Column(Y))
+    return filter(None, (_two_units(name, tally) for name, tally in tallies.items()))
+
+
+def _two_units(name: str, tally: Tally) -> Finding | None:
+    """A change of unit shifts the logs and leaves their spread. So look for two like humps, a known factor apart."""
+    values, counts = tally.values[tally.values > 0], tally.counts[tally.values > 0]
+    if len(values) < _FEWEST_VALUES or tally.values[0] < 0:
+        return None
+    logs = np.log(values) - np.average(np.log(values), weights=counts)
+    below = np.cumsum(counts)[:-1].astype(float)
+    cut = 1 + int(np.argmax(np.cumsum(counts * logs)[:-1] ** 2 / (below * (counts.sum() - below))))  # Otsu's
+    humps = [(logs[side], counts[side]) for side in (slice(cut), slice(cut, None))]
+    if any(len(x) < 5 or n.sum() < _FEWEST_ROWS for x, n in humps):
+        return None
+    means = [np.average(x, weights=n) for x, n in humps]
+    narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in humps)
+    shift, rows = means[1] - means[0], int(min(n.sum() for _, n in humps))
+    factor = min(_FACTORS, key=lambda factor: abs(np.log(factor) - shift))
+    if shift < _APART * wide or wide > 1.3 * narrow * (1 + 2 / np.sqrt(rows)):
+        return None
+    if abs(np.log(factor) - shift) > 0.02 * shift + 3 * wide / np.sqrt(rows):
+        return None
+    message = (
+        f"`{name}` may mix two units, such as {_FACTORS[factor]}: its values form two like groups, one "
+        f"{figure(np.exp(shift))} times the other, and the smaller group has {rows:,} rows. Nothing was changed."
+    )
+    plain = shift >= _PLAINLY_APART * wide and factor >= 100
+    evidence = {"ratio": float(np.exp(shift)), "rows": rows}
+    return Finding("mixed-units", "warning" if plain else "info", message, "If so, convert one.", (name,), evidence)
