@@ -16,7 +16,7 @@ from fitwell.table.values import coded, numbers
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """Each row's band. Bands of numbers come first, in order, with the `ends` of their values; missing ones are last."""
+    """Each row's band. Bands of numbers come first, in order, with their values' `ends`; the missing are last."""
 
     index: Ints
     labels: tuple[str, ...]

@@ -145,11 +145,13 @@ def class_shares(outcomes: Outcomes) -> Floats:
     task, y = outcomes.task, outcomes.y
     if not task.family.has_classes:
         raise FitwellError(f"The target `{task.target}` has no classes: its family is {task.family.name}.")
-    return np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else np.c_[1 - y, y]
+    return np.asarray(np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else np.c_[1 - y, y])
 
 
 def _predicted(mean: Floats, cutoff: float | None) -> Floats:
-    return np.eye(mean.shape[1])[mean.argmax(axis=1)] if cutoff is None else np.eye(2)[(mean >= cutoff).astype(int)]
+    if cutoff is None:
+        return np.asarray(np.eye(mean.shape[1])[mean.argmax(axis=1)])
+    return np.column_stack([mean < cutoff, mean >= cutoff]).astype(float)
 
 
 def _curve(name: str, ranking: Ranking, auc: Estimate) -> ClassCurve:

@@ -27,7 +27,7 @@ class Conformal:
     """A row's interval holds the y whose weighted deviance w d(y, μ) is at most `limit`, so it follows the family's
     spread and skew at the row's own mean and exposure. For classes, its set holds those with 1 - p at most `limit`.
 
-    `limit` is the ⌈level (n + 1)⌉-th least such score of n held-out rows. So a new row that is exchangeable with them is
+    `limit` is the ⌈level (n + 1)⌉-th least such score of n held-out rows. So a new row exchangeable with them is
     covered with a chance of at least `level`. `whole` says whether y, or y times its weight, is a whole number.
     """
 
@@ -44,7 +44,7 @@ class Conformal:
         mean = self.model.predict(data)
         if task.classes:
             names, chances, sets = np.array(task.classes), _chances(mean), self.sets(mean)
-            likeliest = np.where(sets.any(axis=1), names[chances.argmax(axis=1)].astype(object), None).tolist()
+            likeliest = [task.classes[int(row.argmax())] if row.max() > 0 else None for row in chances]
             columns = {"prediction": likeliest, "classes": [names[row].tolist() or None for row in sets]}
             return pl.DataFrame(columns, {"prediction": pl.String, "classes": pl.List(pl.String)})
         if task.weights and task.weights not in frame.columns:
@@ -81,7 +81,7 @@ class Conformal:
                 far = np.where(near, 4 * far, far)
             low, high = _edge(family, mean, zero, reach), _edge(family, mean, far, reach)
             if family.accepts(np.zeros(1))[0]:
-                # P(y = 0) = exp(-w d(0, μ) / 2φ). Where most rows are 0 the limit is small, and would shut out likely 0s.
+                # P(y = 0) = exp(-w d(0, μ) / 2φ). With many 0s the limit is small, and would shut likely ones out.
                 likely = weight * family.unit_deviance(zero, mean) <= 2 * self.dispersion * log(2 / (1 - self.level))
                 low = np.where(likely, 0.0, low)
             if self.whole == "no":
@@ -134,7 +134,7 @@ def _edge(family: Family, mean: Floats, far: Floats, reach: Floats) -> Floats:
         middle = (near + far) / 2
         inside = family.unit_deviance(middle, mean) <= reach
         near, far = np.where(inside, middle, near), np.where(inside, far, middle)
-    return np.where(family.accepts_mean(mean), far, np.nan)
+    return np.where(family.accepts_mean(mean) | (mean == 0), far, np.nan)  # with no exposure, the mean is 0
 
 
 def _chances(mean: Floats) -> Floats:

@@ -48,7 +48,7 @@ class CutoffRule:
         if (found := re.fullmatch(f"costs={_NUMBER}:{_NUMBER}", text)) and float(found[1]) and float(found[2]):
             return cls("costs", float(found[2]) / float(found[1]))
         raise FitwellError(
-            f"`{rule}` is not a rule for the cut-off. Give `f1`, a share up to 1 as in `recall=0.9` or `precision=0.8`, "
+            f"`{rule}` is not a rule for the cut-off. Give `f1`, a share as in `recall=0.9` or `precision=0.8`, "
             "the positive costs of a false alarm and of a miss as in `costs=1:5`, or a probability such as `0.3`."
         )
 
@@ -73,10 +73,9 @@ class Cutoff:
 
     def attach(self, fitted: F) -> F:
         """A copy of a model or a fitted estimator that has this cut-off, saves it and applies it in scoring."""
-        model = replace(model_of(fitted), cutoff=self.value)
         if isinstance(fitted, Model):
-            return model
-        estimator = copy(fitted)
+            return replace(fitted, cutoff=self.value)
+        model, estimator = replace(model_of(fitted), cutoff=self.value), copy(fitted)
         estimator.model_ = model
         return estimator
 
@@ -88,8 +87,8 @@ class Cutoff:
 def require_two_classes(task: Task) -> None:
     if task.family.name != "binomial":
         raise FitwellError(
-            f"A cut-off needs a target of two classes, and `{task.target}` has the {task.family.name} family. Leave the "
-            "cut-off out, or model one class against the rest with `positive`."
+            f"A cut-off needs a target of two classes, and `{task.target}` has the {task.family.name} family. Leave "
+            "the cut-off out, or model one class against the rest with `positive`."
         )
 
 

@@ -11,7 +11,7 @@ from fitwell.core.metrics import Estimate
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Each row holds some weight of `events` and of `others`. Its `place` is among the distinct `scores`, which fall."""
+    """Each row holds some weight of `events` and of `others`. Its `place` is among the distinct, falling `scores`."""
 
     scores: Floats
     place: Ints

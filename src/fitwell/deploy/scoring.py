@@ -40,7 +40,7 @@ def scored(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _flags(model: Model, frame: pl.DataFrame, mean: Any) -> pl.Series:
     """Such as "missing: age; unseen level: region", and null for an ordinary row."""
-    marks = {}
+    marks: dict[str, Any] = {}
     for name in model.columns:
         column, seen = frame[name], model.profile.columns.get(name) if model.profile else None
         if seen:

@@ -25,7 +25,7 @@ from fitwell.table.source import Local
 def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats) -> Model:
     """Undo the multiplying of each class's weight by its factor, so that the rows' mean prediction is the `prior`.
 
-    By Bayes's rule, each class's odds are divided by its factor. Under the logit link that shifts η; under another, η is
+    By Bayes's rule, each class's odds are divided by its factor. Under the logit link that shifts η; otherwise η is
     also stretched, by the slope that follows the rule best. The shift is then solved for, since the rule alone gives
     the prior only if the model is right.
     """

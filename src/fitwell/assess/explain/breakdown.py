@@ -62,7 +62,7 @@ def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | No
 def contributions(model: Fitted, data: Any, *, against: Any = None) -> Breakdown:
     """Parts that add up to each row's prediction on the scale of the link: by term, or for trees by column.
 
-    A linear model's parts start from 0 and the reference levels. Give a table as `against` to start from its average row.
+    A linear model's parts start from 0 and the reference levels. With `against`, they start from its average row.
     """
     frozen = model_of(model)
     result = breakdown_of(frozen, conformed(frozen, data), None if against is None else conformed(frozen, against))

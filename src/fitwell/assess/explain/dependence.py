@@ -26,8 +26,8 @@ _WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 3e7, 50, 2000, 30, 5
 class Dependence:
     """Means per unit of exposure, averaged over `rows` rows by their weight and exposure.
 
-    `mean` has an axis for each of the `grids`, and a last one for the classes if there are more than two. `curves` holds
-    the same for some single rows, along a first axis. A value that the model cannot score has NaN.
+    `mean` has an axis for each of the `grids`, and a last one for the classes if there are more than two. `curves`
+    holds the same for some single rows, along a first axis. A value that the model cannot score has NaN.
     """
 
     task: Task
@@ -105,7 +105,7 @@ def dependence(
 ) -> Dependence:
     """How the prediction moves with one column or two, at up to so many `points` of each, over a sample of `rows`.
 
-    Where columns are closely related, some of the rows tried could not occur, and the curve says little about real ones.
+    Where columns are closely related, some of the rows tried could not occur, so read the curve with care.
 
         fw.plot.dependence(fw.dependence(model, data, "age"))
     """

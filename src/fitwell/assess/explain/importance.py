@@ -61,7 +61,7 @@ def importance_of(
     shuffles: int | None = None,
     seed: int = 0,
 ) -> Importance:
-    """Each model comes with rows that it has not seen. A row keeps its exposure and offset when a column is shuffled."""
+    """Each model comes with rows that it has not seen. A shuffle leaves each row its exposure and offset."""
     held = [(model, frame) for model, frame in held if len(frame)]
     offered = list(dict.fromkeys(name for model, _ in held for name in model.predictor.columns))
     names = _screened(held, seed) if columns is None else list(columns)

@@ -22,7 +22,7 @@ _WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 2.5e8, 6, 40, 150,
 
 @dataclass(frozen=True)
 class Interaction:
-    """With F the centred partial dependence of η, `strength` is the root mean square of F₁₂ - F₁ - F₂ over the rows, and
+    """With F the centred partial dependence of η, `strength` is the root mean square of F₁₂ - F₁ - F₂ over the rows.
     `h` is its ratio to that of F₁₂. Two columns that hardly matter can have a large H, but not a large strength.
     """
 

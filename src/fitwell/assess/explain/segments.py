@@ -1,7 +1,7 @@
 """Segments of the rows where a model errs most, or loses most to another.
 
-Half of the rows are searched for segments of one or two conditions. The other half, which the search has not seen, tests
-the few that it proposes and gives their figures. So neither the p-values nor the sizes gain from the search.
+Half of the rows are searched for segments of one or two conditions. The other half, which the search has not seen,
+tests the few that it proposes and gives their figures. So neither the p-values nor the sizes gain from the search.
 """
 
 from collections.abc import Iterable
@@ -206,7 +206,7 @@ def weak_segments(
     against: Fitted | None = None,
     seed: int = 0,
 ) -> Segments:
-    """The segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another."""
+    """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another."""
     require_count("seed", seed, 0)
     frozen = model_of(model)
     table = table_for(frozen, held_out)

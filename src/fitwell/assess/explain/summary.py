@@ -25,7 +25,7 @@ class Explanations:
 def explanations_of(
     model: Model, frame: pl.DataFrame, held: Sequence[tuple[Model, pl.DataFrame]], seed: int = 0
 ) -> Explanations:
-    """Importance comes from the folds' models with their `held` rows, and the rest from the final model and its rows."""
+    """Importance comes from the folds' models and `held` rows, and the rest from the final model and its rows."""
     importance = importance_of(held, seed=seed)
     used = [one.column for one in importance.columns if one.rise.se > 0 and one.column in model.predictor.columns]
     used = [name for name in used if frame[name].null_count() < len(frame)]

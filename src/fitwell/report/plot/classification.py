@@ -74,7 +74,7 @@ def confusion(result: Metrics | Classification | Cutoff | Confusion) -> Figure:
     figure, axes = canvas(*(max(side, 0.2 * count) for side in _SIZE))
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for (down, across), share in np.ndenumerate(shares) if count <= _MOST_NUMBERED else ():
-        weight = table.matrix[down, across]
+        weight = float(table.matrix[down, across])
         text = f"{weight:,.0f}" if weight.is_integer() else number(weight)
         text += f"\n{share:.0%}" * (count <= 5)
         axes.text(across, down, text, ha="center", va="center", color="white" if share > 0.6 else INK)

@@ -34,12 +34,12 @@ def classification(result: Classification, cutoff: Cutoff | None = None, calibra
     if table.cutoff is None:
         parts.append(Table(table.by_class(), fold="Rates by class"))
     elif result.curves:
-        caption = f"A lower cut-off finds more of `{table.classes[1]}`, with more false alarms. The dashed line is at {figure(table.cutoff)}."
+        caption = f"A cut-off lower than {figure(table.cutoff)} (dashed) finds more events, with more false alarms."
         parts.append(Chart(plot.cutoffs(result), caption, result.curves[0].table().drop("class").gather_every(10)))
     if calibration:
         off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in result.calibration)
         caption = (
-            f"In {off or 'none'} of {len(result.calibration)} bands, the predicted probability lies outside the interval "
+            f"In {off or 'none'} of {len(result.calibration)} bands, the prediction lies outside the interval "
             "of the actual share. By chance, about one in twenty does."
         )
         parts.append(Chart(plot.reliability(result), caption))
@@ -49,7 +49,7 @@ def classification(result: Classification, cutoff: Cutoff | None = None, calibra
 def _ranking(result: Classification) -> str:
     if result.confusion.cutoff is not None:
         return (
-            f"A row of `{result.curves[0].name}` gets a higher probability than another row {result.auc.value:.1%} of the "
+            f"A row of `{result.curves[0].name}` gets a higher probability than others {result.auc.value:.1%} of the "
             "time (the AUC). A guess would do so half of the time."
         )
     worst, *_, best = sorted(result.curves, key=lambda curve: curve.auc.value)
@@ -79,4 +79,5 @@ def _confusion(table: Confusion) -> str:
         return f"{text} No row reaches this cut-off: choose one with `--cutoff`."
     if np.isnan(table.sensitivity[1]):
         return text
-    return f"{text} The model finds {table.sensitivity[1]:.1%} of `{table.classes[1]}`, and is right {table.precision[1]:.1%} of the times that it names it."
+    text += f" The model finds {table.sensitivity[1]:.1%} of `{table.classes[1]}`"
+    return f"{text}, and is right {table.precision[1]:.1%} of the times that it names it."

@@ -80,9 +80,9 @@ def segments(result: Segments, names: tuple[str, str] = ("this model", "the othe
         return [Text(f"A search found no segment of the rows where {what}, beyond noise.")]
     top = result.segments[0]
     caption = (
-        f"Segments where {what}. The clearest is where {top.rule} ({top.share:.1%} of the exposure): {figure(top.value)} "
-        f"against {figure(top.reference)}. Half of the rows proposed {counted(result.tested, 'segment')}, and the other "
-        f"half confirmed {len(result.segments)} and gave these figures."
+        f"Segments where {what}. The clearest is where {top.rule} ({top.share:.1%} of the exposure): "
+        f"{figure(top.value)} against {figure(top.reference)}. Half of the rows proposed "
+        f"{counted(result.tested, 'segment')}, and the other half confirmed {len(result.segments)} and gave these figures."
     )
     table = result.table().with_columns(pl.col("segment").str.replace_all("`", ""))
     return [Chart(plot.weak_segments(result), caption), Table(table, fold="The segments")]

@@ -24,7 +24,8 @@ def lift(result: Lift) -> list[Part]:
         return [Text("The model gives nearly all rows one rate, so they cannot be put in bands.", "note")]
     caption = (
         f"The actual rate goes from {figure(low.actual.value)} in the band with the lowest predictions to "
-        f"{figure(high.actual.value)} in the highest. The model predicts {figure(low.predicted)} and {figure(high.predicted)}."
+        f"{figure(high.actual.value)} in the highest. The model predicts {figure(low.predicted)} and "
+        f"{figure(high.predicted)}."
     )
     return [Chart(plot.lift(result), caption, result.table())]
 
@@ -33,8 +34,8 @@ def double_lift(result: DoubleLift, names: tuple[str, str]) -> list[Part]:
     first, second = (np.abs(one.actual - one.expected) for one in (result.first, result.second))
     better = names[0] if result.gap.high < 0 else names[1] if result.gap.low > 0 else None
     caption = (
-        f"The models disagree most at the two ends. The actual rate is nearer to `{names[0]}` in {(first < second).sum()} "
-        f"of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
+        f"The models disagree most at the two ends. The actual rate is nearer to `{names[0]}` in "
+        f"{(first < second).sum()} of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
     )
     caption += (
         f"`{better}` has the lower loss, beyond noise." if better else "Their losses differ by no more than noise."
@@ -46,8 +47,8 @@ def actual_expected(result: ActualExpected, most: int = 6) -> list[Part]:
     """Charts of the `most` factors with the least likely gaps, and the numbers of all."""
     table = result.table()
     odd = table.filter("differs")
-    text = f"Actual and expected rates were compared in {counted(len(table), 'band')} of {counted(len(result.factors), 'column')}. "
-    text += "Allowing for so many comparisons, "
+    text = f"Actual and expected rates were compared in {counted(len(table), 'band')} of "
+    text += f"{counted(len(result.factors), 'column')}. Allowing for so many comparisons, "
     text += (
         f"they differ in {len(odd):,}, of {listed(odd['factor'].unique(maintain_order=True))}."
         if len(odd)
@@ -57,9 +58,9 @@ def actual_expected(result: ActualExpected, most: int = 6) -> list[Part]:
     for factor in result.factors[:most]:
         place, own = int(np.abs(factor.z).argmax()), table.filter(pl.col("factor") == factor.factor)
         caption = (
-            f"The clearest gap by `{factor.factor}` is at {factor.labels[place]}: {figure(factor.actual[place])} actual "
-            f"against {figure(factor.expected[place])} expected, {'beyond' if own['differs'][place] else 'within'} "
-            "noise. Grey bars show the exposure."
+            f"The clearest gap by `{factor.factor}` is at {factor.labels[place]}: {figure(factor.actual[place])} "
+            f"actual against {figure(factor.expected[place])} expected, "
+            f"{'beyond' if own['differs'][place] else 'within'} noise. Grey bars show the exposure."
         )
         parts.append(Chart(plot.actual_expected(result, factor.factor), caption, own.drop("factor", "se")))
     if len(result.factors) > most:
