@@ -76,30 +76,90 @@ def on_number(
 
     `rows` are sorted by x, with the missing last. They are tried on each side, and on their own.
     """
-    column, amount, weights = sample
     count = known = len(rows)
     while known and np.isnan(x[rows[known - 1]]):
         known -= 1
-    low, high, missing_right, left = 0.0, 0.0, False, np.empty(rule.width)
+    low, high, missing_right = 0.0, 0.0, False
     for turn in range(1 + (known < count)):
-        left[:], weight, taken = 0.0, 0.0, 0
-        for i in rows[known : count if turn else known]:
-            left[column[i]] += amount[i]
-            weight, taken = weight + weights[i], taken + 1
-        for place in range(min(known, count - taken - rule.min_leaf)):
-            i = rows[place]
-            left[column[i]] += amount[i]
-            weight, taken = weight + weights[i], taken + 1
-            following = x[rows[place + 1]] if place + 1 < known else inf
-            if following > x[i] and taken >= rule.min_leaf:
-                if rule.width == 1:
-                    both = merit(left[0], weight, rule) + merit(sums[0] - left[0], whole - weight, rule)
-                else:
-                    both = _divided(left, weight, sums, whole, rule)
-                if both > best + tie:
-                    best, low, high = both, x[i], following
-                    missing_right = turn == 0 if known < count else 2 * taken < count
+        before = rows[known : count if turn else known]
+        scanned = rows[: min(known, count - len(before) - rule.min_leaf + 1)]
+        alone = turn == 0 and count - known >= rule.min_leaf
+        if rule.width == 1:
+            found, cut = _scan_one(x, before, scanned, alone, sample, sums[0], whole, rule, best, tie)
+        else:
+            found, cut = _scan_classes(x, before, scanned, alone, sample, sums, whole, rule, best, tie)
+        if found > best:
+            best, low, high = found, x[rows[cut]], x[rows[cut + 1]] if cut + 1 < known else inf
+            missing_right = turn == 0 if known < count else 2 * (cut + 1) < count
     return best, low, high, missing_right
+
+
+@kernel
+def _scan_classes(
+    x: Floats,
+    before: Ints,
+    rows: Ints,
+    alone: bool,
+    sample: Sample,
+    sums: Floats,
+    whole: float,
+    rule: Rule,
+    best: float,
+    tie: float,
+) -> tuple[float, int]:
+    """The best merit, and the last of `rows` on its left. Those `before` go left; all `rows` may, if `alone`."""
+    column, amount, weights = sample
+    left, weight, cut = np.zeros(rule.width), 0.0, -1
+    for i in before:
+        left[column[i]] += amount[i]
+        weight += weights[i]
+    for place in range(len(rows) - 1 + alone):
+        i = rows[place]
+        left[column[i]] += amount[i]
+        weight += weights[i]
+        if len(before) + place + 1 >= rule.min_leaf and (place + 1 == len(rows) or x[rows[place + 1]] > x[i]):
+            both = _divided(left, weight, sums, whole, rule)
+            if both > best + tie:
+                best, cut = both, place
+    return best, cut
+
+
+@kernel
+def _scan_one(
+    x: Floats,
+    before: Ints,
+    rows: Ints,
+    alone: bool,
+    sample: Sample,
+    total: float,
+    whole: float,
+    rule: Rule,
+    best: float,
+    tie: float,
+) -> tuple[float, int]:
+    """`_scan_classes` for one sum. A split gains at most a multiple of what it gains in squared error (as
+    log t ≤ t - 1), so most thresholds are passed over without a division or a logarithm.
+    """
+    _, amount, weights = sample
+    mean, parent = total / whole, merit(total, whole, rule)
+    multiple = inf
+    if rule.criterion != POWER:
+        multiple = 2.0 if rule.criterion == GINI else 2 / (mean * (1 - mean))
+    elif rule.power == 0 or rule.power == 1:
+        multiple = 2 / mean if rule.power else 1.0
+    left, weight, cut, bar = 0.0, 0.0, -1, (best - parent) / (multiple * whole)
+    for i in before:
+        left, weight = left + amount[i], weight + weights[i]
+    for place in range(len(rows) - 1 + alone):
+        i = rows[np.uint64(place)]
+        left, weight = left + amount[i], weight + weights[i]
+        if (left - mean * weight) ** 2 < bar * weight * (whole - weight):
+            continue
+        if len(before) + place + 1 >= rule.min_leaf and (place + 1 == len(rows) or x[rows[place + 1]] > x[i]):
+            both = merit(left, weight, rule) + merit(total - left, whole - weight, rule)
+            if both > best + tie:
+                best, cut, bar = both, place, (both - parent) / (multiple * whole)
+    return best, cut
 
 
 @kernel
@@ -120,24 +180,28 @@ def on_levels(
         weight[level] += weights[i]
         count[level] += 1
     present = np.flatnonzero(count)
+    if len(present) < 2:
+        return best
     left, goes_left = np.zeros(rule.width), np.zeros(size, np.bool_)
-    exhaustive = rule.width > 1 and len(present) <= _MOST_EXHAUSTIVE
+    exhaustive = len(present) == 2 or (rule.width > 1 and len(present) <= _MOST_EXHAUSTIVE)
     for k in range(1 if exhaustive else rule.width):
         moves = _gray_moves(len(present) - 1) if exhaustive else _ranked(totals, weight, present, k)[:-1]
-        left[:], goes_left[:], side, taken = 0.0, False, 0.0, 0
-        for move in moves:
-            level = present[move]
+        left[:], goes_left[:], side, taken, steps, smaller = 0.0, False, 0.0, 0, 0, False
+        for step in range(len(moves)):
+            level = present[moves[step]]
             sign = -1 if goes_left[level] else 1
             goes_left[level] = sign > 0
-            side, taken = side + sign * weight[level], taken + sign * count[level]
+            side, taken, both = side + sign * weight[level], taken + sign * count[level], 0.0
             for c in range(rule.width):
                 left[c] += sign * totals[level, c]
-            if rule.min_leaf <= taken <= len(rows) - rule.min_leaf:
-                both = _divided(left, side, sums, whole, rule)
-                if both > best + tie:
-                    best = both
-                    for other in range(size):
-                        right[other] = not goes_left[other] if count[other] else 2 * taken < len(rows)
+                both += merit(left[c], side, rule) + merit(sums[c] - left[c], whole - side, rule)
+            if rule.min_leaf <= taken <= len(rows) - rule.min_leaf and both > best + tie:
+                best, steps, smaller = both, step + 1, 2 * taken < len(rows)
+        if steps:
+            for other in range(size):
+                right[other] = smaller or count[other] > 0
+            for move in moves[:steps]:
+                right[present[move]] = not right[present[move]]
     return best
 
 

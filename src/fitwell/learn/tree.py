@@ -69,14 +69,13 @@ class Tree(TreeEstimator):
         trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
         model = ground.model(trees, training.task.family)
         model = ground.model(trees, with_theta(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
-        self.outline_ = outline(model, tree.grown.rows, np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist())
+        self.node_rows_, self.gappy_ = tree.grown.rows, np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist()
         return model, ground.findings + many_levels(trees)
 
     @property
     def root(self) -> Branch:
         """The fitted tree, in words."""
-        assert self.model
-        return self.outline_
+        return outline(self.model, self.node_rows_, self.gappy_)
 
     def pruning(self) -> pl.DataFrame:
         """For each size of tree: `cp`, `leaves`, `training_error`, `cv_error`, `cv_se` and whether it was `chosen`.
@@ -107,7 +106,7 @@ class Tree(TreeEstimator):
 
     def statistics(self) -> dict[str, float]:
         chosen = self.pruning().filter("chosen").drop("chosen").row(0, named=True)
-        return {"rows": self.root.rows} | {name: value for name, value in chosen.items() if value is not None}
+        return {"rows": int(self.node_rows_[0])} | {name: value for name, value in chosen.items() if value is not None}
 
     def _check(self) -> None:
         require_whole("min_split", self.min_split, 2, 10**9)
