@@ -131,10 +131,10 @@ class Losses(ABC):
         """Fits to all rows, in terms of the design's own columns. Those of several classes have an axis for them."""
         beta = self.scaling.shifted(np.array([-1]), self.by_class(b))
         beta[:, 0] -= beta @ self._shift
-        table: Floats = beta.reshape(len(b), self.outputs, -1).swapaxes(1, 2) + 0.0  # which turns -0 into 0
+        table = beta.reshape(len(b), self.outputs, -1).swapaxes(1, 2) + 0.0  # which turns -0 into 0
         if self.outputs > 1:
             table[:, 0] -= table[:, 0].mean(axis=1, keepdims=True)
-        return table[:, int(not self.intercept) :, slice(None) if self.outputs > 1 else 0]
+        return np.asarray(table[:, int(not self.intercept) :, slice(None) if self.outputs > 1 else 0])
 
     def _hold(self) -> None:
         """Keep the slabs for many passes, and standardise."""
