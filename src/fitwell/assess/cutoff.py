@@ -3,7 +3,7 @@
 import re
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.validation import FoldFits, tested
 
-F = TypeVar("F", Estimator, Model)
+F = TypeVar("F", bound=Estimator | Model)
 
 _NUMBER = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)"
 _ROUNDING = 1e-12
@@ -73,11 +73,12 @@ class Cutoff:
 
     def attach(self, fitted: F) -> F:
         """A copy of a model or a fitted estimator that has this cut-off, saves it and applies it in scoring."""
+        model = replace(model_of(fitted), cutoff=self.value)
         if isinstance(fitted, Model):
-            return replace(fitted, cutoff=self.value)
-        model, estimator = replace(model_of(fitted), cutoff=self.value), copy(fitted)
+            return cast(F, model)
+        estimator: Any = copy(fitted)
         estimator.model_ = model
-        return estimator
+        return cast(F, estimator)
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{name} {figure(value)}" for name, value in self.confusion.summary().items())

@@ -82,7 +82,7 @@ def segments(result: Segments, names: tuple[str, str] = ("this model", "the othe
     caption = (
         f"Segments where {what}. The clearest is where {top.rule} ({top.share:.1%} of the exposure): "
         f"{figure(top.value)} against {figure(top.reference)}. Half of the rows proposed "
-        f"{counted(result.tested, 'segment')}, and the other half confirmed {len(result.segments)} and gave these figures."
+        f"{counted(result.tested, 'segment')}, and the other half confirmed and measured {len(result.segments)}."
     )
     table = result.table().with_columns(pl.col("segment").str.replace_all("`", ""))
     return [Chart(plot.weak_segments(result), caption), Table(table, fold="The segments")]
