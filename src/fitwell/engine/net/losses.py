@@ -121,7 +121,7 @@ class Losses(ABC):
         return [self.curvature(lane, b) for lane in range(self.folds + 1)]
 
     def start(self) -> Floats:
-        return np.eye(1, len(self._shift))[0] * self.null.intercept * self.intercept
+        return np.asarray(np.eye(1, len(self._shift))[0] * self.null.intercept * self.intercept)
 
     def by_class(self, b: Floats) -> Floats:
         """Each row of coefficients as a row for each output."""
