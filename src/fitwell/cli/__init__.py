@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import fit, predict, study
+from fitwell.cli import export, fit, predict, study
 from fitwell.core.errors import FitwellError, FitwellWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +17,7 @@ for command in (
     study.finalize,
     study.runs,
     predict.predict,
+    export.export,
     fit.fit,
 ):
     app.command()(command)

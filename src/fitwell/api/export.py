@@ -1,0 +1,75 @@
+"""Taking a model to a database or a spreadsheet."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Mask
+from fitwell.core.errors import FitwellError
+from fitwell.deploy.drafts import written_whole
+from fitwell.fitted.model import Model
+from fitwell.table.source import WEIGHT, Y
+
+
+def to_sql(
+    model: Any,
+    path: str | Path | None = None,
+    *,
+    dialect: str = "duckdb",
+    table: str = "data",
+    columns: Sequence[str] | None = None,
+) -> str:
+    """One SELECT that gives the columns of a table, and then the model's `prediction`.
+
+    Args:
+        model: A loaded model, or a fitted estimator.
+        path: A file to write the query to as well.
+        dialect: duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
+        table: The table or view to score, as name or schema.name.
+        columns: The table's columns to keep in the result; by default all.
+    """
+    from fitwell.deploy.sql.query import select
+
+    query = select(_frozen(model), dialect, table, [columns] if isinstance(columns, str) else columns)
+    if path is not None:
+        with written_whole(Path(path)) as file:
+            file.write(query.encode())
+    return query
+
+
+def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
+    """Write a linear model's rating tables, and a calculator whose formulas price a row from them.
+
+    Args:
+        model: A loaded model, or a fitted estimator.
+        path: The workbook to write.
+        data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
+            have these already.
+    """
+    from fitwell.deploy.excel.workbook import require_linear, write_workbook
+    from fitwell.fitted.rating import rating_tables
+
+    frozen = _frozen(model)
+    require_linear(frozen)
+    rating = getattr(frozen, "rating", None)
+    if data is not None:
+        rows = frozen.rows(data, outcomes=True)
+        rating = rating_tables(frozen, rows.map(lambda block: block.filter(_usable(frozen, block))))
+    with written_whole(Path(path)) as file:
+        write_workbook(frozen, rating, file)
+
+
+def _usable(model: Model, rows: pl.DataFrame) -> Mask:
+    """The rows that have a prediction, an outcome and a weight."""
+    means = model.mean(rows).reshape(len(rows), -1)[:, 0]
+    return np.asarray(np.isfinite(means + rows[Y].to_numpy() + rows[WEIGHT].to_numpy()))
+
+
+def _frozen(fitted: Any) -> Model:
+    model = getattr(fitted, "model", fitted)
+    if not isinstance(model, Model):
+        raise FitwellError(f"This {type(fitted).__name__} is not a model. Give a fitted estimator, or use fw.load.")
+    return model

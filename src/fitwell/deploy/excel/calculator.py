@@ -1,0 +1,115 @@
+"""The sheet on which a person types a row, and sees it priced step by step."""
+
+from collections.abc import Sequence
+from math import exp, isnan, nan
+
+import numpy as np
+import polars as pl
+
+from fitwell.deploy.excel import pricing
+from fitwell.deploy.excel.example import example_value, levels, seen
+from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
+from fitwell.deploy.excel.tables import RATIOS, Table
+from fitwell.deploy.excel.workings import Workings
+from fitwell.design.nodes import Column
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model, offsets
+from fitwell.table.source import OFFSET
+
+_UNSCORED = "cannot be scored"
+
+
+def write_calculator(
+    sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, tables: Sequence[tuple[Table, str]]
+) -> None:
+    """`tables`, the base's among them, come with the ranges of their rates."""
+    task, top = model.task, sheet.row
+    sheet.raw.set_column(0, 0, 40)
+    sheet.raw.set_column(1, 2, 26)
+    sheet.row += 2 + (len(task.classes) if task.is_multiclass else model.cutoff is not None)
+    work = _inputs(sheet, steps, lists, model, linear)
+    ratio = RATIOS.get(task.family.link)
+    sheet.header(["How it is made up"], [f"Effect ({task.family.link} scale)", *filter(None, [ratio])])
+    check, etas = pricing.scorable(work, linear), []
+    for outcome in task.classes if task.is_multiclass else [None]:
+        parts = [check]
+        for table, rates in (pair for pair in tables if pair[0].outcome == outcome):
+            found = pricing.effect(work, table, rates)
+            parts.append(part := work.cell(table.title, found.text, found.value))
+            sheet.put(sheet.row, 0, table.title, "label")
+            sheet.put(sheet.row, 1, _or_else(part, "no value"), "figure")
+            if ratio:
+                times = exp(part.value) if part.value < 709 else nan
+                sheet.put(sheet.row, 2, _or_else(Cell(f"EXP({part})", times), "no value"), "figure")
+            sheet.row += 1
+        etas.append(work.sum("Effect", parts))
+    if task.exposure:
+        sheet.put(sheet.row, 0, f"The prediction allows for the exposure, {task.exposure}.", "note")
+    for row, (title, result) in enumerate(_results(work, model, pricing.means(work, model, etas)), top):
+        sheet.put(row, 0, title, "result label")
+        sheet.put(row, 1, _or_else(result, _UNSCORED), "result")
+    sheet.book.define_name("prediction", f"={sheet.range(top, 1)}")
+
+
+def _or_else(cell: Cell, words: str) -> Cell:
+    known = isinstance(cell.value, str) or not isnan(cell.value)
+    return Cell(f'IFERROR({cell},"{words}")', cell.value if known else words)
+
+
+def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str, Cell]]:
+    task, mean = model.task, means[0]
+    results = [(f"Probability of {task.classes[-1]}" if task.classes else f"Predicted {task.target}", mean)]
+    if not task.is_multiclass and model.cutoff is None:
+        return results
+    classes = task.classes or ("0", "1")
+    (names,) = work.listed("Classes", {"Class": classes})
+    if task.is_multiclass:
+        chances = work.sum("Probability", means).text.removeprefix("SUM")[1:-1]
+        results = [(f"Probability of {name}", chance) for name, chance in zip(classes, means, strict=True)]
+        place, best = f"MATCH(MAX({chances}),{chances},0)", int(np.argmax([chance.value for chance in means]))
+    else:
+        place, best = f"IF({mean}>={constant(model.cutoff)},2,1)", int(mean.value >= model.cutoff)
+    chosen = ("Predicted class", Cell(f"INDEX({names},{place})", nan if isnan(mean.value) else classes[best]))
+    return [chosen, *results] if task.is_multiclass else [*results, chosen]
+
+
+def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear) -> Workings:
+    kinds, values = model.inputs.kinds, {name: example_value(model, linear.design, name) for name in model.columns}
+    sheet.header(["Input"], ["Value", ""])
+    rows, typed = {name: row for row, name in enumerate(values, sheet.row)}, {}
+    for name, value in values.items():
+        sheet.put(rows[name], 0, name, "label")
+        shown = value + EPOCH if isinstance(value, float) and kinds[name] == "date" else value
+        typed[name] = sheet.put(rows[name], 1, shown, f"{kinds[name]} input")
+    sheet.row += len(rows) + 1
+    columns = [pl.Series(name, [x], pl.String if kinds[name] == "text" else pl.Float64) for name, x in values.items()]
+    repaired = [model.inputs.repairs[c.name].apply(c) if c.name in model.inputs.repairs else c for c in columns]
+    example = pl.DataFrame([*repaired, pl.Series(OFFSET, [0.0])])
+    work = Workings(
+        steps, lists, model.inputs, typed, example.with_columns(pl.Series(OFFSET, offsets(model.task, example)))
+    )
+    for name, row in rows.items():
+        choices = levels(model, linear.design, name) if kinds[name] == "text" else None
+        rule, flag = _number_rules(work, model, name) if choices is None else _text_rules(work, name, choices)
+        sheet.raw.data_validation(row, 1, row, 1, rule)
+        sheet.put(row, 2, flag, "flag")
+    return work
+
+
+def _text_rules(work: Workings, name: str, choices: list[str]) -> tuple[dict[str, object], Cell]:
+    """The drop-down, which lets other text through, and the flag beside it."""
+    x, (listing,) = work.text(name), work.listed(f"{name}: choices", {"Level": choices or [""]})
+    flag = f'IF(LEN({x})=0,"missing",IF(SUMPRODUCT(--EXACT({listing},{x}))=0,"unseen level"," "))'
+    return {"validate": "list", "source": f"={listing}", "show_error": False}, Cell(flag, " " if x.value else "missing")
+
+
+def _number_rules(work: Workings, model: Model, name: str) -> tuple[dict[str, object], Cell]:
+    x, known, usual, now = work.of(Column(name)), seen(model, name), '" "', " "
+    if known and name not in (model.task.exposure, model.task.offset):
+        usual = f'IF(OR({x}<{constant(known.least)},{x}>{constant(known.most)}),"out of range"," ")'
+        now = " " if known.least <= x.value <= known.most else "out of range"
+    flag = f'IF(ISTEXT({work.typed[name]}),"text, taken as missing",IF(ISERROR({x}),"missing",{usual}))'
+    least = 0 if name == model.task.exposure else -1e300
+    message = f"Enter a {model.inputs.kinds[name]}{' from 0 up' * (least == 0)}, or leave the cell empty."
+    rule = {"validate": "decimal", "criteria": ">=", "value": least, "error_message": message}
+    return rule, Cell(flag, "missing" if isnan(x.value) else now)

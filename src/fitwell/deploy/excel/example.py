@@ -1,0 +1,56 @@
+"""What the calculator offers: each text column's levels, and an ordinary row to start from."""
+
+from statistics import median
+
+from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
+from fitwell.design.subjects import nodes_of, within
+from fitwell.design.terms import Design, Factor
+from fitwell.fitted.model import Model
+from fitwell.fitted.profile import Seen
+
+_A_DATE = 18_262.0  # 1 January 2020
+
+
+def seen(model: Model, name: str) -> Seen | None:
+    return model.profile.columns.get(name) if model.profile else None
+
+
+def levels(model: Model, design: Design, name: str) -> list[str]:
+    """Those that the model tells apart, and then any others that training met."""
+    keys = [str(key) for node in _readers(design, name) if isinstance(node, Lookup) for key in node.keys]
+    known = seen(model, name)
+    return list(dict.fromkeys([*keys, *((known and known.levels) or ())]))
+
+
+def example_value(model: Model, design: Design, name: str) -> str | float | None:
+    """The reference level, the number that fills blanks, or the middle of the values that the model mentions."""
+    if name in (model.task.exposure, model.task.offset):
+        return float(name == model.task.exposure)
+    for variable in (variable for term in design.terms for variable in term.variables):
+        match variable:
+            case Factor(code=Lookup(Column(column), keys, values), reference=line) if column == name and line in values:
+                return keys[values.index(line or 0)]
+    if model.inputs.kinds[name] == "text":
+        return next(iter(levels(model, design, name)), None)
+    mentioned: list[float] = []
+    for node in _readers(design, name):
+        match node:
+            case Call("fill", (_, Constant(value))):
+                return value
+            case Lookup(_, keys) if keys:
+                return keys[0]
+            case Cut(_, marks) | Curve(_, _, marks):
+                mentioned += marks
+    if not mentioned and (known := seen(model, name)):
+        mentioned = [known.least, known.most]
+    if model.inputs.kinds[name] == "date":
+        return median(mentioned or [_A_DATE]) // 1
+    return float(f"{median(mentioned or [1]):.4g}")
+
+
+def _readers(design: Design, name: str) -> list[Node]:
+    """The nodes that take the column itself as an argument."""
+    terms = (term for term in design.terms if name in term.columns)
+    nodes = (part for term in terms for v in term.variables for node in nodes_of(v) for part in within(node))
+    inner = (node for node in nodes if not isinstance(node, Column | Constant))
+    return [node for node in inner if Column(name) in (node.arguments if isinstance(node, Call) else (node.argument,))]

@@ -1,0 +1,109 @@
+"""Writing cells. Text goes in as text whatever it begins with, and a formula always comes with its value."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+from xlsxwriter.utility import xl_range_abs
+
+from fitwell.core.errors import FitwellError
+
+NAVY, BLUE, GREY, ORANGE = "#1F3A5F", "#2F6DB5", "#D5DAE1", "#D9772B"
+_MOST_ROWS, _LONGEST_TEXT = 2**20, 32_767
+_RULED = {"bottom": 1, "bottom_color": "#E6E9ED", "valign": "top"}
+_HEADER = {"bold": True, "font_color": "white", "bg_color": NAVY}
+_INPUT = {"bg_color": "#FFF8DC", "font_color": "#0000C0", "border": 1, "border_color": GREY, "align": "right"}
+STYLES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True, "font_size": 16, "font_color": NAVY},
+    "heading": {"bold": True, "font_size": 12, "font_color": NAVY},
+    "note": {"italic": True, "font_color": "#5B6470"},
+    "flag": {"font_color": "#B4500F", "indent": 1},
+    "header": _HEADER,
+    "header right": _HEADER | {"align": "right"},
+    "label": _RULED | {"text_wrap": True},
+    "plain": _RULED | {"align": "right"},
+    "count": _RULED | {"num_format": "#,##0"},
+    "amount": _RULED | {"num_format": "#,##0.0"},
+    "figure": _RULED | {"num_format": "#,##0.0000", "align": "right"},
+    "rate": _RULED | {"num_format": "#,##0.0000", "bold": True, "font_color": "#0000C0"},
+    "coefficient": _RULED | {"bold": True, "font_color": "#0000C0"},
+    "result": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9", "align": "right"},
+    "result label": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9"},
+    "number input": _INPUT,
+    "text input": _INPUT | {"num_format": "@"},
+    "date input": _INPUT | {"num_format": "yyyy-mm-dd"},
+}
+EPOCH = 25_569  # 1 January 1970, as Excel counts days
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A reference or a short formula, and its value for the example row."""
+
+    text: str
+    value: Any
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def constant(value: float | None) -> Cell:
+    if value is None or not isfinite(value):
+        return Cell("NA()", float("nan"))
+    digits = repr(float(value)).upper().removesuffix(".0")
+    return Cell(f"({digits})" if digits[0] == "-" else digits, value)
+
+
+class Sheet:
+    """`row` is the next free row."""
+
+    def __init__(self, book: Any, name: str, title: str, note: str) -> None:
+        self.book, self.name, self.raw = book, name, book.add_worksheet(name)
+        self.styles = {style: book.add_format(settings) for style, settings in STYLES.items()}
+        self.raw.hide_gridlines(2)
+        self.raw.set_landscape()
+        self.raw.fit_to_pages(1, 0)
+        self.raw.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+        self.put(0, 0, title, "title")
+        self.put(1, 0, note, "note")
+        self.row = 3
+
+    def put(self, row: int, column: int, content: Cell | str | float | None, style: str = "plain") -> Cell:
+        """Write a cell, and give a reference to it. A `Cell` is written as a formula."""
+        if row >= _MOST_ROWS:
+            raise FitwellError(
+                f"The tables need more than the {_MOST_ROWS:,} rows of a sheet. Merge levels, or use SQL."
+            )
+        look, value = self.styles[style], content.value if isinstance(content, Cell) else content
+        if isinstance(content, Cell):
+            known = value if isinstance(value, str) else float(value) if isfinite(value) else "#N/A"
+            self.raw.write_formula(row, column, f"={content}", look, known)
+        elif isinstance(content, str):
+            if len(content) > _LONGEST_TEXT:
+                raise FitwellError(
+                    f"`{content[:40]}…` is longer than the {_LONGEST_TEXT:,} characters of a cell. Shorten it."
+                )
+            # XlsxWriter takes text of this form for its own markup, unless it comes in pieces.
+            if content.startswith("<r>") and content.endswith("</r>"):
+                self.raw.write_rich_string(row, column, content[:1], content[1:2], content[2:], look)
+            else:
+                self.raw.write_string(row, column, content, look)
+        elif content is None or not isfinite(content):
+            self.raw.write_blank(row, column, None, look)
+        else:
+            self.raw.write_number(row, column, content, look)
+        return Cell(self.range(row, column), value)
+
+    def column(self, row: int, column: int, contents: Iterable[Any], style: str = "plain") -> str:
+        """Write downwards from a cell, and give the range."""
+        return self.range(row, column, len([self.put(row + i, column, item, style) for i, item in enumerate(contents)]))
+
+    def range(self, row: int, column: int, count: int = 1) -> str:
+        return f"'{self.name}'!{xl_range_abs(row, column, row + count - 1, column)}"
+
+    def header(self, left: Iterable[str], right: Iterable[str]) -> None:
+        cells = [*((title, "header") for title in left), *((title, "header right") for title in right)]
+        for column, (title, style) in enumerate(cells):
+            self.put(self.row, column, title, style)
+        self.row += 1

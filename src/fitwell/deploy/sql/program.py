@@ -1,0 +1,129 @@
+"""Named expressions, and laying them out as the steps of one query.
+
+Naming what is used twice keeps the text short, and naming parts of what is long keeps within the engines' limits.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from fitwell.core.errors import FitwellError
+from fitwell.deploy.sql.dialects import Dialect
+
+ROW = "d"  # the alias of the user's table
+_LONGEST_SUM = 40
+
+
+class Program:
+    """`taken` are the user's names, which ours must differ from even without regard to case."""
+
+    def __init__(self, dialect: Dialect, taken: Collection[str]) -> None:
+        self.dialect, self.prefix = dialect, "_fw"
+        while any(self.prefix in name.lower() for name in taken):
+            self.prefix += "x"
+        self._pattern = re.compile(rf"\b{self.prefix}_\d+\b")
+        self._names: dict[str, str] = {}
+        self._reads: dict[str, list[str]] = {}
+        self._step: dict[str, int] = {}
+
+    def name(self, expression: str) -> str:
+        if expression in self._step:
+            return expression
+        if expression not in self._names:
+            name = self._names[expression] = f"{self.prefix}_{len(self._names) + 1}"
+            self._reads[name] = [read for read in set(self._pattern.findall(expression)) if read in self._step]
+            self._step[name] = max((self._step[read] + 1 for read in self._reads[name]), default=0)
+        return self._names[expression]
+
+    def sum(self, parts: Sequence[str]) -> str:
+        """The name of a sum, taken in short runs because engines recurse once for each plus sign."""
+        runs = range(0, len(parts), _LONGEST_SUM)
+        names = [self.name("\n      + ".join(parts[start : start + _LONGEST_SUM])) for start in runs]
+        return self.sum(names) if len(names) > 1 else names[0] if names else self.name(self.dialect.value(0))
+
+    def query(
+        self, table: str, outputs: Mapping[str, str], columns: Sequence[str] | None, moved: Mapping[str, str]
+    ) -> str:
+        """The table's `columns`, or else all, and then the outputs. Those of the table that are `moved` get new names."""
+        quoted, results = self.dialect.identifier, {title: self.name(value) for title, value in outputs.items()}
+        steps, own = self._steps(results.values()), f"{ROW}.*"
+        if columns is not None:
+            own = ", ".join(f"{ROW}.{quoted(name)} AS {quoted(moved.get(name, name))}" for name in columns)
+        if self.dialect.layout == "nested":
+            return self._nested(steps, table, own, results)
+        last = [f"{name} AS {quoted(title)}" for title, name in results.items()]
+        if self.dialect.layout == "lateral":
+            return f"{_select([own, *last])}\nFROM {table} AS {ROW}\n{self._joins(steps)}"
+        chain = self._chain([["*", *step.values()] for step in steps], table)
+        if columns is None:
+            own = self._all_but([name for step in steps for name in step], moved)
+        return f"{chain}\n{_select([own, *last])}\nFROM {self._step_name(len(steps) - 1)} AS {ROW}"
+
+    def _steps(self, results: Collection[str]) -> list[dict[str, str]]:
+        """The definitions that the results need. Each step reads only from those before it."""
+        needed = set(results)
+        for name in reversed(self._reads):
+            if name in needed:
+                needed.update(self._reads[name])
+        steps: list[dict[str, str]] = [{} for _ in range(1 + max(self._step[name] for name in results))]
+        for expression, name in self._names.items():
+            if name in needed:
+                steps[self._step[name]][name] = f"{expression} AS {name}"
+        return steps
+
+    def _step_name(self, place: int) -> str:
+        return f"{self.prefix}_step{place + 1}"
+
+    def _chain(self, steps: list[list[str]], table: str | None) -> str:
+        """Without a table, the first step reads the row of an enclosing query."""
+        parts = []
+        for place, items in enumerate(steps):
+            source = self._step_name(place - 1) if place else table
+            origin = f"\n  FROM {source}{f' AS {ROW}' if table else ''}" if source else ""
+            parts.append(f"{self._step_name(place)} AS (\n  {_select(items)}{origin}{self.dialect.fence}\n)")
+        return "WITH " + ", ".join(parts)
+
+    def _all_but(self, names: list[str], moved: Mapping[str, str]) -> str:
+        quoted = self.dialect.identifier
+        renames = [f"{quoted(old)} AS {quoted(new)}" for old, new in moved.items()]
+        if self.dialect.drop == "EXCLUDE":
+            return f"* EXCLUDE ({', '.join(names)})" + (f" RENAME ({', '.join(renames)})" if renames else "")
+        return ", ".join([f"* EXCEPT ({', '.join([*names, *map(quoted, moved)])})", *renames])
+
+    def _joins(self, steps: list[dict[str, str]]) -> str:
+        dialect, lists = self.dialect, [list(step.values()) for step in steps]
+        runs = [
+            items[start : start + dialect.widest] for items in lists for start in range(0, len(items), dialect.widest)
+        ]
+        return "\n".join(
+            f"{dialect.join} (\n  {_select(items)}{dialect.fence}\n) AS {self._step_name(place)}"
+            for place, items in enumerate(runs)
+        )
+
+    def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
+        """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""
+        live, lists = dict.fromkeys(results.values()), []
+        for step in reversed(steps):
+            live = {name: None for name in live if name not in step}
+            lists.append([*live, *step.values()])
+            live |= dict.fromkeys(sorted(read for name in step for read in self._reads[name]))
+        if (width := max(map(len, lists))) > self.dialect.widest:
+            raise FitwellError(
+                f"This model needs {width:,} values at once, and {self.dialect.title} holds {self.dialect.widest:,}. "
+                "Export a smaller model, or choose another dialect."
+            )
+        chain, source = self._chain(lists[::-1], None), self._step_name(len(steps) - 1)
+        titles, names = list(map(self.dialect.identifier, results)), list(results.values())
+        if len(names) == 1:
+            return f"SELECT {own}, (\n{chain}\nSELECT {names[0]} FROM {source}\n) AS {titles[0]}\nFROM {table} AS {ROW}"
+        # A function takes at most 127 arguments.
+        packed = ", ".join(f"json_array({', '.join(names[i : i + 100])})" for i in range(0, len(names), 100))
+        joined = f"{self.prefix}_results"
+        last = [
+            f"json_extract({joined}.value, '$[{i // 100}][{i % 100}]') AS {title}" for i, title in enumerate(titles)
+        ]
+        inner = f"{chain}\nSELECT json_array(json_array({packed})) FROM {source}"
+        return f"{_select([own, *last])}\nFROM {table} AS {ROW}, json_each((\n{inner}\n)) AS {joined}"
+
+
+def _select(items: Sequence[str]) -> str:
+    return "SELECT\n    " + ",\n    ".join(items)
