@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.words import counted
 from fitwell.design.formula import Atom, Formula, label_of
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, call
@@ -20,6 +21,8 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
     """A factor drops its reference level wherever the terms before it make that level's column redundant."""
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
     variables = {atom: variable(atom, survey, preparation) for atom in atoms}
+    if preparation is not None and preparation.leaves_missing:
+        _require_filled(variables, survey)
     spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
     terms = []
     for product in formula.terms:
@@ -27,7 +30,7 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
         for coding in _codings(factors, frozenset(product) - set(factors), spanned):
             parts = [_coded(variables[a], coding.get(a, False)) for a in product if a in coding or a not in factors]
             terms.append(Term(label_of(product), tuple(parts)))
-    if preparation is not None and preparation.impute != "none":
+    if preparation is not None and preparation.impute != "none" and preparation.indicators:
         terms += _indicators(variables, survey)
     if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
         raise FitwellError(
@@ -52,6 +55,15 @@ def _codings(factors: list[Atom], numbers: frozenset[Atom], spanned: set[frozens
 
 def _coded(part: Variable, full: bool) -> Variable:
     return replace(part, reference=None) if full and isinstance(part, Factor) else part
+
+
+def _require_filled(variables: dict[Atom, Variable], survey: Survey) -> None:
+    for part in variables.values():
+        if count := survey.moments(part.nodes[0] if isinstance(part, Numbers) else part.code).missing:
+            raise FitwellError(
+                f"`{part.label}` is missing in {counted(count, 'row')}, and with impute 'none' this model cannot use "
+                "them. Choose a way to fill them, or 'drop_rows'."
+            )
 
 
 def _indicators(variables: dict[Atom, Variable], survey: Survey) -> list[Term]:

@@ -2,8 +2,8 @@
 
 import ast
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite, log
 from typing import Any
@@ -13,12 +13,13 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.words import listed
-from fitwell.design import bases, factors
+from fitwell.design import bases, combinations, factors
 from fitwell.design.formula import Atom
 from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, call, columns_of, evaluate
-from fitwell.design.preparation import Preparation
+from fitwell.design.preparation import MOST_COMBINED, Preparation, Treatment
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers, Variable
+from fitwell.design.treatment import Treated, capped, treated
 from fitwell.table.culprits import Culprits
 
 _Built = Node | list[Node] | Factor
@@ -37,8 +38,14 @@ def variable(atom: Atom, survey: Survey, preparation: Preparation | None = None)
     """Learn an atom's state (levels, knots, scales, fills) from the training rows."""
     if atom.is_column and survey.is_text(atom.label):
         return factors.levels(survey, atom.label, Column(atom.label), preparation)
+    compiler = _Compiler(atom.label, survey, preparation, atom.treatments if isinstance(atom, Treated) else {})
+    own = compiler.treatments.get(atom.label) if atom.is_column else None
+    # Models that keep missing values cut a number into bands, which are the same on any scale and read best on its own.
+    if own and own.scale != "none" and compiler.usual != "none":
+        how = "scale" if own.scale == "standard" else "minmax"
+        return Numbers(f"{how}({atom})", (_rescaled(how, compiler, atom.tree),))
     try:
-        built = _Compiler(atom.label, survey, preparation).build(atom.tree)
+        built = compiler.build(atom.tree)
     except FitwellError as error:
         raise FitwellError(
             f"In `{atom.label}`, {str(error).rstrip('.?')}{'?' if str(error)[-1] == '?' else '.'}"
@@ -53,6 +60,13 @@ class _Compiler:
     label: str
     survey: Survey
     preparation: Preparation | None
+    treatments: Mapping[str, Treatment]
+
+    @property
+    def usual(self) -> str | float:
+        """How the model fills a column that has no treatment of its own."""
+        how = "none" if self.preparation is None else self.preparation.impute
+        return how if isinstance(how, str) else "median"
 
     def build(self, tree: ast.expr) -> _Built:
         match tree:
@@ -97,11 +111,7 @@ class _Compiler:
     def _column(self, name: str) -> Node:
         if name not in self.survey.schema or self.survey.is_text(name):
             raise FitwellError(f"`{name}` is text where a number is needed. Use it as a factor, or convert it")
-        node = Column(name)
-        if self.preparation is None or self.preparation.impute == "none":
-            return node
-        mean = self.preparation.impute == "mean"
-        return call("fill", node, self.survey.moments(node).mean if mean else self.survey.median(node))
+        return treated(self.survey, name, self.treatments, self.usual)
 
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         match left, operator, right:
@@ -211,6 +221,20 @@ def _ns(c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr |
     return bases.ns(c.survey, c.node(x), _whole(df) if df else None, _numbers(knots) if knots else None)
 
 
+def _cap(c: _Compiler, x: ast.expr, share: ast.expr | None = None) -> Node:
+    if not 0 < (tail := _number(share) if share else 0.01) < 0.5:
+        raise FitwellError("the share of each tail must be above 0 and below 0.5")
+    return capped(c.survey, c.node(x), tail)
+
+
+def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
+    """Filled even for a model that keeps missing values, since one of them would otherwise erase the combination."""
+    if not 1 <= len(columns) <= MOST_COMBINED:
+        raise FitwellError(f"from 1 to {MOST_COMBINED} columns can be combined, not {len(columns):,}. List them")
+    filling = replace(c, preparation=Preparation()) if c.preparation and c.usual == "none" else c
+    return tuple(map(filling.node, columns))
+
+
 _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "C": _category,
     "I": lambda c, x: c.node(x),
@@ -220,6 +244,10 @@ _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "log10": partial(_logarithm, 10),
     **{name: partial(_rescaled, name) for name in ("scale", "center", "minmax")},
     "clip": lambda c, x, low, high: call("min", call("max", c.node(x), _number(low)), _number(high)),
+    "cap": _cap,
+    "component": lambda c, number, *x: combinations.component(c.survey, _combined(c, x), _whole(number)),
+    "cluster": lambda c, k, *x: combinations.cluster(c.survey, c.label, _combined(c, x), _whole(k)),
+    "distance": lambda c, number, k, *x: combinations.distance(c.survey, _combined(c, x), _whole(number), _whole(k)),
     "hinge": _hinge,
     "bands": _bands,
     "poly": _poly,

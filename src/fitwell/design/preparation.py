@@ -1,26 +1,122 @@
-"""What is done about missing values and thin levels, so that a model can score every row."""
+"""What is done to columns before a model sees them, so that it can score every row."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any
 
-from fitwell.core.errors import require_choice
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.table.schema import find_column, find_columns, match_column
 
 OTHER, MISSING = "(other)", "(missing)"
+MOST_CLUSTERS, MOST_COMBINED = 20, 200
+
+_IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What is done to one column, in this order: capping, filling and scaling. See `Preparation`."""
+
+    impute: str | float = "auto"
+    cap: float | Sequence[float] = 0.0
+    scale: str = "none"
+
+    def __post_init__(self) -> None:
+        if not _is_number(self.impute):
+            require_choice("way to impute", self.impute, _IMPUTATIONS)
+        require_choice("scaling", self.scale, ("none", "standard", "range"))
+        match self.cap:
+            case [low, high] if _is_number(low) and _is_number(high) and low < high:
+                pass
+            case int() | float() as share if 0 <= share < 0.5:
+                pass
+            case _:
+                raise FitwellError(
+                    f"`cap` is the share of each tail, from 0 to below 0.5, or rising limits such as [0, 100], "
+                    f"not {self.cap!r}."
+                )
 
 
 @dataclass(frozen=True)
 class Preparation:
     """Rules whose values are learned from the training rows of each fit.
 
-    A missing number becomes the median or the mean (`impute`), and a linear model gains an indicator for it; with
-    "none" it stays missing, for trees. Levels with fewer than `thin` rows, or past the `most_levels` largest, are
-    pooled as "(other)". Missing text is a level like any other. A level that was never seen is scored as "(other)"
-    or, where too few rows were pooled to estimate that, as the largest level, which is also the reference.
+    `impute` fills a missing number with the "median", the "mean", a given number, or an "iterative" regression on the
+    other numbers, and a linear model gains an indicator for it unless `indicators` is false. "drop_rows" learns from
+    the rows that have the value, and "drop_column" leaves out a column that lacks any, as `most_missing` does one that
+    lacks more than that share. "auto" is the median, except that trees and the readable model learn what a missing
+    value means. `cap` holds a number between two limits, or between its quantiles at that share of each tail. `scale`
+    is "standard" (mean 0, deviation 1) or "range" (0 to 1). `columns` sets any of those three for one column.
+
+    Levels with fewer than `thin` rows, or past the `most_levels` largest, are pooled as "(other)". Missing text is a
+    level like any other. A level that was never seen is scored as "(other)" or, where too few rows were pooled to
+    estimate that, as the largest level, which is also the reference.
+
+    The numbers in `combine`, by default all, can give principal `components`, which take their place unless
+    `keep_combined`, and k-means `clusters`, which stand beside them as a "label" or as "distances".
+
+        Preparation(impute="iterative", cap=0.01, columns={"claims": {"impute": 0, "cap": 0}}, clusters=4)
     """
 
-    impute: Literal["median", "mean", "none"] = "median"
+    impute: str | float = "auto"
     thin: int = 10
     most_levels: int = 100
+    _: KW_ONLY
+    cap: float | Sequence[float] = 0.0
+    scale: str = "none"
+    columns: Mapping[str, Mapping[str, Any]] | None = None
+    indicators: bool = True
+    most_missing: float = 1.0
+    components: int = 0
+    clusters: int = 0
+    cluster_features: str = "label"
+    combine: str | Sequence[str] = ()
+    keep_combined: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("way to impute", self.impute, ("median", "mean", "none"))
+        spans = {"thin": (0, 10**9), "most_levels": (1, 10**9), "components": (0, MOST_COMBINED)}
+        for name, (least, most) in (spans | {"clusters": (2 * bool(self.clusters), MOST_CLUSTERS)}).items():
+            if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
+                raise FitwellError(f"`{name}` must be a whole number from {least} to {most:,}, not {value!r}.")
+        if not (_is_number(self.most_missing) and 0 <= self.most_missing <= 1):
+            raise FitwellError(f"`most_missing` must be a share from 0 to 1, not {self.most_missing!r}.")
+        require_choice("kind of cluster feature", self.cluster_features, ("label", "distances"))
+        own = self.columns or {}
+        if not isinstance(own, Mapping) or not all(isinstance(choices, Mapping) for choices in own.values()):
+            raise FitwellError("`columns` gives each column its choices, as in {'age': {'impute': 'mean'}}.")
+        for choices in ({}, *own.values()):
+            self.treatment(choices)
+
+    def treatment(self, choices: Mapping[str, Any]) -> Treatment:
+        """The general choices, overridden by a column's own."""
+        for name in choices:
+            require_choice("choice for a column", name, [field.name for field in fields(Treatment)])
+        return replace(Treatment(self.impute, self.cap, self.scale), **choices)
+
+    @property
+    def only_pools(self) -> bool:
+        """Whether numbers are left to each model's own handling."""
+        return self == Preparation(self.impute if self.impute == "none" else "auto", self.thin, self.most_levels)
+
+    @property
+    def leaves_missing(self) -> bool:
+        return "none" in (self.impute, *(own.get("impute") for own in (self.columns or {}).values()))
+
+    @property
+    def combined(self) -> Sequence[str]:
+        return [self.combine] if isinstance(self.combine, str) else self.combine
+
+    def choices(self, columns: Collection[str]) -> dict[str, Mapping[str, Any]]:
+        """The choices for those of the named columns that are present, under their own spelling."""
+        return {found: own for name, own in (self.columns or {}).items() if (found := match_column(name, columns))}
+
+    def require_among(self, columns: Collection[str]) -> None:
+        for name in self.columns or ():
+            find_column(name, columns, "to be prepared")
+        find_columns(self.combined, columns, "to be combined")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)

@@ -18,6 +18,7 @@ from fitwell.design.formula import Atom, parse
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
 from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
 from fitwell.table.read import Table, read_table
 from fitwell.table.source import WEIGHT, Y, collect, rows_of
@@ -69,6 +70,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit_training(self, training: Training) -> Self:
         """Fit without a warning; doubts are kept in `findings_`."""
+        training = prepared(training, self.preparation)
         self.model_, doubts = self.learn(training)
         self.findings_ = [*training.findings, *doubts]
         return self
@@ -105,7 +107,11 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
             hints=table.options,
             carry=self.carried(frame.columns),
         )
-        return replace(training, findings=table.findings + training.findings)
+        if self.preparation is not None:
+            if not isinstance(self.preparation, Preparation):
+                raise FitwellError(f"`preparation` must be a fw.Preparation, not {type(self.preparation).__name__}.")
+            self.preparation.require_among(frame.columns)
+        return prepared(replace(training, findings=table.findings + training.findings), self.preparation, learn=False)
 
     def chosen_family(self) -> Family:
         return family_named(self.family, self.link, self.power)

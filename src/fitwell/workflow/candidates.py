@@ -13,6 +13,7 @@ from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.forest import Forest
 from fitwell.learn.glm import GLM
+from fitwell.learn.grove import MOST_LEVELS
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.stepwise import Stepwise
 from fitwell.learn.training import Training
@@ -44,8 +45,11 @@ class Average(GLM):
 
 
 def candidates(training: Training, options: Options) -> list[Candidate]:
-    effort, seed, prepared = options.effort, options.seed, Preparation()
-    boosting = Boosting(seed=seed, learning_rate=0.1, bags=2) if effort == "quick" else Boosting(seed=seed)
+    effort, seed, prepared = options.effort, options.seed, options.preparation
+    prepared.require_among(training.formula.columns)
+    boosting = Boosting(seed=seed, preparation=_for_trees(prepared))
+    if effort == "quick":
+        boosting = replace(boosting, learning_rate=0.1, bags=2)
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
         Candidate("readable", "a GLM of bands, curves and interactions", _readable(options), essential=True),
@@ -54,8 +58,8 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     if effort != "quick":
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
-            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed)),
-            Candidate("forest", "a random forest", Forest(seed=seed), on_trial=True),
+            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed, preparation=_for_trees(prepared, 1))),
+            Candidate("forest", "a random forest", Forest(seed=seed, preparation=boosting.preparation), on_trial=True),
             Candidate("shallow_boosting", "boosted small trees", replace(boosting, leaves=4), on_trial=True),
             Candidate("random_boosting", "boosted random trees", replace(boosting, extra_trees=True), on_trial=True),
         ]
@@ -70,8 +74,18 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     return [Candidate("baseline", "the average, for every row", Average(), essential=True), *chosen]
 
 
+def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation:
+    """Trees pool fewer levels than a linear model does, unless the user has said how many."""
+    return replace(
+        chosen,
+        thin=thin if chosen.thin == Preparation.thin else chosen.thin,
+        most_levels=MOST_LEVELS if chosen.most_levels == Preparation.most_levels else chosen.most_levels,
+    )
+
+
 def _readable(options: Options) -> Readable:
     own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
     for name in options.readable.keys() - own:
         raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")
-    return Readable(**{"effort": options.effort, "seed": options.seed} | options.readable)
+    shared = {"effort": options.effort, "seed": options.seed, "preparation": options.preparation}
+    return Readable(**shared | options.readable)

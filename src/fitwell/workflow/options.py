@@ -8,6 +8,7 @@ import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fitwell.core.errors import FitwellError, suggestion
+from fitwell.design.preparation import Preparation
 from fitwell.table.read import ReadOptions
 
 Effort = Literal["quick", "normal", "thorough"]
@@ -61,6 +62,7 @@ class Options(_Strict):
     final: bool = False
     save_predictions: bool = False
     reading: ReadOptions = ReadOptions()
+    preparation: Preparation = Preparation()
     readable: dict[str, Any] = {}
     about: About = About()
     columns: dict[str, ColumnNote] = {}
@@ -83,6 +85,8 @@ def read_options(given: dict[str, Any], config: str | Path | None = None) -> Opt
     except ValidationError as error:
         fault = error.errors()[0]
         *above, name = map(str, fault["loc"])
+        if isinstance(cause := fault.get("ctx", {}).get("error"), FitwellError):
+            raise cause from None
         if fault["type"] == "missing":
             raise FitwellError("There is no target. Name the column to predict with --target.") from None
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):

@@ -1,0 +1,56 @@
+"""Long sums as shallow nodes, and the sampled rows from which their constants are learned."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.design.nodes import Constant, Node, call, evaluate
+from fitwell.design.survey import Survey
+from fitwell.table.keys import keys
+from fitwell.table.source import ROW
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_ROWS = 50_000
+
+
+def balanced(function: str, nodes: Sequence[Node]) -> Node:
+    """An associative function of n nodes, nested log₂ n deep, since SQL and spreadsheets limit the depth."""
+    half = len(nodes) // 2
+    return call(function, balanced(function, nodes[:half]), balanced(function, nodes[half:])) if half else nodes[0]
+
+
+def linear(constant: float, weights: Floats, nodes: Sequence[Node]) -> Node:
+    products = (call("*", weight, node) for weight, node in zip(weights.tolist(), nodes, strict=True) if weight)
+    return balanced("+", [Constant(float(constant)), *products])
+
+
+def values_of(nodes: Sequence[Node], frame: pl.DataFrame) -> Floats:
+    return np.column_stack([evaluate(node, frame) for node in nodes])
+
+
+def sampled(survey: Survey, nodes: Sequence[Node]) -> Floats:
+    """The nodes' values in all the rows or, past `MOST_ROWS`, in about that many."""
+    below = 1 + MOST_ROWS / survey.rows.reduce(len)
+    blocks = survey.rows.map(lambda frame: values_of(nodes, frame.filter(keys([frame[ROW]], 1) < below)))
+    return np.concatenate(list(blocks))
+
+
+def remembered(learn: Callable[Concatenate[Survey, P], R]) -> Callable[Concatenate[Survey, P], R]:
+    """Keeps an answer while its survey lives, since each term and each model of a study asks for it again."""
+    answers: WeakKeyDictionary[Survey, dict[Any, R]] = WeakKeyDictionary()
+
+    @wraps(learn)
+    def recalled(survey: Survey, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        known, question = answers.setdefault(survey, {}), (args, *kwargs.items())
+        if question not in known:
+            known[question] = learn(survey, *args, **kwargs)
+        return known[question]
+
+    return recalled

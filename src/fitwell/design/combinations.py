@@ -1,0 +1,81 @@
+"""Principal components and k-means clusters of standardised numbers, frozen as arithmetic."""
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.design.arithmetic import balanced, linear, remembered, sampled, values_of
+from fitwell.design.nodes import Lookup, Node, call
+from fitwell.design.preparation import MOST_CLUSTERS
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor
+from fitwell.engine.geometry import distinct_rows, k_means, principal_axes
+
+_RESTARTS = 10
+
+
+def component(survey: Survey, nodes: tuple[Node, ...], number: int) -> Node:
+    """Σ v_j (x_j − mean_j) / deviation_j, where v is an eigenvector of the correlation matrix."""
+    axes, (mean, spread) = _axes(survey, nodes), _standard(survey, nodes)
+    if not 1 <= number <= len(axes):
+        raise FitwellError(f"these columns have {len(axes)} components that vary, numbered from 1. Ask for fewer")
+    weights = axes[number - 1] / spread
+    return linear(-weights @ mean, weights, nodes)
+
+
+def distance(survey: Survey, nodes: tuple[Node, ...], number: int, k: int) -> Node:
+    """The Euclidean distance, in standard deviations, to the centre of one of k clusters."""
+    centres, (mean, spread) = _centres(survey, nodes, k), _standard(survey, nodes)
+    if not 1 <= number <= k:
+        raise FitwellError(f"the clusters are numbered from 1 to {k}")
+    places = zip(nodes, (mean + spread * centres[number - 1]).tolist(), spread.tolist(), strict=True)
+    return call("sqrt", balanced("+", [call("**", call("/", call("-", x, at), unit), 2) for x, at, unit in places]))
+
+
+def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int) -> Factor:
+    """The nearest centre c, which has the least |c|² − 2c·z.
+
+    Its number is found a binary digit at a time: the digit is 1 if the least among the clusters that have it is below
+    the least among the others. That takes k log k sums, where comparing every pair would take k².
+    """
+    centres, (mean, spread) = _centres(survey, nodes, k), _standard(survey, nodes)
+    # The tiny handicap gives a row that lies midway to the larger cluster, in every digit alike.
+    sums = [
+        linear(centre @ centre + 2 * centre @ (mean / spread) + 1e-9 * j, -2 * centre / spread, nodes)
+        for j, centre in enumerate(centres)
+    ]
+    digits = []
+    for digit in (1 << place for place in range((k - 1).bit_length())):
+        sides = ([one for j, one in enumerate(sums) if j & digit == wanted] for wanted in (digit, 0))
+        digits.append(call("*", digit, call("<", *(balanced("min", side) for side in sides))))
+    codes = tuple(map(float, range(k)))
+    return Factor(label, Lookup(balanced("+", digits), codes, codes, 0.0), tuple(str(j + 1) for j in range(k)))
+
+
+def _standard(survey: Survey, nodes: tuple[Node, ...]) -> tuple[Floats, Floats]:
+    moments = [survey.moments(node) for node in nodes]
+    return np.array([m.mean for m in moments]), np.array([m.deviation if m.least < m.most else 1 for m in moments])
+
+
+@remembered
+def _axes(survey: Survey, nodes: tuple[Node, ...]) -> Floats:
+    mean, spread = _standard(survey, nodes)
+
+    def triangle(frame: pl.DataFrame) -> Floats:
+        return np.asarray(np.linalg.qr(np.nan_to_num((values_of(nodes, frame) - mean) / spread), mode="r"))
+
+    upper = survey.rows.reduce(triangle, lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r")))
+    squares, axes = principal_axes(upper)
+    return axes[squares > 1e-16 * max(squares[0], 1)]
+
+
+@remembered
+def _centres(survey: Survey, nodes: tuple[Node, ...], k: int) -> Floats:
+    if not 2 <= k <= MOST_CLUSTERS:
+        raise FitwellError(f"the number of clusters must be from 2 to {MOST_CLUSTERS}")
+    mean, spread = _standard(survey, nodes)
+    z = np.nan_to_num((sampled(survey, nodes) - mean) / spread)
+    if (count := distinct_rows(z, k)) < k:
+        raise FitwellError(f"only {count} rows differ in these columns, so they cannot make {k} clusters")
+    return k_means(z, k, _RESTARTS, seed=0)

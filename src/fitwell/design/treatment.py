@@ -1,0 +1,123 @@
+"""Caps and fills, learned from training rows and frozen as nodes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.design.arithmetic import linear, remembered, sampled
+from fitwell.design.formula import Atom
+from fitwell.design.nodes import Column, Node, call
+from fitwell.design.preparation import Treatment
+from fitwell.design.survey import Survey
+
+_MOST_PREDICTORS, _ROWS_A_PREDICTOR, _MOST_ROUNDS, _SETTLED = 10, 5, 20, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Treated(Atom):
+    """An atom that carries the treatment of each of the formula's numbers, so that every kind of model honours it."""
+
+    treatments: Mapping[str, Treatment] = field(default_factory=dict, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and (self.label, self.columns) == (other.label, other.columns)
+
+    __hash__ = Atom.__hash__
+
+
+def capped(survey: Survey, node: Node, cap: float | Sequence[float]) -> Node:
+    ends = limits(survey, node, cap)
+    return call("min", call("max", node, ends[0]), ends[1]) if ends else node
+
+
+def limits(survey: Survey, node: Node, cap: float | Sequence[float]) -> tuple[float, ...]:
+    """The least and greatest values that are let through, or none."""
+    if isinstance(cap, Sequence):
+        return tuple(map(float, cap))
+    return _tails(survey, node, cap) if cap else ()
+
+
+@remembered
+def _tails(survey: Survey, node: Node, share: float) -> tuple[float, ...]:
+    """A flag, or an amount that is nearly always 0, has no tails: capping would erase it."""
+    if len(survey.tally(node).values) <= 2:
+        return ()
+    low, high = survey.quantiles(node, np.array([share, 1 - share])).tolist()
+    return (low, high) if low < high else ()
+
+
+def treated(survey: Survey, name: str, treatments: Mapping[str, Treatment], usual: str | float) -> Node:
+    """A column, capped and filled. `usual` is how the model fills it if its treatment does not say."""
+    own = treatments.get(name, Treatment())
+    node = capped(survey, Column(name), own.cap)
+    match usual if own.impute == "auto" else own.impute:
+        case "none":
+            return node
+        case "drop_rows" | "drop_column" if usual == "none":
+            return node
+        case "iterative" if name in treatments:
+            peers = tuple(capped(survey, Column(peer), one.cap) for peer, one in treatments.items())
+            return _regression_fills(survey, peers)[list(treatments).index(name)]
+        case "mean":
+            return call("fill", node, survey.moments(node).mean)
+        case str():
+            return call("fill", node, survey.median(node))
+        case constant:
+            return call("fill", node, float(constant))
+
+
+@remembered
+def _regression_fills(survey: Survey, nodes: tuple[Node, ...]) -> list[Node]:
+    """Chained equations: each column is regressed on the others as they are filled so far, until the fills settle.
+
+    The last regressions are frozen. In them, another value that the row lacks counts as its mean, and the result is
+    held to the column's range.
+    """
+    moments = [survey.moments(node) for node in nodes]
+    mean, spread = np.array([m.mean for m in moments]), np.array([m.deviation or 1 for m in moments])
+    z = np.asfortranarray((sampled(survey, nodes) - mean) / spread)
+    known = ~np.isnan(z)
+    z[~known] = 0
+    predictors = _closest(z, known)
+    for _ in range(_MOST_ROUNDS):
+        change = 0.0
+        for j in np.flatnonzero(~known.all(axis=0)).tolist():
+            constant, slopes = _regression(z, known, j, predictors[j])
+            fills = constant + z[np.ix_(~known[:, j], predictors[j])] @ slopes
+            change = max(change, np.abs(fills - z[~known[:, j], j]).max())
+            z[~known[:, j], j] = fills
+        if change < _SETTLED:
+            break
+    filled: list[Node] = []
+    for j, (node, m, used) in enumerate(zip(nodes, moments, predictors, strict=True)):
+        constant, slopes = _regression(z, known, j, used)
+        slopes = slopes * spread[j] / spread[used]
+        others = [call("fill", nodes[i], float(mean[i])) for i in used]
+        guess = linear(mean[j] + spread[j] * constant - slopes @ mean[used], slopes, others)
+        filled.append(call("fill", node, call("min", call("max", guess, m.least), m.most) if m.count else 0))
+    return filled
+
+
+def _closest(z: Floats, known: Mask) -> list[Ints]:
+    """For each column, the others that are most correlated with it, as many as its known values can support."""
+    products = z.T @ z
+    closeness = np.abs(products) / np.sqrt(np.maximum(np.diag(products), 1e-300))
+    np.fill_diagonal(closeness, 0)
+    counts = np.minimum(known.sum(axis=0) // _ROWS_A_PREDICTOR, _MOST_PREDICTORS)
+    return [
+        np.sort(np.argsort(-line, kind="stable")[: min(count, np.count_nonzero(line))])
+        for line, count in zip(closeness, counts, strict=True)
+    ]
+
+
+def _regression(z: Floats, known: Mask, j: int, predictors: Ints) -> tuple[float, Floats]:
+    """With a ridge as heavy as one row, so that columns that repeat each other share their slope."""
+    if not len(predictors):
+        return 0.0, np.zeros(0)
+    x, y = z[np.ix_(known[:, j], predictors)], z[known[:, j], j]
+    centre = x.mean(axis=0)
+    x = x - centre
+    slopes = np.linalg.solve(x.T @ x + np.eye(len(predictors)), x.T @ y)
+    return float(y.mean() - centre @ slopes), slopes

@@ -1,0 +1,125 @@
+"""A user's preparation, written into the training rows and their formula so that every estimator honours it."""
+
+import ast
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Mask
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, listed
+from fitwell.design.formula import Atom, Formula
+from fitwell.design.nodes import Column, evaluate
+from fitwell.design.preparation import Preparation, Treatment
+from fitwell.design.treatment import Treated, limits
+from fitwell.learn.training import Training
+from fitwell.table.culprits import Culprits
+from fitwell.table.schema import match_column
+
+_DROPS = ("drop_rows", "drop_column")
+
+
+def prepared(training: Training, preparation: Preparation | None, *, learn: bool = True) -> Training:
+    """Preparing twice changes nothing. Without `learn`, the steps that each fold must take for itself are left out."""
+    if preparation is None or preparation.only_pools:
+        return training
+    treatments = _treatments(training, preparation)
+    sparse = _sparse(training, treatments, preparation.most_missing)
+    training = _complete(training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse])
+    formula, findings = training.formula, []
+    if learn and sparse:
+        formula = formula.with_terms(t for t in formula.terms if not any(set(a.columns) & {*sparse} for a in t))
+        message = f"Left out {listed(sparse)} for having too many missing values, as the preparation asks."
+        findings.append(Finding("columns-missing", "info", message, "Impute them to use them.", tuple(sparse)))
+    kinds, own = training.inputs.kinds, preparation.choices(treatments)
+    numbers = {
+        name: treatments[name]
+        for name in formula.columns
+        if kinds[name] == "number" or (kinds[name] == "date" and name in own)
+    }
+    formula = _with_combinations(formula, preparation, list(numbers))
+    formula = formula.with_terms(tuple(Treated(a.label, a.columns, a.tree, numbers) for a in t) for t in formula.terms)
+    findings += _capping(training, numbers) if learn else []
+    new = [finding for finding in findings if finding not in training.findings]
+    return replace(training, formula=formula, findings=(*training.findings, *new))
+
+
+def _treatments(training: Training, preparation: Preparation) -> dict[str, Treatment]:
+    names = training.formula.columns
+    own = preparation.choices(names)
+    for name, choices in own.items():
+        suits_text = choices.keys() <= {"impute"} and choices.get("impute", "auto") in ("auto", *_DROPS)
+        if training.inputs.kinds[name] == "text" and not suits_text:
+            raise FitwellError(
+                f"`{name}` is text, so it cannot be filled, capped or scaled: its missing values are a level of their "
+                "own. Remove its choices, or use impute 'drop_rows' or 'drop_column'."
+            )
+    return {name: preparation.treatment(own.get(name, {})) for name in names}
+
+
+def _sparse(training: Training, treatments: dict[str, Treatment], most_missing: float) -> list[str]:
+    survey = training.survey
+
+    def share(name: str) -> float:
+        missing = survey.levels(name)[None] if survey.is_text(name) else survey.moments(Column(name)).missing
+        return missing / training.count
+
+    allowed = {name: 0 if one.impute == "drop_column" else most_missing for name, one in treatments.items()}
+    return [name for name, most in allowed.items() if most < 1 and share(name) > most]
+
+
+def _complete(training: Training, names: list[str]) -> Training:
+    def lacking(frame: pl.DataFrame) -> Mask:
+        return np.any([column.is_null().to_numpy() for column in frame[names].fill_nan(None)], axis=0)
+
+    if not names or not (found := training.rows.reduce(lambda frame: Culprits.of(frame, lacking(frame)))):
+        return training
+    if found.count == training.count:
+        raise FitwellError(f"Every row is missing one of {listed(names)}, so none is left to fit. Impute them instead.")
+    message = f"Learned without {found} with missing values in {listed(names)}, as the preparation asks."
+    finding = Finding("rows-missing", "info", message, "Impute them to use those rows.", tuple(names))
+    return replace(training.where(lambda frame: ~lacking(frame)), findings=(*training.findings, finding))
+
+
+def _with_combinations(formula: Formula, preparation: Preparation, numbers: list[str]) -> Formula:
+    k, calls = preparation.clusters, [f"component({i + 1})" for i in range(preparation.components)]
+    if k:
+        as_label = preparation.cluster_features == "label"
+        calls += [f"cluster({k})"] if as_label else [f"distance({i + 1}, {k})" for i in range(k)]
+    if not calls:
+        return formula
+    chosen = {match_column(name, numbers) for name in preparation.combined}
+    names = tuple(name for name in numbers if name in chosen or not chosen)
+    if len(names) < max(preparation.components, 1):
+        raise FitwellError(
+            f"There {'is' if len(names) == 1 else 'are'} {counted(len(names), 'column')} of numbers to combine, too "
+            f"few for `{calls[max(preparation.components - 1, 0)]}`. Ask for fewer, or name others in `combine`."
+        )
+    replaced = {*calls, *(names if preparation.components and not preparation.keep_combined else ())}
+    kept = [term for term in formula.terms if len(term) > 1 or term[0].label not in replaced]
+    return formula.with_terms([*kept, *((_over(names, label),) for label in calls)])
+
+
+def _over(names: tuple[str, ...], label: str) -> Atom:
+    """A call on many columns, under a label that leaves them out."""
+    tree = ast.parse(label, mode="eval").body
+    assert isinstance(tree, ast.Call)
+    tree.args += [ast.Name(name) for name in names]
+    return Atom(label, names, tree)
+
+
+def _capping(training: Training, numbers: dict[str, Treatment]) -> list[Finding]:
+    def beyond(name: str, low: float, high: float, frame: pl.DataFrame) -> int:
+        x = evaluate(Column(name), frame)
+        return int(np.count_nonzero((x < low) | (x > high)))
+
+    ends = {name: limits(training.survey, Column(name), one.cap) for name, one in numbers.items()}
+    counts = {name: training.rows.reduce(partial(beyond, name, *pair)) for name, pair in ends.items() if pair}
+    if not (counts := {name: count for name, count in counts.items() if count}):
+        return []
+    message = f"Capped {counted(sum(counts.values()), 'value')} of {listed(counts)}, as the preparation asks."
+    evidence = {name: float(count) for name, count in counts.items()}
+    return [Finding("values-capped", "info", message, "Set `cap` to 0 to keep them.", tuple(counts), evidence)]
