@@ -1,0 +1,1 @@
+"""Methods without a target: principal components and clusters."""

@@ -1,0 +1,59 @@
+"""Principal components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import TransformerMixin
+
+from fitwell.core.arrays import Floats
+from fitwell.core.finding import Finding
+from fitwell.engine.geometry import principal_axes
+from fitwell.learn.grove import require_whole
+from fitwell.learn.unsupervised.numeric import Numeric
+
+
+@dataclass(eq=False, repr=False)
+class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
+    """The uncorrelated combinations of the columns that have the most variance: Z = UDVᵀ, with scores ZV.
+
+    `k` components are kept, by default all. Each is signed so that its largest loading is positive.
+
+        PCA(k=2).fit(data).loadings()
+    """
+
+    k: int | None = None
+
+    def learn(self, z: Floats) -> list[Finding]:
+        most = min(len(z) - 1, z.shape[1])
+        if self.k is not None:
+            require_whole("k", self.k, 1, most)
+        squares, axes = principal_axes(np.linalg.qr(z, mode="r"))
+        self.variances_, self.components_ = squares[:most] / (len(z) - 1), axes[: self.k or most]
+        return []
+
+    def transform(self, X: Any) -> Floats:
+        """Each row's scores, a column for each component."""
+        return np.asarray(self.standardised(X) @ self.components_.T)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """The rows that these scores stand for, in the columns' own units."""
+        self.require_fitted()
+        return np.asarray(np.asarray(X) @ self.components_ * self.scale_ + self.mean_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        self.require_fitted()
+        return np.array([f"PC{i + 1}" for i in range(len(self.components_))], object)
+
+    def explained(self) -> pl.DataFrame:
+        """Each kept component's `variance`, and its `share` and `cumulative` share of that of all the columns."""
+        names = self.get_feature_names_out().tolist()
+        variance = self.variances_[: len(names)]
+        share = variance / self.variances_.sum()
+        return pl.DataFrame({"component": names, "variance": variance, "share": share, "cumulative": share.cumsum()})
+
+    def loadings(self) -> pl.DataFrame:
+        """Each column's weight in each component. A component's weights have a sum of squares of 1."""
+        names = self.get_feature_names_out()
+        return pl.DataFrame({"column": self.columns_} | dict(zip(names, self.components_, strict=True)))
