@@ -11,7 +11,7 @@ from fitwell.table.seal import Seal
 from fitwell.table.source import Rows
 from fitwell.workflow.audit.identifiers import is_identifier
 
-_MANY = 0.1
+_MANY = 0.25
 
 
 def keyed_columns(sample: pl.DataFrame, columns: Sequence[str], exempt: Collection[str]) -> tuple[str, ...]:

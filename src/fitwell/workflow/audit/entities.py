@@ -20,6 +20,7 @@ from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
 from fitwell.workflow.audit.subject import keep, option
 
 ENTITY_CODE = "repeated-entity"
+_DATE = r"(?i)^(\d{4}[-/. ]?[qmw]\d|\d{4}[-/.]\d\d?\b|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b)"
 _SAMPLE, _MOST_COMPARED, _MOST_UNNAMED = 30_000, 30, 20
 _FEWEST_NAMED, _FEWEST_UNNAMED, _MOST_ROWS_EACH, _MOST_MISSING, _FEWEST_REPEATS = 15, 40, 25, 0.2, 0.01
 
@@ -86,6 +87,8 @@ def _candidate(column: pl.Series, whole_table: bool) -> _Candidate | None:
     if distinct < _FEWEST_NAMED or len(known) < (1 - _MOST_MISSING) * len(column):
         return None
     if whole_table and distinct == len(known):
+        return None
+    if is_text and known.cast(pl.String).str.contains(_DATE).all():
         return None
     what = personal_kind(known)
     if names_an_entity(name) or what not in (None, NAMES, ADDRESSES):

@@ -1,5 +1,6 @@
 """Values that identify a person. A model stores the levels that it saw, so these must never become levels."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import polars as pl
 from fitwell.core.finding import Finding
 from fitwell.table.schema import kind_of
 from fitwell.workflow.audit.identifiers import whole_numbers
-from fitwell.workflow.audit.names import ENTITY, vocabulary, words
+from fitwell.workflow.audit.names import CATEGORY, ENTITY, vocabulary, words
 from fitwell.workflow.audit.subject import Subject, set_aside
 
 BIRTH_DATES, NAMES, ADDRESSES = "dates of birth", "people's names", "street addresses"
@@ -35,7 +36,10 @@ def _passes_luhn(text: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def _is_not_a_date_or_amount(text: str) -> bool:
+def _could_be_dialled(text: str) -> bool:
+    """Dates, amounts and long ZIP codes are digits and marks too."""
+    if re.fullmatch(r"\d{5}-\d{4}|\d{4}-\d\d-\d\d \d+", text):
+        return False
     digits = sum(map(str.isdecimal, text))
     return 9 <= digits <= 15 and text.count(".") != 1 and (text[0] in "+0" or digits < len(text))
 
@@ -54,14 +58,19 @@ _SHAPES = (
     _Shape("e-mail addresses", r"[\w.+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}", 0),
     _Shape("national identity numbers", r"(^|\s)\d{3}-\d{2}-\d{4}($|[\s.,;])", 0),
     _Shape("national identity numbers", r"^[A-Z]{2} ?\d{2} ?\d{2} ?\d{2} ?[A-D]$", 0.5),
-    _Shape("bank account numbers", r"^[A-Z]{2}\d{2}( ?[A-Z0-9]{4}){2,7} ?[A-Z0-9]{3,4}$|^[A-Z]{2}\d{2}( \w{4}){3,7} \w{1,2}$", 0.3),
+    _Shape("bank account numbers", r"^[A-Z]{2}\d{2}( ?[A-Z0-9]){11,30}$", 0.3),
     _Shape("card numbers", r"^[2-6]\d{3}([ -]?\d){9,15}$", 0.8, _passes_luhn),
     _Shape("card numbers", r"^[\dXx*]{4}([ -][\dXx*]{4}){2}[ -]\d{4}$", 0.5),
     _Shape("IP addresses", r"^(\d{1,3}\.){3}\d{1,3}$|(?i)^([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}$", 0.5),
-    _Shape("phone numbers", r"^\+?\(?\d{1,5}\)?([ ./-]{0,3}\(?\d{1,8}\)?){1,5}$", 0.5, _is_not_a_date_or_amount),
-    _Shape(ADDRESSES, rf"(?i)^\d+\w?,? (\S+ ){{1,4}}({_STREET})\b|\w(stra(ss|ß)e|str\.|straat|weg|laan|gatan) \d|^\d+,? rue |^(calle|via|rua) .+ \d", 0.4),
-    _Shape(NAMES, rf"(?i)^({_GIVEN})( [\p{{L}}.'-]+){{0,3}}$|^[\p{{L}}' -]+, ({_GIVEN})\b|\b(mr|mrs|ms|miss)\.? \p{{L}}", 0.3),
-)  # fmt: skip
+    _Shape("phone numbers", r"^\+?\(?\d{1,5}\)?([ ./-]{0,3}\(?\d{1,8}\)?){1,5}$", 0.5, _could_be_dialled),
+    _Shape(ADDRESSES, rf"(?i)^\d+\w?,? (\S+ ){{1,4}}({_STREET})\b", 0.4),
+    _Shape(ADDRESSES, r"(?i)(stra(ss|ß)e|str\.|straat|weg|laan|gatan) \d|^\d+,? rue |^(calle|via|rua) .+ \d", 0.4),
+    _Shape(NAMES, rf"(?i)^({_GIVEN})( [\p{{L}}.'-]+){{0,3}}$|^[\p{{L}}' -]+, ({_GIVEN})\b", 0.2),
+    _Shape(NAMES, r"\b(Mr|Mrs|Ms|Miss)\.? \p{L}", 0.3),
+)
+
+# Counties, products and versions can have these shapes too, so a name that says as much prevails.
+_VAGUE = (NAMES, "phone numbers", "bank account numbers", "IP addresses")
 
 _NAMED = {
     "e-mail addresses": vocabulary("email mail"),
@@ -102,12 +111,15 @@ def personal_kind(column: pl.Series) -> str | None:
     values = column.drop_nulls().cast(pl.String).unique(maintain_order=True).str.strip_chars()
     some = values.gather_every(1 + len(values) // _MOST_CHECKED)
     for shape in _SHAPES:
+        if shape.what in _VAGUE and found & (CATEGORY | {"version"}):
+            continue
         if not shape.share:
             if values.str.contains(shape.pattern).any():
                 return shape.what
-        elif len(some) >= _FEWEST:
-            if sum(map(shape.confirms, some.filter(some.str.contains(shape.pattern)))) >= shape.share * len(some):
-                return shape.what
+            continue
+        matches = sum(map(shape.confirms, some.filter(some.str.contains(shape.pattern))))
+        if matches >= max(_FEWEST, shape.share * len(some)):
+            return shape.what
     if len(values) < 2 * _FEWEST or found & _ABOUT_NOT_OF:
         return None
     if born and some.str.contains(r"\d+\D+\w+\D+\d+|^\d{8}$").sum() > len(some) / 2:

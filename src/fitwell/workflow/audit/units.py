@@ -9,6 +9,7 @@ from fitwell.core.words import figure
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.table.tally import Tally
+from fitwell.workflow.audit.strength import cell_errors, spread, views
 from fitwell.workflow.audit.subject import Subject
 
 _FACTORS = {
@@ -26,9 +27,16 @@ _APART, _PLAINLY_APART, _FEWEST_ROWS, _FEWEST_VALUES = 4.2, 8, 10, 30
 
 
 def mixed_units(subject: Subject) -> Iterator[Finding]:
-    tallies = {feature.name: feature.tally for feature in subject.features if feature.kind == "number"}
-    tallies[subject.target] = subject.training.survey.tally(Column(Y))
-    return filter(None, (_two_units(name, tally) for name, tally in tallies.items()))
+    """Two real kinds of case also make two humps. But those differ in the target, as two units of measure do not."""
+    view = next(views(subject))
+    for feature in subject.features:
+        if feature.kind == "number" and (finding := _two_units(feature.name, feature.tally)):
+            hump = (feature.x >= finding.evidence["from"]).astype(np.int64)
+            if cell_errors(hump, view.y, subject.fold).sum() > 0.95 * spread(view.y).sum():
+                yield finding
+    finding = _two_units(subject.target, subject.training.survey.tally(Column(Y)))
+    if finding and finding.severity == "warning":
+        yield finding
 
 
 def _two_units(name: str, tally: Tally) -> Finding | None:
@@ -55,5 +63,5 @@ def _two_units(name: str, tally: Tally) -> Finding | None:
         f"{figure(np.exp(shift))} times the other, and the smaller group has {rows:,} rows. Nothing was changed."
     )
     plain = shift >= _PLAINLY_APART * wide and factor >= 100
-    evidence = {"ratio": float(np.exp(shift)), "rows": rows}
+    evidence = {"ratio": float(np.exp(shift)), "rows": rows, "from": float(values[cut])}
     return Finding("mixed-units", "warning" if plain else "info", message, "If so, convert one.", (name,), evidence)

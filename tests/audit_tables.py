@@ -1,0 +1,54 @@
+"""A clean simulated table to plant faults in, and the audit of a table."""
+
+import numpy as np
+import polars as pl
+
+from fitwell.workflow.options import Options
+from fitwell.workflow.setup import set_up
+
+ROWS = 800
+
+
+def clean(rows=ROWS, seed=0):
+    """The predictors, with one target of each kind. `years` is the exposure of `claims` and `cost`."""
+    rng = np.random.default_rng(seed)
+    x, years = rng.normal(size=rows), rng.uniform(0.2, 1, rows)
+    claims = rng.poisson(years * np.exp(0.2 * x - 0.5))
+    return pl.DataFrame(
+        {
+            "x": x,
+            "size": rng.lognormal(4, 0.2, rows).round(1),
+            "colour": rng.choice(["dark red", "green", "blue"], rows),
+            "years": years,
+            "sold": (rng.random(rows) < 0.3 + 0.02 * x).astype(int),
+            "kind": rng.choice(["p", "q", "r"], rows),
+            "price": rng.lognormal(5 + 0.1 * x, 0.6),
+            "claims": claims,
+            "cost": rng.gamma(2 * claims, 400),
+        }
+    )
+
+
+def audited(table, target="sold", planted=None, earlier=None, witnesses=(), **options):
+    """The setup for one target of `clean` and the planted columns, or for any other table."""
+    others = {"sold", "kind", "price", "claims", "cost", "years"} - {target, *map(str, options.values())}
+    if "colour" in table.columns:
+        table = table.drop(others, strict=False)
+    table = table.with_columns(**{name: _column(values) for name, values in (planted or {}).items()})
+    return set_up(table, Options(target=target, **options), earlier, np.array(witnesses, float))
+
+
+def _column(values):
+    return values if isinstance(values, pl.Expr) else pl.Series(values)
+
+
+def found(setup, code):
+    return [finding for finding in setup.findings if finding.code == code]
+
+
+def named(setup, code):
+    return [name for finding in found(setup, code) for name in finding.columns]
+
+
+def features(setup):
+    return [term[0].label for term in setup.training.formula.terms]
