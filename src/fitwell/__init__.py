@@ -37,6 +37,7 @@ _HOMES = {
     "check": "assess.diagnosis",
     "compare": "assess.comparison",
     "cross_validate": "assess.cross_validation",
+    "explore": "api.explore",
     "finalize": "api.saved",
     "learning_curve": "assess.curves",
     "load": "api.saved",

@@ -73,9 +73,9 @@ class Options(_Strict):
         return tomli_w.dumps(chosen | self.model_dump(include={"goal", "effort", "test_size", "seed"}))
 
 
-def read_options(given: dict[str, Any], config: str | Path | None = None) -> Options:
+def read_options(given: dict[str, Any], config: str | Path | None = None, needs_target: bool = True) -> Options:
     """Options that are given, and not None, override those of the config file."""
-    values = _read_config(Path(config)) if config else {}
+    values = ({} if needs_target else {"target": ""}) | (_read_config(Path(config)) if config else {})
     given = {name: value for name, value in given.items() if value is not None}
     reading = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__ if name in given}
     if reading:

@@ -1,0 +1,109 @@
+"""From a table to a report on what is in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.words import listed
+from fitwell.report.explore import explore_report
+from fitwell.report.plot.exploring import column
+from fitwell.report.sections.exploring import scope, target_table
+from fitwell.table.schema import find_column
+from fitwell.workflow.explore import Explored, explored
+from fitwell.workflow.options import read_options
+
+_NEED_A_TARGET = ("family", "positive", "exposure", "offset", "weights", "group", "time", "test_size", "protected")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exploration:
+    """`found` holds every result: the `associations`, and in `structure` the fitted PCA and clusterings."""
+
+    found: Explored
+    title: str = ""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.found.findings
+
+    def columns(self) -> pl.DataFrame:
+        """A row for each column. The figures of a date count days from 1970."""
+        rows = [
+            (one.name, one.kind, one.missing, one.distinct, one.mean, one.deviation, *(one.quantiles or [None] * 5))
+            for one in self.found.columns
+        ]
+        figures = dict.fromkeys(("mean", "deviation", "least", "q25", "median", "q75", "greatest"), float)
+        return pl.DataFrame(rows, {"column": str, "kind": str, "missing": int, "distinct": int} | figures, orient="row")
+
+    def against_target(self) -> pl.DataFrame:
+        """Each column's association with the target, the strongest first."""
+        if self.found.task is None:
+            raise FitwellError("This exploration has no target. Name one with `target`.")
+        return target_table(self.found)
+
+    def chart(self, name: str) -> Figure:
+        """The chart of any column."""
+        profiles = {one.name: one for one in self.found.columns}
+        return column(profiles[find_column(name, profiles, "among those explored")], self.found.task)
+
+    @cached_property
+    def html(self) -> str:
+        return explore_report(self.found, self.title)
+
+    def save(self, path: str | Path) -> None:
+        """Write the report, as one page that needs no network."""
+        try:
+            Path(path).write_text(self.html, encoding="utf-8")
+        except OSError as error:
+            raise FitwellError(f"The report cannot be written to `{path}`: {error.strerror}.") from None
+
+    def __repr__(self) -> str:
+        doubts = [f"{one.severity.title()}: {one}" for one in self.findings if one.severity != "info"]
+        return "\n".join([scope(self.found), *doubts[:10], *["The report lists more."] * (len(doubts) > 10)])
+
+    def _repr_html_(self) -> str:
+        return str(Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(self.html))
+
+
+def explore(
+    data: Any,
+    target: str | None = None,
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    clusters: int | None = None,
+    linkage: str = "ward",
+    **options: Any,
+) -> Exploration:
+    """Profile a table's columns, their associations, components and clusters, and write the report to `out`.
+
+    With a target, the rows that a new study with the same `options` or `config` would seal are left out.
+
+        explore("policies.csv", target="claims", exposure="years", out="policies.html")
+    """
+    chosen = read_options(options | {"target": target}, config, needs_target=False)
+    if not chosen.target and (idle := [name for name in _NEED_A_TARGET if options.get(name) is not None]):
+        raise FitwellError(f"{listed(idle)} has a meaning only beside a target. Name one with --target.")
+    if out is not None:
+        _require_page(Path(out), data)
+    exploration = Exploration(explored(data, chosen, clusters, linkage), chosen.about.title)
+    if out is not None:
+        exploration.save(out)
+    return exploration
+
+
+def _require_page(out: Path, data: Any) -> None:
+    """Checked before the work is done. The suffix keeps a slip from writing over a table."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise FitwellError(f"The report is a web page, so `{out}` must end in .html.")
+    if not out.parent.is_dir():
+        raise FitwellError(f"There is no folder `{out.parent}` to write the report in. Make it first.")
+    if isinstance(data, str | Path) and out.exists() and Path(data).exists() and out.samefile(data):
+        raise FitwellError(f"`{out}` is the file that is read, which is never written to. Name another.")

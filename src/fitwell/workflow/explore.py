@@ -1,0 +1,216 @@
+"""Looking at a table before any model: its columns, their associations, and the shape of its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.association import Variate, between
+from fitwell.assess.association_matrix import MOST_COLUMNS, Associations, among
+from fitwell.core.arrays import Ints
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.finding import Finding
+from fitwell.core.task import Task
+from fitwell.core.words import counted, listed
+from fitwell.learn.grove import require_whole
+from fitwell.learn.unsupervised.clusters import LINKAGES, Clusters, Hierarchical, KMeans
+from fitwell.learn.unsupervised.description import described
+from fitwell.learn.unsupervised.pca import PCA
+from fitwell.table.read import read_table
+from fitwell.table.schema import find_columns, kind_of, match_column
+from fitwell.table.source import RESERVED, ROW, Y, collect, rows_of
+from fitwell.table.values import numbers
+from fitwell.workflow.audit.identifiers import is_identifier
+from fitwell.workflow.audit.personal import personal_kind
+from fitwell.workflow.audit.run import repair
+from fitwell.workflow.audit.subject import set_aside
+from fitwell.workflow.explore_columns import ColumnProfile, pooled, profile_of, trend_of
+from fitwell.workflow.options import Options
+from fitwell.workflow.setup import set_up
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 2000
+_LINKED_ROWS, _FEWEST_ROWS, _SHOWN_COLUMNS = 2000, 10, 24
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Components and clusters of the standardised `numbers`, with each clustering's descriptions."""
+
+    numbers: pl.DataFrame
+    filled: int
+    pca: PCA
+    kmeans: KMeans
+    hierarchical: Hierarchical
+    kmeans_words: pl.DataFrame
+    hierarchical_words: pl.DataFrame
+    agreement: float  # the adjusted Rand index of the two
+
+
+@dataclass(frozen=True, eq=False)
+class Explored:
+    """`columns` begin with the target, if there is one, and go on by the strength of their association with it.
+
+    `rows` is the place, from 1, of each row that was looked at. `shown` and `ranked` are the Pearson and Spearman
+    matrices of the most associated columns.
+    """
+
+    rows_read: int
+    rows: Ints
+    sealed: int
+    task: Task | None
+    columns: tuple[ColumnProfile, ...]
+    associations: Associations | None
+    shown: Associations | None
+    ranked: Associations | None
+    pairs: pl.DataFrame | None
+    structure: Structure | None
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _Admitted:
+    rows_read: int
+    frame: pl.DataFrame
+    names: list[str]
+    findings: list[Finding]
+    task: Task | None = None
+    sealed: int = 0
+
+
+def explored(data: Any, options: Options, clusters: int | None, linkage: str) -> Explored:
+    require_choice("linkage", linkage, LINKAGES)
+    if clusters is not None:
+        require_whole("clusters", clusters, 2, 20)
+    admitted = _training_rows(data, options) if options.target else _all_rows(data, options)
+    frame, task, findings = admitted.frame, admitted.task, admitted.findings
+    if not 1 <= len(names := admitted.names) <= MOST_COLUMNS:
+        raise FitwellError(
+            f"From 1 to {MOST_COLUMNS:,} columns can be explored, and {len(names):,} are left. Change that with --drop "
+            "or --keep."
+        )
+    shown = frame.with_columns(pooled(frame[n]) for n in names if kind_of(n, frame.schema[n]) == "text")
+    columns = [profile_of(frame[name], shown[name]) for name in names]
+    if task:
+        columns = _against_target(columns, shown, task)
+
+    sample = shown[names]
+    if len(sample) > (most := max(_FEWEST_SAMPLED, min(_MOST_ROWS, _MOST_CELLS // len(names)))):
+        sample = sample[np.sort(np.random.default_rng(options.seed).choice(len(sample), most, replace=False))]
+        message = (
+            f"The associations between columns, the components and the clusters are those of a random sample of "
+            f"{most:,} of the {len(frame):,} rows."
+        )
+        findings.append(Finding("sampled", "info", message))
+    varied = [Variate.of(column) for column in sample if column.drop_nulls().n_unique() > 1]
+    every = among(varied) if len(varied) > 1 else None
+    strongest = every.strongest(_SHOWN_COLUMNS) if every else None
+    ranked = [variate for variate in strongest.variates if variate.levels is None] if strongest else []
+    roles = {task.target, *task.roles.values()} if task else set()
+    usable = {one.name for one in columns if one.kind == "number" and 2 * one.missing < one.rows} - roles
+    return Explored(
+        admitted.rows_read,
+        frame[ROW].to_numpy(),
+        admitted.sealed,
+        task,
+        tuple(columns),
+        every,
+        strongest,
+        among(ranked, "spearman") if len(ranked) > 1 else None,
+        every.pairs(30) if every else None,
+        _structure(sample, [one.name for one in varied if one.name in usable], clusters, linkage, options.seed),
+        tuple(findings),
+    )
+
+
+def _training_rows(data: Any, options: Options) -> _Admitted:
+    """What a study would learn from. Its audit screens the features, and the other columns are screened here."""
+    setup = set_up(data, options, None, np.zeros(0))
+    training, frame = setup.training, setup.training.frame()
+    task, features = training.task, training.formula.columns
+    others = [name for name in (task.target, *task.roles.values(), *setup.protected) if name != task.group]
+    if (what := personal_kind(frame[task.target])) and not any(match_column(name, [task.target]) for name in options.keep):
+        raise FitwellError(f"The target `{task.target}` seems to hold {what}. If it does not, name it in --keep.")
+    aside = _set_aside(frame[others[1:]], identifiers=False)
+    names = [task.target, *features, *(name for name in dict.fromkeys(others[1:]) if name not in aside)]
+    findings = [*aside.values(), *_silent_on(aside, setup.findings)]
+    return _Admitted(setup.rows_read, frame, names, findings, task, setup.sealed.test.reduce(len))
+
+
+def _all_rows(data: Any, options: Options) -> _Admitted:
+    table = read_table(data, options.reading)
+    frame, findings = table.frame, list(table.findings)
+    if clash := RESERVED.intersection(frame.columns):
+        raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
+    if len(frame) < 2:
+        raise FitwellError(f"The table has {counted(len(frame), 'row')}, too few to explore.")
+    dropped, kept = (find_columns(names, frame.columns) for names in (options.drop, options.keep))
+    if odd := tuple(column.name for column in frame if column.name not in dropped and not _is_usable(column)):
+        message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
+        findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
+    frame = frame.drop(*dropped, *odd)
+    aside = _set_aside(frame.drop(kept, strict=False), identifiers=True)
+    names = [name for name in frame.columns if name not in aside]
+    if not names:
+        raise FitwellError(" ".join(["No column is left to explore.", *map(str, list(aside.values())[:3])]))
+    repaired = repair(rows_of(frame[names]), names, kept)
+    frame = collect(repaired.rows)
+    for column in frame:
+        if column.dtype.is_float() and (count := int(column.is_infinite().sum())):
+            message = f"`{column.name}` is infinite in {counted(count, 'row')}, which are counted as missing."
+            findings.append(Finding("infinite", "warning", message, "Correct them before modelling.", (column.name,)))
+            frame = frame.with_columns(column.replace([np.inf, -np.inf], None))
+    return _Admitted(len(frame), frame, names, [*aside.values(), *_silent_on(aside, findings), *repaired.findings])
+
+
+def _is_usable(column: pl.Series) -> bool:
+    try:
+        return bool(kind_of(column.name, column.dtype))
+    except FitwellError:
+        return False
+
+
+def _set_aside(frame: pl.DataFrame, identifiers: bool) -> dict[str, Finding]:
+    aside = {}
+    for column in frame:
+        name, some = column.name, column.gather_every(1 + len(column) // _MOST_ROWS)
+        if what := personal_kind(column):
+            reason = f"it seems to hold {what}, which must not reach a report"
+            aside[name] = set_aside("personal-data", "warning", name, reason, "If it is not personal, give")
+        elif identifiers and is_identifier(some, column.n_unique() / max(column.count(), 1)):
+            reason = "it labels rows and does not describe them"
+            aside[name] = set_aside("identifier", "info", name, reason, "If it is a measurement or a category, give")
+    return aside
+
+
+def _silent_on(aside: dict[str, Finding], findings: list[Finding]) -> list[Finding]:
+    """Other findings about a column that is set aside may quote its values."""
+    return [finding for finding in findings if not aside.keys() & finding.columns]
+
+
+def _against_target(columns: list[ColumnProfile], frame: pl.DataFrame, task: Task) -> list[ColumnProfile]:
+    y = numbers(frame[Y]) / (numbers(frame[task.exposure]) if task.exposure else 1)
+    target = Variate(task.target, y, task.classes) if task.classes else Variate.of(pl.Series(task.target, y))
+    others = [
+        replace(one, trend=trend_of(frame[one.name], frame, task), association=between(Variate.of(frame[one.name]), target))
+        for one in columns[1:]
+    ]
+    return [columns[0], *sorted(others, key=lambda one: -np.nan_to_num(abs(one.association.value)) if one.association else 0)]
+
+
+def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: str, seed: int) -> Structure | None:
+    """Missing numbers take the median, as few rows of a wide table may be complete."""
+    from sklearn.metrics import adjusted_rand_score
+
+    if len(names) < 2 or len(sample) < _FEWEST_ROWS:
+        return None
+    gappy = pl.DataFrame([pl.Series(name, numbers(sample[name]), nan_to_null=True) for name in names])
+    table = read_table(pl.DataFrame([column.fill_null(column.median()) for column in gappy]))
+    kmeans = KMeans(k, seed=seed).fit_table(table)
+    tree = Hierarchical(k, linkage=linkage, most_rows=_LINKED_ROWS, seed=seed).fit_table(table)
+
+    def words(model: Clusters) -> pl.DataFrame:
+        return described(sample, model.labels_, model.k_)
+
+    filled, agreement = sum(gappy.null_count().row(0)), float(adjusted_rand_score(kmeans.labels_, tree.labels_))
+    return Structure(table.frame, filled, PCA().fit_table(table), kmeans, tree, words(kmeans), words(tree), agreement)

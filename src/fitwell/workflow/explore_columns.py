@@ -1,0 +1,143 @@
+"""One column at a time: its distribution, and the target along it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fitwell.assess.association import Association
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import Z95
+from fitwell.core.task import Task
+from fitwell.design.preparation import MISSING, OTHER
+from fitwell.table.schema import Kind, kind_of
+from fitwell.table.source import WEIGHT, Y
+from fitwell.table.values import coded, level_counts, numbers, ordered
+
+MOST_LEVELS = 20
+_FEWEST_ROWS, _MOST_BINS, _MOST_BANDS, _TAIL = 5, 30, 12, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """The target's mean, with a 95% interval, in each level or band of a column; or with more than two classes, a
+    column of shares for each. `places` are the bands' mean values, or the levels' positions. Rows that lack a number
+    come last, at NaN.
+    """
+
+    places: Floats
+    rows: Ints
+    means: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnProfile:
+    """`counts` are the rows of each of `levels`, or between each two `edges`, which leave `beyond` rows out.
+
+    Numbers and dates have a `mean`, a `deviation` and five `quantiles`: the least, the quartiles and the greatest.
+    """
+
+    name: str
+    kind: Kind
+    rows: int
+    missing: int
+    distinct: int
+    counts: Ints
+    levels: tuple[str, ...] = ()
+    edges: tuple[float, ...] = ()
+    beyond: int = 0
+    mean: float | None = None
+    deviation: float | None = None
+    quantiles: tuple[float, ...] = ()
+    trend: Trend | None = None
+    association: Association | None = None
+
+
+def pooled(column: pl.Series) -> pl.Series:
+    """Text with its largest levels alone. Where there are many, none that only a few rows have is ever named."""
+    counts = level_counts(column)
+    levels = ordered({level for level in counts if level is not None}, column.dtype)
+    if len(levels) > MOST_LEVELS:
+        largest = set(sorted(levels, key=lambda level: -counts[level])[: MOST_LEVELS - 1])
+        levels = [*(one for one in levels if one in largest and counts[one] >= _FEWEST_ROWS and one != OTHER), OTHER]
+    text = column.cast(pl.String)
+    named = text.cast(pl.Enum(levels), strict=False)
+    return named.scatter((named.is_null() & text.is_not_null()).arg_true(), OTHER) if OTHER in levels else named
+
+
+def profile_of(column: pl.Series, shown: pl.Series) -> ColumnProfile:
+    """`shown` is the column after pooling."""
+    name, kind, rows = column.name, kind_of(column.name, column.dtype), len(column)
+    if kind == "text":
+        levels, places = coded(shown)
+        names = (*levels, *[MISSING] * shown.has_nulls())
+        return ColumnProfile(name, kind, rows, shown.null_count(), column.drop_nulls().n_unique(), np.bincount(places), names)
+    x = numbers(column)
+    x = np.sort(x[np.isfinite(x)])
+    if not len(x):
+        return ColumnProfile(name, kind, rows, rows, 0, np.zeros(0, int))
+    edges = _edges(x)
+    counts = np.histogram(x, edges)[0]
+    return ColumnProfile(
+        name,
+        kind,
+        rows,
+        missing=rows - len(x),
+        distinct=1 + int(np.count_nonzero(np.diff(x))),
+        counts=counts,
+        edges=tuple(edges.tolist()),
+        beyond=len(x) - int(counts.sum()),
+        mean=float(x.mean()),
+        deviation=float(x.std(ddof=1)) if len(x) > 1 else None,
+        quantiles=tuple(np.quantile(x, np.linspace(0, 1, 5)).tolist()),
+    )
+
+
+def _edges(x: Floats) -> Floats:
+    """Equal bins over sorted values, without a tail so long that it would squeeze all other rows into a few."""
+    low, high = np.quantile(x, [_TAIL, 1 - _TAIL], method="nearest")
+    reach = (high - low) or np.inf
+    low, high = x[0] if low - x[0] < reach else low, x[-1] if x[-1] - high < reach else high
+    bins = int(np.clip(2 * np.sqrt(len(x)), 5, _MOST_BINS))
+    if (x == np.round(x)).all() and max(-low, high) < 1e15:  # each bin then holds equally many whole numbers
+        step = np.ceil((high - low + 1) / bins)
+        return np.asarray(low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1))
+    return np.linspace(low, high, bins + 1) if low < high else np.array([low - abs(low) / 2, low + abs(low) / 2])
+
+
+def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
+    """A band's mean is R = Σ wy / Σ we, for weights w and exposures e, with the variance Σ w²(y − Re)² / (Σ we)²."""
+    bands, places = _bands(column)
+    y, weight, rows = numbers(frame[Y]), numbers(frame[WEIGHT]), np.bincount(bands)
+    exposure = numbers(frame[task.exposure]) if task.exposure else np.ones(len(y))
+    total = np.bincount(bands, weight * exposure)
+    if task.is_multiclass:
+        shares = np.column_stack([np.bincount(bands, weight * (y == c)) / total for c in range(len(task.classes))])
+        return Trend(places, rows, shares, shares, shares)
+    means = np.bincount(bands, weight * y) / total
+    if task.classes:  # Wilson's interval, which has a width even where a band has no event
+        pull = Z95**2 * np.bincount(bands, weight**2) / total**2
+        centre, margin = means + pull / 2, np.sqrt(pull * means * np.maximum(1 - means, 0) + pull**2 / 4)
+        return Trend(places, rows, means, (centre - margin) / (1 + pull), (centre + margin) / (1 + pull))
+    from scipy.special import stdtrit
+
+    squares = np.bincount(bands, np.square(weight * (y - means[bands] * exposure)))
+    df = np.where(rows >= _FEWEST_ROWS, rows - 1, np.nan)
+    margin = stdtrit(df, 0.975) * np.sqrt(squares * rows / df) / total
+    return Trend(places, rows, means, np.maximum(means - margin, 0 if y.min() >= 0 else -np.inf), means + margin)
+
+
+def _bands(column: pl.Series) -> tuple[Ints, Floats]:
+    if kind_of(column.name, column.dtype) == "text":
+        places, bands = np.unique(coded(column)[1], return_inverse=True)
+        return bands, places.astype(float)
+    x = numbers(column)
+    known = np.sort(x[~np.isnan(x)])
+    starts, most = np.unique(known), int(np.clip(len(known) // 25, 3, _MOST_BANDS))
+    if len(starts) > _MOST_BANDS:
+        cuts = known[np.arange(most) * len(known) // most]
+        starts = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))  # a common value stands alone
+    bands = np.unique(np.where(np.isnan(x), len(starts) + 1, np.searchsorted(starts, x, "right")), return_inverse=True)[1]
+    return bands, np.bincount(bands, x) / np.bincount(bands)
