@@ -58,20 +58,20 @@ def looks(record: Record) -> str:
 
 
 def challenge(record: Record) -> str:
-    """The chosen model against its strongest rival."""
+    """The chosen model against its strongest rival, in the cross-validation that chose it."""
     readable, best = record.model("readable"), record.model("best")
     size = counted(readable.parameters, "parameter")
     if best.file == readable.file:
         rivals = [model for model in record.models if model.file != readable.file]
         rival = min(rivals, key=lambda model: model.cv_loss)
-        skill = record.scores(rival.name).skill.value
-        return f"`readable`, with {size}, was also the most accurate. Next came `{rival.name}`, with a skill of {skill:.1%}."
-    scores, baseline = record.scores("readable"), record.scores("baseline").loss.value
+        skill = rival.cv.skill.value
+        return f"`readable`, with {size}, was also the most accurate in cross-validation. Next came `{rival.name}`, with a skill of {skill:.1%}."
+    scores, baseline = readable.cv, record.model("baseline").cv_loss
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
     points = f"{abs(gap.value):.2f} points {'more' if gap.value >= 0 else 'less'} skill"
     low, high = sorted([gap.low, gap.high] if gap.value >= 0 else [-gap.low, -gap.high])
     return (
-        f"`best` ({best.description}) has {points} than `readable`, which has {size} (95% interval {low:.2f} to "
+        f"In cross-validation, `best` ({best.description}) has {points} than `readable`, which has {size} (95% interval {low:.2f} to "
         f"{high:.2f}). `{record.chosen}` was chosen because {record.choice}."
     )
 
@@ -84,7 +84,7 @@ def decisions(record: Record, most: int = 3) -> list[Finding]:
     """What the user should settle, each with the option that settles it."""
     asked = [f for f in record.findings if "--" in f.remedy and (f.severity != "info" or f.code == "possible-leak")]
     asked = worst_first(asked)
-    if record.model("best").file != record.model("readable").file and record.scores("readable").gap.low > 0:
+    if record.model("best").file != record.model("readable").file and record.model("readable").cv.gap.low > 0:
         other, goal = ("best", "predict") if record.chosen == "readable" else ("readable", "explain")
         question = (
             "Is accuracy worth more to you than a model that can be read?"

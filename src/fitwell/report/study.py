@@ -4,18 +4,24 @@ from markupsafe import Markup
 
 from fitwell.core.words import figure
 from fitwell.report import sentences
-from fitwell.report.page import Region, Section, fragment, page, region_html, with_region
-from fitwell.report.sections import overview, scores
+from fitwell.report.page import Findings, Region, Section, fragment, page, region_html, with_region
+from fitwell.report.sections import models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
 
 def study_report(result: Result) -> str:
     record = result.record
+    notes = [Findings(found)] if (found := [*result.search.findings, *result.analysis.findings]) else []
     sections = [
         Section("Purpose and origin", overview.about(result.options, record)),
-        Section("What happened to the data", overview.data(record)),
-        Section("Model comparison", scores.comparison(record)),
+        Section("What happened to the data", overview.data(record, result.setup.findings)),
+        Section("Effects and rating tables", models.effects(result)),
+        Section("Model comparison", [*scores.comparison(record), *notes, *models.price(result)]),
+        Section("Calibration by segment", models.by_segment(result)),
+        Section("Diagnostics and remedies", models.checks(result)),
+        Section("Stability", models.stability(result)),
+        Section("What the black box sees", models.black_box(result)),
         Section("Limits and scoring rules", overview.limits(record)),
         Section("Reproducing this run", overview.reproduction(result.options, record)),
         Section("Looks at the test rows", [Region("looks", scores.looks(record))]),

@@ -1,18 +1,149 @@
-"""What a reviewer asks of the models, beyond their scores."""
+"""What a reviewer asks of the models beyond their scores. All that judges a model uses out-of-fold predictions."""
 
 from dataclasses import dataclass
 
+import numpy as np
+import polars as pl
+
+from fitwell.assess import pricing
+from fitwell.assess.classification import Classification, classification
+from fitwell.assess.conformal import Conformal, conformal_of
+from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
+from fitwell.assess.diagnosis import Diagnosis, check
+from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
+from fitwell.assess.explain.summary import Explanations, explanations_of
+from fitwell.assess.selection import SelectionFrequency
+from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.rating import Rating, rating_tables
+from fitwell.learn.balance import Balanced
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.readable.estimator import Readable
+from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.options import Options
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
+_FEWEST_FOR_INTERVALS = 60
+_REMEDIES = {"quick": 0, "normal": 4, "thorough": 8}
+_MOST_PARAMETERS_FOR_REMEDIES = 300
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Where the chosen model is right and wrong. What does not apply to the target is None."""
+
+    classes: Classification | None
+    lorenz: pricing.Lorenz | None
+    lift: pricing.Lift | None
+    by_factor: pricing.ActualExpected | None
+    weak: Segments
+    intervals: Conformal | None
+    coverage: Estimate | None
+    fairness: Fairness
+
+
+@dataclass(frozen=True)
+class Price:
+    """Where `readable` and `best` differ."""
+
+    segments: Segments
+    double_lift: pricing.DoubleLift | None
+
 
 @dataclass(frozen=True)
 class Analysis:
-    drivers: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    """`ratings` and `cutoffs` are by model. `uses` says in how many folds the readable model took each column."""
+
+    ratings: dict[str, Rating]
+    sizes: pl.DataFrame
+    cutoffs: dict[str, Cutoff]
+    fit: Fit
+    price: Price | None
+    diagnosis: Diagnosis
+    uses: SelectionFrequency
+    explanations: Explanations
+    findings: tuple[Finding, ...]
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
-    return Analysis()
+    training, outcomes, means, seed = setup.training, search.outcomes, search.means, options.seed
+    factors, labels = outcomes.frame[training.formula.columns], search.folds.of(outcomes.frame)
+    readable, glm = search.entries["readable"], search.entries["glm"].final
+    # Folds in time are not the equal parts that the jackknife needs.
+    refits = [] if search.folds.forward else readable.fits.models
+    inner = unwrapped(readable.final)
+    assert isinstance(inner, Readable)
+
+    rule = None if options.cutoff is None else CutoffRule.parse(options.cutoff)
+    cutoffs = {name: choose_cutoff(outcomes, mean, rule) for name, mean in means.items()} if rule else {}
+    fit = _fit(setup, search, chosen, factors, cutoffs[chosen].value if cutoffs else None, seed)
+
+    price = None
+    if list(search.weights) != ["readable"]:
+        pair = means["readable"], means["best"]
+        has_ratio = pricing.is_priceable(outcomes) and min(mean.min() for mean in pair) > 0
+        price = Price(
+            gap_segments_of(outcomes, *pair, factors, seed),
+            pricing.double_lift_of(outcomes, *pair) if has_ratio else None,
+        )
+
+    held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
+    remedies = _REMEDIES[options.effort] * (glm.model.predictor.parameters <= _MOST_PARAMETERS_FOR_REMEDIES)
+    plain = glm.estimator.refit(training) if isinstance(glm, Balanced) else glm
+    doubts = [
+        finding
+        for name in dict.fromkeys(["readable", *search.weights])
+        for finding in search.entries[name].final.findings_
+    ]
+    doubts += [*(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
+    return Analysis(
+        ratings={
+            "readable": rating_tables(readable.final.model, training.rows, refits),
+            "glm": rating_tables(glm.model, training.rows),
+        },
+        sizes=inner.sizes(),
+        cutoffs=cutoffs,
+        fit=fit,
+        price=price,
+        diagnosis=check(plain, training, remedies=remedies, seed=seed),
+        uses=SelectionFrequency(
+            tuple(training.formula.columns),
+            tuple(tuple(model.predictor.columns) for model in readable.fits.models),
+            tuple(readable.final.model.predictor.columns),
+        ),
+        explanations=explanations_of(search.model("best"), outcomes.frame, held, seed),
+        findings=tuple({str(finding): finding for finding in doubts}.values()),
+    )
+
+
+def unwrapped(estimator: Estimator) -> Estimator:
+    return estimator.estimator_ if isinstance(estimator, Balanced) else estimator
+
+
+def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutoff: float | None, seed: int) -> Fit:
+    outcomes, mean, task = search.outcomes, search.means[chosen], search.outcomes.task
+    is_amount = not task.classes and pricing.is_priceable(outcomes)
+    intervals = coverage = None
+    if not task.classes and len(mean) >= _FEWEST_FOR_INTERVALS and task.family.accepts_mean(mean).all():
+        # The rule is set on some folds and checked on the others.
+        setting = search.folds.of(outcomes.frame) % 2 == 0
+        if setting.any() and not setting.all():
+            intervals = conformal_of(search.model(chosen), *_part(outcomes, mean, setting))
+            coverage = intervals.coverage_of(*_part(outcomes, mean, ~setting))
+    return Fit(
+        classes=classification(outcomes, mean, cutoff) if task.classes else None,
+        lorenz=pricing.lorenz_of(outcomes, mean) if is_amount else None,
+        lift=pricing.lift_of(outcomes, mean) if is_amount else None,
+        by_factor=None if task.is_multiclass else pricing.actual_expected_of(outcomes, mean, factors),
+        weak=weak_segments_of(outcomes, mean, factors, seed=seed),
+        intervals=intervals,
+        coverage=coverage,
+        fairness=fairness(outcomes, mean, setup, cutoff),
+    )
+
+
+def _part(outcomes: Outcomes, mean: Floats, rows: Mask) -> tuple[Outcomes, Floats]:
+    return Outcomes(outcomes.task, outcomes.frame.filter(rows)), mean[rows]

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from fitwell.assess.calibration import calibration
+from fitwell.assess.cutoff import CutoffRule, require_two_classes
 from fitwell.core.arrays import Floats
 from fitwell.core.families import NegativeBinomial
 from fitwell.core.words import listed
+from fitwell.deploy.monitor.reference import Profiler
 from fitwell.design.preparation import Preparation
+from fitwell.fitted.drivers import drivers
 from fitwell.fitted.model import Model
-from fitwell.fitted.profile import Profile
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.workflow.analysis import Analysis, analyse
@@ -45,6 +47,9 @@ def run_study(
     progress("Reading the table, sealing test rows and auditing the others")
     setup = set_up(data, options, earlier, witnesses)
     training = _with_theta(setup.training)
+    if options.cutoff is not None:  # refused now, not after the search
+        require_two_classes(training.task)
+        CutoffRule.parse(options.cutoff)
     found = search(
         training, candidates(training, options), training.folds(FOLDS[options.effort], options.seed), progress
     )
@@ -53,11 +58,12 @@ def run_study(
 
     progress("Checking and explaining the models")
     analysis = analyse(setup, found, chosen, options)
-    profile = Profile.of(training.survey, training.formula.columns)
+    profiler = Profiler.of(training.survey, training.formula.columns, found.outcomes)
     files = {name: name for name in found.entries} | {
         "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
     }
-    models = {name: replace(found.model(name), profile=profile) for name in dict.fromkeys(files.values())}
+    models = {name: _profiled(name, found, profiler) for name in dict.fromkeys(files.values())}
+    models |= {name: cutoff.attach(models[name]) for name, cutoff in analysis.cutoffs.items() if name in models}
     record = Record(
         when=datetime.now(UTC).replace(microsecond=0),
         version=version("fitwell"),
@@ -73,12 +79,18 @@ def run_study(
         choice=choice,
         minimum_skill=options.about.minimum_skill,
         calibration=calibration(found.outcomes, found.means[chosen]),
-        drivers=analysis.drivers,
+        drivers=tuple(driver.sentence for driver in drivers(analysis.ratings["readable"], most=4)),
         labels=setup.labels,
         test=Test(setup.sealed.test.reduce(len), spent=setup.sealed.spent),
         seal=setup.sealed.seal,
     )
     return Result(options, setup, found, analysis, models, judged(record))
+
+
+def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
+    """Folds that follow time train on nested sets of rows, so the scatter of their models measures nothing."""
+    refits = [] if found.folds.forward else [found.model(name, fold) for fold in range(found.folds.count)]
+    return profiler.profiled(found.model(name), found.means[name], refits)
 
 
 def _with_theta(training: Training) -> Training:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.report import sentences
 from fitwell.report.page import Findings, Part, Table, Text
@@ -39,7 +40,7 @@ def about(options: Options, record: Record) -> list[Part]:
     return parts
 
 
-def data(record: Record) -> list[Part]:
+def data(record: Record, findings: list[Finding]) -> list[Part]:
     seal, task = record.seal, record.task
     if seal.time:
         how = f"the latest by `{seal.time}`" + (f", in whole groups of `{seal.group}`" if seal.times_by_group else "")
@@ -57,7 +58,7 @@ def data(record: Record) -> list[Part]:
             f"Of {counted(record.rows_read, 'row')} read, {sealed}, {f'{left:,} were left out, ' * bool(left)}and "
             f"{record.rows_trained:,} trained the models.{roles} The models may use {listed(record.features, 40)}."
         ),
-        Findings(sentences.worst_first(record.findings)),
+        Findings(sentences.worst_first(findings)),
     ]
 
 
