@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import explore, export, fit, predict, study
+from fitwell.cli import explore, export, fit, predict, serve, study
 from fitwell.core.errors import FitwellError, FitwellWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,7 @@ for command in (
     study.runs,
     predict.predict,
     export.export,
+    serve.serve,
     fit.fit,
     explore.explore,
 ):
