@@ -1,0 +1,142 @@
+"""Making the profile that a model keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.metrics import weighted_mean
+from fitwell.deploy.monitor.sums import Gauge, added, by_bin, by_class, quantiles, ranges
+from fitwell.design.nodes import Column
+from fitwell.design.survey import Survey
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
+from fitwell.table.values import numbers
+
+_DECILES, _SLICES = np.arange(1, 10) / 10, (np.arange(40) + 0.5) / 40
+_MOST_LEVELS = 30
+_FEWEST_ROWS = 10  # the outcomes of a smaller bin would say too much about its rows
+
+
+@dataclass(frozen=True, eq=False)
+class Profiler:
+    """What the models of one study share: the columns' profile, and the bins of the rows that were held out."""
+
+    survey: Survey
+    outcomes: Outcomes
+    shared: Profile
+    bins: dict[str, Ints]
+    groups: Ints | None
+
+    @classmethod
+    def of(cls, survey: Survey, features: Sequence[str], outcomes: Outcomes) -> "Profiler":
+        columns = {name: _seen(survey, name, outcomes) for name in features}
+
+        def sums(frame: pl.DataFrame) -> list[Floats]:
+            volume = Outcomes(outcomes.task, frame).volume
+            totals = np.array([len(frame), volume.sum(), volume @ volume])
+            return [totals, *(np.bincount(s.bins(frame[name]), volume, s.size) + 0.0 for name, s in columns.items())]
+
+        (rows, volume, squares), *volumes = survey.rows.reduce(sums, added)
+        bins = {name: seen.bins(outcomes.frame[name]).astype(np.uint8) for name, seen in columns.items()}
+        # Without a declared group, a cluster holds only rows that are alike, and new rows are counted one by one.
+        groups = outcomes.cluster if outcomes.task.group else None
+        for name, part in zip(features, volumes, strict=True):
+            inflation = 1.0 if groups is None else _share_inflation(bins[name], outcomes.volume, groups)
+            columns[name] = replace(columns[name], shares=_short(part / volume), inflation=inflation)
+        return cls(survey, outcomes, Profile(columns, float(volume**2 / squares), float(volume / rows)), bins, groups)
+
+    def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
+        """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
+        linear = [refit.predictor for refit in refits if isinstance(refit.predictor, Linear)]
+        profile = replace(
+            self.shared,
+            predicted=self._predicted(model, by_class(mean)),
+            performance=self._performance(mean, held_out),
+            refits=tuple(replace(refit, root=None) for refit in linear) if len(linear) == len(refits) else (),
+        )
+        return replace(model, profile=profile)
+
+    def _predicted(self, model: Model, held_out: Floats) -> tuple[Predicted, ...]:
+        def rates(frame: pl.DataFrame) -> tuple[Floats, Floats]:
+            rows = Outcomes(model.task, frame)
+            rate = by_class(model.mean(frame)) / rows.exposure[:, None]
+            scored = ~np.isnan(rate[:, 0])
+            return rate[scored], rows.volume[scored]
+
+        scored, volume = self.survey.rows.map(rates).cache(), self.outcomes.volume
+        held_out, result = held_out / self.outcomes.exposure[:, None], []
+        for k, other in enumerate(held_out.T):
+            cuts = np.unique(quantiles(other, volume, _DECILES))
+            # Many rows may share a prediction, up to rounding, so no edge may lie on one.
+            edges = tuple((cuts + 1e-7 * np.abs(cuts).max()).tolist())
+
+            def sums(pair: tuple[Floats, Floats], k: int = k, edges: tuple[float, ...] = edges) -> Floats:
+                return np.append(ranges(edges, pair[0][:, k], pair[1]), pair[0][:, k] @ pair[1])
+
+            own = scored.reduce(sums)
+            own, others = own / own[:-1].sum(), ranges(edges, other, volume) / volume.sum()
+            result.append(Predicted(float(own[-1]), edges, _short(own[:-1]), _short(others)))
+        return tuple(result)
+
+    def _performance(self, mean: Floats, held_out: bool) -> Performance:
+        rows, weight, groups = self.outcomes, self.outcomes.weight, self.groups
+        actual, expected, _, observed, model = Gauge(rows.task).terms(rows.y, weight, by_class(mean))
+        inflation = 1.0
+        if groups is not None and observed.any():
+            grouped = by_bin((actual - expected)[None], groups, 0)
+            inflation = max(1.0, float(np.square(grouped).sum() / observed.sum()))
+        gauge = Gauge(rows.task, float(np.mean(observed[model > 0] / model[model > 0])), inflation)
+        terms, by_column = gauge.terms(rows.y, weight, by_class(mean)), {}
+        for name, bins in self.bins.items():
+            size = self.shared.columns[name].size
+            enough = np.bincount(bins, minlength=size) >= _FEWEST_ROWS
+            by_column[name] = gauge.residuals(by_bin(terms, bins, size) * enough[:, None])
+        return Performance(
+            weighted_mean(rows.losses(mean), weight, groups),
+            float(weight.sum() ** 2 / (weight @ weight)),
+            gauge.dispersion,
+            inflation,
+            gauge.residuals(terms.sum(axis=1, keepdims=True)),
+            by_column,
+            held_out,
+        )
+
+
+def _seen(survey: Survey, name: str, outcomes: Outcomes) -> Seen:
+    if survey.is_text(name):
+        counts = {level: count for level, count in survey.levels(name).items() if level is not None}
+        common = sorted(counts, key=lambda level: (-counts[level], level))[:_MOST_LEVELS]
+        return Seen(levels=tuple(sorted(counts)), common=tuple(sorted(c for c in common if counts[c] >= _FEWEST_ROWS)))
+    moments = survey.moments(Column(name))
+    if not moments.count:
+        return Seen()
+    tally = survey.tally(Column(name))
+    edges = tally.values[1:] if len(tally.values) <= 12 else tally.cuts(_DECILES)
+    if len(tally.values) > 12 and tally.counts[0] > 0.1 * tally.total:  # a heap at the bottom, such as zeros
+        edges = np.union1d(edges, tally.values[1:2])
+
+    def known(frame: pl.DataFrame) -> Floats:
+        x, volume = numbers(frame[name]), Outcomes(outcomes.task, frame).volume
+        places = np.maximum(np.searchsorted(tally.values, x, side="right") - 1, 0)
+        return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(tally.values)), float)
+
+    slices = quantiles(tally.values, survey.rows.reduce(known), _SLICES)
+    return Seen(moments.least, moments.most, edges=tuple(edges.tolist()), quantiles=tuple(slices.tolist()))
+
+
+def _share_inflation(bins: Ints, volume: Floats, groups: Ints) -> float:
+    """The variances of the bins' shares with whole groups as the draws, over those with rows as the draws."""
+    grouped = alone = 0.0
+    for place in np.unique(bins):
+        misses = volume * ((bins == place) - np.average(bins == place, weights=volume))
+        grouped, alone = grouped + np.square(np.bincount(groups, misses)).sum(), alone + misses @ misses
+    return max(1.0, float(grouped / alone)) if alone else 1.0
+
+
+def _short(shares: Floats) -> tuple[float, ...]:
+    return tuple(shares.round(8).tolist())
