@@ -41,6 +41,7 @@ _HOMES = {
     "finalize": "api.saved",
     "learning_curve": "assess.curves",
     "load": "api.saved",
+    "monitor": "api.monitor",
     "permutation_test": "assess.permutation",
     "read": "table.read",
     "selection_frequency": "assess.selection",

@@ -1,0 +1,93 @@
+"""Watching a model at work."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitwell.api.given import model_of, table_for
+from fitwell.core.errors import FitwellError
+from fitwell.deploy.drafts import written_whole
+from fitwell.deploy.monitor import run
+from fitwell.deploy.monitor.reference import Profiler
+from fitwell.deploy.monitor.results import Limits, Monitoring
+from fitwell.design.survey import Survey
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.report.monitor_text import monitor_text
+from fitwell.table.read import ReadOptions
+from fitwell.table.source import OFFSET, WEIGHT, Y, collect, where
+
+_FOLDS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Drift(Monitoring):
+    """The result of `monitor`: `findings`, `advice` and `drifted`, and tables of the figures behind them."""
+
+    def report(self, path: str | Path) -> None:
+        """Write the result as one HTML page."""
+        from fitwell.report.monitor import monitor_report
+
+        page = monitor_report(self)
+        with written_whole(Path(path)) as file:
+            file.write(page.encode())
+
+    def __repr__(self) -> str:
+        return monitor_text(self)
+
+
+def monitor(
+    model: Any,
+    data: Any,
+    *,
+    time: str | None = None,
+    period: str | None = None,
+    reference: Any = None,
+    alpha: float = Limits.alpha,
+    psi: float = Limits.psi,
+    share: float = Limits.share,
+    tolerance: float = Limits.tolerance,
+    reading: ReadOptions | None = None,
+) -> Drift:
+    """Compare new rows with those that trained a model: for data drift and, if they have outcomes, concept drift.
+
+    Args:
+        model: A study or its folder, a loaded model, or a fitted estimator.
+        data: The new rows.
+        time: A column by whose periods to compare as well.
+        period: day, week, month, quarter or year; by default the shortest that gives at most 24.
+        reference: The training rows, for a model that no study made. An estimator is cross-validated on them.
+        alpha: The chance of any false alarm in a run.
+        psi: The least population stability index that matters.
+        share: The least change that matters in the share of missing values, or of values that training never had.
+        tolerance: The least miss of the outcomes that matters, such as 0.05 for 5%.
+        reading: How to read a file of new rows.
+    """
+    limits = Limits(alpha, psi, share, tolerance)
+    frozen = model_of(model) if reference is None else profiled(model, reference)
+    result = run.monitor(frozen, table_for(frozen, data, reading), limits, time, period)
+    return Drift(*(getattr(result, field.name) for field in fields(result)))
+
+
+def profiled(model: Any, reference: Any) -> Model:
+    """The model with a profile of these rows."""
+    frozen = model_of(model)
+    if hasattr(model, "refit"):
+        from fitwell.learn.validation import FoldFits, tested
+
+        training = model.training(reference)
+        fits = FoldFits.of(model, training, folds := training.folds(_FOLDS))
+        survey, features, outcomes = training.survey, training.formula.columns, tested(training, folds)
+        mean, refits = fits.mean(outcomes.frame), [] if folds.forward else fits.models
+    else:
+        rows = frozen.rows(reference, outcomes=True)
+        rows = where(rows, lambda f: np.isfinite((f[Y] + f[OFFSET]).to_numpy()) & (f[WEIGHT].to_numpy() > 0)).cache()
+        survey, features, outcomes = Survey(rows), frozen.predictor.columns, Outcomes(frozen.task, collect(rows))
+        mean, refits = frozen.mean(outcomes.frame), []
+    scored = ~np.isnan(mean if mean.ndim == 1 else mean[:, 0])
+    if scored.sum() < 2:
+        raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")
+    outcomes = Outcomes(frozen.task, outcomes.frame.filter(scored))
+    return Profiler.of(survey, features, outcomes).profiled(frozen, mean[scored], refits, hasattr(model, "refit"))

@@ -1,0 +1,10 @@
+"""Results for programs."""
+
+from typer import echo
+
+
+def echo_json(value: object) -> None:
+    """JSON has no NaN or infinity, so they become null."""
+    from pydantic_core import to_json
+
+    echo(to_json(value, indent=2, inf_nan_mode="null"))

@@ -1,0 +1,27 @@
+"""The bins of a profile, in words."""
+
+from datetime import date, timedelta
+from itertools import pairwise
+
+from fitwell.core.words import exact, figure
+from fitwell.fitted.profile import Seen
+from fitwell.table.schema import Kind
+
+
+def value_label(value: float, kind: Kind = "number") -> str:
+    if kind == "date":
+        return str(date(1970, 1, 1) + timedelta(days=value))
+    return exact(value) if float(value).is_integer() else figure(value, 4)
+
+
+def range_labels(edges: tuple[float, ...], kind: Kind = "number") -> list[str]:
+    ends = [value_label(edge, kind) for edge in edges]
+    if not ends:
+        return ["all"]
+    return [f"under {ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f"{ends[-1]} up"]
+
+
+def bin_labels(seen: Seen, kind: Kind) -> tuple[str, ...]:
+    if seen.levels is None:
+        return (*range_labels(seen.edges, kind), "(rare)", "(out of range)", "(missing)")
+    return (*seen.common, "(rare levels)", "(new levels)", "(missing)")

@@ -1,0 +1,186 @@
+"""What monitoring finds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
+from fitwell.core.task import Task
+
+Advice = Literal["keep", "watch", "recalibrate", "refit"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """An alarm needs significance at `alpha`, which all the tests of a run share, and a size that matters.
+
+    That size is `psi` for a distribution, `share` for missing values and for values that training never had, and
+    `tolerance` for a miss of the outcomes or a move of the mean prediction. The loss must rise by twice the tolerance.
+    """
+
+    alpha: float = 0.01
+    psi: float = 0.1
+    share: float = 0.02
+    tolerance: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 1:
+            raise FitwellError(f"`alpha` is a chance of a false alarm, between 0 and 1, and {self.alpha} is not.")
+        for name in ("psi", "share", "tolerance"):
+            if not getattr(self, name) >= 0:
+                raise FitwellError(f"`{name}` must be a number from 0 up, not {getattr(self, name)}.")
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How the distribution of a column, or of the prediction, moved.
+
+    `before` and `now` are the bins' shares of the exposure. `effect` is the change in the mean prediction that this
+    shift alone makes (of the class `effect_class`, if there are several). `reasons` say what raised an alarm.
+    """
+
+    name: str
+    labels: tuple[str, ...]
+    before: tuple[float, ...]
+    now: tuple[float, ...]
+    psi: float
+    p_value: float
+    reasons: tuple[str, ...] = ()
+    effect: float | None = None
+    effect_class: str = ""
+    missing: tuple[float, float] = (0.0, 0.0)
+    unseen: float = 0.0
+
+
+@dataclass(frozen=True)
+class Level:
+    """Actual against expected, then and now: a ratio, or for a Gaussian target the mean difference."""
+
+    label: str
+    before: Estimate
+    now: Estimate
+    p_value: float = 1.0
+    alarm: bool = False
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Whether the misses vary along a column otherwise than they did in training.
+
+    `size` is their root mean square change across the bins, less noise. `bins` are those of the class that changed
+    most. A column whose change goes away once an earlier one is allowed for `follows` it, and raises no alarm.
+    """
+
+    name: str
+    bins: tuple[Level, ...]
+    size: float
+    p_value: float
+    label: str = ""
+    alarm: bool = False
+    follows: str = ""
+
+
+@dataclass(frozen=True)
+class Concept:
+    """The rows with outcomes. `correction` is the recalibration that would restore the level, in words."""
+
+    rows: int
+    levels: tuple[Level, ...]
+    loss: Level
+    relations: tuple[Relation, ...]
+    correction: str
+
+    @property
+    def changed(self) -> list[Relation]:
+        return [relation for relation in self.relations if relation.alarm]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All the new rows, or those of one period. P-values are adjusted for every test of the run."""
+
+    label: str
+    rows: int
+    columns: tuple[Shift, ...]
+    predictions: tuple[Shift, ...]
+    means: tuple[tuple[float, float], ...]
+    concept: Concept | None
+
+    @property
+    def moved(self) -> list[Shift]:
+        return [shift for shift in (*self.columns, *self.predictions) if shift.reasons]
+
+    @property
+    def advice(self) -> Advice:
+        if self.concept and (self.concept.changed or self.concept.loss.alarm):
+            return "refit"
+        if self.concept and any(level.alarm for level in self.concept.levels):
+            return "recalibrate"
+        return "watch" if self.moved else "keep"
+
+
+@dataclass(frozen=True, repr=False)
+class Monitoring:
+    """`source` names the reference's scores: "cross-validated", or "reference" if they are of the rows as given."""
+
+    task: Task
+    limits: Limits
+    source: str
+    whole: Batch
+    by_period: tuple[Batch, ...]
+    findings: tuple[Finding, ...]
+    advice: Advice
+    reason: str
+
+    @property
+    def drifted(self) -> bool:
+        return self.advice != "keep"
+
+    def columns(self) -> pl.DataFrame:
+        """Data drift: a row for each column, then for the prediction."""
+        rows = [
+            (s.name, bool(s.reasons), s.psi, s.p_value, *s.missing, s.unseen, s.effect)
+            for s in (*self.whole.columns, *self.whole.predictions)
+        ]
+        numbers = ["psi", "p_value", "missing_before", "missing_now", "unseen", "effect"]
+        schema = {"column": pl.String, "alarm": pl.Boolean} | dict.fromkeys(numbers, pl.Float64)
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def outcomes(self) -> pl.DataFrame:
+        """Actual against expected, and the loss, beside their values in training. Empty without outcomes."""
+        levels = [*self.whole.concept.levels, self.whole.concept.loss] if self.whole.concept else []
+        rows = [(v.label, v.alarm, v.before.value, v.before.se, v.now.value, v.now.se, v.p_value) for v in levels]
+        numbers = dict.fromkeys(["before", "before_se", "now", "now_se", "p_value"], pl.Float64)
+        return pl.DataFrame(rows, {"measure": pl.String, "alarm": pl.Boolean} | numbers, orient="row")
+
+    def relations(self) -> pl.DataFrame:
+        """Concept drift along each column. Empty without outcomes."""
+        relations = self.whole.concept.relations if self.whole.concept else ()
+        rows = [(r.name, r.alarm, r.size, r.p_value, r.follows or None) for r in relations]
+        schema = {"column": str, "alarm": bool, "size": float, "p_value": float, "follows": str}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def periods(self) -> pl.DataFrame:
+        """A row for each period. For more than two classes, `mean_prediction` and `actual_expected` are null."""
+        rows = []
+        for batch in self.by_period:
+            concept, single = batch.concept, not self.task.is_multiclass
+            level = concept.levels[0].now if concept and single else None
+            rows.append(
+                (
+                    batch.label,
+                    batch.rows,
+                    batch.means[0][1] if single and batch.means else None,
+                    *((level.value, level.se) if level else (None, None)),
+                    concept.loss.now.value if concept else None,
+                    ", ".join(shift.name for shift in batch.moved),
+                    ", ".join(relation.name for relation in concept.changed) if concept else "",
+                    batch.advice,
+                )
+            )
+        numbers = dict.fromkeys(["mean_prediction", "actual_expected", "se", "loss"], pl.Float64)
+        words = dict.fromkeys(["data_drift", "concept_drift", "advice"], pl.String)
+        return pl.DataFrame(rows, {"period": pl.String, "rows": pl.Int64} | numbers | words, orient="row")

@@ -1,0 +1,110 @@
+"""The report of a monitoring run."""
+
+import polars as pl
+
+from fitwell.core.metrics import Estimate
+from fitwell.core.words import figure
+from fitwell.deploy.monitor.results import Monitoring, Relation, Shift
+from fitwell.report.monitor_text import scope
+from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
+from fitwell.report.plot import drift
+
+_MOST_CHARTS = 8
+_TONES = {"keep": "usable", "watch": "caution", "recalibrate": "caution", "refit": "unusable"}
+
+
+def monitor_report(result: Monitoring) -> str:
+    sections = [
+        Section("Findings", [Findings(result.findings)] if result.findings else []),
+        Section("Outcomes", _outcomes(result)),
+        Section("By period", _periods(result)),
+        Section("Columns and the prediction", _columns(result)),
+        Section("What raises an alarm", _rules(result)),
+    ]
+    title = f"Monitoring a model of {result.task.target}"
+    return page(title, scope(result), sections, "monitor.html", result=result, tone=_TONES[result.advice])
+
+
+def _readable(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.rename(lambda name: name.replace("_", " "))
+
+
+def _outcomes(result: Monitoring) -> list[Part]:
+    if (concept := result.whole.concept) is None:
+        return []
+    measure = "actual - expected" if result.task.family.name == "gaussian" else "actual / expected"
+    shown = (concept.changed or concept.relations[:2])[:_MOST_CHARTS]
+    return [
+        Text(f"The new rows (`now`), beside the {result.source} values (`before`)."),
+        Table(_readable(result.outcomes())),
+        *(Chart(drift.relation(r, measure, result.source), _along(r), _bins(r)) for r in shown),
+        Table(_readable(result.relations()), "The test along each column"),
+    ]
+
+
+def _along(relation: Relation) -> str:
+    if not relation.alarm:
+        return f"Along `{relation.name}`, no change of pattern is both clear and large. Bars are 95% intervals."
+    return (
+        f"Along `{relation.name}`, the misses differ from those of training by {relation.size:.0%} in a typical bin, "
+        "beyond any change of level. Bars are 95% intervals."
+    )
+
+
+def _bins(relation: Relation) -> pl.DataFrame:
+    rows = [(b.label, b.before.value, b.before.se, b.now.value, b.now.se) for b in relation.bins]
+    return pl.DataFrame(rows, ["bin", "before", "before se", "now", "now se"], orient="row")
+
+
+def _periods(result: Monitoring) -> list[Part]:
+    if not result.by_period:
+        return []
+    parts: list[Part] = []
+    scored = [batch for batch in result.by_period if batch.means]
+    if scored and not result.task.is_multiclass:
+        means, before = [Estimate(batch.means[0][1], 0) for batch in scored], scored[0].means[0][0]
+        caption = f"The mean prediction is {figure(means[-1].value)} in {scored[-1].label}; it was {figure(before)}."
+        parts.append(Chart(drift.over_time([b.label for b in scored], means, before, "mean prediction"), caption))
+    known = {b.label: (*b.concept.levels[:3], b.concept.loss) for b in result.by_period if b.concept}
+    for levels in zip(*known.values(), strict=True):
+        last = levels[-1]
+        caption = (
+            f"The {last.label} is {figure(last.now.value)} in {list(known)[-1]}, against a {result.source} "
+            f"{figure(last.before.value)}. Bars are 95% intervals."
+        )
+        parts.append(
+            Chart(drift.over_time(list(known), [v.now for v in levels], last.before.value, last.label), caption)
+        )
+    return [*parts, Table(_readable(result.periods()))]
+
+
+def _columns(result: Monitoring) -> list[Part]:
+    ranked = sorted(result.whole.columns, key=lambda shift: (not shift.reasons, -shift.psi))
+    shown = ranked[: min(max(sum(bool(shift.reasons) for shift in ranked), 3), _MOST_CHARTS)]
+    return [
+        Text(
+            "`psi` is the population stability index, less what noise adds to it. `unseen` is the share with a new "
+            "level or a number out of range. `effect` is how far that shift alone moves the mean prediction."
+        ),
+        Table(_readable(result.columns().sort("alarm", "psi", descending=True, maintain_order=True))),
+        *map(_shares, (*shown, *result.whole.predictions[:3])),
+    ]
+
+
+def _shares(shift: Shift) -> Chart:
+    verdict = f"has moved: {'; '.join(shift.reasons)}" if shift.reasons else "shows no shift that is clear and large"
+    numbers = pl.DataFrame({"bin": shift.labels, "training": shift.before, "new rows": shift.now})
+    return Chart(drift.shares(shift), f"`{shift.name}` {verdict}.", numbers)
+
+
+def _rules(result: Monitoring) -> list[Part]:
+    limits = result.limits
+    return [
+        Text(
+            f"An alarm needs a p-value under {limits.alpha:g}, after Bonferroni's adjustment for every test here, and "
+            f"a size that matters: a PSI of {limits.psi:g}, {limits.share:.0%} of the exposure with values that are "
+            f"newly missing or unseen, a miss or a move of the mean prediction of {limits.tolerance:.0%}, or a loss "
+            f"that is {2 * limits.tolerance:.0%} higher. With few rows only a large drift can be seen, so no alarm is "
+            "not proof of no drift."
+        )
+    ]

@@ -1,0 +1,31 @@
+"""A monitoring run in a few lines of plain text."""
+
+from fitwell.core.words import counted, figure
+from fitwell.deploy.monitor.results import Monitoring
+from fitwell.report.paragraphs import paragraphs
+from fitwell.report.terminal import plain_table
+
+_MOST_FINDINGS = 8
+
+
+def scope(result: Monitoring) -> str:
+    whole = result.whole
+    known = f", {whole.concept.rows:,} with outcomes," if whole.concept else ""
+    return f"{counted(whole.rows, 'new row')}{known} against the training rows, in {counted(len(whole.columns), 'column')}."
+
+
+def monitor_text(result: Monitoring) -> str:
+    lines = [f"{result.advice.upper()}. {result.reason}", scope(result)]
+    if concept := result.whole.concept:
+        for level in (*concept.levels[:6], concept.loss):
+            now, before = level.now, figure(level.before.value, 4)
+            interval = f"{figure(now.low, 4)} to {figure(now.high, 4)}"
+            lines.append(f"  {level.label}: {figure(now.value, 4)} ({interval}); {result.source} {before}")
+    if result.findings:
+        lines += ["", *(f"{finding.code}: {finding.message}" for finding in result.findings[:_MOST_FINDINGS])]
+    if len(result.findings) > _MOST_FINDINGS:
+        lines.append(f"The report has {counted(len(result.findings) - _MOST_FINDINGS, 'more finding')}.")
+    if not result.by_period:
+        return paragraphs(lines)
+    table = result.periods().tail(12)
+    return f"{paragraphs(lines)}\n\n{plain_table(table.select(c for c in table if c.null_count() < len(c)))}"

@@ -1,0 +1,65 @@
+"""Charts of drift."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from fitwell.core.metrics import Z95, Estimate
+from fitwell.deploy.monitor.results import Relation, Shift
+from fitwell.report.canvas import BLUE, GREY, RED, canvas, chart, short
+
+
+@chart
+def shares(shift: Shift) -> Figure:
+    """The bins' shares of the exposure, in training and now."""
+    kept = [i for i, pair in enumerate(zip(shift.before, shift.now, strict=True)) if max(pair) > 0]
+    figure, axes = canvas(5.2, 1.3 + 0.2 * len(kept))
+    places = np.arange(len(kept))
+    axes.barh(places - 0.2, np.take(shift.before, kept), 0.4, color=GREY, alpha=0.55, label="training")
+    axes.barh(places + 0.2, np.take(shift.now, kept), 0.4, color=RED if shift.reasons else BLUE, label="new rows")
+    axes.set_yticks(places, [short(shift.labels[i]) for i in kept])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(title=short(shift.name, 40), xlabel="Share of the exposure")
+    axes.invert_yaxis()
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+@chart
+def relation(found: Relation, measure: str, source: str) -> Figure:
+    """Actual against expected along a column, in training and now, with 95% intervals."""
+    figure, axes = canvas(5.2, 1.3 + 0.22 * len(found.bins))
+    places = np.arange(len(found.bins))
+    for side, label, colour, estimates in (
+        (-0.15, source, GREY, [level.before for level in found.bins]),
+        (0.15, "new rows", RED if found.alarm else BLUE, [level.now for level in found.bins]),
+    ):
+        errors = [Z95 * estimate.se for estimate in estimates]
+        axes.errorbar([e.value for e in estimates], places + side, None, errors, "o", color=colour, label=label)
+    axes.axvline(1 if "/" in measure else 0, color=GREY, linewidth=1, linestyle="--")
+    # One bin of a few rows would otherwise set the scale.
+    widest = 3 * np.nanmedian([level.now.se for level in found.bins])
+    if ends := [
+        end for b in found.bins if b.now.se <= widest for end in (b.now.low, b.now.high, float("/" in measure))
+    ]:
+        margin = 0.15 * (max(ends) - min(ends)) or 1
+        axes.set_xlim(min(ends) - margin, max(ends) + margin)
+    axes.set_yticks(places, [short(level.label) for level in found.bins])
+    axes.set(title=short(found.name, 40), xlabel=short(f"{measure} {found.label and f'for {found.label}'}", 50))
+    axes.invert_yaxis()
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+@chart
+def over_time(labels: Sequence[str], values: Sequence[Estimate], before: float, what: str) -> Figure:
+    figure, axes = canvas(5.2, 3.2)
+    places, step = np.arange(len(labels)), -(-len(labels) // 12)
+    axes.errorbar(places, [v.value for v in values], [Z95 * v.se for v in values], fmt="o-", color=BLUE, elinewidth=1)
+    axes.axhline(before, color=GREY, linewidth=1, linestyle="--", label="training")
+    axes.set_xticks(places[::step], [short(label, 18) for label in labels[::step]], rotation=45, ha="right")
+    axes.set_title(short(what[:1].upper() + what[1:], 50))
+    axes.legend()
+    return figure
