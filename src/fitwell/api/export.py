@@ -69,7 +69,7 @@ def _usable(model: Model, rows: pl.DataFrame) -> Mask:
 
 
 def _frozen(fitted: Any) -> Model:
-    model = getattr(fitted, "model", fitted)
+    model = fitted.model if hasattr(type(fitted), "model") else fitted
     if not isinstance(model, Model):
         raise FitwellError(f"This {type(fitted).__name__} is not a model. Give a fitted estimator, or use fw.load.")
     return model

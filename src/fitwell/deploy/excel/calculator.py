@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from math import exp, isnan, nan
 
 import numpy as np
-import polars as pl
 
 from fitwell.deploy.excel import pricing
-from fitwell.deploy.excel.example import example_value, levels, seen
+from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
 from fitwell.deploy.excel.tables import RATIOS, Table
 from fitwell.deploy.excel.workings import Workings
 from fitwell.design.nodes import Column
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model, offsets
-from fitwell.table.source import OFFSET
+from fitwell.fitted.model import Model
 
 _UNSCORED = "cannot be scored"
 
@@ -74,20 +72,16 @@ def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str,
 
 
 def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear) -> Workings:
-    kinds, values = model.inputs.kinds, {name: example_value(model, linear.design, name) for name in model.columns}
-    sheet.header(["Input"], ["Value", ""])
-    rows, typed = {name: row for row, name in enumerate(values, sheet.row)}, {}
-    for name, value in values.items():
-        sheet.put(rows[name], 0, name, "label")
-        shown = value + EPOCH if isinstance(value, float) and kinds[name] == "date" else value
-        typed[name] = sheet.put(rows[name], 1, shown, f"{kinds[name]} input")
+    kinds, example = model.inputs.kinds, example_row(model, linear.design)
+    sheet.header(["Input"], ["Value", "Note"])
+    rows, typed = {name: row for row, name in enumerate(model.columns, sheet.row)}, {}
+    for name, row in rows.items():
+        sheet.put(row, 0, name, "label")
+        value = example[name][0] + EPOCH if kinds[name] == "date" else example[name][0]
+        typed[name] = sheet.put(row, 1, value, f"{kinds[name]} input")
     sheet.row += len(rows) + 1
-    columns = [pl.Series(name, [x], pl.String if kinds[name] == "text" else pl.Float64) for name, x in values.items()]
-    repaired = [model.inputs.repairs[c.name].apply(c) if c.name in model.inputs.repairs else c for c in columns]
-    example = pl.DataFrame([*repaired, pl.Series(OFFSET, [0.0])])
-    work = Workings(
-        steps, lists, model.inputs, typed, example.with_columns(pl.Series(OFFSET, offsets(model.task, example)))
-    )
+    repaired = [repair.apply(example[name]) for name, repair in model.inputs.repairs.items() if name in rows]
+    work = Workings(steps, lists, model.inputs, typed, example.with_columns(repaired))
     for name, row in rows.items():
         choices = levels(model, linear.design, name) if kinds[name] == "text" else None
         rule, flag = _number_rules(work, model, name) if choices is None else _text_rules(work, name, choices)

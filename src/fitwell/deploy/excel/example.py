@@ -2,12 +2,17 @@
 
 from statistics import median
 
+import numpy as np
+import polars as pl
+
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
 from fitwell.design.subjects import nodes_of, within
 from fitwell.design.terms import Design, Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Seen
+from fitwell.table.source import OFFSET
 
+_TRIED = 50
 _A_DATE = 18_262.0  # 1 January 2020
 
 
@@ -22,7 +27,17 @@ def levels(model: Model, design: Design, name: str) -> list[str]:
     return list(dict.fromkeys([*keys, *((known and known.levels) or ())]))
 
 
-def example_value(model: Model, design: Design, name: str) -> str | float | None:
+def example_row(model: Model, design: Design) -> pl.DataFrame:
+    """Ordinary values, with one level changed if training never saw them together."""
+    types = {name: pl.String if model.inputs.kinds[name] == "text" else pl.Float64 for name in model.columns}
+    usual = {name: _usual(model, design, name) for name in types} | {OFFSET: 0.0}
+    texts = [name for name in types if types[name] == pl.String]
+    rows = [usual, *(usual | {name: level} for name in texts for level in levels(model, design, name)[:_TRIED])]
+    frame = pl.DataFrame(rows, types | {OFFSET: pl.Float64})
+    return frame[int(np.isfinite(model.mean(frame).reshape(len(frame), -1)[:, 0]).argmax())]
+
+
+def _usual(model: Model, design: Design, name: str) -> str | float | None:
     """The reference level, the number that fills blanks, or the middle of the values that the model mentions."""
     if name in (model.task.exposure, model.task.offset):
         return float(name == model.task.exposure)

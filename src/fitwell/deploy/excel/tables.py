@@ -138,4 +138,5 @@ def _reading(table: Table) -> str:
     if not all(curve.exact for curve in curves):
         return "These are points on a smooth curve."
     ends = "It is flat" if all(curve.flat for curve in curves) else "It goes straight on"
-    return f"Between points, the {'log of the rate' if table.ratio else 'effect'} is a straight line. {ends} beyond the ends."
+    what = "log of the rate" if table.ratio else "effect"
+    return f"Between points, the {what} is a straight line. {ends} beyond the ends."

@@ -34,7 +34,7 @@ def write_workbook(model: Model, rating: Rating | None, file: BinaryIO) -> None:
     linear, task = require_linear(model), model.task
     book = Workbook(file, {"in_memory": True})
     book.set_properties({"created": _CREATED})
-    about = f"A {task.family.name} model with the {task.family.link} link. Change the yellow cells; an empty one is missing."
+    about = f"A {task.family.name} model with the {task.family.link} link. Type in the yellow cells."
     calculator = Sheet(book, "Calculator", f"Calculator for {task.target}", about)
     exact, title = (
         rating is not None and all(table.exact for table in rating.tables),

@@ -20,7 +20,7 @@ class Dialect:
     NULL where the engine has none. `from_yes_no` reads a column that the engine has turned from words into booleans.
 
     `layout` is how named steps are kept out of the result: dropped from a chain of common table expressions, joined
-    laterally, or nested in a subquery. `widest` is the most columns that a step may have.
+    laterally, or nested in a subquery. `widest` is the most values that can be held at once.
     """
 
     name: str
@@ -77,7 +77,8 @@ DIALECTS = {
         number="NULLIF(TRY_CAST({x} AS DOUBLE), CAST('nan' AS DOUBLE))",
         days="(epoch_us(TRY_CAST({x} AS TIMESTAMP)) / 86400e6)",
         text="(CASE WHEN typeof({x}) IN ('DOUBLE', 'FLOAT') OR typeof({x}) LIKE 'DECIMAL%' "
-        "THEN NULLIF(regexp_replace(CAST({x} AS VARCHAR), '[.]0$', ''), 'nan') ELSE CAST({x} AS VARCHAR) END COLLATE C)",
+        "THEN NULLIF(regexp_replace(CAST({x} AS VARCHAR), '[.]0$', ''), 'nan') "
+        "ELSE CAST({x} AS VARCHAR) END COLLATE C)",
         from_yes_no="CASE WHEN typeof({x}) <> 'BOOLEAN' THEN {text} "
         "WHEN TRY_CAST({x} AS BOOLEAN) THEN {yes} WHEN {x} IS NOT NULL THEN {no} END",
         layout="chain",

@@ -1,7 +1,7 @@
 """A linear predictor as SQL."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from math import prod
 
 import numpy as np
@@ -29,11 +29,9 @@ def linear_etas(sql: Expressions, linear: Linear) -> list[str]:
 
 def _product(sql: Expressions, design: Design, beta: Floats, sparse: bool = False, absolute: bool = False) -> str:
     """Xβ. Unless `sparse`, terms without an effect stay, since a missing value in them leaves the row unscored."""
-    parts = [sql.value(beta[0])] if design.intercept else []
-    for term, span in design:
-        if beta[span].any() or (not sparse and (span or term.is_coded)):
-            parts += _effects(sql, term, beta[span], absolute)
-    return sql.program.sum(parts)
+    kept = ((term, beta[span]) for term, span in design if beta[span].any() or (not sparse and (span or term.is_coded)))
+    parts = (part for term, own in kept for part in _effects(sql, term, own, absolute))
+    return sql.program.sum(chain(map(sql.value, beta[: design.intercept]), parts))
 
 
 def _effects(sql: Expressions, term: Term, beta: Floats, absolute: bool) -> list[str]:

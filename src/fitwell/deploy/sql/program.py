@@ -4,13 +4,15 @@ Naming what is used twice keeps the text short, and naming parts of what is long
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.sql.dialects import Dialect
 
 ROW = "d"  # the alias of the user's table
 _LONGEST_SUM = 40
+_WAVE = 400  # so many names, and later ones wait for later steps, so that few are held at once
 
 
 class Program:
@@ -24,6 +26,7 @@ class Program:
         self._names: dict[str, str] = {}
         self._reads: dict[str, list[str]] = {}
         self._step: dict[str, int] = {}
+        self._earliest = 0
 
     def name(self, expression: str) -> str:
         if expression in self._step:
@@ -32,18 +35,22 @@ class Program:
             name = self._names[expression] = f"{self.prefix}_{len(self._names) + 1}"
             self._reads[name] = [read for read in set(self._pattern.findall(expression)) if read in self._step]
             self._step[name] = max((self._step[read] + 1 for read in self._reads[name]), default=0)
+            self._step[name] = max(self._step[name], self._earliest)
+            if len(self._names) % _WAVE == 0:
+                self._earliest = max(self._step.values())
         return self._names[expression]
 
-    def sum(self, parts: Sequence[str]) -> str:
+    def sum(self, parts: Iterable[str]) -> str:
         """The name of a sum, taken in short runs because engines recurse once for each plus sign."""
-        runs = range(0, len(parts), _LONGEST_SUM)
-        names = [self.name("\n      + ".join(parts[start : start + _LONGEST_SUM])) for start in runs]
+        rest, names = iter(parts), []
+        while run := list(islice(rest, _LONGEST_SUM)):
+            names.append(self.name("\n      + ".join(run)))
         return self.sum(names) if len(names) > 1 else names[0] if names else self.name(self.dialect.value(0))
 
     def query(
         self, table: str, outputs: Mapping[str, str], columns: Sequence[str] | None, moved: Mapping[str, str]
     ) -> str:
-        """The table's `columns`, or else all, and then the outputs. Those of the table that are `moved` get new names."""
+        """The table's `columns`, or else all, and then the outputs. Those that are `moved` get new names."""
         quoted, results = self.dialect.identifier, {title: self.name(value) for title, value in outputs.items()}
         steps, own = self._steps(results.values()), f"{ROW}.*"
         if columns is not None:
@@ -52,7 +59,7 @@ class Program:
             return self._nested(steps, table, own, results)
         last = [f"{name} AS {quoted(title)}" for title, name in results.items()]
         if self.dialect.layout == "lateral":
-            return f"{_select([own, *last])}\nFROM {table} AS {ROW}\n{self._joins(steps)}"
+            return f"{_select([own, *last])}\nFROM {table} AS {ROW}\n{self._joins(steps, results.values())}"
         chain = self._chain([["*", *step.values()] for step in steps], table)
         if columns is None:
             own = self._all_but([name for step in steps for name in step], moved)
@@ -68,7 +75,7 @@ class Program:
         for expression, name in self._names.items():
             if name in needed:
                 steps[self._step[name]][name] = f"{expression} AS {name}"
-        return steps
+        return list(filter(None, steps))
 
     def _step_name(self, place: int) -> str:
         return f"{self.prefix}_step{place + 1}"
@@ -89,29 +96,30 @@ class Program:
             return f"* EXCLUDE ({', '.join(names)})" + (f" RENAME ({', '.join(renames)})" if renames else "")
         return ", ".join([f"* EXCEPT ({', '.join([*names, *map(quoted, moved)])})", *renames])
 
-    def _joins(self, steps: list[dict[str, str]]) -> str:
-        dialect, lists = self.dialect, [list(step.values()) for step in steps]
-        runs = [
-            items[start : start + dialect.widest] for items in lists for start in range(0, len(items), dialect.widest)
-        ]
-        return "\n".join(
-            f"{dialect.join} (\n  {_select(items)}{dialect.fence}\n) AS {self._step_name(place)}"
-            for place, items in enumerate(runs)
-        )
-
-    def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
-        """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""
-        live, lists = dict.fromkeys(results.values()), []
+    def _held(self, steps: list[dict[str, str]], results: Iterable[str]) -> list[list[str]]:
+        """For each step, the earlier names that later steps still need, and then its own definitions."""
+        live, lists = dict.fromkeys(results), []
         for step in reversed(steps):
             live = {name: None for name in live if name not in step}
             lists.append([*live, *step.values()])
             live |= dict.fromkeys(sorted(read for name in step for read in self._reads[name]))
         if (width := max(map(len, lists))) > self.dialect.widest:
             raise FitwellError(
-                f"This model needs {width:,} values at once, and {self.dialect.title} holds {self.dialect.widest:,}. "
-                "Export a smaller model, or choose another dialect."
+                f"This model needs {width:,} values at once, and the most for {self.dialect.title} is "
+                f"{self.dialect.widest:,}. Export a smaller model, or choose another dialect."
             )
-        chain, source = self._chain(lists[::-1], None), self._step_name(len(steps) - 1)
+        return lists[::-1]
+
+    def _joins(self, steps: list[dict[str, str]], results: Iterable[str]) -> str:
+        self._held(steps, results)
+        return "\n".join(
+            f"{self.dialect.join} (\n  {_select(list(step.values()))}{self.dialect.fence}\n) AS {self._step_name(place)}"
+            for place, step in enumerate(steps)
+        )
+
+    def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
+        """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""
+        chain, source = self._chain(self._held(steps, results.values()), None), self._step_name(len(steps) - 1)
         titles, names = list(map(self.dialect.identifier, results)), list(results.values())
         if len(names) == 1:
             return f"SELECT {own}, (\n{chain}\nSELECT {names[0]} FROM {source}\n) AS {titles[0]}\nFROM {table} AS {ROW}"

@@ -1,0 +1,200 @@
+"""Models of every kind, and rows that are hard to score, for the tests of the exports."""
+
+import os
+import warnings
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import zip_longest
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fitwell as fw
+from fitwell.design.inputs import Repair
+from fitwell.design.nodes import Column, Cut, call
+from fitwell.design.terms import Design, Factor, Numbers, Term
+from fitwell.fitted.blend import Blend
+from fitwell.fitted.linear import Linear
+
+ODD = 'it\'s "odd"; -- ]\\ {x}'
+LEVELS = ["north", "North", "n*", '=1+1\'; -- "x"', "back\\slash\n*/ ${x}", "007", "<r>é</r>"]
+CLASSES = ["=a'", "b", "c*"]
+
+
+def needs(found, name):
+    """A program that a machine may lack, though continuous integration may not."""
+    if not found:
+        assert os.environ.get("CI") != "true", f"{name} is not installed"
+        pytest.skip(f"{name} is not installed")
+    return found
+
+
+def _rows(count, seed):
+    rng = np.random.default_rng(seed)
+    x, whole = rng.uniform(0.5, 5, count).round(3), rng.integers(1, 9, count)
+    region, side = rng.integers(len(LEVELS), size=count), rng.integers(2, size=count)
+    signal = 0.3 * np.abs(x - 2) + 0.15 * (region % 3) + 0.1 * whole * side - 0.5
+    return pl.DataFrame(
+        {
+            "x": x,
+            "whole": whole,
+            "flag": rng.random(count) < 0.4,
+            "region": np.array(LEVELS)[region],
+            ODD: np.array(["no", "yes"])[side],
+            "nested": np.where(region < 2, "p", "q"),
+            "when": [datetime(2019, 1, 1) + timedelta(minutes=int(m)) for m in rng.integers(2_000_000, size=count)],
+            "years": rng.uniform(0.2, 1, count),
+            "shift": rng.normal(0, 0.01, count),
+            "count": rng.poisson(np.exp(signal)),
+            "size": rng.gamma(30, (3 + signal) / 30),
+            "event": np.where(rng.random(count) < 1 / (1 + np.exp(-signal)), "it's", "a"),
+            "kind": np.array(CLASSES)[np.digitize(signal + rng.normal(0, 0.5, count), [0, 0.4])],
+        }
+    )
+
+
+@cache
+def training():
+    return _rows(500, 0)
+
+
+@cache
+def with_blanks():
+    blank = pl.int_range(pl.len()) % 9 > 0
+    return training().with_columns(pl.when(blank).then("x"), pl.when(blank.shift(1)).then("region"))
+
+
+@cache
+def hard_rows():
+    rows = _rows(40, 1).drop("count", "size", "event", "kind").with_columns(nested=pl.lit("q")).to_dicts()
+    changes = [
+        *({name: None} for name in rows[0]),
+        *({"x": x} for x in (float("nan"), 0.0, -3.0, 2.0, 1e4, -1e4, -99.0)),
+        *({"region": level} for level in ("NORTH", "north ", "nor?h", "7", "nord", "never seen")),
+        *({"when": datetime(*at)} for at in ((2020, 2, 29, 23, 59, 59), (1969, 12, 31, 1), (2100, 3, 1), (2000, 1, 1))),
+        {"years": 0.0},
+        {"whole": 0},
+        {"whole": 3},
+    ]
+    return pl.DataFrame([row | change for row, change in zip_longest(rows, changes, fillvalue={})])
+
+
+def _fit(estimator, rows=None):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fw.FitwellWarning)
+        return estimator.fit(training() if rows is None else rows).model
+
+
+def _repaired():
+    model = _fit(fw.GLM("size ~ x + region", preparation=fw.Preparation()), with_blanks())
+    repairs = {"x": Repair(missing_codes=(-99.0,)), "region": Repair(spellings={"nord": "north", "NORTH": "North"})}
+    return replace(model, inputs=replace(model.inputs, repairs=repairs))
+
+
+def _blend(first, *others):
+    members = tuple(model.predictor for model in (first, *others))
+    kinds = {name: kind for model in (first, *others) for name, kind in model.inputs.kinds.items()}
+    predictor = Blend(members, tuple(np.arange(1, len(members) + 1) / sum(range(len(members) + 1))))
+    return replace(first, predictor=predictor, inputs=replace(first.inputs, kinds=kinds))
+
+
+def of_nodes(nodes):
+    """A model that adds up some expressions."""
+    terms = tuple(Term(f"t{i}", (Numbers(f"t{i}", (node,)),)) for i, node in enumerate(nodes))
+    return replace(_fit(fw.GLM("size ~ x + whole")), predictor=Linear(Design(terms), 1 / np.arange(1, len(terms) + 2)))
+
+
+def _infinite():
+    x, whole = Column("x"), Column("whole")
+    wild = [
+        call("log", x),
+        call("/", 1, whole),
+        call("exp", x),
+        call("**", x, -3),
+        call("**", x, 201),
+        call("**", x, x),
+    ]
+    wild += [call("-", call("exp", x), call("exp", x)), call("/", whole, whole), call("sqrt", x)]
+    model = of_nodes([call("fill", call("min", call("max", node, -7), 9), 4) for node in wild])
+    bands = Term("bands", (Factor("bands", call("fill", Cut(call("log", x), (0.0, 1.0)), 1), ("a", "b", "c")),))
+    linear = model.predictor
+    return replace(model, predictor=Linear(Design((*linear.design.terms, bands)), np.r_[linear.coefficients, 2, 3]))
+
+
+_RIGHT = f"x + region + whole + flag + `{ODD}`"
+_COUNTS = {"family": "poisson", "exposure": "years"}
+LINEAR = {
+    "counts": lambda: _fit(fw.GLM(f"count ~ {_RIGHT}", offset="shift", **_COUNTS)),
+    "prepared": lambda: _fit(
+        fw.GLM("count ~ x*region + hinge(x, [2, 3]) + bands(whole, [3, 6])", preparation=fw.Preparation(), **_COUNTS),
+        with_blanks(),
+    ),
+    "curves": lambda: _fit(fw.GLM(f"size ~ bs(x, df=5):`{ODD}` + poly(whole, 3) + ns(years, df=3):poly(shift, 2)")),
+    "functions": lambda: _fit(
+        fw.GLM(
+            "size ~ log(x) + sqrt(x) + I(x / whole) + I(whole / 2) + I(x ** 1.5) + exp(-x) + abs(x - 2) + I(x > 2)"
+            " + I(whole == 3) + I(whole <= 3) + clip(x, 1, 4) + I(region == 'north') - 1"
+        )
+    ),
+    "dates": lambda: _fit(fw.GLM("size ~ when + year(when) + C(month(when)) + day(when) + weekday(when) + hour(when)")),
+    "crossed": lambda: _fit(fw.GLM(f"size ~ region * `{ODD}` * C(flag) + C(whole)")),
+    "aliased": lambda: _fit(fw.GLM("size ~ region + nested + x + I(2 * x)")),
+    "repaired": _repaired,
+    "classes": lambda: _fit(fw.GLM("kind ~ x + region", family="multinomial")),
+    "cutoff": lambda: replace(_fit(fw.GLM("event ~ x + region", family="binomial")), cutoff=0.55),
+    "constant": lambda: _fit(fw.GLM("count ~ 1", family="poisson")),
+    "exposed chance": lambda: _fit(fw.GLM("event ~ x", family="binomial", link="cloglog", exposure="years")),
+    **{k: lambda k=k: _fit(fw.GLM("event ~ x", family="binomial", link=k)) for k in ("probit", "cauchit")},
+    "sqrt": lambda: _fit(fw.GLM("count ~ x", family="poisson", link="sqrt")),
+    "inverse": lambda: _fit(fw.GLM("size ~ x", family="gamma", link="inverse")),
+    "inverse_squared": lambda: _fit(fw.GLM("size ~ x", family="inverse_gaussian", link="inverse_squared")),
+    "readable": lambda: _fit(fw.Readable(f"size ~ {_RIGHT}", family="gamma"), with_blanks()),
+}
+
+
+def _tree(target, **task):
+    return _fit(fw.Tree(f"{target} ~ {_RIGHT}", cp=0.001, **task), with_blanks())
+
+
+OTHERS = {
+    "infinite": _infinite,
+    "tree": lambda: _tree("count", **_COUNTS),
+    "tree of classes": lambda: _tree("kind", family="multinomial"),
+    "boosting": lambda: _fit(fw.Boosting(f"count ~ {_RIGHT}", rounds=45, **_COUNTS), with_blanks()),
+    "blend of classes": lambda: _blend(
+        model("classes"),
+        model("tree of classes"),
+        _fit(fw.Boosting(f"kind ~ {_RIGHT}", family="multinomial", rounds=5), with_blanks()),
+    ),
+    "blend": lambda: _blend(model("prepared"), model("tree")),
+    **{
+        f"blend, {k}": lambda k=k: _blend(
+            model(k), _tree(model(k).task.target, family=model(k).task.family.name, link=model(k).task.family.link)
+        )
+        for k in ("cutoff", "exposed chance", "probit", "cauchit", "sqrt", "inverse", "inverse_squared")
+    },
+}
+
+
+@cache
+def model(name):
+    return (LINEAR | OTHERS)[name]()
+
+
+def expected(fitted, rows):
+    """The columns that scoring adds, without the flags."""
+    from fitwell.deploy.scoring import score
+
+    return score(fitted, rows).drop(*rows.columns, "flags")
+
+
+def assert_same(got, wanted):
+    assert got.columns == wanted.columns
+    for ours, theirs in zip(got, wanted, strict=True):
+        if theirs.dtype == pl.String:
+            assert ours.to_list() == theirs.to_list()
+        else:
+            assert ours.is_null().to_list() == theirs.is_null().to_list()
+            np.testing.assert_allclose(ours.cast(pl.Float64).to_numpy(), theirs.to_numpy(), rtol=1e-9, atol=1e-300)
