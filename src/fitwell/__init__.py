@@ -51,6 +51,7 @@ _HOMES = {
     "to_sql": "api.export",
     "to_xlsx": "api.export",
     "tune": "assess.tuning",
+    "whatif": "api.whatif",
     "Balanced": "learn.balance",
     "metrics": "assess.metrics",
     "cutoff": "assess.cutoff",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import explore, export, fit, monitor, predict, serve, study
+from fitwell.cli import explore, export, fit, monitor, predict, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +20,7 @@ for command in (
     export.export,
     serve.serve,
     monitor.monitor,
+    whatif.whatif,
     fit.fit,
     explore.explore,
 ):

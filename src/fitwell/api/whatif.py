@@ -1,0 +1,192 @@
+"""Asking a model what if."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from fitwell.api.given import model_of, table_for
+from fitwell.api.monitor import profiled
+from fitwell.assess.resampling import require_count
+from fitwell.assess.simulation import draw
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.deploy.drafts import written_whole
+from fitwell.deploy.whatif.actions import allocate
+from fitwell.deploy.whatif.answers import ASSOCIATION, Answers
+from fitwell.deploy.whatif.impact import impact
+from fitwell.deploy.whatif.movement import movement
+from fitwell.deploy.whatif.population import Population
+from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan, scenarios_of
+from fitwell.deploy.whatif.uncertainty import Scatter
+from fitwell.fitted.model import Model
+from fitwell.report.whatif_text import whatif_text
+from fitwell.table.read import ReadOptions
+from fitwell.table.schema import find_columns
+
+T = TypeVar("T")
+
+_MOST_DRAWS = 100_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WhatIf(Answers):
+    """The result of `whatif`: its `findings`, and tables."""
+
+    def totals(self) -> pl.DataFrame:
+        """Each scenario's expected total before and after, with intervals."""
+        return _asked(self.impact, "scenarios").table.filter(pl.col("by").is_null()).drop("by", "segment")
+
+    def segments(self) -> pl.DataFrame:
+        """The same, for each segment of the columns in `by`."""
+        return _asked(self.impact, "scenarios").table.filter(pl.col("by").is_not_null())
+
+    def actions(self) -> pl.DataFrame:
+        """How many rows get each action, at what cost and for what gain."""
+        return _asked(self.allocation, "actions").table
+
+    def moves(self) -> pl.DataFrame:
+        """The rows, by how far the other model moves them."""
+        return _asked(self.movement, "against").bands
+
+    def movers(self) -> pl.DataFrame:
+        """Both models' totals, and the mean move, by segment."""
+        return _asked(self.movement, "against").segments
+
+    def rows(self) -> pl.DataFrame:
+        """One row for each of the table's: its number, its best action, and its prediction by both models."""
+        parts = [part.rows for part in (self.allocation, self.movement) if part]
+        first = pl.int_range(1, self.count + 1, eager=True).alias("row")
+        return pl.DataFrame(
+            [first, *(column for part in _asked(parts or None, "actions or against") for column in part)]
+        )
+
+    def report(self, path: str | Path) -> None:
+        """Write the result as one HTML page."""
+        from fitwell.report.whatif import whatif_report
+
+        page = whatif_report(self)
+        with written_whole(Path(path)) as file:
+            file.write(page.encode())
+
+    def __repr__(self) -> str:
+        return whatif_text(self)
+
+
+def whatif(
+    model: Any,
+    data: Any,
+    scenarios: Any = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    actions: Any = None,
+    value: float | str | None = None,
+    budget: float | None = None,
+    outcome: str | None = None,
+    against: Any = None,
+    config: str | Path | None = None,
+    reference: Any = None,
+    dispersion: float | None = None,
+    draws: int = 1000,
+    level: float = 0.95,
+    seed: int = 0,
+    reading: ReadOptions | None = None,
+) -> WhatIf:
+    """What a model predicts for changed rows, which action suits each row, or how another model differs.
+
+        whatif(model, rows, {"older": "age += 5", "moved": {"region": "north"}}, by="fuel").totals()
+
+    Args:
+        model: A study or its folder, a loaded model, or a fitted estimator.
+        data: The rows.
+        scenarios: "name: changes", a list of those, or changes by name, as text or as dictionaries.
+        by: Columns by whose segments to show the results too.
+        actions: Like scenarios, each with a `cost`. Each row gets the best one, or none.
+        value: What one unit of the outcome is worth, negative for a loss: a number, or a column.
+        budget: The most that all the actions may cost.
+        outcome: Of more than two classes, the one that has the value.
+        against: Another model, to compare with this one.
+        config: A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
+        reference: The training rows of a model that no study made, for their ranges and for refits.
+        dispersion: The family's φ, where the model keeps none.
+        draws: The number of Monte Carlo draws.
+        level: The intervals' coverage.
+        seed: Seeds the draws.
+        reading: How to read a file of rows.
+    """
+    require_count("draws", draws, 100)
+    require_count("seed", seed, 0)
+    if draws > _MOST_DRAWS or not 0 < level < 1:
+        raise FitwellError(f"Ask for at most {_MOST_DRAWS:,} draws, and for a `level` between 0 and 1.")
+    given = {"by": by, "value": value, "budget": budget, "outcome": outcome}
+    plan = (read_plan(config) if config else {}) | {name: item for name, item in given.items() if item is not None}
+    changes = scenarios_of([*_listed(plan.get("scenarios")), *_listed(scenarios)])
+    options = scenarios_of([*_listed(plan.get("actions")), *_listed(actions)], costly=True)
+    if not (changes or options or against is not None):
+        raise FitwellError('Say what to try: --scenario "older: age += 5", --action with --value, or --against MODEL.')
+    if options and "value" not in plan:
+        raise FitwellError("Actions need the value of one outcome, such as --value 200, or -3000 for a loss.")
+    if not options and plan.keys() & {"value", "budget", "outcome"}:
+        raise FitwellError('A value, budget or outcome needs actions, such as --action "call: called = 1; cost = 5".')
+
+    frozen = model_of(model) if reference is None else profiled(model, reference)
+    table = table_for(frozen, data, reading)
+    rows = Population.of(frozen, table.frame)
+    columns = find_columns(map(str, _listed(plan.get("by"))), table.frame.columns, "given to segment by")
+    effect = allocation = moved = None
+    notes = list(table.findings)
+    if changes:
+        scatter = _scatter(model, frozen, dispersion)
+        effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)
+        notes += _left_out(bool(effect.source), scatter is not None)
+    if options:
+        limit = number(plan["budget"], "The budget") if "budget" in plan else None
+        allocation = allocate(rows, options, number_or_column(plan["value"], "The value"), limit, plan.get("outcome"))
+    if against is not None:
+        other = model_of(against)
+        moved = movement(rows, Population.of(other, table_for(other, data, reading).frame), columns)
+    if (changes or options) and frozen.profile is None:
+        message = "The model keeps no profile of its training rows, so values outside their range are not flagged."
+        notes.append(Finding("range-unknown", "info", message, "Give those rows as the reference."))
+    findings = [finding for part in (effect, allocation, moved) if part for finding in part.findings]
+    findings += [*notes, *([ASSOCIATION] if changes or options else [])]
+    return WhatIf(frozen.task, len(table.frame), effect, allocation, moved, tuple(findings))
+
+
+def _scatter(given: Any, model: Model, dispersion: float | None) -> Scatter | None:
+    """φ is the user's, or else the fit's own, or else that of the out-of-fold residuals."""
+    if dispersion is not None and number(dispersion, "The dispersion") < 0:
+        raise FitwellError(f"The dispersion must be 0 or more, not {dispersion}.")
+    if not model.task.family.estimates_dispersion:
+        return Scatter(draw, 1.0)
+    performance = model.profile.performance if model.profile else None
+    known = [dispersion, getattr(getattr(given, "fit_", None), "dispersion", None)]
+    known.append(performance.dispersion if performance else None)
+    return next((Scatter(draw, float(value)) for value in known if value is not None and value >= 0), None)
+
+
+def _left_out(parameters: bool, outcomes: bool) -> list[Finding]:
+    notes = []
+    if not parameters:
+        message = (
+            "This model keeps no measure of its own uncertainty. So the change has no interval, and the interval of "
+            "the outcome takes the model as exact, which makes it too narrow."
+        )
+        remedy = "A GLM has one, and so has a study's linear model unless its folds follow time."
+        notes.append(Finding("no-parameter-uncertainty", "warning", message, remedy))
+    if not outcomes:
+        message = "This model keeps no dispersion, so the outcome has no interval."
+        notes.append(Finding("no-dispersion", "info", message, "Give the dispersion, or the reference rows."))
+    return notes
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def _asked(part: T | None, argument: str) -> T:
+    if part is None:
+        raise FitwellError(f"That table needs {argument}, and this what-if was given none.")
+    return part

@@ -1,0 +1,123 @@
+"""Monte Carlo draws of totals: for the uncertainty of the parameters, and for the scatter of the outcomes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.families import Binomial, Family
+from fitwell.deploy.whatif.population import Population, Segments
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model
+from fitwell.fitted.predictor import Predictor
+from fitwell.table.source import OFFSET, Local
+from fitwell.table.values import numbers
+
+Draw = Callable[[Family, Floats, Floats, float, np.random.Generator], Floats]
+
+_CELLS = 1_000_000
+
+
+def totals(rows: Population, kept: Mask, segments: Segments) -> Floats:
+    """Σ weight × mean, by segment and class."""
+    return segments.sums(np.where(kept[:, None], rows.weight[:, None] * rows.means(), 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """Coefficients drawn from their normal approximation, by term, class and draw."""
+
+    linear: Linear
+    coefficients: Floats
+    source = "the coefficients' covariance"
+
+    @classmethod
+    def of(cls, linear: Linear, root: Floats, draws: int, rng: np.random.Generator) -> "Normal":
+        width = len(linear.coefficients)
+        noise = (root @ rng.standard_normal((root.shape[1], draws))).reshape(-1, width, draws).transpose(1, 0, 2)
+        return cls(linear, linear.coefficients.reshape(width, -1, 1) + noise)
+
+    def totals(self, rows: Population, kept: Mask, segments: Segments) -> Floats:
+        """By segment, class and draw."""
+        task, (width, classes, draws) = rows.model.task, self.coefficients.shape
+        size = max(1, _CELLS // max(classes * draws, width))
+
+        def part(start: int) -> Floats:
+            frame, used = rows.frame.slice(start, size), kept[start : start + size]
+            eta = self.linear.design.matrix(frame) @ self.coefficients.reshape(width, -1)
+            with np.errstate(all="ignore"):
+                if task.is_multiclass:
+                    by_draw = eta.reshape(-1, classes, draws).transpose(0, 2, 1).reshape(-1, classes)
+                    mean = task.family.mean(by_draw).reshape(-1, draws, classes).transpose(0, 2, 1)
+                else:
+                    mean = task.family.mean(eta + numbers(frame[OFFSET])[:, None])[:, None]
+                mean = mean * rows.weight[start : start + size, None, None]
+            mean[~used] = 0
+            return segments.sums(mean, slice(start, start + size))
+
+        return Local(range(0, len(kept), size)).reduce(part)
+
+
+@dataclass(frozen=True, eq=False)
+class Jackknife:
+    """From K models, each fitted without one fold, a total θ has the variance (K - 1)/K Σ(θ_k - mean)², on K - 1
+    degrees of freedom. `mix` turns those K deviations into draws from that t distribution, jointly for all totals.
+    """
+
+    refits: Sequence[Predictor]
+    mix: Floats
+
+    @classmethod
+    def of(cls, refits: Sequence[Predictor], draws: int, rng: np.random.Generator) -> "Jackknife":
+        free = len(refits) - 1
+        noise = rng.standard_normal((len(refits), draws)) / np.sqrt(rng.chisquare(free, draws) / free)
+        return cls(refits, noise * np.sqrt(free / len(refits)))
+
+    @property
+    def source(self) -> str:
+        return f"the scatter of {len(self.refits)} refits, each without one fold"
+
+    def totals(self, rows: Population, kept: Mask, segments: Segments) -> Floats:
+        own, parts = rows.means(), []
+        for refit in self.refits:
+            means = replace(rows, model=replace(rows.model, predictor=refit)).means()
+            means = np.where(np.isnan(means), own, means)  # a refit may lack a rare level
+            parts.append(segments.sums(np.where(kept[:, None], rows.weight[:, None] * means, 0)))
+        deviations = np.stack(parts, axis=-1) - np.mean(parts, axis=0)[..., None]
+        return np.asarray(totals(rows, kept, segments)[..., None] + deviations @ self.mix)
+
+
+def parameter_draws(model: Model, draws: int, rng: np.random.Generator) -> Normal | Jackknife | None:
+    linear = model.predictor
+    if isinstance(linear, Linear) and linear.root is not None and np.isfinite(linear.root).all():
+        return Normal.of(linear, linear.root, draws, rng)
+    return Jackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A total of independent outcomes is drawn at once, from the family with that total's mean and variance. That is
+    exact for Poisson and Gaussian rows, and for others it is closer the more rows there are.
+    """
+
+    draw: Draw
+    dispersion: float
+
+    def totals(self, rows: Population, kept: Mask, segments: Segments, expected: Floats, seed: Sequence[int]) -> Floats:
+        """One outcome for each draw of the `expected` totals."""
+        task, weight = rows.model.task, np.where(kept, rows.weight, 0)[:, None]
+        family = Binomial(link="logit") if task.is_multiclass else task.family
+        mean = np.where(kept[:, None], rows.means(), 0)
+        size = segments.sums(weight)
+        variance = segments.sums((weight**2 if task.classes else weight) * family.variance(mean))
+        with np.errstate(all="ignore"):
+            precision = size**2 * family.variance(segments.sums(weight * mean) / size) / variance
+            centre = expected / size[..., None]
+        if family.name != "gaussian":
+            centre = centre.clip(0, 1 if family.has_classes else None)
+        precision = np.broadcast_to(precision[..., None], centre.shape)
+        varies = family.accepts_mean(centre) & np.isfinite(centre + precision) & (precision > 0)
+        rng = np.random.default_rng(seed)
+        centre[varies] = self.draw(family, centre[varies], precision[varies], self.dispersion, rng)
+        return np.asarray(centre * size[..., None])
