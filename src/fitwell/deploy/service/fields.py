@@ -11,8 +11,8 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import Lookup, columns_of
+from fitwell.design.subjects import nodes_of, within
 from fitwell.fitted.blend import Blend
-from fitwell.fitted.dimensions import nodes_of, within
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
@@ -126,5 +126,7 @@ def _levels(predictor: Predictor) -> dict[str, set[str]]:
 
 
 def _written(days: float) -> str:
-    moment = datetime(1970, 1, 1) + timedelta(days=days)
+    epoch = datetime(1970, 1, 1)
+    # Databases mark "no end" with the last moment of 9999, which rounding could carry past the end of the calendar.
+    moment = epoch + timedelta(days=min(max(days, (datetime.min - epoch).days), (datetime.max - epoch).days))
     return moment.isoformat(timespec="seconds").removesuffix("T00:00:00")

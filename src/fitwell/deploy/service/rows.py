@@ -14,7 +14,7 @@ from fitwell.deploy.service.refusal import Problem, Refusal
 from fitwell.table.schema import match_column
 from fitwell.table.source import ROW
 
-MOST_PROBLEMS = 20
+_MOST_PROBLEMS = 20
 _SPARE_SPELLINGS = 200
 _SHOWN = 100
 
@@ -36,10 +36,9 @@ def framed(rows: Sequence[object], fields: Sequence[Field], known: Collection[st
     """Numbered rows. Those of the `known` columns that are not among the fields may be sent, and are ignored."""
     reader = _Reader({item.name: item for item in fields}, known, {item.name: [] for item in fields})
     found = (problem for number, row in enumerate(rows, 1) for problem in reader.add(number, row))
-    if problems := tuple(islice(found, MOST_PROBLEMS)):
-        others = counted(len(problems) - 1, "more problem")
-        more = f" There {'is' if len(problems) == 2 else 'are'} {'at least ' * (len(problems) == MOST_PROBLEMS)}{others}."
-        raise Refusal(422, problems[0].message + more * (len(problems) > 1), problems)
+    if problems := tuple(islice(found, _MOST_PROBLEMS)):
+        rest = f" See `problems` for {counted(len(problems) - 1, 'other')}." if problems[1:] else ""
+        raise Refusal(422, problems[0].message + rest, problems)
     numbers = pl.Series(ROW, range(1, len(rows) + 1), pl.UInt32)
     return pl.DataFrame([numbers, *(item.series(reader.values[item.name]) for item in fields)])
 
