@@ -52,7 +52,7 @@ def _table(result: Fairness, trait: Trait) -> pl.DataFrame:
         "rows": [group.rows for group in groups],
         "predicted": [group.predicted for group in groups],
         "actual": [group.actual.value for group in groups],
-        "95% interval": [f"{figure(group.actual.low)} to {figure(group.actual.high)}" for group in groups],
+        "standard error": [group.actual.se for group in groups],
         result.loss_name: [group.loss.value for group in groups],
     }
     if result.cutoff is not None:
@@ -83,7 +83,8 @@ def _rates(trait: Trait) -> Figure:
 
 @chart
 def _calibration(trait: Trait) -> Figure:
-    groups = sorted(trait.groups, key=lambda group: -group.rows)[:_MOST_PANELS]
+    largest = sorted(trait.groups, key=lambda group: -group.rows)[:_MOST_PANELS]
+    groups = [group for group in trait.groups if group in largest]
     drawn, grid = panels(len(groups), 2, 2.6, 2.6 if len(groups) <= 2 else 1.9)
     for group, axes in zip(groups, grid, strict=True):
         x, actual = [band.predicted for band in group.calibration], [band.actual for band in group.calibration]

@@ -13,7 +13,7 @@ import polars as pl
 from fitwell.core.finding import Finding
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
-from fitwell.table.source import ROW, Rows, collect, where
+from fitwell.table.source import KEY, ROW, Rows, collect, where
 from fitwell.workflow.audit.identifiers import whole_numbers
 from fitwell.workflow.audit.names import CATEGORY, NUMBERING, TIME, names_an_entity, names_an_identifier, words
 from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
@@ -21,7 +21,7 @@ from fitwell.workflow.audit.subject import keep, option
 
 ENTITY_CODE = "repeated-entity"
 _DATE = r"(?i)^(\d{4}[-/. ]?[qmw]\d|\d{4}[-/.]\d\d?\b|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b)"
-_SAMPLE, _MOST_COMPARED, _MOST_UNNAMED = 30_000, 30, 20
+_SAMPLE, _MOST_COMPARED, _MOST_TRIED = 30_000, 30, 50
 _FEWEST_NAMED, _FEWEST_UNNAMED, _MOST_ROWS_EACH, _MOST_MISSING, _FEWEST_REPEATS = 15, 40, 25, 0.2, 0.01
 
 
@@ -37,8 +37,12 @@ def find_entity(rows: Rows, sample: pl.DataFrame, names: Sequence[str]) -> str |
     count = rows.reduce(len)
     candidates = [found for name in names if (found := _candidate(sample.get_column(name), len(sample) == count))]
     candidates.sort(key=lambda candidate: (not candidate.named, candidate.distinct))
-    for candidate in candidates[:_MOST_UNNAMED]:
-        if _is_entity(candidate, _whole_entities(rows, candidate.name, count), names):
+    if not candidates:
+        return None
+    rows = rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys(frame.drop(ROW), 0)))).cache()
+    for candidate in candidates[:_MOST_TRIED]:
+        others = [name for name in names if name != candidate.name][:_MOST_COMPARED]
+        if _is_entity(candidate, _whole_entities(rows, candidate.name, others, count), others):
             return candidate.name
     return None
 
@@ -93,24 +97,26 @@ def _candidate(column: pl.Series, whole_table: bool) -> _Candidate | None:
     what = personal_kind(known)
     if names_an_entity(name) or what not in (None, NAMES, ADDRESSES):
         return _Candidate(name, True, distinct)
-    if distinct < _FEWEST_UNNAMED:
+    if distinct < max(_FEWEST_UNNAMED, len(known) / _MOST_ROWS_EACH):
         return None
     if is_text:
         is_code = known.unique().cast(pl.String).str.contains(r"^\S*\d\S*\d\S*$").sum() >= 0.9 * distinct
     else:
         assert x is not None
-        is_code = (x.min() >= 0 and np.ptp(x) < 1.25 * distinct) or (x.min() >= 1e4 and bool(found & NUMBERING))
+        is_code = bool((x.min() >= 0 and np.ptp(x) < 1.25 * distinct) or (x.min() >= 1e4 and found & NUMBERING))
     return _Candidate(name, False, distinct) if what or is_code or names_an_identifier(name) else None
 
 
-def _whole_entities(rows: Rows, name: str, count: int) -> pl.DataFrame:
+def _whole_entities(rows: Rows, name: str, others: Sequence[str], count: int) -> pl.DataFrame:
     """All the rows of some of the labels, without copies: a row that was saved twice is no second visit."""
+    rows = rows.map(lambda frame: frame[[KEY, name, *others]])
     if count > _SAMPLE:
         rows = where(rows, lambda frame: keys([frame[name]], 0) < 1 + _SAMPLE / count)
-    return collect(rows).drop(ROW).drop_nulls(name).unique(maintain_order=True).sort(name, maintain_order=True)
+    frame = collect(rows).unique(KEY, maintain_order=True)
+    return frame.filter(frame[name].is_not_null()).sort(pl.nth(1), maintain_order=True)
 
 
-def _is_entity(candidate: _Candidate, frame: pl.DataFrame, names: Sequence[str]) -> bool:
+def _is_entity(candidate: _Candidate, frame: pl.DataFrame, others: Sequence[str]) -> bool:
     label = frame.get_column(candidate.name)
     repeats = (label == label.shift()).fill_null(False)
     distinct = len(frame) - int(repeats.sum())
@@ -122,7 +128,6 @@ def _is_entity(candidate: _Candidate, frame: pl.DataFrame, names: Sequence[str])
         return True
     if len(frame) > _MOST_ROWS_EACH * distinct:
         return False
-    others = [name for name in names if name != candidate.name][:_MOST_COMPARED]
     shared = [_agreement(frame.get_column(name), repeats) >= 0.9 for name in others if frame[name].n_unique() > 1]
     if names_an_identifier(candidate.name):
         return any(shared) or len(frame) <= 10 * distinct

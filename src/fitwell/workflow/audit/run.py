@@ -89,7 +89,8 @@ def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repai
     hidden = task.group if task.group and personal_kind(subject.sample.frame[task.group]) else None
 
     def narrow(frame: pl.DataFrame) -> pl.DataFrame:
-        frame = frame.drop(aside).with_columns(frame[name].cast(pl.String).cast(enum) for name, enum in enums.items())
+        frame = frame[[name for name in frame.columns if name not in aside]]
+        frame = frame.with_columns(frame[name].cast(pl.String).cast(enum) for name, enum in enums.items())
         if hidden is None:
             return frame
         labels = pl.Series(hidden, keys([frame[hidden]], subject.seed))

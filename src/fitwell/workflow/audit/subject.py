@@ -47,7 +47,7 @@ class Feature:
         if self.kind != "text":
             return numbers(self.sample)
         labels, places = coded(self.sample)
-        return np.r_[np.argsort(np.argsort(np.array(labels, object))), np.nan].take(places)
+        return np.append(np.argsort(np.argsort(np.array(labels, object))), np.nan).take(places).astype(float)
 
     @cached_property
     def bands(self) -> Ints:
