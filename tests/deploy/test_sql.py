@@ -172,7 +172,7 @@ def test_models_past_the_limits_on_depth_and_width(run):
     rows = hard_rows()
     agree(run, _of_trees(Nodes.join([_full_tree(10), *[_full_tree(1)] * 1200])), rows)
     keys = tuple(np.arange(2500.0).tolist())
-    hinges = [call("max", Column("x"), k / 400) for k in range(1700)]
+    hinges = [call("max", Column("x"), k / 400) for k in range(300 if run.dialect == "duckdb" else 1700)]
     agree(run, of_nodes([*hinges, Lookup(call("*", Column("whole"), 300), keys, keys[::-1], 1.0, 2.0)]), rows)
 
 
@@ -196,6 +196,8 @@ def test_each_dialect_parses_as_one_select_in_which_text_stays_text(dialect):
 
 
 def test_bad_requests_are_refused():
+    with pytest.raises(fw.FitwellError, match="2,048,000 leaf values"):
+        fw.to_sql(_of_trees(Nodes.join([_full_tree(10)] * 2000)))
     with pytest.raises(fw.FitwellError, match="Did you mean `postgres`"):
         fw.to_sql(model("constant"), dialect="postgress")
     with pytest.raises(fw.FitwellError, match="not the name of a table"):

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from math import exp, isnan, nan
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fitwell.deploy.excel import pricing
 from fitwell.deploy.excel.example import example_row, levels, seen
@@ -25,7 +27,8 @@ def write_calculator(
     sheet.raw.set_column(0, 0, 40)
     sheet.raw.set_column(1, 2, 26)
     sheet.row += 2 + (len(task.classes) if task.is_multiclass else model.cutoff is not None)
-    work = _inputs(sheet, steps, lists, model, linear)
+    example = example_row(model, linear.design, [side for table, _ in tables for side in table.sides])
+    work = _inputs(sheet, steps, lists, model, linear, example)
     ratio = RATIOS.get(task.family.link)
     sheet.header(["How it is made up"], [f"Effect ({task.family.link} scale)", *filter(None, [ratio])])
     check, etas = pricing.scorable(work, linear), []
@@ -71,9 +74,9 @@ def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str,
     return [chosen, *results] if task.is_multiclass else [*results, chosen]
 
 
-def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear) -> Workings:
-    kinds, example = model.inputs.kinds, example_row(model, linear.design)
-    sheet.header(["Input"], ["Value", "Note"])
+def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, example: pl.DataFrame) -> Workings:
+    kinds = model.inputs.kinds
+    sheet.header(["Input"], ["Value", ""])
     rows, typed = {name: row for row, name in enumerate(model.columns, sheet.row)}, {}
     for name, row in rows.items():
         sheet.put(row, 0, name, "label")
@@ -90,14 +93,14 @@ def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Line
     return work
 
 
-def _text_rules(work: Workings, name: str, choices: list[str]) -> tuple[dict[str, object], Cell]:
+def _text_rules(work: Workings, name: str, choices: list[str]) -> tuple[dict[str, Any], Cell]:
     """The drop-down, which lets other text through, and the flag beside it."""
     x, (listing,) = work.text(name), work.listed(f"{name}: choices", {"Level": choices or [""]})
     flag = f'IF(LEN({x})=0,"missing",IF(SUMPRODUCT(--EXACT({listing},{x}))=0,"unseen level"," "))'
     return {"validate": "list", "source": f"={listing}", "show_error": False}, Cell(flag, " " if x.value else "missing")
 
 
-def _number_rules(work: Workings, model: Model, name: str) -> tuple[dict[str, object], Cell]:
+def _number_rules(work: Workings, model: Model, name: str) -> tuple[dict[str, Any], Cell]:
     x, known, usual, now = work.of(Column(name)), seen(model, name), '" "', " "
     if known and name not in (model.task.exposure, model.task.offset):
         usual = f'IF(OR({x}<{constant(known.least)},{x}>{constant(known.most)}),"out of range"," ")'

@@ -78,4 +78,4 @@ def add_chart(
 
 def _look(colour: str, joined: bool, mark: str = "circle") -> dict[str, Any]:
     marker = {"type": mark, "size": 6, "fill": {"color": colour}, "border": {"color": colour}}
-    return {"marker": marker, "line": {"color": colour, "width": 2 if joined else 0.25, "none": not joined}}
+    return {"marker": marker, "line": {"color": colour, "width": 2} if joined else {"none": True}}

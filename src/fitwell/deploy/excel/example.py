@@ -1,5 +1,6 @@
 """What the calculator offers: each text column's levels, and an ordinary row to start from."""
 
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
 from fitwell.design.subjects import nodes_of, within
 from fitwell.design.terms import Design, Factor
+from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Seen
 from fitwell.table.source import OFFSET
@@ -27,17 +29,18 @@ def levels(model: Model, design: Design, name: str) -> list[str]:
     return list(dict.fromkeys([*keys, *((known and known.levels) or ())]))
 
 
-def example_row(model: Model, design: Design) -> pl.DataFrame:
-    """Ordinary values, with one level changed if training never saw them together."""
+def example_row(model: Model, design: Design, sides: Sequence[object]) -> pl.DataFrame:
+    """Ordinary values, with one level changed if training never saw them together. `sides` are the tables'."""
+    points = {side.value: side.points for side in sides if isinstance(side, Dimension) and side.points}
     types = {name: pl.String if model.inputs.kinds[name] == "text" else pl.Float64 for name in model.columns}
-    usual = {name: _usual(model, design, name) for name in types} | {OFFSET: 0.0}
+    usual = {name: _usual(model, design, name, points.get(Column(name), ())) for name in types} | {OFFSET: 0.0}
     texts = [name for name in types if types[name] == pl.String]
     rows = [usual, *(usual | {name: level} for name in texts for level in levels(model, design, name)[:_TRIED])]
     frame = pl.DataFrame(rows, types | {OFFSET: pl.Float64})
     return frame[int(np.isfinite(model.mean(frame).reshape(len(frame), -1)[:, 0]).argmax())]
 
 
-def _usual(model: Model, design: Design, name: str) -> str | float | None:
+def _usual(model: Model, design: Design, name: str, points: Sequence[float]) -> str | float | None:
     """The reference level, the number that fills blanks, or the middle of the values that the model mentions."""
     if name in (model.task.exposure, model.task.offset):
         return float(name == model.task.exposure)
@@ -47,13 +50,15 @@ def _usual(model: Model, design: Design, name: str) -> str | float | None:
                 return keys[values.index(line or 0)]
     if model.inputs.kinds[name] == "text":
         return next(iter(levels(model, design, name)), None)
-    mentioned: list[float] = []
+    mentioned = list(points)
     for node in _readers(design, name):
         match node:
             case Call("fill", (_, Constant(value))):
                 return value
             case Lookup(_, keys) if keys:
                 return keys[0]
+            case Call("-" | "min" | "max", (_, Constant(value))):
+                mentioned.append(value)
             case Cut(_, marks) | Curve(_, _, marks):
                 mentioned += marks
     if not mentioned and (known := seen(model, name)):

@@ -28,7 +28,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "figure": _RULED | {"num_format": "#,##0.0000", "align": "right"},
     "rate": _RULED | {"num_format": "#,##0.0000", "bold": True, "font_color": "#0000C0"},
     "coefficient": _RULED | {"bold": True, "font_color": "#0000C0"},
-    "result": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9", "align": "right"},
+    "result": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9", "align": "right", "num_format": "#,##0.0000##"},
     "result label": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9"},
     "number input": _INPUT,
     "text input": _INPUT | {"num_format": "@"},
@@ -75,7 +75,8 @@ class Sheet:
             raise FitwellError(
                 f"The tables need more than the {_MOST_ROWS:,} rows of a sheet. Merge levels, or use SQL."
             )
-        look, value = self.styles[style], content.value if isinstance(content, Cell) else content
+        look = self.styles[style]
+        value: Any = content.value if isinstance(content, Cell) else content
         if isinstance(content, Cell):
             known = value if isinstance(value, str) else float(value) if isfinite(value) else "#N/A"
             self.raw.write_formula(row, column, f"={content}", look, known)

@@ -14,7 +14,7 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
 
 RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
-_CHART_ROWS, _PAGE_ROWS, _MOST_CHARTS = 15, 54, 200
+_CHART_ROWS, _CHART_COLUMNS, _PAGE_ROWS, _MOST_CHARTS = 15, 9, 54, 200
 _LONGEST_LABEL = 200  # the Lists sheet has every level
 _SAFE_EFFECT = 500  # a larger one has no exponential that a cell could hold
 
@@ -55,7 +55,8 @@ def ratio_for(link: str, effect: Floats) -> str | None:
 
 def from_rating(table: RatingTable, link: str) -> Table:
     ratio = ratio_for(link, table.effect)
-    before = {"Rows": table.rows * 1.0, "Exposure": table.exposure, "Observed": table.observed, "Fitted": table.fitted}
+    before = {"Rows": table.rows.astype(float), "Exposure": table.exposure}
+    before |= {"Observed": table.observed, "Fitted": table.fitted}
     ends = {"Low, 95%": table.low, "High, 95%": table.high} if np.isfinite(table.low).any() else {}
     after = {title: table.shown(end) if ratio else end for title, end in ends.items()}
     return Table(
@@ -99,6 +100,7 @@ def write_tables(sheet: Sheet, tables: list[Table]) -> list[str]:
         ranges.append(_write(sheet, table, left, left + right if place < _MOST_CHARTS else None))
         if sheet.row - breaks[-1] > _PAGE_ROWS and place:
             breaks.append(top)
+    sheet.raw.print_area(0, 0, sheet.row, left + right + _CHART_COLUMNS)
     sheet.raw.set_h_pagebreaks(breaks[1:])
     return ranges
 
@@ -116,6 +118,8 @@ def _write(sheet: Sheet, table: Table, left: int, chart_column: int | None) -> s
     first, rates = sheet.row, left + len(table.before)
     for column, labels in enumerate(zip(*product(*map(labels_of, table.sides)), strict=True)):
         sheet.column(first, column, (x[:_LONGEST_LABEL] + "…" * (len(x) > _LONGEST_LABEL) for x in labels), "label")
+    for column in range(len(table.sides), left):
+        sheet.column(first, column, [None] * table.effect.size)
     for column, (title, values) in enumerate((table.before | {measure: table.shown} | table.after).items(), left):
         style = {"Rows": "count", "Exposure": "amount", measure: "coefficient" if table.has_numbers else "rate"}
         sheet.column(first, column, values.ravel().tolist(), style.get(title, "figure"))

@@ -112,10 +112,9 @@ class Program:
 
     def _joins(self, steps: list[dict[str, str]], results: Iterable[str]) -> str:
         self._held(steps, results)
-        return "\n".join(
-            f"{self.dialect.join} (\n  {_select(list(step.values()))}{self.dialect.fence}\n) AS {self._step_name(place)}"
-            for place, step in enumerate(steps)
-        )
+        join, fence = self.dialect.join, self.dialect.fence
+        bodies = (_select(list(step.values())) + fence for step in steps)
+        return "\n".join(f"{join} (\n  {body}\n) AS {self._step_name(place)}" for place, body in enumerate(bodies))
 
     def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
         """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""

@@ -16,6 +16,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 
+_MANY_LEAVES, _MOST_LEAVES = 100_000, 2_000_000
 _LOG_OF_ZERO = -1e300  # not every engine has an infinity
 
 
@@ -26,6 +27,7 @@ def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: 
         raise FitwellError(f"`{table}` is not the name of a table. Write it as name or schema.name, without quotes.")
     if columns is not None and not columns:
         raise FitwellError("The list of columns to keep is empty. Name some, or leave the list out to keep them all.")
+    _check_size(model.predictor)
     program = Program(engine, [*known, table])
     outputs = _outputs(Expressions(program, model.inputs), model)
     # DuckDB can rename a column that may not be there. Elsewhere, only one that the table must have can be.
@@ -42,6 +44,16 @@ def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: 
     ]
     query = program.query(".".join(map(engine.identifier, parts)), outputs, columns, moved)
     return "".join(f"-- {note}\n" for note in notes if note) + query + "\n"
+
+
+def _check_size(predictor: Predictor) -> None:
+    members = predictor.members if isinstance(predictor, Blend) else (predictor,)
+    leaves = sum(member.parameters for member in members if not isinstance(member, Linear))
+    size, remedy = f"The trees hold {leaves:,} leaf values", "Export a smaller model, or score with `fitwell predict`."
+    if leaves > _MOST_LEAVES:
+        raise FitwellError(f"{size}, and the most for one query is {_MOST_LEAVES:,}. {remedy}")
+    if leaves > _MANY_LEAVES:
+        warn(f"{size}, so an engine may need gigabytes to plan the query, or refuse it. {remedy}")
 
 
 def _new_names(present: Sequence[str], ours: list[str], known: list[str]) -> dict[str, str]:
