@@ -13,7 +13,7 @@ _CHUNK = 600  # rows whose columns stay in the second-level cache
 
 class Products(NamedTuple):
     """Piece u reads variable `variable[u]`. It is `tables[start[u] + bin]` if `slope[u]` is 0, and otherwise
-    (x - `origin[u]`) × `slope[u]` held between 0 and 1. Column j is the product of the pieces `parts[j]` that are not -1.
+    (x - `origin[u]`) × `slope[u]` held between 0 and 1. Column j is the product of the pieces `parts[j]`, less any -1.
     """
 
     variable: Ints
@@ -155,3 +155,19 @@ def pursue(
         if step == 0:
             usable = spread >= support
     return picked[:picks], ratios[:picks]
+
+
+@kernel
+def ranked_groups(effect: Floats, score: Floats, weight: Floats) -> Floats:
+    """Indicators of each level alone, and then of the lowest 2, 3 and so on, leaving 2. Levels are ranked by their
+    `effect` so far plus their residual, shrunk by Bühlmann's credibility so that thin levels do not rank as extremes.
+    """
+    count, total = len(score), weight.sum() + 1e-9
+    score = score - weight * score.sum() / total
+    excess = (score * score / (weight + 1e-9)).sum() - (weight > 0).sum()
+    order = np.argsort(effect + score / (weight + total / max(excess, 0.5 * count)), kind="mergesort")
+    shapes = np.zeros((2 * count - 3, count))
+    for rank, level in enumerate(order):
+        shapes[level, level] = 1
+        shapes[count + max(rank - 1, 0) :, level] = 1
+    return shapes

@@ -21,6 +21,7 @@ BARRED, FREE, HELD, FIXED = -1, 0, 1, 2  # a held column is in at any price; a f
 
 _SETTLED = 0.02  # the share of its price that a move must gain
 _COLLINEAR = 1e-9
+_HELD_PRICE = 4.0  # the most by which a held column is shrunk
 
 
 class Terms(NamedTuple):
@@ -84,7 +85,7 @@ def _climb(
             elif status[i] == FREE and worth < 0:
                 gain, ideal = 1e20 - worth, inf
             else:
-                gain = worth - worths[i] if status[i] != FIXED else 0.0
+                gain = worth - worths[i] if status[i] == FREE else price[i] * (abs(ideal - alpha[i]) > 0.2 * ideal)
             if gain > max(best, _SETTLED * price[i]):
                 chosen, best, to = i, gain, ideal
         moves += 1
@@ -104,6 +105,7 @@ def _climb(
 def _precision(s: float, q: float, price: float, least: float, status: int) -> float:
     if status == FIXED:
         return least
+    price = min(price, _HELD_PRICE) if status == HELD else price
     alpha = price * s * s / (q * q - price * s) if q * q > price * s else inf
     return max(least, min(alpha, s) if status == HELD else alpha)
 

@@ -1,6 +1,6 @@
 """One side of a rating table: the levels, bands or points at which a model's terms can differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -27,8 +27,8 @@ class Dimension:
 
     For levels and bands, `value` gives a row's line, from 0. For a curve it gives a number, whose effect lies on the
     straight line, on the scale of the link, between the two `points` around it. A point that comes twice is a jump: the
-    first holds just under it. Beyond its ends a curve is `flat`, or else goes straight on. `blank` is the line of its own
-    that a missing number has, if any, and `note` says what else happens to a missing one. The lines are not
+    first holds just under it. Beyond its ends a curve is `flat`, or else goes straight on. `blank` is the line that a
+    missing number has to itself, if any, and `note` says what else happens to one. The lines are not
     `exact` for a smooth curve, which straight lines only approach.
     """
 
@@ -88,8 +88,8 @@ class Subject:
         if self.tally is None or (lookups and len(lookups) == len(variables)):
             return self._levels(variables, lookups)
         marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
-        marks |= {*_constants(parts, ("min", "max", "<", "<=", "==")), *(k for part in lookups for k in part.keys)}
-        return self._numbers(variables, np.array(sorted(marks), float), _constants(parts, ("fill",)), detailed)
+        marks |= {*_kinks(parts), *(k for part in lookups for k in part.keys)}
+        return self._numbers(variables, np.array(sorted(marks), float), _fills(parts), detailed)
 
     def line(self, dimension: Dimension, value: pl.Series) -> int:
         """The line that holds a value of the subject, or on a curve the nearest to it."""
@@ -177,7 +177,9 @@ class Subject:
             return f"{value_text(low, self.dates)} to <{value_text(high, self.dates)}"
 
         first, last = value_text(breaks[0], self.dates), value_text(breaks[-1], self.dates)
-        return (f"<{first}", *(between(low, high) for low, high in pairwise(breaks.tolist())), f"{last}+")
+        first = exact(seen[0]) if whole and seen[0] == breaks[0] - 1 else f"<{first}"
+        last = last if whole and seen[-1] == breaks[-1] else f"{last}+"
+        return (first, *(between(low, high) for low, high in pairwise(breaks.tolist())), last)
 
     def _with_blanks(
         self, bare: Dimension, variables: Sequence[Variable], values: Floats, fills: list[float]
@@ -198,9 +200,21 @@ class Subject:
         return Probed(dimension, pl.Series(self.column, values))
 
 
-def _constants(parts: Sequence[Node], functions: tuple[str, ...]) -> list[float]:
-    calls = (part for part in parts if isinstance(part, Call) and part.function in functions)
-    return [argument.value for part in calls for argument in part.arguments if isinstance(argument, Constant)]
+def _fills(parts: Sequence[Node]) -> list[float]:
+    fills = (part.arguments[1] for part in parts if isinstance(part, Call) and part.function == "fill")
+    return [fill.value for fill in fills if isinstance(fill, Constant)]
+
+
+def _kinks(parts: Sequence[Node]) -> Iterator[float]:
+    """Where the subject meets a constant that it is clipped at or compared with, as x meets 3 in max(x - 3, 0)."""
+    for part in parts:
+        match part:
+            case Call("min" | "max" | "<" | "<=" | "==", (inner, Constant(value)) | (Constant(value), inner)):
+                match inner:
+                    case Call("-", (_, Constant(shift))):
+                        yield value + shift
+                    case _:
+                        yield value
 
 
 def _under(values: Floats) -> Floats:

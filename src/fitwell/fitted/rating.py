@@ -113,7 +113,7 @@ class Rating:
 
     @property
     def base_value(self) -> Floats:
-        """The mean of a row on every reference line, for one unit of exposure; for many classes, their probabilities."""
+        """The mean of a row on every reference line, for one unit of exposure, or its probability of each class."""
         return self.task.family.mean(np.array(self.base))
 
     def table(self, name: str, outcome: str | None = None) -> RatingTable:
@@ -142,7 +142,7 @@ def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rat
     most exposure; an interaction's table holds what is left.
 
     `refits` are the same estimator fitted without each of K folds. With θ_k a cell's effect in refit k, the interval is
-    the grouped jackknife's, ± t(K - 1) √((K - 1) / K × Σ (θ_k - mean θ)²), which allows for any selection that the
+    the grouped jackknife's, ± t(K - 1) √((K - 1) / K × Σ (θ_k - θ)²), which allows for any selection that the
     refits repeat. Without them it is Wald's, if the model has a covariance.
     """
     linears = [each.predictor for each in (model, *refits) if isinstance(each.predictor, Linear)]
@@ -305,7 +305,8 @@ class _Maker:
         if self.refits:
             effects = np.array([refit.having(key).contrast(self.reference, varied) for refit in self.refits])
             freedom = len(effects) - 1
-            return np.asarray(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(freedom * effects.var(axis=0)))
+            squares = np.square(effects - self.own.having(key).contrast(self.reference, varied)).mean(axis=0)
+            return np.asarray(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(freedom * squares))
         if self.errors is None or cells * len(self.errors.intercept) > _MOST_DEVIATIONS:
             return np.nan
         deviations = self.errors.having(key, alone=len(key) > 1).contrast(self.reference, varied)

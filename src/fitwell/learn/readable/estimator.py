@@ -19,11 +19,12 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.rating import Rating, rating_tables
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.likelihood import fit_design
+from fitwell.learn.readable.effort import EFFORTS, Effort
 from fitwell.learn.readable.equations import Equation, frozen, polished
 from fitwell.learn.readable.path import Path, Search
-from fitwell.learn.readable.prices import EFFORTS, Effort
+from fitwell.learn.readable.prices import PROHIBITIVE
 from fitwell.learn.readable.rules import Rules
-from fitwell.learn.readable.sizing import PROHIBITIVE, SizeCurve, size_curve
+from fitwell.learn.readable.sizing import SizeCurve, size_curve
 from fitwell.learn.readable.space import Space
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits
@@ -87,7 +88,7 @@ class Readable(Estimator):
             family = _null(_offset_by(sample, linear))[0]
             linear = frozen(space, polished(space, family, blocks, path.equations))
         model = replace(training.model(linear), task=replace(training.task, family=family))
-        return model, [*space.unseen_levels(sample.survey), *_doubts(space, linear, training, sample)]
+        return model, [*space.unseen_levels(sample.survey), *_doubts(space, path.equations, training, sample)]
 
     def rules(self, training: Training) -> Rules:
         """The options, checked against the variables of some rows."""
@@ -101,7 +102,11 @@ class Readable(Estimator):
             raise FitwellError("The readable model needs an intercept for its base value. Remove `- 1` or `0 +`.")
         terms = [frozenset(atom.label for atom in term) for term in training.formula.terms]
         names = [atom.label for term in training.formula.terms for atom in term]
-        return Rules.of(self, dict.fromkeys(names), [term for term in terms if len(term) > 1])
+        if self.monotone and training.task.is_multiclass:
+            raise FitwellError("`monotone` has no meaning for more than two classes. Leave it out, or model one class.")
+        rules = Rules.of(self, dict.fromkeys(names), [term for term in terms if len(term) > 1])
+        slope = int(np.sign(training.task.family.slope(np.ones(1))[0]))  # under an inverse link, μ falls as η rises
+        return replace(rules, directions={name: slope * sign for name, sign in rules.directions.items()})
 
     def _cap(self, space: Space, equations: int) -> int:
         given = {(feature[0].axis,) for feature in space.required if feature}
@@ -177,12 +182,9 @@ def _splits(training: Training, frame: pl.DataFrame, effort: Effort, seed: int) 
     return splits
 
 
-def _doubts(space: Space, linear: Linear, training: Training, sample: Training) -> list[Finding]:
+def _doubts(space: Space, equations: list[Equation], training: Training, sample: Training) -> list[Finding]:
     findings = []
-    present = [
-        {space.sources[axis.index] for axis in space.axes if axis.label in label.split(":")}
-        for label in linear.design.groups
-    ]
+    present = [{space.sources[piece.axis] for piece in f} for equation in equations for f in equation.features]
     if absent := [term for term in space.rules.forced if term not in present]:
         message = (
             f"{listed(':'.join(sorted(term)) for term in absent)} was forced, but has no effect that the rows and the "

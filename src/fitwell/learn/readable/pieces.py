@@ -1,5 +1,6 @@
 """The building blocks of a readable model: variables cut into bins, and simple functions of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.words import listed
 from fitwell.design.nodes import Cut, Lookup, Node, call, evaluate
 from fitwell.design.rounding import value_text
 from fitwell.design.terms import Numbers
 from fitwell.engine.products import Products
-from fitwell.learn.readable.tune import T
 
 _RAMP_KNOTS, _HINGE_KNOTS = 9, 24
+_LUCK = 0.6  # the z² that a group of levels gains for each nat of choice
 
 
 class Piece(NamedTuple):
@@ -46,7 +47,7 @@ class Piece(NamedTuple):
         return self.low < self.high
 
     def flip(self) -> "Piece":
-        return Piece(*self[:-1], not self.flipped)
+        return self._replace(flipped=not self.flipped)
 
     def upright(self) -> "Piece":
         return self.flip() if self.flipped else self
@@ -74,7 +75,7 @@ def products(features: Sequence[Feature]) -> Products:
 
 
 @dataclass(frozen=True, eq=False)
-class _Axis:
+class _Axis(ABC):
     """A variable of the search. `rows` counts the rows in each bin. If its bins are `given`, all are kept apart."""
 
     index: int
@@ -82,21 +83,17 @@ class _Axis:
     rows: Floats
     given: bool
 
-    def piece(self, shape: Floats, choice: float = 0.0, chance: float = 0.0) -> Piece:
+    def piece(self, shape: Floats | Mask, choice: float = 0.0, chance: float = 0.0) -> Piece:
         return Piece(self.index, np.asarray(shape, float).tobytes(), choice=choice, chance=chance)
 
     @cached_property
+    @abstractmethod
     def pieces(self) -> list[Piece]:
         """The pieces that the search may always take."""
-        raise NotImplementedError
 
     @cached_property
     def shapes(self) -> Floats:
         return np.array([piece.shape for piece in self.pieces])
-
-    @cached_property
-    def choices(self) -> Floats:
-        return np.array([piece.choice for piece in self.pieces])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +123,7 @@ class Scale(_Axis):
     @cached_property
     def steps(self) -> list[Piece]:
         bands = np.r_[: len(self.breaks) + 1, np.searchsorted(self.breaks, self.fill, "right")]
-        return [
-            self.piece(bands > i, log(len(self.breaks)) + T.step * (len(self.breaks) > 1))
-            for i in range(len(self.breaks))
-        ]
+        return [self.piece(bands > i, log(len(self.breaks))) for i in range(len(self.breaks))]
 
     @cached_property
     def blank(self) -> Piece:
@@ -143,6 +137,14 @@ class Scale(_Axis):
                 self.piece(a.shape - b.shape, a.choice) for a, b in zip(self.steps, self.steps[1:], strict=False)
             ]
         return pieces + [self.blank] * bool(self.rows[-1])
+
+    @cached_property
+    def choices(self) -> Floats:
+        return np.array([piece.choice for piece in self.pieces])
+
+    @cached_property
+    def chances(self) -> Floats:
+        return np.zeros(len(self.pieces))
 
     @cached_property
     def seeds(self) -> list[Piece]:
@@ -196,7 +198,7 @@ class Scale(_Axis):
         )
         choices = dict.fromkeys(combinations(sorted({*coarse, knots[1], knots[-2]}), 2), 1.3 * log(len(fine)))
         choices |= {span: log(len(fine)) for knot in fine[1:-1] for span in ((low, knot), (knot, high))}
-        choices |= {(knots[1], knots[-2]): T.clip} if len(knots) > 12 else {}
+        choices |= {(knots[1], knots[-2]): 0.5} if len(knots) > 12 else {}  # a line that outliers cannot pull
         choices[low, high] = 0.0
         pieces: dict[bytes, Piece] = {}
         for (start, end), choice in sorted(choices.items(), key=lambda item: item[1]):
@@ -237,17 +239,26 @@ class Levels(_Axis):
         singles = np.delete(np.eye(len(self.rows), dtype=bool), self.largest, axis=0)
         return [self.group(members) for members in singles] if self.given else []
 
-    def group(self, members: np.ndarray) -> Piece:
+    def group(self, members: Mask) -> Piece:
         """The piece that sets some levels apart from the rest. It is 0 for the largest level."""
         inside = members ^ members[self.largest]
-        return self.piece(inside, log(len(inside) - 1), float(self.chances[np.count_nonzero(inside)]))
+        return self.piece(inside, log(len(inside) - 1), float(self._luck[np.count_nonzero(inside)]))
+
+    @cached_property
+    def choices(self) -> Floats:
+        return np.full(len(self.chances), log(len(self.rows) - 1))
 
     @cached_property
     def chances(self) -> Floats:
+        """Of each level alone, and then of groups of 2, 3 and so on."""
+        return np.r_[np.zeros(len(self.pieces)), self._luck[2:-2]]
+
+    @cached_property
+    def _luck(self) -> Floats:
         """By the number of levels in a group: luck grows with the log of the number of such groups."""
         count = len(self.rows)
         ways = np.r_[0, np.cumsum(np.log(np.arange(count, 0, -1) / np.arange(1, count + 1)))]
-        return np.asarray(T.chance * np.maximum(ways - log(count), 0).round(6))
+        return np.asarray(_LUCK * np.maximum(ways - log(count), 0).round(6))
 
     def sign(self, piece: Piece) -> int:
         return 0

@@ -1,58 +1,68 @@
-"""What a feature must earn to enter the model, and how hard the search looks."""
+"""What a feature must earn to enter the model, and how much it is shrunk there.
 
-from dataclasses import dataclass
+The constants were set by cross-validation over real and simulated tables of 250 to 50,000 rows.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.learn.readable.tune import T
+from fitwell.engine.products import Moments
+from fitwell.engine.relevance import FIXED, Terms
+from fitwell.learn.readable.pieces import Feature, axes_of
+from fitwell.learn.readable.space import Space
+
+PROHIBITIVE = 1e12  # a price that only what the analyst asked for can pay
+
+# By the number of variables in a feature:
+_CROSSING = 0.0, 0.0, 0.6, 1.2  # its toll,
+_OPENING = 0.0, 0.0, 1.5, 2.0  # the further toll if it needs a new table, which costs a reader more than a new line,
+_TYPICAL = np.array([np.inf, 0.16, 0.11, 0.08])  # and its typical effect, as a share of the target's spread.
+_CHOICE = 0.1  # the toll for each nat of choice
+_SHRINKING = 0.6  # the share of a toll that is paid in shrinkage rather than at the door
+_TAIL = 2.5  # no effect is held to be more than this many deviations of its prior
+_GENTLE = 2.7  # how much larger the effect of a whole ramp may be than that of a step
 
 
-@dataclass(frozen=True)
-class Effort:
-    """A round crosses so many `parents` with so many `axes`, and tries the best `places` exactly. Each price gets up to
-    `rounds` of them, and the `prices` are in units of the dispersion. The search reads at most `rows` rows, and its
-    folds, from 2 up to `folds`, stop once they have tested `tested` rows.
+def toll(order: int, choice: Any, opens: bool) -> Any:
+    """In units of the price, for a feature that crosses `order` variables and was picked from exp(`choice`) alike."""
+    return _CHOICE * choice + (_CROSSING[order] + opens * _OPENING[order])
+
+
+def entry(price: float, due: Any) -> Any:
+    """About the z² at which a feature pays a toll that is `due`."""
+    return price * (1 + (1.4 * due) ** 0.5 + 1.2 * due)
+
+
+def terms_for(
+    space: Space, pool: Sequence[Feature], present: Floats, sums: Moments, price: float, spread: float
+) -> Terms:
+    """The terms on which features may enter. The pool begins with those of the model, whose coefficients are `present`.
+    Those, the target's `spread` and the `sums` are scaled to a dispersion of 1.
+
+    A feature whose rows have larger residuals than the rest pays more in proportion, which keeps a few outliers from
+    buying a term. Its prior is never wider than a typical effect, but has a long tail so that a large one is kept, and
+    widens with the price: where few features are wanted, they are large.
     """
+    members, required = Counter(map(axes_of, pool[: len(present)])), set(space.required)
+    opens = [members[axes_of(feature)] <= (i < len(present)) for i, feature in enumerate(pool)]
+    due = np.array([toll(len(f), sum(piece.choice for piece in f), new) for f, new in zip(pool, opens, strict=True)])
+    chance = np.array([sum(piece.chance for piece in feature) for feature in pool])
+    variance = np.diag(sums.gram) - sums.gram[0] ** 2 / sums.gram[0, 0]
+    noise = np.maximum(sums.scatter / np.maximum(variance, 1e-6), 1)
 
-    prices: tuple[float, ...]
-    rounds: int
-    places: int
-    parents: int
-    axes: int
-    folds: int
-    tested: int
-    rows: int
-
-
-EFFORTS = {
-    "quick": Effort((512, 96, 24, 10, 5.5, 3.5, 2.3, 1.5), 2, 10, 32, 12, 3, 3000, 60_000),
-    "normal": Effort((1024, 256, 80, 32, 16, 10, 7, 5, 3.7, 2.8, 2.1, 1.6, 1.2), 3, 14, 64, 20, 5, 30_000, 300_000),
-    "thorough": Effort(
-        tuple(1024 / 2**k for k in range(6)) + tuple(22 / 1.25**k for k in range(15)),
-        4,
-        28,
-        160,
-        40,
-        8,
-        300_000,
-        500_000,
-    ),
-}
-
-
-def opening(order: int) -> float:
-    """The toll for a new table: a reader pays for tables more than for lines in them."""
-    return T.open[order]
-
-
-def toll(order: Any, choice: Any, opening: Any) -> Floats:
-    """In units of the price. A feature pays for each variable past its first, and for the `choice` it was picked from."""
-    return np.asarray(T.order * (order - 1) + T.choice * choice + opening)
-
-
-def entry(price: float, order: Any, choice: Any, opening: Any) -> Floats:
-    """About the z² at which a feature pays its toll: price × t, where t - 1 - log(t) is the toll."""
-    due = toll(order, choice, opening)
-    return np.asarray(price * (1 + np.sqrt(2 * due) + 0.75 * due))
+    given = np.array([feature in required for feature in pool])
+    ramps = np.array([any(piece.is_ramp for piece in feature) for feature in pool])
+    widening = np.where(given, 4, min(price / 3, 16) ** 0.5) * np.where(ramps | given, _GENTLE, 1)
+    typical = spread * widening * _TYPICAL[[len(feature) for feature in pool]]
+    size = np.pad(np.abs(present), (0, len(pool) - len(present)))
+    return Terms(
+        price=noise * (price * (1 + _SHRINKING * due) + chance),
+        toll=noise * price * (1 - _SHRINKING) * due,
+        least=np.maximum(typical, size / _TAIL) ** -2.0,
+        sign=np.array([space.sign(feature) for feature in pool], float),
+        status=FIXED * given.astype(np.int64),
+    )

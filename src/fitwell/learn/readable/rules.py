@@ -14,7 +14,7 @@ _DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 @dataclass(frozen=True)
 class Rules:
-    """Variables are named as in the formula, and a term is a set of them. `groups` maps levels to their groups' names."""
+    """Variables are named as in the formula, and a term is a set of them. `groups` maps levels to group names."""
 
     directions: dict[str, int]
     bands: dict[str, tuple[float, ...]]
@@ -76,7 +76,7 @@ def _breaks(name: str, values: Any) -> tuple[float, ...]:
         return float(value)
 
     try:
-        breaks = sorted({number(value) for value in values})
+        breaks = [] if isinstance(values, str) else sorted({number(value) for value in values})
     except (TypeError, ValueError):
         breaks = []
     if not 0 < len(breaks) <= 500 or not all(map(isfinite, breaks)):

@@ -1,21 +1,25 @@
 """Proposing features. Score tests on histograms rank every step, ramp, level group and product, without fitting any."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.engine.products import bin_sums, crossed_sums, pursue
+from fitwell.engine.products import bin_sums, crossed_sums, pursue, ranked_groups
+from fitwell.learn.readable.effort import Effort
 from fitwell.learn.readable.pieces import Feature, Levels, Piece, axes_of, products
-from fitwell.learn.readable.prices import Effort, entry, opening
+from fitwell.learn.readable.prices import entry, toll
 from fitwell.learn.readable.space import Binned, Space
-from fitwell.learn.readable.tune import T
 
-_MOST_CROSSED_LEVELS = 64
+T = TypeVar("T")
+
+_MOST_CROSSED_BINS = 80
+_PROMISING = 0.5  # the merit at which a proposal is worth an exact test
+_SUPPORT = 4.0  # the rows that a piece must set apart
 _A_TERM = 3  # places proposed for one interaction at a time, since its best places are much alike
 
 Place = tuple[Feature, int]  # a parent and an axis: where the products of the parent and a piece of the axis go
@@ -55,7 +59,7 @@ class Screen:
     price: float
     effort: Effort
     random: np.random.Generator
-    resting: set[Place] = field(default_factory=set)
+    resting: set[Place]
 
     def proposals(self) -> list[Proposal]:
         sums, starts = bin_sums(self.rows.bins, self.space.starts, self.score, self.weight), self.space.starts
@@ -92,7 +96,7 @@ class Screen:
         taken: dict[tuple[int, ...], int] = defaultdict(int)
         for proposal in sorted(proposals, key=lambda proposal: -proposal.merit):
             term = _term(proposal.place)
-            promising = len(chosen) < count and proposal.merit > T.gate and proposal.place not in self.resting
+            promising = len(chosen) < count and proposal.merit > _PROMISING and proposal.place not in self.resting
             if proposal.pieces and taken[term] < _A_TERM and (promising or term in self._wanted):
                 chosen.append(proposal)
                 taken[term] += 1
@@ -101,34 +105,28 @@ class Screen:
     def _best(self, place: Place, score: Floats, weight: Floats) -> Proposal:
         """The best few pieces for a place, given the sums in its axis's bins."""
         parent, axis, term = place[0], self.space.axes[place[1]], _term(place)
-        score, weight = np.ascontiguousarray(score), np.ascontiguousarray(weight)
-        had = self._known.get(place, [])
+        score, weight, had = score.copy(), weight.copy(), self._known.get(place, [])
         known = np.array([piece.shape for piece, _ in had]).reshape(len(had), len(score))
-        shapes, choices, chances = axis.shapes, axis.choices, np.zeros(len(axis.pieces))
+        shapes = axis.shapes
         if isinstance(axis, Levels) and len(score) > 3:
-            effect = np.array([effect for _, effect in had]) @ known + _credible(score, weight)
-            ranks = np.argsort(np.argsort(effect, kind="stable"))
-            shapes = np.vstack([shapes, ranks < np.arange(2, len(score) - 1)[:, None]])
-            choices, chances = np.resize(choices, len(shapes)), np.r_[chances, axis.chances[2:-2]]
-        needed = entry(self.price, len(term), choices + sum(piece.choice for piece in parent), self._opening(term))
-        needed += 2 * (chances + sum(piece.chance for piece in parent))
-        support = 0.0 if term in self._wanted else min(T.support, len(self.score) / 200) / (1 + bool(parent))
+            shapes = ranked_groups(np.array([effect for _, effect in had]) @ known, score, weight)
+        due = toll(len(term), axis.choices + sum(piece.choice for piece in parent), term not in self._open)
+        needed = entry(self.price, due) + 2 * (axis.chances + sum(piece.chance for piece in parent))
+        support = 0.0 if term in self._wanted else min(_SUPPORT, len(self.score) / 200) / (1 + bool(parent))
         picks, merits = pursue(shapes, needed, known, score, weight, support, 2 if parent else 3)
-        pieces = [
-            axis.group(shapes[pick] > 0) if isinstance(axis, Levels) else axis.pieces[pick]
-            for rank, (pick, merit) in enumerate(zip(picks, merits, strict=True))
-            if merit > (T.gate if rank else 0)
+        gates = [0 if term in self._wanted else _PROMISING, _PROMISING, _PROMISING]
+        picked = [
+            pick for pick, merit, gate in zip(picks.tolist(), merits.tolist(), gates, strict=False) if merit > gate
         ]
-        if pieces and not parent and not isinstance(axis, Levels):
-            pieces.append(axis.pieces[0])  # the plain line, which is cheap, and often nearly as good
-        return Proposal(float(merits[0]), place, pieces)
+        if isinstance(axis, Levels):
+            return Proposal(float(merits[0]), place, [axis.group(shapes[pick] > 0) for pick in picked])
+        plain = [0] * bool(picked and not parent)  # the straight line is cheap, and often nearly as good
+        return Proposal(float(merits[0]), place, [axis.pieces[pick] for pick in picked + plain])
 
     def _crossed(self, ranked: list[int], margins: Floats) -> list[Proposal]:
         """Products of a parent and a piece. The parent is centred within each bin, so main effects do not count."""
         used = dict.fromkeys(piece.axis for feature in self.effects for piece in feature)
-        narrow = [
-            i for i in dict.fromkeys([*used, *ranked]) if len(self.space.axes[i].rows) <= _MOST_CROSSED_LEVELS + 16
-        ]
+        narrow = [i for i in dict.fromkeys([*used, *ranked]) if len(self.space.axes[i].rows) <= _MOST_CROSSED_BINS]
         forced = [i for term in self.space.forced if len(term) > 1 for i in term]
         axes = sorted({*forced, *self._some(narrow, self.effort.axes)})
         if len(axes) < 2:
@@ -144,12 +142,7 @@ class Screen:
         merits = np.array(
             [self._rough(i, scores[a:b], weights[a:b]) for i, a, b in zip(axes, starts, starts[1:], strict=False)]
         )
-        merits /= entry(
-            self.price,
-            np.array([len(p) + 1 for p in parents]),
-            np.array([sum(piece.choice for piece in p) for p in parents]),
-            0.0,
-        )
+        merits /= [entry(self.price, toll(len(p) + 1, sum(piece.choice for piece in p), False)) for p in parents]
         row_of, column_of = {axis: k for k, axis in enumerate(axes)}, {parent: j for j, parent in enumerate(parents)}
         for parent, j in column_of.items():
             merits[[row_of[piece.axis] for piece in parent if piece.axis in row_of], j] = 0
@@ -158,7 +151,7 @@ class Screen:
         places += [(p, i) for term in self._wanted for i in term for p in parents if _term((p, i)) == term]
         for flat in np.argsort(-merits, axis=None)[: 12 * self.effort.places].tolist():
             place = parents[flat % len(parents)], axes[flat // len(parents)]
-            if merits.flat[flat] < T.gate or len(places) > len(self._known) + 3 * self.effort.places:
+            if merits.flat[flat] < _PROMISING or len(places) > len(self._known) + 3 * self.effort.places:
                 break
             places.append(place)
         proposals = []
@@ -184,7 +177,7 @@ class Screen:
             dict.fromkeys([*forced, *self._some(list(dict.fromkeys([*singles, *seeds, *pairs])), self.effort.parents)])
         )
 
-    def _some(self, items: list, count: int) -> list:
+    def _some(self, items: list[T], count: int) -> list[T]:
         """The first few, and a seeded draw from the rest, so that all have their turn over the rounds."""
         if len(items) <= count:
             return items
@@ -203,17 +196,6 @@ class Screen:
             best = np.maximum(best, 0.7 * (scores**2 / (weights + 1)).sum(axis=0) - len(scores))
         return np.asarray(best)
 
-    def _opening(self, term: tuple[int, ...]) -> float:
-        return 0.0 if term in self._open else opening(len(term))
-
 
 def _term(place: Place) -> tuple[int, ...]:
     return tuple(sorted((*axes_of(place[0]), place[1])))
-
-
-def _credible(score: Floats, weight: Floats) -> Floats:
-    """Each level's residual effect, shrunk by Bühlmann's credibility, so that thin levels do not rank as extremes."""
-    total = weight.sum() + 1e-9
-    score = score - weight * score.sum() / total
-    excess = (score**2 / (weight + 1e-9)).sum() - np.count_nonzero(weight)
-    return np.asarray(score / (weight + total / max(excess, 0.5 * len(score))))

@@ -11,16 +11,18 @@ from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
 from fitwell.learn.readable.equations import losses
 from fitwell.learn.readable.path import Path, Search
+from fitwell.learn.readable.prices import PROHIBITIVE
 from fitwell.learn.readable.space import Binned
-from fitwell.learn.readable.tune import T
 
+_RENT = 5e-5
 _PATIENCE = 2  # prices tried past the best
+_BEYOND_NOISE = 1.645  # standard errors, for a one-sided test at 5%
 
 
 @dataclass(frozen=True, eq=False)
 class SizeCurve:
     """At each price, the folds' mean number of parameters and their loss on the rows that they did not see. `errors`
-    are the standard errors of each loss less that of the `chosen` one.
+    are the standard errors of each loss less that of the `chosen` one, and `null_loss` is the loss of the mean.
     """
 
     prices: Floats
@@ -28,6 +30,7 @@ class SizeCurve:
     losses: Floats
     errors: Floats
     chosen: int
+    null_loss: float
 
     def table(self) -> pl.DataFrame:
         """Of prices that give the same model, one is shown."""
@@ -36,7 +39,7 @@ class SizeCurve:
             columns = {
                 "parameters": self.parameters,
                 "loss": self.losses,
-                "skill": 1 - self.losses / self.losses[0],
+                "skill": 1 - self.losses / self.null_loss,
                 "cost": self.losses - self.losses[self.chosen],
                 "se": self.errors,
                 "chosen": chosen,
@@ -50,6 +53,8 @@ def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cl
     tests, tested = [rows.take(test) for _, test in splits], np.concatenate([test for _, test in splits])
     weight, cluster = rows.weight[tested], None if cluster is None else cluster[tested]
     prices = [PROHIBITIVE, *(price for price in search.effort.prices if price < max(len(rows) / 6, 8))]
+    nulls = [losses(search.family, test, path.equations) for test, path in zip(tests, paths, strict=True)]
+    null_loss = float(weight @ np.concatenate(nulls) / weight.sum())
     table, sizes, means = [], [], []
     for price in prices:
 
@@ -61,7 +66,9 @@ def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cl
         sizes.append(np.mean([path.size for path in paths]))
         means.append(float(weight @ table[-1] / weight.sum()))
         best = _best(np.array(means), np.array(sizes))
-        if sum(size > sizes[best] + 1 for size in sizes[best:]) >= _PATIENCE or sizes[-1] >= search.most - 1:
+        if sum(size > sizes[best] + 1 for size in sizes[best:]) >= _PATIENCE or (
+            price < PROHIBITIVE and sizes[-1] >= search.most
+        ):
             break
 
     def errors(base: int) -> Floats:
@@ -73,15 +80,12 @@ def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cl
             ]
         )
 
-    if means[0] - means[best] < errors(best)[0] < inf:  # nothing beats the mean beyond noise
+    if means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:  # nothing beats the mean beyond noise
         best = 0
-    return SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best)
-
-
-PROHIBITIVE = 1e12
+    return SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best, null_loss)
 
 
 def _best(means: Floats, sizes: Floats) -> int:
     """Each parameter must pay a small rent, as a share of all the loss that can be saved."""
     saving = means[0] - means.min() if means[0] < inf else 0.0
-    return int(np.argmin(means + T.rent * saving * sizes))
+    return int(np.argmin(means + _RENT * saving * sizes))

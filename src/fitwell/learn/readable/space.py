@@ -11,8 +11,8 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
-from fitwell.design.formula import Atom
 from fitwell.design.factors import MOST_LEVELS, levels
+from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER, Preparation
@@ -107,10 +107,10 @@ class Space:
 
     def unseen_levels(self, survey: Survey) -> Iterator[Finding]:
         for name, groups in self.rules.groups.items():
-            if name in survey.schema and survey.is_text(name):
-                if absent := [level for level in groups if level != MISSING and level not in survey.levels(name)]:
-                    message = f"The `groups` of `{name}` list {listed(absent)}, which no training row has."
-                    yield Finding("group-level-unseen", "warning", message, "Check the spelling.", (name,))
+            seen = survey.levels(name) if name in survey.schema and survey.is_text(name) else groups
+            if absent := [level for level in groups if level != MISSING and level not in seen]:
+                message = f"The `groups` of `{name}` list {listed(absent)}, which no training row has."
+                yield Finding("group-level-unseen", "warning", message, "Check the spelling.", (name,))
 
 
 def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> list[Axis]:
