@@ -61,7 +61,9 @@ class Field:
             return 1.0 if self.kind == "number" else "2000-01-01"
         least, most = self.span
         middle = (least + most) // 2 if least == round(least) and most == round(most) else (least + most) / 2
-        return _written(middle // 1) if self.kind == "date" else float(f"{middle:.4g}")
+        rounded = middle // 1 if self.kind == "date" else float(f"{middle:.4g}")
+        chosen = rounded if least <= rounded <= most else middle
+        return _written(chosen) if self.kind == "date" else chosen
 
     @cached_property
     def _known(self) -> frozenset[str]:

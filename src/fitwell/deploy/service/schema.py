@@ -76,7 +76,7 @@ def openapi(scorer: Scorer, has_token: bool) -> Json:
 
 
 def _row(scorer: Scorer) -> Json:
-    row = _object({field.name: _field(field) for field in scorer.fields}) | {"examples": [scorer.example]}
+    row: Json = _object({field.name: _field(field) for field in scorer.fields}) | {"examples": [scorer.example]}
     for name in scorer.model.inputs.kinds:
         row["properties"].setdefault(name, {"description": "Not used by this model."})
     return row
