@@ -44,6 +44,7 @@ _HOMES = {
     "monitor": "api.monitor",
     "permutation_test": "assess.permutation",
     "read": "table.read",
+    "resources": "table.resources",
     "selection_frequency": "assess.selection",
     "simulate": "assess.simulation",
     "split_intervals": "assess.selection",

@@ -10,7 +10,8 @@ from fitwell.learn.components import PCR, PLS
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.glm import GLM
 from fitwell.learn.stepwise import Stepwise
-from fitwell.table.read import ReadOptions, read_table
+from fitwell.table.read import ReadOptions
+from fitwell.table.scan import open_table
 
 Linear = GLM | ElasticNet | PCR | PLS
 
@@ -38,6 +39,6 @@ def fit_one(
         except ValueError:
             raise FitwellError(f"--power takes a number or `estimate`, not `{options['power']}`.") from None
     model = replace(METHODS[method], **options)
-    training = model.training(read_table(data, reading))
+    training = model.training(open_table(data, reading))
     model.fit_training(training).warned()
     return model, check(model, training) if checked else None

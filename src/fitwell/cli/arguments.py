@@ -15,7 +15,17 @@ def _column(text: str) -> Any:
     return Option(help=text, metavar="COLUMN")
 
 
-Data = Annotated[str, Argument(metavar="DATA", help="A CSV, Parquet, Excel, SAS, Stata or SPSS file.")]
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, Parquet, Excel, SAS, Stata or SPSS file, or a folder or quoted pattern of CSV or Parquet files.",
+    ),
+]
+Memory = Annotated[
+    str | None, Option(metavar="SIZE", help="The memory to plan for, by default 4GB. Larger tables are streamed.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")]
 StudyFolder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
 ModelName = Annotated[
     str | None, Option("--model", metavar="NAME", help="A model of the study; by default the chosen.")
@@ -52,8 +62,11 @@ _READING = {
 
 
 def require_other_file(out: Path, source: str) -> None:
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise FitwellError(f"`{out}` is the file that is read, which is never written to. Name another.")
+    from fitwell.table.files.listing import several_files
+
+    paths = [file.path for file in several_files(source) or ()] or [Path(source)]
+    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+        raise FitwellError(f"`{out}` is a file that is read, which is never written to. Name another.")
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

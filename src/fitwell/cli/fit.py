@@ -36,20 +36,24 @@ def fit(
     check: Annotated[bool, Option(help="Run the diagnostics, and try their remedies.")] = True,
     save: Annotated[Path | None, Option(metavar="FILE.json", help="Save the model, for `fitwell predict`.")] = None,
     as_json: shared.AsJson = False,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Fit one model: its coefficients, statistics and diagnostics."""
-    given, others = dict(locals()), ("data", "method", "check", "save", "as_json", "reading")
+    given, others = dict(locals()), ("data", "method", "check", "save", "as_json", "memory", "scheduler", "reading")
     options = {name: value for name, value in given.items() if name not in others and value is not None}
     from dataclasses import asdict
 
     from fitwell.api.fit import fit_one
     from fitwell.table.read import ReadOptions
+    from fitwell.table.resources import resources
 
     if save:
         shared.require_other_file(save, data)
-    model, diagnosis = fit_one(data, ReadOptions(**reading), method, options, check)
+    with resources(memory, scheduler):
+        model, diagnosis = fit_one(data, ReadOptions(**reading), method, options, check)
     if save:
         model.save(save)
     if not as_json:

@@ -1,9 +1,10 @@
 """The command that scores new rows."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument, Option, echo, get_binary_stream
 
 from fitwell.cli import arguments as shared
 
@@ -17,23 +18,35 @@ def predict(
     ] = None,
     model: shared.ModelName = None,
     run: shared.RunNumber = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Score new rows: their own columns, then `prediction` and `flags`."""
+    import polars as pl
+
     from fitwell.api.saved import load
     from fitwell.core.words import counted
-    from fitwell.deploy.scoring import score, write_table
+    from fitwell.deploy.scoring import score_blocks, write_table
     from fitwell.table.read import ReadOptions
+    from fitwell.table.resources import resources
+    from fitwell.table.write import write_csv
 
     if out:
         shared.require_other_file(out, new)
-    scored = score(load(folder, model, run), new, ReadOptions(**reading))
-    if out:
-        write_table(scored, out)
-    else:
-        echo(scored.write_csv().encode(), nl=False)
-    echo(f"Scored {counted(len(scored), 'row')}{f' into {out}' if out else ''}.", err=True)
-    flags = scored["flags"].drop_nulls().str.split("; ").explode().drop_nulls()
-    for flag, count in sorted(flags.value_counts().rows(), key=lambda pair: (-pair[1], pair[0]))[:10]:
+    combinations = Counter[str | None]()
+
+    def counting(block: pl.DataFrame) -> pl.DataFrame:
+        combinations.update(dict(block["flags"].value_counts().iter_rows()))
+        return block
+
+    with resources(memory, scheduler):
+        blocks = map(counting, score_blocks(load(folder, model, run), new, ReadOptions(**reading)))
+        write_table(blocks, out) if out else write_csv(blocks, get_binary_stream("stdout"))
+    echo(f"Scored {counted(combinations.total(), 'row')}{f' into {out}' if out else ''}.", err=True)
+    flags = Counter[str]()
+    for combination, count in combinations.items():
+        flags.update(dict.fromkeys(combination.split("; ") if combination else (), count))
+    for flag, count in sorted(flags.items(), key=lambda pair: (-pair[1], pair[0]))[:10]:
         echo(f"  {counted(count, 'row')} flagged {flag}", err=True)

@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,9 +26,9 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map` on all cores. Results come in order, and only a few are held at a time."""
-    threads = min(thread_count(), len(items))
+def each(function: Callable[[T], R], items: Sequence[T], most: int | None = None) -> Iterator[R]:
+    """`map` on all cores, or on `most`. Results come in order, and only a few are held at a time."""
+    threads = min(thread_count(), len(items), most or len(items))
     if threads <= 1:
         yield from map(function, items)
         return
@@ -37,13 +39,23 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     ):
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(copy_context().run, function, item))
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For work that another pool has already shared out."""
+    before, _worker.busy = getattr(_worker, "busy", False), True
+    try:
+        yield
+    finally:
+        _worker.busy = before
 
 
 @cache

@@ -1,5 +1,6 @@
 """Scoring a table: its own columns, then the prediction and what was unusual about each row."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -7,21 +8,32 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
-from fitwell.fitted.model import Model
-from fitwell.table.read import ReadOptions, read_table
-from fitwell.table.source import rows_of
+from fitwell.deploy.drafts import written_whole
+from fitwell.fitted.model import Model, unscored
+from fitwell.table.read import ReadOptions
+from fitwell.table.scan import open_table
+from fitwell.table.source import Rows
 from fitwell.table.values import numbers
+from fitwell.table.write import write_csv, write_parquet
 
 
 def score(model: Model, data: Any, options: ReadOptions | None = None) -> pl.DataFrame:
     """One row out for each row in, in order. The cells of a text file are kept as they were written."""
-    options, inputs = options or ReadOptions(), model.inputs
-    frame = read_table(data, options, kinds=inputs.kinds, hints=inputs.hints).frame
-    located = model.locate(frame.columns)
-    results = pl.concat(rows_of(frame).map(lambda block: scored(model, model.conform(block, located))))
-    if isinstance(data, str | Path):
-        frame = read_table(data, options, kinds=inputs.kinds, hints=inputs.hints, verbatim=True).frame
-    return frame.rename({name: _free(name, frame.columns) for name in results.columns}, strict=False).hstack(results)
+    return pl.concat(score_blocks(model, data, options))
+
+
+def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) -> Rows:
+    """The rows of `score`, made block by block as they are read."""
+    inputs = model.inputs
+    table = open_table(data, options or ReadOptions(), kinds=inputs.kinds, hints=inputs.hints)
+    located = model.locate(list(table.schema))
+
+    def joined(pair: tuple[pl.DataFrame, pl.DataFrame]) -> pl.DataFrame:
+        cells, results = pair[0], scored(model, model.conform(pair[1], located))
+        clashes = {name: _free(name, cells.columns) for name in results.columns if name in cells.columns}
+        return (cells.rename(clashes) if clashes else cells).hstack(results)
+
+    return table.beside_cells().map(joined)
 
 
 def scored(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
@@ -48,7 +60,7 @@ def _flags(model: Model, frame: pl.DataFrame, mean: Any) -> pl.Series:
         else:
             text = model.inputs.kinds[name] == "text"
             marks[f"missing: {name}"] = column.is_null().to_numpy() if text else np.isnan(numbers(column))
-    marks["not scored"] = np.isnan(mean if mean.ndim == 1 else mean[:, 0])
+    marks["not scored"] = unscored(mean)
     # Rows share few combinations of flags, so each row holds only the number of its combination.
     texts, combination = [""], np.zeros(len(frame), np.uint32)
     for label, rows in marks.items():
@@ -65,28 +77,25 @@ def _free(name: str, taken: list[str]) -> str:
     return _free(name, taken) if name in taken else name
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """As Parquet, a workbook or CSV, by the ending. The file appears whole or not at all."""
-    draft, ending = path.with_name(f".{path.name}.partial"), path.suffix.lower()
-    try:
-        with draft.open("wb") as file:
-            if ending == ".parquet":
-                frame.write_parquet(file)
-            elif ending == ".xlsx":
-                _write_workbook(frame, file)
-            else:
-                frame.write_csv(file, separator="\t" if ending == ".tsv" else ",")
-        draft.replace(path)
-    except OSError as error:
-        raise FitwellError(f"`{path}` cannot be written: {error.strerror or error}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> None:
+    """As Parquet, a workbook or CSV, by the ending, holding only a few blocks. The file appears whole or not at all."""
+    blocks = [table] if isinstance(table, pl.DataFrame) else table
+    with written_whole(path) as file:
+        if (ending := path.suffix.lower()) == ".parquet":
+            write_parquet(blocks, file)
+        elif ending == ".xlsx":
+            _write_workbook(blocks, file)
+        else:
+            write_csv(blocks, file, "\t" if ending == ".tsv" else ",")
 
 
-def _write_workbook(frame: pl.DataFrame, file: Any) -> None:
+def _write_workbook(blocks: Iterable[pl.DataFrame], file: Any) -> None:
     from xlsxwriter import Workbook
 
-    if len(frame) >= 2**20:
-        raise FitwellError(f"A sheet holds at most 1,048,575 rows, and there are {len(frame):,}. Write CSV or Parquet.")
+    kept, count = [], 0
+    for block in blocks:
+        kept.append(block)
+        if (count := count + len(block)) >= 2**20:
+            raise FitwellError("A sheet holds at most 1,048,575 rows, and there are more. Write CSV or Parquet.")
     with Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}) as book:
-        frame.write_excel(book, dtype_formats={pl.Float64: "General", pl.Int64: "General"})
+        pl.concat(kept).write_excel(book, dtype_formats={pl.Float64: "General", pl.Int64: "General"})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats
+from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
@@ -15,8 +15,8 @@ from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.table.culprits import Culprits
-from fitwell.table.read import read_table
-from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, rows_of
+from fitwell.table.scan import open_table
+from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers
 
 
@@ -54,16 +54,16 @@ class Model:
         """
         rows = self.rows(data)
         means = np.concatenate(list(rows.map(self.mean)))
-        unscored = np.isnan(means if means.ndim == 1 else means[:, 0])
-        if unscored.any():
-            warn(self._why_unscored(collect(rows).filter(unscored)))
+        if unscored(means).any():
+            warn(self._why_unscored(collect(where(rows, lambda frame: unscored(self.mean(frame))))))
         return means
 
     def rows(self, data: Any, outcomes: bool = False) -> Rows:
         """New rows, conformed, with their offsets. With `outcomes` they also get the target and the weights."""
-        frame = read_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints).frame
-        located = self.locate(frame.columns, outcomes)
-        return rows_of(frame).map(lambda block: self.conform(block, located, outcomes))
+        table = open_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints)
+        located = self.locate(list(table.schema), outcomes)
+        rows = table.rows(list(dict.fromkeys(located.values())) or list(table.schema)[:1])
+        return rows.map(lambda block: self.conform(block, located, outcomes))
 
     def locate(self, columns: list[str], outcomes: bool = False) -> dict[str, str]:
         """A new table's name for each column that is needed, or an error that names those it lacks."""
@@ -100,6 +100,10 @@ class Model:
             f"{counted(len(frame), 'prediction is', 'predictions are')} NaN: {'; '.join(causes)}. Correct those rows, "
             "or fit with preparation=fw.Preparation() to score every row."
         )
+
+
+def unscored(means: Floats) -> Mask:
+    return np.isnan(means if means.ndim == 1 else means[:, 0])
 
 
 def offsets(task: Task, frame: pl.DataFrame) -> Floats:

@@ -21,7 +21,8 @@ from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
 from fitwell.table.read import Table, read_table
-from fitwell.table.source import WEIGHT, Y, collect, rows_of
+from fitwell.table.scan import open_table
+from fitwell.table.source import RESERVED, WEIGHT, Y, collect
 
 _SAMPLE_WEIGHT = "sample_weight"
 
@@ -58,7 +59,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a frame, an array or the path of a file."""
+        """Fit to a frame, an array, a file, or a folder or pattern of files. What is too large for memory is streamed."""
         return self.fit_training(self.training(X, y, sample_weight)).warned()
 
     def warned(self) -> Self:
@@ -82,35 +83,41 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         """The rows of a table that this estimator would learn from."""
-        table = X if isinstance(X, Table) else read_table(X)
-        frame, text = table.frame, "~ ." if self.formula is None else self.formula
-        roles = find_roles(self, frame.columns)
-        if sample_weight is not None:
-            if self.weights is not None:
-                raise FitwellError("Give either `weights` or `sample_weight`, not both.")
-            frame, roles = _attach(frame, _SAMPLE_WEIGHT, sample_weight), roles | {"weights": _SAMPLE_WEIGHT}
-        target = _target_name(text, frame.columns)
-        if y is not None:
-            frame = _attach(frame, target, y)
-        formula = parse(text, frame.columns, {*roles.values(), *([target] if y is not None else [])})
+        text = "~ ." if self.formula is None else self.formula
+        if sample_weight is not None and self.weights is not None:
+            raise FitwellError("Give either `weights` or `sample_weight`, not both.")
+        target = None
+        if y is not None or sample_weight is not None:  # these are in memory, so the table is too
+            X = X if isinstance(X, Table) else read_table(X)
+            frame = X.frame if sample_weight is None else _attach(X.frame, _SAMPLE_WEIGHT, sample_weight)
+            if y is not None:
+                frame = _attach(frame, target := _target_name(text, frame.columns), y)
+            X = replace(X, frame=frame)
+        table = open_table(X)
+        columns = list(table.schema)
+        roles = find_roles(self, columns) | ({} if sample_weight is None else {"weights": _SAMPLE_WEIGHT})
+        formula = parse(text, columns, {*roles.values(), *filter(None, [target])})
         if formula.response is None:
-            if y is None:
+            if target is None:
                 raise FitwellError("There is no target. Write a formula such as 'y ~ x', or call fit(X, y).")
             formula = replace(formula, response=Atom.of(target))
+        assert formula.response is not None
+        carried = self.carried(columns)
+        used = {*formula.response.columns, *formula.columns, *roles.values(), *carried, *RESERVED}
         training = intake(
-            rows_of(frame),
+            table.rows([name for name in columns if name in used]),
             formula,
             self.chosen_family(),
             roles,
             positive=self.positive,
             keep_missing=self.keeps_missing(),
             hints=table.options,
-            carry=self.carried(frame.columns),
+            carry=carried,
         )
         if self.preparation is not None:
             if not isinstance(self.preparation, Preparation):
                 raise FitwellError(f"`preparation` must be a fw.Preparation, not {type(self.preparation).__name__}.")
-            self.preparation.require_among(frame.columns)
+            self.preparation.require_among(columns)
         return prepared(replace(training, findings=table.findings + training.findings), self.preparation, learn=False)
 
     def chosen_family(self) -> Family:

@@ -75,7 +75,7 @@ def intake(
     checked = rows.map(_Check(task, response, floats, set(needed if keep_missing else names))).cache()
     faults = checked.reduce(lambda pair: pair[1], _merge)
     _refuse(task, faults)
-    rows = checked.map(lambda pair: pair[0]).cache()
+    rows = checked.map(lambda pair: pair[0])
     findings = _left_out(task, faults)
     if task.time and WHEN not in schema:
         rows = with_times(rows, task.time, task.group)[0].cache()

@@ -23,7 +23,9 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.folds import Folds, forward_folds, random_folds, strata_edges
 from fitwell.table.keys import keys
-from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, where
+from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, in_memory, where
+
+_FEWEST_KEYS = 100
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,22 @@ class Training:
         return (self.split(folds, fold) for fold in range(folds.count))
 
     def sample(self, most: int, seed: int = 0) -> "Training":
-        """All the rows if there are at most so many, or else a seeded sample of about that size."""
+        """All the rows if there are at most so many, or else a seeded sample of about that size, in memory.
+
+        It takes whole groups, unless they are so large that it would hold too few to be split or to be typical.
+        """
         if self.count <= most:
             return self
-        below = 1 + most / self.count
-        return self.where(lambda frame: keys([frame[KEY if KEY in frame.columns else ROW]], ~seed) < below)
+        below, unit = 1 + most / self.count, KEY if KEY in self.survey.schema else ROW
+        if unit == KEY and most >= _FEWEST_KEYS**2:
+            caught = self.rows.reduce(lambda frame: _few(frame[KEY].filter(keys([frame[KEY]], ~seed) < below)), _few)
+            unit = KEY if len(caught) == _FEWEST_KEYS else ROW
+        return replace(self, rows=in_memory(where(self.rows, lambda frame: keys([frame[unit]], ~seed) < below)))
 
     def frame(self) -> pl.DataFrame:
         """The rows in memory. Take a `sample` first, unless the method needs them all."""
         return collect(self.rows)
+
+
+def _few(*parts: pl.Series) -> pl.Series:
+    return pl.concat(parts).unique().head(_FEWEST_KEYS)

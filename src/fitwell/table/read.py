@@ -1,6 +1,6 @@
 """Any table that a user has, as a Polars frame with the right column types."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -17,12 +17,18 @@ from fitwell.table.files.delimited import read_delimited
 from fitwell.table.files.frames import as_frame
 from fitwell.table.files.layout import Grid, trim
 from fitwell.table.files.limits import require_width
+from fitwell.table.files.listing import File, several_files
 from fitwell.table.files.options import ReadOptions
+from fitwell.table.files.parquet_parts import ParquetFiles
+from fitwell.table.files.parts import Opened, Start
 from fitwell.table.files.stored import read_stored
+from fitwell.table.files.text_parts import open_text
 from fitwell.table.files.workbook import read_workbook
-from fitwell.table.schema import Kind, kind_of, match_column
+from fitwell.table.resources import current
+from fitwell.table.schema import Kind, kind_of, matched_kinds
+from fitwell.table.source import Local
 
-__all__ = ["ReadOptions", "Table", "as_kind", "read", "read_table"]
+__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
 
 _NO_OPTIONS = ReadOptions()
 
@@ -50,6 +56,7 @@ def read(
     extra_rows: str | None = None,
 ) -> pl.DataFrame:
     """Read a text, Parquet, Arrow, Excel, SAS, Stata or SPSS file, which may be compressed, or a table in memory.
+    A folder or a pattern of Parquet or text files is read as one table.
 
     The layout and the types are worked out from the file. Where it could be read in two ways, a `FitwellError` names
     the option that settles it, and values that had to be blanked give a `FitwellWarning`. `ReadOptions` describes
@@ -83,6 +90,14 @@ def read_table(
     hints = hints or _NO_OPTIONS
     if not isinstance(data, str | PathLike):
         frame = as_frame(data)
+    elif files := several_files(data):
+        parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
+        opened = open_files(parquet or files, Local, options, kinds, hints)
+        if verbatim:
+            return Table(pl.concat(cells for cells, _ in opened.beside_cells()), opened.findings, options)
+        frame = pl.concat(opened.rows(names := list(opened.schema)), rechunk=True)[names]
+        if not parquet:
+            return Table(frame, opened.findings, opened.options)
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         is_text = content.format == "text"
         if is_text:
@@ -92,19 +107,31 @@ def read_table(
         grid = trim(grid, options)
         if verbatim:
             return Table(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, options)
-        frame, findings, options = type_columns(grid, options, _matched(kinds, grid.cells), hints)
+        frame, findings, options = type_columns(grid, options, matched_kinds(kinds, grid.cells.columns), hints)
         return Table(frame, (*grid.findings, *findings), options)
     elif (frame := read_stored(content, options.encoding)).is_empty():
         raise FitwellError("The file has no rows. Give one with rows of data.")
     require_width(frame.width)
     if verbatim or not kinds:
         return Table(frame, (), options)
-    wanted = {name: kind for name, kind in _matched(kinds, frame).items() if kind_of(name, frame[name].dtype) != kind}
+    wanted = {n: kind for n, kind in matched_kinds(kinds, frame.columns).items() if kind_of(n, frame[n].dtype) != kind}
     if not wanted:
         return Table(frame, (), options)
     converted = {name: _convert(frame[name], kind, options, hints) for name, kind in wanted.items()}
     frame = pl.DataFrame([converted[column.name][0] if column.name in converted else column for column in frame])
     return Table(frame, tuple(finding for _, found in converted.values() for finding in found), options)
+
+
+def open_files(
+    files: ParquetFiles | Sequence[File],
+    start: Start,
+    options: ReadOptions,
+    kinds: Mapping[str, Kind] | None,
+    hints: ReadOptions | None,
+) -> Opened:
+    if isinstance(files, ParquetFiles):
+        return files.opened(start, current().part, options)
+    return open_text(files, start, current().part, options, kinds or {}, hints or _NO_OPTIONS)
 
 
 def as_kind(series: pl.Series, kind: Kind, hints: ReadOptions | None = None) -> pl.Series:
@@ -136,13 +163,6 @@ def _as_text(series: pl.Series) -> pl.Series:
         labels = pl.Series([exact(number) for number in distinct], dtype=pl.String)
         return numbers.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
     return series.dt.to_string() if series.dtype == pl.Duration else series.cast(pl.String)
-
-
-def _matched(kinds: Mapping[str, Kind] | None, frame: pl.DataFrame) -> dict[str, Kind]:
-    """The kinds under the table's own names. An exact name outranks one that differs in case or spacing."""
-    columns = dict.fromkeys(frame.columns)
-    found = {column: kind for name, kind in (kinds or {}).items() if (column := match_column(name, columns))}
-    return found | {name: kind for name, kind in (kinds or {}).items() if name in columns}
 
 
 def _as_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:

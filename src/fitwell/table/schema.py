@@ -1,6 +1,6 @@
 """The kinds of column that models tell apart, and finding columns by name."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 from unicodedata import normalize
 
@@ -41,6 +41,13 @@ def find_columns(names: Iterable[str], columns: Collection[str], role: str = "")
     """Each name is a column's, or else a list of them with commas between."""
     parts = (part for name in names for part in ([name] if match_column(name, columns) else name.split(",")))
     return list(dict.fromkeys(find_column(part, columns, role) for part in parts))
+
+
+def matched_kinds(kinds: Mapping[str, Kind] | None, names: Iterable[str]) -> dict[str, Kind]:
+    """The kinds under a table's own names. An exact name outranks one that differs in case or spacing."""
+    columns = dict.fromkeys(names)
+    found = {column: kind for name, kind in (kinds or {}).items() if (column := match_column(name, columns))}
+    return found | {name: kind for name, kind in (kinds or {}).items() if name in columns}
 
 
 def _plain(name: str) -> str:

@@ -11,7 +11,9 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from fitwell.core.arrays import Mask
+from fitwell.core.errors import FitwellError
 from fitwell.core.threads import each
+from fitwell.table.resources import current
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,7 +29,11 @@ _BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK = 65_536, 1_500_000, 4096
 
 
 class Source(ABC, Generic[T]):
-    """A fixed sequence of blocks. Solvers use only `map` and `reduce`, so they never know where the blocks live."""
+    """A fixed sequence of blocks. Solvers use only `map` and `reduce`, so they never know where the blocks live.
+
+    A function that they are given may run late, more than once, or in another process, so it must change nothing and
+    depend on nothing that changes. `combine` must be associative.
+    """
 
     @abstractmethod
     def map(self, function: Callable[[T], R]) -> "Source[R]":
@@ -94,4 +100,20 @@ def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:
 
 
 def collect(rows: Rows) -> pl.DataFrame:
-    return pl.concat(rows, rechunk=True)
+    """The rows as one frame. Streamed rows are refused as soon as they outgrow the memory."""
+    if isinstance(rows, Local):
+        return pl.concat(rows, rechunk=True)
+    blocks, size = [], 0.0
+    for block in rows:
+        blocks.append(block)
+        if (size := size + block.estimated_size()) > (most := current().largest_sample):
+            raise FitwellError(
+                f"This step needs its rows in memory, and they take more than {most / 2**30:.1f} GB. Give it a sample "
+                "of the table, or allow more with --memory."
+            )
+    return pl.concat(blocks, rechunk=True)
+
+
+def in_memory(rows: Rows) -> Rows:
+    """Rows that are few enough to be kept in this process, wherever they came from."""
+    return rows.cache() if isinstance(rows, Local) else rows_of(collect(rows))

@@ -43,4 +43,8 @@ def level_counts(column: pl.Series) -> Counter[str | None]:
 
 def ordered(levels: set[str], dtype: pl.DataType) -> list[str]:
     """Levels in the order of their Enum, or else sorted."""
-    return [level for level in dtype.categories.to_list() if level in levels] if isinstance(dtype, pl.Enum) else sorted(levels)
+    return (
+        [level for level in dtype.categories.to_list() if level in levels]
+        if isinstance(dtype, pl.Enum)
+        else sorted(levels)
+    )

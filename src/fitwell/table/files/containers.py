@@ -59,7 +59,7 @@ def open_file(name: str | Path) -> Content:
         with path.open("rb") as file:
             start = file.read(64)
             # A pipe can be read only once.
-            content = Content(_format(start), path if file.seekable() else start + file.read())
+            content = Content(format_of(start), path if file.seekable() else start + file.read())
     except FitwellError:
         raise
     except (OSError, ValueError, RuntimeError) as error:
@@ -86,7 +86,7 @@ def decoding(format: str) -> Iterator[None]:
         ) from error
 
 
-def _format(start: bytes) -> str:
+def format_of(start: bytes) -> str:
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
@@ -128,4 +128,4 @@ def _drain(stream: IO[bytes] | BufferedIOBase) -> Content:
             require_unpacked_size(unpacked.tell() + len(block))
             unpacked.write(block)
     raw = unpacked.getvalue()
-    return Content(_format(raw[:64]), raw)
+    return Content(format_of(raw[:64]), raw)

@@ -58,9 +58,8 @@ class QuoteError(FitwellError):
 def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...]]:
     """The text in UTF-8, with no byte-order mark and with \\n or \\r\\n at the ends of lines."""
     findings: tuple[Finding, ...] = ()
-    if encoding is None and (encoding := _detect(raw)):
-        remedy = f"If letters look wrong, give {option('encoding', 'NAME')}."
-        findings = (Finding("encoding", "info", f"The file is not UTF-8, and was read as {encoding}.", remedy),)
+    if encoding is None and (encoding := detect_encoding(raw)):
+        findings = (encoding_found(encoding),)
     if encoding:
         try:
             raw = raw.decode(encoding).encode()
@@ -83,7 +82,12 @@ def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...
     return raw, findings
 
 
-def _detect(raw: bytes) -> str | None:
+def encoding_found(encoding: str) -> Finding:
+    remedy = f"If letters look wrong, give {option('encoding', 'NAME')}."
+    return Finding("encoding", "info", f"The file is not UTF-8, and was read as {encoding}.", remedy)
+
+
+def detect_encoding(raw: bytes) -> str | None:
     """The encoding, unless it is UTF-8."""
     start = 0
     if b"\0" not in raw[:4096]:

@@ -1,0 +1,117 @@
+"""Blocks put by for later passes: in memory while there is room, and then on disk.
+
+The file has no name, so no other program can open it, and the system frees it however this process ends. Arrays are
+mapped back from it, so a pass reads only the columns that it touches.
+"""
+
+import mmap
+import pickle
+import shutil
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import accumulate
+from typing import IO, Any
+
+import polars as pl
+
+_LEFT_FREE = 2 * 2**30
+_ALIGNMENT = 64
+_AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)
+
+
+@dataclass
+class Allowance:
+    """The bytes of memory that the shelves of one table may still take."""
+
+    left: int
+
+    def __post_init__(self) -> None:
+        self._lock = threading.RLock()  # a shelf may be collected, and give its bytes back, at any moment
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            self.left -= size * (granted := size <= self.left)
+        return granted
+
+
+@dataclass(frozen=True)
+class _Written:
+    start: int
+    sizes: tuple[int, ...]
+
+
+class Shelf:
+    """Blocks by number. Threads may share it."""
+
+    def __init__(self, allowance: Allowance):
+        self._allowance, self._lock = allowance, threading.Lock()
+        self._blocks: dict[int, Any] = {}
+        self._file: IO[bytes] | None = None
+        self._end = 0
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __contains__(self, number: int) -> bool:
+        return number in self._blocks
+
+    def __getitem__(self, number: int) -> Any:
+        if not isinstance(place := self._blocks[number], _Written):
+            return place
+        assert self._file is not None
+        *starts, end = _starts(place.sizes)
+        view = memoryview(mmap.mmap(self._file.fileno(), end, offset=place.start, access=mmap.ACCESS_COPY))
+        outline, *arrays = (view[start : start + size] for start, size in zip(starts, place.sizes, strict=True))
+        return pickle.loads(outline, buffers=arrays)
+
+    def put(self, number: int, block: Any) -> None:
+        """Keep a block, unless the disk is nearly full."""
+        pieces = packed(block)
+        if self._allowance.take(size := sum(map(len, pieces))):
+            weakref.finalize(self, self._allowance.take, -size)
+            self._blocks[number] = block
+            return
+        with self._lock, suppress(OSError):
+            if number not in self and shutil.disk_usage(tempfile.gettempdir()).free > size + _LEFT_FREE:
+                self._blocks[number] = self._write(pieces)
+
+    def _write(self, pieces: list[memoryview]) -> _Written:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(prefix="fitwell-")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        place = _Written(self._end, tuple(map(len, pieces)))
+        starts = _starts(place.sizes)
+        for start, piece in zip(starts, [*pieces, b"\0"], strict=True):
+            self._file.seek(place.start + start)
+            self._file.write(piece)
+        self._file.flush()
+        self._end += _rounded(starts[-1] + 1, mmap.ALLOCATIONGRANULARITY)
+        return place
+
+
+def packed(block: Any) -> list[memoryview]:
+    """A block's outline, and then the bytes of its arrays, which are not copied."""
+    outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
+    _Packer(outline, protocol=5, buffer_callback=arrays.append).dump(block)
+    return [outline.getbuffer(), *(array.raw() for array in arrays)]
+
+
+class _Packer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pl.DataFrame):
+            return pl.DataFrame, (value.get_columns(),)
+        if isinstance(value, pl.Series) and value.dtype in _AS_ARRAYS and not value.has_nulls():
+            return pl.Series, (value.name, value.to_numpy())
+        return NotImplemented
+
+
+def _starts(sizes: tuple[int, ...]) -> list[int]:
+    return list(accumulate((_rounded(size, _ALIGNMENT) for size in sizes), initial=0))
+
+
+def _rounded(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
