@@ -27,7 +27,7 @@ class Exploration:
     """`found` holds every result: the `associations`, and in `structure` the fitted PCA and clusterings."""
 
     found: Explored
-    title: str = ""
+    title: str
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -69,7 +69,9 @@ class Exploration:
         return "\n".join([scope(self.found), *doubts[:10], *["The report lists more."] * (len(doubts) > 10)])
 
     def _repr_html_(self) -> str:
-        return str(Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(self.html))
+        return str(
+            Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(self.html)
+        )
 
 
 def explore(
@@ -93,7 +95,8 @@ def explore(
         raise FitwellError(f"{listed(idle)} has a meaning only beside a target. Name one with --target.")
     if out is not None:
         _require_page(Path(out), data)
-    exploration = Exploration(explored(data, chosen, clusters, linkage), chosen.about.title)
+    title = chosen.about.title or f"An exploration of {Path(data).name if isinstance(data, str | Path) else 'a table'}"
+    exploration = Exploration(explored(data, chosen, clusters, linkage), title)
     if out is not None:
         exploration.save(out)
     return exploration

@@ -159,7 +159,9 @@ def goodness_of_fit(data: Any, column: str, shares: Mapping[Any, float] | None =
     counts = {level: rows for level, rows in level_counts(as_kind(frame[name], "text")).items() if level is not None}
     if shares is None:
         shares = dict.fromkeys(counts, 1)
-    if not isinstance(shares, Mapping) or not all(isinstance(s, int | float) and 0 < s < np.inf for s in shares.values()):
+    if not isinstance(shares, Mapping) or not all(
+        isinstance(s, int | float) and 0 < s < np.inf for s in shares.values()
+    ):
         raise FitwellError("`shares` must give each level a number above 0, as in {'north': 0.6, 'south': 0.4}.")
     wanted = {str(as_kind(pl.Series([level]), "text")[0]): share for level, share in shares.items()}
     if absent := sorted(counts.keys() - wanted.keys()):

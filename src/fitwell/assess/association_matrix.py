@@ -122,7 +122,9 @@ def _ratios(codes: Floats, x: Floats, present: Floats) -> Floats:
     rows = np.flatnonzero(~np.isnan(codes))
     if not len(rows):
         return np.full(x.shape[1], np.nan)
-    dummies = sparse.csr_array((np.ones(len(rows)), (codes[rows].astype(int), rows)), (int(codes[rows].max()) + 1, len(x)))
+    dummies = sparse.csr_array(
+        (np.ones(len(rows)), (codes[rows].astype(int), rows)), (int(codes[rows].max()) + 1, len(x))
+    )
     counts, sums, raw = dummies @ present, dummies @ x, np.einsum("ij,ij,i->j", x, x, ~np.isnan(codes))
     count, levels = counts.sum(axis=0), np.count_nonzero(counts, axis=0)
     with np.errstate(all="ignore"):

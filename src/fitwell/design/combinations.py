@@ -33,7 +33,7 @@ def distance(survey: Survey, nodes: tuple[Node, ...], number: int, k: int) -> No
     return call("sqrt", balanced("+", [call("**", call("/", call("-", x, at), unit), 2) for x, at, unit in places]))
 
 
-def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int) -> Factor:
+def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int, filled: bool) -> Factor:
     """The nearest centre c, which has the least |c|² − 2c·z.
 
     Its number is found a binary digit at a time: the digit is 1 if the least among the clusters that have it is below
@@ -50,7 +50,8 @@ def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int) -> Fact
         sides = ([one for j, one in enumerate(sums) if j & digit == wanted] for wanted in (digit, 0))
         digits.append(call("*", digit, call("<", *(balanced("min", side) for side in sides))))
     codes = tuple(map(float, range(k)))
-    return Factor(label, Lookup(balanced("+", digits), codes, codes, 0.0), tuple(str(j + 1) for j in range(k)))
+    code = Lookup(balanced("+", digits), codes, codes, other=0.0, missing=0.0 if filled else None)
+    return Factor(label, code, tuple(str(j + 1) for j in range(k)))
 
 
 def _standard(survey: Survey, nodes: tuple[Node, ...]) -> tuple[Floats, Floats]:

@@ -246,7 +246,9 @@ _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "clip": lambda c, x, low, high: call("min", call("max", c.node(x), _number(low)), _number(high)),
     "cap": _cap,
     "component": lambda c, number, *x: combinations.component(c.survey, _combined(c, x), _whole(number)),
-    "cluster": lambda c, k, *x: combinations.cluster(c.survey, c.label, _combined(c, x), _whole(k)),
+    "cluster": lambda c, k, *x: combinations.cluster(
+        c.survey, c.label, _combined(c, x), _whole(k), bool(c.preparation)
+    ),
     "distance": lambda c, number, k, *x: combinations.distance(c.survey, _combined(c, x), _whole(number), _whole(k)),
     "hinge": _hinge,
     "bands": _bands,

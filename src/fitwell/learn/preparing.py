@@ -28,7 +28,9 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
         return training
     treatments = _treatments(training, preparation)
     sparse = _sparse(training, treatments, preparation.most_missing)
-    training = _complete(training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse])
+    training = _complete(
+        training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse]
+    )
     formula, findings = training.formula, []
     if learn and sparse:
         formula = formula.with_terms(t for t in formula.terms if not any(set(a.columns) & {*sparse} for a in t))
@@ -50,6 +52,11 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
 def _treatments(training: Training, preparation: Preparation) -> dict[str, Treatment]:
     names = training.formula.columns
     own = preparation.choices(names)
+    for name in filter(None, (match_column(name, names) for name in preparation.combined)):
+        if training.inputs.kinds[name] != "number":
+            raise FitwellError(
+                f"`{name}` is text or dates, and only numbers can be combined. Remove it from `combine`."
+            )
     for name, choices in own.items():
         suits_text = choices.keys() <= {"impute"} and choices.get("impute", "auto") in ("auto", *_DROPS)
         if training.inputs.kinds[name] == "text" and not suits_text:

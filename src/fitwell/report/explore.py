@@ -18,4 +18,4 @@ def explore_report(found: Explored, title: str) -> str:
             Section("Principal components", structure.components(found.structure)),
             Section("Clusters", structure.clusters(found.structure)),
         ]
-    return page(title or "An exploration", f"Target: `{found.task.target}`" if found.task else "", sections)
+    return page(title, f"Target: `{found.task.target}`" if found.task else "", sections)

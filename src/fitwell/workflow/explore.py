@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from fitwell.assess.association import Variate, between
 from fitwell.assess.association_matrix import MOST_COLUMNS, Associations, among
@@ -38,6 +39,7 @@ class Structure:
     """Components and clusters of the standardised `numbers`, with each clustering's descriptions."""
 
     numbers: pl.DataFrame
+    rows: Ints  # their places in the table, from 1
     filled: int
     pca: PCA
     kmeans: KMeans
@@ -94,7 +96,7 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
     if task:
         columns = _against_target(columns, shown, task)
 
-    sample = shown[names]
+    sample = shown[[ROW, *names]]
     if len(sample) > (most := max(_FEWEST_SAMPLED, min(_MOST_ROWS, _MOST_CELLS // len(names)))):
         sample = sample[np.sort(np.random.default_rng(options.seed).choice(len(sample), most, replace=False))]
         message = (
@@ -102,7 +104,7 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
             f"{most:,} of the {len(frame):,} rows."
         )
         findings.append(Finding("sampled", "info", message))
-    varied = [Variate.of(column) for column in sample if column.drop_nulls().n_unique() > 1]
+    varied = [Variate.of(column) for column in sample[names] if column.drop_nulls().n_unique() > 1]
     every = among(varied) if len(varied) > 1 else None
     strongest = every.strongest(_SHOWN_COLUMNS) if every else None
     ranked = [variate for variate in strongest.variates if variate.levels is None] if strongest else []
@@ -117,7 +119,7 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
         every,
         strongest,
         among(ranked, "spearman") if len(ranked) > 1 else None,
-        every.pairs(30) if every else None,
+        every.pairs(20) if every else None,
         _structure(sample, [one.name for one in varied if one.name in usable], clusters, linkage, options.seed),
         tuple(findings),
     )
@@ -129,7 +131,9 @@ def _training_rows(data: Any, options: Options) -> _Admitted:
     training, frame = setup.training, setup.training.frame()
     task, features = training.task, training.formula.columns
     others = [name for name in (task.target, *task.roles.values(), *setup.protected) if name != task.group]
-    if (what := personal_kind(frame[task.target])) and not any(match_column(name, [task.target]) for name in options.keep):
+    if (what := personal_kind(frame[task.target])) and not any(
+        match_column(name, [task.target]) for name in options.keep
+    ):
         raise FitwellError(f"The target `{task.target}` seems to hold {what}. If it does not, name it in --keep.")
     aside = _set_aside(frame[others[1:]], identifiers=False)
     names = [task.target, *features, *(name for name in dict.fromkeys(others[1:]) if name not in aside)]
@@ -145,7 +149,7 @@ def _all_rows(data: Any, options: Options) -> _Admitted:
     if len(frame) < 2:
         raise FitwellError(f"The table has {counted(len(frame), 'row')}, too few to explore.")
     dropped, kept = (find_columns(names, frame.columns) for names in (options.drop, options.keep))
-    if odd := tuple(column.name for column in frame if column.name not in dropped and not _is_usable(column)):
+    if odd := tuple(frame.drop(dropped).select(cs.nested() | cs.object() | cs.binary()).columns):
         message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
         findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
     frame = frame.drop(*dropped, *odd)
@@ -161,13 +165,6 @@ def _all_rows(data: Any, options: Options) -> _Admitted:
             findings.append(Finding("infinite", "warning", message, "Correct them before modelling.", (column.name,)))
             frame = frame.with_columns(column.replace([np.inf, -np.inf], None))
     return _Admitted(len(frame), frame, names, [*aside.values(), *_silent_on(aside, findings), *repaired.findings])
-
-
-def _is_usable(column: pl.Series) -> bool:
-    try:
-        return bool(kind_of(column.name, column.dtype))
-    except FitwellError:
-        return False
 
 
 def _set_aside(frame: pl.DataFrame, identifiers: bool) -> dict[str, Finding]:
@@ -192,10 +189,15 @@ def _against_target(columns: list[ColumnProfile], frame: pl.DataFrame, task: Tas
     y = numbers(frame[Y]) / (numbers(frame[task.exposure]) if task.exposure else 1)
     target = Variate(task.target, y, task.classes) if task.classes else Variate.of(pl.Series(task.target, y))
     others = [
-        replace(one, trend=trend_of(frame[one.name], frame, task), association=between(Variate.of(frame[one.name]), target))
+        replace(
+            one, trend=trend_of(frame[one.name], frame, task), association=between(Variate.of(frame[one.name]), target)
+        )
         for one in columns[1:]
     ]
-    return [columns[0], *sorted(others, key=lambda one: -np.nan_to_num(abs(one.association.value)) if one.association else 0)]
+    return [
+        columns[0],
+        *sorted(others, key=lambda one: -np.nan_to_num(abs(one.association.value)) if one.association else 0),
+    ]
 
 
 def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: str, seed: int) -> Structure | None:
@@ -210,7 +212,8 @@ def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: s
     tree = Hierarchical(k, linkage=linkage, most_rows=_LINKED_ROWS, seed=seed).fit_table(table)
 
     def words(model: Clusters) -> pl.DataFrame:
-        return described(sample, model.labels_, model.k_)
+        return described(sample.drop(ROW), model.labels_, model.k_)
 
     filled, agreement = sum(gappy.null_count().row(0)), float(adjusted_rand_score(kmeans.labels_, tree.labels_))
-    return Structure(table.frame, filled, PCA().fit_table(table), kmeans, tree, words(kmeans), words(tree), agreement)
+    rows, pca = sample[ROW].to_numpy(), PCA().fit_table(table)
+    return Structure(table.frame, rows, filled, pca, kmeans, tree, words(kmeans), words(tree), agreement)

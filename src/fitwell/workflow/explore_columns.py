@@ -73,7 +73,9 @@ def profile_of(column: pl.Series, shown: pl.Series) -> ColumnProfile:
     if kind == "text":
         levels, places = coded(shown)
         names = (*levels, *[MISSING] * shown.has_nulls())
-        return ColumnProfile(name, kind, rows, shown.null_count(), column.drop_nulls().n_unique(), np.bincount(places), names)
+        return ColumnProfile(
+            name, kind, rows, shown.null_count(), column.drop_nulls().n_unique(), np.bincount(places), names
+        )
     x = numbers(column)
     x = np.sort(x[np.isfinite(x)])
     if not len(x):
@@ -139,5 +141,7 @@ def _bands(column: pl.Series) -> tuple[Ints, Floats]:
     if len(starts) > _MOST_BANDS:
         cuts = known[np.arange(most) * len(known) // most]
         starts = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))  # a common value stands alone
-    bands = np.unique(np.where(np.isnan(x), len(starts) + 1, np.searchsorted(starts, x, "right")), return_inverse=True)[1]
+    bands = np.unique(np.where(np.isnan(x), len(starts) + 1, np.searchsorted(starts, x, "right")), return_inverse=True)[
+        1
+    ]
     return bands, np.bincount(bands, x) / np.bincount(bands)

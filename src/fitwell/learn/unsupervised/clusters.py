@@ -92,7 +92,9 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
         return described(read_table(data).frame, self.predict(data), self.k_)
 
     def _sample(self, count: int, most: int) -> Ints:
-        return np.arange(count) if count <= most else np.sort(np.random.default_rng(self.seed).choice(count, most, False))
+        return (
+            np.arange(count) if count <= most else np.sort(np.random.default_rng(self.seed).choice(count, most, False))
+        )
 
     def _choose(self, z: Floats, labelled: Callable[[int], Ints], every: bool) -> int:
         distinct = distinct_rows(z, max(self.k or 0, self.most_clusters))

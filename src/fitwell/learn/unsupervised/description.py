@@ -30,7 +30,9 @@ def described(frame: pl.DataFrame, labels: Ints, k: int) -> pl.DataFrame:
         f"{text[0].upper()}{text[1:]}." if (text := "; ".join(some)) else "Near the average." if count else "No rows."
         for some, count in zip(words, rows, strict=True)
     ]
-    return pl.DataFrame({"cluster": range(k), "rows": rows, "share": rows / max(rows.sum(), 1), "description": sentences})
+    return pl.DataFrame(
+        {"cluster": range(k), "rows": rows, "share": rows / max(rows.sum(), 1), "description": sentences}
+    )
 
 
 def _means(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:

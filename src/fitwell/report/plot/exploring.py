@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from fitwell.assess.association_matrix import Associations
 from fitwell.core.arrays import Floats
@@ -62,7 +62,7 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
         name = f"share {short(task.classes[1], 14)}" if task.classes else f"mean {short(task.target, 16)}"
         axes.set_ylabel(f"{short(task.target, 16)}\nper {short(task.exposure, 16)}" if task.exposure else name)
     if task.classes:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     axes.locator_params(axis="y", nbins=4)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize=8, ncols=3)

@@ -1,5 +1,6 @@
 """Principal components and clusters."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,9 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
     for place, group in enumerate(np.unique(groups)):
         colour, many = _CLUSTER_COLOURS[place % len(_CLUSTER_COLOURS)], len(some) > 300
         x, y = scores[some[groups == group], :2].T
-        axes.scatter(x, y, 9 if many else 20, colour, alpha=0.55, linewidths=0, rasterized=many, label=f"cluster {group}")
+        axes.scatter(
+            x, y, 9 if many else 20, colour, alpha=0.55, linewidths=0, rasterized=many, label=f"cluster {group}"
+        )
     arrows = pca.components_[:2].T * np.sqrt(pca.variances_[:2])
     lengths = np.hypot(*arrows.T)
     arrows = arrows * 0.95 * np.quantile(np.hypot(*scores[some, :2].T), 0.97) / lengths.max()
@@ -70,7 +73,8 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
         right = bool(x >= 0)
         last[right] = max(y, last[right] + line)  # names of arrows that point the same way are stacked
         axes.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": INK, "shrinkA": 0, "shrinkB": 0})
-        axes.text(x, last[right], f" {short(pca.columns_[j], 16)} ", ha="left" if right else "right", va="center", size=8.5)
+        name = axes.text(x, last[right], short(pca.columns_[j], 16), ha="left" if right else "right", va="center")
+        name.set(size=8.5, zorder=5, bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5})
     axes.set(title="Biplot", xlabel=f"PC1 ({shares[0]:.0%})", ylabel=f"PC2 ({shares[1]:.0%})")
     if labels is not None:
         figure.legend(loc="outside lower center", ncols=4, fontsize=8.5, markerscale=1.5)
@@ -86,6 +90,7 @@ def elbow(clusters: Clusters) -> Figure:
     left.yaxis.set_major_formatter(PercentFormatter(1))
     right.plot(table["k"], table["silhouette"].to_numpy(), "o-")
     right.set_title("Silhouette")
+    right.axhline(0, color=GREY, linewidth=1)
     for axes in (left, right):
         axes.axvline(clusters.k_, color=ORANGE, linestyle="--", linewidth=1.2)
         axes.set_xlabel("clusters")
@@ -94,8 +99,8 @@ def elbow(clusters: Clusters) -> Figure:
 
 
 @chart
-def dendrogram(tree: Hierarchical) -> Figure:
-    """The last merges, coloured by cluster. A leaf is a row's number, from 1, or in brackets a count of rows."""
+def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Figure:
+    """The last merges, coloured by cluster. A leaf is a row's name or number, or in brackets a count of rows."""
     tree.require_fitted()
     count, (figure, axes) = len(tree.linked_labels_), canvas(6.0, 3.8)
     owner = np.r_[tree.linked_labels_, np.full(count - 1, -1)]
@@ -110,12 +115,17 @@ def dendrogram(tree: Hierarchical) -> Figure:
     )
     for x, y, colour in zip(drawn["icoord"], drawn["dcoord"], drawn["color_list"], strict=True):
         axes.plot(x, y, color=colour, linewidth=1.2)
+    names = range(1, len(tree.labels_) + 1) if names is None else list(names)
+    if len(names) != len(tree.labels_):
+        raise FitwellError(f"There are {len(names):,} names for {len(tree.labels_):,} rows. Give one for each row.")
     leaves = [
-        str(tree.linked_rows_[leaf] + 1) if leaf < count else f"({tree.merges_[leaf - count, 3]:.0f})"
+        short(str(names[tree.linked_rows_[leaf]]), 16) if leaf < count else f"({tree.merges_[leaf - count, 3]:.0f})"
         for leaf in drawn["leaves"]
     ]
     axes.set_xticks(5 + 10 * np.arange(len(leaves)), leaves, rotation=90, fontsize=7)
-    axes.set(title=f"Dendrogram ({tree.linkage} linkage)", ylabel="distance", xlim=(0, 10 * len(leaves)), ylim=(0, None))
+    axes.set(
+        title=f"Dendrogram ({tree.linkage} linkage)", ylabel="distance", xlim=(0, 10 * len(leaves)), ylim=(0, None)
+    )
     axes.tick_params(axis="x", length=0)
     axes.grid(False, axis="x")
     return figure

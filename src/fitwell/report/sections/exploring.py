@@ -18,7 +18,9 @@ MOST_CHARTS, _PAGE, _BARS = 40, 200, "▁▂▃▄▅▆▇█"
 
 
 def scope(found: Explored) -> str:
-    text = f"Explored {counted(len(found.columns), 'column')} in {len(found.rows):,} of {counted(found.rows_read, 'row')}."
+    text = (
+        f"Explored {counted(len(found.columns), 'column')} in {len(found.rows):,} of {counted(found.rows_read, 'row')}."
+    )
     if found.task is None:
         return f"{text} No target was named, so no row was held back: name one before you explore for a model."
     if not found.sealed:
@@ -51,7 +53,9 @@ def profiles(found: Explored) -> list[Part]:
         for one in found.columns
         if one.kind != "number"
     ]
-    parts = [part for rows in (numbers, others) if rows for part in _paged(pl.DataFrame(rows, infer_schema_length=None))]
+    parts = [
+        part for rows in (numbers, others) if rows for part in _paged(pl.DataFrame(rows, infer_schema_length=None))
+    ]
     if any(one.kind == "text" and one.distinct > MOST_LEVELS for one in found.columns):
         parts.append(Text(f"Past {MOST_LEVELS} levels, the smaller are pooled as (other), here and below.", "note"))
     return parts
@@ -82,13 +86,21 @@ def against_target(found: Explored) -> list[Part]:
         f"compare only roughly. Among {counted(len(table), 'column')}, a p-value above {figure(0.05 / len(table), 2)} "
         "may well be chance. The tests take rows as independent and equal"
     )
-    rough = [f"`{one.name}`" for one in found.columns if one.association and one.association.significance and one.association.caveat]
+    rough = [
+        f"`{one.name}`"
+        for one in found.columns
+        if one.association and one.association.significance and one.association.caveat
+    ]
     return [
         Text(f"`{best['column']}` goes most closely with {what} ({best['measure']} {best['value']:.2f}).{event}"),
         *_paged(_readable(table)),
         Table(_readable(pl.concat(tests)), "Every test, for the strongest columns"),
         Text(f"{note}{', without regard to ' + ' or '.join(ignored) if ignored else ''}.", "note"),
-        *([Text(f"Thin cells make the chi-squared p-value rough for {listed(rough, quote='')}.", "note")] if rough else []),
+        *(
+            [Text(f"Thin cells make the chi-squared p-value rough for {listed(rough, quote='')}.", "note")]
+            if rough
+            else []
+        ),
     ]
 
 
@@ -97,11 +109,15 @@ def charts(found: Explored) -> list[Part]:
     parts: list[Part] = []
     if found.task:
         bars = "" if found.task.is_multiclass else ", with 95% intervals"
-        parts.append(Text(f"Points show `{found.task.target}` in each level or band{bars}; bars show the rows.", "note"))
+        parts.append(
+            Text(f"Points show `{found.task.target}` in each level or band{bars}; bars show the rows.", "note")
+        )
     parts += [Chart(plot.column(one, found.task), _caption(one, found.task)) for one in drawn[:MOST_CHARTS]]
     if len(drawn) > MOST_CHARTS:
         which = "most associated with the target" if found.task else "that come first"
-        text = f"The {MOST_CHARTS} columns {which} are drawn in full. Every column has a small chart in the tables above."
+        text = (
+            f"The {MOST_CHARTS} columns {which} are drawn in full. Every column has a small chart in the tables above."
+        )
         parts.append(Text(text, "note"))
     return parts
 
@@ -137,6 +153,7 @@ def _readable(table: pl.DataFrame) -> pl.DataFrame:
     """With p-values no smaller than can be believed."""
     small = [None if p is None or np.isnan(p) else "< 0.0001" if p < 1e-4 else figure(p, 2) for p in table["p_value"]]
     table = table.with_columns(pl.Series("p_value", small, pl.String))
+    table = table.drop(column.name for column in table if not column.count())
     return table.rename(lambda name: name.replace("p_value", "p-value").replace("_", " "))
 
 

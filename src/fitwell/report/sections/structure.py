@@ -48,7 +48,10 @@ def clusters(found: Structure) -> list[Part]:
         *([Chart(plot.elbow(kmeans), _choice(kmeans), kmeans.choices())] if kmeans.k is None else []),
         *_described(kmeans, found.kmeans_words),
         Text("Hierarchical clustering", "heading"),
-        Chart(plot.dendrogram(tree), f"The tree is cut into {tree.k_} clusters. Numbers in brackets count rows."),
+        Chart(
+            plot.dendrogram(tree, found.rows.tolist()),
+            f"The tree is cut into {tree.k_} clusters. A leaf is a row's number or, in brackets, a count of rows.",
+        ),
         Chart(plot.elbow(tree), _choice(tree), tree.choices()),
         *_described(tree, found.hierarchical_words),
         Text(agreement),
@@ -56,8 +59,8 @@ def clusters(found: Structure) -> list[Part]:
 
 
 def _choice(model: Clusters) -> str:
-    why = "were asked for" if model.k else "have the best silhouette"
-    return f"{model.k_} clusters {why}. Their silhouette is {model.silhouette_:.2f}, where above 0.5 is well separated."
+    why = "were asked for, and have their silhouette" if model.k else "have the best silhouette"
+    return f"{model.k_} clusters {why}, at {model.silhouette_:.2f}. Above 0.5, clusters are well separated."
 
 
 def _described(model: Clusters, words: pl.DataFrame) -> list[Part]:
