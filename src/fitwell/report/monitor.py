@@ -37,6 +37,7 @@ def _outcomes(result: Monitoring) -> list[Part]:
     return [
         Text(f"The new rows (`now`), beside the {result.source} values (`before`)."),
         Table(_readable(result.outcomes())),
+        Text("The loss moves with the level and the mix of rows, so it raises an alarm only if those held.", "note"),
         *(Chart(drift.relation(r, measure, result.source), _along(r), _bins(r)) for r in shown),
         Table(_readable(result.relations()), "The test along each column"),
     ]

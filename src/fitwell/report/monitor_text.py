@@ -11,7 +11,8 @@ _MOST_FINDINGS = 8
 def scope(result: Monitoring) -> str:
     whole = result.whole
     known = f", {whole.concept.rows:,} with outcomes," if whole.concept else ""
-    return f"{counted(whole.rows, 'new row')}{known} against the training rows, in {counted(len(whole.columns), 'column')}."
+    columns = counted(len(whole.columns), "column")
+    return f"{counted(whole.rows, 'new row')}{known} against the training rows, in {columns}."
 
 
 def monitor_text(result: Monitoring) -> str:

@@ -29,7 +29,8 @@ def expected(answers: Answers) -> str:
     what = f"total of `{task.target}`"
     if task.classes:
         what = f"count of {'each class' if task.is_multiclass else f'`{task.classes[-1]}`'} in `{task.target}`"
-    return f"The expected {what} over {counted(answers.count, 'row')}{f', weighted by `{task.weights}`' * bool(task.weights)}:"
+    weighted = f", weighted by `{task.weights}`" if task.weights else ""
+    return f"The expected {what} over {counted(answers.count, 'row')}{weighted}:"
 
 
 def intervals(impact: Impact) -> str:

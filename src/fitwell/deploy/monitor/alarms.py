@@ -38,7 +38,10 @@ def advise(whole: Batch, periods: Sequence[Batch]) -> tuple[Advice, str]:
         what = f"The relation changed along {along}" if along else "The loss rose"
         return "refit", f"{what}{when}, which no change of level can mend."
     if batch.advice == "recalibrate" and concept:
-        return "recalibrate", f"The level moved{when}, with no clear change along any column: {concept.correction}."
+        reason = f"The level moved{when}, with no clear change along any column: {concept.correction}."
+        if periods and (last := periods[-1]).concept and last.concept.correction != concept.correction:
+            reason += f" To fit {last.label} alone, {last.concept.correction}." * (last.advice == "recalibrate")
+        return "recalibrate", reason
     if batch.advice == "watch":
         holds = "The outcomes show no clear change." if concept else "Only outcomes can show whether the model holds."
         return (

@@ -25,3 +25,7 @@ def bin_labels(seen: Seen, kind: Kind) -> tuple[str, ...]:
     if seen.levels is None:
         return (*range_labels(seen.edges, kind), "(rare)", "(out of range)", "(missing)")
     return (*seen.common, "(rare levels)", "(new levels)", "(missing)")
+
+
+def outside(seen: Seen, kind: Kind) -> str:
+    return f"values outside the training range, {value_label(seen.least, kind)} to {value_label(seen.most, kind)}"

@@ -9,7 +9,7 @@ from scipy.special import betainc, chdtrc, ndtr
 
 from fitwell.core.arrays import Floats
 from fitwell.core.words import figure, listed
-from fitwell.deploy.monitor.bins import bin_labels, range_labels, value_label
+from fitwell.deploy.monitor.bins import bin_labels, outside, range_labels, value_label
 from fitwell.deploy.monitor.effects import effects
 from fitwell.deploy.monitor.results import Limits, Shift
 from fitwell.deploy.monitor.sums import added, quantiles, ranges
@@ -129,9 +129,7 @@ class DataDrift:
     def _unseen(self, name: str, sample: pl.DataFrame) -> str:
         seen, kind = self.profile.columns[name], self.model.inputs.kinds[name]
         if seen.levels is None:
-            return (
-                f"values outside the training range, {value_label(seen.least, kind)} to {value_label(seen.most, kind)}"
-            )
+            return outside(seen, kind)
         counts = level_counts(sample[name].filter(seen.flags(sample[name])["unseen level"]))
         commonest = sorted(counts, key=lambda level: (-counts[level], level))[:3]
         return f"levels that training never saw, such as {listed(commonest)}" if commonest else "new levels"

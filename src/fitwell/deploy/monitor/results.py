@@ -97,6 +97,11 @@ class Concept:
     def changed(self) -> list[Relation]:
         return [relation for relation in self.relations if relation.alarm]
 
+    @property
+    def alarms(self) -> list[str]:
+        overall = ["(level)"] * any(level.alarm for level in self.levels) + ["(loss)"] * self.loss.alarm
+        return [*overall, *(relation.name for relation in self.changed)]
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -177,10 +182,9 @@ class Monitoring:
                     *((level.value, level.se) if level else (None, None)),
                     concept.loss.now.value if concept else None,
                     ", ".join(shift.name for shift in batch.moved),
-                    ", ".join(relation.name for relation in concept.changed) if concept else "",
-                    batch.advice,
+                    ", ".join(concept.alarms) if concept else "",
                 )
             )
         numbers = dict.fromkeys(["mean_prediction", "actual_expected", "se", "loss"], pl.Float64)
-        words = dict.fromkeys(["data_drift", "concept_drift", "advice"], pl.String)
+        words = dict.fromkeys(["data_drift", "concept_drift"], pl.String)
         return pl.DataFrame(rows, {"period": pl.String, "rows": pl.Int64} | numbers | words, orient="row")

@@ -12,7 +12,7 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.deploy.monitor.bins import range_labels, value_label
+from fitwell.deploy.monitor.bins import outside, range_labels, value_label
 from fitwell.deploy.monitor.sums import by_class
 from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
 from fitwell.fitted.model import Model, offsets, weights
@@ -162,7 +162,7 @@ class Population:
                 what = "a level that training never saw"
                 remedy = suggestion(str(new.filter(rows & moved)[0]), seen.levels or ())
             elif flag == "out of range":
-                what = f"values outside the training range, {value_label(seen.least, kind)} to {value_label(seen.most, kind)}"
+                what = outside(seen, kind)
                 remedy = "No data supports the predictions there."
             message = f"`{scenario}` gives `{name}` {what}, in {counted(count, 'row')} ({count / len(new):.1%})."
             findings.append(Finding("outside-training", "warning", message, remedy, (name,), {"rows": count}))

@@ -40,7 +40,7 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
         axes.errorbar([e.value for e in estimates], places + side, None, errors, "o", color=colour, label=label)
     axes.axvline(1 if "/" in measure else 0, color=GREY, linewidth=1, linestyle="--")
     # One bin of a few rows would otherwise set the scale.
-    widest = 3 * np.nanmedian([level.now.se for level in found.bins])
+    widest = 6 * np.nanmedian([level.now.se for level in found.bins])
     if ends := [
         end for b in found.bins if b.now.se <= widest for end in (b.now.low, b.now.high, float("/" in measure))
     ]:
@@ -61,5 +61,5 @@ def over_time(labels: Sequence[str], values: Sequence[Estimate], before: float, 
     axes.axhline(before, color=GREY, linewidth=1, linestyle="--", label="training")
     axes.set_xticks(places[::step], [short(label, 18) for label in labels[::step]], rotation=45, ha="right")
     axes.set_title(short(what[:1].upper() + what[1:], 50))
-    axes.legend()
+    figure.legend(loc="outside upper right")
     return figure
