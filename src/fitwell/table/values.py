@@ -8,6 +8,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 
 _MICROSECONDS_A_DAY = 86_400e6
+_FEW_ROWS = 100
 
 
 def numbers(column: pl.Series) -> Floats:
@@ -27,6 +28,11 @@ def numbers(column: pl.Series) -> Floats:
 def coded(column: pl.Series) -> tuple[list[str], Ints]:
     """Text as a list of labels and each row's place in it. Missing rows point just past the end."""
     dtype = column.dtype  # asked for once: Polars builds an Enum anew each time
+    if len(column) <= _FEW_ROWS and dtype == pl.String:  # for one case, calls to Polars would take most of the time
+        texts = column.to_list()
+        labels = [text for text in dict.fromkeys(texts) if text is not None]
+        place = {text: index for index, text in enumerate([*labels, None])}
+        return labels, np.array([place[text] for text in texts], np.intp)
     if not isinstance(dtype, pl.Enum):
         column = column.cast(pl.String)
         column = column.cast(dtype := pl.Enum(column.drop_nulls().unique()))
