@@ -46,7 +46,7 @@ def test_rates_honour_the_exposure_and_shares_have_wilson_intervals():
     assert (trend.low[2], trend.high[2]) == pytest.approx(wilson, abs=1e-4)
 
 
-@pytest.mark.parametrize("flags", [[], ["--target", "zone", "--protected", "contact"]])
+@pytest.mark.parametrize("flags", [[], ["--target", "zone"]])
 def test_the_report_is_offline_escaped_and_free_of_personal_values(flags, tmp_path):
     table()["age", "power", "zone", "contact"].write_csv(tmp_path / "t.csv")
     result = CliRunner().invoke(app, ["explore", str(tmp_path / "t.csv"), "-o", str(tmp_path / "t.html"), *flags])

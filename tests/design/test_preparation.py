@@ -82,7 +82,7 @@ def test_dropped_rows_are_not_learned_from_but_are_scored():
 def test_columns_are_dropped_by_the_rows_of_each_fit(choices):
     model = fw.GLM("y ~ a * g + c", preparation=fw.Preparation(**choices))
     training = model.training(table())
-    assert model.refit(training).model.columns == ["g", "c"]
+    assert model.refit(training).model.columns == training.design(model.preparation).columns == ["g", "c"]
     assert "a" in model.refit(training.where(lambda frame: frame["a"].is_not_null().to_numpy())).model.columns
 
 

@@ -11,6 +11,7 @@ from fitwell.design.nodes import Column, call
 from fitwell.design.preparation import Preparation
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
+from fitwell.design.treatment import sparse_columns, without
 
 MOST_COLUMNS = 1_000_000
 
@@ -19,6 +20,8 @@ _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a colu
 
 def learn_design(formula: Formula, survey: Survey, preparation: Preparation | None = None) -> Design:
     """A factor drops its reference level wherever the terms before it make that level's column redundant."""
+    if preparation is not None and not preparation.only_pools:
+        formula = without(formula, sparse_columns(survey, formula, preparation))
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
     variables = {atom: variable(atom, survey, preparation) for atom in atoms}
     if preparation is not None and preparation.leaves_missing:

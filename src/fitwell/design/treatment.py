@@ -7,9 +7,9 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.design.arithmetic import linear, remembered, sampled
-from fitwell.design.formula import Atom
+from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, Node, call
-from fitwell.design.preparation import Treatment
+from fitwell.design.preparation import Preparation, Treatment
 from fitwell.design.survey import Survey
 
 _MOST_PREDICTORS, _ROWS_A_PREDICTOR, _MOST_ROUNDS, _SETTLED = 10, 5, 20, 1e-3
@@ -25,6 +25,26 @@ class Treated(Atom):
         return isinstance(other, Atom) and (self.label, self.columns) == (other.label, other.columns)
 
     __hash__ = Atom.__hash__
+
+
+def sparse_columns(survey: Survey, formula: Formula, preparation: Preparation) -> list[str]:
+    """The formula's columns that lack more values than the preparation allows."""
+
+    def share(name: str) -> float:
+        if survey.is_text(name):
+            return survey.levels(name)[None] / survey.levels(name).total()
+        moments = survey.moments(Column(name))
+        return moments.missing / (moments.missing + moments.count)
+
+    own = preparation.choices(names := formula.columns)
+    dropping = {name for name in names if own.get(name, {}).get("impute", preparation.impute) == "drop_column"}
+    allowed = {name: 0 if name in dropping else preparation.most_missing for name in names}
+    return [name for name, most in allowed.items() if most < 1 and share(name) > most]
+
+
+def without(formula: Formula, names: Sequence[str]) -> Formula:
+    gone = set(names)
+    return formula.with_terms(term for term in formula.terms if all(gone.isdisjoint(atom.columns) for atom in term))
 
 
 def capped(survey: Survey, node: Node, cap: float | Sequence[float]) -> Node:

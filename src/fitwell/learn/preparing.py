@@ -14,7 +14,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, evaluate
 from fitwell.design.preparation import Preparation, Treatment
-from fitwell.design.treatment import Treated, limits
+from fitwell.design.treatment import Treated, limits, sparse_columns, without
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.schema import match_column
@@ -27,13 +27,13 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
     if preparation is None or preparation.only_pools:
         return training
     treatments = _treatments(training, preparation)
-    sparse = _sparse(training, treatments, preparation.most_missing)
+    sparse = sparse_columns(training.survey, training.formula, preparation)
     training = _complete(
         training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse]
     )
     formula, findings = training.formula, []
     if learn and sparse:
-        formula = formula.with_terms(t for t in formula.terms if not any(set(a.columns) & {*sparse} for a in t))
+        formula = without(formula, sparse)
         message = f"Left out {listed(sparse)} for having too many missing values, as the preparation asks."
         findings.append(Finding("columns-missing", "info", message, "Impute them to use them.", tuple(sparse)))
     kinds, own = training.inputs.kinds, preparation.choices(treatments)
@@ -67,20 +67,9 @@ def _treatments(training: Training, preparation: Preparation) -> dict[str, Treat
     return {name: preparation.treatment(own.get(name, {})) for name in names}
 
 
-def _sparse(training: Training, treatments: dict[str, Treatment], most_missing: float) -> list[str]:
-    survey = training.survey
-
-    def share(name: str) -> float:
-        missing = survey.levels(name)[None] if survey.is_text(name) else survey.moments(Column(name)).missing
-        return missing / training.count
-
-    allowed = {name: 0 if one.impute == "drop_column" else most_missing for name, one in treatments.items()}
-    return [name for name, most in allowed.items() if most < 1 and share(name) > most]
-
-
 def _complete(training: Training, names: list[str]) -> Training:
     def lacking(frame: pl.DataFrame) -> Mask:
-        return np.any([column.is_null().to_numpy() for column in frame[names].fill_nan(None)], axis=0)
+        return frame[names].fill_nan(None).select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
 
     if not names or not (found := training.rows.reduce(lambda frame: Culprits.of(frame, lacking(frame)))):
         return training
@@ -119,12 +108,12 @@ def _over(names: tuple[str, ...], label: str) -> Atom:
 
 
 def _capping(training: Training, numbers: dict[str, Treatment]) -> list[Finding]:
-    def beyond(name: str, low: float, high: float, frame: pl.DataFrame) -> int:
+    def beyond(name: str, pair: tuple[float, ...], frame: pl.DataFrame) -> int:
         x = evaluate(Column(name), frame)
-        return int(np.count_nonzero((x < low) | (x > high)))
+        return int(np.count_nonzero((x < pair[0]) | (x > pair[1])))
 
     ends = {name: limits(training.survey, Column(name), one.cap) for name, one in numbers.items()}
-    counts = {name: training.rows.reduce(partial(beyond, name, *pair)) for name, pair in ends.items() if pair}
+    counts = {name: training.rows.reduce(partial(beyond, name, pair)) for name, pair in ends.items() if pair}
     if not (counts := {name: count for name, count in counts.items() if count}):
         return []
     message = f"Capped {counted(sum(counts.values()), 'value')} of {listed(counts)}, as the preparation asks."

@@ -48,7 +48,7 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
         """Fit without a warning; doubts are kept in `findings_`."""
         names, findings = self._chosen(table.frame)
         x = _matrix([table.frame[name] for name in names])
-        complete = ~np.isnan(x).any(axis=1)
+        complete = np.asarray(~np.isnan(x).any(axis=1))
         lacking = tuple(name for name, column in zip(names, x.T, strict=True) if np.isnan(column).any())
         if complete.sum() < 2:
             cause = f" Fill in or leave out {listed(lacking)}, where values are missing." if lacking else ""

@@ -29,7 +29,7 @@ class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
         most = min(len(z) - 1, z.shape[1])
         if self.k is not None:
             require_whole("k", self.k, 1, most)
-        squares, axes = principal_axes(np.linalg.qr(z, mode="r"))
+        squares, axes = principal_axes(np.asarray(np.linalg.qr(z, mode="r")))
         self.variances_, self.components_ = squares[:most] / (len(z) - 1), axes[: self.k or most]
         return []
 

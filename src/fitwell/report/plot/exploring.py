@@ -26,12 +26,12 @@ def column(profile: ColumnProfile, task: Task | None = None) -> Figure:
         _trend(top, profile.trend, task, not profile.levels)
     else:
         top = bars = figure.add_subplot()
-    top.set_title(short(profile.name, 50))
+    top.set_title(short(profile.name, 24 if task and task.is_multiclass else 44))
     colour = SKY if top is not bars else BLUE
     if profile.levels:
         bars.bar(range(len(profile.levels)), profile.counts, color=colour)
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        bars.set_xticks(range(len(profile.levels)), [short(level, 18) for level in profile.levels], **slant)  # type: ignore[arg-type]
+        bars.set_xticks(range(len(profile.levels)), [short(level, 18) for level in profile.levels], **slant)
     elif profile.edges:
         bars.stairs(profile.counts, profile.edges, fill=True, color=colour)
         if profile.kind == "date":
@@ -65,7 +65,7 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     axes.locator_params(axis="y", nbins=4)
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(fontsize=8, ncols=3)
+        axes.legend(fontsize=8, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, borderpad=0)
 
 
 @chart

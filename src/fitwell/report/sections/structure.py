@@ -36,7 +36,8 @@ def clusters(found: Structure) -> list[Part]:
     seen = found.pca.explained()["cumulative"][1]
     biplot = Chart(
         plot.biplot(found.pca, found.numbers, kmeans.labels_),
-        f"Rows by their k-means cluster, in a view that holds {seen:.0%} of the variance. A column rises along its arrow.",
+        f"Rows by their k-means cluster, in a view that holds {seen:.0%} of the variance. "
+        "A column rises along its arrow.",
     )
     agreement = (
         f"The two clusterings have an adjusted Rand index of {found.agreement:.2f}, where 1 is full agreement and 0 is "
