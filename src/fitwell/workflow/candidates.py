@@ -1,6 +1,7 @@
 """The models that a study tries, for each level of effort."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from fitwell.assess.tuning import Tuned
 from fitwell.core.errors import FitwellError, suggestion
@@ -87,5 +88,5 @@ def _readable(options: Options) -> Readable:
     own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
     for name in options.readable.keys() - own:
         raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")
-    shared = {"effort": options.effort, "seed": options.seed, "preparation": options.preparation}
+    shared: dict[str, Any] = {"effort": options.effort, "seed": options.seed, "preparation": options.preparation}
     return Readable(**shared | options.readable)

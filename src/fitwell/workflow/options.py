@@ -75,7 +75,9 @@ class Options(_Strict):
 
 def read_options(given: dict[str, Any], config: str | Path | None = None, needs_target: bool = True) -> Options:
     """Options that are given, and not None, override those of the config file."""
-    values = ({} if needs_target else {"target": ""}) | (_read_config(Path(config)) if config else {})
+    values = _read_config(Path(config)) if config else {}
+    if not needs_target:
+        values.setdefault("target", "")
     given = {name: value for name, value in given.items() if value is not None}
     reading = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__ if name in given}
     if reading:
