@@ -1,6 +1,6 @@
 """Concept drift: whether outcomes still go with the columns as they did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +29,7 @@ class _Known:
     y: Floats
     weight: Floats
     mean: Floats
-    bins: dict[str, Ints]
+    bins: Mapping[str, Ints]
 
     def __len__(self) -> int:
         return len(self.y)
@@ -216,6 +216,6 @@ def _spread(change: Floats, variance: Floats, scale: Floats, ranked: int) -> tup
         rank = precision[ordered] * (
             centred := places[ordered] - np.average(places[ordered], weights=precision[ordered])
         )
-        p = 2 * min(p, _normal(rank @ change[ordered], rank @ centred))
+        p = 2 * min(p, _normal(float(rank @ change[ordered]), float(rank @ centred)))
     excess = share @ (change - share @ change) ** 2 - share * (1 - share) @ variance[places]
     return p, float(np.sqrt(max(excess, 0))), q - len(places) + 1

@@ -89,7 +89,7 @@ class DataDrift:
     def _column(self, name: str, now: Floats, sizes: Sizes, moves: Floats | None, sample: pl.DataFrame) -> Shift:
         seen, limits, task = self.profile.columns[name], self.limits, self.model.task
         before, sizes = np.array(seen.shares), sizes.over(seen.inflation)
-        psi, shape = _compared(*(_merged(shares, seen) for shares in (before, now)), sizes, seen.levels is None)
+        psi, shape = _compared(_merged(before, seen), _merged(now, seen), sizes, seen.levels is None)
         blank = _share_test(before[MISSING], now[MISSING], sizes)
         novel = _share_test(before[RARE], now[NEW] + now[RARE], sizes)
         shape, blank, novel = (min(1.0, 3 * self.tests * p) for p in (shape, blank, novel))
@@ -190,7 +190,7 @@ def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple
             pool, held = pool + 1, 0.0
     if pool < 2:
         return 0.0, 1.0
-    before, now, both = (np.bincount(np.minimum(pools, pool - 1), shares) for shares in (before, now, both))
+    before, now, both = (np.bincount(pools.clip(0, pool - 1), shares).astype(float) for shares in (before, now, both))
     old, new = np.maximum(before, 0.5 / sizes.before), np.maximum(now, 0.5 / sizes.now)
     psi = max(0.0, float((new - old) @ np.log(new / old) - (pool - 1) * sizes.noise))
     p = float(chdtrc(pool - 1, np.sum((now - before) ** 2 / both) / sizes.noise))

@@ -1,6 +1,6 @@
 """Making the profile that a model keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +29,7 @@ class Profiler:
     survey: Survey
     outcomes: Outcomes
     shared: Profile
-    bins: dict[str, Ints]
+    bins: Mapping[str, Ints]
     groups: Ints | None
 
     @classmethod

@@ -48,9 +48,10 @@ def monitor(
     blocks = rows_of(table.frame).map(_Score(model, located, known, time)).cache()
 
     counts = blocks.reduce(lambda b: np.array([len(b.frame), np.isnan(b.mean[:, 0]).sum(), b.frame[Y].is_nan().sum()]))
-    if not counts[0]:
+    used, unscored, unknown = counts.tolist()
+    if not used:
         raise FitwellError("No new row has a positive exposure and weight, so there is nothing to compare. Give some.")
-    notes = _notes(model, len(table.frame), *counts.tolist(), [name for name in features if name not in names])
+    notes = _notes(model, len(table.frame), used, unscored, unknown, [name for name in features if name not in names])
     parts: list[tuple[str, Source[Scored]]] = []
     if time:
         cut, labels = periods(blocks.map(lambda block: block.frame[WHEN].alias(time)), period)

@@ -29,7 +29,7 @@ def quantiles(values: Floats, volume: Floats, shares: Floats) -> Floats:
     """The least values with these shares of the exposure at or below them."""
     order = np.argsort(values)
     below = np.cumsum(volume[order])
-    return values[order][np.minimum(np.searchsorted(below, shares * below[-1]), len(values) - 1)]
+    return np.asarray(values[order].take(np.searchsorted(below, shares * below[-1]), mode="clip"))
 
 
 @dataclass(frozen=True)

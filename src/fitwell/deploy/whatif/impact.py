@@ -66,7 +66,7 @@ def impact(
         figures["relative"] = (after - before) / np.where(before > 0, before, np.nan)
         columns = figures | bounds("change", after_draws - before_draws if parameters else None)
         columns |= bounds("outcome", outcomes)
-        classes, counts = task.classes if task.is_multiclass else [""], segments.sums(kept + 0.0)
+        classes, counts = task.classes if task.is_multiclass else [""], segments.sums(kept.astype(float))
         labels = [
             (scenario.name, column or None, segment, name, int(count))
             for (column, segment), count in zip(segments.labels, counts, strict=True)

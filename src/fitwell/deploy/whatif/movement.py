@@ -62,7 +62,7 @@ def movement(first: Population, second: Population, by: Sequence[str]) -> Moveme
         unit, move, steps = "%", 100 * move / np.where(old[at] == 0, 1, old[at]), np.array(_PERCENTS, float)
 
     segments = first.segments(by or _telling(first, second, move))
-    weight, counts = np.where(kept, first.weight, 0)[:, None], segments.sums(kept + 0.0)
+    weight, counts = np.where(kept, first.weight, 0)[:, None], segments.sums(kept.astype(float))
     table = {"by": [c or None for c, _ in segments.labels], "segment": [label for _, label in segments.labels]}
     figures = {"rows": counts.astype(int)}
     if not task.is_multiclass:

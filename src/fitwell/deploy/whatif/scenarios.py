@@ -144,7 +144,8 @@ def _entry(key: str, value: Any) -> list[Change | Condition]:
     if key == "where" and isinstance(value, str):
         return [_clause(f"where {text}") for text in _CLAUSE.findall(value) if text.strip()]
     changes: list[Change | Condition] = []
-    for verb, amount in (value if isinstance(value, Mapping) else {"set": value}).items():
+    steps: Mapping[Any, Any] = value if isinstance(value, Mapping) else {"set": value}
+    for verb, amount in steps.items():
         require_choice("change", verb, ("set", "shift", "scale"))
         if verb == "set" and not (amount is None or isinstance(amount, str | Real | date)):
             raise FitwellError(f"`{key}` can be set to one number, text or date, not to {type(amount).__name__}.")

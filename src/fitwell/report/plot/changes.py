@@ -17,7 +17,7 @@ def bars(labels: Sequence[str], values: pl.Series, what: str, title: str, ends: 
     places = np.arange(len(labels))
     axes.barh(places, values, 0.65, color=[ORANGE if value > 0 else BLUE for value in values])
     if ends is not None:
-        axes.hlines(places, *(column.to_numpy() for column in ends), color=INK, linewidth=1.2)
+        axes.hlines(places, ends[:, 0].to_numpy(), ends[:, 1].to_numpy(), color=INK, linewidth=1.2)
     axes.axvline(0, color=GREY, linewidth=1)
     axes.set_yticks(places, [short(label) for label in labels])
     axes.set(xlabel=short(what, 60), title=short(title, 40))
