@@ -120,7 +120,7 @@ def whatif(
     require_count("seed", seed, 0)
     if draws > _MOST_DRAWS or not 0 < level < 1:
         raise FitwellError(f"Ask for at most {_MOST_DRAWS:,} draws, and for a `level` between 0 and 1.")
-    given = {"by": by, "value": value, "budget": budget, "outcome": outcome}
+    given: dict[str, Any] = {"by": by, "value": value, "budget": budget, "outcome": outcome}
     plan = (read_plan(config) if config else {}) | {name: item for name, item in given.items() if item is not None}
     changes = scenarios_of([*_listed(plan.get("scenarios")), *_listed(scenarios)])
     options = scenarios_of([*_listed(plan.get("actions")), *_listed(actions)], costly=True)
