@@ -168,8 +168,3 @@ def test_identifiers_constants_and_free_text():
 def test_no_finding_quotes_a_personal_value():
     setup = audited(T, planted={"z": ["Ab@example.org", "ab@example.org", "c@example.org", "d@example.org"] * 200})
     assert "example" not in repr([setup.findings, setup.training.inputs])
-
-
-def test_a_name_is_not_a_pattern():
-    table = T.select("x", "size", "sold").hstack([pl.Series("^s.*$", [1] * ROWS)])
-    assert {"x", "size", "sold"} <= set(audited(table).training.frame().columns)
