@@ -114,6 +114,6 @@ def finalize(path: str | Path) -> Study:
     folder.record()  # a folder that is not a study is refused before it is touched
     with folder.writing():
         record = folder.record()
-        record = with_look(record, folder.table(record, SEALED))
+        record = with_look(record, folder.rows(record, SEALED))
         folder.publish(record, refreshed(folder.text(record.run, REPORT), record))
     return Study(folder.path, record)

@@ -29,7 +29,6 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate, skill, weighted_mean
-from fitwell.core.threads import each
 from fitwell.core.words import counted, figure
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import solve
@@ -229,7 +228,7 @@ def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> R
         fitted = refitted(estimator, training.split(plan, fold)[0], f"the rows that train fold {fold + 1}")
         return fitted.model.mean(frame.filter(labels == fold)), fitted.model.task.family, dangers(fitted)
 
-    parts, families, doubts = zip(*each(one, range(plan.count)), strict=True)
+    parts, families, doubts = zip(*training.spread(one, range(plan.count)), strict=True)
     means = np.full((len(frame), len(task.classes)) if task.is_multiclass else len(frame), np.nan)
     for fold, part in enumerate(parts):
         means[labels == fold] = part

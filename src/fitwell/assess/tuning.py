@@ -21,6 +21,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.source import collect
 
+_MOST_ROWS = 1_000_000
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -64,15 +66,19 @@ class Tuned(Estimator):
         if self.trials is not None:
             require_count("trials", self.trials, 1)
         inner, training = self._inner(), replace(training, findings=())
-        space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), training, None
+        sample = training.sample(_MOST_ROWS, self.seed)
+        space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), sample, None
         if self.holdout is not None:
             require_count("holdout", self.holdout, 2)
-            parts = training.folds(self.holdout, self.seed)
-            seen, rows = training.split(parts, parts.count - 1)
+            parts = sample.folds(self.holdout, self.seed)
+            seen, rows = sample.split(parts, parts.count - 1)
             unseen = Outcomes(training.task, collect(rows))
         race = Race(inner, seen, seen.folds(self.folds, self.seed), self.prune)
         self.best_, self.trials_ = race.search(space, self.method, self.trials, self.seed).settings, race.trials
         chosen, findings = clone(inner).set_params(**self.best_), []
+        if sample is not training:
+            message = f"The settings were chosen on a random sample of {sample.count:,} of the {training.count:,} rows."
+            findings.append(Finding("sampled", "info", message))
         self.held_out_ = None
         if unseen is not None:
             self.held_out_ = _held_out(chosen, inner, seen, unseen)

@@ -16,6 +16,7 @@ from fitwell.assess.tuning_space import Dimension
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
+from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
@@ -54,6 +55,7 @@ class Race:
     def __post_init__(self) -> None:
         self._outcomes = Outcomes(self.training.task, self.training.frame())
         self._labels = self.folds.of(self._outcomes.frame)
+        self._parts = [train for train, _ in self.training.splits(self.folds)]
 
     def search(self, space: dict[str, Dimension], method: str, budget: int | None, seed: int) -> Trial:
         grid = _grid(space, budget) if method == "grid" else []
@@ -74,9 +76,11 @@ class Race:
 
     def _try(self, settings: dict[str, Any]) -> Trial:
         candidate, losses = clone(self.estimator).set_params(**settings), np.full(len(self._labels), np.nan)
+        # A cluster fits the folds at once, but they are judged in turn all the same, so pruning does not depend on it.
+        fits = self.training.spread(candidate.refit, self._parts, map)
         for fold in range(self.folds.count):
             try:
-                losses[self._labels == fold] = self._fold_losses(candidate, fold)
+                losses[self._labels == fold] = self._fold_losses(next(fits).model, fold)
             except FitwellError as error:
                 return Trial(settings, "failed", np.nan, fold, error=str(error))
             done = fold + 1
@@ -92,9 +96,8 @@ class Race:
             self.best, self._best_losses = trial, losses
         return trial
 
-    def _fold_losses(self, candidate: Estimator, fold: int) -> Floats:
+    def _fold_losses(self, model: Model, fold: int) -> Floats:
         unseen = Outcomes(self.training.task, self._outcomes.frame.filter(self._labels == fold))
-        model = candidate.refit(self.training.split(self.folds, fold)[0]).model
         losses = row_losses(unseen, model.mean(unseen.frame))
         if np.isinf(losses).any():
             raise FitwellError("Some held-out predictions rule out what happened, so the loss is infinite.")

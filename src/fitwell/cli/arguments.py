@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,13 +60,18 @@ _READING = {
     "ragged": "pad or skip rows with the wrong number of fields.",
     "extra_rows": "keep or drop rows that look like totals or units.",
 }
+_TYPES: dict[str, type] = {"header_line": int}
 
 
 def require_other_file(out: Path, source: str) -> None:
     from fitwell.table.files.listing import several_files
 
-    paths = [file.path for file in several_files(source) or ()] or [Path(source)]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+    if not out.exists():
+        return
+    paths = [Path(source)]
+    with suppress(FitwellError):  # the reader says so if there is nothing to read
+        paths += [file.path for file in several_files(source) or ()]
+    if any(path.exists() and out.samefile(path) for path in paths):
         raise FitwellError(f"`{out}` is a file that is read, which is never written to. Name another.")
 
 
@@ -83,7 +89,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[int | None if name == "header_line" else str | None, Option(help=f"Reading: {text}")],
+            annotation=Annotated[_TYPES.get(name, str) | None, Option(help=f"Reading: {text}")],
         )
         for name, text in _READING.items()
     ]

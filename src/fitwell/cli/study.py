@@ -39,6 +39,8 @@ def study(
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Options from a file; flags override.")] = None,
     final: Annotated[bool | None, Option("--final", help="Also open the test rows.")] = None,
     save_predictions: Annotated[bool | None, Option("--save-predictions", help="Keep out-of-fold predictions.")] = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:

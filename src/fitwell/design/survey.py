@@ -15,6 +15,8 @@ from fitwell.table.source import RESERVED, Rows
 from fitwell.table.tally import Tally, quantiles
 from fitwell.table.values import level_counts
 
+_GLIMPSE = 4096
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -70,6 +72,8 @@ class Survey:
 
     def levels(self, column: str) -> Counter[str | None]:
         """The rows of each level of a text column; `None` counts the missing."""
+        if column not in self._levels:
+            self._levels.update(self._counted([column]))
         return self._levels[column]
 
     def moments(self, node: Node) -> Moments:
@@ -92,9 +96,12 @@ class Survey:
 
     @cached_property
     def _levels(self) -> dict[str, Counter[str | None]]:
-        """Every text column is counted in one pass."""
+        """Text columns are counted in one pass, but for those with many labels: a group may have millions."""
+        head = self.rows.first().head(_GLIMPSE)
         names = [name for name in self.schema if name not in RESERVED and self.is_text(name)]
+        return self._counted([name for name in names if head.get_column(name).n_unique() <= _GLIMPSE // 16])
 
+    def _counted(self, names: list[str]) -> dict[str, Counter[str | None]]:
         def add(total: list[Counter[str | None]], more: list[Counter[str | None]]) -> list[Counter[str | None]]:
             for counts, others in zip(total, more, strict=True):
                 counts.update(others)

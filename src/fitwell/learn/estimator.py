@@ -59,7 +59,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a frame, an array, a file, or a folder or pattern of files. What is too large for memory is streamed."""
+        """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
         return self.fit_training(self.training(X, y, sample_weight)).warned()
 
     def warned(self) -> Self:

@@ -1,8 +1,9 @@
 """Rows that are ready to learn from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
+from fitwell.core.threads import each
 from fitwell.design.build import learn_design
 from fitwell.design.formula import Formula
 from fitwell.design.inputs import Inputs
@@ -23,7 +25,11 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.folds import Folds, forward_folds, random_folds, strata_edges
 from fitwell.table.keys import keys
+from fitwell.table.resources import current
 from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, in_memory, where
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _FEWEST_KEYS = 100
 
@@ -106,6 +112,11 @@ class Training:
             caught = self.rows.reduce(lambda frame: _few(frame[KEY].filter(keys([frame[KEY]], ~seed) < below)), _few)
             unit = KEY if len(caught) == _FEWEST_KEYS else ROW
         return replace(self, rows=in_memory(where(self.rows, lambda frame: keys([frame[unit]], ~seed) < below)))
+
+    def spread(self, job: Callable[[T], R], items: Sequence[T], here: Callable[..., Iterator[R]] = each) -> Iterator[R]:
+        """Jobs on these rows, such as a fit to each fold. If the rows are in memory, a cluster takes whole jobs."""
+        cluster = current().cluster
+        return cluster.spread(job, items) if cluster and isinstance(self.rows, Local) else here(job, items)
 
     def frame(self) -> pl.DataFrame:
         """The rows in memory. Take a `sample` first, unless the method needs them all."""

@@ -79,10 +79,13 @@ class Cluster:
 
     def spread(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """`map`, with a task for each item. An object is sent once, however many jobs use it."""
-        return self.results(function, [self._placed(item) for item in items])
+        return self.results(function, [self._placed(item) for item in items], together=False)
 
-    def results(self, function: Callable[[Any], R], inputs: Sequence[Any]) -> Iterator[R]:
-        """In order. Only so many tasks are under way at once, which bounds the results that wait to be fetched."""
+    def results(self, function: Callable[[Any], R], inputs: Sequence[Any], together: bool = True) -> Iterator[R]:
+        """In order. Only so many tasks are under way at once, which bounds the results that wait to be fetched.
+
+        Fetching them `together` saves time. Otherwise each result, or its error, comes as soon as its turn does.
+        """
         work, waiting, pending = self.sent(function), iter(inputs), deque[Any]()
         batch = 8 if len(inputs) <= 8 else max(8, 2 * sum(self.client.nthreads().values()))
         while True:
@@ -90,7 +93,9 @@ class Cluster:
                 pending.append(self.submit(_result, work, some))
             if not pending:
                 return
-            yield from map(pickle.loads, self._gather(pending.popleft()))
+            futures = pending.popleft()
+            for fetched in [futures] if together else ([future] for future in futures):
+                yield from map(pickle.loads, self._gather(fetched))
 
     def submit(self, task: Callable[[Any, Any], Any], work: Any, inputs: Sequence[Any]) -> list[Any]:
         names = [f"fitwell{task.__name__.replace('_', '-')}-{uuid4().hex}" for _ in inputs]

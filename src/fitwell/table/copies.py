@@ -6,6 +6,7 @@ all of its non-events.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,8 @@ from fitwell.core.arrays import Floats
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, Rows
 
-_SAMPLE = 500_000
+MOST_NUMBERED = 5_000_000
+_SAMPLE, _KEYS_AT_ONCE = 500_000, 10_000_000
 _FEW_DISTINCT_ROWS = 30
 
 
@@ -41,8 +43,13 @@ def copies_are_chance(rows: Rows, columns: Sequence[str], target: str) -> bool:
     return bool(differ > 0.3 * np.average(1 - outcome / total, weights=same))
 
 
-def numbered(rows: Rows) -> Rows:
-    """Give each copy of a row a key of its own. The nth copy always gets the same one, in any order of the rows."""
+def numbered(rows: Rows, by_position: bool = False) -> Rows:
+    """Give each copy of a row a key of its own. The nth copy always gets the same one, in any order of the rows.
+
+    That takes memory for every row, so past `MOST_NUMBERED` rows the key comes from the row's position instead.
+    """
+    if by_position:
+        return rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys([frame[KEY], frame[ROW]], 0))))
     table = pl.concat(rows.map(lambda frame: frame[[ROW, KEY]]))
     copy = table.select(copy=pl.int_range(pl.len()).over(KEY)).to_series()
     fresh: Floats = keys([table[KEY], copy], 0)
@@ -50,6 +57,12 @@ def numbered(rows: Rows) -> Rows:
 
 
 def count_copies(rows: Rows, columns: Sequence[str]) -> int:
-    """How many rows repeat an earlier one in these columns."""
-    distinct = np.concatenate(list(rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0)))))
-    return rows.reduce(len) - len(np.unique(distinct))
+    """How many rows repeat an earlier one in these columns. A large table's keys are counted a range at a time."""
+    hashed, count = rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0))).cache(), rows.reduce(len)
+
+    def distinct(low: float, high: float) -> int:
+        found = np.concatenate(list(hashed.map(lambda key: key[(key >= low) & (key < high)])))
+        found.sort()
+        return len(found) - int(np.count_nonzero(found[1:] == found[:-1]))
+
+    return count - sum(starmap(distinct, pairwise(np.linspace(1, 2, 2 + count // _KEYS_AT_ONCE))))

@@ -2,22 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.threads import each
 
 if TYPE_CHECKING:
     from fitwell.table.cluster import Cluster
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _USUAL_MEMORY, _LARGEST_PART = 4 * 2**30, 32 * 2**20
 
@@ -77,12 +73,6 @@ def resources(memory: str | int | None = None, scheduler: Any = None) -> Iterato
             chosen = replace(chosen, cluster=stack.enter_context(connected(scheduler)))
         stack.callback(_CURRENT.reset, _CURRENT.set(chosen))
         yield
-
-
-def spread(function: Callable[[T], R], items: Sequence[T], here: Callable[..., Iterator[R]] = each) -> Iterator[R]:
-    """`map` for long jobs on rows in memory: on the cluster's workers if there is one, and else `here`."""
-    cluster = current().cluster
-    return here(function, items) if cluster is None else cluster.spread(function, items)
 
 
 @cache

@@ -12,7 +12,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.table.copies import copies_are_chance, numbered
+from fitwell.table.copies import MOST_NUMBERED, copies_are_chance, numbered
 from fitwell.table.folds import strata_edges, tally_by_stratum
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
@@ -28,7 +28,7 @@ _MOST_CLASSES = 50
 class Seal:
     """`columns` are keyed. The strata are the `classes` of a text `target` (with one more for all others), or the bands
     of a number between `edges`. `start` is the first sealed time. With `separate_copies`, identical rows are numbered
-    before they are keyed.
+    before they are keyed, or in a very large table told apart `by_position`.
     """
 
     share: float
@@ -38,6 +38,7 @@ class Seal:
     group: str | None = None
     time: str | None = None
     separate_copies: bool = False
+    by_position: bool = False
     classes: tuple[str, ...] = ()
     edges: tuple[float, ...] = ()
     thresholds: tuple[float, ...] = ()
@@ -48,7 +49,7 @@ class Seal:
         """The rows with their KEY and, if there is a time, their WHEN."""
         rows = rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys(frame[list(self.columns)], self.seed))))
         if self.separate_copies:
-            rows = numbered(rows)
+            rows = numbered(rows, self.by_position)
         return (with_times(rows, self.time, self.group, self.times_by_group)[0] if self.time else rows).cache()
 
     def holds(self, frame: pl.DataFrame) -> Mask:
@@ -72,7 +73,8 @@ def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
     """Set the thresholds of a seal so that its share is met. Gives it with the keyed rows."""
     seal = wanted
     if not seal.group:
-        seal = replace(seal, separate_copies=copies_are_chance(rows, seal.columns, seal.target))
+        separate = copies_are_chance(rows, seal.columns, seal.target)
+        seal = replace(seal, separate_copies=separate, by_position=separate and rows.reduce(len) > MOST_NUMBERED)
     if seal.time:
         seal = replace(seal, times_by_group=with_times(rows, seal.time, seal.group)[1])
     rows = seal.keyed(rows)

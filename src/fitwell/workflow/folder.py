@@ -5,6 +5,7 @@
         models/NAME.json                       its models
         sealed.parquet, witnesses.parquet      outcomes and predictions of the test rows; hashes of sealed rows
         predictions.parquet                    out-of-fold predictions, on request
+    runs/.unfinished/                          the folds' models of runs that were interrupted, until one is saved
 
 A run is written under a temporary name and then renamed, and it counts from the moment that study.json names it. So a
 run that is killed leaves the earlier one whole.
@@ -13,12 +14,12 @@ run that is killed leaves the earlier one whole.
 import os
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -29,7 +30,11 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
+from fitwell.table.scan import open_table
+from fitwell.table.source import Rows, rows_of
 from fitwell.workflow.record import Record
+
+T = TypeVar("T")
 
 RECORD, REPORT, OPTIONS = "study.json", "report.html", "options.toml"
 SEALED, WITNESSES, PREDICTIONS = "sealed.parquet", "witnesses.parquet", "predictions.parquet"
@@ -77,16 +82,33 @@ class Folder:
     def run(self, number: int) -> Path:
         return self.path / "runs" / str(number)
 
+    @property
+    def unfinished(self) -> Path:
+        return self.path / "runs" / ".unfinished"
+
     def model(self, name: str | None = None, run: int | None = None) -> Model:
         record = self.record(run)
         return load_model(self.run(record.run) / "models" / f"{Path(record.model(name).file).name}.json")
 
     def table(self, record: Record, name: str) -> pl.DataFrame:
+        return self._read(record, name, lambda path: pl.read_parquet(path.read_bytes()))
+
+    def _read(self, record: Record, name: str, read: Callable[[Path], T]) -> T:
         path = self.run(record.run) / name
         try:
-            return pl.read_parquet(path.read_bytes())
-        except (OSError, pl.exceptions.PolarsError):
+            return read(path)
+        except (OSError, FitwellError, pl.exceptions.PolarsError):
             raise FitwellError(f"`{path}` is missing or damaged. Restore it, or study in a new folder.") from None
+
+    def rows(self, record: Record, name: str) -> Rows:
+        """A table that may be too large for memory."""
+
+        def read(path: Path) -> Rows:
+            if not pl.scan_parquet(path, glob=False).select(pl.len()).collect().item():
+                return rows_of(self.table(record, name))
+            return (table := open_table(path)).rows(list(table.schema))
+
+        return self._read(record, name, read)
 
     def text(self, run: int, name: str) -> str:
         path = self.run(run) / name

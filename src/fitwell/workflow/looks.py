@@ -10,10 +10,11 @@ from fitwell.assess.calibration import calibration
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.table.source import KEY, OFFSET, WEIGHT, Rows, Y
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers
 from fitwell.workflow.record import Look, Record
-from fitwell.workflow.scores import score_all
+from fitwell.workflow.scores import most_in_memory, score_all, score_rows
 from fitwell.workflow.verdict import judged
 
 _EXPOSURE = "__exposure__"
@@ -36,12 +37,14 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
     return test.map(predict)
 
 
-def with_look(record: Record, sealed: pl.DataFrame) -> Record:
+def with_look(record: Record, sealed: Rows) -> Record:
     """The record after one more look at the test rows."""
-    if len(sealed) < 2:
+    if (count := sealed.reduce(len)) < 2:
         raise FitwellError("This run has no test rows to open. Study with --test-size above 0, in a new folder.")
-    outcomes = Outcomes(replace(record.task, exposure=record.task.exposure and _EXPOSURE), sealed)
-    means = {model.name: sealed[model.file].to_numpy() for model in record.models}
+    task = replace(record.task, exposure=record.task.exposure and _EXPOSURE)
+    columns, most = {model.name: model.file for model in record.models}, most_in_memory(sealed.first().width)
+    sample = collect(sealed if count <= most else where(sealed, lambda rows: keys([rows[ROW]], 0) < 1 + most / count))
+    outcomes, means = Outcomes(task, sample), {name: sample[column].to_numpy() for name, column in columns.items()}
     earlier = record.test.looks
     look = Look(
         run=record.run,
@@ -49,8 +52,8 @@ def with_look(record: Record, sealed: pl.DataFrame) -> Record:
         chosen=record.chosen,
         fingerprint=record.fingerprint,
         changed=any((look.fingerprint, look.chosen) != (record.fingerprint, record.chosen) for look in earlier),
-        rows=len(sealed),
-        scores=score_all(outcomes, means),
+        rows=count,
+        scores=score_all(outcomes, means) if count <= most else score_rows(task, sealed, columns),
         calibration=calibration(outcomes, means[record.chosen]),
     )
     return judged(replace(record, test=replace(record.test, opened=len(earlier) + 1, looks=(*earlier, look))))

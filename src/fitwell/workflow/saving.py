@@ -1,25 +1,26 @@
 """Writing a finished run into its folder."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
-from fitwell.table.source import ROW, Y, collect
+from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
+from fitwell.table.write import write_parquet
 from fitwell.workflow.folder import OPTIONS, PREDICTIONS, SEALED, WITNESSES, Folder
 from fitwell.workflow.looks import sealed_predictions
 from fitwell.workflow.record import Record
+from fitwell.workflow.search import FOLD
 from fitwell.workflow.study import Result
 
 
 def save_run(folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str]) -> Record:
-    sealed, number = (
-        collect(sealed_predictions(result.setup.sealed.test, result.models)),
-        (earlier.run if earlier else 0) + 1,
-    )
+    sealed, number = sealed_predictions(result.setup.sealed.test, result.models), (earlier.run if earlier else 0) + 1
     with folder.writing():
         latest = folder.earlier()  # its test rows may have been opened since this run began
         if (latest.run if latest else 0) != number - 1:
@@ -30,10 +31,10 @@ def save_run(folder: Folder, result: Result, earlier: Record | None, report: Cal
                 save_model(model, path := run / "models" / f"{name}.json")
                 digest.update(path.read_bytes())
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
-            sealed.write_parquet(run / SEALED)
+            _write(sealed, run / SEALED)
             pl.DataFrame({"key": result.setup.sealed.witnesses}).write_parquet(run / WITNESSES)
             if result.options.save_predictions:
-                _predictions(result).write_parquet(run / PREDICTIONS)
+                _write(result.search.predictions.map(_published), run / PREDICTIONS)
             test = replace(
                 latest.test if latest else result.record.test,
                 rows=result.record.test.rows,
@@ -42,10 +43,14 @@ def save_run(folder: Folder, result: Result, earlier: Record | None, report: Cal
             record = replace(result.record, run=number, fingerprint=digest.hexdigest()[:16], test=test)
             page = report(replace(result, record=record))
         folder.publish(record, page)
+        shutil.rmtree(folder.unfinished, ignore_errors=True)
     return record
 
 
-def _predictions(result: Result) -> pl.DataFrame:
-    search = result.search
-    frame = search.outcomes.frame
-    return pl.DataFrame({"row": frame[ROW], "fold": search.folds.of(frame) + 1, "target": frame[Y]} | search.means)
+def _write(rows: Rows, path: Path) -> None:
+    with path.open("wb") as file:
+        write_parquet(rows, file)
+
+
+def _published(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(ROW, FOLD, Y, pl.exclude(ROW, FOLD, Y, KEY, WEIGHT)).rename({ROW: "row", Y: "target"})

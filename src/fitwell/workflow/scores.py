@@ -1,8 +1,25 @@
 """Scores of several models on the same rows."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
 from fitwell.core.arrays import Floats
+from fitwell.core.metrics import ratio
+from fitwell.core.task import Task
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.table.keys import keys
+from fitwell.table.source import KEY, Rows
 from fitwell.workflow.record import Scores
+
+_BATCHES = 8192
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1_000_000, 200_000, 30_000_000
+
+
+def most_in_memory(columns: int) -> int:
+    """The rows that are judged one by one. It is the same on every machine, so that the results are too."""
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
 
 
 def score_all(outcomes: Outcomes, means: dict[str, Floats]) -> dict[str, Scores]:
@@ -17,3 +34,50 @@ def score_all(outcomes: Outcomes, means: dict[str, Floats]) -> dict[str, Scores]
         )
         for name, mean in means.items()
     }
+
+
+def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Scores]:
+    """`score_all` for any number of rows, which have each model's predictions in one of their `columns`.
+
+    The keys are dealt into 8,192 batches, and each batch's sums count as one draw. Every score is exact, and its
+    standard error is within about 1% of the one from single keys.
+    """
+
+    def sums(frame: pl.DataFrame) -> Floats:
+        outcomes, batch = Outcomes(task, frame), ((keys([frame[KEY]], 0) - 1) * _BATCHES).astype(int)
+        parts: list[Floats] = [np.ones(len(frame)), outcomes.y, 1.0 * (outcomes.y < 0)]
+        for column in columns.values():
+            mean = frame[column].to_numpy()
+            parts += [outcomes.losses(mean), mean if mean.ndim == 1 else parts[0]]
+        return np.array([np.bincount(batch, outcomes.weight * part, _BATCHES) for part in parts])
+
+    totals = rows.reduce(sums)
+    weight, actual, negative, *own = totals[:, totals[0] > 0]
+    losses, expected = dict(zip(columns, own[::2], strict=True)), dict(zip(columns, own[1::2], strict=True))
+
+    def excess(name: str, other: str) -> Floats:
+        """Two routes to one model differ by rounding, and over many rows even that could pass a paired test."""
+        return (losses[name] - losses[other]) * (not np.allclose(losses[name], losses[other], rtol=1e-10, atol=0))
+
+    return {
+        name: Scores(
+            ratio(losses[name], weight),
+            ratio(excess("baseline", name), losses["baseline"]),
+            ratio(excess(name, "best"), weight),
+            None if task.is_multiclass or negative.any() else ratio(actual, expected[name]),
+        )
+        for name in columns
+    }
+
+
+def fold_losses(task: Task, rows: Rows, folds: str, count: int, names: Sequence[str]) -> dict[str, tuple[float, ...]]:
+    """Each model's mean loss in each fold that has rows. The column `folds` counts from 1."""
+
+    def sums(frame: pl.DataFrame) -> Floats:
+        outcomes, labels = Outcomes(task, frame), frame[folds].to_numpy() - 1
+        parts = [np.ones(len(frame)), *(outcomes.losses(frame[name].to_numpy()) for name in names)]
+        return np.array([np.bincount(labels, outcomes.weight * part, count) for part in parts])
+
+    totals = rows.reduce(sums)
+    weight, *losses = totals[:, totals[0] > 0]
+    return {name: tuple((loss / weight).tolist()) for name, loss in zip(names, losses, strict=True)}

@@ -63,6 +63,10 @@ def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Float
     if (seal.share, seal.seed) != (wanted.share, wanted.seed):
         message = f"The test rows stay those of this folder's first run ({seal.share:.0%}, seed {seal.seed})."
         findings.append(Finding("seal-kept", "info", message, "Use a new folder for another split."))
+    if seal.by_position:
+        message = "Many rows look alike, and in a table this large they are told apart by their position."
+        remedy = "For later runs, add new rows at the end and keep the order, or name an identifier with --group."
+        findings.append(Finding("seal-by-position", "info", message, remedy))
     if seal.time and seal.group and not seal.times_by_group:
         message = (
             f"Most groups of `{seal.group}` run to the end of `{seal.time}`, so rows are split by time alone. The "

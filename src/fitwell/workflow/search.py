@@ -2,23 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import polars as pl
+from sklearn.base import clone
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
-from fitwell.core.threads import each
 from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_of, blend_weights, cross_blended
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.learn.validation import FoldFits, tested
+from fitwell.learn.validation import FoldFits, out_of_fold, tested
 from fitwell.table.folds import Folds
+from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Y
 from fitwell.workflow.candidates import Candidate
+from fitwell.workflow.checkpoints import Checkpoints
+from fitwell.workflow.record import Scores
+from fitwell.workflow.scores import fold_losses, most_in_memory, score_all, score_rows
 
+FOLD = "fold"
 _EARNS_A_PLACE = 0.1  # the weight in a blend of the trial fold that wins a candidate the other folds
 
 
@@ -34,7 +41,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Search:
-    """`weights` make `best` from the entries. Its `best_mean` uses weights that were chosen without each row's fold."""
+    """`weights` make `best` from the entries. Its `best_mean` uses weights that were chosen without each row's fold.
+
+    `outcomes` and the means are those of a sample if the table is large. `scores` and `fold_losses` are of every row,
+    and so are the out-of-fold `predictions`: a column for each model, beside FOLD and the Task's own columns.
+    """
 
     folds: Folds
     outcomes: Outcomes
@@ -42,6 +53,9 @@ class Search:
     weights: dict[str, float]
     best_mean: Floats
     findings: list[Finding]
+    predictions: Rows
+    scores: dict[str, Scores]
+    fold_losses: dict[str, tuple[float, ...]]
 
     @property
     def means(self) -> dict[str, Floats]:
@@ -55,30 +69,46 @@ class Search:
         return replace(models[0], predictor=blend_of([model.predictor for model in models], list(weights.values())))
 
 
-def search(training: Training, candidates: list[Candidate], folds: Folds, progress: Callable[[str], None]) -> Search:
-    outcomes, entries, findings = tested(training, folds), dict[str, Entry](), []
+def search(
+    training: Training,
+    candidates: list[Candidate],
+    folds: Folds,
+    checkpoints: Checkpoints,
+    seed: int,
+    progress: Callable[[str], None],
+) -> Search:
+    sample = training.sample(most_in_memory(len(training.survey.schema)), seed)
+    outcomes, entries, findings = tested(sample, folds), dict[str, Entry](), []
     # The last fold is the trial, since in time order it has the most rows to learn from.
     parts, trial = [training.split(folds, fold)[0] for fold in range(folds.count)], folds.count - 1
     labels = folds.of(outcomes.frame)
     on_trial = Outcomes(training.task, outcomes.frame.filter(labels == trial))
 
-    def tried(candidate: Candidate) -> Estimator | None:
-        try:
-            return candidate.estimator.refit(parts[trial])
-        except FitwellError:
-            return None  # it fails again below, where the cause is reported
+    def restored(candidate: Candidate, fold: int) -> Estimator | None:
+        if (model := checkpoints.restored(candidate.name, fold)) is None:
+            return None
+        fitted: Estimator = clone(candidate.estimator)
+        fitted.model_, fitted.findings_ = model, []
+        return fitted
 
     def enter(candidate: Candidate, head_start: Estimator | None = None) -> None:
-        progress(f"Fitting {candidate.name}: {candidate.description}")
-        jobs = [training, *parts[: trial if head_start else None]]
+        done = {fold: fitted for fold in range(folds.count) if (fitted := restored(candidate, fold))}
+        progress(
+            f"{'Resuming' if len(done) > bool(head_start) else 'Fitting'} {candidate.name}: {candidate.description}"
+        )
+        done |= {trial: head_start} if head_start else {}
+        left = [fold for fold in range(folds.count) if fold not in done]
         try:
-            final, *fitted = each(candidate.estimator.refit, jobs)
-            fits = FoldFits(folds, (*fitted, *filter(None, [head_start])))
+            # The fit to all the rows is always made, since the report asks it more than a saved model could answer.
+            results = training.spread(candidate.estimator.refit, [training, *(parts[fold] for fold in left)])
+            final = next(results)
+            for fold, result in zip(left, results, strict=True):
+                done[fold] = result
+                checkpoints.keep(candidate.name, fold, result.model)
+            fits = FoldFits(folds, tuple(done[fold] for fold in range(folds.count)))
             mean = fits.mean(outcomes.frame)
             if not np.isfinite(outcomes.losses(mean)).all():
-                raise FitwellError(
-                    f"For some held-out rows, it gives no mean that the {training.task.family.name} family allows. Use the family's usual link."
-                )
+                raise FitwellError(_no_mean(training))
             entries[candidate.name] = Entry(candidate, fits, final, mean)
         except FitwellError as error:
             if candidate.essential:
@@ -90,7 +120,13 @@ def search(training: Training, candidates: list[Candidate], folds: Folds, progre
             enter(candidate)
     if hopefuls := [candidate for candidate in candidates if candidate.on_trial]:
         progress(f"Trying {listed([candidate.name for candidate in hopefuls], quote='')} on one fold")
-        starts = list(each(tried, hopefuls))
+        begun = {candidate.name: restored(candidate, trial) for candidate in hopefuls}
+        fresh = [candidate for candidate in hopefuls if not begun[candidate.name]]
+        for candidate, start in zip(fresh, training.spread(partial(_tried, parts[trial]), fresh), strict=True):
+            if start:
+                begun[candidate.name] = start
+                checkpoints.keep(candidate.name, trial, start.model)
+        starts = list(begun.values())
         means = [entry.mean[labels == trial] for entry in entries.values()]
         means += [start.model.mean(on_trial.frame) if start else np.nan * means[0] for start in starts]
         shares = blend_weights(on_trial, means)[len(entries) :]
@@ -100,7 +136,69 @@ def search(training: Training, candidates: list[Candidate], folds: Folds, progre
         if stopped:
             message = f"On one fold, {listed(stopped)} added too little to the other models to be fitted further."
             findings.append(Finding("model-stopped", "info", message))
-    return Search(folds, outcomes, entries, *_best(outcomes, entries, labels), findings)
+    weights, best_mean = _best(outcomes, entries, labels)
+    if sample is training:
+        means_by_name = {name: entry.mean for name, entry in entries.items()} | {"best": best_mean}
+        predictions: Rows = Local([_beside(outcomes.frame, labels, means_by_name)])
+        scores = score_all(outcomes, means_by_name)
+    else:
+        progress("Scoring every row out of fold")
+        predictions = _every_row(training, folds, outcomes, entries, list(weights)).cache()
+        scores = score_rows(training.task, predictions, {name: name for name in [*entries, "best"]})
+        if unscored := [name for name, its in scores.items() if not np.isfinite(its.loss.value)]:
+            raise FitwellError(f"The `{unscored[0]}` model cannot be scored. {_no_mean(training)}")
+        message = (
+            f"The cross-validated scores are of all {training.count:,} training rows. The blend's weights, calibration, "
+            f"cut-offs, intervals, segments and explanations come from a random sample of {sample.count:,}."
+        )
+        evidence = {"rows": float(training.count), "sample": float(sample.count)}
+        findings.append(Finding("analysis-sampled", "info", message, evidence=evidence))
+    by_fold = fold_losses(training.task, predictions, FOLD, folds.count, list(scores))
+    return Search(folds, outcomes, entries, weights, best_mean, findings, predictions, scores, by_fold)
+
+
+def _tried(training: Training, candidate: Candidate) -> Estimator | None:
+    try:
+        return candidate.estimator.refit(training)
+    except FitwellError:
+        return None  # it fails again when it is entered, where the cause is reported
+
+
+def _no_mean(training: Training) -> str:
+    return (
+        f"For some held-out rows, it gives no mean that the {training.task.family.name} family allows. Use the "
+        "family's usual link."
+    )
+
+
+def _beside(frame: pl.DataFrame, labels: Ints, means: dict[str, Floats]) -> pl.DataFrame:
+    return frame[[ROW, KEY, Y, WEIGHT]].hstack(pl.DataFrame({FOLD: labels + 1} | means))
+
+
+def _every_row(training: Training, folds: Folds, sample: Outcomes, entries: dict[str, Entry], best: list[str]) -> Rows:
+    """Out-of-fold predictions. In each fold, a blend has the weights that the sample's other folds choose."""
+    family, models = training.task.family, {name: entry.fits.models for name, entry in entries.items()}
+    shares = np.full((folds.count, len(entries)), 1 / len(entries))
+    sampled = folds.of(sample.frame)
+    for fold in range(folds.count if len(best) > 1 else 0):
+        if (others := sampled != fold).any():
+            rest = Outcomes(sample.task, sample.frame.filter(others))
+            shares[fold] = blend_weights(rest, [entry.mean[others] for entry in entries.values()])
+
+    def predict(frame: pl.DataFrame) -> pl.DataFrame:
+        labels = folds.of(frame)
+        frame, labels = frame.filter(labels >= 0), labels[labels >= 0]
+        means = {name: out_of_fold(its, labels, frame) for name, its in models.items()}
+        if len(best) == 1:
+            return _beside(frame, labels, means | {"best": means[best[0]]})
+        parts = [
+            (family.eta(mean).T * share[labels]).T
+            for mean, share in zip(means.values(), shares.T, strict=True)
+            if share.any()
+        ]
+        return _beside(frame, labels, means | {"best": family.mean(np.sum(parts, axis=0))})
+
+    return training.rows.map(predict)
 
 
 def _best(outcomes: Outcomes, entries: dict[str, Entry], labels: Ints) -> tuple[dict[str, float], Floats]:

@@ -15,22 +15,22 @@ from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.keys import keys
-from fitwell.table.read import read_table
+from fitwell.table.scan import open_table
 from fitwell.table.schema import find_column, find_columns, kind_of
 from fitwell.table.seal import Seal
-from fitwell.table.source import RESERVED, ROW, Rows, collect, rows_of, where
+from fitwell.table.source import RESERVED, ROW, Rows, collect, where
 from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
 from fitwell.workflow.audit.entities import ENTITY_CODE, find_entity, grouped, ungrouped, with_unknown_entity
 from fitwell.workflow.audit.protected import protect
 from fitwell.workflow.audit.run import audit, repair
-from fitwell.workflow.audit.subject import keep
+from fitwell.workflow.audit.subject import keep, set_aside
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
 
 FEWEST_ROWS = 20
-_SAMPLE = 20_000
+_SAMPLE, _MOST_LABELS = 20_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Setup:
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
-    table = read_table(data, options.reading)
-    schema, findings = table.frame.schema, list(table.findings)
+    table = open_table(data, options.reading, prefer_memory=True)
+    schema, findings = table.schema, list(table.findings)
     if clash := RESERVED.intersection(schema):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
     target, roles = find_column(options.target, schema, "given as the target"), find_roles(options, list(schema))
@@ -75,7 +75,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
             f"{listed(needed)} cannot be protected, since the study needs it. Remove it from --protected."
         )
 
-    rows = _complete(rows_of(table.frame[columns]), target, roles, findings)
+    rows = _complete(table.rows(columns), target, roles, findings)
     sample = _sample(rows)
     findings += protect(sample, protected)
     exempt = {target, *roles.values(), *kept, *protected}
@@ -99,6 +99,11 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
         )
 
     features = [name for name in columns if name not in (target, *roles.values(), *dropped, *protected)]
+    if count > _MOST_LABELS:
+        findings += (
+            countless := [found for name in features if name not in kept and (found := _countless(sample[name]))]
+        )
+        features = [name for name in features if (name,) not in [finding.columns for finding in countless]]
     if not features:
         hint = f" `{group}` was taken for a repeated entity: give {keep(group)}." if group and not options.group else ""
         raise FitwellError(f"No column is left to predict `{target}` from.{hint}")
@@ -126,12 +131,21 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     findings += [why, *sealed.findings, *training.findings]
     dated = [name for name, note in notes.items() if note.known]
     training, audited = audit(training, repaired, kept, dated, options.seed)
-    return Setup(len(table.frame), sealed, training, findings + audited, labels, tuple(protected))
+    return Setup(table.count, sealed, training, findings + audited, labels, tuple(protected))
 
 
 def _sample(rows: Rows) -> pl.DataFrame:
     below = 1 + _SAMPLE / max(rows.reduce(len), 1)
     return collect(where(rows, lambda frame: keys([frame[ROW]], 0) < below))
+
+
+def _countless(column: pl.Series) -> Finding | None:
+    """Text with a million labels or more, which the audit could not count in bounded memory."""
+    known = column.drop_nulls()
+    if kind_of(column.name, column.dtype) != "text" or known.n_unique() < max(0.99 * len(known), _SAMPLE / 4):
+        return None
+    reason = "nearly every row has a label of its own, as an identifier or free text does"
+    return set_aside("identifier", "info", column.name, reason, "If it has levels that recur, give")
 
 
 def _entity(rows: Rows, sample: pl.DataFrame, names: list[str], earlier: Record | None) -> str | None:

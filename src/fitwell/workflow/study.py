@@ -6,11 +6,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 from fitwell.assess.calibration import calibration
 from fitwell.assess.cutoff import CutoffRule, require_two_classes
-from fitwell.core.arrays import Floats
 from fitwell.core.families import NegativeBinomial
 from fitwell.core.words import listed
 from fitwell.deploy.monitor.reference import Profiler
@@ -21,9 +18,10 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.workflow.analysis import Analysis, analyse
 from fitwell.workflow.candidates import FOLDS, candidates
+from fitwell.workflow.checkpoints import Checkpoints
+from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import ModelRecord, Record, Scores, Test
-from fitwell.workflow.scores import score_all
 from fitwell.workflow.search import Search, search
 from fitwell.workflow.setup import Setup, set_up
 from fitwell.workflow.verdict import choose, judged
@@ -42,18 +40,17 @@ class Result:
 
 
 def run_study(
-    data: Any, options: Options, earlier: Record | None, witnesses: Floats, progress: Callable[[str], None]
+    data: Any, options: Options, folder: Folder, earlier: Record | None, progress: Callable[[str], None]
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
-    setup = set_up(data, options, earlier, witnesses)
+    setup = set_up(data, options, earlier, folder.witnesses(earlier))
     training = _with_theta(setup.training)
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
         CutoffRule.parse(options.cutoff)
-    found = search(
-        training, candidates(training, options), training.folds(FOLDS[options.effort], options.seed), progress
-    )
-    scores = score_all(found.outcomes, found.means)
+    folds, checkpoints = training.folds(FOLDS[options.effort], options.seed), Checkpoints.of(folder, training, options)
+    found = search(training, candidates(training, options), folds, checkpoints, options.seed, progress)
+    scores = found.scores
     chosen, choice = choose(options.goal, scores)
 
     progress("Checking and explaining the models")
@@ -109,10 +106,7 @@ def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -
         description = "a blend of " + listed(
             [f"{share:.0%} `{member}`" for member, share in found.weights.items()], 10, ""
         )
-    outcomes, labels = found.outcomes, found.folds.of(found.outcomes.frame)
-    totals = np.bincount(labels, outcomes.weight * outcomes.losses(found.means[name]), found.folds.count)
-    weights = np.bincount(labels, outcomes.weight, found.folds.count)
-    by_fold = tuple((totals[weights > 0] / weights[weights > 0]).tolist())
+    by_fold = found.fold_losses[name]
     return ModelRecord(
         name, description, file, model.predictor.parameters, scores.loss.value, scores.loss.se, scores, by_fold
     )
