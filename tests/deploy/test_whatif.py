@@ -83,6 +83,12 @@ def test_outcome_intervals_match_simulated_rows(family):
     assert_allclose(totals.row(-1)[-2:], np.quantile(sums, [0.025, 0.975]), atol=0.4 * sums.std())
 
 
+def test_a_few_rows_may_have_no_event():
+    totals = fw.whatif(model("binomial"), rows(3, 1, "binomial"), "age += 1").totals()
+    assert totals["outcome_low"][0] == 0
+    assert totals["outcome_high"][0] in (2, 3)
+
+
 def test_scenarios_beyond_the_training_rows_are_flagged():
     table = rows(200, 1).with_columns(colour=pl.lit("red"))
     assert codes(fw.whatif(model(), table, "age = 40")) == ["association"]

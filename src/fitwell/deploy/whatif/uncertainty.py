@@ -120,4 +120,6 @@ class Scatter:
         varies = family.accepts_mean(centre) & np.isfinite(centre + precision) & (precision > 0)
         rng = np.random.default_rng(seed)
         centre[varies] = self.draw(family, centre[varies], precision[varies], self.dispersion, rng)
-        return np.asarray(centre * size[..., None])
+        # A count of events is whole, and an interval for a few rows must be able to reach 0.
+        whole = family.name == "poisson" or (family.has_classes and not (weight % 1).any())
+        return np.asarray(np.rint(centre * size[..., None]) if whole else centre * size[..., None])
