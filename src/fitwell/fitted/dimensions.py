@@ -88,7 +88,7 @@ class Subject:
         if self.tally is None or (lookups and len(lookups) == len(variables)):
             return self._levels(variables, lookups)
         marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
-        marks |= {*_kinks(parts), *(k for part in lookups for k in part.keys)}
+        marks |= {*_kinks(parts), *(float(key) for part in lookups for key in part.keys)}
         return self._numbers(variables, np.array(sorted(marks), float), _fills(parts), detailed)
 
     def line(self, dimension: Dimension, value: pl.Series) -> int:

@@ -143,12 +143,14 @@ def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rat
 
     `refits` are the same estimator fitted without each of K folds. With θ_k a cell's effect in refit k, the interval is
     the grouped jackknife's, ± t(K - 1) √((K - 1) / K × Σ (θ_k - θ)²), which allows for any selection that the
-    refits repeat. Without them it is Wald's, if the model has a covariance.
+    refits repeat. For a band or level it is never narrower than the plain error of its own rows against the base's.
+    Without refits it is Wald's, if the model has a covariance.
     """
     linears = [each.predictor for each in (model, *refits) if isinstance(each.predictor, Linear)]
     if len(linears) <= len(refits):
         raise FitwellError("Only a linear model, such as a GLM or the readable model, has rating tables.")
-    survey, names = Survey(rows), {}
+    survey = Survey(rows)
+    names: dict[Node, str] = {}
     for node in (node for linear in linears for term in linear.design.terms for node in subjects(term)):
         names.setdefault(node, str(len(names)))
 
@@ -249,17 +251,28 @@ class _Maker:
 
     @cached_property
     def sums(self) -> dict[tuple[str, ...], Floats]:
-        """Each cell's rows, exposure, observed total and fitted total."""
+        """Each cell's rows, exposure, observed total, fitted total, information and squared scores."""
         sides, task = self.sides, self.model.task
 
         def totals(frame: pl.DataFrame) -> list[Floats]:
             known, mean = Outcomes(task, frame), self.model.mean(frame)
             y, mean = (known.y == self.k, mean[:, self.k]) if task.is_multiclass else (known.y, mean)
-            amounts, sums = (None, known.volume, known.weight * y, known.weight * mean), []
+            variance = task.family.variance(mean)
+            slope = variance if task.is_multiclass else task.family.slope(task.family.eta(mean))
+            ratio = known.weight * slope / variance
+            amounts = (
+                None,
+                known.volume,
+                known.weight * y,
+                known.weight * mean,
+                ratio * slope,
+                (ratio * (y - mean)) ** 2,
+            )
+            sums: list[Floats] = []
             for probed in sides.values():
                 shape = [len(side.values) for side in probed]
                 cell = np.ravel_multi_index([side.dimension.nearest(frame) for side in probed], shape)
-                sums.append(np.array([np.bincount(cell, x, prod(shape)) for x in amounts]).reshape(4, *shape))
+                sums.append(np.array([np.bincount(cell, x, prod(shape)) for x in amounts], float).reshape(-1, *shape))
             return sums
 
         return dict(zip(sides, self.rows.reduce(totals, lambda a, b: list(map(np.add, a, b))), strict=True))
@@ -284,13 +297,19 @@ class _Maker:
         )
         effect = terms.contrast(self.reference, varied)
         effect[np.abs(effect) < 1e-14 * np.abs(effect).max()] = 0
-        count, exposure, observed, fitted = self.sums[key]
+        count, exposure, observed, fitted, information, squares = self.sums[key]
         exposed, margin = np.where(exposure > 0, exposure, np.nan), self._margin(key, varied, effect.size)
+        reference = tuple(self.subjects[c].line(d, self.reference[c]) for c, d in zip(key, dimensions, strict=True))
+        if self.refits and len(key) == 1 and dimensions[0].kind != "curve":
+            # Refits that all shrink or merge a band alike would make it seem better known than its own rows allow.
+            variance = squares.sum() / information.sum() / np.where(information > 0, information, np.nan)
+            floor = Z95 * np.sqrt(variance + variance[reference])
+            margin = np.fmax(margin, np.where(np.arange(len(floor)) == reference[0], 0, floor))
         measures: dict[str, Measure] = {"log": "relativity", "logit": "odds ratio"}
         return RatingTable(
             dimensions,
             measures.get(task.family.link, "effect"),
-            tuple(self.subjects[c].line(d, self.reference[c]) for c, d in zip(key, dimensions, strict=True)),
+            reference,
             effect,
             effect - margin,
             effect + margin,

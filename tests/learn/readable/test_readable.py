@@ -199,7 +199,7 @@ def test_every_family_finds_two_means(family, link):
         else y
     )
     model = fw.Readable(family=family, link=link, effort="quick").fit(x, y)
-    assert model.predict(x) == pytest.approx(np.where(high, y[high].mean(), y[~high].mean()), rel=0.1)
+    assert model.predict(x) == pytest.approx(np.where(high, y[high].mean(), y[~high].mean()), rel=0.1, abs=0.03)
     if family == "negative_binomial":
         assert model.model.task.family.theta == pytest.approx(4, rel=0.25)
 

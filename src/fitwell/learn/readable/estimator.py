@@ -143,7 +143,7 @@ class Readable(Estimator):
         """What a smaller model costs. For each price tried: the folds' mean `parameters`, their `loss` and `skill` on
         rows that they did not see, and the `cost` against the `chosen` size with its paired standard error `se`.
         """
-        if self.model and self.curve_ is None:
+        if self.model and self.curve_ is None:  # asking for the model refuses an estimator that was not fitted
             raise FitwellError("There were too few rows, groups or times to cross-validate, so there is no curve.")
         assert self.curve_ is not None
         return self.curve_.table()
@@ -174,7 +174,8 @@ def _splits(training: Training, frame: pl.DataFrame, effort: Effort, seed: int) 
         folds = training.folds(effort.folds, seed)
     except FitwellError:  # too few rows, groups or times
         return []
-    labels, splits = folds.of(frame), []
+    labels = folds.of(frame)
+    splits: list[tuple[Ints, Ints]] = []
     for fold in reversed(range(folds.count)):  # in time, the latest folds have the most to learn from
         train, test = np.flatnonzero(folds.trains(fold, labels)), np.flatnonzero(labels == fold)
         if len(train) and len(test) and sum(len(rows) for _, rows in splits) < effort.tested:

@@ -251,7 +251,7 @@ class Levels(_Axis):
     @cached_property
     def chances(self) -> Floats:
         """Of each level alone, and then of groups of 2, 3 and so on."""
-        return np.r_[np.zeros(len(self.pieces)), self._luck[2:-2]]
+        return np.concatenate([np.zeros(len(self.pieces)), self._luck[2:-2]])
 
     @cached_property
     def _luck(self) -> Floats:

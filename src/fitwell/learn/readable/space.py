@@ -44,9 +44,8 @@ class Binned:
         return len(self.y)
 
     def take(self, rows: Ints) -> "Binned":
-        return Binned(
-            *(part.take(rows, axis=-1) for part in (self.bins, self.values, self.y, self.weight, self.offset))
-        )
+        bins, values = self.bins.take(rows, axis=1), self.values.take(rows, axis=1)
+        return Binned(bins, values, self.y[rows], self.weight[rows], self.offset[rows])
 
 
 @dataclass(frozen=True, eq=False)
