@@ -71,3 +71,10 @@ def test_one_booster_is_the_same_on_two_threads_and_says_nothing(monkeypatch, ca
 def test_running_out_of_rounds_is_a_finding():
     model = fw.Boosting("y ~ x + g", max_rounds=3).fit(simulated(300, "gaussian"))
     assert [finding.code for finding in model.findings_] == ["rounds-exhausted"]
+
+
+def test_varied_bags_grow_trees_of_other_shapes():
+    x = np.random.default_rng(0).normal(size=(2000, 3))
+    y, options = x[:, 0] * x[:, 1], {"rounds": 5, "bags": 2, "leaves": 16, "min_leaf": 5, "column_fraction": 1.0}
+    alike, varied = (fw.Boosting(varied=flag, **options).fit(x, y).model.predictor.parameters for flag in (False, True))
+    assert (alike, varied) == pytest.approx((2 * 5 * 16, 5 * 16 + 5 * 4), abs=1)

@@ -87,6 +87,8 @@ class Batched:
         model, linear = fitted.model, fitted.model.predictor
         if not is_plain_glm(fitted) or model.task.is_multiclass or not isinstance(linear, Linear):
             return None
+        if fitted.preparation and not fitted.preparation.only_pools:  # it must be learned again in each replicate
+            return None
         rows = training.rows.map(lambda frame: (linear.design.encode(frame), units_of(frame)))
         refits = Refits.of(rows, model.task.family, linear.coefficients)
         return cls(model, linear, refits)

@@ -23,6 +23,14 @@ from fitwell.learn.training import Training
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 
+# Boosters of different shapes err differently, so their average usually beats the best of them.
+_SHAPES: tuple[dict[str, Any], ...] = (
+    {},
+    {"num_leaves": 4},
+    {"feature_fraction_bynode": 0.25},
+    {"extra_trees": True, "num_leaves": 31, "feature_fraction_bynode": 1.0},
+)
+
 
 @dataclass(frozen=True, eq=False)
 class _Bag:
@@ -35,8 +43,9 @@ class Boosting(TreeEstimator):
     """Small trees added one after another on the scale of the link, each a Newton step on the family's deviance.
 
     Each of `bags` boosters stops when its own fold of the training rows no longer improves, and their η are averaged.
-    `rounds` fixes the number of rounds instead. `monotone` maps columns to 1 or -1: the mean may only rise, or only
-    fall, with them. Options left at None follow the number of rows. `rounds_` is the bags' mean number of rounds.
+    `rounds` fixes the number of rounds instead, and `varied` gives the bags trees of different shapes. `monotone` maps
+    columns to 1 or -1: the mean may only rise, or only fall, with them. Options left at None follow the number of rows.
+    `rounds_` is the bags' mean number of rounds.
 
         Boosting("claims ~ .", family="poisson", exposure="years", monotone={"bonus": 1}).fit(data)
     """
@@ -52,6 +61,7 @@ class Boosting(TreeEstimator):
     max_rounds: int = 3000
     rounds: int | None = None
     bags: int | None = None
+    varied: bool = False
     monotone: Mapping[str, int] | None = None
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -60,16 +70,17 @@ class Boosting(TreeEstimator):
         options, splits = self._options(ground), self._splits(ground)
         if isinstance(family, NegativeBinomial):
             family = self._with_theta(ground, family, options, *splits[0])
-        objective, rounds = Objective.of(ground.outcomes, family), self.rounds
-        if rounds is None and training.task.time:
-            # The latest rows say when to stop, but matter too much to be left out of the model.
-            rounds = self._boost(ground, objective, options, *splits[0], None).rounds
-            splits = [_all_rows(ground)] * (self.bags or 1)
+        objective = Objective.of(ground.outcomes, family)
 
         def boost(bag: int) -> _Bag:
-            return self._boost(ground, objective, options | {"seed": self.seed + bag}, *splits[bag], rounds)
+            own = options | {"seed": self.seed + bag} | (_SHAPES[bag % len(_SHAPES)] if self.varied else {})
+            if self.rounds is not None or not training.task.time:
+                return self._boost(ground, objective, own, *splits[bag], self.rounds)
+            # The latest rows say when to stop, but matter too much to be left out of the model.
+            rounds = self._boost(ground, objective, own, *splits[0], None).rounds
+            return self._boost(ground, objective, own, *_all_rows(ground), rounds)
 
-        bags = list(each(boost, range(len(splits))))
+        bags = list(each(boost, range(self.bags or 1 if training.task.time else len(splits))))
         self.rounds_ = round(sum(bag.rounds for bag in bags) / len(bags))
         nodes = Nodes.join([bag.nodes for bag in bags])
         limits = None if training.task.offset or training.task.exposure else objective.limits

@@ -1,5 +1,6 @@
 """What a study found, in the words that the report and the terminal share."""
 
+import re
 from collections.abc import Iterable
 
 from fitwell.core.finding import Finding
@@ -17,16 +18,21 @@ def with_interval(estimate: Estimate, digits: int = 4) -> str:
     return f"{figure(estimate.value, digits)} ({figure(estimate.low, digits)} to {figure(estimate.high, digits)})"
 
 
+def labelled(text: str, record: Record) -> str:
+    """A sentence with its columns called what the user calls them."""
+    return re.sub("`([^`]*)`", lambda name: f"`{record.labels.get(name[1], name[1])}`", text)
+
+
 def subject(record: Record) -> str:
     """What is predicted, such as "`claims` per unit of `years`"."""
-    task, target = record.task, f"`{record.labels.get(record.task.target, record.task.target)}`"
+    task, target = record.task, f"`{record.task.target}`"
     if len(task.classes) == 2:
         target = f"the chance that {target} is `{task.classes[1]}`"
     elif task.classes:
         target = f"the chance of each of the {len(task.classes)} classes of {target}"
     elif task.exposure:
-        target += f" per unit of `{record.labels.get(task.exposure, task.exposure)}`"
-    return target
+        target += f" per unit of `{task.exposure}`"
+    return labelled(target, record)
 
 
 def modelled(record: Record) -> str:

@@ -22,7 +22,7 @@ def study_report(result: Result) -> str:
         Section("Diagnostics and remedies", models.checks(result)),
         Section("Stability", models.stability(result)),
         Section("What the black box sees", models.black_box(result)),
-        Section("Limits and scoring rules", overview.limits(record)),
+        Section("Limits and scoring rules", overview.limits(result.options, record)),
         Section("Reproducing this run", overview.reproduction(result.options, record)),
         Section("Looks at the test rows", [Region("looks", scores.looks(record))]),
     ]
@@ -59,5 +59,6 @@ def _lead(record: Record) -> Markup:
         loss=figure(chosen.loss.value, 4),
         challenge=sentences.challenge(record),
         chart=scores.calibration(record, record.look.calibration if record.look else record.calibration, (4.2, 2.7)),
+        drivers=[sentences.labelled(driver, record) for driver in record.drivers],
         decisions=sentences.decisions(record),
     )

@@ -20,6 +20,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.rating import Rating, rating_tables
 from fitwell.learn.balance import Balanced
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.preparing import prepared
 from fitwell.learn.readable.estimator import Readable
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.options import Options
@@ -108,7 +109,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         cutoffs=cutoffs,
         fit=fit,
         price=price,
-        diagnosis=check(plain, training, remedies=remedies, seed=seed),
+        diagnosis=check(plain, prepared(training, plain.preparation, learn=False), remedies=remedies, seed=seed),
         uses=SelectionFrequency(
             tuple(training.formula.columns),
             tuple(tuple(model.predictor.columns) for model in readable.fits.models),

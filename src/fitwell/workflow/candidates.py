@@ -22,6 +22,7 @@ from fitwell.learn.tree import Tree
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
+_BAGS = {"quick": 2, "normal": 4, "thorough": 8}
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,32 @@ class Average(GLM):
 def candidates(training: Training, options: Options) -> list[Candidate]:
     effort, seed, prepared = options.effort, options.seed, options.preparation
     prepared.require_among(training.formula.columns)
-    boosting = Boosting(seed=seed, preparation=_for_trees(prepared))
+    boosting = Boosting(seed=seed, preparation=_for_trees(prepared), bags=_BAGS[effort], varied=True)
     if effort == "quick":
-        boosting = replace(boosting, learning_rate=0.1, bags=2)
+        boosting = replace(boosting, learning_rate=0.1)
+    deep = replace(boosting, varied=False, bags=_BAGS[effort] // 2, leaves=63, min_leaf=5, column_fraction=1.0)
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
         Candidate("readable", "a GLM of bands, curves and interactions", _readable(options), essential=True),
-        Candidate("boosting", "boosted trees", boosting, essential=True),
+        Candidate("boosting", "boosted trees of several shapes", boosting, essential=True),
     ]
     if effort != "quick":
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
             Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed, preparation=_for_trees(prepared, 1))),
-            Candidate("forest", "a random forest", Forest(seed=seed, preparation=boosting.preparation), on_trial=True),
-            Candidate("shallow_boosting", "boosted small trees", replace(boosting, leaves=4), on_trial=True),
-            Candidate("random_boosting", "boosted random trees", replace(boosting, extra_trees=True), on_trial=True),
+            Candidate(
+                "forest",
+                "a random forest",
+                Forest(trees=100, seed=seed, preparation=boosting.preparation),
+                on_trial=True,
+            ),
+            Candidate("deep_boosting", "boosted deep trees", deep, on_trial=True),
         ]
         if not training.task.is_multiclass:
             stepwise = Stepwise(criterion="bic", preparation=prepared)
             chosen.insert(4, Candidate("stepwise", "a GLM of the columns that BIC selects", stepwise))
     if effort == "thorough":
-        tuned = Tuned(estimator=replace(boosting, bags=1), trials=12, folds=3, holdout=None, seed=seed)
+        tuned = Tuned(estimator=replace(boosting, bags=1, varied=False), trials=12, folds=3, holdout=None, seed=seed)
         chosen.append(Candidate("tuned_boosting", "boosted trees, tuned in each fold", tuned, on_trial=True))
     if options.balance != "none":
         chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]

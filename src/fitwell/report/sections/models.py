@@ -47,9 +47,9 @@ def by_segment(result: Result) -> list[Part]:
     if fit.by_factor:
         parts += [Text("By factor", "heading"), *pricing.actual_expected(fit.by_factor, most=4)]
     parts += [Text("Where it errs most", "heading"), *explanations.segments(fit.weak)]
-    if fit.intervals and fit.coverage:
-        shares = np.array([0.1, 0.5, 0.9])
-        means = np.quantile(result.search.means[record.chosen], shares)
+    # Where nearly every outcome is 0, so is every interval, which tells a reader nothing.
+    if fit.intervals and fit.coverage and np.mean(result.search.outcomes.y == 0) < 0.8:
+        means = np.quantile(result.search.means[record.chosen], [0.1, 0.5, 0.9])
         low, high = fit.intervals.bounds(means, np.full(3, np.median(result.search.outcomes.weight)))
         parts += [
             Text("How far a single outcome may fall", "heading"),

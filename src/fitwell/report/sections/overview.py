@@ -62,7 +62,7 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
     ]
 
 
-def limits(record: Record) -> list[Part]:
+def limits(options: Options, record: Record) -> list[Part]:
     task = record.task
     rules = [
         ("A number is missing", "It is scored by what was learned from missing values or, if training had none, as a typical value.", "missing"),
@@ -73,6 +73,8 @@ def limits(record: Record) -> list[Part]:
     ]  # fmt: skip
     if scale := task.exposure or task.offset:
         rules.append((f"{scale} is missing", "The row gets no prediction. No value is assumed.", "not scored"))
+    if not options.preparation.only_pools:
+        rules.insert(0, ("Any row", "The preparation in this run's options comes first.", ""))
     future = "later rows" if task.time else "new groups" if task.group else "new rows"
     return [
         Text(

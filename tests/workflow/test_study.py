@@ -1,0 +1,169 @@
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import mean_poisson_deviance
+
+import fitwell as fw
+from fitwell.api.demo import portfolio
+from fitwell.deploy.scoring import score
+from fitwell.workflow import folder as folders
+
+DATA = portfolio(5000)
+# Claims are made commoner and more predictable, so that few rows show a clear signal.
+DATA = DATA.with_columns(claims=np.random.default_rng(1).poisson(DATA["years"] * np.exp(0.15 * DATA["bonus"] - 1)))
+OPTIONS = {"target": "claims", "exposure": "years", "effort": "quick"}
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    return fw.study(DATA, out=tmp_path_factory.mktemp("first") / "study", save_predictions=True, **OPTIONS)
+
+
+@pytest.fixture
+def copy(first, tmp_path):
+    return shutil.copytree(first.path, tmp_path / "study")
+
+
+def codes(study):
+    return {finding.code for finding in study.findings}
+
+
+def test_the_record_has_what_the_format_promises(first):
+    record = json.loads((first.path / "study.json").read_text())
+    assert (record["format"], record["verdict"], record["test"]["opened"]) == (1, "usable", 0)
+    assert record["test"]["rows"] == pytest.approx(1000, abs=3)
+    assert {"baseline", "glm", "readable", "best"} <= {model["name"] for model in record["models"]}
+    assert set(record["features"]) == set(DATA.columns) - {"claims", "years"}
+    assert all(finding["severity"] == "info" for finding in record["findings"])
+
+
+def test_the_scores_are_those_of_the_out_of_fold_predictions(first):
+    kept = first.predictions()
+    assert kept["target"].to_list() == DATA["claims"].gather(kept["row"] - 1).to_list()
+    for name, loss in first.models().select("name", "cv_loss").rows():
+        assert loss == pytest.approx(mean_poisson_deviance(kept["target"], kept[name]))
+    trained = DATA[kept["row"] - 1].with_columns(kept["fold"], kept["baseline"])
+    others, held = trained.filter(pl.col("fold") != 1), trained.filter(fold=1)
+    np.testing.assert_allclose(held["baseline"], held["years"] * others["claims"].sum() / others["years"].sum())
+
+
+def test_every_model_is_proportional_to_exposure_and_ignores_the_batch(first):
+    for name in first.models()["name"]:
+        usual = first.predict(DATA[:50], name)
+        np.testing.assert_allclose(first.predict(DATA[:50].with_columns(pl.col("years") * 2), name), 2 * usual)
+        np.testing.assert_allclose(first.predict(DATA[7:8, ::-1], name), usual[7:8], rtol=1e-12)
+
+
+def test_the_test_score_is_that_of_the_rows_that_did_not_train(first, copy):
+    sealed = DATA.with_row_index(offset=1).filter(~pl.col("index").is_in(first.predictions()["row"].to_list()))
+    look = fw.finalize(copy).record.look
+    assert look.scores["glm"].loss.value == pytest.approx(
+        mean_poisson_deviance(sealed["claims"], first.predict(sealed, "glm"))
+    )
+
+
+def test_a_replay_gives_the_same_models(first, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    again = fw.study(DATA, out=tmp_path / "again", config=first.path / "options.toml")
+    assert again.record.fingerprint == first.record.fingerprint
+
+
+def test_a_second_run_keeps_the_seal_the_first_run_and_the_count_of_looks(first, copy):
+    assert not fw.finalize(copy).record.look.changed
+    grown = pl.concat([DATA, portfolio(500, seed=1)]).with_row_index("place").sample(fraction=1, shuffle=True, seed=0)
+    second = fw.study(
+        grown.drop("place"), out=copy, drop="colour", save_predictions=True, seed=5, final=True, **OPTIONS
+    )
+    trained = set(grown["place"].gather(second.predictions()["row"] - 1) + 1)
+    assert {row for row in trained if row <= len(DATA)} == set(first.predictions()["row"])
+    assert "seal-broken" not in codes(second)
+    assert (second.record.test.opened, second.record.look.changed, second.verdict) == (2, True, "caution")
+    assert "the model changed between looks" in (copy / "report.html").read_text()
+    np.testing.assert_array_equal(fw.load(copy, run=1).predict(DATA[:9]), first.predict(DATA[:9]))
+    assert "drop=['colour']" in second.runs()["changed"][1]
+
+
+def test_changed_values_break_the_seal_aloud(copy):
+    study = fw.study(DATA.with_columns(pl.col("power") + 1), out=copy, **OPTIONS)
+    assert "seal-broken" in codes(study)
+    assert study.verdict == "caution"
+
+
+def test_a_run_that_dies_while_writing_leaves_the_earlier_one_whole(first, copy, monkeypatch):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(folders.os, "fsync", die)
+    with pytest.raises(KeyboardInterrupt):
+        fw.study(DATA[:300], out=copy, **OPTIONS)
+    monkeypatch.undo()
+    for name in ("study.json", "report.html", "options.toml"):
+        assert (copy / name).read_bytes() == (first.path / name).read_bytes()
+    assert fw.finalize(copy).record.run == 1
+
+
+def test_a_folder_that_is_not_a_study_is_left_alone(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(fw.FitwellError, match="not a study"):
+        fw.study(DATA, out=tmp_path, **OPTIONS)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["study.json", "runs/1/models/glm.json"])
+@pytest.mark.parametrize("content", [b"", b"{}", b'{"format": 1', b"\xff\x00"])
+def test_a_damaged_folder_gets_a_message(copy, name, content):
+    (copy / name).write_bytes(content)
+    with pytest.raises(fw.FitwellError, match="damaged"):
+        fw.load(copy, "glm")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"target": "clams"}, "Did you mean `claims`"),
+        ({"efort": "quick"}, "Did you mean `effort`"),
+        ({"test_size": 2}, "`test_size` cannot be 2"),
+        ({"family": "gamma"}, "amounts above 0"),
+        ({"drop": "years"}, "cannot be dropped"),
+        ({"cutoff": "f1"}, "two classes"),
+        ({"readable": {"monotonic": {}}}, "Did you mean `monotone`"),
+    ],
+)
+def test_bad_options_are_refused_and_nothing_is_written(options, words, tmp_path):
+    with pytest.raises(fw.FitwellError, match=words):
+        fw.study(DATA, out=tmp_path / "study", **OPTIONS | options)
+    assert not (tmp_path / "study").exists()
+
+
+def test_noise_is_unusable(tmp_path):
+    rng = np.random.default_rng(0)
+    noise = pl.DataFrame({f"x{j}": rng.normal(size=150) for j in range(20)} | {"y": rng.choice(["no", "yes"], 150)})
+    assert fw.study(noise, "y", out=tmp_path / "study", effort="quick").verdict == "unusable"
+
+
+def test_a_normal_study_of_three_classes_scores_each(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    data = pl.DataFrame({"x": x, "y": np.array(["a", "b", "c"])[np.digitize(x + rng.normal(size=300), [-0.6, 0.6])]})
+    study = fw.study(data, "y", out=tmp_path / "study", final=True)
+    scored = score(study.load(), pl.DataFrame({"x": [-2.0, 2.0]}))
+    assert scored.columns == ["x", "prediction", "probability_a", "probability_b", "probability_c", "flags"]
+    assert scored["prediction"].to_list() == ["a", "c"]
+
+
+def test_a_cutoff_and_balancing_reach_the_saved_model(tmp_path):
+    data = DATA.select("bonus", "power", "mileage", claimed=pl.col("claims") > 1)
+    study = fw.study(data, "claimed", out=tmp_path / "s", effort="quick", cutoff="recall=0.8", balance="undersample")
+    predicted = study.predict(data)
+    assert "resampled" in codes(study)
+    assert predicted.mean() == pytest.approx(data["claimed"].mean(), rel=0.1)
+    assert np.mean(predicted[data["claimed"].to_numpy()] >= study.load().cutoff) == pytest.approx(0.8, abs=0.12)
+
+
+def test_a_chosen_preparation_reaches_the_models(tmp_path):
+    study = fw.study(DATA[:600], out=tmp_path / "s", preparation={"impute": "drop_rows"}, **OPTIONS)
+    assert not any("missing" in name for name in study.load("glm").predictor.design.names)
+    assert np.isfinite(study.predict(DATA)).all()
