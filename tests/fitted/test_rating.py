@@ -106,9 +106,9 @@ def test_a_spline_is_marked_as_approximate(data):
     assert by_tables(model, rating, data) == pytest.approx(model.predict(data), rel=0.01)
 
 
-def test_intervals_from_refits_cover_the_truth():
+def test_intervals_from_refits_mostly_cover_a_curve_that_is_fitted_as_a_line():
     covered = []
-    for seed in range(6):
+    for seed in range(20):
         r = np.random.default_rng(seed)
         rows = pl.DataFrame({"k": r.integers(0, 4, 300)}).with_columns(
             y=pl.col("k") ** 2 / 4 + pl.Series(r.normal(size=300))
