@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 
 import fitwell as fw
 from fitwell.fitted.drivers import drivers
-from fitwell.fitted.rating import Rating, rating_tables
+from fitwell.fitted.rating import Rating
+from fitwell.fitted.tabulation import rating_tables
 from fitwell.report.page import Section, page
 from fitwell.report.sections.rating import driver_parts, rating_parts, size_parts
 from fitwell.table.source import collect

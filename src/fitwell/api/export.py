@@ -50,11 +50,11 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
             have these already.
     """
     from fitwell.deploy.excel.workbook import require_linear, write_workbook
-    from fitwell.fitted.rating import rating_tables
+    from fitwell.fitted.tabulation import rating_tables
 
     frozen = _frozen(model)
     require_linear(frozen)
-    rating = getattr(frozen, "rating", None)
+    rating = frozen.rating
     if data is not None:
         rows = frozen.rows(data, outcomes=True)
         rating = rating_tables(frozen, rows.map(lambda block: block.filter(_usable(frozen, block))))

@@ -14,6 +14,7 @@ from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
+from fitwell.fitted.rating import Rating
 from fitwell.table.culprits import Culprits
 from fitwell.table.scan import open_table
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
@@ -32,6 +33,7 @@ class Model:
     response: Node
     predictor: Predictor
     profile: Profile | None = None
+    rating: Rating | None = None
     cutoff: float | None = None
 
     def __post_init__(self) -> None:

@@ -17,7 +17,8 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.rating import Rating, rating_tables
+from fitwell.fitted.rating import Rating
+from fitwell.fitted.tabulation import rating_tables
 from fitwell.learn.balance import Balanced
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.preparing import prepared

@@ -61,6 +61,7 @@ def run_study(
     }
     models = {name: _profiled(name, found, profiler) for name in dict.fromkeys(files.values())}
     models |= {name: cutoff.attach(models[name]) for name, cutoff in analysis.cutoffs.items() if name in models}
+    models |= {name: replace(models[name], rating=rating) for name, rating in analysis.ratings.items()}
     record = Record(
         when=datetime.now(UTC).replace(microsecond=0),
         version=version("fitwell"),

@@ -16,7 +16,8 @@ from fitwell.design.terms import Design
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.rating import Rating, rating_tables
+from fitwell.fitted.rating import Rating
+from fitwell.fitted.tabulation import rating_tables
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.likelihood import fit_design
 from fitwell.learn.readable.effort import EFFORTS, Effort
