@@ -9,9 +9,8 @@ import polars as pl
 
 from fitwell.api.given import model_of, table_for
 from fitwell.api.monitor import profiled
-from fitwell.assess.resampling import require_count
 from fitwell.assess.simulation import draw
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
 from fitwell.deploy.drafts import written_whole
 from fitwell.deploy.whatif.actions import allocate
@@ -116,8 +115,8 @@ def whatif(
         seed: Seeds the draws.
         reading: How to read a file of rows.
     """
-    require_count("draws", draws, 100)
-    require_count("seed", seed, 0)
+    require_whole("draws", draws, 100)
+    require_whole("seed", seed, 0)
     if draws > _MOST_DRAWS or not 0 < level < 1:
         raise FitwellError(f"Ask for at most {_MOST_DRAWS:,} draws, and for a `level` between 0 and 1.")
     given: dict[str, Any] = {"by": by, "value": value, "budget": budget, "outcome": outcome}

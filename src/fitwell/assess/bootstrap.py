@@ -20,11 +20,11 @@ from fitwell.assess.bootstrap_replicates import (
     measure_of,
 )
 from fitwell.assess.cross_validation import known_mean, with_roles
-from fitwell.assess.resampling import announce, listed_units, require_count, row_losses, training_of, units_of
+from fitwell.assess.resampling import listed_units, row_losses, training_of, units_of
 from fitwell.assess.simulation import Noise
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, require_choice, warn
-from fitwell.core.finding import Finding
+from fitwell.core.errors import FitwellError, require_choice, require_whole, warn
+from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.engine.resamples import Draws, Jackknife, stream
 from fitwell.fitted.model import Model
@@ -164,7 +164,7 @@ def bootstrap(
 
         bootstrap(GLM("claims ~ age", family="poisson"), data).coefficients(interval="bca")
     """
-    require_count("replicates", replicates, 2)
+    require_whole("replicates", replicates, 2)
     estimator = with_roles(estimator, group, None)
     training = training_of(estimator, data, y, seed)
     method, units = _method(method, training), listed_units(training)

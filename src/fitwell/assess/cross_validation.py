@@ -10,14 +10,12 @@ import polars as pl
 from sklearn.base import clone
 
 from fitwell.assess.resampling import (
-    announce,
     by_row,
     dangers,
     is_plain_glm,
     listed_units,
     observed,
     refitted,
-    require_count,
     require_estimator,
     row_losses,
     tallied,
@@ -25,9 +23,9 @@ from fitwell.assess.resampling import (
     units_of,
 )
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate, skill, weighted_mean
 from fitwell.core.words import counted, figure
 from fitwell.engine.matrix import Matrix
@@ -199,7 +197,7 @@ def plan_folds(
     training: Training, folds: int | Literal["loo"], repeats: int, stratify: bool, seed: int
 ) -> tuple[list[Folds | None], str]:
     """The folds of each repeat, with None for leave-one-out, and the scheme in words."""
-    require_count("repeats", repeats, 1)
+    require_whole("repeats", repeats, 1)
     task = training.task
     if repeats > 1 and (task.time or folds == "loo"):
         raise FitwellError("Folds in time, and leave-one-out, are the same in every repeat. Leave `repeats` at 1.")
@@ -207,7 +205,7 @@ def plan_folds(
         if task.time:
             raise FitwellError(f"Leave-one-out would train on later values of `{task.time}`. Give a number of folds.")
         return [None], "leave one group out" if task.group else "leave one out"
-    require_count("folds", folds, 2)
+    require_whole("folds", folds, 2)
     seeds = range(seed * repeats, (seed + 1) * repeats)
     if stratify or task.time or task.group:
         plans = [training.folds(folds, one) for one in seeds]

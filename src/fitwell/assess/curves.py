@@ -9,22 +9,20 @@ import polars as pl
 
 from fitwell.assess.cross_validation import known_mean
 from fitwell.assess.resampling import (
-    announce,
     by_row,
     dangers,
     listed_units,
     observed,
     refitted,
     repeated,
-    require_count,
     row_losses,
     tallied,
     training_of,
     units_of,
 )
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.finding import Finding
+from fitwell.core.errors import FitwellError, require_choice, require_whole
+from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
 from fitwell.core.threads import each
 from fitwell.core.words import counted, figure
@@ -143,7 +141,7 @@ def bias_variance(
     The rest is squared bias plus noise. Only the true means can tell those apart: give them, in a simulation, as
     `truth`, which is a column's name or a value for each row. A named column is never a predictor.
     """
-    require_count("replicates", replicates, 10)
+    require_whole("replicates", replicates, 10)
     true_means, data = _truth(truth, data)
     training = training_of(estimator, data, y, seed)
     outcomes = Outcomes(training.task, training.frame())

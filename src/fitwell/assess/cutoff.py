@@ -9,11 +9,11 @@ import numpy as np
 
 from fitwell.assess.classification import Confusion, confusion
 from fitwell.assess.ranking import Ranking
-from fitwell.assess.resampling import announce, training_of
+from fitwell.assess.resampling import training_of
 from fitwell.assess.subject import Fitted, judged, model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, figure
 from fitwell.fitted.model import Model

@@ -14,7 +14,7 @@ from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Su
 from fitwell.assess.remedies import Remedy, restated
 from fitwell.assess.residuals import Residuals, training_of
 from fitwell.assess.trials import Bench, Trial
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.learn.estimator import Estimator
@@ -120,8 +120,7 @@ def check(
         require_choice("check", code, CHECKS)
     if remedies is not None and (not isinstance(remedies, int) or remedies < 0):
         raise FitwellError(f"`remedies` is True, False or the most to try, not {remedies!r}.")
-    if not isinstance(rows, int) or rows < 100:
-        raise FitwellError(f"`rows` must be a whole number from 100 up, not {rows!r}.")
+    require_whole("rows", rows, 100)
     training = training_of(model, data)
     if isinstance(model, GLM) and training.count != model.fit_.rows:
         raise FitwellError(

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.cross_validation import held_out, known_mean
-from fitwell.assess.resampling import announce, refitted, require_count, row_losses, training_of
+from fitwell.assess.resampling import refitted, row_losses, training_of
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.finding import Finding
+from fitwell.core.errors import FitwellError, require_choice, require_whole
+from fitwell.core.finding import Finding, announce
 from fitwell.core.threads import each
 from fitwell.core.words import counted, figure, listed
 from fitwell.engine.resamples import stream
@@ -61,7 +61,7 @@ def permutation_test(
     The target keeps its exposure, offset and weight. A GLM is judged by its training loss, which makes this a
     likelihood-ratio test, and any other estimator by its loss over `folds`.
     """
-    require_count("permutations", permutations, 1)
+    require_whole("permutations", permutations, 1)
     training = training_of(estimator, data, y, seed)
     known = training.formula.columns
     names = tuple(known if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns))

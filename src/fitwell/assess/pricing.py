@@ -11,10 +11,9 @@ from scipy.special import ndtr
 from fitwell.assess.bands import Bands, miss_variance
 from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking, from_influence
-from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, judged, judged_together, model_of, table_for, with_factors
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.metrics import Z95, Estimate
 from fitwell.fitted.outcomes import Outcomes
 
@@ -211,13 +210,13 @@ def gini(model: Fitted, data: Any) -> Lorenz:
 
 def lift(model: Fitted, data: Any, *, bands: int = 10) -> Lift:
     """Actual and predicted rates in bands of equal exposure, in order of the predicted rate."""
-    require_count("bands", bands, 2)
+    require_whole("bands", bands, 2)
     return lift_of(*judged(model, data), bands)
 
 
 def double_lift(first: Fitted, second: Fitted, data: Any, *, bands: int = 10) -> DoubleLift:
     """Which of two models the actual rate follows where they disagree."""
-    require_count("bands", bands, 2)
+    require_whole("bands", bands, 2)
     return double_lift_of(*judged_together(first, second, data), bands)
 
 
@@ -227,7 +226,7 @@ def actual_expected(
     """Actual against expected by every predictor, or `by` any columns of the table. Numbers are cut into `bands`, and
     text keeps three times as many levels.
     """
-    require_count("bands", bands, 2)
+    require_whole("bands", bands, 2)
     frozen = model_of(model)
     table = table_for(frozen, data)
     outcomes, mean = judged(frozen, table)

@@ -1,7 +1,7 @@
 """What the resampling methods share: checked options, units, refits and the doubts about them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError, warn
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.engine.resamples import MOST_LISTED
@@ -21,11 +21,6 @@ from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW
 
 
-def require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise FitwellError(f"`{name}` must be a whole number, at least {least}, not {value!r}.")
-
-
 def require_estimator(estimator: object) -> None:
     if not isinstance(estimator, Estimator):
         raise FitwellError(
@@ -35,7 +30,7 @@ def require_estimator(estimator: object) -> None:
 
 def training_of(estimator: Estimator, data: Any, y: Any, seed: int) -> Training:
     require_estimator(estimator)
-    require_count("seed", seed, 0)
+    require_whole("seed", seed, 0)
     return with_clusters(estimator, estimator.training(data, y))
 
 
@@ -51,12 +46,6 @@ def with_clusters(estimator: Estimator, training: Training) -> Training:
 def is_plain_glm(estimator: Estimator) -> bool:
     """Whether its coefficients are those of maximum likelihood, in a family that is known."""
     return type(estimator) is GLM and not (estimator.ridge or estimator.firth or estimator.power == "estimate")
-
-
-def announce(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        if finding.severity != "info":
-            warn(str(finding))
 
 
 def refitted(estimator: Estimator, training: Training, part: str) -> Estimator:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.resampling import announce, require_count
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
+from fitwell.core.finding import announce
 from fitwell.core.threads import each
 from fitwell.core.words import counted
 from fitwell.design.formula import label_of
@@ -78,7 +78,7 @@ def selection_frequency(
     Subsets are drawn without replacement, since the repeated rows of a bootstrap make noise look like signal. The
     default share is that of the distinct rows in a bootstrap sample.
     """
-    require_count("resamples", resamples, 2)
+    require_whole("resamples", resamples, 2)
     training = estimator.training(data)
     selected = _selected(estimator.refit(training))
     announce(training.findings)

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.cross_validation import held_out
-from fitwell.assess.resampling import by_row, require_count
+from fitwell.assess.resampling import by_row
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, warn
+from fitwell.core.errors import FitwellError, require_whole, warn
 from fitwell.core.families import (
     Binomial,
     Family,
@@ -127,8 +127,8 @@ def simulate(
     The coefficients are taken as known. The dispersion, unless given, is the fit's own or, where the model keeps none,
     is estimated from the target in `data`. A row that cannot be scored gets nulls, with a warning.
     """
-    require_count("draws", draws, 1)
-    require_count("seed", seed, 0)
+    require_whole("draws", draws, 1)
+    require_whole("seed", seed, 0)
     frozen = model if isinstance(model, Model) else getattr(model, "model", None)
     if not isinstance(frozen, Model):
         raise FitwellError(f"Simulation needs a fitted model, not a {type(model).__name__}.")

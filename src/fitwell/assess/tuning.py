@@ -8,10 +8,10 @@ import polars as pl
 from sklearn.base import clone
 
 from fitwell.assess.cross_validation import known_mean
-from fitwell.assess.resampling import require_count, require_estimator, row_losses, with_clusters
+from fitwell.assess.resampling import require_estimator, row_losses, with_clusters
 from fitwell.assess.tuning_search import METHODS, Race
 from fitwell.assess.tuning_space import Space, dimensions
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
@@ -62,14 +62,14 @@ class Tuned(Estimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("search method", self.method, METHODS)
-        require_count("seed", self.seed, 0)
+        require_whole("seed", self.seed, 0)
         if self.trials is not None:
-            require_count("trials", self.trials, 1)
+            require_whole("trials", self.trials, 1)
         inner, training = self._inner(), replace(training, findings=())
         sample = training.sample(_MOST_ROWS, self.seed)
         space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), sample, None
         if self.holdout is not None:
-            require_count("holdout", self.holdout, 2)
+            require_whole("holdout", self.holdout, 2)
             parts = sample.folds(self.holdout, self.seed)
             seen, rows = sample.split(parts, parts.count - 1)
             unseen = Outcomes(training.task, collect(rows))

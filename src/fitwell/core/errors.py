@@ -1,8 +1,10 @@
-"""The error and the warning that users see."""
+"""The error and the warning that users see, and the checks of their options."""
 
 import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from math import inf
+from numbers import Integral, Real
 
 from fitwell.core.words import listed
 
@@ -30,3 +32,19 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise FitwellError(f"There is no {what} called `{value}`. {suggestion(str(value), choices)}")
+
+
+def require_whole(name: str, value: object, least: int, most: float = inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"from {least:,} up" if most == inf else f"from {least:,} to {most:,}"
+        raise FitwellError(f"`{name}` must be a whole number {span}, not {value!r}.")
+
+
+def require_share(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise FitwellError(f"`{name}` must be above 0 and at most 1, not {value!r}.")
+
+
+def require_not_negative(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < inf:
+        raise FitwellError(f"`{name}` must be a number from 0 up, not {value!r}.")

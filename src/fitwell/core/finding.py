@@ -1,7 +1,10 @@
 """What reading, the audit, the checks and monitoring have to say."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
+
+from fitwell.core.errors import warn
 
 Severity = Literal["info", "warning", "danger"]
 
@@ -23,3 +26,10 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".strip()
+
+
+def announce(findings: Iterable[Finding]) -> None:
+    """Give all but the mere notes as warnings."""
+    for finding in findings:
+        if finding.severity != "info":
+            warn(str(finding))

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.grove import require_whole
 from fitwell.learn.prior import with_prior
 from fitwell.learn.training import Training
 from fitwell.table.folds import tally_by_stratum

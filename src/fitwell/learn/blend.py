@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family, Multinomial
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
@@ -21,7 +21,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.foreign import refuse_to_save
-from fitwell.learn.grove import require_whole, with_theta
+from fitwell.learn.grove import with_theta
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
 

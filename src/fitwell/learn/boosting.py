@@ -9,14 +9,14 @@ import lightgbm
 import numpy as np
 
 from fitwell.core.arrays import Mask
-from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.errors import FitwellError, require_not_negative, require_share, require_whole, suggestion
 from fitwell.core.families import Family, NegativeBinomial, Poisson
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each, thread_count
 from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import Nodes, Trees
-from fitwell.learn.grove import Ground, TreeEstimator, require_not_negative, require_share, require_whole, with_theta
+from fitwell.learn.grove import Ground, TreeEstimator, with_theta
 from fitwell.learn.lightgbm_text import read_nodes
 from fitwell.learn.objective import Objective
 from fitwell.learn.training import Training

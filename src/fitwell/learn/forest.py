@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.tree import DecisionTreeRegressor
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Gaussian
 from fitwell.core.finding import Finding
 from fitwell.core.links import LINKS
@@ -19,7 +19,7 @@ from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints
-from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, require_whole, with_theta
+from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_theta
 from fitwell.learn.rates import Rates, exact
 from fitwell.learn.training import Training
 

@@ -1,15 +1,13 @@
-"""What the tree, the forest and the booster share: their rows in memory, and the checks of their options."""
+"""What the tree, the forest and the booster share: their rows in memory, and the model of one mean."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from math import inf
-from numbers import Integral, Real
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import require_whole
 from fitwell.core.families import Family, NegativeBinomial
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
@@ -114,22 +112,6 @@ def with_theta(family: Family, y: Floats, weight: Floats, mean: Floats) -> Famil
 
 def _flat(y: Floats, weight: Floats, offset: Floats) -> Problem:
     return Problem.of(Local([Block(Layout(), (), (), y, weight, offset)]))
-
-
-def require_whole(name: str, value: object, least: int, most: float = inf) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        span = f"from {least:,} up" if most == inf else f"from {least:,} to {most:,}"
-        raise FitwellError(f"`{name}` must be a whole number {span}, not {value!r}.")
-
-
-def require_share(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise FitwellError(f"`{name}` must be above 0 and at most 1, not {value!r}.")
-
-
-def require_not_negative(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) < inf:
-        raise FitwellError(f"`{name}` must be a number from 0 up, not {value!r}.")
 
 
 def averaged_upward(nodes: Nodes, values: Floats, weight: Floats) -> Floats:

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
 
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
 from fitwell.learn.candidates import Candidates
@@ -34,8 +33,8 @@ class SelectedGLM(GLM):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("rule", self.rule, RULES)
-        if self.max_size is not None and not (isinstance(self.max_size, Integral) and self.max_size >= 0):
-            raise FitwellError(f"`max_size` must be a whole number of coefficients from 0 up, not {self.max_size!r}.")
+        if self.max_size is not None:
+            require_whole("max_size", self.max_size, 0)
         if training.task.is_multiclass:
             raise FitwellError(
                 f"{type(self).__name__} takes a target of at most two classes, and `{training.task.target}` has "

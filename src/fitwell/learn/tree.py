@@ -7,22 +7,14 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import require_choice
+from fitwell.core.errors import require_choice, require_not_negative, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.rules import Branch, outline
 from fitwell.fitted.trees import Nodes, Trees
-from fitwell.learn.grove import (
-    Ground,
-    TreeEstimator,
-    averaged_upward,
-    many_levels,
-    require_not_negative,
-    require_whole,
-    with_theta,
-)
+from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_theta
 from fitwell.learn.pruning import Grower, Prunable
 from fitwell.learn.rates import exact
 from fitwell.learn.training import Training

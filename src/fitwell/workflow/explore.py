@@ -10,11 +10,10 @@ import polars.selectors as cs
 from fitwell.assess.association import Variate, between
 from fitwell.assess.association_matrix import MOST_COLUMNS, Associations, among
 from fitwell.core.arrays import Ints
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
-from fitwell.learn.grove import require_whole
 from fitwell.learn.unsupervised.clusters import LINKAGES, Clusters, Hierarchical, KMeans
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.pca import PCA

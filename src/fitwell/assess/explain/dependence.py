@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
-from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, conformed, model_of
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.task import Task
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -110,8 +109,8 @@ def dependence(
         fw.plot.dependence(fw.dependence(model, data, "age"))
     """
     for name, value in (("points", points), ("rows", rows)):
-        require_count(name, 2 if value is None else value, 2)
-    require_count("seed", seed, 0)
+        require_whole(name, 2 if value is None else value, 2)
+    require_whole("seed", seed, 0)
     frozen = model_of(model)
     names = predictors_named(frozen, columns)
     if len(names) not in (1, 2):

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
-from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, judged, model_of
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import require_whole
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.threads import each
 from fitwell.fitted.model import Model
@@ -151,7 +151,7 @@ def importance(
     Columns that stand in for each other share their importance. `rows` sets the size of the sample.
     """
     for name, value, least in (("rows", 2 if rows is None else rows, 2), ("shuffles", shuffles, 1), ("seed", seed, 0)):
-        require_count(name, value, least)
+        require_whole(name, value, least)
     frozen = model_of(model)
     names = None if columns is None else predictors_named(frozen, columns)
     return importance_of([(frozen, judged(frozen, held_out)[0].frame)], names, rows=rows, shuffles=shuffles, seed=seed)

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
-from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, conformed, model_of
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 
@@ -89,8 +88,8 @@ def interactions(
 
     The work grows with the squares of `rows` and of the number of columns.
     """
-    require_count("rows", 2 if rows is None else rows, 2)
-    require_count("seed", seed, 0)
+    require_whole("rows", 2 if rows is None else rows, 2)
+    require_whole("seed", seed, 0)
     frozen = model_of(model)
     names = None if columns is None else predictors_named(frozen, columns)
     if names is not None and not 2 <= len(names) <= _MOST_NAMED:

@@ -14,10 +14,9 @@ import polars as pl
 from scipy.special import ndtr
 
 from fitwell.assess.bands import Bands, miss_variance
-from fitwell.assess.resampling import require_count
 from fitwell.assess.subject import Fitted, judged, judged_together, model_of, table_for, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.outcomes import Outcomes
 
@@ -207,7 +206,7 @@ def weak_segments(
     seed: int = 0,
 ) -> Segments:
     """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another."""
-    require_count("seed", seed, 0)
+    require_whole("seed", seed, 0)
     frozen = model_of(model)
     table = table_for(frozen, held_out)
     if against is None:

@@ -14,10 +14,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.base import ClusterMixin, TransformerMixin
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.engine.geometry import by_size, distinct_rows, k_means
-from fitwell.learn.grove import require_whole
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.numeric import Numeric
 from fitwell.table.read import read_table

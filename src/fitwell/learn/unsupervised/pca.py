@@ -8,9 +8,9 @@ import polars as pl
 from sklearn.base import TransformerMixin
 
 from fitwell.core.arrays import Floats
+from fitwell.core.errors import require_whole
 from fitwell.core.finding import Finding
 from fitwell.engine.geometry import principal_axes
-from fitwell.learn.grove import require_whole
 from fitwell.learn.unsupervised.numeric import Numeric
 
 
