@@ -36,8 +36,8 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
 
 def require_whole(name: str, value: object, least: int, most: float = inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        span = f"from {least:,} up" if most == inf else f"from {least:,} to {most:,}"
-        raise FitwellError(f"`{name}` must be a whole number {span}, not {value!r}.")
+        span = f", at least {least:,}" if most == inf else f" from {least:,} to {most:,}"
+        raise FitwellError(f"`{name}` must be a whole number{span}, not {value!r}.")
 
 
 def require_share(name: str, value: object) -> None:
