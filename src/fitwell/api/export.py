@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fitwell.api.given import model_of
 from fitwell.core.arrays import Mask
-from fitwell.core.errors import FitwellError
 from fitwell.deploy.drafts import written_whole
 from fitwell.fitted.model import Model
 from fitwell.table.source import WEIGHT, Y
@@ -25,7 +25,7 @@ def to_sql(
     """One SELECT that gives the columns of a table, and then the model's `prediction`.
 
     Args:
-        model: A loaded model, or a fitted estimator.
+        model: A fitted estimator, a loaded model, a study, or the path of a model or a study.
         path: A file to write the query to as well.
         dialect: duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
         table: The table or view to score, as name or schema.name.
@@ -33,7 +33,7 @@ def to_sql(
     """
     from fitwell.deploy.sql.query import select
 
-    query = select(_frozen(model), dialect, table, [columns] if isinstance(columns, str) else columns)
+    query = select(model_of(model), dialect, table, [columns] if isinstance(columns, str) else columns)
     if path is not None:
         with written_whole(Path(path)) as file:
             file.write(query.encode())
@@ -44,7 +44,7 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     """Write a linear model's rating tables, and a calculator whose formulas price a row from them.
 
     Args:
-        model: A loaded model, or a fitted estimator.
+        model: A fitted estimator, a loaded model, a study, or the path of a model or a study.
         path: The workbook to write.
         data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
             have these already.
@@ -52,7 +52,7 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     from fitwell.deploy.excel.workbook import require_linear, write_workbook
     from fitwell.fitted.tabulation import rating_tables
 
-    frozen = _frozen(model)
+    frozen = model_of(model)
     require_linear(frozen)
     rating = frozen.rating
     if data is not None:
@@ -66,10 +66,3 @@ def _usable(model: Model, rows: pl.DataFrame) -> Mask:
     """The rows that have a prediction, an outcome and a weight."""
     means = model.mean(rows).reshape(len(rows), -1)[:, 0]
     return np.asarray(np.isfinite(means + rows[Y].to_numpy() + rows[WEIGHT].to_numpy()))
-
-
-def _frozen(fitted: Any) -> Model:
-    model = fitted.model if hasattr(type(fitted), "model") else fitted
-    if not isinstance(model, Model):
-        raise FitwellError(f"This {type(fitted).__name__} is not a model. Give a fitted estimator, or use fw.load.")
-    return model

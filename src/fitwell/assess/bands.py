@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fitwell.assess.cuts import even_parts, largest_levels
 from fitwell.assess.simulation import precisions
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.words import exact
-from fitwell.design.preparation import MISSING, OTHER
+from fitwell.design.preparation import MISSING
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
-from fitwell.table.values import coded, numbers
+from fitwell.table.values import numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +28,13 @@ class Bands:
         """Equal values share a band. Of text, the largest levels have their own, and the rest share one."""
         kind = kind_of(column.name, column.dtype)
         if kind == "text":
-            return cls._of_levels(column, volume, most_levels)
+            return cls(*largest_levels(column, volume, most_levels))
         x = numbers(column)
         known = ~np.isnan(x)
         values, rank = np.unique(x[known], return_inverse=True)
         band = np.arange(len(values))
         if len(values) > most:
-            shares = np.bincount(rank, volume[known]) / volume[known].sum()
-            band = np.minimum((np.cumsum(shares) - shares / 2) * most, most - 1).astype(int)
+            band = even_parts(np.bincount(rank, volume[known]) / volume[known].sum(), most)
         _, first, band = np.unique(band, return_index=True, return_inverse=True)
         index = np.full(len(x), len(first))
         index[known] = band[rank]
@@ -42,17 +42,6 @@ class Bands:
         ends = tuple(zip(words[::2], words[1::2], strict=True))
         labels = [low if low == high else f"{low} to {high}" for low, high in ends]
         return cls(index, (*labels, *[MISSING] * (not known.all())), ends)
-
-    @classmethod
-    def _of_levels(cls, column: pl.Series, volume: Floats, most: int) -> "Bands":
-        labels, places = coded(column)
-        labels, sizes = [*labels, MISSING], np.bincount(places, volume)
-        present = sorted(np.flatnonzero(sizes).tolist(), key=lambda level: (-sizes[level], labels[level]))
-        kept = present if len(present) <= most else present[: most - 1]
-        kept = sorted(kept, key=None if isinstance(column.dtype, pl.Enum) else labels.__getitem__)
-        table = np.full(len(labels), len(kept))
-        table[kept] = np.arange(len(kept))
-        return cls(table[places], (*(labels[level] for level in kept), *[OTHER] * (len(kept) < len(present))))
 
     def sums(self, values: Floats | None = None) -> Floats:
         return np.bincount(self.index, values, len(self.labels)).astype(float)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitwell.assess.cuts import even_parts
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Estimate, ratio
 from fitwell.fitted.outcomes import Outcomes
@@ -33,8 +34,7 @@ def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10) -> tuple[Band
     # Rates are rounded, so that those which differ only through dividing by the exposure count as equal.
     _, rank = np.unique((weight * mean / volume).astype(np.float32), return_inverse=True)
     shares = np.bincount(rank, volume) / volume.sum()
-    count = max(2, min(bands, len(y) // 8))
-    band = np.minimum((np.cumsum(shares) - shares / 2) * count, count - 1).astype(int)[rank]
+    band = even_parts(shares, max(2, min(bands, len(y) // 8)))[rank]
 
     def summary(rows: Ints) -> Band:
         groups = None if cluster is None else np.unique(cluster[rows], return_inverse=True)[1]

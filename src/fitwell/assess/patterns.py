@@ -8,12 +8,12 @@ import polars as pl
 from scipy.special import betaincinv, ndtri
 from scipy.stats import norm
 
+from fitwell.assess.cuts import largest_levels
 from fitwell.assess.residuals import Residuals
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95
-from fitwell.design.preparation import MISSING, OTHER
 from fitwell.table.schema import kind_of
-from fitwell.table.values import coded, numbers
+from fitwell.table.values import numbers
 
 _MOST_LAGS, _ROWS_TO_RANK = 30, 50_000
 
@@ -44,14 +44,8 @@ class Bins:
         """Of text, the largest levels have bins of their own, and the others share one."""
         if kind_of(column.name, column.dtype) != "text":
             return cls.of(numbers(column), most)
-        (labels, places), most = coded(column), most or 12
-        labels, counts = [*labels, MISSING], np.bincount(places)
-        present = sorted(np.flatnonzero(counts).tolist(), key=lambda level: (-counts[level], labels[level]))
-        kept = sorted(present if len(present) <= most else present[: most - 1], key=labels.__getitem__)
-        table = np.full(len(labels), len(kept))
-        table[kept] = np.arange(len(kept))
-        names = (*(labels[level] for level in kept), *[OTHER] * (len(kept) < len(present)))
-        return cls(table[places], np.arange(len(names), dtype=float), names)
+        index, names = largest_levels(column, None, most or 12)
+        return cls(index, np.arange(len(names), dtype=float), names)
 
     def sums(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.index + 1, values, len(self.places) + 1)[1:], float)

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from fitwell.assess.bands import Bands, miss_variance
 from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking, from_influence
-from fitwell.assess.subject import Fitted, judged, judged_together, model_of, table_for, with_factors
+from fitwell.assess.subject import Fitted, judged, judged_together, model_of, with_factors
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.metrics import Z95, Estimate
@@ -228,6 +228,6 @@ def actual_expected(
     """
     require_whole("bands", bands, 2)
     frozen = model_of(model)
-    table = table_for(frozen, data)
+    table = frozen.inputs.read(data)
     outcomes, mean = judged(frozen, table)
     return actual_expected_of(outcomes, mean, with_factors(outcomes, frozen, table, by), bands)

@@ -8,6 +8,7 @@ import polars as pl
 
 from fitwell.assess.cross_validation import held_out
 from fitwell.assess.resampling import by_row
+from fitwell.assess.subject import model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole, warn
 from fitwell.core.families import (
@@ -30,7 +31,6 @@ from fitwell.fitted.statistics import Fit
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
-from fitwell.table.read import read_table
 from fitwell.table.source import collect, rows_of
 
 
@@ -129,9 +129,7 @@ def simulate(
     """
     require_whole("draws", draws, 1)
     require_whole("seed", seed, 0)
-    frozen = model if isinstance(model, Model) else getattr(model, "model", None)
-    if not isinstance(frozen, Model):
-        raise FitwellError(f"Simulation needs a fitted model, not a {type(model).__name__}.")
+    frozen = model_of(model)
     task, mean = frozen.task, frozen.predict(data)
     dispersion = _dispersion(model, frozen, data, seed) if dispersion is None else dispersion
     if not 0 <= dispersion < np.inf:
@@ -157,7 +155,7 @@ def _weights(model: Model, data: Any, rows: int) -> Floats:
     name = model.task.weights
     if name is None or model.task.classes:
         return np.ones(rows)
-    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    frame = model.inputs.read(data)
     located = model.inputs.locate([name], frame.columns, model.task.roles)
     return weights(model.task, pl.DataFrame(model.inputs.conform(collect(rows_of(frame)), located)))
 

@@ -18,7 +18,6 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import usable_rows
 from fitwell.table.culprits import Culprits
 from fitwell.table.keys import keys
-from fitwell.table.read import read_table
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
 
@@ -31,14 +30,10 @@ def model_of(fitted: Fitted) -> Model:
     return fitted if isinstance(fitted, Model) else fitted.model
 
 
-def table_for(model: Model, data: Any) -> pl.DataFrame:
-    return read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
-
-
 def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     """The rows that have an outcome and a prediction, and their means. Any others are left out with a warning."""
     model = model_of(fitted)
-    table, group = table_for(model, data), model.task.group
+    table, group = model.inputs.read(data), model.task.group
     frame = collect(usable_rows(model, table, complete=False))
     mean = model.mean(frame)
     if not (scored := ~np.isnan(by_row(mean))).all():
@@ -78,7 +73,7 @@ def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str 
 
 def conformed(model: Model, data: Any) -> pl.DataFrame:
     """Every row, ready to score. They need no target, and weigh 1 each if the table has no weights."""
-    table, task = table_for(model, data), model.task
+    table, task = model.inputs.read(data), model.task
     located = model.locate(table.columns)
     if task.weights and (found := match_column(task.weights, table.columns)):
         located[task.weights] = found

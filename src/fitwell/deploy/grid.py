@@ -5,8 +5,6 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.design.terms import Factor, Term
 
-ESTIMABLE = 1e-6  # as in `Linear.eta`: how far a row may stray into the null space, as a share of its size
-
 
 def coefficient_grid(term: Term, beta: Floats) -> Floats:
     """An axis for each variable, along its levels or its numbers. Reference levels hold 0."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import listed
-from fitwell.table.read import ReadOptions, as_kind
+from fitwell.table.read import ReadOptions, as_kind, read_table
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
 
 
@@ -35,6 +36,10 @@ class Inputs:
     @classmethod
     def of(cls, schema: Mapping[str, pl.DataType], names: Iterable[str], hints: ReadOptions) -> "Inputs":
         return cls({name: kind_of(name, schema[name]) for name in names}, hints=hints)
+
+    def read(self, data: Any) -> pl.DataFrame:
+        """A whole table, with these columns of their training kinds."""
+        return read_table(data, kinds=self.kinds, hints=self.hints).frame
 
     def locate(self, names: Iterable[str], columns: Iterable[str], roles: Mapping[str, str]) -> dict[str, str]:
         """The new table's name for each of the model's columns."""

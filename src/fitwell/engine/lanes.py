@@ -28,20 +28,20 @@ class LaneMatrix(Matrix):
     def gradients(self, family: Family, betas: Floats, counts: Ints) -> Floats:
         """X' score for each column of `betas`, with row i taken `counts[i, lane]` times. NaN if a mean is invalid."""
         assert betas.shape[1] == counts.shape[1] == LANES
-        starts, members = self._joining.starts, self._joining.members
+        starts, members = self.joining.starts, self.joining.members
         padded = np.vstack([betas, np.zeros(LANES)])
         # One table holds the effect of each joined level, and then the slope of each number.
-        size, count = len(members) + len(self._columns), len(self)
+        size, count = len(members) + len(self.columns), len(self)
         effects, sums, room = _zeros(size), _zeros(size), _zeros(_CHUNK)
-        np.concatenate([padded[members].sum(axis=1), padded[self._columns]], out=effects)
+        np.concatenate([padded[members].sum(axis=1), padded[self.columns]], out=effects)
         for start in range(0, count, _CHUNK):
             rows, eta = slice(start, start + _CHUNK), room[: count - start]
-            _times(eta, self.offset, self._dense, self._joined, start, starts, effects)
+            _times(eta, self.offset, self.numbers, self.joined, start, starts, effects)
             score = _scores(family, self.y[rows], self.weight[rows], counts[rows], eta)
-            _add_transposed(sums, np.ascontiguousarray(score), self._dense, self._joined, start, starts)
+            _add_transposed(sums, np.ascontiguousarray(score), self.numbers, self.joined, start, starts)
         result = np.zeros_like(padded)
         _add_members(result, sums, members)
-        result[self._columns] = sums[len(members) :]
+        result[self.columns] = sums[len(members) :]
         return result[:-1]
 
 

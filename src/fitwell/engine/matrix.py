@@ -15,7 +15,7 @@ _MOST_NARROW = 128  # numbers; with more, a chunk of them outgrows the second-le
 
 
 @dataclass(frozen=True)
-class _Joining:
+class Joining:
     """Small factors joined into codes of their combinations: eight factors need 28 tables of pairs, three codes 3.
 
     Joined code j owns the levels from `starts[j]`. `members[level]` lists the columns in which that level has a 1,
@@ -28,7 +28,7 @@ class _Joining:
 
 
 @lru_cache(maxsize=64)
-def _joining(spans: tuple[range, ...], spare: int, limit: int) -> _Joining:
+def _joining(spans: tuple[range, ...], spare: int, limit: int) -> Joining:
     sizes = [len(span) + 1 for span in spans]
     groups: list[list[int]] = []
     for factor in sorted(range(len(spans)), key=lambda j: -sizes[j]):
@@ -43,13 +43,14 @@ def _joining(spans: tuple[range, ...], spare: int, limit: int) -> _Joining:
         digits = np.indices([sizes[j] for j in group]).reshape(len(group), -1)
         for place, (factor, digit) in enumerate(zip(group, digits, strict=True)):
             members[start : start + len(digit), place] = np.r_[spare, spans[factor]][digit]
-    return _Joining(tuple(map(tuple, groups)), starts, members)
+    return Joining(tuple(map(tuple, groups)), starts, members)
 
 
 class Matrix:
     """A block made ready for many passes: `shift` is taken off its numbers, and its small factors are joined.
 
-    It keeps the block's `y`, `weight`, `offset` and `fold`.
+    It keeps the block's `y`, `weight`, `offset` and `fold`. For kernels, `numbers` has a row for each of X's `columns`
+    of numbers, and `joined` a row for each code of the `joining`.
     """
 
     def __init__(self, block: Block, shift: Floats):
@@ -57,15 +58,15 @@ class Matrix:
         self.y, self.weight, self.offset, self.fold = block.y, block.weight, block.offset, block.fold
         width = self.layout.width
         # A row of ones leads the numbers. Without an intercept, its sums go to the spare column.
-        self._columns = np.array([0 if self.layout.intercept else width, *self.layout.numbers])
-        self._dense = np.empty((len(self._columns), len(block)))
-        self._dense[0] = 1
-        for row, column, values in zip(self._dense[1:], self.layout.numbers, block.numbers, strict=True):
+        self.columns = np.array([0 if self.layout.intercept else width, *self.layout.numbers])
+        self.numbers = np.empty((len(self.columns), len(block)))
+        self.numbers[0] = 1
+        for row, column, values in zip(self.numbers[1:], self.layout.numbers, block.numbers, strict=True):
             np.subtract(values, shift[column], out=row)
         limit = min(_MOST_JOINED_LEVELS, 1 << isqrt(len(block)).bit_length())
-        self._joining = _joining(self.layout.codes, width, limit)
-        self._joined = np.zeros((len(self._joining.groups), len(block)), np.uint32)
-        for joined, group in zip(self._joined, self._joining.groups, strict=True):
+        self.joining = _joining(self.layout.codes, width, limit)
+        self.joined = np.zeros((len(self.joining.groups), len(block)), np.uint32)
+        for joined, group in zip(self.joined, self.joining.groups, strict=True):
             for j in group:
                 kernels.join(joined, block.codes[j].astype(np.uint32, copy=False), len(self.layout.codes[j]) + 1)
 
@@ -75,20 +76,20 @@ class Matrix:
     def times(self, beta: Floats) -> Floats:
         """Xβ."""
         padded = np.append(beta, 0.0)
-        slopes = padded[self._columns]
-        eta: Floats = slopes @ self._dense if slopes[1:].any() else np.full(len(self), slopes[0])
-        effects = padded[self._joining.members].sum(axis=1)
+        slopes = padded[self.columns]
+        eta: Floats = slopes @ self.numbers if slopes[1:].any() else np.full(len(self), slopes[0])
+        effects = padded[self.joining.members].sum(axis=1)
         if effects.any():
-            kernels.add_effects(eta, self._joined, self._joining.starts, effects)
+            kernels.add_effects(eta, self.joined, self.joining.starts, effects)
         return eta
 
     def transposed_times(self, values: Floats) -> Floats:
         """X'r."""
-        result, members = np.zeros(self.layout.width + 1), self._joining.members
+        result, members = np.zeros(self.layout.width + 1), self.joining.members
         if len(members):
-            sums = kernels.level_sums(values, self._joined, self._joining.starts)
+            sums = kernels.level_sums(values, self.joined, self.joining.starts)
             result += np.bincount(members.ravel(), np.repeat(sums, members.shape[1]), len(result))
-        result[self._columns] = self._dense @ values
+        result[self.columns] = self.numbers @ values
         return result[:-1]
 
     def sandwich(self, weight: Floats) -> Floats:
@@ -97,32 +98,32 @@ class Matrix:
 
     def products(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """X' score and X'WX, in one pass."""
-        joining, count = self._joining, len(self._columns)
+        joining, count = self.joining, len(self.columns)
         score, weight = (np.require(values, float, "CW") for values in (score, weight))  # one compiled signature
         narrow = count <= _MOST_NARROW
-        square, by_level = kernels.moments(score, weight, self._dense, self._joined, joining.starts, narrow)
+        square, by_level = kernels.moments(score, weight, self.numbers, self.joined, joining.starts, narrow)
         gradient, gram = np.zeros(self.layout.width + 1), np.zeros((self.layout.width + 1,) * 2)
         if joining.groups:
-            kernels.add_moments(gradient, gram, by_level, joining.members, self._columns)
-            kernels.add_pairs(gram, weight, self._joined, joining.starts, joining.members)
+            kernels.add_moments(gradient, gram, by_level, joining.members, self.columns)
+            kernels.add_pairs(gram, weight, self.joined, joining.starts, joining.members)
             gram += gram.T
         lower = square[1 : count + 1, :count]
-        gradient[self._columns] = square[0, :count] if narrow else self._dense @ score
-        gram[self._columns[:, None], self._columns] = (
+        gradient[self.columns] = square[0, :count] if narrow else self.numbers @ score
+        gram[self.columns[:, None], self.columns] = (
             np.where(np.tri(count, dtype=bool), lower, lower.T) if narrow else self._wide_sandwich(weight)
         )
         return gradient[:-1], gram[:-1, :-1]
 
     def dense(self, rows: slice = slice(None)) -> Floats:
         """Some rows of X, with the dummies written out."""
-        numbers = self._dense[:, rows]
+        numbers = self.numbers[:, rows]
         matrix = np.zeros((numbers.shape[1], self.layout.width + 1), order="F")
-        matrix[:, self._columns] = numbers.T
-        for start, joined in zip(self._joining.starts, self._joined[:, rows], strict=False):
-            np.put_along_axis(matrix, self._joining.members[start + joined], 1.0, axis=1)
+        matrix[:, self.columns] = numbers.T
+        for start, joined in zip(self.joining.starts, self.joined[:, rows], strict=False):
+            np.put_along_axis(matrix, self.joining.members[start + joined], 1.0, axis=1)
         return matrix[:, :-1]
 
     def _wide_sandwich(self, weight: Floats) -> Floats:
         """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
-        scaled = self._dense * np.sqrt(weight)
+        scaled = self.numbers * np.sqrt(weight)
         return scaled @ scaled.T

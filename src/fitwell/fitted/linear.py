@@ -10,6 +10,8 @@ from fitwell.core.arrays import Floats
 from fitwell.design.terms import Design
 from fitwell.fitted.contributions import Contributions
 
+ESTIMABLE = 1e-6  # how far a row may stray into the null space, as a share of its size
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -41,7 +43,7 @@ class Linear:
             gap = np.abs(_product(self.design, frame, self.null_space))
             rows = np.flatnonzero((gap > 0).any(axis=1))
             size = np.abs(self.design.matrix(frame[rows])) @ np.abs(self.null_space)
-            eta[rows[(gap[rows] > 1e-6 * size).any(axis=1)]] = np.nan
+            eta[rows[(gap[rows] > ESTIMABLE * size).any(axis=1)]] = np.nan
         return eta
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:

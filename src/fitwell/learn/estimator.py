@@ -157,7 +157,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the deviance about the mean that the model explains, which is R² for least squares."""
-        model, frame = self.model, read_table(X, kinds=self.model.inputs.kinds).frame
+        model, frame = self.model, self.model.inputs.read(X)
         if y is not None:
             frame = _attach(frame, _target_name(self.formula or "", frame.columns), y)
         if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:

@@ -1,13 +1,12 @@
 """Whether a continuous target has the shape that its family gives it."""
 
-import numpy as np
 from scipy import stats
 
 from fitwell.assess.checks.cures import other_scales, other_skew
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.learn.inference.residual_tests import jarque_bera, shapiro_wilk
 
 _SKEWED, _HEAVY, _LIGHT = 0.5, 1.0, -0.8  # the skewness and excess kurtosis that matter
-_MOST_FOR_SHAPIRO = 5000
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -19,13 +18,12 @@ def run(subject: Subject) -> Passed | Failed:
     if not values.std() > 1e-6:
         raise NotApplicable("The residuals are all alike.")
     skewness, kurtosis = float(stats.skew(values)), float(stats.kurtosis(values))
-    some = np.random.default_rng(subject.seed).permutation(values)[:_MOST_FOR_SHAPIRO]
-    jarque, shapiro = stats.jarque_bera(values), stats.shapiro(some)
+    jarque, shapiro = jarque_bera(values), shapiro_wilk(values, subject.seed)
     # Jarque-Bera's χ² rejects too often in small samples, so it needs the smaller p-value.
-    p = float(min(1, 2 * shapiro.pvalue, 10 * jarque.pvalue))
+    p = float(min(1, 2 * shapiro.p_value, 10 * jarque.p_value))
     evidence = {"skewness": skewness, "excess_kurtosis": kurtosis, "p_value": p}
     for name, test in (("jarque_bera", jarque), ("shapiro_wilk", shapiro)):
-        evidence |= {name: float(test.statistic), f"{name}_p_value": float(test.pvalue)}
+        evidence |= {name: test.statistic, f"{name}_p_value": test.p_value}
     shapes = {
         "skewed to the right": skewness >= _SKEWED,
         "skewed to the left": skewness <= -_SKEWED,

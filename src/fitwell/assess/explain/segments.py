@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import ndtr
 
 from fitwell.assess.bands import Bands, miss_variance
-from fitwell.assess.subject import Fitted, judged, judged_together, model_of, table_for, with_factors
+from fitwell.assess.subject import Fitted, judged, judged_together, model_of, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.preparation import MISSING, OTHER
@@ -208,7 +208,7 @@ def weak_segments(
     """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another."""
     require_whole("seed", seed, 0)
     frozen = model_of(model)
-    table = table_for(frozen, held_out)
+    table = frozen.inputs.read(held_out)
     if against is None:
         outcomes, mean = judged(frozen, table)
         return weak_segments_of(outcomes, mean, with_factors(outcomes, frozen, table, by), measure, seed)

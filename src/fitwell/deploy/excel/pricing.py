@@ -9,12 +9,11 @@ from fitwell.core.links import LINKS
 from fitwell.deploy.excel.sheets import Cell, constant
 from fitwell.deploy.excel.tables import Side, Table, from_coefficients, labels_of
 from fitwell.deploy.excel.workings import Workings
-from fitwell.deploy.grid import ESTIMABLE
 from fitwell.design.nodes import Column
 from fitwell.design.subjects import nodes_of
 from fitwell.design.terms import Numbers
 from fitwell.fitted.dimensions import Dimension
-from fitwell.fitted.linear import Linear
+from fitwell.fitted.linear import ESTIMABLE, Linear
 from fitwell.fitted.model import Model
 
 _LEAST, _MOST = map(constant, LINKS["logit"].mean(np.array([-np.inf, np.inf])))

@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.deploy.grid import ESTIMABLE, coefficient_grid
+from fitwell.deploy.grid import coefficient_grid
 from fitwell.deploy.sql.expressions import Expressions
 from fitwell.design.nodes import Lookup
 from fitwell.design.terms import Design, Factor, Numbers, Term
-from fitwell.fitted.linear import Linear
+from fitwell.fitted.linear import ESTIMABLE, Linear
 
 
 def linear_etas(sql: Expressions, linear: Linear) -> list[str]:

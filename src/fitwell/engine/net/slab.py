@@ -69,7 +69,8 @@ class Slab:
         used = np.flatnonzero(slopes.any(axis=0))
         etas = slopes[:, used] @ self.dense[used] if 4 * len(used) < len(self.dense) else slopes @ self.dense
         if self.block.codes:
-            self._coded.add_times(etas, betas[:, self._coded_columns])
+            x = self._coded
+            _add_effects(etas, betas[:, self._coded_columns], x.joined, x.joining.starts, x.joining.members)
         return etas
 
     def transposed_times(self, values: Floats) -> Floats:
@@ -77,7 +78,9 @@ class Slab:
         result = np.empty((len(values), self.block.layout.width))
         result[:, self._dense_columns] = values @ self.dense.T
         if self.block.codes:
-            result[:, self._coded_columns] = self._coded.level_sums(values)
+            x = self._coded
+            sums = _level_sums(values, x.joined, x.joining.starts, x.joining.members, x.layout.width)
+            result[:, self._coded_columns] = sums
         return result
 
     def sandwich(self, weight: Floats, rows: slice = slice(None)) -> Floats:
@@ -124,20 +127,11 @@ class Slab:
         return np.array([column for span in self.block.layout.codes for column in span], np.intp)
 
     @cached_property
-    def _coded(self) -> "_Factors":
+    def _coded(self) -> Matrix:
+        """The factors alone. Their kernels take four rows of coefficients at a time, so that one code serves four."""
         ends = list(accumulate(map(len, self.block.layout.codes), initial=0))
         layout = Layout(False, (), tuple(map(range, ends, ends[1:])))
-        return _Factors(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
-
-
-class _Factors(Matrix):
-    """The factors alone, for many rows of coefficients. Those go four at a time, so that one code serves four."""
-
-    def add_times(self, etas: Floats, betas: Floats) -> None:
-        _add_effects(etas, betas, self._joined, self._joining.starts, self._joining.members)
-
-    def level_sums(self, values: Floats) -> Floats:
-        return _level_sums(values, self._joined, self._joining.starts, self._joining.members, self.layout.width)
+        return Matrix(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
 
 
 @kernel

@@ -17,7 +17,7 @@ from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
 from fitwell.learn.inference.quantiles import outcome_quantile
 from fitwell.learn.inference.rows import linear_of, require_one_mean
-from fitwell.table.read import as_kind, read_table
+from fitwell.table.read import as_kind
 from fitwell.table.schema import match_column
 from fitwell.table.source import OFFSET, Rows, Y
 from fitwell.table.values import numbers
@@ -32,7 +32,7 @@ def intervals(model: Model, fit: Fit, data: Any, kind: str, level: float) -> pl.
     require_choice("kind of interval", kind, ("confidence", "prediction"))
     require_one_mean(model, "intervals for its predictions")
     linear, family, reach = linear_of(model), model.task.family, critical(level, fit.test_df)
-    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    frame = model.inputs.read(data)
     step = max(256, 250_000 // linear.design.layout.width)
 
     def one(block: pl.DataFrame) -> Floats:
@@ -101,6 +101,6 @@ def smearing(model: Model, rows: Rows, scale: float) -> float:
 def unlogged_mean(model: Model, fit: Fit, factor: float, data: Any) -> Floats:
     """With weights, rows differ in variance and no one factor serves, so each takes the normal's, exp(φ / 2w)."""
     scale, shift = logarithm(model.response) or (1, 0)
-    frame = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame
+    frame = model.inputs.read(data)
     lift = scale**2 * fit.dispersion / (2 * _weights(model, frame)) if model.task.weights else log(factor)
     return np.asarray(np.exp(scale * model.predict(frame) + lift) - shift)

@@ -42,7 +42,7 @@ def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
     residuals /= np.sqrt(np.mean(residuals**2))
     tests = [_breusch_pagan(information, frame, residuals), _durbin_watson(information, x, residuals)]
     if isinstance(task.family, Gaussian):
-        tests += [_jarque_bera(residuals), _shapiro_wilk(residuals)]
+        tests += [jarque_bera(residuals), shapiro_wilk(residuals)]
     return results_table(dict(zip(names, tests, strict=True)))
 
 
@@ -85,15 +85,15 @@ def _durbin_watson(information: Information, x: Matrix, residuals: Floats) -> Te
     return Test(statistic, float(2 * min(betainc(a, b, statistic / 4), betainc(b, a, 1 - statistic / 4))))
 
 
-def _jarque_bera(residuals: Floats) -> Test:
+def jarque_bera(residuals: Floats) -> Test:
     z = (residuals - residuals.mean()) / residuals.std()
     statistic = float(len(z) * (np.mean(z**3) ** 2 / 6 + (np.mean(z**4) - 3) ** 2 / 24))
     return Test(statistic, float(chdtrc(2, statistic)), 2)
 
 
-def _shapiro_wilk(residuals: Floats) -> Test:
+def shapiro_wilk(residuals: Floats, seed: int = 0) -> Test:
     from scipy.stats import shapiro
 
     if len(residuals) > _MOST_FOR_SHAPIRO:
-        residuals = np.random.default_rng(0).choice(residuals, _MOST_FOR_SHAPIRO, replace=False)
+        residuals = np.random.default_rng(seed).choice(residuals, _MOST_FOR_SHAPIRO, replace=False)
     return Test(*map(float, shapiro(residuals)))

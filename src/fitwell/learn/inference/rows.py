@@ -12,7 +12,6 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
-from fitwell.table.read import read_table
 from fitwell.table.schema import find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, rows_of
 
@@ -34,7 +33,7 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
     If they must be `complete`, they also have a value in each of those columns, even one that selection has dropped.
     """
     task, inputs = model.task, model.inputs
-    frame = read_table(data, kinds=inputs.kinds, hints=inputs.hints).frame
+    frame = inputs.read(data)
     others = {name: found for name in inputs.kinds if (found := match_column(name, frame.columns))}
     located = others | model.locate(frame.columns, outcomes=True)
     required = [name for name in located if complete or name in task.roles.values()]
@@ -61,7 +60,7 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
 
 def with_column(model: Model, data: Any, name: str) -> tuple[Model, str]:
     """A model whose `usable_rows` keep one more column of a table, and that column's name."""
-    schema = read_table(data, kinds=model.inputs.kinds, hints=model.inputs.hints).frame.schema
+    schema = model.inputs.read(data).schema
     found = find_column(name, schema)
     name = match_column(found, model.inputs.kinds) or found
     kinds = {name: kind_of(found, schema[found])} | model.inputs.kinds

@@ -72,7 +72,7 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
     def standardised(self, X: Any) -> Floats:
         """New rows on the training rows' scale. An incomplete row is all NaN."""
         self.require_fitted()
-        frame = read_table(X, kinds=self.inputs_.kinds, hints=self.inputs_.hints).frame
+        frame = self.inputs_.read(X)
         x = _matrix(self.inputs_.conform(frame, self.inputs_.locate(self.columns_, frame.columns, {})))
         if (lacking := np.isnan(x).any(axis=1)).any():
             names = [name for name, column in zip(self.columns_, x.T, strict=True) if np.isnan(column).any()]
