@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC, SVR
 from tree_tables import simulated
 
 import fitwell as fw
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.store import save_model
 from fitwell.learn.blend import blend_of, blend_weights, cross_blended
 
 
@@ -77,3 +80,14 @@ def test_what_a_wrapped_estimator_cannot_do_is_refused(tmp_path):
     for model in (fw.Sklearn(SVR(), "y ~ x"), fw.Blend([fw.Sklearn(SVR(), "y ~ x")], folds=2)):
         with pytest.raises(fw.FitwellError, match="SVR in it cannot be saved"):
             model.fit(data).save(tmp_path / "model.json")
+
+
+def test_the_store_itself_refuses_a_scikit_learn_object(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    foreign, own = (each.fit(x, x[:, 0]).model for each in (fw.Sklearn(Ridge()), fw.Tree()))
+    mixed = replace(own, predictor=blend_of([own.predictor, foreign.predictor], np.array([0.5, 0.5])))
+    (path := tmp_path / "model.json").write_text("earlier")
+    for model in (foreign, mixed):
+        with pytest.raises(fw.FitwellError, match="scikit-learn's Ridge in it cannot be saved"):
+            save_model(model, path)
+    assert path.read_text() == "earlier"

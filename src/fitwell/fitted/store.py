@@ -8,7 +8,10 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from fitwell.core.errors import FitwellError
+from fitwell.fitted.blend import Blend
+from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.trees import Trees
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ def _adapter() -> TypeAdapter[_File]:
 
 
 def save_model(model: Model, path: Path) -> None:
+    for member in model.predictor.members if isinstance(model.predictor, Blend) else (model.predictor,):
+        if not isinstance(member, Linear | Trees):
+            raise FitwellError(
+                f"A model with {member} in it cannot be saved: that would take a pickle, which runs code when it is "
+                "loaded. Save one of Fitwell's own models instead."
+            )
     try:
         path.write_bytes(_adapter().dump_json(_File(1, model)))
     except OSError as error:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.foreign import refuse_to_save
 from fitwell.learn.grove import with_theta
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
@@ -156,10 +154,6 @@ class Blend(Estimator):
             findings.append(Finding("member-left-out", "warning", message, "Give it preparation=fw.Preparation()."))
         predictor = blend_of([member.model.predictor for member in self.members_], self.weights_[kept])
         return replace(training.model(predictor), task=task), list({str(f): f for f in findings}.values())
-
-    def save(self, path: str | Path) -> None:
-        refuse_to_save(self.model.predictor)
-        Estimator.save(self, path)
 
     def _members(self) -> list[Estimator]:
         members = self.estimators

@@ -1,7 +1,6 @@
 """Any scikit-learn estimator, as one of Fitwell's."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +15,6 @@ from fitwell.core.families import Binomial, Family
 from fitwell.core.finding import Finding
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor, Term
-from fitwell.fitted.blend import Blend
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -46,6 +44,9 @@ class Foreign:
     shift: float
     scale: float
     floor: float
+
+    def __str__(self) -> str:
+        return f"scikit-learn's {type(self.estimator).__name__}"
 
     @property
     def columns(self) -> list[str]:
@@ -125,9 +126,6 @@ class Sklearn(Estimator, _Wrapping):
         foreign = Foreign(estimator, design, centre, spread, rates.family, rates.width, shift, scale, floor)
         return training.model(cast(Predictor, foreign)), []
 
-    def save(self, path: str | Path) -> None:
-        refuse_to_save(self.model.predictor)
-
     def _fresh(self, family: Family) -> Any:
         if not isinstance(self.estimator, BaseEstimator) or isinstance(self.estimator, Estimator):
             raise FitwellError("Give a scikit-learn estimator first, as in fw.Sklearn(SVR(), 'y ~ .').")
@@ -164,16 +162,6 @@ class Sklearn(Estimator, _Wrapping):
                 f"rows of {design.layout.width:,} columns. Change the formula, or fit a sample."
             )
         return design
-
-
-def refuse_to_save(predictor: object) -> None:
-    """Raise if the predictor is, or holds, a scikit-learn estimator."""
-    for member in predictor.members if isinstance(predictor, Blend) else (predictor,):
-        if isinstance(member, Foreign):
-            raise FitwellError(
-                f"A model with scikit-learn's {type(member.estimator).__name__} in it cannot be saved: that would take "
-                "a pickle, which runs code when it is loaded. Save one of Fitwell's own models instead."
-            )
 
 
 def _weighting(estimator: Any, weight: Floats, training: Training) -> dict[str, Floats]:
