@@ -52,3 +52,22 @@ def test_draws_owe_nothing_to_a_table_made_with_the_same_seed():
     data = pl.DataFrame({"x": x, "y": y})
     draws = fw.simulate(fw.GLM("y ~ 1").fit(data), data, seed=0)["draw_1"]
     assert abs(np.corrcoef(x, draws)[0, 1]) < 0.15
+
+
+def test_a_negative_binomials_weights_count_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    data = pl.DataFrame({"x": x, "y": rng.poisson(rng.gamma(2, np.exp(1 + 0.3 * x) / 2)), "w": np.full(300, 4)})
+    weighted = fw.GLM("y ~ x", family="negative_binomial", weights="w").fit(data)
+    copied = fw.GLM("y ~ x", family="negative_binomial").fit(pl.concat([data] * 4))
+    np.testing.assert_array_equal(fw.simulate(weighted, data, 3), fw.simulate(copied, data, 3))
+    np.testing.assert_allclose(*(fit.intervals(data, "prediction").to_numpy() for fit in (weighted, copied)))
+
+    def statistic(fit):
+        return {"slope": fit.linear.coefficients[1], "theta": fit.model.task.family.theta}
+
+    slopes, thetas = fw.bootstrap(weighted, data, replicates=60, method="parametric", statistic=statistic).values.T
+    assert thetas.mean() == pytest.approx(copied.model.task.family.theta, rel=0.06)
+    assert slopes.std() == pytest.approx(copied.coefficients()["std_error"][1], rel=0.25)
+    with pytest.raises(fw.FitwellError, match="stands for 30,000,000"):
+        fw.bootstrap(weighted, data.with_columns(w=100_000), method="parametric")

@@ -20,7 +20,7 @@ from fitwell.assess.bootstrap_replicates import (
     measure_of,
 )
 from fitwell.assess.cross_validation import known_mean, with_roles
-from fitwell.assess.resampling import listed_units, row_losses, training_of, units_of
+from fitwell.assess.resampling import listed_units, repeated, row_losses, training_of, units_of
 from fitwell.assess.simulation import Noise
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_whole, warn
@@ -31,8 +31,9 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.source import Y, rows_of
+from fitwell.table.source import WEIGHT, Y, rows_of
 
+_MOST_WRITTEN_OUT = 10_000_000
 _JACKKNIFE_PARTS = 200
 _FEW_UNITS = 20
 
@@ -246,6 +247,8 @@ def _cautions(training: Training, units: Floats | None) -> list[Finding]:
 
 
 def _new_responses(fitted: Estimator, training: Training, method: str, seed: int) -> Callable[[int], Training]:
+    if training.task.weights and training.task.family.name == "negative_binomial":
+        training = _written_out(training)
     noise = Noise.of(fitted, training, seed)
     draw = noise.resampled if method == "residuals" else noise.drawn
 
@@ -254,6 +257,19 @@ def _new_responses(fitted: Estimator, training: Training, method: str, seed: int
         return training.with_rows(rows_of(noise.outcomes.frame.with_columns(y)))
 
     return rows
+
+
+def _written_out(training: Training) -> Training:
+    """A row of weight w as ⌈w⌉ rows that share it, since each row that it stands for needs a draw of its own."""
+    frame = training.frame()
+    copies = frame[WEIGHT].ceil()
+    if (total := int(copies.sum())) > max(_MOST_WRITTEN_OUT, len(frame)):
+        raise FitwellError(
+            f"A negative binomial's weights count rows, and `{training.task.weights}` stands for {total:,}. At most "
+            f'{_MOST_WRITTEN_OUT:,} can be drawn. Scale the weights down, or use method="rows".'
+        )
+    shared = frame.with_columns(frame[WEIGHT] / copies)
+    return training.with_rows(rows_of(repeated(shared, copies.cast(pl.Int64).to_numpy())))
 
 
 def _gathered(

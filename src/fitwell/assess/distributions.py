@@ -7,7 +7,6 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammainc, gammaincc, gammaln
 
-from fitwell.assess.simulation import precisions
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson, Tweedie
 from fitwell.core.task import Task
@@ -79,7 +78,7 @@ def row_precisions(task: Task, y: Floats, weight: Floats) -> Floats:
     counts = isinstance(task.family, Poisson | NegativeBinomial) and task.weights is not None and _is_whole(y)
     if counts and (weight.min() >= 1 or not _is_whole(y * weight)):
         return np.ones(len(y))
-    return precisions(task, weight)
+    return np.ones(len(y)) if task.classes else weight
 
 
 def _is_whole(values: Floats) -> bool:

@@ -37,8 +37,8 @@ from fitwell.table.source import collect, rows_of
 def draw(family: Family, mean: Floats, weight: Floats, dispersion: float, rng: np.random.Generator) -> Floats:
     """One response for each row, with that mean and the variance φ V(μ) / w.
 
-    A weighted count is a rate over w units, and a binomial response a proportion of w trials. So for a yes/no target,
-    pass the `precisions` of its Task, not its weights. A multinomial response is the index of a class.
+    A weighted count is a rate over w units, and a binomial response a proportion of w trials. So for a row's own
+    response, pass the `precisions` of its Task, not its weights. A multinomial response is the index of a class.
     """
     if isinstance(family, Multinomial):
         return np.asarray((rng.random((len(mean), 1)) > np.cumsum(mean, axis=1)[:, :-1]).sum(axis=1), float)
@@ -64,8 +64,8 @@ def draw(family: Family, mean: Floats, weight: Floats, dispersion: float, rng: n
 
 
 def precisions(task: Task, weight: Floats) -> Floats:
-    """The weights that shape a response's distribution. A row of a class target is one trial, whatever it weighs."""
-    return np.ones(len(weight)) if task.classes else weight
+    """The weights that shape a response's distribution."""
+    return np.ones(len(weight)) if task.weights_count_rows else weight
 
 
 def _proportions(mean: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
@@ -153,7 +153,7 @@ def simulate(
 
 def _weights(model: Model, data: Any, rows: int) -> Floats:
     name = model.task.weights
-    if name is None or model.task.classes:
+    if name is None or model.task.weights_count_rows:
         return np.ones(rows)
     frame = model.inputs.read(data)
     located = model.inputs.locate([name], frame.columns, model.task.roles)

@@ -33,6 +33,13 @@ class Task:
             )
 
     @property
+    def weights_count_rows(self) -> bool:
+        """Whether a weight is how many rows a row stands for, and so leaves its distribution alone. That is so for
+        classes, and in the likelihood from which a negative binomial's θ comes. Other weights are precisions.
+        """
+        return bool(self.classes) or self.family.name == "negative_binomial"
+
+    @property
     def roles(self) -> dict[str, str]:
         """The declared columns, by role."""
         names = {role: getattr(self, role) for role in ("exposure", "offset", "weights", "group", "time")}
