@@ -80,7 +80,8 @@ def test_every_route_gives_the_same_rows_and_the_same_glm(name, tmp_path):
 def test_any_estimator_streams(estimator, tmp_path):
     want = estimator.fit(FRAME).predict(FRAME)
     with fw.resources(memory="500KB"):
-        assert isinstance((training := estimator.training(written(FRAME, tmp_path))).rows, Streamed)
+        training = estimator.training(written(FRAME, tmp_path))
+        assert isinstance(training.rows, Streamed)
         np.testing.assert_allclose(estimator.refit(training).predict(FRAME), want, rtol=1e-7)
 
 

@@ -19,7 +19,7 @@ from uuid import uuid4
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.threads import one_thread
-from fitwell.table.shelf import packed
+from fitwell.table.shelf import size_of
 from fitwell.table.source import Source
 from fitwell.table.streamed import pairwise
 
@@ -198,4 +198,4 @@ def _result(work: bytes | _Held, part: _Held) -> bytes:
 
 def _keep(work: bytes | _Held, part: _Held) -> _Held:
     block = _run(work, part)
-    return _Held(block, sum(map(len, packed(block))))
+    return _Held(block, size_of(block))

@@ -18,8 +18,11 @@ from typing import IO, Any
 
 import polars as pl
 
+from fitwell.core.arrays import Ints
+from fitwell.table.values import coded
+
 _LEFT_FREE = 2 * 2**30
-_ALIGNMENT = 64
+_ALIGNMENT, _GLIMPSE = 64, 4096
 _AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)
 
 
@@ -70,11 +73,11 @@ class Shelf:
 
     def put(self, number: int, block: Any) -> None:
         """Keep a block, unless the disk is nearly full."""
-        pieces = packed(block)
-        if self._allowance.take(size := sum(map(len, pieces))):
+        if self._allowance.take(size := size_of(block)):
             weakref.finalize(self, self._allowance.take, -size)
             self._blocks[number] = block
             return
+        pieces = _packed(block)
         with self._lock, suppress(OSError):
             if number not in self and shutil.disk_usage(tempfile.gettempdir()).free > size + _LEFT_FREE:
                 self._blocks[number] = self._write(pieces)
@@ -93,7 +96,26 @@ class Shelf:
         return place
 
 
-def packed(block: Any) -> list[memoryview]:
+def size_of(block: Any) -> int:
+    """About the bytes of memory that a block takes."""
+    outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
+    (measurer := _Measurer(outline, protocol=5, buffer_callback=arrays.append)).dump(block)
+    return outline.tell() + measurer.columns + sum(array.raw().nbytes for array in arrays)
+
+
+class _Measurer(pickle.Pickler):
+    columns = 0
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pl.DataFrame):
+            return list, (value.get_columns(),)
+        if isinstance(value, pl.Series):
+            self.columns += int(value.estimated_size()) + 16 * len(value) * (value.dtype == pl.String)
+            return list, ()
+        return NotImplemented
+
+
+def _packed(block: Any) -> list[memoryview]:
     """A block's outline, and then the bytes of its arrays, which are not copied."""
     outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
     _Packer(outline, protocol=5, buffer_callback=arrays.append).dump(block)
@@ -101,12 +123,23 @@ def packed(block: Any) -> list[memoryview]:
 
 
 class _Packer(pickle.Pickler):
+    """Numbers go as arrays and levels as codes, since Polars copies and checks whatever it reads back."""
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, pl.DataFrame):
             return pl.DataFrame, (value.get_columns(),)
-        if isinstance(value, pl.Series) and value.dtype in _AS_ARRAYS and not value.has_nulls():
+        if not isinstance(value, pl.Series):
+            return NotImplemented
+        if (dtype := value.dtype) in _AS_ARRAYS and not value.has_nulls():
             return pl.Series, (value.name, value.to_numpy())
+        if dtype == pl.String and value.head(_GLIMPSE).n_unique() < _GLIMPSE / 2:
+            labels, places = coded(value)
+            return _decoded, (value.name, labels, places)
         return NotImplemented
+
+
+def _decoded(name: str, labels: list[str], places: Ints) -> pl.Series:
+    return pl.Series(name, [*labels, None], pl.String).gather(pl.Series(places).cast(pl.UInt32))
 
 
 def _starts(sizes: tuple[int, ...]) -> list[int]:

@@ -56,8 +56,8 @@ def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Float
         sought = witnesses[witnesses <= present[-1]] if len(present) == _MOST_WITNESSES else witnesses
         if lost := np.count_nonzero(~np.isin(sought, present)):
             message = (
-                f"The seal is broken: {lost:,} of {counted(len(sought), _unit(seal))} that earlier runs sealed have been "
-                "changed or removed, and those that were changed may now be training rows."
+                f"The seal is broken: {lost:,} of {counted(len(sought), _unit(seal))} that earlier runs sealed have "
+                "been changed or removed, and those that were changed may now be training rows."
             )
             findings.append(Finding("seal-broken", "danger", message, f"Restore them. Or: {_FRESH.lower()}"))
     if (seal.share, seal.seed) != (wanted.share, wanted.seed):

@@ -148,8 +148,9 @@ def search(
         if unscored := [name for name, its in scores.items() if not np.isfinite(its.loss.value)]:
             raise FitwellError(f"The `{unscored[0]}` model cannot be scored. {_no_mean(training)}")
         message = (
-            f"The cross-validated scores are of all {training.count:,} training rows. The blend's weights, calibration, "
-            f"cut-offs, intervals, segments and explanations come from a random sample of {sample.count:,}."
+            f"The cross-validated scores are of all {training.count:,} training rows. The blend's weights, "
+            "calibration, cut-offs, intervals, segments and explanations come from a random sample of "
+            f"{sample.count:,}."
         )
         evidence = {"rows": float(training.count), "sample": float(sample.count)}
         findings.append(Finding("analysis-sampled", "info", message, evidence=evidence))

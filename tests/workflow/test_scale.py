@@ -1,0 +1,127 @@
+import numpy as np
+import polars as pl
+import pytest
+from partitioned import portfolio, written
+from polars.testing import assert_frame_equal
+
+import fitwell as fw
+from fitwell.core.families import family_named
+from fitwell.core.task import Task
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.boosting import Boosting
+from fitwell.learn.glm import GLM
+from fitwell.table import copies, seal
+from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
+from fitwell.workflow import scores, setup
+from fitwell.workflow.options import Options
+
+FRAME = portfolio(1500).drop("bonus")
+OPTIONS = {"target": "claims", "exposure": "years", "effort": "quick", "save_predictions": True}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return fw.study(FRAME, out=tmp_path_factory.mktemp("whole") / "study", final=True, **OPTIONS)
+
+
+def sealed_rows(data, memory=None, **options):
+    with fw.resources(memory=memory):
+        found = setup.set_up(data, Options(**{"target": "claims"} | options), None, np.zeros(0))
+        return collect(found.sealed.test)[ROW].to_list(), found
+
+
+def test_a_streamed_study_that_analyses_a_sample_still_scores_every_row(whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(scores, "_MOST_ROWS", 250)
+    study = fw.study(written(FRAME, tmp_path / "data"), out=tmp_path / "study", memory="200KB", final=True, **OPTIONS)
+    assert "analysis-sampled" in {finding.code for finding in study.findings}
+    rows = study.predictions()
+    assert_frame_equal(rows.drop("best"), whole.predictions().drop("best"), rel_tol=1e-8)
+    for name in ("baseline", "glm", "readable", "boosting"):
+        got, want = study.record.model(name), whole.record.model(name)
+        assert got.cv_loss == pytest.approx(want.cv_loss, rel=1e-9)
+        assert got.cv_se == pytest.approx(want.cv_se, rel=0.05)
+        assert got.fold_losses == pytest.approx(want.fold_losses, rel=1e-9)
+        assert study.record.scores(name).loss.value == pytest.approx(whole.record.scores(name).loss.value, rel=1e-9)
+    losses = family_named("poisson").loss(rows["target"].to_numpy(), rows["best"].to_numpy())
+    assert study.record.model("best").cv_loss == pytest.approx(losses.mean())
+    assert study.record.look.rows == whole.record.look.rows > 250
+
+
+def test_an_interrupted_study_resumes_and_ends_as_if_it_had_not_been(whole, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def run(frame, steps):
+        return fw.study(frame, out=tmp_path, progress=steps.append, **OPTIONS)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Boosting, "learn", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(FRAME, [])
+        saved = sorted((tmp_path / "runs/.unfinished").glob("*/*.json"))
+        assert len(saved) == 9
+        saved[3].write_text(saved[3].read_text()[:50])
+
+        # One changed value makes the finished fits those of another table.
+        patch.setattr(GLM, "learn", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(FRAME.with_columns(pl.col("power") + 1e-9), steps := [])
+        assert steps[-1].startswith("Fitting baseline")
+
+    study = run(FRAME, steps := [])
+    assert [step.split(":")[0] for step in steps if step.startswith("Resuming")] == [
+        f"Resuming {name}" for name in ("baseline", "glm", "readable")
+    ]
+    assert study.record.fingerprint == whole.record.fingerprint
+    assert_frame_equal(study.predictions(), whole.predictions(), check_exact=True)
+    assert not (tmp_path / "runs/.unfinished").exists()
+
+
+@pytest.mark.parametrize("case", ["plain", "coarse", "group", "time", "both"])
+def test_every_route_seals_the_same_rows(case, tmp_path):
+    frame = portfolio(2000).with_columns(owner=pl.int_range(pl.len()) // 3, day=pl.int_range(pl.len()) // 7)
+    frame = frame["region", "bonus", "claims"] if case == "coarse" else frame
+    options = {"group": {"group": "owner"}, "time": {"time": "day"}, "both": {"group": "owner", "time": "day"}}
+    want, found = sealed_rows(frame, **options.get(case, {}))
+    assert found.sealed.seal.separate_copies == (case == "coarse")
+    data = written(frame, tmp_path, cuts=(0.37,), ending="csv" if case == "plain" else "parquet")
+    got, other = sealed_rows(data, "100KB", **options.get(case, {}))
+    assert got == want
+    assert [str(finding) for finding in other.findings] == [str(finding) for finding in found.findings]
+
+
+def test_lookalikes_in_a_very_large_table_are_sealed_by_position(tmp_path, monkeypatch):
+    monkeypatch.setattr(seal, "MOST_NUMBERED", 100)
+    frame = portfolio(2000)["region", "bonus", "claims"]
+    rows, found = sealed_rows(frame)
+    assert "seal-by-position" in {finding.code for finding in found.findings}
+    assert len(rows) == pytest.approx(400, abs=3)
+    assert sealed_rows(written(frame, tmp_path), "100KB")[0] == rows
+
+
+def test_copies_are_counted_a_range_of_keys_at_a_time(monkeypatch):
+    monkeypatch.setattr(copies, "_KEYS_AT_ONCE", 3000)
+    frame = pl.DataFrame({"a": np.random.default_rng(0).integers(0, 15_000, 20_000)})
+    assert copies.count_copies(rows_of(frame), ["a"]) == len(frame) - frame["a"].n_unique()
+
+
+def test_a_label_for_each_row_of_a_large_table_is_set_aside_before_it_is_counted(monkeypatch):
+    monkeypatch.setattr(setup, "_MOST_LABELS", 1000)
+    frame = portfolio(6000).with_columns(note=pl.format("see {}", pl.int_range(pl.len())))
+    found = sealed_rows(frame)[1]
+    assert "note" not in found.training.survey.schema
+    assert [finding.code for finding in found.findings if finding.columns == ("note",)] == ["identifier"]
+
+
+def test_scores_from_batches_respect_groups():
+    rng, size = np.random.default_rng(0), 40_000
+    group = np.arange(size) // 4
+    y, task = rng.normal(size=size // 4)[group] + 5, Task("y", family_named("gaussian"))
+    means = {"baseline": np.full(size, 5.0), "best": (y + 5) / 2}
+    frame = pl.DataFrame({Y: y, WEIGHT: rng.uniform(1, 2, size), KEY: 1 + group / size} | means)
+    got = scores.score_rows(task, rows_of(frame), {name: name for name in means})
+    want = scores.score_all(Outcomes(task, frame), means)
+    for name, part in [("baseline", "loss"), ("baseline", "gap"), ("best", "actual_to_expected"), ("best", "gap")]:
+        ours, theirs = getattr(got[name], part), getattr(want[name], part)
+        assert ours.value == pytest.approx(theirs.value, rel=1e-12)
+        assert ours.se == pytest.approx(theirs.se, rel=0.04)
