@@ -12,6 +12,7 @@ from fitwell.assess.resampling import require_estimator, row_losses, with_cluste
 from fitwell.assess.tuning_search import METHODS, Race
 from fitwell.assess.tuning_space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
@@ -56,6 +57,9 @@ class Tuned(Estimator):
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         inner = self._inner()
         return with_clusters(inner, inner.training(X, y, sample_weight))
+
+    def chosen_family(self) -> Family:
+        return self._inner().chosen_family()
 
     def keeps_missing(self) -> bool:
         return self._inner().keeps_missing()

@@ -122,16 +122,10 @@ class Blend(Estimator):
     seed: int = 0
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
-        members, agreed = self._members(), {}
-        for option in fields(Estimator):
-            given = {getattr(estimator, option.name) for estimator in (self, *members)} - {option.default}
-            if given and option.name not in ("formula", "preparation"):
-                agreed[option.name] = _only(option.name, given)
-        sides = [str(e.formula).rpartition("~") for e in (self, *members) if e.formula is not None]
-        if sides:
-            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
-            agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
-        return Estimator.training(replace(self, **agreed), X, y, sample_weight)
+        return Estimator.training(self._agreed(), X, y, sample_weight)
+
+    def chosen_family(self) -> Family:
+        return Estimator.chosen_family(self._agreed())
 
     def keeps_missing(self) -> bool:
         return all(member.keeps_missing() for member in self._members())
@@ -154,6 +148,19 @@ class Blend(Estimator):
             findings.append(Finding("member-left-out", "warning", message, "Give it preparation=fw.Preparation()."))
         predictor = blend_of([member.model.predictor for member in self.members_], self.weights_[kept])
         return replace(training.model(predictor), task=task), list({str(f): f for f in findings}.values())
+
+    def _agreed(self) -> "Blend":
+        """With the options that any member gives, and every member's terms."""
+        members, agreed = self._members(), {}
+        for option in fields(Estimator):
+            given = {getattr(estimator, option.name) for estimator in (self, *members)} - {option.default}
+            if given and option.name not in ("formula", "preparation"):
+                agreed[option.name] = _only(option.name, given)
+        sides = [str(e.formula).rpartition("~") for e in (self, *members) if e.formula is not None]
+        if sides:
+            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
+            agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
+        return replace(self, **agreed)
 
     def _members(self) -> list[Estimator]:
         members = self.estimators

@@ -1,4 +1,4 @@
-"""What all estimators share: a formula, the Task's options, and scikit-learn's conventions."""
+"""What all estimators share: a formula, the Task's options, and the way from a table to a model."""
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import RegressorMixin, clone
+from sklearn.utils.metaestimators import available_if
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, warn
+from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, family_named
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, announce
 from fitwell.design.formula import Atom, parse
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
+from fitwell.learn.conventions import Conventional, tabular
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
@@ -27,12 +28,8 @@ from fitwell.table.source import RESERVED, WEIGHT, Y, collect
 _SAMPLE_WEIGHT = "sample_weight"
 
 
-class NotFitted(FitwellError, NotFittedError):  # type: ignore[misc]
-    """Results were asked of an estimator before it was fitted."""
-
-
 @dataclass(eq=False, repr=False)
-class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     """A subclass is a dataclass of its own options, with a `learn` method.
 
     Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing
@@ -60,17 +57,20 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
-        return self.fit_training(self.training(X, y, sample_weight)).warned()
+        X = tabular(X)
+        table = open_table(X) if y is None and sample_weight is None else _in_memory(X)
+        self.fit_training(self.training(table, y, sample_weight))
+        self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
+        return self.warned()
 
     def warned(self) -> Self:
         """Give the doubts of the last fit as warnings."""
-        for finding in self.findings_:
-            if finding.severity != "info":
-                warn(str(finding))
+        announce(self.findings_)
         return self
 
     def fit_training(self, training: Training) -> Self:
         """Fit without a warning; doubts are kept in `findings_`."""
+        self._forget()
         training = prepared(training, self.preparation)
         self.model_, doubts = self.learn(training)
         self.findings_ = [*training.findings, *doubts]
@@ -86,9 +86,9 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         text = "~ ." if self.formula is None else self.formula
         if sample_weight is not None and self.weights is not None:
             raise FitwellError("Give either `weights` or `sample_weight`, not both.")
-        target = None
+        X, target = tabular(X), None
         if y is not None or sample_weight is not None:  # these are in memory, so the table is too
-            X = X if isinstance(X, Table) else read_table(X)
+            X = _in_memory(X)
             frame = X.frame if sample_weight is None else _attach(X.frame, _SAMPLE_WEIGHT, sample_weight)
             if y is not None:
                 frame = _attach(frame, target := _target_name(text, frame.columns), y)
@@ -120,6 +120,11 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self.preparation.require_among(columns)
         return prepared(replace(training, findings=table.findings + training.findings), self.preparation, learn=False)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False  # a formula may name the target
+        return tags
+
     def chosen_family(self) -> Family:
         return family_named(self.family, self.link, self.power)
 
@@ -134,8 +139,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def model(self) -> Model:
         """The frozen model."""
-        if not hasattr(self, "model_"):
-            raise NotFitted(f"This {type(self).__name__} has not been fitted. Call fit(data) first.")
+        self.require_fitted()
         return self.model_
 
     @property
@@ -146,18 +150,20 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         """Means on the scale of the target; see `Model.predict`."""
-        return self.model.predict(X)
+        return self.model.predict(self._new_rows(X))
 
+    def _has_classes(self) -> bool:
+        return (self.model.task.family if self.__sklearn_is_fitted__() else self.chosen_family()).has_classes
+
+    @available_if(_has_classes)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """A column of probabilities for each of `classes_`."""
-        if not self.model.task.family.has_classes:
-            raise FitwellError(f"The {self.model.task.family.name} family has no classes. Use predict.")
+        """A column of probabilities for each of `classes_`. Only a family of classes has this method."""
         means = self.predict(X)
         return means if means.ndim == 2 else np.c_[1 - means, means]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the deviance about the mean that the model explains, which is R² for least squares."""
-        model, frame = self.model, self.model.inputs.read(X)
+        model, frame = self.model, self.model.inputs.read(self._new_rows(X))
         if y is not None:
             frame = _attach(frame, _target_name(self.formula or "", frame.columns), y)
         if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:
@@ -175,6 +181,10 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         from fitwell.fitted.store import save_model
 
         save_model(self.model, Path(path))
+
+
+def _in_memory(X: Any) -> Table:
+    return X if isinstance(X, Table) else read_table(X)
 
 
 def _target_name(formula: str, columns: list[str]) -> str:

@@ -17,6 +17,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.engine.geometry import by_size, distinct_rows, k_means
+from fitwell.learn.conventions import tabular
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.numeric import Numeric
 from fitwell.table.read import read_table
@@ -88,7 +89,7 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
 
     def describe(self, data: Any) -> pl.DataFrame:
         """Each cluster's `rows`, `share` and `description` in words, by any of the columns of `data`, text too."""
-        return described(read_table(data).frame, self.predict(data), self.k_)
+        return described(read_table(tabular(data)).frame, self.predict(data), self.k_)
 
     def _sample(self, count: int, most: int) -> Ints:
         return (

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
-from fitwell.learn.estimator import NotFitted
+from fitwell.learn.conventions import Conventional, tabular
 from fitwell.table.read import Table, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
@@ -23,7 +22,7 @@ MOST_COLUMNS = 5000
 
 
 @dataclass(eq=False, repr=False)
-class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
+class Numeric(Conventional, ABC):
     """Works on `columns`, by default every column of numbers. With `scale`, each is divided by its standard deviation,
     so that its unit does not decide its weight. Incomplete rows are left out with a warning, and keep their place in
     the results.
@@ -39,13 +38,14 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a frame, an array or the path of a file. `y` is ignored."""
-        for finding in self.fit_table(read_table(X)).findings_:
-            if finding.severity != "info":
-                warn(str(finding))
+        X = tabular(X)
+        self.fit_table(table := read_table(X))._remember(X, table.frame.columns)
+        announce(self.findings_)
         return self
 
     def fit_table(self, table: Table) -> Self:
         """Fit without a warning; doubts are kept in `findings_`."""
+        self._forget()
         names, findings = self._chosen(table.frame)
         x = _matrix([table.frame[name] for name in names])
         complete = np.asarray(~np.isnan(x).any(axis=1))
@@ -63,7 +63,7 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
         if flat := tuple(name for name, kept in zip(names, varies, strict=True) if not kept):
             findings.append(Finding("constant", "warning", f"Left out {listed(flat)}, which never varies.", "", flat))
             x = x[:, varies]
-        self.columns_, self.n_features_in_ = [name for name in names if name not in flat], table.frame.width
+        self.columns_ = [name for name in names if name not in flat]
         self.inputs_, self.complete_ = Inputs.of(table.frame.schema, self.columns_, table.options), complete
         self.mean_, self.scale_ = x.mean(axis=0), x.std(axis=0, ddof=1) if self.scale else np.ones(x.shape[1])
         self.findings_ = [*table.findings, *findings, *self.learn((x - self.mean_) / self.scale_)]
@@ -71,7 +71,7 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
 
     def standardised(self, X: Any) -> Floats:
         """New rows on the training rows' scale. An incomplete row is all NaN."""
-        self.require_fitted()
+        X = self._new_rows(X)
         frame = self.inputs_.read(X)
         x = _matrix(self.inputs_.conform(frame, self.inputs_.locate(self.columns_, frame.columns, {})))
         if (lacking := np.isnan(x).any(axis=1)).any():
@@ -79,10 +79,6 @@ class Numeric(BaseEstimator, ABC):  # type: ignore[misc]
             warn(f"There is no result for {counted(int(lacking.sum()), 'row')} with missing values in {listed(names)}.")
             x[lacking] = np.nan
         return np.asarray((x - self.mean_) / self.scale_)
-
-    def require_fitted(self) -> None:
-        if not hasattr(self, "findings_"):
-            raise NotFitted(f"This {type(self).__name__} has not been fitted. Call fit(data) first.")
 
     def _chosen(self, frame: pl.DataFrame) -> tuple[list[str], list[Finding]]:
         given = [self.columns] if isinstance(self.columns, str) else self.columns
