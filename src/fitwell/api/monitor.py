@@ -13,7 +13,7 @@ from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import Limits, Monitoring
 from fitwell.design.survey import Survey
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.monitor_text import monitor_text
 from fitwell.table.read import ReadOptions
@@ -86,7 +86,7 @@ def profiled(model: Any, reference: Any) -> Model:
         rows = where(rows, lambda f: np.isfinite((f[Y] + f[OFFSET]).to_numpy()) & (f[WEIGHT].to_numpy() > 0)).cache()
         survey, features, outcomes = Survey(rows), frozen.predictor.columns, Outcomes(frozen.task, collect(rows))
         mean, refits = frozen.mean(outcomes.frame), []
-    scored = ~np.isnan(mean if mean.ndim == 1 else mean[:, 0])
+    scored = ~unscored(mean)
     if scored.sum() < 2:
         raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")
     outcomes = Outcomes(frozen.task, outcomes.frame.filter(scored))

@@ -13,6 +13,7 @@ from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.engine.resamples import MOST_LISTED
+from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
@@ -104,4 +105,4 @@ def row_losses(outcomes: Outcomes, mean: Floats) -> Floats:
     """NaN only where there is no prediction. An impossible one, such as a negative count, has an infinite loss."""
     losses, family = outcomes.losses(mean), outcomes.task.family
     impossible = np.isnan(losses) | (False if family.name == "gaussian" else by_row(np.minimum(mean, 0)) < 0)
-    return np.where(np.isnan(by_row(mean)), np.nan, np.where(impossible, np.inf, losses))
+    return np.where(unscored(mean), np.nan, np.where(impossible, np.inf, losses))

@@ -25,7 +25,7 @@ from fitwell.core.task import Task
 from fitwell.core.words import counted
 from fitwell.engine.resamples import stream
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model, weights
+from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.statistics import Fit
 from fitwell.learn.estimator import Estimator
@@ -95,7 +95,7 @@ class Noise:
         model = fitted.model
         outcomes, family = Outcomes(model.task, training.frame()), model.task.family
         mean = judge = model.mean(outcomes.frame)
-        if lost := Culprits.of(outcomes.frame, np.isnan(by_row(mean))):
+        if lost := Culprits.of(outcomes.frame, unscored(mean)):
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)
@@ -135,7 +135,7 @@ def simulate(
     if not 0 <= dispersion < np.inf:
         raise FitwellError(f"The dispersion must be a number from 0 up, not {dispersion}. Give it with `dispersion`.")
     weight = _weights(frozen, data, len(mean))
-    known = ~np.isnan(by_row(mean)) & (weight > 0)
+    known = ~unscored(mean) & (weight > 0)
     if lost := int((~(weight > 0)).sum()):
         warn(f"`{task.weights}` is missing or not positive in {counted(lost, 'row')}, whose draws are null.")
     # Without exposure the mean is 0, and so is the response.

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.resampling import by_row
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import counted
 from fitwell.design.nodes import columns_of
-from fitwell.fitted.model import Model, weights
+from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import usable_rows
@@ -36,7 +35,7 @@ def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     table, group = model.inputs.read(data), model.task.group
     frame = collect(usable_rows(model, table, complete=False))
     mean = model.mean(frame)
-    if not (scored := ~np.isnan(by_row(mean))).all():
+    if not (scored := ~unscored(mean)).all():
         frame, mean = frame.filter(scored), mean[scored]
     if lost := len(table) - len(frame):
         warn(

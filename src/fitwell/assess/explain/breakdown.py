@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import typical
-from fitwell.assess.resampling import by_row
 from fitwell.assess.subject import Fitted, conformed, model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import warn
 from fitwell.core.task import Task
 from fitwell.core.words import counted
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, unscored
 from fitwell.table.source import OFFSET
 
 _REFERENCE_ROWS = 5000
@@ -66,8 +65,6 @@ def contributions(model: Fitted, data: Any, *, against: Any = None) -> Breakdown
     """
     frozen = model_of(model)
     result = breakdown_of(frozen, conformed(frozen, data), None if against is None else conformed(frozen, against))
-    if unscored := int(np.isnan(by_row(result.mean)).sum()):
-        warn(
-            f"{counted(unscored, 'row')} could not be scored: see the parts that are missing, and correct those values."
-        )
+    if lost := int(unscored(result.mean).sum()):
+        warn(f"{counted(lost, 'row')} could not be scored: see the parts that are missing, and correct those values.")
     return result

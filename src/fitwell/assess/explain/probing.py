@@ -7,13 +7,12 @@ from math import log2
 import numpy as np
 import polars as pl
 
-from fitwell.assess.resampling import by_row
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.threads import each
 from fitwell.fitted.blend import Blend
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model, offsets
+from fitwell.fitted.model import Model, offsets, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.trees import Trees
@@ -61,7 +60,7 @@ def typical(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[p
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(volume > 0))[: 2 * count + 100]
     sample = frame[rows]
     sample = sample.with_columns(pl.Series(OFFSET, offsets(replace(model.task, exposure=None), sample)))
-    kept = np.flatnonzero(~np.isnan(by_row(model.mean(sample))))[:count]
+    kept = np.flatnonzero(~unscored(model.mean(sample)))[:count]
     if not len(kept):
         raise FitwellError("The model can score none of these rows. Give rows like those that it was fitted to.")
     return sample[kept], volume[rows[kept]]
