@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from fitwell.assess.tuning import Tuned
+from fitwell.assess.tuning.tuned import Tuned
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.design.preparation import Preparation

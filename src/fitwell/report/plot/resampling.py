@@ -19,7 +19,7 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
 
 if TYPE_CHECKING:  # Optuna is slow to load
-    from fitwell.assess.tuning import Tuned
+    from fitwell.assess.tuning.tuned import Tuned
 
 _MOST_PANELS, _MOST_VECTOR_POINTS = 12, 500
 

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 from fitwell.assess.cross_validation import known_mean
 from fitwell.assess.resampling import require_estimator, row_losses, with_clusters
-from fitwell.assess.tuning_search import METHODS, Race
-from fitwell.assess.tuning_space import Space, dimensions
+from fitwell.assess.tuning.search import METHODS, Race
+from fitwell.assess.tuning.space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding

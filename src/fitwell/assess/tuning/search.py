@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from fitwell.assess.cross_validation import known_mean
 from fitwell.assess.resampling import row_losses
-from fitwell.assess.tuning_space import Dimension
+from fitwell.assess.tuning.space import Dimension
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted

@@ -6,7 +6,7 @@ import pytest
 from resampling_tables import linear
 
 import fitwell as fw
-from fitwell.assess.tuning_space import dimensions
+from fitwell.assess.tuning.space import dimensions
 from fitwell.design.terms import Design
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.store import load_model
