@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 import fitwell as fw
 from fitwell.engine.problem import Problem
 from fitwell.table import cluster as remote
-from fitwell.table.resources import current
+from fitwell.table.resources import Resources, current
 
 FRAME = portfolio()
 
@@ -24,6 +24,7 @@ FRAME = portfolio()
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health page would take a fixed port
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -39,7 +40,7 @@ def same_coefficients(got, want):
 @pytest.mark.parametrize("ending", ["parquet", "csv"])
 def test_both_workers_read_and_the_fit_is_that_in_memory(client, ending, tmp_path):
     data, before = written(FRAME, tmp_path, ending=ending), tasks_run(client)
-    with fw.resources(memory="4MB", scheduler=client.scheduler.address):
+    with fw.resources(memory="8MB", scheduler=client.scheduler.address):
         got = fw.GLM(FORMULA, cov="HC1", **TASK).fit(data)
         predicted = got.predict(data)
     assert (tasks_run(client) > before).all()
@@ -69,11 +70,12 @@ def test_folds_and_trials_of_a_frame_go_to_the_workers(client):
         assert_frame_equal(ours, theirs, rel_tol=1e-10)
 
 
-def test_a_whole_study_on_the_workers_is_the_study_in_memory(client, tmp_path):
-    frame = FRAME.drop("bonus", "age")[-1200:]
+def test_a_whole_study_on_the_workers_is_the_study_in_memory(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(Resources, "largest_table", 0)
+    frame = FRAME.drop("bonus", "age")[-800:]
     options = {"target": "claims", "exposure": "years", "effort": "quick", "final": True}
     data, before = written(frame, tmp_path / "data", cuts=(0.6,)), tasks_run(client)
-    got = fw.study(data, out=tmp_path / "dask", memory="200KB", scheduler=client, **options)
+    got = fw.study(data, out=tmp_path / "dask", memory="3MB", scheduler=client, **options)
     assert (tasks_run(client) > before + 100).all()
     want = fw.study(frame, out=tmp_path / "memory", **options)
     assert got.record.seal == want.record.seal
@@ -95,7 +97,7 @@ def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path
         return sums(problem, *arguments)
 
     monkeypatch.setattr(Problem, "sums", dying)
-    with fw.resources(memory="4MB", scheduler=client):
+    with fw.resources(memory="8MB", scheduler=client):
         model.fit(written(FRAME, tmp_path))
     assert len(passes) > 3
     assert set(processes.values()) - set(client.run(os.getpid).values())

@@ -186,7 +186,7 @@ def test_a_cache_keeps_within_its_allowance_and_leaves_no_file(disk_is_full, tmp
         made.append(number)
         return np.full(300, float(number)), FRAME[number : number + 2].with_columns(gap=None)
 
-    with fw.resources(memory="200KB"):
+    with fw.resources(memory="400KB"):
         source = Streamed.of(range(20)).map(block).cache()
     allowance, whole = source.allowance, source.allowance.left
     for _ in range(2):

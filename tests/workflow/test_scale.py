@@ -125,3 +125,14 @@ def test_scores_from_batches_respect_groups():
         ours, theirs = getattr(got[name], part), getattr(want[name], part)
         assert ours.value == pytest.approx(theirs.value, rel=1e-12)
         assert ours.se == pytest.approx(theirs.se, rel=0.04)
+
+
+def test_streamed_monitoring_is_that_in_memory(whole, tmp_path):
+    new = portfolio(2000, seed=1).with_columns(power=pl.col("power") + 1, month=pl.int_range(pl.len()) // 700)
+    want = fw.monitor(whole, new, time="month")
+    with fw.resources(memory="200KB"):
+        got = fw.monitor(whole, written(new, tmp_path, ending="csv"), time="month")
+    assert got.drifted
+    assert [str(finding) for finding in got.findings] == [str(finding) for finding in want.findings]
+    for table in ("columns", "outcomes", "periods"):
+        assert_frame_equal(getattr(got, table)(), getattr(want, table)(), rel_tol=1e-8)

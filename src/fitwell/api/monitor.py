@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitwell.api.given import model_of, table_for
+from fitwell.api.given import model_of
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.drafts import written_whole
 from fitwell.deploy.monitor import run
@@ -17,6 +17,7 @@ from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.monitor_text import monitor_text
 from fitwell.table.read import ReadOptions
+from fitwell.table.scan import open_table
 from fitwell.table.source import OFFSET, WEIGHT, Y, collect, where
 
 _FOLDS = 5
@@ -67,7 +68,8 @@ def monitor(
     """
     limits = Limits(alpha, psi, share, tolerance)
     frozen = model_of(model) if reference is None else profiled(model, reference)
-    result = run.monitor(frozen, table_for(frozen, data, reading), limits, time, period)
+    table = open_table(data, reading or ReadOptions(), kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
+    result = run.monitor(frozen, table, limits, time, period)
     return Drift(*(getattr(result, field.name) for field in fields(result)))
 
 

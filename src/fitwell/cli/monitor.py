@@ -29,6 +29,8 @@ def monitor(
     model: shared.ModelName = None,
     run: shared.RunNumber = None,
     as_json: shared.AsJson = False,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -36,6 +38,7 @@ def monitor(
     from fitwell.api.monitor import monitor
     from fitwell.api.saved import load
     from fitwell.table.read import ReadOptions
+    from fitwell.table.resources import resources
 
     out = out or (None if as_json else Path("monitor.html"))
     for source in filter(None, [new, reference, str(folder)] if out else []):
@@ -43,7 +46,8 @@ def monitor(
     given = {"alpha": alpha, "psi": psi, "share": share, "tolerance": tolerance}
     limits = {name: value for name, value in given.items() if value is not None}
     frozen, options = load(folder, model, run), ReadOptions(**reading)
-    result = monitor(frozen, new, time=time, period=period, reference=reference, reading=options, **limits)
+    with resources(memory, scheduler):
+        result = monitor(frozen, new, time=time, period=period, reference=reference, reading=options, **limits)
     if out:
         result.report(out)
     if as_json:

@@ -42,12 +42,12 @@ class Resources:
     @property
     def kept(self) -> int:
         """How much of a streamed table is kept in memory, and not on disk."""
-        return self.memory // 16
+        return self.memory // 32
 
     @property
     def threads(self) -> int:
         """How many parts are worked on at once."""
-        return self.memory // (16 * self.part)
+        return self.memory // (32 * self.part)
 
 
 _CURRENT: ContextVar[Resources] = ContextVar("resources")

@@ -8,6 +8,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import weighted_mean
+from fitwell.core.task import Task
 from fitwell.deploy.monitor.sums import Gauge, added, by_bin, by_class, quantiles, ranges
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
@@ -34,10 +35,10 @@ class Profiler:
 
     @classmethod
     def of(cls, survey: Survey, features: Sequence[str], outcomes: Outcomes) -> "Profiler":
-        columns = {name: _seen(survey, name, outcomes) for name in features}
+        task, columns = outcomes.task, {name: _seen(survey, name, outcomes.task) for name in features}
 
         def sums(frame: pl.DataFrame) -> list[Floats]:
-            volume = Outcomes(outcomes.task, frame).volume
+            volume = Outcomes(task, frame).volume
             totals = np.array([len(frame), volume.sum(), volume @ volume])
             return [totals, *(np.bincount(s.bins(frame[name]), volume, s.size) + 0.0 for name, s in columns.items())]
 
@@ -107,7 +108,7 @@ class Profiler:
         )
 
 
-def _seen(survey: Survey, name: str, outcomes: Outcomes) -> Seen:
+def _seen(survey: Survey, name: str, task: Task) -> Seen:
     if survey.is_text(name):
         counts = {level: count for level, count in survey.levels(name).items() if level is not None}
         common = sorted(counts, key=lambda level: (-counts[level], level))[:_MOST_LEVELS]
@@ -121,7 +122,7 @@ def _seen(survey: Survey, name: str, outcomes: Outcomes) -> Seen:
         edges = np.union1d(edges, tally.values[1:2])
 
     def known(frame: pl.DataFrame) -> Floats:
-        x, volume = numbers(frame[name]), Outcomes(outcomes.task, frame).volume
+        x, volume = numbers(frame[name]), Outcomes(task, frame).volume
         places = np.maximum(np.searchsorted(tally.values, x, side="right") - 1, 0)
         return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(tally.values)), float)
 

@@ -20,17 +20,17 @@ from fitwell.fitted.model import Model, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
 from fitwell.table.culprits import Culprits
-from fitwell.table.read import Table
+from fitwell.table.scan import Opened
 from fitwell.table.schema import find_column, match_column
-from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y, rows_of
+from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y
 
 _SAME_EXPOSURE = 1.1
 
 
 def monitor(
-    model: Model, table: Table, limits: Limits, time: str | None = None, period: str | None = None
+    model: Model, table: Opened, limits: Limits, time: str | None = None, period: str | None = None
 ) -> Monitoring:
-    profile, task, present = model.profile, model.task, table.frame.columns
+    profile, task, present = model.profile, model.task, list(table.schema)
     if profile is None or profile.performance is None:
         raise FitwellError(
             "This model keeps no profile of its training rows, as only a study's models do. Give those rows, with "
@@ -45,13 +45,14 @@ def monitor(
     known = all(match_column(name, present) for name in columns_of(model.response))
     wanted = [*model.columns, *names, *filter(None, [task.weights]), *(columns_of(model.response) if known else ())]
     located = model.inputs.locate(dict.fromkeys(wanted), present, task.roles)
-    blocks = rows_of(table.frame).map(_Score(model, located, known, time)).cache()
+    read = list(dict.fromkeys([*located.values(), *filter(None, [time])])) or present[:1]
+    blocks = table.rows(read).map(_Score(model, located, known, time)).cache()
 
     counts = blocks.reduce(lambda b: np.array([len(b.frame), np.isnan(b.mean[:, 0]).sum(), b.frame[Y].is_nan().sum()]))
     used, unscored, unknown = counts.tolist()
     if not used:
         raise FitwellError("No new row has a positive exposure and weight, so there is nothing to compare. Give some.")
-    notes = _notes(model, len(table.frame), used, unscored, unknown, [name for name in features if name not in names])
+    notes = _notes(model, table.count, used, unscored, unknown, [name for name in features if name not in names])
     parts: list[tuple[str, Source[Scored]]] = []
     if time:
         cut, labels = periods(blocks.map(lambda block: block.frame[WHEN].alias(time)), period)
