@@ -8,11 +8,13 @@ import fitwell as fw
 from fitwell.core.families import family_named
 from fitwell.core.task import Task
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn import validation
+from fitwell.learn.blend import cross_blended
 from fitwell.learn.boosting import Boosting
 from fitwell.learn.glm import GLM
 from fitwell.table import copies, seal
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
-from fitwell.workflow import scores, setup
+from fitwell.workflow import scores, search, setup
 from fitwell.workflow.options import Options
 
 FRAME = portfolio(1500).drop("bonus")
@@ -136,3 +138,18 @@ def test_streamed_monitoring_is_that_in_memory(whole, tmp_path):
     assert [str(finding) for finding in got.findings] == [str(finding) for finding in want.findings]
     for table in ("columns", "outcomes", "periods"):
         assert_frame_equal(getattr(got, table)(), getattr(want, table)(), rel_tol=1e-8)
+
+
+@pytest.mark.parametrize("task", [{"family": "poisson"}, {"family": "multinomial"}])
+def test_the_blend_of_every_row_is_the_blend_in_memory(task):
+    frame = FRAME.with_columns(pl.col("claims").clip(0, 2), pl.Series(KEY, np.linspace(1, 2, len(FRAME))))
+    training = GLM("claims ~ power + region", **task).training(frame)
+    folds, entries = training.folds(3), {}
+    outcomes = validation.tested(training, folds)
+    for name in ("power", "region"):
+        fits = validation.FoldFits.of(GLM(), GLM(f"claims ~ {name}", **task).training(frame), folds)
+        entries[name] = search.Entry(None, fits, None, fits.mean(outcomes.frame))
+    got = collect(search._every_row(training, folds, outcomes, entries, list(entries)))["best"].to_numpy()
+    want = cross_blended(outcomes, [entry.mean for entry in entries.values()], folds.of(outcomes.frame))
+    assert not any(np.allclose(want, entry.mean) for entry in entries.values())
+    np.testing.assert_allclose(got, want, rtol=1e-9)

@@ -58,12 +58,12 @@ class Seal:
             return numbers(frame[WHEN]) >= self.start
         if not self.thresholds:
             return np.zeros(len(frame), bool)
-        return np.less(numbers(frame[KEY]), np.take(self.thresholds, self._strata(frame)))
+        return np.asarray(numbers(frame[KEY]) < np.take(self.thresholds, self._strata(frame)))
 
     def _strata(self, frame: pl.DataFrame) -> Ints:
         if self.classes:
             (labels, places), stratum = coded(frame[self.target]), {name: i for i, name in enumerate(self.classes)}
-            return np.array([stratum.get(label, len(stratum)) for label in [*labels, None]]).take(places)
+            return np.array([*(stratum.get(label, len(stratum)) for label in labels), len(stratum)]).take(places)
         if self.edges:
             return np.searchsorted(self.edges, numbers(frame[self.target]), side="right")
         return np.zeros(len(frame), int)

@@ -88,7 +88,7 @@ class Shelf:
             weakref.finalize(self, self._file.close)
         place = _Written(self._end, tuple(map(len, pieces)))
         starts = _starts(place.sizes)
-        for start, piece in zip(starts, [*pieces, b"\0"], strict=True):
+        for start, piece in zip(starts, [*pieces, memoryview(b"\0")], strict=True):
             self._file.seek(place.start + start)
             self._file.write(piece)
         self._file.flush()

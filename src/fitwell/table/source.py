@@ -102,8 +102,8 @@ def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:
 def collect(rows: Rows) -> pl.DataFrame:
     """The rows as one frame. Streamed rows are refused as soon as they outgrow the memory."""
     if isinstance(rows, Local):
-        return pl.concat(rows, rechunk=True)
-    blocks, size = [], 0.0
+        return pl.concat(list[pl.DataFrame](rows), rechunk=True)
+    blocks, size = list[pl.DataFrame](), 0.0
     for block in rows:
         blocks.append(block)
         if (size := size + block.estimated_size()) > (most := current().largest_sample):

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from fitwell.core.threads import each
 from fitwell.table.resources import current
@@ -43,7 +43,7 @@ class Streamed(Source[T]):
         for block in map(self.make, range(self.count)):
             if not isinstance(block, Sized) or len(block):
                 break
-        return cast("T", block)
+        return block
 
     def reduce(self, function: Callable[[T], R], combine: Callable[[R, R], R] = operator.add) -> R:
         return pairwise(combine, self.map(function))

@@ -48,7 +48,7 @@ class Tally:
     def cuts(self, shares: Floats) -> Floats:
         """Distinct values of the column with about these shares of the rows below them, none being the least value."""
         found = np.unique(self.ranked(np.minimum(shares * self.total, self.total - 1).astype(int)))
-        return found[found > self.values[0]]
+        return np.asarray(found[found > self.values[0]])
 
 
 def quantiles(source: Source[T], values: Callable[[T], Floats], shares: Floats) -> Floats:

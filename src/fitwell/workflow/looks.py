@@ -30,7 +30,7 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
         y, weight, offset = (numbers(frame[name]) for name in (Y, WEIGHT, OFFSET))
         frame = frame.filter(np.isfinite(y + weight + offset) & (weight > 0) & task.family.accepts(y))
         means = {name: model.mean(frame) for name, model in models.items()}
-        scored = ~np.isnan(np.column_stack(list(means.values()))).any(axis=1)
+        scored = np.asarray(~np.isnan(np.column_stack(list(means.values()))).any(axis=1))
         kept = [frame[[Y, WEIGHT, OFFSET, KEY]], pl.DataFrame({_EXPOSURE: Outcomes(task, frame).exposure} | means)]
         return kept[0].hstack(kept[1]).filter(scored)
 

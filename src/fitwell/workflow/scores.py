@@ -45,7 +45,7 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
 
     def sums(frame: pl.DataFrame) -> Floats:
         outcomes, batch = Outcomes(task, frame), ((keys([frame[KEY]], 0) - 1) * _BATCHES).astype(int)
-        parts: list[Floats] = [np.ones(len(frame)), outcomes.y, 1.0 * (outcomes.y < 0)]
+        parts: list[Floats] = [np.ones(len(frame)), outcomes.y, (outcomes.y < 0).astype(float)]
         for column in columns.values():
             mean = frame[column].to_numpy()
             parts += [outcomes.losses(mean), mean if mean.ndim == 1 else parts[0]]
@@ -57,7 +57,8 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
 
     def excess(name: str, other: str) -> Floats:
         """Two routes to one model differ by rounding, and over many rows even that could pass a paired test."""
-        return (losses[name] - losses[other]) * (not np.allclose(losses[name], losses[other], rtol=1e-10, atol=0))
+        differ = not np.allclose(losses[name], losses[other], rtol=1e-10, atol=0)
+        return np.asarray((losses[name] - losses[other]) * differ)
 
     return {
         name: Scores(
