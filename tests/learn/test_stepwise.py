@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +11,7 @@ from fitwell.engine import submodels
 from fitwell.learn.candidates import Candidates
 from fitwell.learn.stepwise_search import Rules, Walk
 from fitwell.learn.validation import FoldFits
+from fitwell.table.source import Local
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
 
@@ -169,7 +168,7 @@ def test_the_blocks_that_rows_come_in_do_not_matter():
     estimator = fw.Stepwise(MAIN, family="poisson")
     training = estimator.training(mixed(5, "poisson", 150))
     frame = training.frame()
-    pieces = replace(training.rows, parts=[frame[:0], frame[:40], frame[40:]])
+    pieces = Local([frame[:0], frame[:40], frame[40:]])
     whole, parted = (estimator.refit(rows).steps() for rows in (training, training.with_rows(pieces)))
     assert parted["aic"].to_numpy() == pytest.approx(whole["aic"].to_numpy())
 
