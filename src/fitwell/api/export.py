@@ -9,7 +9,7 @@ import polars as pl
 
 from fitwell.api.given import model_of
 from fitwell.core.arrays import Mask
-from fitwell.deploy.drafts import written_whole
+from fitwell.deploy.drafts import write_text, written_whole
 from fitwell.fitted.model import Model
 from fitwell.table.source import WEIGHT, Y
 
@@ -35,8 +35,7 @@ def to_sql(
 
     query = select(model_of(model), dialect, table, [columns] if isinstance(columns, str) else columns)
     if path is not None:
-        with written_whole(Path(path)) as file:
-            file.write(query.encode())
+        write_text(path, query)
     return query
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitwell.api.given import model_of
 from fitwell.core.errors import FitwellError
-from fitwell.deploy.drafts import written_whole
+from fitwell.deploy.drafts import write_text
 from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import Limits, Monitoring
@@ -31,9 +31,7 @@ class Drift(Monitoring):
         """Write the result as one HTML page."""
         from fitwell.report.monitor import monitor_report
 
-        page = monitor_report(self)
-        with written_whole(Path(path)) as file:
-            file.write(page.encode())
+        write_text(path, monitor_report(self))
 
     def __repr__(self) -> str:
         return monitor_text(self)

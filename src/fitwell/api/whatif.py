@@ -12,7 +12,7 @@ from fitwell.api.monitor import profiled
 from fitwell.assess.simulation import draw
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
-from fitwell.deploy.drafts import written_whole
+from fitwell.deploy.drafts import write_text
 from fitwell.deploy.whatif.actions import allocate
 from fitwell.deploy.whatif.answers import ASSOCIATION, Answers
 from fitwell.deploy.whatif.impact import impact
@@ -66,9 +66,7 @@ class WhatIf(Answers):
         """Write the result as one HTML page."""
         from fitwell.report.whatif import whatif_report
 
-        page = whatif_report(self)
-        with written_whole(Path(path)) as file:
-            file.write(page.encode())
+        write_text(path, whatif_report(self))
 
     def __repr__(self) -> str:
         return whatif_text(self)

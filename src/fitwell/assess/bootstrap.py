@@ -23,7 +23,7 @@ from fitwell.assess.cross_validation import known_mean, with_roles
 from fitwell.assess.resampling import listed_units, repeated, row_losses, training_of, units_of
 from fitwell.assess.simulation import Noise
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, require_choice, require_whole, warn
+from fitwell.core.errors import FitwellError, require_choice, require_level, require_whole, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.engine.resamples import Draws, Jackknife, stream
@@ -98,8 +98,7 @@ class Bootstrap:
         """
         self._require_statistics()
         require_choice("interval", interval, ("percentile", "bca"))
-        if not 0 < level < 1:
-            raise FitwellError(f"The confidence level must lie between 0 and 1, as 0.95 does, and {level} does not.")
+        require_level(level)
         rows, extreme = [], []
         for at, (name, estimate) in enumerate(self.estimates.items()):
             values = self.values[~np.isnan(self.values[:, at]), at]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import ceil, log
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from fitwell.assess.classification import class_shares
 from fitwell.assess.subject import Fitted, conformed, judged, model_of
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.errors import FitwellError, warn
+from fitwell.core.errors import FitwellError, require_level, warn
 from fitwell.core.families import Binomial, Family, Gaussian, Tweedie
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted
@@ -97,8 +96,7 @@ class Conformal:
 
 def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 0.9) -> Conformal:
     """`mean` holds predictions of rows that they were not learned from: the model's own, or out-of-fold ones."""
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise FitwellError(f"`level` must lie between 0 and 1, as 0.9 does, not {level!r}.")
+    require_level(level)
     family, y, weight = model.task.family, outcomes.y, outcomes.weight
     rank = ceil(level * (len(y) + 1) - 1e-9)
     if rank > len(y):

@@ -48,3 +48,8 @@ def require_share(name: str, value: object) -> None:
 def require_not_negative(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < inf:
         raise FitwellError(f"`{name}` must be a number from 0 up, not {value!r}.")
+
+
+def require_level(level: object) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise FitwellError(f"The confidence `level` must lie between 0 and 1, as 0.95 does, not {level!r}.")

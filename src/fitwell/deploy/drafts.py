@@ -20,3 +20,8 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FitwellError(f"`{path}` cannot be written: {error.strerror or error}.") from None
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with written_whole(Path(path)) as file:
+        file.write(text.encode())

@@ -149,12 +149,18 @@ def call(function: str, *arguments: Node | float) -> Call:
     return Call(function, tuple(Constant(float(a)) if isinstance(a, int | float) else a for a in arguments))
 
 
+def parts_of(node: Node) -> tuple[Node, ...]:
+    """The nodes whose values a node takes directly."""
+    if isinstance(node, Column | Constant):
+        return ()
+    return node.arguments if isinstance(node, Call) else (node.argument,)
+
+
 def columns_of(node: Node) -> list[str]:
     """The columns that a node reads, in order, each once."""
-    if isinstance(node, Column | Constant):
-        return [node.name] if isinstance(node, Column) else []
-    parts = node.arguments if isinstance(node, Call) else (node.argument,)
-    return list(dict.fromkeys(name for part in parts for name in columns_of(part)))
+    if isinstance(node, Column):
+        return [node.name]
+    return list(dict.fromkeys(name for part in parts_of(node) for name in columns_of(part)))
 
 
 def evaluate(node: Node, frame: pl.DataFrame) -> Floats:

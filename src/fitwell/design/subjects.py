@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fitwell.core.words import figure
-from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node
+from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node, parts_of
 from fitwell.design.terms import Factor, Term, Variable
 
 _TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}
@@ -32,9 +32,8 @@ def subjects(term: Term) -> list[Node]:
 def within(node: Node) -> Iterator[Node]:
     """A node and all of its parts."""
     yield node
-    if not isinstance(node, Column | Constant):
-        for part in node.arguments if isinstance(node, Call) else (node.argument,):
-            yield from within(part)
+    for part in parts_of(node):
+        yield from within(part)
 
 
 def swapped(node: Node, old: Node, new: Node) -> Node:

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.special import stdtr, stdtrit
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import require_level
 from fitwell.design.terms import Factor
 from fitwell.fitted.linear import Linear
 
@@ -71,6 +71,5 @@ def wald_table(estimate: Floats, error: Floats, df: float, level: float, null: F
 
 def critical(level: float, df: float = inf) -> float:
     """How many standard errors an interval reaches to each side."""
-    if not 0 < level < 1:
-        raise FitwellError(f"The confidence level must lie between 0 and 1, as 0.95 does, and {level} does not.")
+    require_level(level)
     return float(stdtrit(df, (1 + level) / 2))

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
+from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, parts_of
 from fitwell.design.subjects import nodes_of, within
 from fitwell.design.terms import Design, Factor
 from fitwell.fitted.dimensions import Dimension
@@ -72,5 +72,4 @@ def _readers(design: Design, name: str) -> list[Node]:
     """The nodes that take the column itself as an argument."""
     terms = (term for term in design.terms if name in term.columns)
     nodes = (part for term in terms for v in term.variables for node in nodes_of(v) for part in within(node))
-    inner = (node for node in nodes if not isinstance(node, Column | Constant))
-    return [node for node in inner if Column(name) in (node.arguments if isinstance(node, Call) else (node.argument,))]
+    return [node for node in nodes if Column(name) in parts_of(node)]
