@@ -10,7 +10,7 @@ from fitwell.fitted.drivers import drivers
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.tabulation import rating_tables
 from fitwell.report.page import Section, page
-from fitwell.report.sections.rating import driver_parts, rating_parts, size_parts
+from fitwell.report.sections.rating import rating_parts, size_parts
 from fitwell.table.source import collect
 
 
@@ -145,14 +145,13 @@ def test_drivers_are_sentences_in_order_of_importance():
         {"age": [20, 20, 50, 50, 50, 50] * 10, "g": list("ab") * 30, "y": [9, 18, 1, 2, 1, 2] * 10, "years": 1.0}
     )
     assert [driver.sentence for driver in drivers(glm("y ~ C(g, 'a') + bands(age, [25])", rows.head(59))[1])] == [
-        "Rows where `age` is under 25 have 9.0 times the rate of `y` of those where it is 25 or more, "
-        "other things equal.",
-        "Rows where `g` is b have 2.0 times the rate of `y` of those where it is a, other things equal.",
+        "Where `age` is under 25 rather than 25 or more, the rate of `y` is 9.0 times as high, other things equal.",
+        "Where `g` is b rather than a, the rate of `y` is 2.0 times as high, other things equal.",
     ]
 
 
 def test_the_report_has_a_chart_for_each_table(readable, data):
     rating = readable.tables(data, refits=0)
-    html = page("", "", [Section("Tables", driver_parts(rating) + rating_parts(rating) + size_parts(readable.sizes()))])
+    html = page("", "", [Section("Tables", rating_parts(rating) + size_parts(readable.sizes()))])
     assert html.count("<svg") == len(rating.tables) + 1
     assert "$c$" in html

@@ -1,8 +1,15 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import fitwell as fw
+from fitwell.core.finding import Finding
+from fitwell.report import sentences
+from fitwell.report.study import refreshed
+from fitwell.report.terminal import study_text
 
 SCRIPT, LONG = "<script>document.title='run'</script>", "a_name_that_goes_on_" * 6
 FIRST_SCREEN = ["verdict", "modelled", "score", "challenger", "calibration", "drivers", "decisions"]
@@ -38,7 +45,7 @@ def test_the_first_screen_holds_its_items(opened):
         assert 0 < box["y"] < box["y"] + box["height"] <= 768, name
     assert "sealed test rows" in page.inner_text("#score")
     assert "above the 30.0% that is needed" in page.inner_text("#verdict")
-    assert "floor area" in page.inner_text("#drivers")
+    assert re.search(r"floor area is [\w .]+ m² rather than", page.inner_text("#drivers"))
     assert "--keep copy" in page.inner_text("#decisions")
     assert page.locator("#decisions li").count() <= 3
 
@@ -64,3 +71,46 @@ def test_every_chart_has_a_sentence_and_every_link_a_target(opened):
 def test_a_notebook_shows_the_first_screen(study):
     assert study._repr_html_().startswith("<iframe sandbox")
     assert "Usable" in study._repr_html_()
+
+
+def test_the_first_screen_holds_the_longest_items(browser, study):
+    said = f"`{LONG}` goes with `{LONG}` far more closely than is usual for a column known in advance. " * 2
+    advice = f"It may be filled in after the outcome. If it is known before, give `--keep {LONG}`."
+    findings = tuple(Finding(code, "warning", said, advice, (LONG,)) for code in "abc")
+    driver = f"Where `{LONG}` is 19,000 rather than 25,000, mean `{LONG}` is 45% lower, if `{LONG}` is {LONG[:60]}."
+    record = replace(study.record, reason=said * 3, findings=findings, drivers=(driver,) * 4)
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    page.set_content(refreshed((study.path / "report.html").read_text(encoding="utf-8"), record))
+    assert page.locator("#decisions li").count() == 3
+    assert page.evaluate("document.querySelector('.lead').getBoundingClientRect().bottom") <= 768
+
+
+def test_rating_tables_print_and_labels_reach_charts_and_tables(opened):
+    page, _ = opened(1366)
+    page.emulate_media(media="print")
+    tables = page.locator(page.locator("#drivers a").get_attribute("href"))
+    assert "rating tables" in tables.locator("h2").inner_text()
+    assert tables.locator("table:visible").count() == tables.locator("figure").count() > 2
+    assert "floor area (m²)" in tables.locator("th").all_inner_texts()
+    assert "floor area (m²)" in tables.locator("svg text").all_text_contents()
+    assert not any("面积" in text for text in page.locator("svg text, figcaption").all_text_contents())
+
+
+def test_a_flag_stays_on_one_line(opened, study):
+    page, _ = opened(390)
+    assert "--family" in page.locator("kbd").all_inner_texts()
+    assert page.evaluate("[...document.querySelectorAll('kbd')].every(flag => flag.getClientRects().length == 1)")
+    for width in range(90, 110):
+        finding = Finding("x", "warning", "a" * width, "Give `--keep a b`.")
+        assert "`--keep a b`" in study_text(replace(study.record, findings=(finding,)), study.path)
+
+
+def test_like_findings_are_one_decision(study):
+    alike = tuple(Finding("leak", "warning", f"Set aside `{c}`.", f"Give `--keep {c}`.", (c,)) for c in "abc")
+    first = sentences.decisions(replace(study.record, findings=alike))[0]
+    assert str(first) == "Set aside `a`. Give `--keep a`. Likewise for `b` and `c`."
+
+
+def test_an_unusable_model_is_not_sent_to_the_test(study):
+    record = replace(study.record, verdict="unusable", test=replace(study.record.test, looks=()))
+    assert "fitwell finalize" not in study_text(record, study.path)

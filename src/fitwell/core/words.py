@@ -1,5 +1,6 @@
 """Counts, lists and numbers as they read in a sentence."""
 
+import re
 from collections.abc import Iterable
 from math import floor, isfinite, log10
 
@@ -22,6 +23,15 @@ def figure(value: float, digits: int = 3) -> str:
     if value == 0 or not isfinite(value) or not 1e-5 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - floor(log10(abs(value))))}f}"
+
+
+def separated(text: str, among: Iterable[str] = ()) -> str:
+    """A label such as "9000 to 25000" with separators. They are left out unless it, or a label that it stands `among`,
+    reaches five digits, so that years have none.
+    """
+    if not re.search(r"(?<![\w.])[1-9]\d{4}", " ".join([text, *among])):
+        return text
+    return re.sub(r"(?<![\w.])[1-9]\d{3,}", lambda digits: f"{int(digits[0]):,}", text)
 
 
 def exact(value: float) -> str:

@@ -3,14 +3,18 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+from unicodedata import east_asian_width
 
 import matplotlib
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from fitwell.report.labels import label as label_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,6 +22,7 @@ R = TypeVar("R")
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INK, GREY, PALE = "#1F2933", "#6B7785", "#DFE4EA"
+WIDTH = 6.0  # inches: one of a page's two columns, so that text is the same size in every chart
 
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
@@ -47,6 +52,18 @@ _STYLE: Any = {
 }
 
 
+class _Separated(ScalarFormatter):
+    """Thousands are separated on an axis that reaches five digits, so that years are left alone."""
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        plain = super().format_ticks(values)
+        if not 1e4 <= max(map(abs, values), default=0) < 1e10 or any(value % 1 for value in values):
+            return plain
+        self.set_scientific(False)
+        self.set_locs(values)
+        return [self.fix_minus(f"{value + 0:,.0f}") for value in values]
+
+
 def chart(draw: Callable[P, R]) -> Callable[P, R]:
     """Decorates every function that draws, so that it has Fitwell's style and leaves the user's settings alone."""
 
@@ -55,6 +72,9 @@ def chart(draw: Callable[P, R]) -> Callable[P, R]:
         with matplotlib.rc_context(_STYLE):
             result = draw(*args, **kwargs)
             for axes in result.axes if isinstance(result, Figure) else ():
+                for axis in (axes.xaxis, axes.yaxis):
+                    if type(axis.get_major_formatter()) is ScalarFormatter:
+                        axis.set_major_formatter(_Separated())
                 # Tick labels are otherwise made when the figure is drawn, outside this style.
                 for label in (*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")):
                     label.set_parse_math("\\mathdefault" in label.get_text())
@@ -70,7 +90,7 @@ class Canvas(Figure):
         return svg(self)
 
 
-def canvas(width: float = 6.4, height: float = 3.6) -> tuple[Figure, Axes]:
+def canvas(width: float = WIDTH, height: float = 3.6) -> tuple[Figure, Axes]:
     figure = Canvas((width, height), layout="constrained")
     return figure, figure.add_subplot()
 
@@ -86,6 +106,21 @@ def short(label: str, most: int = 28) -> str:
     """A label cut in the middle, since names often differ only at their end."""
     label = "".join(letter if letter.isprintable() else " " for letter in label)
     return label if len(label) <= most else f"{label[: most * 2 // 3]}…{label[most * 2 // 3 - most + 1 :]}"
+
+
+def named(column: str, most: int = 28) -> str:
+    """A column as the user calls it, cut to fit."""
+    return short(label_of(column), most)
+
+
+def label_across(axes: Axes, places: Iterable[float], labels: Sequence[str], room: int = 60) -> None:
+    """Ticks that slant if they would touch. `room` is the number of letters that fit along the axis."""
+    widest = max((sum(1 + (east_asian_width(letter) in "WF") for letter in text) for text in labels), default=0)
+    if (widest + 1) * len(labels) <= room:
+        axes.set_xticks(list(places), labels)
+    else:
+        turn = 35 if 5 * len(labels) <= room else 60
+        axes.set_xticks(list(places), labels, rotation=turn, ha="right", rotation_mode="anchor", fontsize=8)
 
 
 def svg(figure: Figure) -> str:

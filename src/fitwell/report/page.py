@@ -1,5 +1,6 @@
 """Reports as single offline pages, built from a few kinds of part. All text is escaped."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,8 +14,10 @@ from matplotlib.figure import Figure
 from fitwell.core.finding import Finding
 from fitwell.core.words import figure
 from fitwell.report.canvas import svg
+from fitwell.report.labels import label
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_UNBROKEN = 200, 30
+_BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,14 @@ class Table:
 @dataclass(frozen=True)
 class Chart:
     """A figure, a sentence that says what it shows for this data, and its numbers. Neighbours sit side by side unless
-    they are `wide`.
+    they are `wide`. The numbers are folded away, or with `beside` stand next to the figure and print with it.
     """
 
     figure: Figure
     caption: str
     numbers: pl.DataFrame | None = None
     wide: bool = False
+    beside: bool = False
     kind: Literal["chart"] = "chart"
 
 
@@ -93,18 +97,41 @@ def with_region(document: str, name: str, content: Markup) -> str:
     return f"{before}<!--{name}-->{content}<!--/{name}-->{rest.partition(f'<!--/{name}-->')[2]}"
 
 
-def _prose(text: str) -> Markup:
+def _prose(text: str, labelled: bool = True) -> Markup:
+    """Names stand out, by their labels if `labelled`. Flags and commands are set as code, and kept on one line."""
     pieces = text.split("`") if text.count("`") % 2 == 0 else [text]
-    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else escape(p) for i, p in enumerate(pieces))
+    marked = []
+    for place, piece in enumerate(pieces):
+        if place % 2 == 0:
+            marked += [_typed(bit) if i % 2 else escape(bit) for i, bit in enumerate(_BARE_FLAG.split(piece))]
+        elif piece.startswith(("--", "fitwell ")):
+            marked.append(_typed(piece))
+        else:
+            marked.append(Markup("<code>{}</code>").format(label(piece) if labelled else piece))
+    return Markup().join(marked)
 
 
-def _cell(value: object) -> str:
+def _typed(text: str) -> Markup:
+    return Markup('<kbd class="long">{}</kbd>' if len(text) > _MOST_UNBROKEN else "<kbd>{}</kbd>").format(text)
+
+
+def _cells(frame: pl.DataFrame) -> list[tuple[str, ...]]:
+    """Rows as text. A whole number in a column of fractions gets their digits."""
+    columns = []
+    for column in frame:
+        is_fraction = column.dtype.is_float() and (column.drop_nans() % 1 != 0).any()
+        names_columns = column.name in ("factor", "term", "first", "second")
+        columns.append([_cell(label(value) if names_columns else value, is_fraction) for value in column])
+    return list(zip(*columns, strict=True))
+
+
+def _cell(value: object, is_fraction: bool = False) -> str:
     if value is None or value != value:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e15 else figure(value, 4)
+        return f"{value:,.0f}" if not is_fraction and value.is_integer() and abs(value) < 1e15 else figure(value, 4)
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
@@ -117,6 +144,12 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"prose": _prose, "cell": _cell, "svg": lambda drawn: Markup(svg(drawn))}
+    environment.filters |= {
+        "prose": _prose,
+        "cell": _cell,
+        "cells": _cells,
+        "label": label,
+        "svg": lambda drawn: Markup(svg(drawn)),
+    }
     environment.globals["most_rows"] = _MOST_ROWS
     return environment

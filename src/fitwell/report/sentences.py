@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
-from fitwell.core.words import counted, figure
+from fitwell.core.words import counted, figure, listed
 from fitwell.workflow.record import Record
 
 
@@ -32,7 +33,9 @@ def subject(record: Record) -> str:
         target = f"the chance of each of the {len(task.classes)} classes of {target}"
     elif task.exposure:
         target += f" per unit of `{task.exposure}`"
-    return labelled(target, record)
+    if task.exposure and task.classes:
+        target += f", given the exposure `{task.exposure}`"
+    return labelled(target + f", given the offset `{task.offset}`" * bool(task.offset), record)
 
 
 def modelled(record: Record) -> str:
@@ -46,7 +49,8 @@ def modelled(record: Record) -> str:
 def source(record: Record) -> str:
     if record.look:
         return f"on the {record.look.rows:,} sealed test rows"
-    return f"from {record.folds}-fold cross-validation{', forward in time' if record.task.time else ''}"
+    how = ", forward in time" if record.task.time else ", in whole groups" if record.task.group else ""
+    return f"from {record.folds}-fold cross-validation{how}"
 
 
 def looks(record: Record) -> str:
@@ -71,14 +75,20 @@ def challenge(record: Record) -> str:
         rivals = [model for model in record.models if model.file != readable.file]
         rival = min(rivals, key=lambda model: model.cv_loss)
         skill = rival.cv.skill.value
-        return f"`readable`, with {size}, was also the most accurate in cross-validation. Next came `{rival.name}`, with a skill of {skill:.1%}."
+        if not readable.cv.skill.low > 0:
+            return f"No model clearly beat the baseline in cross-validation. `readable` has {size}."
+        return (
+            f"`readable`, a set of rating tables with {size}, was the most accurate in cross-validation. Next came "
+            f"`{rival.name}`, with a skill of {skill:.1%}."
+        )
     scores, baseline = readable.cv, record.model("baseline").cv_loss
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
     points = f"{abs(gap.value):.2f} points {'more' if gap.value >= 0 else 'less'} skill"
     low, high = sorted([gap.low, gap.high] if gap.value >= 0 else [-gap.low, -gap.high])
     return (
-        f"In cross-validation, `best` ({best.description}) has {points} than `readable`, which has {size} (95% interval {low:.2f} to "
-        f"{high:.2f}). `{record.chosen}` was chosen because {record.choice}."
+        f"In cross-validation, `best` ({best.description}) has {points} (95% interval {low:.2f} to "
+        f"{high:.2f}) than `readable`, a set of rating tables with {size}. `{record.chosen}` was chosen "
+        f"because {record.choice}."
     )
 
 
@@ -86,10 +96,24 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: ("danger", "warning", "info").index(finding.severity))
 
 
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """The worst first. Of those that say the same of several columns, the first speaks for the others."""
+    kinds: dict[object, list[Finding]] = {}
+    for finding in worst_first(findings):
+        is_of_one = finding.columns and "--" in finding.remedy
+        kinds.setdefault((finding.code, finding.severity) if is_of_one else str(finding), []).append(finding)
+    return [
+        replace(first, remedy=f"{first.remedy} Likewise for {listed([one.columns[0] for one in others], 3)}.")
+        if others
+        else first
+        for first, *others in kinds.values()
+    ]
+
+
 def decisions(record: Record, most: int = 3) -> list[Finding]:
     """What the user should settle, each with the option that settles it."""
     asked = [f for f in record.findings if "--" in f.remedy and (f.severity != "info" or f.code == "possible-leak")]
-    asked = worst_first(asked)
+    asked = merged(asked)
     if record.model("best").file != record.model("readable").file and record.model("readable").cv.gap.low > 0:
         other, goal = ("best", "predict") if record.chosen == "readable" else ("readable", "explain")
         question = (

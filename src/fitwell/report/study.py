@@ -1,16 +1,27 @@
 """A study's report. The first screen and the last section come from the record alone, so a look can refresh them."""
 
+import re
+
 from markupsafe import Markup
 
 from fitwell.core.words import figure
 from fitwell.report import sentences
+from fitwell.report.canvas import named, short
+from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, page, region_html, with_region
 from fitwell.report.sections import models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
+_ROOMY, _FULL = 1500, 2300  # the letters that the first screen holds in its usual type, and in its smaller
+
 
 def study_report(result: Result) -> str:
+    with labelling(result.record.labels):
+        return _report(result)
+
+
+def _report(result: Result) -> str:
     record = result.record
     notes = [Findings(found)] if (found := [*result.search.findings, *result.analysis.findings]) else []
     sections = [
@@ -26,7 +37,7 @@ def study_report(result: Result) -> str:
         Section("Reproducing this run", overview.reproduction(result.options, record)),
         Section("Looks at the test rows", [Region("looks", scores.looks(record))]),
     ]
-    title = result.options.about.title or f"A model of {record.labels.get(record.task.target, record.task.target)}"
+    title = result.options.about.title or f"A model of {named(record.task.target, 50)}"
     return page(
         title, f"Run {record.run}, {record.when.day} {record.when:%B %Y}", sections, "study.html", lead=_lead(record)
     )
@@ -39,26 +50,48 @@ def refreshed(report: str, record: Record) -> str:
 
 def framed_lead(record: Record) -> str:
     """The first screen, in a frame that keeps its style apart from a notebook's."""
-    document = page(f"A model of {record.task.target}", "", [], "study.html", lead=_lead(record))
+    document = page(f"A model of {record.task.target}", "", [], "study.html", lead=_lead(record, linked=False))
     return str(
         Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(document)
     )
 
 
-def _lead(record: Record) -> Markup:
+def _lead(record: Record, linked: bool = True) -> Markup:
     chosen = record.scores()
     skill, _, interval = sentences.percent_with_interval(chosen.skill).partition(" ")
+    reason, modelled = _brief(record.reason, 330), _brief(sentences.modelled(record))
+    # A model with no skill has nothing that drives it.
+    drivers = [_brief(driver) for driver in record.drivers if record.model("readable").cv.skill.low > 0]
+    decisions = [(_brief(finding.message), finding.remedy) for finding in sentences.decisions(record)]
+    challenge = sentences.challenge(record)
+    rest = len(reason + challenge) + sum(len(question + remedy) for question, remedy in decisions)
+    while len(drivers) > 1 and rest + len("".join(drivers)) > _FULL:
+        drivers.pop()
     return fragment(
         "lead.html",
         record=record,
-        modelled=sentences.modelled(record),
+        linked=linked,
+        dense=rest + len("".join(drivers)) > _ROOMY,
+        reason=reason,
+        modelled=modelled,
         source=sentences.source(record),
         skill=skill,
         interval=interval.strip("()"),
         baseline=figure(record.scores("baseline").loss.value, 4),
         loss=figure(chosen.loss.value, 4),
-        challenge=sentences.challenge(record),
-        chart=scores.calibration(record, record.look.calibration if record.look else record.calibration, (4.2, 2.7)),
-        drivers=[sentences.labelled(driver, record) for driver in record.drivers],
-        decisions=sentences.decisions(record),
+        challenge=challenge,
+        chart=scores.calibration(record, record.look.calibration if record.look else record.calibration, (4.2, 2.8)),
+        drivers=drivers,
+        decisions=decisions,
     )
+
+
+def _brief(text: str, most: int = 280) -> str:
+    """With long names cut, and without the sentences that pass `most` letters. The sections below have it whole."""
+    text = re.sub("`([^`]*)`", lambda name: f"`{short(name[1], 36)}`", text)
+    first, *others = re.split(r"(?<=[.?]) (?=[A-Z])", text)
+    for sentence in others:
+        if len(first) + len(sentence) > most:
+            break
+        first += f" {sentence}"
+    return short(first, most + 60)

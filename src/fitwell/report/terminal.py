@@ -1,5 +1,6 @@
 """Results as plain text."""
 
+import re
 import shlex
 import textwrap
 from pathlib import Path
@@ -22,24 +23,32 @@ def study_text(record: Record, path: Path) -> str:
         "parameters": [model.parameters for model in record.models],
         record.task.loss_name: [figure(score.loss.value, 5) for score in scores.values()],
         "skill (95% interval)": [
-            sentences.percent_with_interval(s.skill) if s.skill.se else "" for s in scores.values()
+            sentences.percent_with_interval(s.skill) if s.skill.se else "0" for s in scores.values()
         ],
     }
-    lines += [f"Scores {sentences.source(record)}:", plain_table(pl.DataFrame(table))]
+    scored = plain_table(pl.DataFrame(table))
+    lines += [f"Scores {sentences.source(record)}:", scored]
     lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]
-    serious = sentences.worst_first([f for f in record.findings if f.severity != "info" or f.code == "possible-leak"])
+    serious = sentences.merged([f for f in record.findings if f.severity != "info" or f.code == "possible-leak"])
     if serious:
         lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MOST_FINDINGS])]
     if len(serious) > _MOST_FINDINGS:
         lines.append(f"The report has {counted(len(serious) - _MOST_FINDINGS, 'more finding')} like these.")
-    wrapped = [
-        line if "\n" in line else textwrap.fill(_printable(line), _WIDTH, subsequent_indent="  ") for line in lines
-    ]
+    wrapped = [line if line is scored else filled(line) for line in lines]
     folder = shlex.quote(str(path))
     step = f"fitwell predict {folder} NEW.csv -o scored.csv"
-    if record.test.rows and not record.look:
+    if record.verdict == "unusable":
+        step = "add rows or columns, and study again"
+    elif record.test.rows and not record.look:
         step = f"fitwell finalize {folder}    (opens the test rows: do it once, when the model is settled)"
     return "\n".join([*wrapped, "", f"Report: {path / 'report.html'}", f"Next:   {step}"])
+
+
+def filled(text: str) -> str:
+    """Wrapped, but never inside a name or a flag, so that these can be copied."""
+    text = re.sub("`[^`]*`", lambda name: name[0].replace(" ", "\0"), _printable(text))
+    wrapped = textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    return wrapped.replace("\0", " ")
 
 
 def plain_table(frame: pl.DataFrame) -> str:

@@ -16,6 +16,7 @@ from fitwell.assess.selection import SelectionFrequency
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
+from fitwell.fitted.drivers import Driver, Wording, drivers
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.tabulation import rating_tables
@@ -23,12 +24,13 @@ from fitwell.learn.balance import Balanced
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.preparing import prepared
 from fitwell.learn.readable.estimator import Readable
+from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.options import Options
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
-_FEWEST_FOR_INTERVALS = 60
+_FEWEST_FOR_INTERVALS, _MOST_DRIVERS = 60, 4
 _REMEDIES = {"quick": 0, "normal": 4, "thorough": 8}
 _MOST_PARAMETERS_FOR_REMEDIES = 300
 
@@ -60,6 +62,8 @@ class Analysis:
     """`ratings` and `cutoffs` are by model. `uses` says in how many folds the readable model took each column."""
 
     ratings: dict[str, Rating]
+    wording: Wording
+    drivers: list[Driver]
     sizes: pl.DataFrame
     cutoffs: dict[str, Cutoff]
     fit: Fit
@@ -101,11 +105,13 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         for finding in search.entries[name].final.findings_
     ]
     doubts += [*(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
+    rating, wording = rating_tables(readable.final.model, training.rows, refits), _wording(setup, options)
+    explanations = explanations_of(search.model("best"), outcomes.frame, held, seed)
+    confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     return Analysis(
-        ratings={
-            "readable": rating_tables(readable.final.model, training.rows, refits),
-            "glm": rating_tables(glm.model, training.rows),
-        },
+        ratings={"readable": rating, "glm": rating_tables(glm.model, training.rows)},
+        wording=wording,
+        drivers=drivers(rating, _MOST_DRIVERS, wording, confirmed),
         sizes=inner.sizes(),
         cutoffs=cutoffs,
         fit=fit,
@@ -116,13 +122,20 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
             tuple(tuple(model.predictor.columns) for model in readable.fits.models),
             tuple(readable.final.model.predictor.columns),
         ),
-        explanations=explanations_of(search.model("best"), outcomes.frame, held, seed),
+        explanations=explanations,
         findings=tuple({str(finding): finding for finding in doubts}.values()),
     )
 
 
 def unwrapped(estimator: Estimator) -> Estimator:
     return estimator.estimator_ if isinstance(estimator, Balanced) else estimator
+
+
+def _wording(setup: Setup, options: Options) -> Wording:
+    notes = {find_column(name, setup.labels): note for name, note in options.columns.items()}
+    return Wording(
+        {name: note.label for name, note in notes.items()}, {name: note.unit for name, note in notes.items()}
+    )
 
 
 def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutoff: float | None, seed: int) -> Fit:

@@ -42,8 +42,9 @@ def choose_family(
     family, positive = family_named(name, link, options.power), options.positive
     if family.name == "binomial" and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
         positive = exact(values[-1])
-    message = f"`{target}` is modelled with the {family.name} family and the {family.link} link, {reason}."
-    return family, positive, Finding("family", "info", message, "Choose another with --family.", (target,))
+    called = family.name.replace("_", " ")
+    message = f"`{target}` is modelled with the {called} family and the {family.link} link, {reason}."
+    return family, positive, Finding("family", "info", message, "Choose another with `--family`.", (target,))
 
 
 def _for_numbers(survey: Survey, target: str, tally: Tally, roles: dict[str, str]) -> tuple[str, str]:

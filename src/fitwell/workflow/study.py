@@ -12,7 +12,6 @@ from fitwell.core.families import NegativeBinomial
 from fitwell.core.words import listed
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.design.preparation import Preparation
-from fitwell.fitted.drivers import drivers
 from fitwell.fitted.model import Model
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
@@ -77,7 +76,7 @@ def run_study(
         choice=choice,
         minimum_skill=options.about.minimum_skill,
         calibration=calibration(found.outcomes, found.means[chosen]),
-        drivers=tuple(driver.sentence for driver in drivers(analysis.ratings["readable"], most=4)),
+        drivers=tuple(driver.sentence for driver in analysis.drivers),
         labels=setup.labels,
         test=Test(setup.sealed.test.reduce(len), spent=setup.sealed.spent),
         seal=setup.sealed.seal,

@@ -8,6 +8,7 @@ from fitwell.workflow.record import Record, Scores, Verdict
 
 _MATTERS = 0.05  # of the skill of `best`: a smaller gain is not worth a model that cannot be read
 _MISCALIBRATED = 0.05
+_FEW_ROWS = 100
 
 
 def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
@@ -20,7 +21,7 @@ def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
     if readable.gap.low <= 0:
         return "readable", "no other model beats it by more than noise"
     if best.skill.value - readable.skill.value <= _MATTERS * best.skill.value:
-        return "readable", f"it keeps {readable.skill.value / best.skill.value:.0%} of the skill of `best`"
+        return "readable", f"it keeps {readable.skill.value / best.skill.value:.1%} of the skill of `best`"
     return "best", "it beats `readable` by more than noise, and by enough to matter"
 
 
@@ -30,11 +31,11 @@ def judged(record: Record) -> Record:
 
 
 def _verdict(record: Record) -> tuple[Verdict, str]:
-    """Cross-validation has more rows than the test, so it decides whether there is skill; the test can contradict it."""
+    """Cross-validation has the more rows, so it decides whether there is skill. The test can contradict it."""
     cv, latest, minimum = record.model().cv.skill, record.scores(), record.minimum_skill
     where = "on the sealed rows" if record.look else "in cross-validation"
     if not cv.low > 0:
-        return "unusable", "In cross-validation, the model is no better than predicting the average, beyond noise."
+        return "unusable", "In cross-validation, the model does not clearly beat predicting the average for every row."
     if minimum and latest.skill.high < minimum:
         return "unusable", f"Its skill {where}, {latest.skill.value:.1%}, is short of the {minimum:.1%} that is needed."
     if dangers := [finding for finding in record.findings if finding.severity == "danger"]:
@@ -50,4 +51,6 @@ def _verdict(record: Record) -> tuple[Verdict, str]:
     if minimum and latest.skill.low < minimum:
         return "caution", f"Its skill {where}, {latest.skill.value:.1%}, is not clearly above the {minimum:.1%} needed."
     goal = f", above the {minimum:.1%} that is needed" if minimum else ""
-    return "usable", f"The model clearly beats the average {where}, with {latest.skill.value:.1%} less loss{goal}."
+    rows = record.look.rows if record.look else record.rows_trained
+    goal += f", though on only {rows} rows" * (rows < _FEW_ROWS)
+    return "usable", f"The model clearly beats the average {where}, with a skill of {latest.skill.value:.1%}{goal}."

@@ -12,7 +12,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
 from fitwell.fitted.rules import Branch
 from fitwell.learn.tree import Tree
-from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas, chart, short
+from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas, chart, named, short
 
 _COLUMN, _ROW, _BOX = 2.35, 0.62, 0.44  # inches for a level and for a leaf; the share of a level that a box takes
 _MOST_LEAVES = 24
@@ -33,7 +33,7 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
     axes.set(xlim=(-0.02, max(deepest + _BOX, 1.8) + 0.02), ylim=(len(ends) - 0.5, -0.5))
     axes.set_axis_off()
     unit = f", for one unit of {short(task.exposure)}" if task.exposure else ", at offset 0" * bool(task.offset)
-    axes.set_title(f"Predicted {short(task.target)}{unit}")
+    axes.set_title(f"Predicted {named(task.target)}{unit}")
     places = iter(range(len(ends)))
 
     def fill(branch: Branch) -> tuple[float, ...]:

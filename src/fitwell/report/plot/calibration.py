@@ -6,17 +6,18 @@ from matplotlib.figure import Figure
 
 from fitwell.assess.calibration import Band
 from fitwell.core.metrics import Z95
-from fitwell.report.canvas import BLUE, GREY, canvas, chart
+from fitwell.report.canvas import BLUE, GREY, WIDTH, canvas, chart
 
 
 @chart
-def calibration_bands(bands: Sequence[Band], what: str, size: tuple[float, float] = (5.6, 3.6)) -> Figure:
+def calibration_bands(bands: Sequence[Band], what: str, size: tuple[float, float] = (WIDTH, 3.6)) -> Figure:
     figure, axes = canvas(*size)
     predicted, actual = [band.predicted for band in bands], [band.actual.value for band in bands]
     ends = min(*predicted, *actual), max(*predicted, *actual)
     axes.plot(ends, ends, color=GREY, linewidth=1, linestyle="--", label="actual = predicted")
     errors = [Z95 * band.actual.se for band in bands]
     axes.errorbar(predicted, actual, errors, fmt="o", color=BLUE, elinewidth=1.2, label="band, with 95% interval")
-    axes.set(xlabel=f"Predicted {what}", ylabel=f"Actual {what}")
+    axes.locator_params(nbins=round(1.2 * size[0]))
+    axes.set(title="Actual against predicted", xlabel=f"Predicted {what}", ylabel=f"Actual {what}")
     axes.legend(loc="upper left")
     return figure

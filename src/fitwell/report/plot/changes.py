@@ -13,7 +13,7 @@ from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, canvas, chart, short
 @chart
 def bars(labels: Sequence[str], values: pl.Series, what: str, title: str, ends: pl.DataFrame | None = None) -> Figure:
     """Signed amounts, with the intervals that `ends` has."""
-    figure, axes = canvas(5.2, 1.2 + 0.26 * len(labels))
+    figure, axes = canvas(height=1.2 + 0.26 * len(labels))
     places = np.arange(len(labels))
     axes.barh(places, values, 0.65, color=[ORANGE if value > 0 else BLUE for value in values])
     if ends is not None:
@@ -28,7 +28,7 @@ def bars(labels: Sequence[str], values: pl.Series, what: str, title: str, ends: 
 
 @chart
 def moves(bands: pl.DataFrame) -> Figure:
-    figure, axes = canvas(5.2, 3.4)
+    figure, axes = canvas(height=3.4)
     side = len(bands) // 2
     axes.barh(bands["move"].to_list(), bands["share"], 0.65, color=[BLUE] * side + [GREY] + [ORANGE] * side)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

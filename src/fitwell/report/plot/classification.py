@@ -8,10 +8,10 @@ from fitwell.assess.cutoff import Cutoff
 from fitwell.assess.metrics import Metrics
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import figure as number
-from fitwell.report.canvas import COLOURS, GREY, INK, RED, canvas, chart, short
+from fitwell.report.canvas import COLOURS, GREY, INK, RED, WIDTH, canvas, chart, short
 from fitwell.report.plot.calibration import calibration_bands
 
-_SIZE, _MOST_NUMBERED = (4.8, 4.0), 8
+_SIZE, _MOST_NUMBERED = (WIDTH, 3.6), 8
 
 
 @chart

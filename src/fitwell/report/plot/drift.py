@@ -15,7 +15,7 @@ from fitwell.report.canvas import BLUE, GREY, RED, canvas, chart, short
 def shares(shift: Shift) -> Figure:
     """The bins' shares of the exposure, in training and now."""
     kept = [i for i, pair in enumerate(zip(shift.before, shift.now, strict=True)) if max(pair) > 0]
-    figure, axes = canvas(5.2, 1.3 + 0.2 * len(kept))
+    figure, axes = canvas(height=1.3 + 0.2 * len(kept))
     places = np.arange(len(kept))
     axes.barh(places - 0.2, np.take(shift.before, kept), 0.4, color=GREY, alpha=0.55, label="training")
     axes.barh(places + 0.2, np.take(shift.now, kept), 0.4, color=RED if shift.reasons else BLUE, label="new rows")
@@ -30,7 +30,7 @@ def shares(shift: Shift) -> Figure:
 @chart
 def relation(found: Relation, measure: str, source: str) -> Figure:
     """Actual against expected along a column, in training and now, with 95% intervals."""
-    figure, axes = canvas(5.2, 1.3 + 0.22 * len(found.bins))
+    figure, axes = canvas(height=1.3 + 0.22 * len(found.bins))
     places = np.arange(len(found.bins))
     for side, label, colour, estimates in (
         (-0.15, source, GREY, [level.before for level in found.bins]),
@@ -55,7 +55,7 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
 
 @chart
 def over_time(labels: Sequence[str], values: Sequence[Estimate], before: float, what: str) -> Figure:
-    figure, axes = canvas(5.2, 3.2)
+    figure, axes = canvas(height=3.2)
     places, step = np.arange(len(labels)), -(-len(labels) // 12)
     axes.errorbar(places, [v.value for v in values], [Z95 * v.se for v in values], fmt="o-", color=BLUE, elinewidth=1)
     axes.axhline(before, color=GREY, linewidth=1, linestyle="--", label="training")

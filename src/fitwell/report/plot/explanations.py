@@ -19,8 +19,23 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Z95
 from fitwell.core.task import Task
 from fitwell.core.words import figure as number
+from fitwell.core.words import separated
 from fitwell.design.preparation import MISSING
-from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, RED, SKY, canvas, chart, panels, short
+from fitwell.report.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    RED,
+    SKY,
+    WIDTH,
+    canvas,
+    chart,
+    label_across,
+    named,
+    panels,
+    short,
+)
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
@@ -30,7 +45,7 @@ _MOST_BARS, _MOST_POINTS = 15, 150
 @chart
 def importance(result: Importance) -> Figure:
     shown = result.columns[:_MOST_BARS]
-    figure, axes = _listing([short(one.column) for one in shown])
+    figure, axes = _listing([named(one.column) for one in shown])
     errors = [Z95 * one.rise.se for one in shown]
     axes.barh(
         range(len(shown)),
@@ -51,7 +66,7 @@ def dependence(result: Dependence) -> Figure:
     """Of one column, the mean among some single rows' curves; of two, a map. Classes get a line or a map each."""
     if len(result.grids) == 2:
         return _surface(result)
-    figure, axes = canvas(4.8, 3.4)
+    figure, axes = canvas()
     grid = result.grids[0]
     is_text = kind_of(grid.name, grid.dtype) == "text"
     x = np.arange(len(grid)) if is_text else grid.to_numpy() if grid.dtype in (pl.Date, pl.Datetime) else numbers(grid)
@@ -64,18 +79,18 @@ def dependence(result: Dependence) -> Figure:
         lines[0].set_label("single rows")
         axes.plot(x, result.mean, style, color=BLUE, linewidth=2.4, markersize=6, label="mean")
     if is_text:
-        _label_across(axes, grid)
+        label_across(axes, range(len(grid)), _ticks(grid), 55)
     else:
         axes.tick_params(axis="x", labelrotation=30 if grid.dtype.is_temporal() else 0)
-    axes.set(title=short(grid.name, 40), ylabel=_quantity(result.task))
+    axes.set(title=named(grid.name, 40), ylabel=_quantity(result.task))
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
 @chart
 def interactions(result: Interactions) -> Figure:
-    shown = result.pairs[:10]
-    figure, axes = _listing([f"{short(pair.first, 18)} × {short(pair.second, 18)}" for pair in shown])
+    shown = [pair for pair in result.pairs[:10] if pair.strength >= 0.01 * result.pairs[0].strength]
+    figure, axes = _listing([f"{named(pair.first, 18)} × {named(pair.second, 18)}" for pair in shown])
     bars = axes.barh(range(len(shown)), [pair.strength for pair in shown], 0.65, color=SKY)
     axes.bar_label(bars, [f"H {pair.h:.2f}" for pair in shown], padding=3, fontsize=8)
     axes.margins(x=0.18)
@@ -122,7 +137,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
 def weak_segments(result: Segments) -> Figure:
     shown = result.segments
     labels = ["\nand ".join(short(part.replace("`", ""), 40) for part in one.rule.split(" and `")) for one in shown]
-    figure, axes = _listing(labels, 6.4, 0.5)
+    figure, axes = _listing(labels, 0.5)
     value, reference = {"bias": ("actual", "expected"), "loss": ("loss", "all rows"), "gap": ("loss", "other model")}[
         result.measure
     ]
@@ -173,8 +188,8 @@ def conformal(result: Conformal, data: Any) -> Figure:
     return figure
 
 
-def _listing(labels: list[str], width: float = 5.2, step: float = 0.27) -> tuple[Figure, Axes]:
-    figure, axes = canvas(width, 1.4 + step * max(len(labels), 2))
+def _listing(labels: list[str], step: float = 0.27) -> tuple[Figure, Axes]:
+    figure, axes = canvas(WIDTH, 1.4 + step * max(len(labels), 2))
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     axes.yaxis.grid(False)
@@ -184,15 +199,15 @@ def _listing(labels: list[str], width: float = 5.2, step: float = 0.27) -> tuple
 def _surface(result: Dependence) -> Figure:
     (across, down), task = result.grids, result.task
     classes = _moving_classes(result, 3) if task.is_multiclass else [0]
-    figure, grid = panels(len(classes), 3, 5.2 if len(classes) == 1 else 4.0, 3.9)
+    figure, grid = panels(len(classes), 3, WIDTH if len(classes) == 1 else 4.0, 3.9)
     for axes, place in zip(grid, classes, strict=True):
         mean = result.mean[..., place] if task.is_multiclass else result.mean
         image = axes.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", interpolation="none")
         figure.colorbar(image, ax=axes, label=_quantity(task))
-        _label_across(axes, across)
+        label_across(axes, range(len(across)), _ticks(across), 30)
         axes.set_yticks(range(len(down)), _ticks(down), fontsize=8)
         title = short(task.classes[place]) if task.is_multiclass else "Joint dependence"
-        axes.set(title=title, xlabel=short(across.name), ylabel=short(down.name))
+        axes.set(title=title, xlabel=named(across.name), ylabel=named(down.name))
         axes.grid(False)
     return figure
 
@@ -203,13 +218,6 @@ def _moving_classes(result: Dependence, most: int) -> list[int]:
     return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:most].tolist())
 
 
-def _label_across(axes: Axes, grid: pl.Series) -> None:
-    labels = _ticks(grid)
-    upright = max(map(len, labels)) * len(labels) < 40
-    turn: dict[str, Any] = {} if upright else {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(labels)), labels, fontsize=8, **turn)
-
-
 def _ticks(grid: pl.Series) -> list[str]:
     return [short(value_words(value), 18) for value in grid]
 
@@ -217,7 +225,9 @@ def _ticks(grid: pl.Series) -> list[str]:
 def value_words(value: object) -> str:
     """A value of a column, as a label."""
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() else number(value)
+        return separated(f"{value:.0f}") if value.is_integer() else number(value)
+    if isinstance(value, int):
+        return separated(str(value))
     return MISSING if value is None else str(value)
 
 
@@ -225,7 +235,7 @@ def _quantity(task: Task) -> str:
     if task.family.has_classes:
         return f"Probability of {short(task.classes[1], 16)}" if len(task.classes) == 2 else "Probability"
     return (
-        f"{short(task.target, 18)} per unit of {short(task.exposure, 14)}"
+        f"{named(task.target, 18)} per unit of {named(task.exposure, 14)}"
         if task.exposure
-        else f"Predicted {short(task.target)}"
+        else f"Predicted {named(task.target)}"
     )

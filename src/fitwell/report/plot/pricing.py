@@ -9,9 +9,23 @@ from matplotlib.ticker import PercentFormatter
 
 from fitwell.assess.pricing import ActualExpected, DoubleLift, Experience, Lift, Lorenz
 from fitwell.core.metrics import Z95
-from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, canvas, chart, panels, short
+from fitwell.core.words import separated
+from fitwell.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    WIDTH,
+    canvas,
+    chart,
+    label_across,
+    named,
+    panels,
+    short,
+)
 
-_SIZE, _MOST_PANELS = (5.2, 3.9), 12
+_SIZE, _MOST_PANELS = (WIDTH, 3.6), 12
 
 
 @chart
@@ -46,7 +60,7 @@ def lift(result: Lift) -> Figure:
 
 @chart
 def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second")) -> Figure:
-    figure, axes = canvas(_SIZE[0], 4.3)
+    figure, axes = canvas(*_SIZE)
     first, second = (short(name, 20) for name in names)
     _experience(axes, result.first, first, bars=False)
     axes.plot(result.second.expected, "^-", color=ORANGE, markersize=4, label=second)
@@ -60,10 +74,10 @@ def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = Non
     """A panel for each factor named, or for the twelve with the least likely gaps. Grey bars show the exposure."""
     names = [by] if isinstance(by, str) else by
     factors = [result[name] for name in names] if names else result.factors[:_MOST_PANELS]
-    figure, grid = panels(len(factors), 3, *((_SIZE[0], 4.1) if len(factors) == 1 else (3.9, 3.3)))
+    figure, grid = panels(len(factors), 3, *(_SIZE if len(factors) == 1 else (3.9, 3.3)))
     for axes, factor in zip(grid, factors, strict=True):
         _experience(axes, factor, "expected", bars=True)
-        axes.set(title=short(factor.factor, 36), ylabel="Rate")
+        axes.set(title=named(factor.factor, 36), ylabel="Rate")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
@@ -79,15 +93,7 @@ def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
     axes.plot(places, factor.expected, "s-" if factor.ordered else "s", color=BLUE, markersize=5, label=name)
     label = "actual, 95% interval"
     axes.errorbar(places, factor.actual, Z95 * factor.se, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
-    labels = [short(label, 24) for label in factor.labels]
-    upright = max(map(len, labels)) * len(labels) < 40
-    axes.set_xticks(
-        places,
-        labels,
-        rotation=0 if upright else 50,
-        ha="center" if upright else "right",
-        rotation_mode="anchor",
-        fontsize=8,
-    )
+    labels = [short(separated(label, factor.labels) if factor.ordered else label, 24) for label in factor.labels]
+    label_across(axes, places, labels, 55 if len(axes.figure.axes) == 1 else 35)
     axes.xaxis.grid(False)
     axes.tick_params(axis="x", length=0)

@@ -15,7 +15,7 @@ from fitwell.assess.residuals import Residuals, residuals_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.learn.estimator import Estimator
-from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart, panels, short
+from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart, named, panels, short
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
@@ -98,7 +98,7 @@ def spread(rows: Residuals, points: int = MOST_POINTS) -> Figure:
 def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_POINTS) -> Figure:
     if not names:
         raise FitwellError("There is no predictor to draw the residuals against.")
-    figure, grid = panels(len(names), across=2 if len(names) == 4 else 3)
+    figure, grid = panels(len(names), across=2 if len(names) == 4 else 3, width=4.0)
     shown = _Shown.of(rows, points)
     for axes, name in zip(grid, names, strict=True):
         column = rows.frame[name]
@@ -113,7 +113,7 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_PO
             else:
                 axes.locator_params(axis="x", nbins=4)
         axes.axhline(0, color=INK, linewidth=0.8)
-        axes.set_title(short(name))
+        axes.set_title(named(name))
     figure.supylabel(shown.label, fontsize="medium")
     return figure
 
@@ -195,7 +195,7 @@ def _by_prediction(rows: Residuals, shown: _Shown, title: str, level: float) -> 
         axes.tick_params(axis="x", which="minor", labelbottom=False)
         if np.divide(*axes.get_xlim()) > 1 / 300:
             axes.locator_params(axis="x", subs=(1, 2, 5))
-    axes.set(title=title, xlabel=f"Predicted {short(rows.task.target)}", ylabel=shown.label)
+    axes.set(title=title, xlabel=f"Predicted {named(rows.task.target)}", ylabel=shown.label)
     _legend(figure)
     return figure
 

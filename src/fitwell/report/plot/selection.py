@@ -12,7 +12,7 @@ from fitwell.core.words import counted
 from fitwell.learn.best_subset import BestSubset
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.stepwise import Stepwise
-from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, canvas, chart, panels, short
+from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, canvas, chart, named, panels, short
 
 CRITERIA = {
     "loss": "Cross-validated loss",
@@ -57,9 +57,9 @@ def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure
     """The share of resamples that selected each term, for the `most` frequent."""
     whole = frequency.table()
     table = whole.head(most).reverse()
-    figure, axes = canvas(6.4, 1.5 + 0.22 * len(table))
+    figure, axes = canvas(height=1.5 + 0.22 * len(table))
     axes.barh(range(len(table)), table["share"], color=[BLUE if chosen else GREY for chosen in table["selected"]])
-    axes.set_yticks(range(len(table)), [short(term) for term in table["term"]])
+    axes.set_yticks(range(len(table)), [named(term) for term in table["term"]])
     axes.set(xlim=(0, 1), xlabel=f"Share of {counted(len(frequency.selections), 'resample')}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", visible=False)

@@ -71,13 +71,13 @@ def _proxies(trait: Trait) -> list[Part]:
 @chart
 def _rates(trait: Trait) -> Figure:
     groups = trait.groups
-    drawn, axes = canvas(5.2, max(2.6, 1.2 + 0.3 * len(groups)))
+    drawn, axes = canvas(height=max(2.6, 1.2 + 0.3 * len(groups)))
     places, errors = np.arange(len(groups)), [Z95 * group.actual.se for group in groups]
     axes.errorbar([group.actual.value for group in groups], places, xerr=errors, fmt="o", color=BLUE, label="actual")
     axes.plot([group.predicted for group in groups], places, "D", color=ORANGE, label="predicted", zorder=3)
     axes.set_yticks(places, [short(group.label) for group in groups])
-    axes.set(ylim=(len(groups) - 0.5, -0.5), xlabel="rate")
-    drawn.legend(loc="outside upper right", ncols=2)
+    axes.set(ylim=(len(groups) - 0.5, -0.5), title="Actual and predicted, by group", xlabel="Rate")
+    drawn.legend(loc="outside lower center", ncols=2)
     return drawn
 
 
@@ -85,11 +85,11 @@ def _rates(trait: Trait) -> Figure:
 def _calibration(trait: Trait) -> Figure:
     largest = sorted(trait.groups, key=lambda group: -group.rows)[:_MOST_PANELS]
     groups = [group for group in trait.groups if group in largest]
-    drawn, grid = panels(len(groups), 2, 2.6, 2.6 if len(groups) <= 2 else 1.9)
+    drawn, grid = panels(len(groups), 2, 3.0, 2.6 if len(groups) <= 2 else 1.9)
     for group, axes in zip(groups, grid, strict=True):
         x, actual = [band.predicted for band in group.calibration], [band.actual for band in group.calibration]
         axes.plot(x, x, color=GREY, linewidth=1)
         axes.errorbar(x, [one.value for one in actual], [Z95 * one.se for one in actual], fmt="o", color=BLUE)
         axes.locator_params(nbins=3)
-        axes.set(title=short(group.label, 22), xlabel="predicted", ylabel="actual")
+        axes.set(title=short(group.label, 22), xlabel="Predicted", ylabel="Actual")
     return drawn

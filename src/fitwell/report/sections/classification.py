@@ -10,6 +10,18 @@ from fitwell.core.words import figure
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import classification as plot
 
+_MEANINGS = {
+    "log loss": "grows as less probability is given to what happened",
+    "brier": "the mean squared error of the probabilities",
+    "auc": "how often an event is ranked above another row",
+    "accuracy": "the share of rows given their own class",
+    "average precision": "precision, averaged over all cut-offs",
+    "sensitivity": "the share of events that are found, also called recall",
+    "specificity": "the share of other rows that are not called events",
+    "precision": "the share of rows called events that are",
+    "f1": "the harmonic mean of precision and sensitivity",
+}
+
 
 def classification(result: Classification, cutoff: Cutoff | None = None, calibration: bool = True) -> list[Part]:
     """`cutoff` is the choice behind the result's own cut-off, if there was one."""
@@ -27,6 +39,7 @@ def classification(result: Classification, cutoff: Cutoff | None = None, calibra
     if cutoff and cutoff.findings:
         parts.append(Findings(cutoff.findings))
     scores = Metrics(result.scores).table().drop("se").with_columns(pl.col("metric").str.replace_all("_", " "))
+    scores = scores.with_columns(meaning=pl.col("metric").replace_strict(_MEANINGS, default=""))
     parts.append(Table(scores.rename({"low": "95% from", "high": "to"})))
     if result.curves:
         parts += [Chart(plot.roc(result), _ranking(result)), Chart(plot.precision_recall(result), _precision(result))]

@@ -16,8 +16,7 @@ from fitwell.report.plot import explanations as plot
 def explanations(result: Explanations) -> list[Part]:
     if not result.importance.columns:
         return [Text("The model uses no column, so there is nothing to explain.")]
-    parts: list[Part] = [Text("These charts describe the model's predictions. They show associations, not causes.")]
-    parts += importance(result.importance) + interactions(result.interactions)
+    parts = importance(result.importance) + interactions(result.interactions)
     return parts + [part for one in result.dependence for part in dependence(one)]
 
 
@@ -72,12 +71,12 @@ def interactions(result: Interactions) -> list[Part]:
 def segments(result: Segments, names: tuple[str, str] = ("this model", "the other")) -> list[Part]:
     """`names` are those of the two models whose losses were compared, if they were."""
     what = {
-        "bias": "the actual rate is not the predicted one",
+        "bias": "actual and predicted differ",
         "loss": "the loss is higher than overall",
         "gap": f"`{names[0]}` has a higher loss than `{names[1]}`",
     }[result.measure]
     if not result.segments:
-        return [Text(f"A search found no segment of the rows where {what}, beyond noise.")]
+        return [Text(f"A search found no segment of the rows where {what} beyond noise.")]
     top = result.segments[0]
     caption = (
         f"Segments where {what}. The clearest is where {top.rule} ({top.share:.1%} of the exposure): "

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from fitwell.fitted.linear import Linear
 from fitwell.learn.stepwise import Stepwise
 from fitwell.learn.tree import Tree
 from fitwell.report import sentences
@@ -18,24 +17,36 @@ _MOST_LEAVES_DRAWN = 16
 
 def effects(result: Result) -> list[Part]:
     tables = result.analysis.ratings["readable"]
-    note = "These are the effects of `readable`" + (
-        "." if result.record.chosen == "readable" else ", which stands beside the chosen model, `best`."
+    note = "These tables are the whole of `readable`, " + (
+        "the chosen model." if result.record.chosen == "readable" else "which stands beside the chosen model, `best`."
     )
-    return [Text(note), *rating.driver_parts(tables), *rating.rating_parts(tables, most_charts=16)]
+    note += " To get them as a workbook with a calculator, run:"
+    return [
+        Text(note),
+        Text("fitwell export DIR --model readable -o tables.xlsx", "code"),
+        *rating.rating_parts(tables, 16, result.analysis.wording),
+    ]
 
 
 def price(result: Result) -> list[Part]:
     parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.challenge(result.record))]
     if found := result.analysis.price:
-        parts += explanations.segments(found.segments, ("`readable`", "`best`"))
+        parts += explanations.segments(found.segments, ("readable", "best"))
         parts += pricing.double_lift(found.double_lift, ("readable", "best")) if found.double_lift else []
     return [*parts, *rating.size_parts(result.analysis.sizes)]
 
 
 def by_segment(result: Result) -> list[Part]:
     fit, record = result.analysis.fit, result.record
+    note = (
+        f"A model is calibrated if outcomes average what it predicts. These checks are of `{record.chosen}`, on rows "
+        "that it had not seen in cross-validation."
+    )
+    if not record.task.exposure and fit.by_factor:
+        rate = "share" if record.task.classes else "mean"
+        note += f' The study has no exposure, so "exposure" here counts rows, and a "rate" is a {rate}.'
     parts: list[Part] = [
-        Text(f"All of this is about `{record.chosen}`, on rows that it had not seen in cross-validation."),
+        Text(note),
         scores.calibration(record, record.calibration),
         *(pricing.lift(fit.lift) if fit.lift else ()),
         *(pricing.lorenz(fit.lorenz) if fit.lorenz else ()),
@@ -65,7 +76,8 @@ def by_segment(result: Result) -> list[Part]:
 def checks(result: Result) -> list[Part]:
     note = (
         "These checks are of `glm`, which takes every column as it stands. They show what a plain regression would get "
-        "wrong. The other models find curves and interactions themselves, but share its family and its exposure."
+        "wrong. The other models find curves and interactions themselves, but share its family. A residual is a row's "
+        "outcome less its prediction, put on a common scale."
     )
     return [Text(note), *diagnostics.diagnostics(result.analysis.diagnosis)]
 
@@ -86,11 +98,12 @@ def stability(result: Result) -> list[Part]:
 
 
 def black_box(result: Result) -> list[Part]:
-    entries, kind = result.search.entries, "linear" if isinstance(result.search.model("best").predictor, Linear) else ""
-    note = f"This is `best`, {result.record.model('best').description}{', which is itself a linear model' if kind else ''}."
+    entries, record = result.search.entries, result.record
+    note = f"This section is about `best`, the most accurate model, which is {record.model('best').description}."
     parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations)]
     if "tree" in entries and isinstance(tree := entries["tree"].final, Tree) and (leaves := len(tree.rules())) > 1:
-        caption = f"One tree sorts the rows into {leaves} groups, with a skill of {result.record.model('tree').cv.skill.value:.1%}."
+        skill = record.model("tree").cv.skill.value
+        caption = f"One tree sorts the rows into {leaves} groups, with a skill of {skill:.1%}."
         parts.append(Text("The same rows, as one tree", "heading"))
         if leaves <= _MOST_LEAVES_DRAWN:
             parts.append(Chart(tree_chart(tree), caption, tree.rules(), wide=True))

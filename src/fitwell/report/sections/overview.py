@@ -17,6 +17,29 @@ _ABOUT = {
     "sampling_bias": "Known bias in sampling",
     "measurement_bias": "Known bias in measurement",
 }
+_RULES = (
+    (
+        "A number is missing",
+        "It is scored by what was learned from missing values or, if training had none, as a typical value.",
+        "missing",
+    ),
+    (
+        "A level is missing",
+        "It is a level of its own if training had enough such rows, and is otherwise scored as an unseen level.",
+        "missing",
+    ),
+    (
+        "A level was never seen",
+        "It is scored with the rare levels or, if there were too few, as the largest level.",
+        "unseen level",
+    ),
+    (
+        "A number is outside the training range",
+        "The readable model and the trees hold their last value. The plain GLMs extend their line.",
+        "out of range",
+    ),
+    ("A column is absent", "Nothing is scored, and the message names the column.", ""),
+)
 
 
 def about(options: Options, record: Record) -> list[Part]:
@@ -56,7 +79,7 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
     return [
         Text(
             f"Of {counted(record.rows_read, 'row')} read, {sealed}, {f'{left:,} were left out, ' * bool(left)}and "
-            f"{record.rows_trained:,} trained the models.{roles} The models may use {listed(record.features, 40)}."
+            f"{record.rows_trained:,} trained the models.{roles} The models may use {listed(record.features, 15)}."
         ),
         Findings(sentences.worst_first(findings)),
     ]
@@ -64,13 +87,7 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
 
 def limits(options: Options, record: Record) -> list[Part]:
     task = record.task
-    rules = [
-        ("A number is missing", "It is scored by what was learned from missing values or, if training had none, as a typical value.", "missing"),
-        ("A level is missing", "It is a level of its own if training had enough such rows, and is otherwise scored as an unseen level.", "missing"),
-        ("A level was never seen", "It is scored with the rare levels or, if there were too few, as the largest level.", "unseen level"),
-        ("A number is outside the training range", "The readable model and the trees hold their last value. The plain GLMs extend their line.", "out of range"),
-        ("A column is absent", "Nothing is scored, and the message names the column.", ""),
-    ]  # fmt: skip
+    rules = list(_RULES)
     if scale := task.exposure or task.offset:
         rules.append((f"{scale} is missing", "The row gets no prediction. No value is assumed.", "not scored"))
     if not options.preparation.only_pools:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.pricing import ActualExpected, DoubleLift, Lift, Lorenz
-from fitwell.core.words import counted, figure, listed
+from fitwell.core.words import counted, figure, listed, separated
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot import pricing as plot
 
@@ -12,8 +12,9 @@ from fitwell.report.plot import pricing as plot
 def lorenz(result: Lorenz) -> list[Part]:
     top, gini = 1 - np.interp(0.8, result.exposure, result.actual), result.gini
     caption = (
-        f"The fifth of the exposure with the highest predicted rates has {top:.1%} of the actual total. The Gini index "
-        f"is {gini.value:.3f} (95% interval {gini.low:.3f} to {gini.high:.3f}); with no order it would be 0."
+        f"The fifth of the exposure with the highest predicted rates has {top:.1%} of the actual total. The Gini "
+        f"index, twice the area between the lines, is {gini.value:.3f} (95% interval {gini.low:.3f} to "
+        f"{gini.high:.3f}). It would be 0 if the predictions put the rows in no useful order."
     )
     return [Chart(plot.lorenz(result), caption, result.table().gather_every(5))]
 
@@ -23,6 +24,7 @@ def lift(result: Lift) -> list[Part]:
     if low is high:
         return [Text("The model gives nearly all rows one rate, so they cannot be put in bands.", "note")]
     caption = (
+        "Lift is how far the model tells low from high. "
         f"The actual rate goes from {figure(low.actual.value)} in the band with the lowest predictions to "
         f"{figure(high.actual.value)} in the highest. The model predicts {figure(low.predicted)} and "
         f"{figure(high.predicted)}."
@@ -34,7 +36,8 @@ def double_lift(result: DoubleLift, names: tuple[str, str]) -> list[Part]:
     first, second = (np.abs(one.actual - one.expected) for one in (result.first, result.second))
     better = names[0] if result.gap.high < 0 else names[1] if result.gap.low > 0 else None
     caption = (
-        f"The models disagree most at the two ends. The actual rate is nearer to `{names[0]}` in "
+        "Rows are in bands by the ratio of the two predictions, so the models disagree most at the ends. "
+        f"The actual rate is nearer to `{names[0]}` in "
         f"{(first < second).sum()} of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
     )
     caption += (
@@ -57,8 +60,9 @@ def actual_expected(result: ActualExpected, most: int = 6) -> list[Part]:
     parts: list[Part] = [Text(text)]
     for factor in result.factors[:most]:
         place, own = int(np.abs(factor.z).argmax()), table.filter(pl.col("factor") == factor.factor)
+        at = separated(factor.labels[place]) if factor.ordered else factor.labels[place]
         caption = (
-            f"The clearest gap by `{factor.factor}` is at {factor.labels[place]}: {figure(factor.actual[place])} "
+            f"The clearest gap by `{factor.factor}` is at {at}: {figure(factor.actual[place])} "
             f"actual against {figure(factor.expected[place])} expected, "
             f"{'beyond' if own['differs'][place] else 'within'} noise. Grey bars show the exposure."
         )

@@ -1,47 +1,52 @@
 """The parts of a report that show a model's rating tables, and what a smaller readable model costs."""
 
+from itertools import product
+
+import numpy as np
 import polars as pl
 
 from fitwell.core.words import counted, figure, listed
-from fitwell.fitted.drivers import drivers, sentence
+from fitwell.fitted.drivers import PLAIN, Wording, sentence
 from fitwell.fitted.rating import Rating, RatingTable
+from fitwell.report.labels import label
 from fitwell.report.page import Chart, Part, Table, Text
-from fitwell.report.plot.rating import rating_table, size_curve
+from fitwell.report.plot.rating import lines_of, rating_table, size_curve
 
+_MOST_ACROSS = 7
 _RULES = {
-    "relativity": "Multiply it by the row's relativity from each table.",
-    "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back.",
+    "relativity": "Multiply it by the row's relativity from each table: a relativity of 1.2 means 20% above the base.",
+    "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back. "
+    "The odds of a chance p are p ÷ (1 - p).",
     "effect": "Add the row's effect from each table.",
 }
 
 
-def driver_parts(rating: Rating, most: int = 6) -> list[Part]:
-    """A sentence for each of the main drivers, the most important first."""
-    return [Text(driver.sentence) for driver in drivers(rating, most)]
-
-
-def rating_parts(rating: Rating, most_charts: int = 24) -> list[Part]:
+def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN) -> list[Part]:
     """How to read the tables, then each with its chart. Past the most important, tables come without one."""
     if not rating.tables:
         return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
     charted = sorted(rating.tables, key=lambda table: -table.importance)[:most_charts]
     parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
-    parts += [Chart(rating_table(t), _caption(rating, t), _numbers(t)) for t in rating.tables if t in charted]
+    parts += [
+        Chart(rating_table(t), _caption(rating, t, wording), _numbers(t), beside=True)
+        for t in rating.tables
+        if t in charted
+    ]
     if rest := [table for table in rating.tables if table not in charted]:
         parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
-        parts += [Table(_numbers(t), fold=t.name + (f" ({t.outcome})" if t.outcome else "")) for t in rest]
+        parts += [Table(_numbers(t), fold=_title(t)) for t in rest]
     return parts
 
 
 def size_parts(sizes: pl.DataFrame) -> list[Part]:
     """From `Readable.sizes()`."""
     chosen = sizes.filter("chosen").row(0, named=True)
-    caption = f"With about {chosen['parameters']:.0f} parameters the model explains {chosen['skill']:.1%} of the loss."
+    caption = f"With about {chosen['parameters']:.0f} parameters its own search saw a skill of {chosen['skill']:.1%}."
     if chosen["skill"] <= 0:
         caption = "No term helps beyond noise on rows that the search did not see."
     elif len(half := sizes.filter(pl.col("parameters").is_between(2, chosen["parameters"] / 2))):
         smaller = half.row(-1, named=True)
-        caption += f" With {smaller['parameters']:.0f} it explains {smaller['skill']:.1%}; `max_parameters` sets a cap."
+        caption += f" With {smaller['parameters']:.0f} it saw {smaller['skill']:.1%}; `max_parameters` sets a cap."
     return [Chart(size_curve(sizes), caption, sizes)]
 
 
@@ -74,22 +79,42 @@ def _how(rating: Rating) -> str:
 def _key(rating: Rating) -> str:
     intervals = {
         "refits": f" Intervals are at 95%, from repeating the whole fit without each of {rating.refits} parts of the "
-        "rows, so they allow for the choice of terms.",
+        "rows, so they allow for the choice of terms."
+        + " So few parts make them wide, and a higher `--effort` narrows them."
+        * (rating.refits < 5),
         "wald": " Intervals are at 95%, and take the model's terms as given.",
         "none": "",
     }
     return (
         f"Between the points of a curve, effects follow a straight line on the {rating.task.family.link} scale. Grey "
-        f"bars show exposure. The tables describe associations in these rows.{intervals[rating.intervals]}"
+        f"bars show {'exposure' if rating.task.exposure else 'where the rows are'}. Observed and fitted are the "
+        f"actual and predicted means of a line's rows.{intervals[rating.intervals]}"
     )
 
 
-def _caption(rating: Rating, table: RatingTable) -> str:
+def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
-    return " ".join(filter(None, [sentence(rating, table), *notes]))
+    return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
+
+
+def _title(table: RatingTable) -> str:
+    return " × ".join(label(d.name) for d in table.dimensions) + (f" ({table.outcome})" if table.outcome else "")
 
 
 def _numbers(table: RatingTable) -> pl.DataFrame:
-    frame = table.frame()
-    return frame.drop("low", "high") if frame["low"].is_null().all() else frame
+    """The figure that rates a row comes first. Two variables make a grid, if one has few lines."""
+    sides, frame, measure = table.dimensions, table.frame(), table.measure.replace(" ", "_")
+    if len(sides) == 2 and min(table.effect.shape) <= _MOST_ACROSS:
+        turned = table.effect.shape[0] < table.effect.shape[1]
+        (down, across), cells = (sides[::-1], table.effect.T) if turned else (sides, table.effect)
+        corner = f"{label(down.name)} ↓  {label(across.name)} →"
+        if len(set(lines_of(across))) == len(across.labels):
+            return pl.DataFrame(
+                {corner: lines_of(down)} | dict(zip(lines_of(across), table.shown(cells).T, strict=True))
+            )
+    names = frame.columns[: len(sides)]
+    figures = [measure, *(("low", "high") if np.isfinite(table.low).any() else ()), "rows"]
+    figures += ["exposure"] * bool((table.exposure != table.rows).any()) + ["observed", "fitted"]
+    lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
+    return pl.DataFrame({name: list(texts) for name, texts in lines}).hstack(frame[figures])

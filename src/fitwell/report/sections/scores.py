@@ -8,40 +8,46 @@ from fitwell.assess.calibration import Band
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import listed
 from fitwell.report import sentences
+from fitwell.report.canvas import WIDTH
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.calibration import calibration_bands
 from fitwell.report.plot.scores import interval_chart
 from fitwell.workflow.record import Record, Scores
+
+_DEVIANCE = "which measures how far outcomes fall from predictions, allowing for the family's spread"
+_LOSSES = {
+    "log loss": "which grows as less probability is given to what happened",
+    "mean squared error": "the average of (actual - predicted)²",
+}
 
 
 def comparison(record: Record) -> list[Part]:
     models = sorted(record.models, key=lambda model: model.cv_loss)
     scores, baseline = {model.name: model.cv for model in models}, record.model("baseline").cv_loss
     # A model far worse than the baseline would squeeze all the others into a point.
-    shown = {
-        name: s for name, s in scores.items() if name == record.chosen or (name != "baseline" and s.skill.value > -0.5)
-    }
+    unshown = {"baseline"} | ({"best"} if record.model("best").file != "best" else set())
+    shown = {n: s for n, s in scores.items() if n == record.chosen or (n not in unshown and s.skill.value > -0.5)}
     gaps = {name: Estimate(s.gap.value / baseline, s.gap.se / baseline) for name, s in shown.items()}
     beaters = [name for name, score in shown.items() if score.skill.low > 0]
     close = [
         name for name, gap in gaps.items() if gap.low <= 0 and record.model(name).file != record.model("best").file
     ]
+    loss = record.task.loss_name
     by_fold = pl.DataFrame({"fold": range(1, len(models[0].fold_losses) + 1)} | {m.name: m.fold_losses for m in models})
     return [
         Text(
             f"The training rows were cut into {record.folds} folds. Each model was learned again without each fold, "
-            f"with all of its preparation and selection, and scored on that fold. The loss is the {record.task.loss_name}, "
-            "so lower is better. Skill is the share of the baseline's loss that a model removes."
+            f"with all of its preparation and selection, and scored on that fold. The loss is the {loss}, "
+            f"{_LOSSES.get(loss, _DEVIANCE)}, so lower is better. Skill is the share of the baseline's loss "
+            "that a model removes. A difference is within noise if its 95% interval includes 0."
         ),
         Table(_table(record, scores)),
         Chart(
-            interval_chart(
-                {name: score.skill for name, score in shown.items()}, record.chosen, "Skill, with 95% interval"
-            ),
-            f"{len(beaters)} of the {len(scores) - 1} models beat the baseline beyond noise.",
+            interval_chart({name: score.skill for name, score in shown.items()}, record.chosen, "Skill"),
+            f"Of the {len(shown)} models drawn, {len(beaters) or 'none'} beat the baseline beyond noise.",
         ),
         Chart(
-            interval_chart(gaps, record.chosen, "Skill lost against best, with 95% interval"),
+            interval_chart(gaps, record.chosen, "Skill lost against the best"),
             "Models are compared on the same rows, so these intervals are narrower. "
             + (
                 f"Within noise of `best`: {listed(close)}."
@@ -53,11 +59,14 @@ def comparison(record: Record) -> list[Part]:
     ]
 
 
-def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (5.6, 3.6)) -> Chart:
+def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (WIDTH, 3.6)) -> Chart:
     task = record.task
     what = "rate" if task.exposure else "probability" if task.classes else "mean"
     off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in bands)
-    caption = f"In {len(bands) - off} of {len(bands)} bands of equal {'exposure' if task.exposure else 'size'}, the prediction is within the interval."
+    caption = (
+        f"Rows are in {len(bands)} bands, by their prediction. In {len(bands) - off if off else 'all'} of them, it is "
+        f"within the interval of the actual {what}."
+    )
     rows = [(b.rows, b.volume, b.predicted, b.actual.value, b.actual.low, b.actual.high) for b in bands]
     numbers = pl.DataFrame(rows, ["rows", "exposure", "predicted", "actual", "from", "to"], orient="row")
     if len(bands) == 1:
@@ -88,13 +97,12 @@ def _table(record: Record, scores: dict[str, Scores]) -> pl.DataFrame:
     rows = [
         {
             "model": f"{name} (chosen)" if name == record.chosen else name,
-            "what it is": record.model(name).description.replace("`", ""),
-            "parameters": record.model(name).parameters,
+            "skill (95% interval)": sentences.percent_with_interval(score.skill) if score.skill.se else "0",
             "loss": score.loss.value,
             "standard error": score.loss.se,
-            "skill (95% interval)": sentences.percent_with_interval(score.skill) if score.skill.se else "0",
         }
         | ({"actual ÷ predicted": f"{ratio.value:.3f}"} if (ratio := score.actual_to_expected) else {})
+        | {"parameters": record.model(name).parameters, "what it is": record.model(name).description.replace("`", "")}
         for name, score in scores.items()
     ]
     return pl.DataFrame(rows)

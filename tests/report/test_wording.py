@@ -1,0 +1,56 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import fitwell as fw
+from fitwell.core.words import separated
+from fitwell.fitted.drivers import Wording, drivers
+from fitwell.fitted.tabulation import rating_tables
+from fitwell.report.canvas import canvas, chart
+from fitwell.report.plot.rating import rating_table
+
+
+def tables(formula, data, family="gaussian"):
+    model = fw.GLM(formula, family=family).fit(data).model
+    return rating_tables(model, model.rows(data, outcomes=True))
+
+
+def test_thousands_are_separated_but_not_years_or_fractions():
+    assert separated("9000 to 2500000, 0.123456, A12345") == "9,000 to 2,500,000, 0.123456, A12345"
+    assert separated("2019 to 2021") == "2019 to 2021"
+    assert separated("8000", among=["8000", "13500"]) == "8,000"
+
+    @chart
+    def drawn():
+        figure, axes = canvas()
+        axes.plot([1990, 2020], [0, 4_000_000])
+        return figure
+
+    (axes,) = drawn().axes
+    assert "2000" in [tick.get_text() for tick in axes.get_xticklabels()]
+    assert "2,000,000" in [tick.get_text() for tick in axes.get_yticklabels()]
+    assert not axes.yaxis.get_major_formatter().get_offset()
+
+
+def test_drivers_speak_in_units_and_leave_out_noise():
+    rng = np.random.default_rng(0)
+    km, other, noise = rng.choice([9000, 9000, 30000], 300), rng.normal(size=300), rng.normal(0, 10, 300)
+    noise -= np.linalg.lstsq(x := np.c_[np.ones(300), km, other], noise)[0] @ x.T
+    data = pl.DataFrame({"km": km, "other": other, "y": 5.0 * (km > 19000) + 0.5 * other + noise})
+    wording, rating = (
+        Wording({"km": "distance"}, {"km": "km", "y": "EUR"}),
+        tables("y ~ bands(km, [19000]) + other", data),
+    )
+    assert [driver.sentence for driver in drivers(rating, wording=wording)] == [
+        "Where `distance` is 19,000 km or more rather than under 19,000 km, mean `y` is 5.00 EUR higher, "
+        "other things equal."
+    ]
+    assert drivers(rating, confirmed=["other"])[1].sentence.endswith("its interval includes 0.")
+
+
+def test_a_curve_of_relativities_is_drawn_straight_on_the_log_scale():
+    x = np.linspace(0, 10, 200)
+    (table,) = tables("y ~ x", pl.DataFrame({"x": x, "y": np.exp(0.3 * x) * np.tile([0.9, 1.1], 100)}), "gamma").tables
+    line = rating_table(table).axes[0].lines[0]
+    assert len(line.get_xdata()) > len(table.effect)
+    assert np.diff(np.log(line.get_ydata())) / np.diff(line.get_xdata()) == pytest.approx(0.3, abs=0.002)
