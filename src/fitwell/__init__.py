@@ -9,9 +9,9 @@ from typing import Any
 _HOMES = {
     "BestSubset": "learn.best_subset",
     "Blend": "learn.blend",
-    "Boosting": "learn.boosting",
-    "Forest": "learn.forest",
-    "Tree": "learn.tree",
+    "Boosting": "learn.trees.boosting",
+    "Forest": "learn.trees.forest",
+    "Tree": "learn.trees.tree",
     "Sklearn": "learn.foreign",
     "ElasticNet": "learn.elastic_net",
     "Finding": "core.finding",

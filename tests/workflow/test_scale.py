@@ -10,8 +10,8 @@ from fitwell.core.task import Task
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn import validation
 from fitwell.learn.blend import cross_blended
-from fitwell.learn.boosting import Boosting
 from fitwell.learn.glm import GLM
+from fitwell.learn.trees.boosting import Boosting
 from fitwell.table import copies, seal
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
 from fitwell.workflow import scores, search, setup

@@ -14,7 +14,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.grove import flat_eta
+from fitwell.learn.trees.grove import flat_eta
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.grove import with_theta
 from fitwell.learn.training import Training
+from fitwell.learn.trees.grove import with_theta
 from fitwell.learn.validation import FoldFits, tested
 
 _LEAST_WEIGHT = 0.01  # a member with less is not worth storing and scoring

@@ -9,7 +9,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.grove import flat_eta
+from fitwell.learn.trees.grove import flat_eta
 
 _PRIOR = 0.2  # the precision that holds a leaf's η near the overall one, where its rows all have one outcome
 _MOST_STEPS = 30

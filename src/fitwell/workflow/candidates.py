@@ -9,16 +9,16 @@ from fitwell.core.finding import Finding
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
 from fitwell.learn.balance import Balanced
-from fitwell.learn.boosting import Boosting
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.forest import Forest
 from fitwell.learn.glm import GLM
-from fitwell.learn.grove import MOST_LEVELS
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.stepwise import Stepwise
 from fitwell.learn.training import Training
-from fitwell.learn.tree import Tree
+from fitwell.learn.trees.boosting import Boosting
+from fitwell.learn.trees.forest import Forest
+from fitwell.learn.trees.grove import MOST_LEVELS
+from fitwell.learn.trees.tree import Tree
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}

@@ -11,7 +11,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
 from fitwell.fitted.rules import Branch
-from fitwell.learn.tree import Tree
+from fitwell.learn.trees.tree import Tree
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas, chart, named, short
 
 _COLUMN, _ROW, _BOX = 2.35, 0.62, 0.44  # inches for a level and for a leaf; the share of a level that a box takes

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.learn.stepwise import Stepwise
-from fitwell.learn.tree import Tree
+from fitwell.learn.trees.tree import Tree
 from fitwell.report import sentences
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.branches import tree as tree_chart

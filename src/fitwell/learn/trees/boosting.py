@@ -16,10 +16,10 @@ from fitwell.core.threads import each, thread_count
 from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import Nodes, Trees
-from fitwell.learn.grove import Ground, TreeEstimator, with_theta
-from fitwell.learn.lightgbm_text import read_nodes
-from fitwell.learn.objective import Objective
 from fitwell.learn.training import Training
+from fitwell.learn.trees.grove import Ground, TreeEstimator, with_theta
+from fitwell.learn.trees.lightgbm_text import read_nodes
+from fitwell.learn.trees.objective import Objective
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 

@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.families import Binomial, Family, Gaussian, Multinomial
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.grove import flat_eta
+from fitwell.learn.trees.grove import flat_eta
 
 _FREE_OF_UNITS = ("log", "logit", "probit", "cloglog", "cauchit")
 

@@ -15,8 +15,8 @@ from fitwell.engine.cart import Grown, complexities, grow
 from fitwell.engine.cart_split import Rule, Sample
 from fitwell.engine.descend import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
-from fitwell.learn.grove import Ground
 from fitwell.learn.rates import Rates
+from fitwell.learn.trees.grove import Ground
 from fitwell.table.folds import Folds
 
 _MOST_SIZES = 60  # in a pruning table

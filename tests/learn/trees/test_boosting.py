@@ -8,7 +8,7 @@ import fitwell as fw
 from fitwell.design.nodes import Column
 from fitwell.design.terms import Factor, Numbers
 from fitwell.fitted.trees import Trees
-from fitwell.learn.lightgbm_text import read_nodes
+from fitwell.learn.trees.lightgbm_text import read_nodes
 
 
 @pytest.mark.parametrize("classes", [1, 3])

@@ -14,10 +14,10 @@ from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.rules import Branch, outline
 from fitwell.fitted.trees import Nodes, Trees
-from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_theta
-from fitwell.learn.pruning import Grower, Prunable
 from fitwell.learn.rates import exact
 from fitwell.learn.training import Training
+from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_theta
+from fitwell.learn.trees.pruning import Grower, Prunable
 from fitwell.table.folds import Folds
 
 

@@ -6,8 +6,8 @@ from tree_tables import simulated
 
 import fitwell as fw
 from fitwell.fitted.trees import Trees
-from fitwell.learn.forest import Nursery
 from fitwell.learn.rates import Rates
+from fitwell.learn.trees.forest import Nursery
 
 
 def test_the_stored_form_equals_scikit_learn():

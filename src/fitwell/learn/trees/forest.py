@@ -19,9 +19,9 @@ from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints
-from fitwell.learn.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_theta
 from fitwell.learn.rates import Rates, exact
 from fitwell.learn.training import Training
+from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_theta
 
 _PILOT_TREES = 15
 _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with before the levels are put in order

@@ -1,0 +1,1 @@
+"""A tree, a forest and a booster."""
