@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "BestSubset": "learn.best_subset",
+    "BestSubset": "learn.selection.best_subset",
     "Blend": "learn.blend",
     "Boosting": "learn.trees.boosting",
     "Forest": "learn.trees.forest",
@@ -29,7 +29,7 @@ _HOMES = {
     "PLS": "learn.components",
     "Preparation": "design.preparation",
     "Readable": "learn.readable.estimator",
-    "Stepwise": "learn.stepwise",
+    "Stepwise": "learn.selection.stepwise",
     "Study": "api.saved",
     "Tuned": "assess.tuning.tuned",
     "bias_variance": "assess.curves",

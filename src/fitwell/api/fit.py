@@ -5,11 +5,11 @@ from typing import Any
 
 from fitwell.assess.diagnosis import Diagnosis, check
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.learn.best_subset import BestSubset
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.glm import GLM
-from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.selection.best_subset import BestSubset
+from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.table.read import ReadOptions
 from fitwell.table.scan import open_table
 

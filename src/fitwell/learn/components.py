@@ -20,7 +20,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.selected import require_least_squares
+from fitwell.learn.selection.selected import require_least_squares
 from fitwell.learn.sizes import RULES, Curve, Nest
 from fitwell.learn.training import Training
 

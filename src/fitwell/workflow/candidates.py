@@ -13,7 +13,7 @@ from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.readable.estimator import Readable
-from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
 from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.forest import Forest

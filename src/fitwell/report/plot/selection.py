@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fitwell.assess.selection import SelectionFrequency
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
-from fitwell.learn.best_subset import BestSubset
 from fitwell.learn.components import PCR, PLS
-from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.selection.best_subset import BestSubset
+from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, canvas, chart, named, panels, short
 
 CRITERIA = {

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.trees.tree import Tree
 from fitwell.report import sentences
 from fitwell.report.page import Chart, Part, Table, Text

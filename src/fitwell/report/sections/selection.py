@@ -4,7 +4,7 @@ import polars as pl
 
 from fitwell.assess.selection import SelectionFrequency
 from fitwell.core.words import counted, listed
-from fitwell.learn.stepwise import Stepwise
+from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.selection import CRITERIA, criteria, selection_frequency
 

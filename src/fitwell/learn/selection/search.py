@@ -14,8 +14,8 @@ from fitwell.core.words import counted
 from fitwell.engine.newton import MOST_COLUMNS
 from fitwell.engine.quadratic import additions, removals
 from fitwell.engine.submodels import Slopes, Submodel, Submodels
-from fitwell.learn.candidates import Candidates
-from fitwell.learn.stepwise_criteria import Judge
+from fitwell.learn.selection.candidates import Candidates
+from fitwell.learn.selection.criteria import Judge
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 

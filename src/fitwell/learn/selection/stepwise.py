@@ -8,10 +8,10 @@ import polars as pl
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.learn.candidates import Candidates
-from fitwell.learn.selected import SelectedGLM, require_least_squares
+from fitwell.learn.selection.candidates import Candidates
+from fitwell.learn.selection.search import Rules, Step, Walk
+from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import Curve, Nest
-from fitwell.learn.stepwise_search import Rules, Step, Walk
 from fitwell.learn.training import Training
 
 DIRECTIONS = ("both", "forward", "backward")

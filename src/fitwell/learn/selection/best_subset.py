@@ -13,10 +13,10 @@ from fitwell.core.words import counted
 from fitwell.engine.branch import best_subsets
 from fitwell.engine.quadratic import independent
 from fitwell.engine.submodels import Submodel, Submodels
-from fitwell.learn.candidates import Candidates
-from fitwell.learn.selected import SelectedGLM, require_least_squares
+from fitwell.learn.selection.candidates import Candidates
+from fitwell.learn.selection.criteria import Judge
+from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import Curve, Nest
-from fitwell.learn.stepwise_criteria import Judge
 from fitwell.learn.training import Training
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")

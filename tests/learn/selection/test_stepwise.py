@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 import fitwell as fw
 from fitwell.engine import submodels
-from fitwell.learn.candidates import Candidates
-from fitwell.learn.stepwise_search import Rules, Walk
+from fitwell.learn.selection.candidates import Candidates
+from fitwell.learn.selection.search import Rules, Walk
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import Local
 
