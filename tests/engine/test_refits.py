@@ -4,7 +4,7 @@ import pytest
 from resampling_tables import linear
 
 import fitwell as fw
-from fitwell.assess.resampling import listed_units, units_of
+from fitwell.assess.resampling.refits import listed_units, units_of
 from fitwell.assess.simulation import draw
 from fitwell.core.families import FAMILIES, family_named
 from fitwell.engine.refits import Refits

@@ -3,7 +3,7 @@ import pytest
 from selection_tables import noise
 
 import fitwell as fw
-from fitwell.assess.selection import SelectionFrequency
+from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.report.page import Section, page
 from fitwell.report.sections.selection import frequency_parts, steps_parts
 

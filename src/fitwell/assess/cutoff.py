@@ -9,7 +9,7 @@ import numpy as np
 
 from fitwell.assess.classification import Confusion, confusion
 from fitwell.assess.ranking import Ranking
-from fitwell.assess.resampling import training_of
+from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, judged, model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn

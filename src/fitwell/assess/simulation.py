@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.cross_validation import held_out
-from fitwell.assess.resampling import by_row
+from fitwell.assess.resampling.cross_validation import held_out
+from fitwell.assess.resampling.refits import by_row
 from fitwell.assess.subject import model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole, warn

@@ -12,7 +12,7 @@ from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
 from fitwell.assess.diagnosis import Diagnosis, check
 from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
 from fitwell.assess.explain.summary import Explanations, explanations_of
-from fitwell.assess.selection import SelectionFrequency
+from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate

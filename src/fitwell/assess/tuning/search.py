@@ -10,8 +10,8 @@ import numpy as np
 import optuna
 from sklearn.base import clone
 
-from fitwell.assess.cross_validation import known_mean
-from fitwell.assess.resampling import row_losses
+from fitwell.assess.resampling.cross_validation import known_mean
+from fitwell.assess.resampling.refits import row_losses
 from fitwell.assess.tuning.space import Dimension
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from fitwell.assess.cross_validation import known_mean
-from fitwell.assess.resampling import require_estimator, row_losses, with_clusters
+from fitwell.assess.resampling.cross_validation import known_mean
+from fitwell.assess.resampling.refits import require_estimator, row_losses, with_clusters
 from fitwell.assess.tuning.search import METHODS, Race
 from fitwell.assess.tuning.space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole

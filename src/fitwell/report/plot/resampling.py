@@ -8,11 +8,11 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fitwell.assess.bootstrap import Bootstrap
-from fitwell.assess.comparison import Comparison
-from fitwell.assess.cross_validation import CrossValidation
-from fitwell.assess.curves import BiasVariance, LearningCurve
-from fitwell.assess.permutation import PermutationTest
+from fitwell.assess.resampling.bootstrap import Bootstrap
+from fitwell.assess.resampling.comparison import Comparison
+from fitwell.assess.resampling.cross_validation import CrossValidation
+from fitwell.assess.resampling.curves import BiasVariance, LearningCurve
+from fitwell.assess.resampling.permutation import PermutationTest
 from fitwell.core.errors import require_choice
 from fitwell.core.metrics import Z95
 from fitwell.core.words import figure as number

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fitwell.assess.selection import SelectionFrequency
+from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
 from fitwell.learn.components import PCR, PLS

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fitwell.assess.selection import SelectionFrequency
+from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.core.words import counted, listed
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.report.page import Chart, Part, Table, Text

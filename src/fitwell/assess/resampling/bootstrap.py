@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from fitwell.assess.bootstrap_replicates import (
+from fitwell.assess.resampling.cross_validation import known_mean, with_roles
+from fitwell.assess.resampling.refits import listed_units, repeated, row_losses, training_of, units_of
+from fitwell.assess.resampling.replicates import (
     SEPARATED,
     UNCONVERGED,
     Batched,
@@ -19,8 +21,6 @@ from fitwell.assess.bootstrap_replicates import (
     Statistic,
     measure_of,
 )
-from fitwell.assess.cross_validation import known_mean, with_roles
-from fitwell.assess.resampling import listed_units, repeated, row_losses, training_of, units_of
 from fitwell.assess.simulation import Noise
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_level, require_whole, warn

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.cross_validation import known_mean
-from fitwell.assess.resampling import (
+from fitwell.assess.resampling.cross_validation import known_mean
+from fitwell.assess.resampling.refits import (
     by_row,
     dangers,
     listed_units,

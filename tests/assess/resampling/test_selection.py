@@ -4,7 +4,7 @@ import pytest
 from selection_tables import noise
 
 import fitwell as fw
-from fitwell.assess.selection import SelectionFrequency
+from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.learn.validation import FoldFits
 
 

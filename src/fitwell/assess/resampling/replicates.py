@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.resampling import is_plain_glm, repeated, units_of
+from fitwell.assess.resampling.refits import is_plain_glm, repeated, units_of
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError

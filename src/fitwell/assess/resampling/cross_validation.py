@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from fitwell.assess.resampling import (
+from fitwell.assess.resampling.refits import (
     by_row,
     dangers,
     is_plain_glm,

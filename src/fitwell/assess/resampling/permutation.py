@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.cross_validation import held_out, known_mean
-from fitwell.assess.resampling import refitted, row_losses, training_of
+from fitwell.assess.resampling.cross_validation import held_out, known_mean
+from fitwell.assess.resampling.refits import refitted, row_losses, training_of
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding, announce

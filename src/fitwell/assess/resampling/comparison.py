@@ -9,8 +9,15 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.cross_validation import CrossValidation, held_out, judged, known_mean, plan_folds, with_roles
-from fitwell.assess.resampling import training_of
+from fitwell.assess.resampling.cross_validation import (
+    CrossValidation,
+    held_out,
+    judged,
+    known_mean,
+    plan_folds,
+    with_roles,
+)
+from fitwell.assess.resampling.refits import training_of
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate

@@ -1,0 +1,1 @@
+"""What is learned by fitting an estimator again to other rows."""
