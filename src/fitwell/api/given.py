@@ -13,7 +13,9 @@ def model_of(given: Any) -> Model:
     """Of a study or its folder, the chosen model; of a fitted estimator, its own."""
     if isinstance(given, str | Path):
         return load(given)
-    model = given.load() if isinstance(given, Study) else getattr(given, "model", given)
+    if isinstance(given, Study):
+        return given.load()
+    model = given.model if hasattr(type(given), "model") else given  # so that an unfitted estimator says that it is
     if not isinstance(model, Model):
         raise FitwellError(f"This {type(given).__name__} is not a model. Give a fitted estimator, or use fw.load.")
     return model
