@@ -34,7 +34,7 @@ _HOMES = {
     "Tuned": "assess.tuning.tuned",
     "bias_variance": "assess.resampling.curves",
     "bootstrap": "assess.resampling.bootstrap",
-    "check": "assess.diagnosis",
+    "check": "assess.diagnostics.diagnosis",
     "compare": "assess.resampling.comparison",
     "cross_validate": "assess.resampling.cross_validation",
     "explore": "api.explore",

@@ -3,7 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from fitwell.assess.diagnosis import Diagnosis, check
+from fitwell.assess.diagnostics.diagnosis import Diagnosis, check
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.elastic_net import ElasticNet

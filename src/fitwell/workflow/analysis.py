@@ -9,7 +9,7 @@ from fitwell.assess import pricing
 from fitwell.assess.classification import Classification, classification
 from fitwell.assess.conformal import Conformal, conformal_of
 from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
-from fitwell.assess.diagnosis import Diagnosis, check
+from fitwell.assess.diagnostics.diagnosis import Diagnosis, check
 from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
 from fitwell.assess.explain.summary import Explanations, explanations_of
 from fitwell.assess.resampling.selection import SelectionFrequency

@@ -6,8 +6,8 @@ from scipy.special import ndtr
 
 from fitwell.assess.checks.cures import has_robust_errors
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.patterns import autocorrelations
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.patterns import autocorrelations
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.finding import Severity
 from fitwell.core.words import counted

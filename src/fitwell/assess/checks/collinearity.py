@@ -4,7 +4,7 @@ import numpy as np
 
 from fitwell.assess.checks.cures import extended
 from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.words import figure, listed
 from fitwell.design.formula import Product, label_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fitwell.assess.checks.subject import Subject
-from fitwell.assess.remedies import Logarithm, Remedy
+from fitwell.assess.diagnostics.remedies import Logarithm, Remedy
 from fitwell.core.words import counted
 from fitwell.design.formula import Formula, parse, quoted
 from fitwell.table.culprits import Culprits

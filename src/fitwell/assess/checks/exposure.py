@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from fitwell.assess.checks.cures import extended
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text, predictor, regressed
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.design.formula import quoted
 
 _MATTERS = 0.1  # at half the exposure, a power of 0.9 gives a rate that is 7% higher

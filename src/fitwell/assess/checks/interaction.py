@@ -8,7 +8,7 @@ import numpy as np
 from fitwell.assess.checks.additions import Addition, Additions
 from fitwell.assess.checks.cures import extended
 from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.words import counted, listed
 from fitwell.design.formula import Formula, label_of

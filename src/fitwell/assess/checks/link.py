@@ -4,7 +4,7 @@ import numpy as np
 
 from fitwell.assess.checks.additions import Additions, bends
 from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text, predictor
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 
 _OTHERS = {"identity": ("log",), "log": ("identity",), "logit": ("cloglog", "probit"), "inverse": ("log",)}
 

@@ -3,7 +3,7 @@
 from fitwell.assess.checks.additions import Addition, Additions, bends
 from fitwell.assess.checks.cures import curved, extended, numeric, without_effect
 from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.words import listed
 from fitwell.design.formula import Atom
 from fitwell.design.nodes import Column

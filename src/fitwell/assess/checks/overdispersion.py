@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from fitwell.assess.checks.cures import has_robust_errors, negative_binomial, robust_errors
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.families import NegativeBinomial
 
 _MOST, _LEAST = 1.25, 0.7  # beyond these, standard errors are out by more than a tenth

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text, predictor, regressed
-from fitwell.assess.remedies import Remedy
-from fitwell.assess.residuals import Residuals
+from fitwell.assess.diagnostics.remedies import Remedy
+from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats
 
 _LEAST_SLOPE = 0.85

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from fitwell.assess.remedies import Remedy, formula_of
-from fitwell.assess.residuals import Residuals
+from fitwell.assess.diagnostics.remedies import Remedy, formula_of
+from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
 from fitwell.core.families import Family

@@ -6,8 +6,8 @@ from scipy.special import ndtr
 from fitwell.assess.checks import interaction, nonlinearity
 from fitwell.assess.checks.cures import curved
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.patterns import Bins
-from fitwell.assess.remedies import Remedy
+from fitwell.assess.diagnostics.patterns import Bins
+from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import thread_count

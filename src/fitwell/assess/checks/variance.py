@@ -7,8 +7,8 @@ from scipy.special import chdtrc
 
 from fitwell.assess.checks.cures import has_robust_errors, other_scales, other_skew, robust_errors
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
-from fitwell.assess.patterns import Bins
-from fitwell.assess.remedies import Remedy, Reweighting
+from fitwell.assess.diagnostics.patterns import Bins
+from fitwell.assess.diagnostics.remedies import Remedy, Reweighting
 from fitwell.core.arrays import Floats
 from fitwell.core.words import listed
 from fitwell.design.formula import quoted

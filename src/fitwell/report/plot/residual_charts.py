@@ -9,9 +9,9 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitwell.assess import patterns
-from fitwell.assess.patterns import Bins
-from fitwell.assess.residuals import Residuals, residuals_of
+from fitwell.assess.diagnostics import patterns
+from fitwell.assess.diagnostics.patterns import Bins
+from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.learn.estimator import Estimator

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from fitwell.assess import patterns
-from fitwell.assess.diagnosis import Check, Diagnosis
-from fitwell.assess.residuals import Residuals
-from fitwell.assess.trials import Trial
+from fitwell.assess.diagnostics import patterns
+from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis
+from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.assess.diagnostics.trials import Trial
 from fitwell.core.words import counted
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import estimate_charts, residual_charts

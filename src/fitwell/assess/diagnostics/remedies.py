@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.distributions import Distribution, row_precisions
+from fitwell.assess.diagnostics.distributions import Distribution, row_precisions
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Tweedie
 from fitwell.design.formula import Formula, label_of, parse

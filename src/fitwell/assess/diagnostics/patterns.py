@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 from scipy.stats import norm
 
 from fitwell.assess.cuts import largest_levels
-from fitwell.assess.residuals import Residuals
+from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95
 from fitwell.table.schema import kind_of

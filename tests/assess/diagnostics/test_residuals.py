@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import fitwell as fw
-from fitwell.assess import patterns
-from fitwell.assess.distributions import Distribution
-from fitwell.assess.residuals import residuals_of
+from fitwell.assess.diagnostics import patterns
+from fitwell.assess.diagnostics.distributions import Distribution
+from fitwell.assess.diagnostics.residuals import residuals_of
 from fitwell.assess.simulation import draw
 from fitwell.core.families import family_named
 

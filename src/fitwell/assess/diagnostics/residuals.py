@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.distributions import Distribution, row_precisions
+from fitwell.assess.diagnostics.distributions import Distribution, row_precisions
 from fitwell.assess.simulation import dispersion_of
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.distributions import row_precisions
-from fitwell.assess.remedies import Forecast, Remedy
+from fitwell.assess.diagnostics.distributions import row_precisions
+from fitwell.assess.diagnostics.remedies import Forecast, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate, weighted_mean

@@ -11,9 +11,9 @@ import polars as pl
 
 from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Subject
-from fitwell.assess.remedies import Remedy, restated
-from fitwell.assess.residuals import Residuals, training_of
-from fitwell.assess.trials import Bench, Trial
+from fitwell.assess.diagnostics.remedies import Remedy, restated
+from fitwell.assess.diagnostics.residuals import Residuals, training_of
+from fitwell.assess.diagnostics.trials import Bench, Trial
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
