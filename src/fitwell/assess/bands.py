@@ -32,7 +32,7 @@ class Bands:
         x = numbers(column)
         known = ~np.isnan(x)
         values, rank = np.unique(x[known], return_inverse=True)
-        band = np.arange(len(values))
+        band: Ints = np.arange(len(values))
         if len(values) > most:
             band = even_parts(np.bincount(rank, volume[known]) / volume[known].sum(), most)
         _, first, band = np.unique(band, return_index=True, return_inverse=True)

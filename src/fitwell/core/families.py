@@ -224,7 +224,7 @@ class InverseGaussian(BaseFamily):
         return y > 0
 
     def saturated(self, y: Floats, weight: Floats, dispersion: float) -> Floats:
-        return -0.5 * weight * (np.log(2 * np.pi * dispersion) + 3 * np.log(y))
+        return np.asarray(-0.5 * weight * (np.log(2 * np.pi * dispersion) + 3 * np.log(y)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -99,7 +99,7 @@ class Matrix:
     def products(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """X' score and X'WX, in one pass."""
         joining, count = self.joining, len(self.columns)
-        score, weight = (np.require(values, float, "CW") for values in (score, weight))  # one compiled signature
+        score, weight = (np.require(values, float, ["C", "W"]) for values in (score, weight))  # one compiled signature
         narrow = count <= _MOST_NARROW
         square, by_level = kernels.moments(score, weight, self.numbers, self.joined, joining.starts, narrow)
         gradient, gram = np.zeros(self.layout.width + 1), np.zeros((self.layout.width + 1,) * 2)

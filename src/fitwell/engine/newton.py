@@ -177,7 +177,7 @@ class _Search:
             mu = family.mean(x.times(point.beta) + x.offset)
             return np.array([-mu.min(initial=inf), mu.max(initial=0)])
 
-        least, most = np.abs(self.problem.matrices.reduce(ends, np.maximum))
+        least, most = np.abs(self.problem.matrices.reduce(ends, lambda a, b: np.maximum(a, b)))
         return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
 
     def _has_zeros(self) -> bool:

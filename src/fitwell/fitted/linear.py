@@ -54,7 +54,7 @@ class Linear:
 
 
 def _product(design: Design, frame: pl.DataFrame, coefficients: Floats) -> Floats:
-    total = np.zeros((len(frame), *coefficients.shape[1:])) + np.sum(coefficients[: design.intercept], axis=0)
+    total: Floats = np.zeros((len(frame), *coefficients.shape[1:])) + np.sum(coefficients[: design.intercept], axis=0)
     with np.errstate(invalid="ignore", over="ignore"):
         for term, span in design:
             total += term.effect(frame, coefficients[span.start : span.stop])
