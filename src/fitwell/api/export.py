@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.api.given import model_of
 from fitwell.core.arrays import Mask
 from fitwell.deploy.drafts import write_text, written_whole
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.table.source import WEIGHT, Y
 
@@ -25,7 +25,7 @@ def to_sql(
     """One SELECT that gives the columns of a table, and then the model's `prediction`.
 
     Args:
-        model: A fitted estimator, a loaded model, a study, or the path of a model or a study.
+        model: A loaded model, or a fitted estimator.
         path: A file to write the query to as well.
         dialect: duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
         table: The table or view to score, as name or schema.name.
@@ -43,7 +43,7 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     """Write a linear model's rating tables, and a calculator whose formulas price a row from them.
 
     Args:
-        model: A fitted estimator, a loaded model, a study, or the path of a model or a study.
+        model: A loaded model, or a fitted estimator.
         path: The workbook to write.
         data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
             have these already.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitwell.api.given import model_of
+from fitwell.api.given import loaded
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.drafts import write_text
 from fitwell.deploy.monitor import run
@@ -65,7 +65,7 @@ def monitor(
         reading: How to read a file of new rows.
     """
     limits = Limits(alpha, psi, share, tolerance)
-    frozen = model_of(model) if reference is None else profiled(model, reference)
+    frozen = loaded(model) if reference is None else profiled(model, reference)
     table = open_table(data, reading or ReadOptions(), kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
     result = run.monitor(frozen, table, limits, time, period)
     return Drift(*(getattr(result, field.name) for field in fields(result)))
@@ -73,7 +73,7 @@ def monitor(
 
 def profiled(model: Any, reference: Any) -> Model:
     """The model with a profile of these rows."""
-    frozen = model_of(model)
+    frozen = loaded(model)
     if hasattr(model, "refit"):
         from fitwell.learn.validation import FoldFits, tested
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from fitwell.api.given import model_of, table_for
+from fitwell.api.given import loaded, table_for
 from fitwell.api.monitor import profiled
 from fitwell.assess.simulation import draw
 from fitwell.core.errors import FitwellError, require_whole
@@ -128,7 +128,7 @@ def whatif(
     if not options and plan.keys() & {"value", "budget", "outcome"}:
         raise FitwellError('A value, budget or outcome needs actions, such as --action "call: called = 1; cost = 5".')
 
-    frozen = model_of(model) if reference is None else profiled(model, reference)
+    frozen = loaded(model) if reference is None else profiled(model, reference)
     table = table_for(frozen, data, reading)
     rows = Population.of(frozen, table.frame)
     columns = find_columns(map(str, _listed(plan.get("by"))), table.frame.columns, "given to segment by")
@@ -142,7 +142,7 @@ def whatif(
         limit = number(plan["budget"], "The budget") if "budget" in plan else None
         allocation = allocate(rows, options, number_or_column(plan["value"], "The value"), limit, plan.get("outcome"))
     if against is not None:
-        other = model_of(against)
+        other = loaded(against)
         moved = movement(rows, Population.of(other, table_for(other, data, reading).frame), columns)
     if (changes or options) and frozen.profile is None:
         message = "The model keeps no profile of its training rows, so values outside their range are not flagged."

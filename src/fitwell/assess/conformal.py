@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.classification import class_shares
-from fitwell.assess.subject import Fitted, conformed, judged, model_of
+from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_level, warn
 from fitwell.core.families import Binomial, Family, Gaussian, Tweedie
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import WEIGHT

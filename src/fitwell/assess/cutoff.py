@@ -10,12 +10,13 @@ import numpy as np
 from fitwell.assess.classification import Confusion, confusion
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.resampling.refits import training_of
-from fitwell.assess.subject import Fitted, judged, model_of
+from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, figure
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator

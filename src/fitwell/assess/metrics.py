@@ -9,10 +9,11 @@ import polars as pl
 from fitwell.assess.classification import Classification, class_shares, classification
 from fitwell.assess.cutoff import CutoffRule, choose_cutoff
 from fitwell.assess.pricing import gini_of, is_priceable
-from fitwell.assess.subject import Fitted, judged, model_of
+from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.metrics import Estimate, weighted_mean
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.grove import flat_eta
 

@@ -8,7 +8,6 @@ import polars as pl
 
 from fitwell.assess.resampling.cross_validation import held_out
 from fitwell.assess.resampling.refits import by_row
-from fitwell.assess.subject import model_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole, warn
 from fitwell.core.families import (
@@ -24,6 +23,7 @@ from fitwell.core.families import (
 from fitwell.core.task import Task
 from fitwell.core.words import counted
 from fitwell.engine.resamples import stream
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes

@@ -11,6 +11,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import counted
 from fitwell.design.nodes import columns_of
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
@@ -21,12 +22,6 @@ from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
 
 Fitted = Estimator | Model
-
-
-def model_of(fitted: Fitted) -> Model:
-    if not isinstance(fitted, Estimator | Model):
-        raise FitwellError(f"This needs a fitted estimator or a loaded model, not a {type(fitted).__name__}.")
-    return fitted if isinstance(fitted, Model) else fitted.model
 
 
 def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import typical
-from fitwell.assess.subject import Fitted, conformed, model_of
+from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import warn
 from fitwell.core.task import Task
 from fitwell.core.words import counted
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored
 from fitwell.table.source import OFFSET
 

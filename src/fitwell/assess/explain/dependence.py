@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
-from fitwell.assess.subject import Fitted, conformed, model_of
+from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.task import Task
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of

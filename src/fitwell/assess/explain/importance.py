@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
-from fitwell.assess.subject import Fitted, judged, model_of
+from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import require_whole
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.threads import each
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
-from fitwell.assess.subject import Fitted, conformed, model_of
+from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.threads import each
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 
 _WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 2.5e8, 6, 40, 150, 30

@@ -14,10 +14,11 @@ import polars as pl
 from scipy.special import ndtr
 
 from fitwell.assess.bands import Bands, miss_variance
-from fitwell.assess.subject import Fitted, judged, judged_together, model_of, with_factors
+from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.preparation import MISSING, OTHER
+from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
 
 Measure = Literal["bias", "loss", "gap"]
