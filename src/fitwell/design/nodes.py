@@ -12,9 +12,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.table.values import coded, numbers
-
-_FEW_BREAKS = 40  # up to here, counting comparisons beats a binary search
+from fitwell.table.values import coded, numbers, reached
 
 
 @dataclass(frozen=True)
@@ -178,10 +176,10 @@ def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
                 return table.take(places)
             case Cut(argument, breaks):
                 x = evaluate(argument, frame)
-                return np.where(np.isnan(x), np.nan, _bands(x, breaks))
+                return np.where(np.isnan(x), np.nan, reached(x, breaks))
             case Curve(argument, breaks, origins, coefficients):
                 x = evaluate(argument, frame)
-                band = _bands(x, breaks)
+                band = reached(x, breaks)
                 distance, total = x - np.take(origins, band), 0.0 * x
                 for coefficient in np.transpose(coefficients)[::-1]:
                     total = total * distance + coefficient.take(band)
@@ -201,12 +199,3 @@ def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
     places[np.take([*node.keys, np.nan], places) != x] = count
     places[np.isnan(x)] = count + 1
     return np.array([*node.values, node.other, node.missing], float), places
-
-
-def _bands(x: Floats, breaks: tuple[float, ...]) -> Ints:
-    if len(breaks) > _FEW_BREAKS:
-        return np.searchsorted(breaks, x, side="right")
-    reached = np.zeros(len(x), np.uint8)
-    for value in breaks:
-        reached += (x >= value).view(np.uint8)
-    return reached.astype(np.intp)

@@ -12,7 +12,7 @@ from fitwell.core.words import counted
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
 from fitwell.table.tally import Tally
-from fitwell.table.values import numbers
+from fitwell.table.values import numbers, reached
 
 _MOST_SINGLE_STRATA = 50
 
@@ -52,7 +52,7 @@ def place(stratum: Ints, key: Floats, cuts: Sequence[Floats]) -> Ints:
     places = np.zeros(len(key), np.int32)
     for index, here in enumerate(cuts):
         rows = np.flatnonzero(stratum == index)
-        places[rows] = np.searchsorted(here, key[rows], side="right")
+        places[rows] = reached(key[rows], here)
     return places
 
 
@@ -60,7 +60,7 @@ def random_folds(rows: Rows, count: int, seed: int, edges: Floats) -> Folds:
     """Folds that share out the strata of the target evenly. Rows with one key fall in one fold."""
 
     def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
-        stratum = np.searchsorted(edges, numbers(frame[Y]), side="right")
+        stratum = reached(numbers(frame[Y]), edges)
         return stratum, keys([frame[KEY if KEY in frame.columns else ROW]], seed)
 
     cuts, dealt = [], 0

@@ -33,7 +33,7 @@ class Tally:
         return _bounded(*np.unique(known, return_counts=True), len(values) - len(known), 0)
 
     def __add__(self, other: "Tally") -> "Tally":
-        values, counts = np.r_[self.values, other.values], np.r_[self.counts, other.counts]
+        values, counts = np.concatenate([self.values, other.values]), np.concatenate([self.counts, other.counts])
         order = np.argsort(values, kind="stable")
         return _bounded(values[order], counts[order], self.missing + other.missing, max(self.dropped, other.dropped))
 
@@ -75,9 +75,9 @@ def _bounded(values: Floats, counts: Ints, missing: int, dropped: int) -> Tally:
     """Merge equal neighbours of sorted values, clearing more bits until few enough are left."""
     if not len(values):
         return Tally(values, counts, missing, dropped)
-    while True:
-        coarse = _cleared(values, dropped)
-        starts = np.r_[True, coarse[1:] != coarse[:-1]]
-        if np.count_nonzero(starts) <= _MOST_VALUES:
-            return Tally(coarse[starts], np.add.reduceat(counts, np.flatnonzero(starts)), missing, dropped)
-        dropped += 1
+    bits = (values + 0.0).view(np.uint64)
+    changes = bits[1:] ^ bits[:-1]  # neighbours stay apart until the highest bit in which they differ is cleared
+    if len(changes) >= _MOST_VALUES:
+        dropped = max(dropped, int(np.partition(changes, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
+    starts = np.flatnonzero(np.concatenate([[True], changes >= np.uint64(1 << dropped)]))
+    return Tally(_cleared(values[starts], dropped), np.add.reduceat(counts, starts), missing, dropped)

@@ -9,6 +9,7 @@ from fitwell.core.arrays import Floats, Ints
 
 _MICROSECONDS_A_DAY = 86_400e6
 _FEW_ROWS = 100
+_FEW_BREAKS = 40  # up to here, counting comparisons beats a binary search
 
 
 def numbers(column: pl.Series) -> Floats:
@@ -23,6 +24,16 @@ def numbers(column: pl.Series) -> Floats:
     if dtype == pl.Time:
         return numbers(column.to_physical()) / 3600e9
     return (column.to_physical() if dtype == pl.Date else column).cast(pl.Float64).to_numpy()
+
+
+def reached(x: Floats, breaks: tuple[float, ...] | Floats) -> Ints:
+    """How many of the rising breaks each value is at or above."""
+    if len(breaks) > _FEW_BREAKS:
+        return np.searchsorted(breaks, x, side="right")
+    count = np.zeros(len(x), np.uint8)
+    for value in breaks:
+        count += (x >= value).view(np.uint8)
+    return count.astype(np.intp)
 
 
 def coded(column: pl.Series) -> tuple[list[str], Ints]:
