@@ -56,6 +56,8 @@ def test_nothing_overflows_or_leaves_the_page_and_text_stays_text(opened, study,
     page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert requests == [(study.path / "report.html").as_uri()]
+    assert "--family" in page.locator("kbd").all_inner_texts()
+    assert page.evaluate("[...document.querySelectorAll('kbd span')].every(flag => flag.getClientRects().length == 1)")
     assert page.locator("script, b").count() == 0
     assert f"Purpose: {SCRIPT}" in page.inner_text("main")
 
@@ -80,8 +82,10 @@ def test_the_first_screen_holds_the_longest_items(browser, study):
     driver = f"Where `{LONG}` is 19,000 rather than 25,000, mean `{LONG}` is 45% lower, if `{LONG}` is {LONG[:60]}."
     record = replace(study.record, reason=said * 3, findings=findings, drivers=(driver,) * 4)
     page = browser.new_page(viewport={"width": 1366, "height": 768})
-    page.set_content(refreshed((study.path / "report.html").read_text(encoding="utf-8"), record))
+    report = refreshed((study.path / "report.html").read_text(encoding="utf-8"), record)
+    page.set_content(report.partition("<main>")[0])
     assert page.locator("#decisions li").count() == 3
+    assert page.locator("#drivers li").count() == 4
     assert page.evaluate("document.querySelector('.lead').getBoundingClientRect().bottom") <= 768
 
 
@@ -96,10 +100,7 @@ def test_rating_tables_print_and_labels_reach_charts_and_tables(opened):
     assert not any("面积" in text for text in page.locator("svg text, figcaption").all_text_contents())
 
 
-def test_a_flag_stays_on_one_line(opened, study):
-    page, _ = opened(390)
-    assert "--family" in page.locator("kbd").all_inner_texts()
-    assert page.evaluate("[...document.querySelectorAll('kbd')].every(flag => flag.getClientRects().length == 1)")
+def test_the_terminal_keeps_a_flag_on_one_line(study):
     for width in range(90, 110):
         finding = Finding("x", "warning", "a" * width, "Give `--keep a b`.")
         assert "`--keep a b`" in study_text(replace(study.record, findings=(finding,)), study.path)

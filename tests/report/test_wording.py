@@ -10,8 +10,8 @@ from fitwell.report.canvas import canvas, chart
 from fitwell.report.plot.rating import rating_table
 
 
-def tables(formula, data, family="gaussian"):
-    model = fw.GLM(formula, family=family).fit(data).model
+def tables(formula, data, family="gaussian", **more):
+    model = fw.GLM(formula, family=family, **more).fit(data).model
     return rating_tables(model, model.rows(data, outcomes=True))
 
 
@@ -45,7 +45,7 @@ def test_drivers_speak_in_units_and_leave_out_noise():
         "Where `distance` is 19,000 km or more rather than under 19,000 km, mean `y` is 5.00 EUR higher, "
         "other things equal."
     ]
-    assert drivers(rating, confirmed=["other"])[1].sentence.endswith("its interval includes 0.")
+    assert "is perhaps" in drivers(rating, confirmed=["other"])[1].sentence
 
 
 def test_a_curve_of_relativities_is_drawn_straight_on_the_log_scale():
@@ -54,3 +54,15 @@ def test_a_curve_of_relativities_is_drawn_straight_on_the_log_scale():
     line = rating_table(table).axes[0].lines[0]
     assert len(line.get_xdata()) > len(table.effect)
     assert np.diff(np.log(line.get_ydata())) / np.diff(line.get_xdata()) == pytest.approx(0.3, abs=0.002)
+
+
+def test_a_cloglog_effect_is_a_ratio_of_rates():
+    data = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 160, "y": [0, 1] * 100 + [0, 1, 1, 1] * 40})
+    (driver,) = drivers(tables("y ~ g", data, "binomial", link="cloglog"))
+    assert "the rate of `y` = 1 is 2.0 times as high" in driver.sentence  # log(1/4) / log(1/2)
+
+
+def test_a_fill_is_quoted_to_six_digits():
+    x = np.arange(41) / 7
+    (table,) = tables("y ~ x", pl.DataFrame({"x": x, "y": np.sin(x)}), preparation=fw.Preparation()).tables
+    assert table.dimensions[0].note == "A missing value counts as 2.85714."

@@ -188,7 +188,8 @@ class Subject:
         labels, node, blank, note = bare.labels, self.node, None, ""
         missing, *filled = self._profiles(variables, [np.nan, *fills[:1]])
         if filled and np.array_equal(missing, filled[0]):
-            node, note = call("fill", node, fills[0]), f"A missing value counts as {value_text(fills[0], self.dates)}."
+            said = value_text(fills[0] if self.dates or abs(fills[0]) >= 1e5 else float(f"{fills[0]:.6g}"), self.dates)
+            node, note = call("fill", node, fills[0]), f"A missing value counts as {said}."
         elif not np.isnan(missing).any():
             labels, blank, values = (*labels, MISSING), len(labels), np.r_[values, np.nan]
         if isinstance(bare.value, Cut):

@@ -57,7 +57,9 @@ def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: 
 
 
 def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> str:
-    """A table's largest effect against its reference: if possible, one that is beyond noise and not rare."""
+    """A table's largest effect against its reference: if possible, one that is beyond noise and not rare. One whose
+    interval includes no effect gets a "perhaps".
+    """
     size, clear, common = np.abs(table.effect), _clear(table), table.exposure >= _COMMON * table.exposure.sum()
     merits = [size * common * clear, size * table.exposure * clear, size * common, size * table.exposure]
     merit = next((merit for merit in merits if merit.any()), None)
@@ -66,18 +68,17 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         return f"There is a difference by {names} only together with other columns."
     cell = tuple(map(int, np.unravel_index(merit.argmax(), merit.shape)))
     where = listed((_where(d, line, wording) for d, line in zip(table.dimensions, cell, strict=True)), quote="")
-    change = _change(rating, table, float(table.effect[cell]), wording)
-    doubt = "" if clear[cell] else f" This is uncertain: its interval includes {table.shown(np.array(0.0)):g}."
+    change = _change(rating, table, float(table.effect[cell]), "" if clear[cell] else "perhaps ", wording)
     if len(cell) > 1:
         than = "as" if change.endswith("as high") else "than"
-        return f"Where {where}, {change} {than} their separate effects give.{doubt}"
+        return f"Where {where}, {change} {than} their separate effects give."
     base = _value(table.dimensions[0], table.reference[0], wording)
-    return f"Where {where} rather than {base}, {change}{_proviso(rating, table, wording)}.{doubt}"
+    return f"Where {where} rather than {base}, {change}{_proviso(rating, table, wording)}."
 
 
 def _clear(table: RatingTable) -> Mask:
     """The cells with an effect whose interval, if there is one, leaves out 0."""
-    return (table.effect != 0) & ~((table.low <= 0) & (table.high >= 0))
+    return np.where((table.low <= 0) & (table.high >= 0), False, table.effect != 0)
 
 
 def _proviso(rating: Rating, table: RatingTable, wording: Wording) -> str:
@@ -91,22 +92,24 @@ def _proviso(rating: Rating, table: RatingTable, wording: Wording) -> str:
     return f", if {' and '.join(bases)}" if bases else ", other things equal"
 
 
-def _change(rating: Rating, table: RatingTable, effect: float, wording: Wording) -> str:
+def _change(rating: Rating, table: RatingTable, effect: float, hedge: str, wording: Wording) -> str:
     task, way = rating.task, "higher" if effect > 0 else "lower"
     event = wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
-    if table.measure == "effect":
+    # Under the cloglog link, an effect is the log of a ratio of the rates at which events come.
+    if table.measure == "effect" and task.family.link != "cloglog":
         if task.family.link == "identity":
-            return f"mean {event} is {wording.amount(figure(abs(effect)), task.target)} {way}"
+            return f"mean {event} is {hedge}{wording.amount(figure(abs(effect)), task.target)} {way}"
         scale = "" if task.family.link == "softmax" else f"{task.family.link} "
-        return f"the {scale}score for {event} is {figure(abs(effect))} {way}"
+        return f"the {scale}score for {event} is {hedge}{figure(abs(effect))} {way}"
     if table.measure == "odds ratio":
         subject = f"the odds of {event} are"
     else:
         subject = f"the rate of {event} is" if task.exposure or task.classes else f"mean {event} is"
-    ratio = float(table.shown(np.array(effect)))
+    with np.errstate(over="ignore"):
+        ratio = float(np.exp(effect))
     if 0.05 < ratio < 1.5:
-        return f"{subject} {figure(100 * abs(ratio - 1), 2)}% {way}"
-    return f"{subject} {figure(ratio, 2)} times as high"
+        return f"{subject} {hedge}{figure(100 * abs(ratio - 1), 2)}% {way}"
+    return f"{subject} {hedge}{figure(ratio, 2)} times as high"
 
 
 def _where(dimension: Dimension, line: int, wording: Wording) -> str:

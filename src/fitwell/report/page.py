@@ -112,7 +112,9 @@ def _prose(text: str, labelled: bool = True) -> Markup:
 
 
 def _typed(text: str) -> Markup:
-    return Markup('<kbd class="long">{}</kbd>' if len(text) > _MOST_UNBROKEN else "<kbd>{}</kbd>").format(text)
+    """Of a long command, the first word alone is kept on one line."""
+    first, space, rest = text.partition(" ") if len(text) > _MOST_UNBROKEN else (text, "", "")
+    return Markup("<kbd><span>{}</span>{}{}</kbd>").format(first, space, rest)
 
 
 def _cells(frame: pl.DataFrame) -> list[tuple[str, ...]]:

@@ -39,7 +39,7 @@ def subject(record: Record) -> str:
 
 
 def modelled(record: Record) -> str:
-    sealed = f"; {record.test.rows:,} more are sealed for the test" if record.test.rows else "; none are sealed"
+    sealed = f"; {record.test.rows:,} more were sealed for the test" if record.test.rows else "; none were sealed"
     return (
         f"Predicts {subject(record)} ({record.task.family.name.replace('_', ' ')} family) from "
         f"{counted(len(record.features), 'column')}, trained on {counted(record.rows_trained, 'row')}{sealed}."
@@ -71,15 +71,15 @@ def challenge(record: Record) -> str:
     """The chosen model against its strongest rival, in the cross-validation that chose it."""
     readable, best = record.model("readable"), record.model("best")
     size = counted(readable.parameters, "parameter")
+    if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
+        return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
     if best.file == readable.file:
         rivals = [model for model in record.models if model.file != readable.file]
         rival = min(rivals, key=lambda model: model.cv_loss)
         skill = rival.cv.skill.value
-        if not readable.cv.skill.low > 0:
-            return f"No model clearly beat the baseline in cross-validation. `readable` has {size}."
         return (
-            f"`readable`, a set of rating tables with {size}, was the most accurate in cross-validation. Next came "
-            f"`{rival.name}`, with a skill of {skill:.1%}."
+            f"`readable`, a set of rating tables with {size}, was the most accurate in cross-validation, so it is "
+            f"also `best`. Next came `{rival.name}`, with a skill of {skill:.1%}."
         )
     scores, baseline = readable.cv, record.model("baseline").cv_loss
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
@@ -122,6 +122,9 @@ def decisions(record: Record, most: int = 3) -> list[Finding]:
             else "Must the model be one that a person can read?"
         )
         asked.append(Finding("goal", "info", question, f"Then use `--goal {goal}`, or `--model {other}`."))
+    if record.verdict == "unusable":
+        advice = "If so, add them and study again. If not, do not use this model."
+        asked.append(Finding("unusable", "info", "Are there more rows, or other columns?", advice))
     if record.test.rows and not record.look and record.verdict != "unusable":
         asked.append(
             Finding("finalize", "info", "Is the model settled?", "Then open the test rows, once: `fitwell finalize`.")

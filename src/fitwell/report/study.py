@@ -1,6 +1,7 @@
 """A study's report. The first screen and the last section come from the record alone, so a look can refresh them."""
 
 import re
+from itertools import dropwhile
 
 from markupsafe import Markup
 
@@ -13,7 +14,8 @@ from fitwell.report.sections import models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
-_ROOMY, _FULL = 1500, 2300  # the letters that the first screen holds in its usual type, and in its smaller
+_ROOMY, _FULL = 1400, 2100  # the letters that the first screen holds in its usual type, and in its smaller
+_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`])")
 
 
 def study_report(result: Result) -> str:
@@ -64,14 +66,17 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     drivers = [_brief(driver) for driver in record.drivers if record.model("readable").cv.skill.low > 0]
     decisions = [(_brief(finding.message), finding.remedy) for finding in sentences.decisions(record)]
     challenge = sentences.challenge(record)
-    rest = len(reason + challenge) + sum(len(question + remedy) for question, remedy in decisions)
-    while len(drivers) > 1 and rest + len("".join(drivers)) > _FULL:
+    dense = _letters(challenge, drivers, decisions) + len(reason) // 2 > _ROOMY
+    if _letters(challenge, drivers, decisions) > _FULL:
+        drivers = [_brief(driver, name_length=24) for driver in drivers]
+        decisions = [(_brief(question, 120, 24), _from_flag(remedy)) for question, remedy in decisions]
+    while len(drivers) > 1 and _letters(challenge, drivers, decisions) > _FULL:
         drivers.pop()
     return fragment(
         "lead.html",
         record=record,
         linked=linked,
-        dense=rest + len("".join(drivers)) > _ROOMY,
+        dense=dense,
         reason=reason,
         modelled=modelled,
         source=sentences.source(record),
@@ -86,10 +91,19 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     )
 
 
-def _brief(text: str, most: int = 280) -> str:
+def _letters(challenge: str, drivers: list[str], decisions: list[tuple[str, str]]) -> int:
+    return sum(map(len, [challenge, *drivers, *map("".join, decisions)]))
+
+
+def _from_flag(remedy: str) -> str:
+    """Without the sentences that come before the first option."""
+    return " ".join(dropwhile(lambda sentence: "--" not in sentence, _SENTENCE_END.split(remedy))) or remedy
+
+
+def _brief(text: str, most: int = 280, name_length: int = 36) -> str:
     """With long names cut, and without the sentences that pass `most` letters. The sections below have it whole."""
-    text = re.sub("`([^`]*)`", lambda name: f"`{short(name[1], 36)}`", text)
-    first, *others = re.split(r"(?<=[.?]) (?=[A-Z])", text)
+    text = re.sub("`([^`]*)`", lambda name: f"`{short(name[1], name_length)}`", text)
+    first, *others = _SENTENCE_END.split(text)
     for sentence in others:
         if len(first) + len(sentence) > most:
             break

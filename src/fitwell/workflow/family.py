@@ -41,7 +41,7 @@ def choose_family(
         link = {"binomial": "cloglog", "gaussian": "log"}.get(name.lower())
     family, positive = family_named(name, link, options.power), options.positive
     if family.name == "binomial" and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
-        positive = exact(values[-1])
+        positive = exact(float(tally.values[-1]))
     called = family.name.replace("_", " ")
     message = f"`{target}` is modelled with the {called} family and the {family.link} link, {reason}."
     return family, positive, Finding("family", "info", message, "Choose another with `--family`.", (target,))

@@ -41,7 +41,7 @@ def column(profile: ColumnProfile, task: Task | None = None) -> Figure:
             bars.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         else:
             bars.xaxis.set_major_locator(MaxNLocator(7, integer=profile.edges[0] % 1 == 0.5))
-    bars.set_ylabel("rows")
+    bars.set_ylabel("Rows")
     bars.yaxis.set_major_locator(MaxNLocator(2 if top is not bars else 4, integer=True))
     for axes in figure.axes:
         axes.grid(False, axis="x")
@@ -53,7 +53,7 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
     if task.is_multiclass:
         for c in np.sort(np.argsort(-(trend.rows @ trend.means), kind="stable")[:_MOST_CLASSES]):
             axes.plot(trend.places, trend.means[:, c], line, label=f" {short(task.classes[c], 14)}")
-        axes.set_ylabel("share")
+        axes.set_ylabel("Share")
     else:
         axes.vlines(trend.places[placed], trend.low[placed], trend.high[placed], color=BLUE, linewidth=1, alpha=0.6)
         axes.plot(trend.places, trend.means, line, color=BLUE)

@@ -26,7 +26,7 @@ def scree(pca: PCA, most: int = 15) -> Figure:
     places = np.arange(1, len(table) + 1)
     axes.bar(places, table["share"], color=BLUE, label="its share")
     axes.plot(places, table["cumulative"], "o-", color=ORANGE, label="running total")
-    axes.set(title="Variance by component", xlabel="component", xticks=places)
+    axes.set(title="Variance by component", xlabel="Component", xticks=places)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
     return figure
@@ -93,7 +93,7 @@ def elbow(clusters: Clusters) -> Figure:
     right.axhline(0, color=GREY, linewidth=1)
     for axes in (left, right):
         axes.axvline(clusters.k_, color=ORANGE, linestyle="--", linewidth=1.2)
-        axes.set_xlabel("clusters")
+        axes.set_xlabel("Clusters")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
@@ -124,7 +124,7 @@ def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Fig
     ]
     axes.set_xticks(5 + 10 * np.arange(len(leaves)), leaves, rotation=90, fontsize=7)
     axes.set(
-        title=f"Dendrogram ({tree.linkage} linkage)", ylabel="distance", xlim=(0, 10 * len(leaves)), ylim=(0, None)
+        title=f"Dendrogram ({tree.linkage} linkage)", ylabel="Distance", xlim=(0, 10 * len(leaves)), ylim=(0, None)
     )
     axes.tick_params(axis="x", length=0)
     axes.grid(False, axis="x")

@@ -85,11 +85,12 @@ def _key(rating: Rating) -> str:
         "wald": " Intervals are at 95%, and take the model's terms as given.",
         "none": "",
     }
+    hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' * (rating.intervals != "none")
     return (
         f"Between the points of a curve, effects follow a straight line on the {rating.task.family.link} scale. Grey "
         f"bars show {'exposure' if rating.task.exposure else 'where the rows are'}. Observed and fitted are the "
         f"actual and predicted means of a line's rows.{intervals[rating.intervals]}"
-    )
+    ) + hedge
 
 
 def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
@@ -116,5 +117,6 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     names = frame.columns[: len(sides)]
     figures = [measure, *(("low", "high") if np.isfinite(table.low).any() else ()), "rows"]
     figures += ["exposure"] * bool((table.exposure != table.rows).any()) + ["observed", "fitted"]
+    figures = figures if len(sides) == 1 else [measure, "rows"]
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
     return pl.DataFrame({name: list(texts) for name, texts in lines}).hstack(frame[figures])
