@@ -48,6 +48,13 @@ Offset = Annotated[str | None, _column("What is added to the linear predictor.")
 Weights = Annotated[str | None, _column("Prior weights: precisions, or the trials of a proportion.")]
 Group = Annotated[str | None, _column("Rows of one group stay on one side of every split.")]
 Time = Annotated[str | None, _column("Models are tested on rows later than those that train them.")]
+Target = Annotated[str | None, _column("What a study predicts.")]
+Drop = Annotated[list[str] | None, _column("Leave a column out. Repeat it, or use commas.")]
+Keep = Annotated[list[str] | None, _column("Keep a column whatever the audit says.")]
+Protected = Annotated[list[str] | None, _column("A trait that a study keeps out, and reports by.")]
+TestSize = Annotated[float | None, Option(help="The share of rows that a study seals; by default 0.2.")]
+Seed = Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="A study's options; flags override.")]
 
 _READING = {
     "sheet": "The workbook's sheet, by name or number.",

@@ -1,13 +1,12 @@
 """The command that fits one model."""
 
-import json
-from math import isfinite
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
 from fitwell.cli import arguments as shared
+from fitwell.cli.printing import echo_json
 
 
 @shared.reads_files
@@ -68,13 +67,4 @@ def fit(
     }
     if diagnosis:
         result |= {"checks": diagnosis.table().to_dicts(), "remedies": diagnosis.remedies().to_dicts()}
-    echo(json.dumps(_finite(result), indent=2))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not isfinite(value) else value
+    echo_json(result)

@@ -8,14 +8,12 @@ from typer import Option, echo
 
 from fitwell.cli import arguments as shared
 
-Columns = list[str] | None
-
 
 @shared.reads_files
 def study(
     data: shared.Data,
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The study folder: new, or an earlier study.")],
-    target: Annotated[str | None, Option(metavar="COLUMN", help="What to predict.")] = None,
+    target: shared.Target = None,
     family: shared.Family = None,
     link: shared.Link = None,
     power: Annotated[float | None, Option(help="The Tweedie power, between 1 and 2.")] = None,
@@ -25,18 +23,18 @@ def study(
     weights: shared.Weights = None,
     group: shared.Group = None,
     time: shared.Time = None,
-    drop: Annotated[Columns, Option(metavar="COLUMN", help="Leave a column out. Repeat it, or use commas.")] = None,
-    keep: Annotated[Columns, Option(metavar="COLUMN", help="Use a column whatever the audit says.")] = None,
-    protected: Annotated[Columns, Option(metavar="COLUMN", help="Keep a trait out, and report by it.")] = None,
+    drop: shared.Drop = None,
+    keep: shared.Keep = None,
+    protected: shared.Protected = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,
-    test_size: Annotated[float | None, Option(help="The share of rows to seal; by default 0.2.")] = None,
+    test_size: shared.TestSize = None,
     balance: Annotated[str | None, Option(metavar="none|oversample|undersample", help="Resample classes.")] = None,
     cutoff: Annotated[
         str | None, Option(metavar="RULE", help="For two classes: f1, recall=0.9, precision=0.8, costs=1:5 or 0.3.")
     ] = None,
-    seed: Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Options from a file; flags override.")] = None,
+    seed: shared.Seed = None,
+    config: shared.Config = None,
     final: Annotated[bool | None, Option("--final", help="Also open the test rows.")] = None,
     save_predictions: Annotated[bool | None, Option("--save-predictions", help="Keep out-of-fold predictions.")] = None,
     memory: shared.Memory = None,
