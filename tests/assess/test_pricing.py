@@ -101,3 +101,8 @@ def test_a_model_without_predictors_has_no_factors_of_its_own():
         fw.actual_expected(model, data)
     assert fw.weak_segments(model, data).tested == 0
     assert fw.weak_segments(model, data, against=fitted()).segments
+
+
+def test_a_level_of_one_or_two_rows_is_not_shown_by_name():
+    column = pl.Series(["large"] * 9 + ["one", "two", "two"])
+    assert Bands.of(column, np.ones(12)).labels == ("large", "(other)")

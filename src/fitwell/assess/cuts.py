@@ -7,6 +7,8 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.table.values import coded
 
+_FEWEST_ROWS = 3  # the outcome of a level with fewer would give a row away
+
 
 def even_parts(shares: Floats, count: int) -> Ints:
     """For ranked values with these shares of the volume, which of `count` equal parts holds the middle of each."""
@@ -18,7 +20,9 @@ def largest_levels(column: pl.Series, volume: Floats | None, most: int) -> tuple
     labels, places = coded(column)
     labels, sizes = [*labels, MISSING], np.bincount(places, volume)
     present = sorted(np.flatnonzero(sizes).tolist(), key=lambda level: (-sizes[level], labels[level]))
-    kept = present if len(present) <= most else present[: most - 1]
+    rows = np.bincount(places)
+    kept = [level for level in present if rows[level] >= _FEWEST_ROWS]
+    kept = kept if len(kept) == len(present) <= most else kept[: most - 1]
     kept = sorted(kept, key=None if isinstance(column.dtype, pl.Enum) else labels.__getitem__)
     table = np.full(len(labels), len(kept))
     table[kept] = np.arange(len(kept))

@@ -273,3 +273,10 @@ def test_groups_and_time_shape_the_folds(small):
 def test_bad_options_are_refused(small, options, message):
     with pytest.raises(fw.FitwellError, match=message):
         readable(**options).fit(small)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_effect_on_a_few_rows_keeps_its_size(seed):
+    x, noise = np.random.default_rng(seed).normal(size=(2, 22))
+    data = pl.DataFrame({"x": x, "y": 3 * x + noise})
+    assert fw.Readable("y ~ x", effort="quick").fit(data).score(data) > 0.9 * fw.GLM("y ~ x").fit(data).score(data)

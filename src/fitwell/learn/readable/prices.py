@@ -24,6 +24,7 @@ _TYPICAL = np.array([np.inf, 0.16, 0.11, 0.08])  # and its typical effect, as a 
 _CHOICE = 0.1  # the toll for each nat of choice
 _SHRINKING = 0.6  # the share of a toll that is paid in shrinkage rather than at the door
 _TAIL = 2.5  # no effect is held to be more than this many deviations of its prior
+_FEW_ROWS = 100  # on fewer, only large effects can be found, and the usual prior would outweigh the rows
 _GENTLE = 2.7  # how much larger the effect of a whole ramp may be than that of a step
 
 
@@ -57,6 +58,7 @@ def terms_for(
     given = np.array([feature in required for feature in pool])
     ramps = np.array([any(piece.is_ramp for piece in feature) for feature in pool])
     widening = np.where(given, 4, min(price / 3, 16) ** 0.5) * np.where(ramps | given, _GENTLE, 1)
+    widening *= max(1, _FEW_ROWS / sums.gram[0, 0])
     typical = spread * widening * _TYPICAL[[len(feature) for feature in pool]]
     size = np.pad(np.abs(present), (0, len(pool) - len(present)))
     return Terms(
