@@ -81,7 +81,7 @@ def test_bands_name_numbers_dates_and_levels():
     assert labels([1.0, 2.0, 3.0, 4.5, None], most=2) == ("1 to 2", "3 to 4.5", "(missing)")
     assert labels([1000.01, 1000.02]) == ("1000.01", "1000.02")
     assert labels([date(2024, 1, 1) + timedelta(day) for day in range(4)], most=2)[1] == "2024-01-03 to 2024-01-04"
-    assert labels(["b", "b", "a", "a", "c", "d"], most_levels=3) == ("a", "b", "(other)")
+    assert labels(["b", "b", "a", "a", "c", "d"] * 3, most_levels=3) == ("a", "b", "(other)")
     assert labels([float("nan")] * 3) == ("(missing)",)
 
 
