@@ -27,7 +27,7 @@ def report(name, figure, met):
 
 
 def race(name, ours, peer, goal, agree=None):
-    """Print how many times faster `ours` is than `peer`. `agree(our_result, peer_result)` checks that both did the job."""
+    """Print how many times faster `ours` is than `peer`. `agree(our_result, peer_result)` checks both answers."""
     ours()  # compiles the kernels
     (our_time, got), (peer_time, want) = timed(ours), timed(peer)
     if agree:

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.metrics import make_scorer, roc_auc_score
+from sklearn.metrics import log_loss, make_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -140,3 +140,12 @@ def test_probabilities_pass_through_pipelines_and_wrappers():
     scores = cross_val_score(pipeline, X, Y > 0, cv=2, scoring=make_scorer(roc_auc_score))
     assert scores[0] == pytest.approx(roc_auc_score(Y[:30] > 0, means[:30]))
     assert scores.min() > 0.8
+
+
+def test_probabilities_are_in_the_order_that_scikit_learns_metrics_assume():
+
+    x = np.linspace(-2, 2, 80)
+    y = np.where(x + np.sin(9 * x) > 0, "lapse", "stay")
+    model = fw.GLM(family="binomial", positive="lapse").fit(x[:, None], y)
+    assert model.classes_ == ["lapse", "stay"]
+    assert log_loss(y, model.predict_proba(x[:, None])) == pytest.approx(model.statistics()["deviance"] / 160)

@@ -44,7 +44,7 @@ def _program(
 
 def main() -> None:
     usual = warnings.formatwarning
-    warnings.formatwarning = lambda message, category, *place: (  # type: ignore[assignment,misc]
+    warnings.formatwarning = lambda message, category, *place: (
         f"Warning: {message}\n" if issubclass(category, FitwellWarning) else usual(message, category, *place)
     )
     for stream in (sys.stdout, sys.stderr):

@@ -12,7 +12,7 @@ from fitwell.core.arrays import Floats
 from fitwell.design.nodes import Node, evaluate
 from fitwell.table.schema import kind_of
 from fitwell.table.source import RESERVED, Rows
-from fitwell.table.tally import Tally, quantiles
+from fitwell.table.tally import Tally, quantiles, tally_of
 from fitwell.table.values import level_counts
 
 _GLIMPSE = 4096
@@ -89,7 +89,7 @@ class Survey:
         return self._medians[node]
 
     def tally(self, node: Node) -> Tally:
-        return self.rows.reduce(lambda frame: Tally.of(evaluate(node, frame)))
+        return tally_of(self.rows, lambda frame: evaluate(node, frame))
 
     def quantiles(self, node: Node, shares: Floats) -> Floats:
         return quantiles(self.rows, lambda frame: evaluate(node, frame), shares)

@@ -65,7 +65,8 @@ class Factor:
             table[self.reference] = 0
         if isinstance(self.code, Lookup):  # recode the lookup's few values, not the many rows
             values, places = looked_up(self.code, frame)
-            return table.take(np.nan_to_num(values, nan=-1).astype(int)).take(places)
+            table, used = table.take(np.nan_to_num(values, nan=-1).astype(int)), int(places.max(initial=0)) + 1
+            return places.astype(np.int32) if (table[:used] == np.arange(used)).all() else table.take(places)
         return table.take(np.nan_to_num(evaluate(self.code, frame), nan=-1).astype(int))
 
 
@@ -180,7 +181,7 @@ class Design:
         """Training rows, which have the Task's columns and a value for every term."""
         numbers = tuple(values for term in self.terms if not term.is_coded for values in term.numbers(frame))
         codes = tuple(term.codes(frame) for term in self.terms if term.is_coded)
-        codes = tuple(np.maximum(code, 0, out=code).view(np.uint32) for code in codes)
+        codes = tuple((code if code.min(initial=0) >= 0 else np.maximum(code, 0)).view(np.uint32) for code in codes)
         y, weight, offset = (frame.get_column(name).to_numpy() for name in (Y, WEIGHT, OFFSET))
         return Block(self.layout, numbers, codes, y, weight, offset)
 

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.engine.vectors import add_four
+from fitwell.engine.vectors import add_four, pointer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,10 +33,15 @@ def join(joined: Ints, code: Ints, size: int) -> None:
 
 @kernel
 def add_effects(eta: Floats, joined: Ints, starts: Ints, effects: Floats) -> None:
-    for j in range(len(joined)):
-        code, table = joined[j], effects[starts[j] :]
+    for j in range(0, len(joined) - 2, 3):
+        p, q, r = joined[j], joined[j + 1], joined[j + 2]
+        first, second, third = effects[starts[j] :], effects[starts[j + 1] :], effects[starts[j + 2] :]
         for i in range(len(eta)):
-            eta[i] += table[code[i]]
+            eta[i] += first[p[i]] + second[q[i]] + third[r[i]]
+    for j in range(len(joined) // 3 * 3, len(joined)):
+        p, first = joined[j], effects[starts[j] :]
+        for i in range(len(eta)):
+            eta[i] += first[p[i]]
 
 
 @kernel
@@ -49,42 +54,75 @@ def level_sums(values: Floats, joined: Ints, starts: Ints) -> Floats:
     return sums
 
 
+@kernel
+def linear(addresses: Ints, shifts: Floats, slopes: Floats, rows: int) -> Floats:
+    """slopes[0] + Σ slope × (number - shift), for the columns of numbers at these `addresses`.
+
+    Numba would compile anew for each length of a tuple of arrays, and one array of them all would be a copy.
+    """
+    eta = np.full(rows, slopes[0])
+    for start in range(0, rows, 4 * _CHUNK):
+        out = eta[start : start + 4 * _CHUNK]
+        for j, address in enumerate(addresses):
+            x, slope, shift = numba.carray(pointer(address), rows)[start:], slopes[j + 1], shifts[j]
+            for i in range(len(out) if slope else 0):
+                out[i] += slope * (x[i] - shift)
+    return eta
+
+
+@kernel
+def _load(dense: Floats, addresses: Ints, shifts: Floats, start: int, stop: int) -> None:
+    for j, address in enumerate(addresses):
+        out, x, shift = dense[j + 1], numba.carray(pointer(address), stop)[start:], shifts[j]
+        for i in range(stop - start):
+            out[i] = x[i] - shift
+
+
 @summing_kernel
 def moments(
-    score: Floats, weight: Floats, dense: Floats, joined: Ints, starts: Ints, with_square: bool
+    score: Floats, weight: Floats, addresses: Ints, shifts: Floats, joined: Ints, starts: Ints, with_square: bool
 ) -> tuple[Floats, Floats]:
-    """Sums of the score and of weight × each row of `dense`: times each row of `dense`, and by joined level.
+    """Sums of weight × (1, then each shifted number), and then of the score: times the same, and by joined level.
 
     These go four at a time. Four by two running sums fill the vector registers, and a level's four sums are one
-    vector. Only the first row and the lower triangle of the square are complete.
+    vector. Only the lower triangle of the square is complete.
     """
-    count, rows = dense.shape
+    count, rows = len(addresses) + 1, len(weight)
     groups = count // 4 + 1
     square, by_level = np.zeros((4 * groups, count + 1)), np.zeros((groups, starts[-1], 4))
-    left = np.zeros((4, _CHUNK + 8))  # rows a page apart would compete for the same lines of the cache
+    # Rows exactly a page apart would compete for the same lines of the cache.
+    dense, left = np.ones((count, _CHUNK + 8)), np.zeros((4, _CHUNK + 8))
     a0, a1, a2, a3 = left[0], left[1], left[2], left[3]
     for start in range(0, rows, _CHUNK):
         stop = min(rows, start + _CHUNK)
-        size, w, codes = stop - start, weight[start:stop], joined[:, start:stop]
+        size, w = stop - start, weight[start:stop]
+        _load(dense, addresses, shifts, start, stop)
         for group in range(groups):
-            top = 4 * group
+            top, table = 4 * group, by_level[group]
             for k in range(min(4, count + 1 - top)):
-                out, x = left[k], dense[top + k - 1, start:stop] if top + k else score[start:stop]
+                out, x = left[k], dense[top + k] if top + k < count else score[start:stop]
                 for i in range(size):
-                    out[i] = w[i] * x[i] if top + k else x[i]
-            table = by_level[group]
-            for j in range(len(joined)):
-                code, base = codes[j], starts[j]
+                    out[i] = w[i] * x[i] if top + k < count else x[i]
+            for j in range(0, len(joined) - 2, 3):  # three codes share the work of making a row's vector
+                p, q, r = joined[j, start:stop], joined[j + 1, start:stop], joined[j + 2, start:stop]
+                first, second, third = starts[j], starts[j + 1], starts[j + 2]
                 for i in range(size):
-                    add_four(table, base + code[i], a0[i], a1[i], a2[i], a3[i])
-            for c in range(0, (min(top + 3, count) if top else count) * with_square, 2):
-                x, y = dense[c, start:stop], dense[min(c + 1, count - 1), start:stop]
+                    a, b, c, d = a0[i], a1[i], a2[i], a3[i]
+                    add_four(table, first + p[i], a, b, c, d)
+                    add_four(table, second + q[i], a, b, c, d)
+                    add_four(table, third + r[i], a, b, c, d)
+            for j in range(len(joined) // 3 * 3, len(joined)):
+                p, first = joined[j, start:stop], starts[j]
+                for i in range(size):
+                    add_four(table, first + p[i], a0[i], a1[i], a2[i], a3[i])
+            for j in range(0, min(top + 4, count) * with_square, 2):
+                x, y = dense[j], dense[min(j + 1, count - 1)]
                 x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = 0.0
                 for i in range(size):
                     x0, x1, x2, x3 = x0 + a0[i] * x[i], x1 + a1[i] * x[i], x2 + a2[i] * x[i], x3 + a3[i] * x[i]
                     y0, y1, y2, y3 = y0 + a0[i] * y[i], y1 + a1[i] * y[i], y2 + a2[i] * y[i], y3 + a3[i] * y[i]
                 for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3)):
-                    square[top + k % 4, c + k // 4] += total
+                    square[top + k % 4, j + k // 4] += total
     return square, by_level
 
 
@@ -92,25 +130,35 @@ def moments(
 def add_pairs(gram: Floats, weight: Floats, joined: Ints, starts: Ints, members: Ints) -> None:
     """Add to `gram` the weight that levels of different joined codes share, in the columns that they stand for."""
     for a in range(len(joined)):
-        for b in range(a):
-            first, second = joined[a], joined[b]
-            rows, columns = members[starts[a] : starts[a + 1]], members[starts[b] : starts[b + 1]]
-            shared = np.zeros((len(rows), len(columns)))
+        first, rows = joined[a], members[starts[a] : starts[a + 1]]
+        for b in range(0, a, 2):  # two partners at a time, whose sums the processor can overlap
+            c = min(b + 1, a - 1)
+            second, third = joined[b], joined[c]
+            one = np.zeros((len(rows), starts[b + 1] - starts[b]))
+            two = np.zeros((len(rows) * (c > b), starts[c + 1] - starts[c]))
             for i in range(len(weight)):
-                shared[first[i], second[i]] += weight[i]
-            used = np.unique(rows)
-            folded = np.zeros((len(used), len(columns)))
-            for level in range(len(rows)):
-                source = shared[level]
-                for column in rows[level]:
-                    if column < len(gram) - 1:
-                        target = folded[np.searchsorted(used, column)]
-                        for other in range(len(columns)):
-                            target[other] += source[other]
-            for place, column in enumerate(used):
+                one[first[i], second[i]] += weight[i]
+                if c > b:
+                    two[first[i], third[i]] += weight[i]
+            _spread(gram, one, rows, members[starts[b] : starts[b + 1]])
+            _spread(gram, two, rows, members[starts[c] : starts[c + 1]])
+
+
+@kernel
+def _spread(gram: Floats, shared: Floats, rows: Ints, columns: Ints) -> None:
+    """From pairs of joined levels to pairs of columns, one side at a time."""
+    used = np.unique(rows)
+    folded = np.zeros((len(used), len(columns)))
+    for level in range(len(shared)):
+        for column in rows[level]:
+            if column < len(gram) - 1:
+                source, target = shared[level], folded[np.searchsorted(used, column)]
                 for other in range(len(columns)):
-                    for partner in columns[other]:
-                        gram[column, partner] += folded[place, other]
+                    target[other] += source[other]
+    for place, column in enumerate(used):
+        for other in range(len(columns)):
+            for partner in columns[other]:
+                gram[column, partner] += folded[place, other]
 
 
 @kernel
@@ -118,8 +166,8 @@ def add_moments(gradient: Floats, gram: Floats, by_level: Floats, members: Ints,
     """Add what `moments` found by level. Half of the diagonal is added, since the caller adds the transpose."""
     for level in range(len(members)):
         for column in members[level]:
-            gradient[column] += by_level[0, level, 0]
+            gradient[column] += by_level[-1, level, len(dense_columns) % 4]
             for k, partner in enumerate(dense_columns):
-                gram[column, partner] += by_level[(k + 1) // 4, level, (k + 1) % 4]
+                gram[column, partner] += by_level[k // 4, level, k % 4]
             for partner in members[level]:
-                gram[column, partner] += by_level[0, level, 1] / 2
+                gram[column, partner] += by_level[0, level, 0] / 2

@@ -1,7 +1,7 @@
 """A block's model matrix X as three operations: Xβ, X'r and X'WX."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import isqrt, prod
 
 import numpy as np
@@ -59,10 +59,9 @@ class Matrix:
         width = self.layout.width
         # A row of ones leads the numbers. Without an intercept, its sums go to the spare column.
         self.columns = np.array([0 if self.layout.intercept else width, *self.layout.numbers])
-        self.numbers = np.empty((len(self.columns), len(block)))
-        self.numbers[0] = 1
-        for row, column, values in zip(self.numbers[1:], self.layout.numbers, block.numbers, strict=True):
-            np.subtract(values, shift[column], out=row)
+        self._raw = [np.ascontiguousarray(values, float) for values in block.numbers]
+        assert all(len(values) == len(block) for values in self._raw)
+        self._shifts = shift[self.columns[1:]]
         limit = min(_MOST_JOINED_LEVELS, 1 << isqrt(len(block)).bit_length())
         self.joining = _joining(self.layout.codes, width, limit)
         self.joined = np.zeros((len(self.joining.groups), len(block)), np.uint32)
@@ -73,11 +72,23 @@ class Matrix:
     def __len__(self) -> int:
         return len(self.y)
 
+    @cached_property
+    def numbers(self) -> Floats:
+        """A copy, which a plain fit does without: its kernels read the block's own arrays."""
+        numbers = np.ones((len(self.columns), len(self)))
+        for row, values, shift in zip(numbers[1:], self._raw, self._shifts, strict=True):
+            np.subtract(values, shift, out=row)
+        return numbers
+
+    def _in_place(self) -> tuple[Ints, Floats]:
+        """The addresses of the numbers, and their shifts. Never kept, since a matrix may move to another process."""
+        return np.array([values.ctypes.data for values in self._raw], np.intp), self._shifts
+
     def times(self, beta: Floats) -> Floats:
         """Xβ."""
         padded = np.append(beta, 0.0)
         slopes = padded[self.columns]
-        eta: Floats = slopes @ self.numbers if slopes[1:].any() else np.full(len(self), slopes[0])
+        eta = kernels.linear(*self._in_place(), slopes, len(self))
         effects = padded[self.joining.members].sum(axis=1)
         if effects.any():
             kernels.add_effects(eta, self.joined, self.joining.starts, effects)
@@ -100,18 +111,16 @@ class Matrix:
         """X' score and X'WX, in one pass."""
         joining, count = self.joining, len(self.columns)
         score, weight = (np.require(values, float, ["C", "W"]) for values in (score, weight))  # one compiled signature
+        assert len(score) == len(weight) == len(self)  # the kernel trusts these lengths
         narrow = count <= _MOST_NARROW
-        square, by_level = kernels.moments(score, weight, self.numbers, self.joined, joining.starts, narrow)
+        square, by_level = kernels.moments(score, weight, *self._in_place(), self.joined, joining.starts, narrow)
         gradient, gram = np.zeros(self.layout.width + 1), np.zeros((self.layout.width + 1,) * 2)
         if joining.groups:
             kernels.add_moments(gradient, gram, by_level, joining.members, self.columns)
             kernels.add_pairs(gram, weight, self.joined, joining.starts, joining.members)
             gram += gram.T
-        lower = square[1 : count + 1, :count]
-        gradient[self.columns] = square[0, :count] if narrow else self.numbers @ score
-        gram[self.columns[:, None], self.columns] = (
-            np.where(np.tri(count, dtype=bool), lower, lower.T) if narrow else self._wide_sandwich(weight)
-        )
+        gradient[self.columns] = square[count, :count] if narrow else self.numbers @ score
+        gram[self.columns[:, None], self.columns] = _whole(square, count) if narrow else _wide(self.numbers, weight)
         return gradient[:-1], gram[:-1, :-1]
 
     def dense(self, rows: slice = slice(None)) -> Floats:
@@ -123,7 +132,24 @@ class Matrix:
             np.put_along_axis(matrix, self.joining.members[start + joined], 1.0, axis=1)
         return matrix[:, :-1]
 
-    def _wide_sandwich(self, weight: Floats) -> Floats:
-        """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
-        scaled = self.numbers * np.sqrt(weight)
-        return scaled @ scaled.T
+
+def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
+    """X'WX for an intercept and the rows of `numbers`, each of which is contiguous."""
+    count = len(numbers) + 1
+    if count > _MOST_NARROW:
+        return _wide(np.vstack([np.ones(len(weight)), numbers]), weight)
+    assert numbers.shape[1] == len(weight)
+    addresses, weight = numbers.ctypes.data + numbers.strides[0] * np.arange(count - 1), np.array(weight)
+    no_codes = np.zeros((0, len(weight)), np.uint32), np.zeros(1, np.int64)
+    return _whole(kernels.moments(weight, weight, addresses, np.zeros(count - 1), *no_codes, True)[0], count)
+
+
+def _whole(square: Floats, count: int) -> Floats:
+    lower = square[:count, :count]
+    return np.where(np.tri(count, dtype=bool), lower, lower.T)
+
+
+def _wide(numbers: Floats, weight: Floats) -> Floats:
+    """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
+    scaled = numbers * np.sqrt(weight)
+    return scaled @ scaled.T

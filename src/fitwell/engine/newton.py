@@ -28,6 +28,7 @@ class Solution:
 
     `root` is S with SS' the inverse of the expected information at φ = 1. Aliased columns have coefficient 0, and a row
     x can be predicted only if x'`null_space` is 0. `diverging` marks the coefficients that separation makes infinite.
+    `null_deviance` is that of the model with one mean, if the first pass happened to give it.
     """
 
     coefficients: Floats
@@ -39,6 +40,7 @@ class Solution:
     steps: int
     converged: bool
     diverging: Mask
+    null_deviance: float | None = None
 
     @property
     def rank(self) -> int:
@@ -79,7 +81,9 @@ def solve(problem: Problem, family: Family, start: Floats | None = None, penalty
     raw_nulls = problem.raw(nulls)
     raw_nulls[:1][np.abs(raw_nulls[:1]) < 1e-9 * (np.abs(problem.shift) @ np.abs(nulls))] = 0
     root = problem.raw(factor.root())
-    return Solution(coefficients, root, ~factor.kept, raw_nulls, max(deviance, 0), pearson, steps, converged, diverging)
+    null = _null_deviance(problem, family, first)
+    fit = max(deviance, 0), pearson, steps, converged, diverging, null
+    return Solution(coefficients, root, ~factor.kept, raw_nulls, *fit)
 
 
 @dataclass(frozen=True)
@@ -214,6 +218,14 @@ def _starts(problem: Problem, family: Family) -> list[Floats]:
         ones = problem.blocks.map(lambda block: replace(block, y=np.ones(len(block)), offset=np.zeros(len(block))))
         constant = solve(Problem.of(ones, keep=False), Gaussian(link="identity")).coefficients
     return [*(constant * level for level in levels if np.isfinite(level)), np.zeros(width)]
+
+
+def _null_deviance(problem: Problem, family: Family, first: _Point) -> float | None:
+    if not problem.layout.intercept or first.beta[1:].any() or not first.sums.gram[0, 0]:
+        return None
+    deviance, gain = first.sums.deviance, float(first.sums.gradient[0] ** 2 / first.sums.gram[0, 0])
+    # For least squares the gain is exact, and can be taken off unless too much would cancel.
+    return deviance - gain if gain <= (0.5 if family.is_least_squares else _CONVERGED) * deviance else None
 
 
 def _needs_refining(problem: Problem, factor: Factor, first: _Point, last: _Point) -> bool:

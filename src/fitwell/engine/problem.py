@@ -68,7 +68,9 @@ class Problem:
         """One pass over the rows, at centred coefficients."""
 
         def one(x: Matrix) -> Sums:
-            deviance, score, weight = working(family, x.y, x.weight, x.times(beta) + x.offset, observed)
+            eta = x.times(beta)
+            eta += x.offset
+            deviance, score, weight = working(family, x.y, x.weight, eta, observed)
             if deviance == inf:
                 return Sums(inf, np.zeros(1), np.zeros(1), inf)
             pearson = deviance

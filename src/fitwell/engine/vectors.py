@@ -1,4 +1,4 @@
-"""Arithmetic that runs in the processor's vector lanes, where numba's own would not."""
+"""Arithmetic that runs in the processor's vector lanes, where numba's own would not, and raw pointers."""
 
 from math import factorial
 from typing import Any
@@ -42,3 +42,14 @@ def add_four(typing: Any, table: Any, row: Any, a: Any, b: Any, c: Any, d: Any) 
         builder.store(builder.fadd(builder.load(place, align=8), values), place, align=8)
 
     return numba.void(table, numba.intp, *[numba.float64] * 4), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def pointer(typing: Any, address: Any) -> Any:
+    """An address as a pointer to floats, for `numba.carray`."""
+    floats = numba.types.CPointer(numba.float64)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(floats))
+
+    return floats(numba.intp), build

@@ -117,7 +117,7 @@ def offsets(task: Task, frame: pl.DataFrame) -> Floats:
     if negative := Culprits.of(frame, exposure < 0):
         raise FitwellError(f"The exposure `{task.exposure}` is negative in {negative}. Correct it, or leave them out.")
     with np.errstate(divide="ignore"):
-        return total + np.log(exposure)
+        return np.log(exposure) if task.offset is None else total + np.log(exposure)
 
 
 def weights(task: Task, frame: pl.DataFrame) -> Floats:

@@ -146,7 +146,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     def classes_(self) -> list[str]:
         if not self.model.task.classes:
             raise AttributeError("The target has no classes.")
-        return self.model.classes_
+        classes = self.model.classes_
+        return classes if len(classes) > 2 else _sorted(classes)  # scikit-learn's metrics assume this order
 
     def predict(self, X: Any) -> Floats:
         """Means on the scale of the target; see `Model.predict`."""
@@ -159,7 +160,10 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """A column of probabilities for each of `classes_`. Only a family of classes has this method."""
         means = self.predict(X)
-        return means if means.ndim == 2 else np.c_[1 - means, means]
+        if means.ndim == 2:
+            return means
+        classes = self.model.classes_
+        return np.column_stack([1 - means, means])[:, :: 1 if _sorted(classes) == classes else -1]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the deviance about the mean that the model explains, which is R² for least squares."""
@@ -185,6 +189,14 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
 
 def _in_memory(X: Any) -> Table:
     return X if isinstance(X, Table) else read_table(X)
+
+
+def _sorted(labels: list[str]) -> list[str]:
+    """Labels that are all numbers sort as numbers do."""
+    try:
+        return sorted(labels, key=float)
+    except ValueError:
+        return sorted(labels)
 
 
 def _target_name(formula: str, columns: list[str]) -> str:

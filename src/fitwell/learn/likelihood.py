@@ -53,8 +53,9 @@ def fit_design(
     if not design.layout.width:
         raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
     problem = Problem.of(training.blocks(design), keep=not family.is_least_squares)
-    null = solve_design(training, Design(intercept=design.intercept))
-    penalty = ridge * _unit_penalty(training, problem, null) if ridge else None
+    penalty = None
+    if ridge:
+        penalty = ridge * _unit_penalty(training, problem, solve_design(training, Design(intercept=design.intercept)))
     if firth:
         solution = solve_firth(problem, family)
     elif isinstance(family, NegativeBinomial) and not hold:
@@ -64,8 +65,8 @@ def fit_design(
     else:
         solution = _solve(problem, family, len(training.task.classes), penalty)
     constant = design.intercept or constant_of(training, design) is not None
-    if family != training.task.family or constant != design.intercept:
-        null = solve_design(training, Design(intercept=constant), family)
+    if (null_deviance := solution.null_deviance) is None:
+        null_deviance = solve_design(training, Design(intercept=constant), family).deviance
     if solution.diverging.any():
         solution = replace(solution, diverging=solution.diverging | _undetermined(training, problem, solution))
     equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
@@ -75,7 +76,7 @@ def fit_design(
         solution.rank * equations,
         constant * equations,
         solution.deviance,
-        null.deviance,
+        null_deviance,
         solution.pearson,
         log_likelihood(training, family, solution.deviance),
         solution.steps,

@@ -17,21 +17,26 @@ from fitwell.core.threads import each
 from fitwell.design.build import learn_design
 from fitwell.design.formula import Formula
 from fitwell.design.inputs import Inputs
-from fitwell.design.nodes import Column, Node
+from fitwell.design.nodes import Node
 from fitwell.design.preparation import Preparation
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
-from fitwell.table.folds import Folds, forward_folds, random_folds, strata_edges
+from fitwell.table.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
 from fitwell.table.keys import keys
 from fitwell.table.resources import current
 from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, in_memory, where
+from fitwell.table.tally import tally_of
+from fitwell.table.values import numbers, reached
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_KEYS = 100
+
+_ROWS_FOR_STRATA = 50_000
+_EVEN_BY_CHANCE = 2500  # rows of each stratum in each fold, which chance alone shares out to about 2%
 
 
 @dataclass(frozen=True)
@@ -86,11 +91,18 @@ class Training:
             raise FitwellError(f"Cross-validation needs a whole number of folds, at least 2, not {count!r}.")
         if self.task.time:
             return forward_folds(self.rows, count)
-        edges: Floats = np.zeros(0)
-        if not self.task.group:
-            edges = strata_edges(self.survey.tally(Column(Y)), bool(self.task.classes))
         # A fold is split again for inner searches; with the same seed, its keys would be cut at the same places.
-        return random_folds(self.rows, count, seed + self.count, edges)
+        seed += self.count
+        if self.task.group:
+            return random_folds(self.rows, count, seed, np.zeros(0))
+        # Every class must be seen, but the quintiles of a number need only some of the rows.
+        step = 1 if self.task.classes else 1 + self.count // _ROWS_FOR_STRATA
+        target = tally_of(self.rows, lambda frame: numbers(frame[Y])[frame[ROW].to_numpy() % step == 0])
+        edges: Floats = strata_edges(target, bool(self.task.classes)) if target.total else np.zeros(0)
+        smallest = step * np.bincount(reached(target.values, edges), target.counts).min(initial=self.count)
+        if smallest >= _EVEN_BY_CHANCE * count and KEY not in self.survey.schema:
+            return chance_folds(count, seed)
+        return random_folds(self.rows, count, seed, edges)
 
     def split(self, folds: Folds, fold: int) -> tuple["Training", Rows]:
         """The rows that train a fold's model, and those that test it."""

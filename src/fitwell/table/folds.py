@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
-from fitwell.table.tally import Tally
+from fitwell.table.tally import Tally, merged, piled, tally_of
 from fitwell.table.values import numbers, reached
 
 _MOST_SINGLE_STRATA = 50
@@ -40,11 +40,11 @@ def strata_edges(target: Tally, classes: bool = False) -> Floats:
 def tally_by_stratum(rows: Rows, split: Callable[[pl.DataFrame], tuple[Ints, Floats]], strata: int) -> list[Tally]:
     """The keys of each stratum. `split` gives each row's stratum and key."""
 
-    def tally(frame: pl.DataFrame) -> list[Tally]:
+    def tally(frame: pl.DataFrame) -> list[list[Tally]]:
         stratum, key = split(frame)
-        return [Tally.of(key[stratum == index]) for index in range(strata)]
+        return [[Tally.of(key[stratum == index])] for index in range(strata)]
 
-    return rows.reduce(tally, lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
+    return [merged(pile) for pile in rows.reduce(tally, lambda a, b: list(map(piled, a, b)))]
 
 
 def place(stratum: Ints, key: Floats, cuts: Sequence[Floats]) -> Ints:
@@ -75,9 +75,14 @@ def random_folds(rows: Rows, count: int, seed: int, edges: Floats) -> Folds:
     return Folds(count, lambda frame: place(*split(frame), cuts))
 
 
+def chance_folds(count: int, seed: int) -> Folds:
+    """Each row's fold is drawn alone, which takes no pass over the rows."""
+    return Folds(count, lambda frame: ((keys([frame[ROW]], seed) - 1) * count).astype(np.int32))
+
+
 def forward_folds(rows: Rows, count: int) -> Folds:
     """Up to `count` folds that follow each other in time. Rows of one moment fall in one fold."""
-    times = rows.reduce(lambda frame: Tally.of(numbers(frame[WHEN])))
+    times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
     cuts = times.values[1:] if len(times.values) <= count + 1 else times.cuts(np.arange(1, count + 1) / (count + 1))
     if not len(cuts):
         raise FitwellError(

@@ -17,7 +17,7 @@ from fitwell.table.folds import strata_edges, tally_by_stratum
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
 from fitwell.table.source import KEY, WHEN, Rows
-from fitwell.table.tally import Tally
+from fitwell.table.tally import Tally, tally_of
 from fitwell.table.timeline import with_times
 from fitwell.table.values import coded, level_counts, numbers
 
@@ -97,7 +97,7 @@ def _with_strata(rows: Rows, seal: Seal) -> Seal:
         counts = rows.reduce(lambda frame: level_counts(frame[seal.target]))
         largest = sorted((-count, level) for level, count in counts.items() if level is not None)[:_MOST_CLASSES]
         return replace(seal, classes=tuple(level for _, level in largest))
-    tally = rows.reduce(lambda frame: Tally.of(numbers(frame[seal.target])))
+    tally = tally_of(rows, lambda frame: numbers(frame[seal.target]))
     return replace(seal, edges=tuple(strata_edges(tally, classes=len(tally.values) <= 10).tolist()))
 
 
@@ -110,7 +110,7 @@ def _threshold(keys: Tally, share: float) -> float:
 
 
 def _start(rows: Rows, seal: Seal) -> float:
-    times = rows.reduce(lambda frame: Tally.of(numbers(frame[WHEN])))
+    times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
     if len(times.values) < 2:
         raise FitwellError(f"The time `{seal.time}` has a single value, so no rows are the latest. Leave it out.")
     earlier = np.cumsum(times.counts)[:-1]

@@ -25,7 +25,7 @@ KEY = "__key__"  # rows with one key stay on one side of every split
 WHEN = "__when__"  # the time by which rows are split
 RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN})
 
-_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK = 65_536, 1_500_000, 4096
+_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK = 131_072, 2_500_000, 4096
 
 
 class Source(ABC, Generic[T]):

@@ -33,9 +33,7 @@ class Tally:
         return _bounded(*np.unique(known, return_counts=True), len(values) - len(known), 0)
 
     def __add__(self, other: "Tally") -> "Tally":
-        values, counts = np.concatenate([self.values, other.values]), np.concatenate([self.counts, other.counts])
-        order = np.argsort(values, kind="stable")
-        return _bounded(values[order], counts[order], self.missing + other.missing, max(self.dropped, other.dropped))
+        return merged([self, other])
 
     @property
     def total(self) -> int:
@@ -51,9 +49,25 @@ class Tally:
         return np.asarray(found[found > self.values[0]])
 
 
+def merged(tallies: list[Tally]) -> Tally:
+    values, counts = np.concatenate([one.values for one in tallies]), np.concatenate([one.counts for one in tallies])
+    order, missing = np.argsort(values, kind="stable"), sum(one.missing for one in tallies)
+    return _bounded(values[order], counts[order], missing, max(one.dropped for one in tallies))
+
+
+def piled(some: list[Tally], more: list[Tally]) -> list[Tally]:
+    """Joins lists of tallies in a reduction. Merging many at once is much less work than merging each as it comes."""
+    pile = some + more
+    return [merged(pile)] if len(pile) > 64 or sum(len(one.values) for one in pile) > 4 * _MOST_VALUES else pile
+
+
+def tally_of(source: Source[T], values: Callable[[T], Floats]) -> Tally:
+    return merged(source.reduce(lambda block: [Tally.of(values(block))], piled))
+
+
 def quantiles(source: Source[T], values: Callable[[T], Floats], shares: Floats) -> Floats:
     """Quantiles as R and NumPy define them by default. A column too varied for one tally takes a second pass."""
-    tally = source.reduce(lambda block: Tally.of(values(block)))
+    tally = tally_of(source, values)
     places = shares * (tally.total - 1)
     ranks = np.r_[np.floor(places), np.ceil(places)].astype(int)
     found = tally.ranked(ranks)
@@ -79,5 +93,7 @@ def _bounded(values: Floats, counts: Ints, missing: int, dropped: int) -> Tally:
     changes = bits[1:] ^ bits[:-1]  # neighbours stay apart until the highest bit in which they differ is cleared
     if len(changes) >= _MOST_VALUES:
         dropped = max(dropped, int(np.partition(changes, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
-    starts = np.flatnonzero(np.concatenate([[True], changes >= np.uint64(1 << dropped)]))
-    return Tally(_cleared(values[starts], dropped), np.add.reduceat(counts, starts), missing, dropped)
+    ends = np.flatnonzero(np.append(changes >= np.uint64(1 << dropped), True))
+    if len(ends) < len(values):
+        values, counts = values[ends], np.diff(np.cumsum(counts)[ends], prepend=0)
+    return Tally(_cleared(values, dropped), counts, missing, dropped)

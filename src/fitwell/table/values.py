@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats, Ints
 
 _MICROSECONDS_A_DAY = 86_400e6
 _FEW_ROWS = 100
-_FEW_BREAKS = 40  # up to here, counting comparisons beats a binary search
+_FEW_BREAKS = 40  # up to here, comparing with each value beats a binary search or a table
 
 
 def numbers(column: pl.Series) -> Floats:
@@ -54,7 +54,10 @@ def coded(column: pl.Series) -> tuple[list[str], Ints]:
 def level_counts(column: pl.Series) -> Counter[str | None]:
     """The rows of each level that occurs; `None` counts the missing."""
     labels, places = coded(column)
-    counts = np.bincount(places, minlength=len(labels) + 1).tolist()
+    if len(labels) <= _FEW_BREAKS:
+        counts = [int(np.count_nonzero(places == place)) for place in range(len(labels) + 1)]
+    else:
+        counts = np.bincount(places, minlength=len(labels) + 1).tolist()
     return Counter({label: count for label, count in zip([*labels, None], counts, strict=True) if count})
 
 

@@ -31,6 +31,7 @@ from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
 _FEWEST_FOR_INTERVALS, _MOST_DRIVERS = 60, 4
+_EXPLAINING = {"quick": 0.1, "normal": 0.5, "thorough": 2.0}
 _REMEDIES = {"quick": 0, "normal": 4, "thorough": 8}
 _MOST_PARAMETERS_FOR_REMEDIES = 300
 
@@ -106,7 +107,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     ]
     doubts += [*(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
     rating, wording = rating_tables(readable.final.model, training.rows, refits), _wording(setup, options)
-    explanations = explanations_of(search.model("best"), outcomes.frame, held, seed)
+    explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     return Analysis(
         ratings={"readable": rating, "glm": rating_tables(glm.model, training.rows)},

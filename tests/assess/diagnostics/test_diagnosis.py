@@ -136,7 +136,7 @@ def test_a_training_with_missing_values_and_a_ridge():
     assert [len(result[code].trials) for code in ("nonlinearity", "interaction")] == [1, 1]
     for code in ("nonlinearity", "interaction"):
         assert result[code].trials[0].helps
-        assert applied(result[code].trials[0], data).classes_ == ["stay", "lapse"]
+        assert applied(result[code].trials[0], data).model.task.classes == ("stay", "lapse")
     assert "of the 3,000 rows" in result.notes[0]
     assert "Not tried" in result.notes[-1]
 

@@ -58,6 +58,7 @@ def dependence_of(
     *,
     points: int | None = None,
     rows: int | None = None,
+    effort: float = 1.0,
     seed: int = 0,
 ) -> Dependence:
     """`frame` holds conformed rows with their weights."""
@@ -68,7 +69,7 @@ def dependence_of(
     volume = np.nan_to_num(Outcomes(model.task, frame).volume)
     grids = tuple(_grid(frame[name], volume, points or (20 if len(columns) == 1 else 10)) for name in columns)
     shape = [len(grid) for grid in grids]
-    rows = rows or int(np.clip(affordable(model, _WORK) // prod(shape), _FEWEST_ROWS, _MOST_ROWS))
+    rows = rows or int(np.clip(affordable(model, effort * _WORK) // prod(shape), _FEWEST_ROWS, _MOST_ROWS))
     sample, volume = typical(model, frame, rows, seed)
     row, *places = np.indices([len(sample), *shape]).reshape(len(shape) + 1, -1)
     means = altered(model, sample, row, {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)})

@@ -60,6 +60,7 @@ def importance_of(
     *,
     rows: int | None = None,
     shuffles: int | None = None,
+    effort: float = 1.0,
     seed: int = 0,
 ) -> Importance:
     """Each model comes with rows that it has not seen. A shuffle leaves each row its exposure and offset."""
@@ -67,7 +68,7 @@ def importance_of(
     offered = list(dict.fromkeys(name for model, _ in held for name in model.predictor.columns))
     names = _screened(held, seed) if columns is None else list(columns)
     task, total = held[0][0].task, sum(len(frame) for _, frame in held)
-    budget = max(_FEWEST_ROWS, affordable(held[0][0], _WORK) // (len(names) + 2))
+    budget = max(_FEWEST_ROWS, affordable(held[0][0], effort * _WORK) // (len(names) + 2))
     count = min(total, rows or budget)
     times = shuffles or int(np.clip(budget // count, 1, _MOST_SHUFFLES))
 

@@ -49,12 +49,18 @@ class Interactions:
 
 
 def interactions_of(
-    model: Model, frame: pl.DataFrame, columns: Sequence[str] | None = None, *, rows: int | None = None, seed: int = 0
+    model: Model,
+    frame: pl.DataFrame,
+    columns: Sequence[str] | None = None,
+    *,
+    rows: int | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
 ) -> Interactions:
     """Of all pairs of the `columns` that the model uses, by default its six leading ones."""
     names = leading(model, frame, _MOST_COLUMNS, seed) if columns is None else columns
     names = [name for name in names if name in model.predictor.columns]
-    each_effect = affordable(model, _WORK) // max(comb(len(names) + 1, 2), 1)
+    each_effect = affordable(model, effort * _WORK) // max(comb(len(names) + 1, 2), 1)
     sample, volume = typical(model, frame, rows or int(np.clip(isqrt(each_effect), _FEWEST_ROWS, _MOST_ROWS)), seed)
     share = volume / volume.sum()
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.engine.kernels import kernel
-from fitwell.engine.matrix import Matrix
+from fitwell.engine.matrix import Matrix, dense_sandwich
 from fitwell.engine.vectors import add_four
 
 
@@ -32,10 +32,12 @@ class Slab:
         """`shift` has a value for each number."""
         part = np.zeros(len(block), np.int32) if block.fold is None else block.fold + 1
         order = np.argsort(part.astype(np.min_scalar_type(folds)), kind="stable").view(np.uint64)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
         dense = np.empty((1 + len(block.numbers), len(block)))
         dense[0] = 1
         for row, values, typical in zip(dense[1:], block.numbers, shift, strict=True):
-            _gather(values, order, typical, row)
+            _scatter(values, places, typical, row)
         old, by = block.layout, int(not block.layout.intercept)
         codes = tuple(range(span.start + by, span.stop + by) for span in old.codes)
         layout = Layout(True, tuple(column + by for column in old.numbers), codes) if by else old
@@ -90,10 +92,7 @@ class Slab:
             return np.zeros((width, width))
         if self.block.codes:
             return Matrix(self.block.take(rows), np.zeros(width)).sandwich(weight)
-        if weight.min() == weight.max():
-            return np.asarray(self.dense[:, rows] @ self.dense[:, rows].T * weight[0])
-        root = self.dense[:, rows] * np.sqrt(weight)
-        return root @ root.T
+        return dense_sandwich(self.dense[1:, rows], weight)
 
     def grams(self, weight: Floats) -> Floats:
         """X'WX of each part."""
@@ -170,6 +169,7 @@ def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width
 
 
 @kernel
-def _gather(values: Floats, order: Ints, shift: float, out: Floats) -> None:
+def _scatter(values: Floats, places: Ints, shift: float, out: Floats) -> None:
+    """Reading in order, and writing to a few runs, is quicker than the reverse."""
     for i in range(len(out)):
-        out[i] = values[order[i]] - shift
+        out[places[i]] = values[i] - shift

@@ -52,7 +52,7 @@ class Grid:
         if not rows:
             return self
         remedy = f"To read such rows as data, give {option('extra_rows', 'keep')}."
-        finding = left_out(code, what, self.lines.gather(rows).to_list(), remedy, self.line_word, doubt)
+        finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), remedy, self.line_word, doubt)
         keep = pl.repeat(True, len(self.lines), eager=True).scatter(rows, False)
         cells, lines = self.cells.filter(keep), self.lines.filter(keep)
         return replace(self, cells=cells, lines=lines, findings=(*self.findings, finding))
@@ -240,7 +240,8 @@ def _without_totals(grid: Grid, options: ReadOptions) -> Grid:
     while end > max(1, cells.height - 4) and _label(_texts(cells, end - 1)):
         end -= 1
     body = cells.head(end)
-    totals, doubtful = [], []
+    totals: list[int] = []
+    doubtful: list[int] = []
     for row in range(end, cells.height):
         texts = _texts(cells, row)
         label = _label(texts)
@@ -271,9 +272,10 @@ def _adds_up(body: pl.DataFrame, texts: Sequence[str], mean: bool) -> bool:
     for text, column in claims:
         for decimal in ".,":
             numbers = parse_numbers(pl.Series([text]).append(column.str.strip_chars()), decimal).cast(pl.Float64)
-            claim, parts = numbers[0], numbers.slice(1).drop_nulls()
+            claim: float | None = numbers[0]
+            parts = numbers.slice(1).drop_nulls()
             if claim and len(parts) > 1:
-                total = parts.sum() / (len(parts) if mean else 1)
+                total: float = float(parts.sum()) / (len(parts) if mean else 1)
                 places = len(re.sub(r"\D", "", text.partition(decimal)[2]))
                 rounding = 0.5 * 10.0**-places * (1 if mean or not places else len(parts) ** 0.5)
                 if abs(claim - total) <= rounding + 1e-9 * abs(total):

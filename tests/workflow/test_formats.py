@@ -1,0 +1,26 @@
+"""format-1.zip is a finalized study of simulated policies, with some new rows and what its models predicted for them.
+Every later version must open it. Never write it again: add a file for a new format.
+"""
+
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import polars as pl
+
+import fitwell as fw
+
+
+def test_a_study_of_format_1_opens_whole(tmp_path):
+    with ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
+        archive.extractall(tmp_path)
+    study, new = fw.Study.open(tmp_path / "study"), pl.read_parquet(tmp_path / "new.parquet")
+    for model in study.record.models:
+        np.testing.assert_allclose(study.predict(new, model.name), new[f"expected_{model.name}"], rtol=1e-12)
+    assert {study.load(model.name).predictor.kind for model in study.record.models} == {"linear", "trees", "blend"}
+    assert study.load("readable").rating.tables
+    assert not fw.monitor(study.load(), new.drop("claims")).drifted
+    assert len(study.predictions()) == study.record.rows_trained
+
+    first, second = study.finalize().record.test.looks
+    np.testing.assert_allclose(second.scores["best"].loss.value, first.scores["best"].loss.value, rtol=1e-12)
