@@ -1,4 +1,4 @@
-"""format-1.zip is a finalized study of simulated policies, with some new rows and what its models predicted for them.
+"""format-1.zip is a finalized study of simulated policies and a saved blend, with new rows and their predictions.
 Every later version must open it. Never write it again: add a file for a new format.
 """
 
@@ -17,7 +17,9 @@ def test_a_study_of_format_1_opens_whole(tmp_path):
     study, new = fw.Study.open(tmp_path / "study"), pl.read_parquet(tmp_path / "new.parquet")
     for model in study.record.models:
         np.testing.assert_allclose(study.predict(new, model.name), new[f"expected_{model.name}"], rtol=1e-12)
-    assert {study.load(model.name).predictor.kind for model in study.record.models} == {"linear", "trees", "blend"}
+    blend = fw.load(tmp_path / "blend.json")
+    np.testing.assert_allclose(blend.predict(new), new["expected_blend"], rtol=1e-12)
+    assert [member.kind for member in blend.predictor.members] == ["linear", "trees"]
     assert study.load("readable").rating.tables
     assert not fw.monitor(study.load(), new.drop("claims")).drifted
     assert len(study.predictions()) == study.record.rows_trained

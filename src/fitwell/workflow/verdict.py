@@ -53,4 +53,7 @@ def _verdict(record: Record) -> tuple[Verdict, str]:
     goal = f", above the {minimum:.1%} that is needed" if minimum else ""
     rows = record.look.rows if record.look else record.rows_trained
     goal += f", though on only {rows} rows" * (rows < _FEW_ROWS)
+    if latest.skill.low <= 0:
+        agrees = f"The sealed rows agree, at {latest.skill.value:.1%}, but are too few to show that alone."
+        return "usable", f"The model clearly beats the average in cross-validation, by {cv.value:.1%}. {agrees}"
     return "usable", f"The model clearly beats the average {where}, with a skill of {latest.skill.value:.1%}{goal}."
