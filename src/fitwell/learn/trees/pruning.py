@@ -141,12 +141,12 @@ class Grower:
         table = pl.DataFrame({"cp": cps, "leaves": splits + 1, "training_error": 1 - saved[splits] / (g.loss[0] or 1)})
         if folds is None:
             return table.with_columns(cv_error=pl.lit(None, pl.Float64), cv_se=pl.lit(None, pl.Float64))
-        errors = self._held_out(least, middles, folds) / (g.loss[0] / g.weight[0] or 1)
+        errors = self._held_out(middles, folds) / (g.loss[0] / g.weight[0] or 1)
         return table.with_columns(cv_error=errors[:, 0], cv_se=errors[:, 1])
 
-    def _held_out(self, least: float, cps: Floats, folds: Folds) -> Floats:
+    def _held_out(self, cps: Floats, folds: Folds) -> Floats:
         """The mean held-out loss at each cp, and its standard error."""
-        labels = folds.of(self.ground.frame)
+        labels, least = folds.of(self.ground.frame), float(cps.min(initial=1))  # no finer split would be kept
 
         def fit(fold: int) -> tuple[Prunable, Ints]:
             tree = self.grow(least, folds.trains(fold, labels))
