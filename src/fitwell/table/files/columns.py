@@ -49,6 +49,9 @@ class _Column:
         """A reading of the distinct values, for every cell."""
         if reading.dtype == pl.String and reading.equals(self.written):
             return self.cells
+        is_iso = reading.dtype == pl.Date and reading.cast(pl.String).equals(self.written)
+        if is_iso:  # parsing every cell is then quicker than looking it up
+            return self.cells.str.to_date("%Y-%m-%d", cache=False)
         if self.written.is_empty():
             return self.cells.cast(reading.dtype)
         return reading.gather(self.cells.cast(pl.Enum(self.written)).to_physical())
@@ -128,7 +131,7 @@ def _cast(cells: pl.Series) -> pl.Series | None:
             break
     else:
         return None
-    if numbers.dtype.is_float() and not (numbers.abs() < 2.0**63).all():
+    if numbers.dtype.is_float() and not numbers.is_between(-(2.0**63), 2.0**63, closed="none").all():
         return None
     # In the order of text, all that starts with 00 to 09 lies together.
     doubtful = ((cells >= "00") & (cells < "0:")).any() or (head.str.starts_with("+")).any()
