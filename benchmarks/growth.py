@@ -7,6 +7,7 @@ import time
 import tracemalloc
 
 from race import policies, report, timed
+from threadpoolctl import threadpool_limits
 
 import fitwell as fw
 
@@ -15,7 +16,8 @@ MODEL = fw.GLM("y ~ .", family="poisson", exposure="years")
 
 def seconds(data, threads):
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    return timed(lambda: MODEL.fit(data), time.perf_counter)[0]
+    with threadpool_limits(threads):  # BLAS read the variable when it was loaded
+        return timed(lambda: MODEL.fit(data), time.perf_counter)[0]
 
 
 def megabytes(data):
@@ -35,7 +37,7 @@ def start_up(*arguments):
 
 small, large = policies(10**6), policies(10**7)
 MODEL.fit(small)
-one, two = seconds(large, 1), seconds(large, 2)
+one, two = map(min, zip(*[(seconds(large, 1), seconds(large, 2)) for _ in range(2)], strict=True))
 report(
     "Two threads beside one, 10M rows",
     f"{one / two:.2f}x (goal 1.6x): {two:.2f} s against {one:.2f} s",

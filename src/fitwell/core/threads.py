@@ -34,7 +34,7 @@ def each(function: Callable[[T], R], items: Sequence[T], most: int | None = None
         return
     pending: deque[Future[R]] = deque()
     with (
-        _blas().limit(limits=1),
+        serial_blas(),
         ThreadPoolExecutor(threads, initializer=lambda: setattr(_worker, "busy", True)) as pool,
     ):
         try:
@@ -56,6 +56,13 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         _worker.busy = before
+
+
+@contextmanager
+def serial_blas(wanted: bool = True) -> Iterator[None]:
+    """BLAS's own threads spin for a while after each call, and so take cores from the pool."""
+    with _blas().limit(limits=1 if wanted else None):
+        yield
 
 
 @cache

@@ -24,8 +24,8 @@ def levels(survey: Survey, label: str, node: Node, preparation: Preparation | No
     keys: list[Any]
     counts: Counter[Any]
     if isinstance(node, Column) and survey.is_text(node.name):
-        counts = survey.levels(node.name)
-        keys = names = ordered({level for level in counts if level is not None}, survey.schema[node.name])
+        counts = Counter() if preparation is None else survey.levels(node.name)
+        keys = names = ordered(survey.present(node.name), survey.schema[node.name])
     else:
         tally = survey.tally(node)
         keys = tally.values.tolist()

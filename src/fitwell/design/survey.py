@@ -76,6 +76,15 @@ class Survey:
             self._levels.update(self._counted([column]))
         return self._levels[column]
 
+    def present(self, column: str) -> set[str]:
+        """The levels that occur. If the first block shows all those of an Enum, no other need be read."""
+        dtype = self.schema[column]
+        if isinstance(dtype, pl.Enum):
+            early = {level for level in level_counts(self.rows.first().get_column(column)) if level is not None}
+            if len(early) == len(dtype.categories):
+                return early
+        return {level for level in self.levels(column) if level is not None}
+
     def moments(self, node: Node) -> Moments:
         if node not in self._moments:
             self._moments[node] = self.rows.reduce(lambda frame: Moments.of(evaluate(node, frame)))

@@ -8,6 +8,7 @@ import numpy as np
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Binomial, Family, Gaussian, Multinomial
+from fitwell.core.threads import serial_blas
 from fitwell.engine.factor import Factor, cholesky, null_space, reveal, stacked
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.problem import Problem, Sums
@@ -15,6 +16,7 @@ from fitwell.engine.refine import refined
 from fitwell.engine.working import exponentials, has_observed
 
 MOST_COLUMNS = 5000
+_WORTH_THREADS = 1000  # columns, from which factoring X'WX gains from BLAS's threads
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 _CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
@@ -58,6 +60,11 @@ def solve(problem: Problem, family: Family, start: Floats | None = None, penalty
             f"The model has {problem.layout.width:,} coefficients, and a GLM takes at most "
             f"{MOST_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
         )
+    with serial_blas(problem.layout.width < _WORTH_THREADS):
+        return _solve(problem, family, start, penalty)
+
+
+def _solve(problem: Problem, family: Family, start: Floats | None, penalty: Floats | None) -> Solution:
     search = _Search(problem, family, np.zeros(problem.layout.width) if penalty is None else penalty)
     point = first = search.begin(start)
     factor = search.factor(point, None)

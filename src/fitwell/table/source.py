@@ -25,7 +25,7 @@ KEY = "__key__"  # rows with one key stay on one side of every split
 WHEN = "__when__"  # the time by which rows are split
 RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN})
 
-_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK = 131_072, 2_500_000, 4096
+_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK, _ENOUGH_BLOCKS = 131_072, 2_500_000, 4096, 24
 
 
 class Source(ABC, Generic[T]):
@@ -89,6 +89,7 @@ def rows_of(frame: pl.DataFrame) -> Rows:
     if ROW not in frame.columns:
         frame = frame.with_row_index(ROW, offset=1)
     count = ceil(len(frame) / max(_SMALLEST_BLOCK, min(_BLOCK_ROWS, _BLOCK_CELLS // frame.width)))
+    count = max(min(count, _ENOUGH_BLOCKS), ceil(count / 3))  # threads wait for each other less on larger blocks
     if len(frame) > 4 * _SMALLEST_BLOCK:
         count += count % 2  # an even number shares out better
     size = ceil(len(frame) / count) if count else 1
