@@ -1,5 +1,6 @@
 """Distributions of the target, each with its link."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal, get_args
@@ -92,7 +93,8 @@ class Gaussian(BaseFamily):
         return np.isfinite(mu)
 
     def saturated(self, y: Floats, weight: Floats, dispersion: float) -> Floats:
-        return -0.5 * np.log(2 * np.pi * dispersion / weight)
+        logs = np.log(weight) if (weight != 1).any() else np.zeros(len(y))
+        return (logs - math.log(2 * np.pi * dispersion)) / 2
 
     def likelihood_dispersion(self, deviance: float, rows: int, weight: float) -> float:
         return deviance / rows
