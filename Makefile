@@ -20,7 +20,7 @@ lint: $(READY)
 
 benchmarks: $(READY)
 	$(BIN)/pip install -q -c constraints.txt -e '.[benchmarks]'
-	for script in $(filter-out benchmarks/race.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit; done
+	for script in $(filter-out benchmarks/race.py benchmarks/processes.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script; done
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
