@@ -206,3 +206,9 @@ def test_the_import_is_light():
     heavy = {"chardet", "fastexcel", "pyreadstat", "pandas"}
     code = f"import sys, fitwell.table.read; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_rs_bare_na_is_missing_in_a_models_text_column_too(tmp_path):
+    (tmp_path / "new.csv").write_text('"country","x"\n"NA",1\nNA,2\n"DE",3\n')
+    frame = read_table(tmp_path / "new.csv", kinds={"country": "text", "x": "number"}).frame
+    assert frame["country"].to_list() == ["NA", None, "DE"]

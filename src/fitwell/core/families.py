@@ -1,6 +1,5 @@
 """Distributions of the target, each with its link."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal, get_args
@@ -94,7 +93,7 @@ class Gaussian(BaseFamily):
 
     def saturated(self, y: Floats, weight: Floats, dispersion: float) -> Floats:
         logs = np.log(weight) if (weight != 1).any() else np.zeros(len(y))
-        return (logs - math.log(2 * np.pi * dispersion)) / 2
+        return np.asarray((logs - np.log(2 * np.pi * dispersion)) / 2)
 
     def likelihood_dispersion(self, deviance: float, rows: int, weight: float) -> float:
         return deviance / rows

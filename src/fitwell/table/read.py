@@ -101,7 +101,7 @@ def read_table(
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         is_text = content.format == "text"
         if is_text:
-            grid = read_delimited(content.read(), options, mark_bare_na=not (verbatim or kinds))
+            grid = read_delimited(content.read(), options, mark_bare_na=not verbatim)
         else:
             grid = read_workbook(content.read(), options)
         grid = trim(grid, options)

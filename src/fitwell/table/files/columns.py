@@ -83,6 +83,8 @@ def type_columns(
     )
     markers = {word for c in columns if c.readings for word in c.values.filter(c.values.is_in(list(MARKERS)))}
     style = MissingStyle(frozenset(markers) | grid.markers, any(column.has_nulls() for column in cells.values()))
+    # A model's text column keeps every word as a level, unless the file's own quoting marks it as missing.
+    quoting = MissingStyle(grid.markers, True) if grid.markers else None
     findings: list[Finding] = []
     for column in columns:
         name = column.cells.name
@@ -90,7 +92,7 @@ def type_columns(
             reading = _settle(column, grid, options, hints)
             findings += _losses(column, reading, options)
         else:
-            reading, found = _levels(column, None if name in kinds else style, options)
+            reading, found = _levels(column, quoting if name in kinds else style, options)
             findings += found
         findings += column.findings
         typed[name] = column.spread(reading)
