@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from fitwell.core.errors import FitwellError, warn
-from fitwell.core.finding import Finding
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding, announce
 from fitwell.core.words import exact
 from fitwell.table.files.columns import type_columns
 from fitwell.table.files.containers import open_file
@@ -25,7 +25,7 @@ from fitwell.table.files.stored import read_stored
 from fitwell.table.files.text_parts import open_text
 from fitwell.table.files.workbook import read_workbook
 from fitwell.table.resources import current
-from fitwell.table.schema import Kind, kind_of, matched_kinds
+from fitwell.table.schema import Kind, kind_of, literal_name, matched_kinds
 from fitwell.table.source import Local
 
 __all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
@@ -64,9 +64,7 @@ def read(
     """
     options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows)
     table = read_table(data, options)
-    for finding in table.findings:
-        if finding.severity != "info":
-            warn(str(finding))
+    announce(table.findings)
     return table.frame
 
 
@@ -101,7 +99,7 @@ def read_table(
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         is_text = content.format == "text"
         if is_text:
-            grid = read_delimited(content.read(), options, mark_bare_na=not verbatim)
+            grid = read_delimited(content.read(), options, mark_bare_na=not verbatim, numbers=not (verbatim or kinds))
         else:
             grid = read_workbook(content.read(), options)
         grid = trim(grid, options)
@@ -112,6 +110,8 @@ def read_table(
     elif (frame := read_stored(content, options.encoding)).is_empty():
         raise FitwellError("The file has no rows. Give one with rows of data.")
     require_width(frame.width)
+    if (names := list(map(literal_name, frame.columns))) != frame.columns:
+        frame = pl.DataFrame([column.alias(name) for column, name in zip(frame, names, strict=True)])
     if verbatim or not kinds:
         return Table(frame, (), options)
     wanted = {n: kind for n, kind in matched_kinds(kinds, frame.columns).items() if kind_of(n, frame[n].dtype) != kind}

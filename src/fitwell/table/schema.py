@@ -22,9 +22,14 @@ def kind_of(name: str, dtype: pl.DataType) -> Kind:
     raise FitwellError(f"`{name}` holds values of type {dtype}. Turn it into numbers, text or dates, or leave it out.")
 
 
+def literal_name(name: str) -> str:
+    """Polars takes `*` and `^…$` for patterns, and then cannot find the column, so such names go in brackets."""
+    return f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
 def match_column(name: str, columns: Collection[str]) -> str | None:
     """The column of this name or, regardless of case and spacing, the only one that fits it."""
-    if name in columns:
+    if (name := name if name in columns else literal_name(name)) in columns:
         return name
     fits = [column for column in columns if _plain(column) == _plain(name)]
     return fits[0] if len(fits) == 1 else None

@@ -17,8 +17,9 @@ from fitwell.core.words import counted, listed
 from fitwell.table.files.dates import DATE_LIKE, SHORT_YEAR, parse_dates
 from fitwell.table.files.layout import Grid
 from fitwell.table.files.markers import MARKERS, SPREADSHEET_ERRORS, MissingStyle
-from fitwell.table.files.numbers import FITS_EITHER_MARK, are_codes, parse_numbers, units
+from fitwell.table.files.numbers import are_codes, parse_numbers, units
 from fitwell.table.files.options import ReadOptions, option
+from fitwell.table.files.plain import plain_numbers, proves_point
 from fitwell.table.schema import Kind
 
 _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
@@ -68,11 +69,11 @@ def type_columns(
     cells = grid.cells.to_dict()
     typed: dict[str, pl.Series] = {}
     proved: set[str] = set()
-    # A word named as missing may itself be a number, such as -99.
-    if options.decimal != "," and not any(map(str.isdigit, options.missing or "")):
-        typed = _plain_numbers([cells[name] for name in cells if kinds.get(name, "number") == "number"], options)
-        if any(column.dtype.is_float() and _proves_point(cells[name]) for name, column in typed.items()):
-            proved.add(".")
+    if options.allow_plain_numbers:
+        names = [name for name in cells if kinds.get(name, "number") == "number"]
+        plain = dict(zip(names, _each(lambda name: _plain(cells[name], options), names, len(grid.cells)), strict=True))
+        typed = {name: numbers for name, (numbers, _) in plain.items() if numbers is not None}
+        proved = {"." for _, proof in plain.values() if proof}
     others = [name for name in cells if name not in typed]
     columns = _each(lambda name: _survey(cells[name], kinds.get(name), options), others, grid.cells.height)
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
@@ -85,18 +86,18 @@ def type_columns(
     style = MissingStyle(frozenset(markers) | grid.markers, any(column.has_nulls() for column in cells.values()))
     # A model's text column keeps every word as a level, unless the file's own quoting marks it as missing.
     quoting = MissingStyle(grid.markers, True) if grid.markers else None
-    findings: list[Finding] = []
-    for column in columns:
-        name = column.cells.name
+
+    def finish(column: _Column) -> tuple[pl.Series, list[Finding]]:
         if column.readings:
             reading = _settle(column, grid, options, hints)
-            findings += _losses(column, reading, options)
+            found = _losses(column, reading, options)
         else:
-            reading, found = _levels(column, quoting if name in kinds else style, options)
-            findings += found
-        findings += column.findings
-        typed[name] = column.spread(reading)
-    return pl.DataFrame({name: typed[name] for name in cells}), findings, options
+            reading, found = _levels(column, quoting if column.cells.name in kinds else style, options)
+        return column.spread(reading), [*found, *column.findings]
+
+    finished = _each(finish, columns, len(grid.cells))
+    typed |= {name: column for name, (column, _) in zip(others, finished, strict=True)}
+    return pl.DataFrame({name: typed[name] for name in cells}), [one for _, its in finished for one in its], options
 
 
 def _each(work: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
@@ -112,36 +113,14 @@ def _only(proved: set[str], setting: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _plain_numbers(columns: list[pl.Series], options: ReadOptions) -> dict[str, pl.Series]:
-    """The columns that hold nothing but numbers as programs write them. Most do, so these skip the slower survey."""
-    plain = {}
-    for cells, numbers in zip(columns, _each(_cast, columns, max(map(len, columns), default=0)), strict=True):
-        if numbers is None:
-            continue
-        if numbers.dtype.is_integer() or options.decimal or _proves_point(cells):
-            plain[cells.name] = numbers
-    return plain
-
-
-def _cast(cells: pl.Series) -> pl.Series | None:
-    head = cells.head(_SAMPLE)
-    for dtype in (pl.Int64, pl.Float64):
-        if head.cast(dtype, strict=False).null_count() > head.null_count():
-            continue
-        numbers = cells.cast(dtype, strict=False)
-        if numbers.null_count() == cells.null_count() < len(cells):
-            break
-    else:
-        return None
-    if numbers.dtype.is_float() and not numbers.is_between(-(2.0**63), 2.0**63, closed="none").all():
-        return None
-    # In the order of text, all that starts with 00 to 09 lies together.
-    doubtful = ((cells >= "00") & (cells < "0:")).any() or (head.str.starts_with("+")).any()
-    return None if doubtful else numbers
-
-
-def _proves_point(cells: pl.Series) -> bool:
-    return any(not part.str.contains(FITS_EITHER_MARK).all() for part in (cells.head(_SAMPLE), cells))
+def _plain(cells: pl.Series, options: ReadOptions) -> tuple[pl.Series | None, bool]:
+    """A column of plain numbers that can be read in one way only, and whether it proves the decimal point."""
+    if cells.dtype != pl.String:
+        return cells, cells.dtype.is_float()
+    if (numbers := plain_numbers(cells)) is None or numbers.dtype.is_integer():
+        return numbers, False
+    proof = proves_point(cells)
+    return numbers if proof or options.decimal else None, proof
 
 
 def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> _Column:

@@ -6,7 +6,7 @@ ends in missing values, so any other file is split record by record.
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
 from itertools import islice
@@ -20,12 +20,16 @@ from fitwell.table.files.dialect import Dialect, QuoteError, sniff, to_utf8
 from fitwell.table.files.layout import HEAD_ROWS, NOTE, Grid, find_header, left_out, name_columns
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.options import ReadOptions, option
+from fitwell.table.files.plain import are_ordinary, foreseen_type, lost_zeros
 
 _BATCH_CELLS = 500_000
 
 
-def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool) -> Grid:
-    """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart."""
+def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool, numbers: bool = False) -> Grid:
+    """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart.
+
+    With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text.
+    """
     raw, findings = to_utf8(raw, options.encoding)
     separator = options.delimiter
     if declared := re.match(rb'(?i)"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
@@ -49,8 +53,12 @@ def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool) -> Grid
             edge = re.escape(dialect.separator.encode()) + rb"\r\n"
             marked = re.sub(rb'("[^"]*")|(?<![^%b])NA(?![^%b])' % (edge, edge), lambda m: m[1] or b"<NA>", raw)
             raw, markers = marked, frozenset(["<NA>"] if len(marked) > len(raw) else [])
-    grid = _split_even(raw, first_line, len(header), dialect)
-    if grid is None:
+    grid, texts = None, [pl.String()] * len(header)
+    if numbers and options.allow_plain_numbers:
+        sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
+        if (types := list(map(foreseen_type, sample))) != texts:
+            grid = _split_even(raw, first_line, types, dialect)
+    if (grid := grid or _split_even(raw, first_line, texts, dialect)) is None:
         try:
             grid = _split_records(raw, first_line, len(header), dialect, options)
         except QuoteError:
@@ -100,9 +108,9 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect) -> Grid | None:
-    """The cells, if every line is one whole row, and every quotation mark is where Polars expects it."""
-    separator, quote = dialect.separator.encode(), dialect.quote.encode()
+def _split_even(raw: bytes, first_line: int, types: Sequence[pl.DataType], dialect: Dialect) -> Grid | None:
+    """The cells, if every line is one whole row of these types, and every quotation mark is where Polars expects it."""
+    separator, quote, width = dialect.separator.encode(), dialect.quote.encode(), len(types)
     quoted = quote in raw
     if dialect.padded or (quoted and b"\\" + quote in raw):
         return None
@@ -111,7 +119,7 @@ def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect) -> Gr
             raw,
             has_header=False,
             skip_lines=first_line - 1,
-            schema={str(j): pl.String for j in range(width)},
+            schema={str(j): dtype for j, dtype in enumerate(types)},
             separator=dialect.separator,
             quote_char=dialect.quote,
             null_values=[""] if quoted else None,
@@ -120,10 +128,13 @@ def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect) -> Gr
         return None
     above = sum(map(len, islice(BytesIO(raw), first_line - 1)))
     lines = pl.int_range(first_line, first_line + cells.height, eager=True)
-    if cells.is_empty():
+    texts = [column for column in cells if column.dtype == pl.String]
+    if cells.is_empty() or not all(map(are_ordinary, cells)):
+        return None
+    if len(texts) < width and lost_zeros(raw, above, dialect.separator + dialect.quote * quoted, texts):
         return None
     if cells[:, -1].has_nulls() and width > 1:
-        inside = sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in cells) if quoted else 0
+        inside = sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in texts) if quoted else 0
         end = raw[-1000:]
         blank_lines = max(0, end[len(end.rstrip(b"\r\n")) :].count(b"\n") - 1)
         if raw.count(separator, above) != (cells.height - blank_lines) * (width - 1) + inside:

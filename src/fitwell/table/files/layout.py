@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
@@ -15,6 +16,7 @@ from fitwell.core.words import counted, listed
 from fitwell.table.files.markers import MARKERS
 from fitwell.table.files.numbers import parse_numbers
 from fitwell.table.files.options import ReadOptions, option
+from fitwell.table.schema import literal_name
 
 HEAD_ROWS = 200
 VALUE = re.compile(r"[-+(−]?[$€£]?\s?[.,]?\d[\d.,:/\s'’+-]*(?:[eE][-+]?\d+)?\s?[%€)]?")
@@ -32,7 +34,7 @@ class Grid:
     """A table's cells as text, and what is known of where they came from.
 
     Attributes:
-        cells: A text column for each name.
+        cells: A column for each name, of text unless it is known to hold only plain numbers.
         lines: Each row's line in the file, or row in the sheet.
         favours_point: Whether the layout all but rules out a decimal comma, as commas between fields do.
         markers: Words that the file's quoting shows to mean missing.
@@ -147,14 +149,13 @@ def name_columns(grid: Grid, header: Sequence[str], place: str) -> Grid:
     taken, columns, unnamed = set(names), [], []
     for position, (name, cells) in enumerate(zip(names, grid.cells, strict=True), 1):
         if not name:
-            if not (cells.str.strip_chars() != "").any():
+            if cells.dtype == pl.String and not (cells.str.strip_chars() != "").any():
                 continue
             name = f"column_{position}"
             while name in taken:
                 name += "_"
             unnamed.append(name)
-        # Polars takes such a name for a pattern, and then cannot find the column.
-        columns.append(cells.alias(f"({name})" if re.fullmatch(r"\*|\^.*\$", name) else name))
+        columns.append(cells.alias(literal_name(name)))
     findings = grid.findings
     if unnamed:
         message = f"Named {counted(len(unnamed), 'column')} by position, for want of a name: {listed(unnamed)}."
@@ -180,9 +181,7 @@ def _blank_rows(cells: pl.DataFrame) -> list[int]:
     rows = None
     for column in sorted(cells, key=pl.Series.null_count):
         part = column if rows is None else column.gather(rows)
-        # Only text that sorts before "!" can be white space, and comparing is far quicker than stripping.
-        found = (part < "!").fill_null(True).arg_true()
-        found = found.filter(part.gather(found).str.strip_chars().fill_null("") == "")
+        found = _blanks(part)
         rows = found if rows is None else rows.gather(found)
         if rows.is_empty():
             break
@@ -193,8 +192,16 @@ def _blank_rows(cells: pl.DataFrame) -> list[int]:
     return [row for i, row in enumerate(blank) if len(blank) - i == cells.height - row]
 
 
+def _blanks(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.is_null().arg_true()
+    # Only text that sorts before "!" can be white space, and comparing is far quicker than stripping.
+    found = (column < "!").fill_null(True).arg_true()
+    return found.filter(column.gather(found).str.strip_chars().fill_null("") == "")
+
+
 def _texts(cells: pl.DataFrame, row: int) -> list[str]:
-    return [(cell or "").strip() for cell in cells.row(row)]
+    return ["" if cell is None else str(cell).strip() for cell in cells.row(row)]
 
 
 def _notes(cells: pl.DataFrame) -> list[int]:
@@ -208,7 +215,7 @@ def _notes(cells: pl.DataFrame) -> list[int]:
 
 
 def _holds_values(column: pl.Series) -> bool:
-    cells = [cell for cell in column.head(20) if cell and cell.strip() not in MARKERS]
+    cells = [cell for cell in column.head(20).cast(pl.String) if cell and cell.strip() not in MARKERS]
     return bool(cells) and all(map(_is_value, cells))
 
 
@@ -229,7 +236,8 @@ def _units(cells: pl.DataFrame) -> list[int]:
 
 
 def _repeated_headers(cells: pl.DataFrame) -> list[int]:
-    first = cells.to_series()
+    if (first := cells.to_series()).dtype != pl.String:
+        return []
     return [row for row in (first == first.name).arg_true() if _texts(cells, row) == cells.columns]
 
 
@@ -271,12 +279,14 @@ def _adds_up(body: pl.DataFrame, texts: Sequence[str], mean: bool) -> bool:
     agreed = 0
     for text, column in claims:
         for decimal in ".,":
-            numbers = parse_numbers(pl.Series([text]).append(column.str.strip_chars()), decimal).cast(pl.Float64)
+            numbers = parse_numbers(pl.Series([text]).append(column.cast(pl.String).str.strip_chars()), decimal).cast(
+                pl.Float64
+            )
             claim: float | None = numbers[0]
             parts = numbers.slice(1).drop_nulls()
             if claim and len(parts) > 1:
                 total: float = float(parts.sum()) / (len(parts) if mean else 1)
-                places = len(re.sub(r"\D", "", text.partition(decimal)[2]))
+                places = len(np.format_float_positional(claim).partition(".")[2])
                 rounding = 0.5 * 10.0**-places * (1 if mean or not places else len(parts) ** 0.5)
                 if abs(claim - total) <= rounding + 1e-9 * abs(total):
                     agreed += 1

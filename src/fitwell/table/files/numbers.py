@@ -9,8 +9,6 @@ _UNIT = (
 _PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 LEADING_ZERO = r"^0\d"
-# 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
-FITS_EITHER_MARK = r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$"
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:

@@ -49,6 +49,11 @@ class ReadOptions:
             raise FitwellError(f"The separator is `{mark}`. Give one ASCII character, `tab` or `space`.")
 
     @property
+    def allow_plain_numbers(self) -> bool:
+        """Whether 1.5 and -99 are sure to mean those numbers. A word named as missing may itself be one."""
+        return self.decimal != "," and not any(map(str.isdigit, self.missing or ""))
+
+    @property
     def delimiter(self) -> str | None:
         """The separator as a character."""
         names = {"tab": "\t", "\\t": "\t", "space": " "}
