@@ -11,6 +11,7 @@ from unicodedata import east_asian_width
 import matplotlib
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
@@ -129,6 +130,12 @@ def svg(figure: Figure) -> str:
     buffer = io.StringIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure.savefig(buffer, format="svg", dpi=110, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        # `savefig` would draw the whole figure twice, once only to lay it out.
+        before, dpi, figure.dpi = figure.canvas, figure.dpi, 110
+        try:
+            FigureCanvasSVG(figure).print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        finally:
+            figure.set_canvas(before)
+            figure.dpi = dpi
     text = buffer.getvalue()
     return re.sub(r">\n\s*<", "><", text[text.index("<svg") :])
