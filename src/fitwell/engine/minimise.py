@@ -1,8 +1,12 @@
-"""Newton's method for any deviance that comes with its gradient and information, along chosen directions."""
+"""Newton's method, for any deviance that comes with its gradient and information.
+
+Every test of progress is a ratio, so the units of the target and of the columns do not matter.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
+from typing import Protocol
 
 import numpy as np
 
@@ -11,60 +15,138 @@ from fitwell.engine.factor import cholesky
 from fitwell.engine.problem import Sums
 
 Objective = Callable[[Floats], Sums]
+Moves = Callable[[Floats], Floats]  # of a step: the most that it changes any row's η, and the most against its outcome
 
-_MOST_STEPS, _MOST_HALVINGS = 300, 30
-_CONVERGED, _NOISE = 1e-16, 1e-12  # shares of the first deviance
+_MOST_STEPS, _MOST_HALVINGS = 300, 40
+CONVERGED = 1e-17  # the share of the deviance that one more step would remove
+_NOISE = 1e-11  # the share of the deviance that rounding may add to it
 _COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
+_SHORT, _HARMLESS = 1e-3, 1e-12  # changes in η
+_LOST = 1e-22  # the share of the deviance below which a step's gain is lost in the rounding of the gradient
+_UNINFORMED = 1e100  # a standard error so large that the rows' weights must have underflowed
+
+
+class Inverse(Protocol):
+    """Of the information, over the directions in which the coefficients may move."""
+
+    def solve(self, gradient: Floats) -> Floats: ...
+
+    def root(self) -> Floats:
+        """S with SS' the inverse."""
 
 
 @dataclass(frozen=True)
-class Minimum:
-    """`root` is S with SS' the inverse information. `diverging` marks the directions in which there is no minimum."""
+class Root:
+    """An inverse that is held as its root."""
 
+    matrix: Floats
+
+    @classmethod
+    def of(cls, gram: Floats, basis: Floats | None = None) -> "Root":
+        """Along the columns of `basis`, if there is one."""
+        if basis is not None:
+            return cls(basis @ cls.of(basis.T @ gram @ basis).matrix)
+        if factor := cholesky(gram, np.ones(len(gram), bool)):
+            return cls(factor.root())
+        # On the way to separation, the matrix is too near singular for Cholesky's method.
+        lengths = np.sqrt(np.maximum(np.diag(gram), np.finfo(float).tiny))
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        return cls(vectors / np.sqrt(np.maximum(values, 1e-15)) / lengths[:, None])
+
+    def solve(self, gradient: Floats) -> Floats:
+        return np.asarray(self.matrix @ (gradient @ self.matrix))
+
+    def root(self) -> Floats:
+        return self.matrix
+
+
+@dataclass(frozen=True)
+class Point:
     beta: Floats
     sums: Sums
-    root: Floats
+    inverse: Inverse
+
+    @property
+    def cancelling(self) -> float:
+        """The size of the terms that cancel in the deviance, with which its rounding grows."""
+        return float(abs(self.beta @ self.sums.gram @ self.beta))
+
+
+@dataclass(frozen=True)
+class Minimum(Point):
+    """Where a search ended. `diverging` marks the coefficients that have no finite best value."""
+
     steps: int
     converged: bool
     diverging: Mask
 
+    @classmethod
+    def at(cls, point: Point, steps: int, converged: bool, diverging: Mask | None = None) -> "Minimum":
+        marks = np.zeros(len(point.beta), bool) if diverging is None else diverging
+        return cls(point.beta, point.sums, point.inverse, steps, converged, marks)
 
-def minimise(objective: Objective, beta: Floats, basis: Floats | None = None) -> Minimum:
-    """From `beta`, and only along the columns of `basis` if there is one. Steps are halved until they help."""
-    sums = objective(beta)
-    size, nothing = abs(sums.deviance), np.zeros(len(beta) if basis is None else basis.shape[1], bool)
-    if sums.deviance == inf:
-        return Minimum(beta, sums, np.zeros((len(beta), 0)), 0, False, nothing)
-    for steps in range(_MOST_STEPS):
-        gradient = sums.gradient if basis is None else sums.gradient @ basis
-        gram = sums.gram if basis is None else basis.T @ sums.gram @ basis
-        if not steps:
-            first = gram
-        root = _root(gram)
-        step = root @ (gradient @ root)
-        gain, reach = float(step @ gradient), float(step @ first @ step)
-        if gain < _COLLAPSED * reach:
-            moves = np.abs(step) * np.sqrt(np.diag(first))
-            return Minimum(beta, sums, root, steps, False, moves > 1e-3 * np.sqrt(reach))
-        step = step if basis is None else basis @ step
-        if gain <= _CONVERGED * size + 1e-24 * np.abs(beta) @ np.abs(sums.gram) @ np.abs(beta):
-            return Minimum(beta + step, sums, root, steps, True, nothing)
-        for _ in range(_MOST_HALVINGS):
-            trial = objective(beta + step)
-            # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
-            if trial.deviance <= sums.deviance - 0.1 * gain + _NOISE * size and trial.gradient @ step > -0.5 * gain:
+
+@dataclass(frozen=True)
+class Newton:
+    """`invert` takes coefficients and their sums. `moves` is given if separation is possible. `rounding` is what the
+    deviance may be out by even at coefficients of 0.
+    """
+
+    objective: Objective
+    invert: Callable[[Floats, Sums], Inverse]
+    moves: Moves | None = None
+    rounding: float = 0.0
+
+    def minimum(self, start: Point) -> Minimum:
+        """Separation is suspected once nearly all of the first information has gone in the direction of a long step.
+
+        It is certain if that step moves no row away from its outcome. Otherwise the minimum may only be very flat, or
+        lie past an outlying row, so the search goes on, and the suspicion stands unless the steps die away.
+        """
+        point, previous, first, suspect = start, inf, start.sums.gram, None
+        for steps in range(_MOST_STEPS):
+            step = point.inverse.solve(point.sums.gradient)
+            gain = float(step @ point.sums.gradient)
+            size = abs(point.sums.deviance) + 1e-10 * abs(start.sums.deviance)
+            converged = gain <= CONVERGED * size or previous <= gain <= _NOISE * size + 1e-20 * point.cancelling
+            if self.moves and gain < _COLLAPSED * (step @ first @ step):
+                longest, against = self.moves(step)
+                if longest > _SHORT:
+                    runaway = Minimum.at(point, steps, False, _leading(step, first))
+                    if against < _HARMLESS:
+                        return runaway
+                    suspect, converged = suspect or runaway, False
+                    if gain < _LOST * size:
+                        break
+            if converged and (suspect is None or np.abs(point.inverse.root()).max() < _UNINFORMED):
+                return Minimum.at(point, steps, True)
+            if converged or (better := self._halved(point, step, gain)) is None:
                 break
+            point, previous = Point(*better, self.invert(*better)), gain
+        return suspect or Minimum.at(point, steps, False)
+
+    def _halved(self, point: Point, step: Floats, gain: float) -> tuple[Floats, Sums] | None:
+        """The end of the step, halved until it helps."""
+        noise = _NOISE * abs(point.sums.deviance) + 1e-14 * point.cancelling + self.rounding
+        for _ in range(_MOST_HALVINGS):
+            trial = self.objective(point.beta + step)
+            helps = trial.deviance <= point.sums.deviance - 0.1 * gain + noise and np.isfinite(trial.gram).all()
+            # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
+            if helps and (gain > 100 * noise or trial.gradient @ step > -0.5 * gain):
+                return point.beta + step, trial
             step, gain = step / 2, gain / 2
-        else:
-            break
-        beta, sums = beta + step, trial
-    return Minimum(beta, sums, root, steps, False, nothing)
+        return None
 
 
-def _root(gram: Floats) -> Floats:
-    """On the way to separation, the matrix is too near singular for Cholesky's method."""
-    if factor := cholesky(gram, np.ones(len(gram), bool)):
-        return factor.root()
-    lengths = np.sqrt(np.maximum(np.diag(gram), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
-    return np.asarray(vectors / np.sqrt(np.maximum(values, 1e-15)) / lengths[:, None])
+def _leading(step: Floats, gram: Floats) -> Mask:
+    """The coefficients that play a part in a step."""
+    return np.asarray(np.abs(step) * np.sqrt(np.diag(gram)) > 1e-3 * np.sqrt(step @ gram @ step))
+
+
+def minimise(objective: Objective, beta: Floats, basis: Floats | None = None, moves: Moves | None = None) -> Minimum:
+    """From `beta`, and only along the columns of `basis` if there is one."""
+    sums = objective(beta)
+    if sums.deviance == inf:
+        return Minimum.at(Point(beta, sums, Root(np.zeros((len(beta), 0)))), 0, False)
+    newton = Newton(objective, lambda _, sums: Root.of(sums.gram, basis), moves)
+    return newton.minimum(Point(beta, sums, newton.invert(beta, sums)))

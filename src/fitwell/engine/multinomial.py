@@ -11,7 +11,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.minimise import Minimum, minimise
+from fitwell.engine.minimise import Minimum, Point, Root, minimise
 from fitwell.engine.newton import MOST_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
 
@@ -43,10 +43,11 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
     if penalty is not None and beta.size > _MOST_FOR_NEWTON:
         best = _quasi_newton(model, beta, problem.centred(columns.root)[kept])
     else:
-        best = minimise(model.sums, beta.ravel())
+        best = minimise(model.sums, beta.ravel(), moves=model.moves)
+    root = best.inverse.root()
 
-    roots = np.zeros((classes, width, best.root.shape[1]))
-    roots[1:, kept] = best.root.reshape(others, columns.rank, best.root.shape[1])
+    roots = np.zeros((classes, width, root.shape[1]))
+    roots[1:, kept] = root.reshape(others, columns.rank, root.shape[1])
     return Solution(
         problem.raw(model.table(best.beta)),
         np.concatenate([problem.raw(part) for part in roots]),
@@ -78,6 +79,16 @@ class _Softmax:
         """Half the penalty's gradient."""
         rows = beta.reshape(self.classes - 1, -1)
         return np.ravel(2 * self.ridge * (rows - rows.sum(axis=0) / self.classes))
+
+    def moves(self, step: Floats) -> Floats:
+        """The most that a step changes any row's log odds of another class against its own, and raises them."""
+
+        def one(x: Matrix) -> Floats:
+            changes = np.array([x.times(column) for column in self.table(step).T])
+            changes -= changes[x.y.astype(int), np.arange(len(x))]
+            return np.array([np.abs(changes).max(initial=0), changes.max(initial=0)])
+
+        return self.problem.matrices.reduce(one, lambda a, b: np.maximum(a, b))
 
     def sums(self, beta: Floats, information: bool = True) -> Sums:
         """With the penalty. The information of classes k and l is X' diag(w μ_k (1[k = l] - μ_l)) X."""
@@ -115,5 +126,5 @@ def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:
     origin, options = np.zeros(model.classes * root.shape[1]), {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
     found = optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
     best = beta(found.x)
-    sums, nothing = model.sums(best, information=False), np.zeros(len(best), bool)
-    return Minimum(best, sums, np.zeros((len(best), 0)), found.nit, found.success, nothing)
+    point = Point(best, model.sums(best, information=False), Root(np.zeros((len(best), 0))))
+    return Minimum.at(point, found.nit, found.success)

@@ -1,6 +1,7 @@
-"""Maximum likelihood for a GLM, by Newton steps that are halved until they help."""
+"""Maximum likelihood for a GLM, with its aliased columns and any separation."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -11,17 +12,14 @@ from fitwell.core.families import Binomial, Family, Gaussian, Multinomial
 from fitwell.core.threads import serial_blas
 from fitwell.engine.factor import Factor, cholesky, null_space, reveal, stacked
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.problem import Problem, Sums
+from fitwell.engine.minimise import CONVERGED, Minimum, Moves, Newton, Point
+from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.refine import refined
 from fitwell.engine.working import exponentials, has_observed
 
 MOST_COLUMNS = 5000
 _WORTH_THREADS = 1000  # columns, from which factoring X'WX gains from BLAS's threads
-_MOST_STEPS, _MOST_HALVINGS = 200, 40
-_CONVERGED = 1e-17  # the share of the deviance that one more step would remove
-_NOISE = 1e-11  # the share of the deviance that rounding may add to it
 _EDGE = 1e-9
-_COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,7 @@ class Solution:
 
 
 def solve(problem: Problem, family: Family, start: Floats | None = None, penalty: Floats | None = None) -> Solution:
-    """Minimise deviance + Σ penalty × β², from raw coefficients `start` or else from the model with one mean.
-
-    Every test of progress is a ratio, so the units of the target and of the columns do not matter.
-    """
+    """Minimise deviance + Σ penalty × β², from raw coefficients `start` or else from the model with one mean."""
     assert not isinstance(family, Multinomial)
     if problem.layout.width > MOST_COLUMNS:
         raise FitwellError(
@@ -65,140 +60,139 @@ def solve(problem: Problem, family: Family, start: Floats | None = None, penalty
 
 
 def _solve(problem: Problem, family: Family, start: Floats | None, penalty: Floats | None) -> Solution:
-    search = _Search(problem, family, np.zeros(problem.layout.width) if penalty is None else penalty)
-    point = first = search.begin(start)
-    factor = search.factor(point, None)
-    nulls = null_space(first.sums.gram, factor)
-    if point.beta[~factor.kept].any():  # move the start's weight from the aliased columns to those that stand for them
-        point = search.at(point.beta - nulls @ point.beta[~factor.kept])
-
-    if family.is_least_squares:
-        point, steps, converged, diverging = search.least_squares(point, factor), 1, True, np.zeros_like(factor.kept)
-    else:
-        point, factor, steps, converged, diverging = search.iterate(point, factor)
-    if has_observed(family):
-        search = replace(search, observed=False)
-        point = search.at(point.beta)
-        factor = search.factor(point, factor.kept)
-
-    coefficients, deviance, pearson = problem.raw(point.beta), point.sums.deviance, point.sums.pearson
-    if family.is_least_squares and penalty is None and _needs_refining(problem, factor, first, point):
+    objective = _Penalised(problem, family, np.zeros(problem.layout.width) if penalty is None else penalty)
+    beta, sums = _first(objective, start)
+    factor = objective.factor(beta, sums, None)
+    first = point = Point(beta, sums, factor)
+    kept, nulls = factor.kept, null_space(sums.gram, factor)
+    if beta[~kept].any():  # move the start's weight from the aliased columns to those that stand for them
+        beta = beta - nulls @ beta[~kept]
+        point = Point(beta, objective(beta), factor)
+    best = _least_squares(point) if family.is_least_squares else _iterated(objective, point, kept)
+    sums, inverse = best.sums, best.inverse
+    if has_observed(family):  # the steps took the observed information, and the errors take the expected
+        expected = replace(objective, observed=False)
+        sums = expected(best.beta)
+        inverse = expected.factor(best.beta, sums, kept)
+    coefficients, deviance = problem.raw(best.beta), max(0.0, sums.deviance - float(objective.penalty @ best.beta**2))
+    if family.is_least_squares and penalty is None and _needs_refining(problem, factor, first, best):
         coefficients, deviance = refined(problem, factor, coefficients)
-        pearson = deviance
-    raw_nulls = problem.raw(nulls)
-    raw_nulls[:1][np.abs(raw_nulls[:1]) < 1e-9 * (np.abs(problem.shift) @ np.abs(nulls))] = 0
-    root = problem.raw(factor.root())
-    null = _null_deviance(problem, family, first)
-    fit = max(deviance, 0), pearson, steps, converged, diverging, null
-    return Solution(coefficients, root, ~factor.kept, raw_nulls, *fit)
+    return Solution(
+        coefficients,
+        problem.raw(inverse.root()),
+        ~kept,
+        raw_null_space(nulls, problem.shift, problem.layout.intercept),
+        deviance,
+        deviance if family.is_least_squares else sums.pearson,
+        best.steps,
+        best.converged,
+        best.diverging,
+        _null_deviance(problem, family, first),
+    )
+
+
+def raw_null_space(nulls: Floats, shift: Floats, intercept: bool) -> Floats:
+    """Combinations of shifted columns, as those of the design's own. Rounding on the intercept is cleared."""
+    raw = nulls.copy()
+    if intercept:
+        raw[0] -= shift @ nulls
+        raw[0, np.abs(raw[0]) < 1e-9 * (np.abs(shift) @ np.abs(nulls))] = 0
+    return raw
+
+
+def separating_moves(problem: Problem, family: Family) -> Moves | None:
+    """Separation needs targets on the edge of the possible means: classes, or zeros under a log link. A row on an edge
+    gains by moving towards it without end, and any other row loses by moving far.
+    """
+    capped = isinstance(family, Binomial)
+    if not (capped or (family.link == "log" and _has_zeros(family))):
+        return None
+
+    def moves(step: Floats) -> Floats:
+        def one(x: Matrix) -> Floats:
+            change = x.times(step)
+            against = np.where(x.y == 0, change, np.where(capped & (x.y == 1), -change, np.abs(change)))
+            return np.array([np.abs(change).max(initial=0), against.max(initial=0)])
+
+        return problem.matrices.reduce(one, lambda a, b: np.maximum(a, b))
+
+    return moves
 
 
 @dataclass(frozen=True)
-class _Point:
-    """Centred coefficients, with their sums. The gradient, Gram matrix and objective include the penalty."""
+class _Penalised:
+    """Deviance + Σ penalty × β², as a function of centred coefficients."""
 
-    beta: Floats
-    sums: Sums
-    objective: float
-
-
-@dataclass(frozen=True)
-class _Search:
     problem: Problem
     family: Family
     penalty: Floats
     observed: bool = True
 
-    def at(self, beta: Floats) -> _Point:
+    def __call__(self, beta: Floats) -> Sums:
         sums = self.problem.sums(self.family, beta, self.observed)
-        if sums.deviance < inf and self.penalty.any():
-            sums = replace(sums, gradient=sums.gradient - self.penalty * beta, gram=sums.gram + np.diag(self.penalty))
-        return _Point(beta, sums, sums.deviance + float(self.penalty @ beta**2))
+        if sums.deviance == inf or not self.penalty.any():
+            return sums
+        return sums + Sums(float(self.penalty @ beta**2), -self.penalty * beta, np.diag(self.penalty), 0.0)
 
-    def begin(self, start: Floats | None) -> _Point:
-        if start is not None and (point := self.at(self.problem.centred(start))).objective < inf:
-            return point
-        for beta in _starts(self.problem, self.family):
-            if (point := self.at(beta)).objective < inf:
-                if not np.isfinite(point.sums.gram).all():
-                    raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
-                return point
-        raise FitwellError(
-            f"No coefficients were found that give valid {self.family.name} means under the {self.family.link} link. "
-            "Add an intercept, check the offset, or use the family's usual link."
-        )
-
-    def factor(self, point: _Point, kept: Mask | None) -> Factor:
+    def factor(self, beta: Floats, sums: Sums, kept: Mask | None) -> Factor:
         """Which columns are aliased is settled at the start, when `kept` is None and no weight is yet extreme."""
-        usable = np.diag(point.sums.gram) > 0 if kept is None else kept
-        if factor := cholesky(point.sums.gram, usable):
+        usable = np.diag(sums.gram) > 0 if kept is None else kept
+        if factor := cholesky(sums.gram, usable):
             return factor
-        upper = self.problem.triangle(self.family, point.beta, self.observed)
+        upper = self.problem.triangle(self.family, beta, self.observed)
         if self.penalty.any():
             upper = stacked(upper, np.diag(np.sqrt(self.penalty)))
         return reveal(upper, usable, self.problem.shift if kept is None else None)
 
-    def least_squares(self, point: _Point, factor: Factor) -> _Point:
-        """One step is exact, and its deviance follows without another pass."""
-        step = factor.solve(point.sums.gradient)
-        objective = point.objective - float(step @ point.sums.gradient)
-        deviance = max(0.0, objective - float(self.penalty @ (point.beta + step) ** 2))
-        return _Point(point.beta + step, replace(point.sums, deviance=deviance, pearson=deviance), objective)
 
-    def iterate(self, point: _Point, factor: Factor) -> tuple[_Point, Factor, int, bool, Mask]:
-        """The last point and its factor, the number of steps, whether they converged, and what ran away."""
-        first, previous, nothing = point, inf, np.zeros_like(factor.kept)
-        for steps in range(_MOST_STEPS):
-            step = factor.solve(point.sums.gradient)
-            gain = float(step @ point.sums.gradient)
-            size = abs(point.objective) + 1e-10 * abs(first.objective)
-            if self._may_separate() and gain < _COLLAPSED * (reach := step @ first.sums.gram @ step):
-                moves = np.abs(step) * np.sqrt(np.diag(first.sums.gram))
-                return point, factor, steps, False, np.asarray(moves > 1e-3 * np.sqrt(reach))
-            at_rounding = previous <= gain <= _NOISE * size + 1e-20 * (point.beta @ point.sums.gram @ point.beta)
-            if gain <= _CONVERGED * size or at_rounding:
-                return point, factor, steps, not self._on_the_edge(point), nothing
-            if (better := self._halved(point, step, gain)) is None:
-                break
-            point, previous, factor = better, gain, self.factor(better, factor.kept)
-        return point, factor, steps, False, nothing
+def _first(objective: _Penalised, start: Floats | None) -> tuple[Floats, Sums]:
+    """Centred coefficients whose means are valid, and their sums."""
+    problem, family = objective.problem, objective.family
+    if start is not None and (sums := objective(problem.centred(start))).deviance < inf:
+        return problem.centred(start), sums
+    for beta in _starts(problem, family):
+        if (sums := objective(beta)).deviance < inf:
+            require_squarable(sums.gram)
+            return beta, sums
+    raise FitwellError(
+        f"No coefficients were found that give valid {family.name} means under the {family.link} link. "
+        "Add an intercept, check the offset, or use the family's usual link."
+    )
 
-    def _halved(self, point: _Point, step: Floats, gain: float) -> _Point | None:
-        # Rounding in the deviance grows with the terms that cancel in it, which the total information measures.
-        noise = _NOISE * abs(point.objective) + 1e-14 * abs(point.beta @ point.sums.gram @ point.beta)
-        noise += 1e-14 * point.sums.gram[0, 0] * self.problem.layout.intercept
-        for _ in range(_MOST_HALVINGS):
-            trial = self.at(point.beta + step)
-            helps = trial.objective <= point.objective - 0.1 * gain + noise and np.isfinite(trial.sums.gram).all()
-            # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
-            if helps and (gain > 100 * noise or trial.sums.gradient @ step > -0.5 * gain):
-                return trial
-            step, gain = step / 2, gain / 2
-        return None
 
-    def _on_the_edge(self, point: _Point) -> bool:
-        """Some links reach a mean of 0 or 1 at finite coefficients. Steps stop there, though the score is not 0."""
-        family = self.family
-        capped = isinstance(family, Binomial) and family.link in ("log", "identity")
-        floored = family.link in ("identity", "sqrt") and self._has_zeros()
-        if not (capped or floored):
-            return False
+def _least_squares(point: Point) -> Minimum:
+    """One step is exact, and its deviance follows without another pass."""
+    step = point.inverse.solve(point.sums.gradient)
+    sums = replace(point.sums, deviance=point.sums.deviance - float(step @ point.sums.gradient))
+    return Minimum.at(Point(point.beta + step, sums, point.inverse), 1, True)
 
-        def ends(x: Matrix) -> Floats:
-            mu = family.mean(x.times(point.beta) + x.offset)
-            return np.array([-mu.min(initial=inf), mu.max(initial=0)])
 
-        least, most = np.abs(self.problem.matrices.reduce(ends, lambda a, b: np.maximum(a, b)))
-        return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
+def _iterated(objective: _Penalised, start: Point, kept: Mask) -> Minimum:
+    problem, family = objective.problem, objective.family
+    moves = None if objective.penalty.any() else separating_moves(problem, family)
+    rounding = 1e-14 * float(start.sums.gram[0, 0]) * problem.layout.intercept  # from the total information
+    best = Newton(objective, partial(objective.factor, kept=kept), moves, rounding).minimum(start)
+    return replace(best, converged=best.converged and not _on_the_edge(problem, family, best.beta))
 
-    def _has_zeros(self) -> bool:
-        """Whether the target can be 0, the least mean there is."""
-        return not isinstance(self.family, Gaussian) and bool(self.family.accepts(np.zeros(1))[0])
 
-    def _may_separate(self) -> bool:
-        """Separation needs targets on the edge of the possible means: classes, or zeros under a log link."""
-        edge = isinstance(self.family, Binomial) or (self.family.link == "log" and self._has_zeros())
-        return edge and not self.penalty.any()
+def _on_the_edge(problem: Problem, family: Family, beta: Floats) -> bool:
+    """Some links reach a mean of 0 or 1 at finite coefficients. Steps stop there, though the score is not 0."""
+    capped = isinstance(family, Binomial) and family.link in ("log", "identity")
+    floored = family.link in ("identity", "sqrt") and _has_zeros(family)
+    if not (capped or floored):
+        return False
+
+    def ends(x: Matrix) -> Floats:
+        mu = family.mean(x.times(beta) + x.offset)
+        return np.array([-mu.min(initial=inf), mu.max(initial=0)])
+
+    least, most = np.abs(problem.matrices.reduce(ends, lambda a, b: np.maximum(a, b)))
+    return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
+
+
+def _has_zeros(family: Family) -> bool:
+    """Whether the target can be 0, the least mean there is."""
+    return not isinstance(family, Gaussian) and bool(family.accepts(np.zeros(1))[0])
 
 
 def _starts(problem: Problem, family: Family) -> list[Floats]:
@@ -227,15 +221,15 @@ def _starts(problem: Problem, family: Family) -> list[Floats]:
     return [*(constant * level for level in levels if np.isfinite(level)), np.zeros(width)]
 
 
-def _null_deviance(problem: Problem, family: Family, first: _Point) -> float | None:
+def _null_deviance(problem: Problem, family: Family, first: Point) -> float | None:
     if not problem.layout.intercept or first.beta[1:].any() or not first.sums.gram[0, 0]:
         return None
     deviance, gain = first.sums.deviance, float(first.sums.gradient[0] ** 2 / first.sums.gram[0, 0])
     # For least squares the gain is exact, and can be taken off unless too much would cancel.
-    return deviance - gain if gain <= (0.5 if family.is_least_squares else _CONVERGED) * deviance else None
+    return deviance - gain if gain <= (0.5 if family.is_least_squares else CONVERGED) * deviance else None
 
 
-def _needs_refining(problem: Problem, factor: Factor, first: _Point, last: _Point) -> bool:
+def _needs_refining(problem: Problem, factor: Factor, first: Point, last: Point) -> bool:
     """Digits are lost to ill-conditioning, or to cancellation in a close fit. Small fits are refined in any case."""
-    lost = factor.condition * first.objective > 1e7 * last.objective
+    lost = factor.condition * first.sums.deviance > 1e7 * last.sums.deviance
     return lost or len(problem.blocks.first()) * problem.layout.width < 5000

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.engine.factor import stacked
 from fitwell.engine.matrix import Matrix
@@ -100,3 +101,8 @@ class Problem:
         if self.layout.intercept:
             moved[0] += sign * (self.shift @ values)
         return moved
+
+
+def require_squarable(squares: Floats) -> None:
+    if not np.isfinite(squares).all():
+        raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")

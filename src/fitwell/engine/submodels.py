@@ -13,7 +13,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, NegativeBinomial
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import solve
-from fitwell.engine.problem import Problem, Sums
+from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.quadratic import independent, inverse_root
 from fitwell.engine.theta import solve_with_theta
 from fitwell.engine.working import working
@@ -67,8 +67,7 @@ class Submodels:
         self._first = self.problem.sums(self.null.family, self.null.beta, observed=True)
         if self._first.deviance == inf:
             raise FitwellError(f"Selection under the {family.link} link needs an intercept. Add one to the formula.")
-        if not np.isfinite(self._first.gram).all():
-            raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
+        require_squarable(self._first.gram)
         self.null = replace(self.null, deviance=self._first.deviance)
 
     @cached_property

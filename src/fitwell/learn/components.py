@@ -14,7 +14,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted, figure
 from fitwell.design.terms import Design
 from fitwell.engine.directions import least_squares_directions, principal_directions
-from fitwell.engine.problem import Problem
+from fitwell.engine.problem import Problem, require_squarable
 from fitwell.fitted.coefficients import coefficient_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -54,8 +54,7 @@ class _Standard:
         head = problem.blocks.first()
         guess = float(np.median(head.y - head.offset))
         sums = problem.sums(training.task.family, np.eye(1, width)[0] * guess)
-        if not np.isfinite(sums.gram).all():
-            raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
+        require_squarable(sums.gram)
         mean, rise = sums.gram[0, 1:] / sums.gram[0, 0], sums.gradient[0] / sums.gram[0, 0]
         gram = sums.gram[1:, 1:] - np.outer(mean, sums.gram[0, 1:])
         scale = _scale(np.diag(gram), np.diag(sums.gram)[1:], scaled)

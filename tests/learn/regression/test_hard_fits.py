@@ -144,3 +144,27 @@ def test_firth_converges_on_small_tables_with_outliers(link):
         x = rng.standard_t(3, size=(15, 2))
         y = (x @ [2, 1] + rng.logistic(size=15) > 0).astype(int)
         assert fw.GLM(family="binomial", link=link, firth=True).fit(x, y).statistics()["converged"]
+
+
+@pytest.mark.parametrize("far", [1e7, 1e9])
+def test_one_outlying_row_that_is_predicted_well_is_not_separation(far):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = (x + rng.logistic(size=200) > 0).astype(int)
+    plain, outlying = (
+        fw.GLM("y ~ x", family="binomial").fit(pl.DataFrame(table))
+        for table in ({"x": x, "y": y}, {"x": np.r_[x, far], "y": np.r_[y, 1]})
+    )
+    assert not codes(outlying)
+    assert_allclose(outlying.linear.coefficients, plain.linear.coefficients, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("family", "last"), [("binomial", 1), ("binomial", 0), ("multinomial", 1), ("multinomial", 0)])
+def test_a_very_flat_maximum_is_told_from_separation(family, last):
+    """Level b has two rows, far to each side. With one of each class, its effect is finite: by symmetry, 0."""
+    x = [-1] * 4 + [1] * 4 + [-20, 20]
+    data = pl.DataFrame({"x": x, "g": ["a"] * 8 + ["b"] * 2, "y": [0, 0, 0, 1, 0, 1, 1, 1, 0, last]})
+    model = fw.GLM("y ~ x + g", family=family).fit(data)
+    assert codes(model) == ([] if last else ["separation"])
+    if last:
+        assert_allclose(model.coefficients()["estimate"], [0, np.log(3), 0], atol=1e-3)

@@ -11,12 +11,11 @@ from scipy import sparse
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
-from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.engine.net.curvature import Columns, Curvature, Gram
 from fitwell.engine.net.slab import Slab
 from fitwell.engine.newton import solve
-from fitwell.engine.problem import Problem
+from fitwell.engine.problem import Problem, require_squarable
 from fitwell.engine.working import working
 from fitwell.table.folds import Folds
 from fitwell.table.source import Source
@@ -46,8 +45,7 @@ class Scaling:
 
     @classmethod
     def of(cls, shift: Floats, sums: Floats, squares: Floats, intercept: bool) -> "Scaling":
-        if not np.isfinite(squares).all():
-            raise FitwellError("A predictor is too large to square. Rescale it, or take its logarithm.")
+        require_squarable(squares)
         mean, square = sums / sums[:, :1], squares / sums[:, :1]
         variance = square - mean**2
         variance = np.where(variance > 1e-13 * square + (1e-15 * shift) ** 2, variance, 0 if intercept else square)

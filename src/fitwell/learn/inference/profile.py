@@ -11,7 +11,8 @@ from scipy.linalg import null_space
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.engine.firth import Firth
-from fitwell.engine.minimise import Objective, minimise
+from fitwell.engine.minimise import Moves, Objective, minimise
+from fitwell.engine.newton import separating_moves
 from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import coefficient_table, critical
 from fitwell.fitted.model import Model
@@ -48,22 +49,24 @@ def profile(model: Model, rows: Rows, method: Method, level: float, terms: Seque
     objective = Firth(problem, family, ~solution.aliased) if method.firth else partial(problem.sums, family)
     beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
     reach = critical(level, fitted.fit.test_df) * sqrt(fitted.fit.dispersion)
-    bounds = np.full((2, len(beta)), nan)
+    bounds, moves = np.full((2, len(beta)), nan), None if method.firth else separating_moves(problem, family)
     for j in np.flatnonzero(wanted & table["conf_low"].is_not_null().to_numpy()):
         error = float(np.linalg.norm(solution.root[j]))
         own, others = root @ solution.root[j] / error, root @ null_space(solution.root[j][None])
-        bounds[:, j] = [
-            solution.coefficients[j] + s * error * _distance(objective, beta, s * own, others, reach) for s in (-1, 1)
-        ]
+        for side, sign in enumerate((-1, 1)):
+            distance = _distance(objective, moves, beta, sign * own, others, reach)
+            bounds[side, j] = solution.coefficients[j] + sign * error * distance
     low, high = (pl.Series(values, nan_to_null=True) for values in bounds)
     return table.with_columns(conf_low=low, conf_high=high).filter(wanted)
 
 
-def _distance(objective: Objective, beta: Floats, direction: Floats, others: Floats, reach: float) -> float:
+def _distance(
+    objective: Objective, moves: Moves | None, beta: Floats, direction: Floats, others: Floats, reach: float
+) -> float:
     """How far along `direction` the root of the rise in deviance is `reach`: Newton's method, kept in a bracket."""
     least, inside, outside, distance = objective(beta).deviance, 0.0, inf, reach
     for _ in range(_MOST_TRIALS):
-        best, proposal = minimise(objective, beta + (distance - inside) * direction, others), nan
+        best, proposal = minimise(objective, beta + (distance - inside) * direction, others, moves), nan
         if best.converged or best.diverging.any():
             rise = sqrt(max(best.sums.deviance - least, 0))
             if (slope := -float(best.sums.gradient @ direction)) > 0:

@@ -12,7 +12,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.nodes import Column, call
 from fitwell.design.terms import Design, Numbers, Term
 from fitwell.engine.factor import Factor, null_space, reveal, stacked
-from fitwell.engine.newton import MOST_COLUMNS
+from fitwell.engine.newton import MOST_COLUMNS, raw_null_space
 from fitwell.engine.problem import Problem, Sums
 from fitwell.fitted.hypotheses import Test
 from fitwell.learn.inference.information import Information
@@ -105,8 +105,7 @@ class TwoStage:
         beta[:ones] += shift[-1]
         sums = Sums(rss, np.zeros(0), np.zeros(0), rss)
         information = Information(family, joined, shift, beta, whitening, raw(root), sums)
-        nulls = raw(null_space(table[:, x].T @ table[:, x], x_factor))
-        nulls[:ones][np.abs(nulls[:ones]) < 1e-9 * (np.abs(shift[x]) @ np.abs(nulls))] = 0
+        nulls = raw_null_space(null_space(table[:, x].T @ table[:, x], x_factor), shift[x], design.intercept)
         return cls(raw(beta[x]), ~x_factor.kept, nulls, rss, float(y[ones:] @ y[ones:]), information, tests)
 
 
