@@ -5,7 +5,10 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from functools import partialmethod
 
+import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -14,8 +17,10 @@ from partitioned import FORMULA, TASK, portfolio, written
 from polars.testing import assert_frame_equal
 
 import fitwell as fw
+from fitwell.assess.tuning.search import Race
 from fitwell.engine.problem import Problem
 from fitwell.table import cluster as remote
+from fitwell.table import lockstep
 from fitwell.table.resources import Resources, current
 
 FRAME = portfolio()
@@ -102,6 +107,77 @@ def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path
     assert len(passes) > 3
     assert set(processes.values()) - set(client.run(os.getpid).values())
     same_coefficients(model, want)
+
+
+def test_a_wave_of_trials_is_begun_before_any_is_judged(client, monkeypatch):
+    def history():
+        search = {"space": {"ridge": (0.1, 1e5, "log")}, "trials": 5, "folds": 2, "holdout": None}
+        return fw.tune(fw.GLM("claims ~ power", **TASK), FRAME, **search).history()
+
+    want, events, submit, judged = history(), [], remote.Cluster.submit, Race._judged
+    monkeypatch.setattr(remote.Cluster, "submit", lambda *given: events.append("+") or submit(*given))
+    monkeypatch.setattr(Race, "_judged", lambda *given: events.append("-") or judged(*given))
+    with fw.resources(scheduler=client):
+        assert_frame_equal(history(), want, rel_tol=1e-10)
+    assert "".join(events) == "+++---+-+-"
+
+
+def steps(rows=4000):
+    """Sorted by `x` and `zone`, so that no worker sees all their values. The rate is known, and has no noise."""
+    rng = np.random.default_rng(0)
+    x, zone = 1e9 + np.arange(rows) * 40 // rows, np.arange(rows) * 8 // rows
+    gap, years = rng.choice([0, 1, np.nan], rows), rng.uniform(0.1, 2, rows)
+    rate = np.exp(0.5 * (x - 1e9 > 2) - 0.8 * (x - 1e9 > 36) + 0.4 * (zone % 2) + 0.3 * np.isnan(gap))
+    columns = {"x": x, "zone": [f"z{one}" for one in zone], "gap": gap, "years": years, "w": rng.uniform(1, 9, rows)}
+    return pl.DataFrame(columns | {"y": rate * years, "rate": rate})
+
+
+def stepping(**options):
+    options = {"rounds": 25, "learning_rate": 0.5, "leaves": 8, "column_fraction": 1, "most_rows": 1000} | options
+    return fw.Boosting("y ~ x + zone + gap", family="gamma", exposure="years", weights="w", **options)
+
+
+def test_workers_boost_on_every_row_and_a_death_among_them_costs_only_time(client, tmp_path, monkeypatch):
+    data = written(frame := steps(), tmp_path / "data")
+    with fw.resources(scheduler=client):
+        want = stepping().fit(data)
+    assert [finding.code for finding in want.findings_] == ["rounds-sampled"]
+    np.testing.assert_allclose(want.predict(frame), frame["y"], rtol=0.02)
+
+    def dying(env):
+        if env.iteration == 3:
+            try:
+                (tmp_path / "died").mkdir()
+            except FileExistsError:
+                time.sleep(0.2 * (os.getpid() in processes))  # which leaves it waiting for the dead for ever
+            else:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    processes, fit = set(client.run(os.getpid).values()), lightgbm.DaskLGBMRegressor.fit
+    monkeypatch.setattr(lightgbm.DaskLGBMRegressor, "fit", partialmethod(fit, callbacks=[dying]))
+    with fw.resources(scheduler=client):
+        got = stepping().fit(data)
+    assert (tmp_path / "died").exists()
+    np.testing.assert_allclose(got.predict(frame), want.predict(frame), rtol=1e-6)
+
+
+def test_workers_boost_classes_for_the_rounds_that_a_sample_finds(client, tmp_path):
+    frame = steps().with_columns(y=pl.format("c{}", (pl.col("rate") > 1.2).cast(int) + (pl.col("rate") > 2)))
+    options = {"family": "multinomial", "learning_rate": 0.5, "max_rounds": 12, "bags": 1, "most_rows": 1000}
+    with fw.resources(scheduler=client):
+        model = fw.Boosting("y ~ x + zone + gap", leaves=8, **options).fit(written(frame, tmp_path))
+    assert len(model.trees_.nodes.roots) == 3 * model.rounds_
+    assert (
+        np.take(model.model.task.classes, model.predict(frame).argmax(axis=1)) == frame["y"].to_numpy()
+    ).mean() > 0.99
+
+
+def test_a_cluster_that_cannot_boost_together_says_so_and_uses_the_sample(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(lockstep, "_workers", lambda client: {"one": {"nanny": None}})
+    with fw.resources(scheduler=client):
+        model = stepping().fit(written(frame := steps(), tmp_path))
+    assert "no nanny" in model.findings_[0].message
+    np.testing.assert_allclose(model.predict(frame), stepping().fit(frame).predict(frame))
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

@@ -82,20 +82,26 @@ class Cluster:
         return self.results(function, [self._placed(item) for item in items], together=False)
 
     def results(self, function: Callable[[Any], R], inputs: Sequence[Any], together: bool = True) -> Iterator[R]:
-        """In order. Only so many tasks are under way at once, which bounds the results that wait to be fetched.
+        """In order. The first tasks begin at once, and only so many at a time, which bounds the results that wait.
 
         Fetching them `together` saves time. Otherwise each result, or its error, comes as soon as its turn does.
         """
         work, waiting, pending = self.sent(function), iter(inputs), deque[Any]()
         batch = 8 if len(inputs) <= 8 else max(8, 2 * sum(self.client.nthreads().values()))
-        while True:
+
+        def top_up() -> None:
             while len(pending) < 2 and (some := list(islice(waiting, batch))):
                 pending.append(self.submit(_result, work, some))
-            if not pending:
-                return
-            futures = pending.popleft()
-            for fetched in [futures] if together else ([future] for future in futures):
-                yield from map(pickle.loads, self._gather(fetched))
+
+        def fetch() -> Iterator[R]:
+            while pending:
+                futures = pending.popleft()
+                for fetched in [futures] if together else ([future] for future in futures):
+                    yield from map(pickle.loads, self._gather(fetched))
+                top_up()
+
+        top_up()
+        return fetch()
 
     def submit(self, task: Callable[[Any, Any], Any], work: Any, inputs: Sequence[Any]) -> list[Any]:
         names = [f"fitwell{task.__name__.replace('_', '-')}-{uuid4().hex}" for _ in inputs]
@@ -152,6 +158,13 @@ class Remote(Source[T]):
     def cache(self) -> "Remote[T]":
         futures = self.cluster.submit(_keep, self.cluster.sent(self.make), self.parts)
         return Remote(self.cluster, futures, lambda block: block)
+
+    def futures(self) -> list[Any]:
+        """The blocks themselves, once they are all made, for the tasks of another library."""
+        futures = self.cluster.submit(_run, self.cluster.sent(self.make), self.parts)
+        with _reported():
+            self.cluster.client.gather(self.cluster.client.map(callable, futures))  # for any error
+        return futures
 
     def first(self) -> T:
         return self._first

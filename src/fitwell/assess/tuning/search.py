@@ -1,6 +1,7 @@
 """The search itself: Optuna proposes settings, and each races the best so far on the same folds."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -24,6 +25,7 @@ from fitwell.table.folds import Folds
 
 METHODS = ("bayesian", "random", "grid", "evolutionary")
 USUAL_TRIALS, _MOST_GRID = 30, 10_000
+_MOST_AT_ONCE = 32
 _BEHIND = 2.0  # standard errors of the paired difference
 _LOGGING = threading.Lock()
 
@@ -42,7 +44,10 @@ class Trial:
 
 @dataclass
 class Race:
-    """Trials in turn. `best` is the first with the lowest loss."""
+    """Trials, judged in turn. `best` is the first with the lowest loss.
+
+    A cluster fits all the folds of a wave of trials at once. That changes neither proposals nor pruning.
+    """
 
     estimator: Estimator
     training: Training
@@ -63,21 +68,30 @@ class Race:
         study, seen = _study(method, count, seed), dict[tuple[Any, ...], Trial]()
         for point in grid:
             study.enqueue_trial(point)
-        for _ in range(count):
-            asked = study.ask({name: dimension.distribution for name, dimension in space.items()})
-            drawn = tuple(asked.params[name] for name in space)
-            if drawn not in seen:
-                seen[drawn] = self._try({name: space[name].value(asked.params[name]) for name in space})
-            self.trials.append(trial := seen[drawn])
-            study.tell(asked, np.inf if trial.state == "failed" else trial.loss)
+        distributions = {name: dimension.distribution for name, dimension in space.items()}
+        for size in _waves(method, count):
+            wave = [study.ask(distributions) for _ in range(size)]
+            points = [tuple(asked.params[name] for name in space) for asked in wave]
+            fresh = {
+                point: {name: space[name].value(drawn) for name, drawn in zip(space, point, strict=True)}
+                for point in points
+                if point not in seen
+            }
+            fits = {point: self._fits(settings) for point, settings in fresh.items()}
+            seen |= {point: self._judged(settings, fits.pop(point)) for point, settings in fresh.items()}
+            for asked, point in zip(wave, points, strict=True):
+                self.trials.append(trial := seen[point])
+                study.tell(asked, np.inf if trial.state == "failed" else trial.loss)
         if self.best is None:
             raise FitwellError(f"All {counted(count, 'trial')} failed. The first: {self.trials[0].error}")
         return self.best
 
-    def _try(self, settings: dict[str, Any]) -> Trial:
-        candidate, losses = clone(self.estimator).set_params(**settings), np.full(len(self._labels), np.nan)
-        # A cluster fits the folds at once, but they are judged in turn all the same, so pruning does not depend on it.
-        fits = self.training.spread(candidate.refit, self._parts, map)
+    def _fits(self, settings: dict[str, Any]) -> Iterator[Estimator]:
+        """A cluster begins them now. Without one, a fold is fitted only if it is asked for."""
+        return self.training.spread(clone(self.estimator).set_params(**settings).refit, self._parts, map)
+
+    def _judged(self, settings: dict[str, Any], fits: Iterator[Estimator]) -> Trial:
+        losses = np.full(len(self._labels), np.nan)
         for fold in range(self.folds.count):
             try:
                 losses[self._labels == fold] = self._fold_losses(next(fits).model, fold)
@@ -122,12 +136,26 @@ def _grid(space: dict[str, Dimension], budget: int | None) -> list[dict[str, Any
     return [dict(zip(space, point, strict=True)) for point in product(*axes)]
 
 
+def _first_wave(method: str, trials: int) -> int:
+    """The trials that are proposed before any result is used."""
+    return {"bayesian": min(10, max(3, trials // 3)), "evolutionary": min(50, max(4, trials // 5))}.get(method, trials)
+
+
+def _waves(method: str, trials: int) -> Iterator[int]:
+    """The lengths of runs in which no trial learns from another, such as a generation or a Bayesian start."""
+    size = _first_wave(method, trials)
+    while trials:
+        size = min(size, trials)
+        yield from (min(_MOST_AT_ONCE, size - start) for start in range(0, size, _MOST_AT_ONCE))
+        trials, size = trials - size, 1 if method == "bayesian" else size
+
+
 def _study(method: str, trials: int, seed: int) -> optuna.Study:
     sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(seed)
     if method == "bayesian":
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(3, trials // 3)))
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_first_wave(method, trials))
     elif method == "evolutionary":
-        sampler = optuna.samplers.NSGAIISampler(seed=seed, population_size=min(50, max(4, trials // 5)))
+        sampler = optuna.samplers.NSGAIISampler(seed=seed, population_size=_first_wave(method, trials))
     with _LOGGING:  # Optuna announces each study, and its verbosity belongs to the whole process
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -3,23 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import lightgbm
 import numpy as np
+import polars as pl
 
-from fitwell.core.arrays import Mask
+from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_not_negative, require_share, require_whole, suggestion
 from fitwell.core.families import Family, NegativeBinomial, Poisson
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each, thread_count
 from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import Ground, TreeEstimator, with_theta
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
+from fitwell.table.source import Local
+from fitwell.table.streamed import Streamed
+
+if TYPE_CHECKING:
+    from fitwell.learn.trees.on_workers import Workers
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 
@@ -45,7 +52,8 @@ class Boosting(TreeEstimator):
     Each of `bags` boosters stops when its own fold of the training rows no longer improves, and their η are averaged.
     `rounds` fixes the number of rounds instead, and `varied` gives the bags trees of different shapes. `monotone` maps
     columns to 1 or -1: the mean may only rise, or only fall, with them. Options left at None follow the number of rows.
-    `rounds_` is the bags' mean number of rounds.
+    `rounds_` is the bags' mean number of rounds. On a cluster, the sample of `most_rows` sets only the bins and the
+    rounds, and the workers then boost on every row.
 
         Boosting("claims ~ .", family="poisson", exposure="years", monotone={"bonus": 1}).fit(data)
     """
@@ -71,13 +79,17 @@ class Boosting(TreeEstimator):
         if isinstance(family, NegativeBinomial):
             family = self._with_theta(ground, family, options, *splits[0])
         objective = Objective.of(ground.outcomes, family)
+        workers, findings = _workers(training, ground, objective)
 
         def boost(bag: int) -> _Bag:
             own = options | {"seed": self.seed + bag} | (_SHAPES[bag % len(_SHAPES)] if self.varied else {})
-            if self.rounds is not None or not training.task.time:
+            if not workers and not training.task.time:
                 return self._boost(ground, objective, own, *splits[bag], self.rounds)
-            # The latest rows say when to stop, but matter too much to be left out of the model.
-            rounds = self._boost(ground, objective, own, *splits[0], None).rounds
+            # The held rows say when to stop, and then all are learned from: the latest matter too much to be left out.
+            if (rounds := self.rounds) is None:
+                rounds = self._boost(ground, objective, own, *splits[bag % len(splits)], None).rounds
+            if workers:
+                return _Bag(workers.boost(own, rounds), rounds)
             return self._boost(ground, objective, own, *_all_rows(ground), rounds)
 
         bags = list(each(boost, range(self.bags or 1 if training.task.time else len(splits))))
@@ -86,8 +98,7 @@ class Boosting(TreeEstimator):
         limits = None if training.task.offset or training.task.exposure else objective.limits
         trees = Trees(ground.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
         if family.link == "log" and not family.has_classes:
-            trees = _balanced(trees, ground)
-        findings = list(ground.findings)
+            trees = _balanced(trees, training if workers else ground.training.with_rows(Local([ground.frame])))
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
             findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
@@ -227,8 +238,31 @@ def _all_rows(ground: Ground) -> tuple[Mask, Mask]:
     return np.ones(len(ground.x), bool), np.zeros(len(ground.x), bool)
 
 
-def _balanced(trees: Trees, ground: Ground) -> Trees:
+def _workers(training: Training, ground: Ground, objective: Objective) -> tuple["Workers | None", list[Finding]]:
+    """A cluster that holds more rows than the sample and can boost on them, and a finding on which rows are used."""
+    if ground.training is training or not ground.variables or isinstance(training.rows, Local | Streamed):
+        return None, list(ground.findings)
+    from fitwell.learn.trees.on_workers import Workers
+
+    workers, (sampled,) = Workers(training.rows, ground, objective), ground.findings
+    if reason := workers.obstacle:
+        return None, [
+            replace(sampled, message=f"{sampled.message} The workers did not boost together, since {reason}.")
+        ]
+    message = (
+        f"The workers boosted on all {training.count:,} rows. The bins and any early stopping come from a random "
+        f"sample of {ground.training.count:,}."
+    )
+    return workers, [replace(sampled, code="rounds-sampled", message=message)]
+
+
+def _balanced(trees: Trees, training: Training) -> Trees:
     """Make the expected total that of the training rows. Under the log link, boosting that stops early falls short."""
-    rows = ground.outcomes
-    actual, expected = rows.weight @ rows.y, rows.weight @ np.exp(trees.total(ground.x)[:, 0] + rows.offset)
+    task = training.task
+
+    def totals(frame: pl.DataFrame) -> Floats:
+        rows = Outcomes(task, frame)
+        return np.array([rows.weight @ rows.y, rows.weight @ np.exp(trees.eta(frame) + rows.offset)])
+
+    actual, expected = training.rows.reduce(totals)
     return replace(trees, base=trees.base + np.log(actual / expected)) if actual > 0 else trees
