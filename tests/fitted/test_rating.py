@@ -150,8 +150,8 @@ def test_drivers_are_sentences_in_order_of_importance():
     ]
 
 
-def test_the_report_has_a_chart_for_each_table(readable, data):
+def test_the_report_has_a_chart_for_each_table_of_over_two_lines(readable, data):
     rating = readable.tables(data, refits=0)
     html = page("", "", [Section("Tables", rating_parts(rating) + size_parts(readable.sizes()))])
-    assert html.count("<svg") == len(rating.tables) + 1
+    assert html.count("<svg") == sum(table.effect.size > 2 for table in rating.tables) + 1
     assert "$c$" in html

@@ -7,9 +7,10 @@ import pytest
 
 import fitwell as fw
 from fitwell.core.finding import Finding
+from fitwell.core.metrics import Estimate
 from fitwell.report import sentences
 from fitwell.report.study import refreshed
-from fitwell.report.terminal import study_text
+from fitwell.report.study_text import study_text
 
 SCRIPT, LONG = "<script>document.title='run'</script>", "a_name_that_goes_on_" * 6
 FIRST_SCREEN = ["verdict", "modelled", "score", "challenger", "calibration", "drivers", "decisions"]
@@ -65,7 +66,7 @@ def test_nothing_overflows_or_leaves_the_page_and_text_stays_text(opened, study,
 def test_every_chart_has_a_sentence_and_every_link_a_target(opened):
     page, _ = opened(1366)
     assert all(page.locator("figure figcaption").all_inner_texts())
-    assert page.locator("figure").count() == page.locator("figcaption").count() > 15
+    assert page.locator("figure").count() == page.locator("figcaption").count() > 10
     for link in page.locator("nav a").all():
         assert page.locator(link.get_attribute("href")).count() == 1
 
@@ -94,7 +95,7 @@ def test_rating_tables_print_and_labels_reach_charts_and_tables(opened):
     page.emulate_media(media="print")
     tables = page.locator(page.locator("#drivers a").get_attribute("href"))
     assert "rating tables" in tables.locator("h2").inner_text()
-    assert tables.locator("table:visible").count() == tables.locator("figure").count() > 2
+    assert tables.locator("table:visible").count() == tables.locator(".pair").count() > 2
     assert "floor area (m²)" in tables.locator("th").all_inner_texts()
     assert "floor area (m²)" in tables.locator("svg text").all_text_contents()
     assert not any("面积" in text for text in page.locator("svg text, figcaption").all_text_contents())
@@ -115,3 +116,24 @@ def test_like_findings_are_one_decision(study):
 def test_an_unusable_model_is_not_sent_to_the_test(study):
     record = replace(study.record, verdict="unusable", test=replace(study.record.test, looks=()))
     assert "fitwell finalize" not in study_text(record, study.path)
+
+
+def behind(record, parameters):
+    """With a readable model that is clearly worse than the best."""
+    scores = replace(record.model("readable").cv, skill=Estimate(0.1, 0.01), gap=Estimate(1, 0.1))
+    models = [replace(m, cv=scores, parameters=parameters) if m.name == "readable" else m for m in record.models]
+    return replace(record, models=tuple(models))
+
+
+def test_the_question_of_leaks_waits_behind_real_decisions(study):
+    leak = Finding("possible-leak", "info", "Is `a` known? A quick model has 9%.", "Give `--keep a`.", ("a",))
+    real = tuple(Finding(code, "warning", "Look.", "Give `--drop b`.", ("b",)) for code in "xy")
+    record = replace(behind(study.record, parameters=9), findings=(leak, *real))
+    assert [decision.code for decision in sentences.decisions(record)] == ["x", "y", "goal"]
+    last = sentences.decisions(replace(record, findings=(leak,)))[-1]
+    assert str(last) == "Is `a` known before `y` is? Much of the skill rests on it. Give `--keep a`."
+    assert sentences.decisions(replace(record, verdict="unusable"))[-1].code == "unusable"
+
+
+def test_a_readable_model_without_tables_is_not_offered(study):
+    assert sentences.decisions(replace(behind(study.record, parameters=1), chosen="best", findings=())) == []

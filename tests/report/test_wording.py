@@ -66,3 +66,33 @@ def test_a_fill_is_quoted_to_six_digits():
     x = np.arange(41) / 7
     (table,) = tables("y ~ x", pl.DataFrame({"x": x, "y": np.sin(x)}), preparation=fw.Preparation()).tables
     assert table.dimensions[0].note == "A missing value counts as 2.85714."
+
+
+def test_a_level_with_a_comma_is_one_level():
+    cities = ["Leeds, UK", "Paris, France", "Rome"]
+    data = pl.DataFrame({"city": cities * 200, "y": np.tile([1, 1, 9], 200) + np.repeat([-0.5, 0.5], 300)})
+    rating = fw.Readable("y ~ city", effort="quick").fit(data).tables(data, refits=0)
+    assert drivers(rating)[0].sentence.startswith('Where `city` is Rome rather than "Leeds, UK" or "Paris, France", m')
+    (side,) = rating.tables[0].dimensions
+    assert "Leeds, UK; Paris, France" in side.labels
+    assert side.note == "Any other level, or a missing value, counts as Leeds, UK."
+
+
+def test_drivers_of_many_classes_quote_chances():
+    modes = ["bus"] * 50 + ["car"] * 100 + ["walk"] * 50 + ["bus"] * 70 + ["car"] * 10 + ["walk"] * 20
+    data = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 100, "y": modes})
+    assert drivers(tables("y ~ g", data, "multinomial"))[0].sentence == (
+        "Where `g` is b rather than a, the chance of `y` = car is 10% rather than 50%, on average."
+    )
+
+
+def test_a_driver_that_interacts_is_averaged_over_its_partners():
+    cells = [("no", "a", 0, 36), ("no", "b", 0, 24), ("yes", "a", 1, 24), ("yes", "b", 11, 16)]
+    rows = [(smokes, g, y + (-1) ** i) for smokes, g, y, count in cells for i in range(count)]
+    rating = tables("y ~ smokes * g", pl.DataFrame(rows, ["smokes", "g", "y"], orient="row"))
+    table = rating.table("smokes")
+    assert table.effect == pytest.approx([0, 1])
+    assert table.on_average.effect == pytest.approx([0, 0.6 * 1 + 0.4 * 11])
+    variance = 100 / 96 * (0.6**2 * (1 / 36 + 1 / 24) + 0.4**2 * (1 / 24 + 1 / 16))
+    assert table.on_average.high[1] == pytest.approx(5 + 1.96 * variance**0.5, rel=1e-4)
+    assert "mean `y` is 5.00 higher on average" in drivers(rating)[0].sentence

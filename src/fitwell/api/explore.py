@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
+from fitwell.deploy.drafts import write_text
 from fitwell.report.explore import explore_report
+from fitwell.report.page import framed
 from fitwell.report.plot.exploring import column
 from fitwell.report.sections.exploring import scope, target_table
+from fitwell.report.terminal import paragraphs
 from fitwell.table.schema import find_column
 from fitwell.workflow.explore import Explored, explored
 from fitwell.workflow.options import read_options
@@ -59,19 +61,14 @@ class Exploration:
 
     def save(self, path: str | Path) -> None:
         """Write the report, as one page that needs no network."""
-        try:
-            Path(path).write_text(self.html, encoding="utf-8")
-        except OSError as error:
-            raise FitwellError(f"The report cannot be written to `{path}`: {error.strerror}.") from None
+        write_text(path, self.html)
 
     def __repr__(self) -> str:
         doubts = [f"{one.severity.title()}: {one}" for one in self.findings if one.severity != "info"]
-        return "\n".join([scope(self.found), *doubts[:10], *["The report lists more."] * (len(doubts) > 10)])
+        return paragraphs([scope(self.found), *doubts[:10], *["The report lists more."] * (len(doubts) > 10)])
 
     def _repr_html_(self) -> str:
-        return str(
-            Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(self.html)
-        )
+        return framed(self.html)
 
 
 def explore(

@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
-from fitwell.report import terminal
+from fitwell.report.study_text import study_text
 from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
 from fitwell.workflow.looks import with_look
 from fitwell.workflow.record import Record
@@ -89,7 +89,7 @@ class Study:
         return pl.DataFrame(rows, schema_overrides={"test skill": pl.Float64})
 
     def __repr__(self) -> str:
-        return terminal.study_text(self.record, self.path)
+        return study_text(self.record, self.path)
 
     def _repr_html_(self) -> str:
         from fitwell.report.study import framed_lead

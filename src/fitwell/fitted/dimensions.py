@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.words import exact
+from fitwell.core.words import exact, separated
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.design.rounding import round_breaks, round_range, value_text
@@ -55,6 +55,11 @@ class Dimension:
         share = np.where(width > 0, (x - start) / np.where(width > 0, width, 1), x >= start)
         share = np.clip(share, 0, 1) if self.flat else share
         return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)
+
+    def levels(self, line: int) -> list[str]:
+        """The levels that share a line."""
+        pairs = zip(self.value.keys, self.value.values, strict=True) if isinstance(self.value, Lookup) else ()
+        return [_level_name(key) for key, place in pairs if place == line] or [self.labels[line]]
 
     def nearest(self, frame: pl.DataFrame) -> Ints:
         line, share = self.locate(frame)
@@ -110,16 +115,17 @@ class Subject:
             if not np.isnan(profile).any():
                 groups.setdefault((profile + 0.0).tobytes(), []).append(i)
         line = {i: float(place) for place, members in enumerate(groups.values()) for i in members}
-        names = [*(key if isinstance(key, str) else exact(key) for key in keys), OTHER, MISSING]
-        labels = tuple(", ".join(names[i] for i in [i for i in g if i < len(keys)] or g) for g in groups.values())
+        names = [*map(_level_name, keys), OTHER, MISSING]
+        members = [[names[i] for i in [i for i in g if i < len(keys)] or g] for g in groups.values()]
+        labels = tuple(map(("; " if any("," in name for name in names) else ", ").join, members))
         known, other, missing = [i for i in line if i < len(keys)], line.get(len(keys)), line.get(len(keys) + 1)
         code = Lookup(
             self.node, tuple(keys[i] for i in sorted(known)), tuple(line[i] for i in sorted(known)), other, missing
         )
-        rules = [
-            (f"{what} counts as", place) for what, place in (("Any other level", other), ("A missing value", missing))
-        ]
-        note = " ".join(f"{what} {labels[int(place)].split(', ')[0]}." for what, place in rules if place is not None)
+        rules = {"Any other level": other, "A missing value": missing}
+        if other == missing:
+            rules = {"Any other level, or a missing value,": other}
+        note = " ".join(f"{what} counts as {members[int(at)][0]}." for what, at in rules.items() if at is not None)
         probes = pl.Series(
             self.column, [values[g[0]] for g in groups.values()], pl.String if self.tally is None else pl.Float64
         )
@@ -189,7 +195,7 @@ class Subject:
         missing, *filled = self._profiles(variables, [np.nan, *fills[:1]])
         if filled and np.array_equal(missing, filled[0]):
             said = value_text(fills[0] if self.dates or abs(fills[0]) >= 1e5 else float(f"{fills[0]:.6g}"), self.dates)
-            node, note = call("fill", node, fills[0]), f"A missing value counts as {said}."
+            node, note = call("fill", node, fills[0]), f"A missing value counts as {separated(said)}."
         elif not np.isnan(missing).any():
             labels, blank, values = (*labels, MISSING), len(labels), np.r_[values, np.nan]
         if isinstance(bare.value, Cut):
@@ -199,6 +205,10 @@ class Subject:
             bare, name=written(self.node), labels=labels, value=node, blank=blank, dates=self.dates, note=note
         )
         return Probed(dimension, pl.Series(self.column, values))
+
+
+def _level_name(key: str | float) -> str:
+    return key if isinstance(key, str) else exact(key)
 
 
 def _fills(parts: Sequence[Node]) -> list[float]:

@@ -12,6 +12,7 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import Rating, RatingTable
 
 _COMMON = 0.02  # the share of the exposure that a line needs to be quoted
+_MOST_LETTERS = 40  # of two levels, for both to be named among many
 _TRIVIAL, _LEADING = 0.1, 0.5  # as shares of the largest importance
 
 
@@ -47,7 +48,8 @@ def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: 
     the first, or within noise and not among the leading ones, which the wide intervals of few refits may also hide.
     `confirmed` columns are known from other evidence not to be noise.
     """
-    tables = sorted((table for table in rating.tables if table.importance > 0), key=lambda table: -table.importance)
+    tables = [table.on_average for table in rating.tables]
+    tables = sorted((table for table in tables if table.importance > 0), key=lambda table: -table.importance)
     least = [_TRIVIAL if table.name in confirmed or _clear(table).any() else _LEADING for table in tables]
     main = [
         table for table, share in zip(tables, least, strict=True) if table.importance >= share * tables[0].importance
@@ -58,8 +60,9 @@ def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: 
 
 def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> str:
     """A table's largest effect against its reference: if possible, one that is beyond noise and not rare. One whose
-    interval includes no effect gets a "perhaps".
+    interval includes no effect gets a "perhaps". The effect of a variable that interacts is its mean over the rows.
     """
+    table = table.on_average
     size, clear, common = np.abs(table.effect), _clear(table), table.exposure >= _COMMON * table.exposure.sum()
     merits = [size * common * clear, size * table.exposure * clear, size * common, size * table.exposure]
     merit = next((merit for merit in merits if merit.any()), None)
@@ -68,12 +71,19 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         return f"There is a difference by {names} only together with other columns."
     cell = tuple(map(int, np.unravel_index(merit.argmax(), merit.shape)))
     where = listed((_where(d, line, wording) for d, line in zip(table.dimensions, cell, strict=True)), quote="")
-    change = _change(rating, table, float(table.effect[cell]), "" if clear[cell] else "perhaps ", wording)
+    hedge = "" if clear[cell] else "perhaps "
+    change = _change(rating, table, float(table.effect[cell]), hedge, wording)
     if len(cell) > 1:
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
     base = _value(table.dimensions[0], table.reference[0], wording)
-    return f"Where {where} rather than {base}, {change}{_proviso(rating, table, wording)}."
+    if table.outcome is not None:
+        # One class's effect says little alone, since the others' move too. So quote the mean chances of the two lines.
+        here, there = (f"{figure(100 * float(table.fitted[line]), 2)}%" for line in (cell, table.reference))
+        chance = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
+        return f"Where {where} rather than {base}, {chance}, on average."
+    proviso = ", other things equal" * (len(rating.tables) > 1)
+    return f"Where {where} rather than {base}, {change}{' on average' * bool(table.averaged)}{proviso}."
 
 
 def _clear(table: RatingTable) -> Mask:
@@ -81,34 +91,28 @@ def _clear(table: RatingTable) -> Mask:
     return np.where((table.low <= 0) & (table.high >= 0), False, table.effect != 0)
 
 
-def _proviso(rating: Rating, table: RatingTable, wording: Wording) -> str:
-    """A variable that interacts has this effect only where its partners are on their reference lines."""
-    own = [other for other in rating.tables if other.outcome == table.outcome]
-    crossed = [other for other in own if table.name in [d.name for d in other.dimensions]]
-    partners = {d.name for other in crossed for d in other.dimensions} - {table.name}
-    bases = [_where(other.dimensions[0], other.reference[0], wording) for other in own if other.name in partners]
-    if len(partners) > 2 or len(bases) < len(partners):
-        return f", at the base of {listed(map(wording.name, sorted(partners)), 3, '')}"
-    return f", if {' and '.join(bases)}" if bases else ", other things equal"
+def _event(rating: Rating, table: RatingTable, wording: Wording) -> str:
+    task = rating.task
+    return wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
 
 
 def _change(rating: Rating, table: RatingTable, effect: float, hedge: str, wording: Wording) -> str:
-    task, way = rating.task, "higher" if effect > 0 else "lower"
-    event = wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
+    task, way, event = rating.task, "higher" if effect > 0 else "lower", _event(rating, table, wording)
+    if task.is_multiclass:
+        return f"the chance of {event} is {hedge}{way}"
     # Under the cloglog link, an effect is the log of a ratio of the rates at which events come.
     if table.measure == "effect" and task.family.link != "cloglog":
         if task.family.link == "identity":
             return f"mean {event} is {hedge}{wording.amount(figure(abs(effect)), task.target)} {way}"
-        scale = "" if task.family.link == "softmax" else f"{task.family.link} "
-        return f"the {scale}score for {event} is {hedge}{figure(abs(effect))} {way}"
+        return f"the {task.family.link} score for {event} is {hedge}{figure(abs(effect))} {way}"
     if table.measure == "odds ratio":
         subject = f"the odds of {event} are"
     else:
         subject = f"the rate of {event} is" if task.exposure or task.classes else f"mean {event} is"
     with np.errstate(over="ignore"):
         ratio = float(np.exp(effect))
-    if 0.05 < ratio < 1.5:
-        return f"{subject} {hedge}{figure(100 * abs(ratio - 1), 2)}% {way}"
+    if 0.001 < ratio < 1.5:
+        return f"{subject} {hedge}{figure(100 * abs(ratio - 1), 2 + (ratio < 0.05))}% {way}"
     return f"{subject} {hedge}{figure(ratio, 2)} times as high"
 
 
@@ -121,9 +125,10 @@ def _value(dimension: Dimension, line: int, wording: Wording) -> str:
     if label == MISSING:
         return "missing"
     if dimension.kind == "levels":
-        levels = label.split(", ")
-        if len(levels) > 3:
-            levels[2:] = [f"{len(levels) - 2:,} others"]
+        levels = [f'"{level}"' if "," in level or " or " in level else level for level in dimension.levels(line)]
+        named = 1 if len("".join(levels[:2])) > _MOST_LETTERS else 2
+        if len(levels) > named + 1:
+            levels[named:] = [f"{len(levels) - named:,} others"]
         return " or ".join(filter(None, [", ".join(levels[:-1]), levels[-1]]))
     under, over = ("before ", " or later") if dimension.dates else ("under ", " or more")
     amount = wording.amount(separated(label.replace("<", under).removesuffix("+"), dimension.labels), dimension.name)

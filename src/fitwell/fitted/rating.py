@@ -1,6 +1,6 @@
 """Rating tables: a linear model as a base value and a table for each variable and each interaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Literal
@@ -23,7 +23,9 @@ class RatingTable:
     `reference` lines; `low` and `high` bound it at 95%, or are NaN. `observed` and `fitted` are means for each unit of
     `exposure`, which is the rows' weight × exposure; on a curve a row counts for its nearest point.
 
-    `outcome` is the class whose table it is, if there are more than two.
+    `outcome` is the class whose table it is, if there are more than two. A variable that interacts has this effect
+    only where its partners are on their reference lines, so it also has one that is `averaged` over them, with its
+    margin.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -37,6 +39,15 @@ class RatingTable:
     observed: Floats
     fitted: Floats
     outcome: str | None = None
+    averaged: tuple[Floats, Floats] | None = None
+
+    @property
+    def on_average(self) -> "RatingTable":
+        """With the effects that the variable has over all rows. They describe the model, and do not rate a row."""
+        if self.averaged is None:
+            return self
+        effect, margin = self.averaged
+        return replace(self, effect=effect, low=effect - margin, high=effect + margin)
 
     @property
     def name(self) -> str:

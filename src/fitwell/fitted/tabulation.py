@@ -1,7 +1,7 @@
 """Working out a linear model's rating tables from its terms and its training rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -28,6 +28,7 @@ MOST_CELLS = 200_000
 _MOST_DEVIATIONS = 20_000_000  # cells × coefficients for which Wald intervals are worked out
 _FEWEST_SHOWN = 3  # the observed rate of fewer rows would give a row away
 _LEVEL = 0.95
+_CASES = 200  # made-up rows, over which a variable's interactions are averaged
 
 
 def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rating:
@@ -100,6 +101,17 @@ class _Sum:
         cells = np.indices(shape).reshape(len(shape), prod(shape))
         columns = {name: base[name].gather(np.zeros(prod(shape), int)) for name in frozenset().union(*self.reads)}
         frame = pl.DataFrame(columns | {v.name: v.gather(lines) for v, lines in zip(varied, cells, strict=True)})
+        return self._on(frame, shape)
+
+    def mean_contrast(self, cases: dict[str, pl.Series], base: pl.Series, varied: pl.Series) -> Floats:
+        """The mean over the `cases` at each value of one column, less that at its `base`."""
+        values, shape = pl.concat([base, varied]), (1 + len(varied), _CASES)
+        lines, rows = np.indices(shape).reshape(2, -1)
+        columns = {name: cases[name].gather(rows) for name in frozenset().union(*self.reads)}
+        means = self._on(pl.DataFrame(columns | {varied.name: values.gather(lines)}), shape).mean(axis=1)
+        return np.asarray(means[1:] - means[0])
+
+    def _on(self, frame: pl.DataFrame, shape: tuple[int, ...]) -> Floats:
         total = np.zeros((prod(shape), *np.shape(self.intercept))) + self.intercept
         with np.errstate(all="ignore"):
             return sum((term.effect(frame, beta) for term, beta in self.parts), total).reshape(shape + total.shape[1:])
@@ -177,6 +189,16 @@ class _Maker:
         singles = ((key, probed[0]) for key, probed in self.sides.items() if len(key) == 1)
         return {key[0]: side.values.gather([int(self.sums[key][1].argmax())]) for key, side in singles}
 
+    @cached_property
+    def cases(self) -> dict[str, pl.Series]:
+        """Each variable's lines in proportion to their exposure, in an order of their own."""
+        cases = {}
+        for column in self.reference:
+            exposure = self.sums[column,][1]
+            lines = np.searchsorted(exposure.cumsum() / exposure.sum(), (np.arange(_CASES) + 0.5) / _CASES)
+            cases[column] = self.sides[column,][0].values.gather(np.random.default_rng(int(column)).permutation(lines))
+        return cases
+
     def base(self) -> float:
         return float(self.own.at(self.reference))
 
@@ -193,13 +215,21 @@ class _Maker:
         effect = terms.contrast(self.reference, varied)
         effect[np.abs(effect) < 1e-14 * np.abs(effect).max()] = 0
         count, exposure, observed, fitted, information, squares = self.sums[key]
-        exposed, margin = np.where(exposure > 0, exposure, np.nan), self._margin(key, varied, effect.size)
+        exposed, averaged = np.where(exposure > 0, exposure, np.nan), None
+        margin = self._margin(key, lambda terms: terms.contrast(self.reference, varied), effect.size)
+        floor = np.full(effect.shape, np.nan)
         reference = tuple(self.subjects[c].line(d, self.reference[c]) for c, d in zip(key, dimensions, strict=True))
         if self.refits and len(key) == 1 and dimensions[0].kind != "curve":
             # Refits that all shrink or merge a band alike would make it seem better known than its own rows allow.
             variance = squares.sum() / information.sum() / np.where(information > 0, information, np.nan)
-            floor = Z95 * np.sqrt(variance + variance[reference])
-            margin = np.fmax(margin, np.where(np.arange(len(floor)) == reference[0], 0, floor))
+            floor = np.where(np.arange(len(floor)) == reference[0], 0, Z95 * np.sqrt(variance + variance[reference]))
+        margin = np.fmax(margin, floor)
+        if len(key) == 1 and not task.is_multiclass and any(len(its) > 1 for its in terms.reads):
+
+            def mean(some: _Sum) -> Floats:
+                return some.mean_contrast(self.cases, self.reference[key[0]], varied[0])
+
+            averaged = mean(terms), np.fmax(self._margin(key, mean, effect.size * _CASES), floor)
         measures: dict[str, Measure] = {"log": "relativity", "logit": "odds ratio"}
         return RatingTable(
             dimensions,
@@ -213,15 +243,16 @@ class _Maker:
             np.where(count >= _FEWEST_SHOWN, observed / exposed, np.nan),
             fitted / exposed,
             task.classes[self.k] if task.is_multiclass else None,
+            averaged,
         )
 
-    def _margin(self, key: tuple[str, ...], varied: list[pl.Series], cells: int) -> Floats | float:
+    def _margin(self, key: tuple[str, ...], contrast: Callable[[_Sum], Floats], cells: int) -> Floats | float:
         if self.refits:
-            effects = np.array([refit.having(key).contrast(self.reference, varied) for refit in self.refits])
+            effects = np.array([contrast(refit.having(key)) for refit in self.refits])
             freedom = len(effects) - 1
-            squares = np.square(effects - self.own.having(key).contrast(self.reference, varied)).mean(axis=0)
+            squares = np.square(effects - contrast(self.own.having(key))).mean(axis=0)
             return np.asarray(stdtrit(freedom, (1 + _LEVEL) / 2) * np.sqrt(freedom * squares))
         if self.errors is None or cells * len(self.errors.intercept) > _MOST_DEVIATIONS:
             return np.nan
-        deviations = self.errors.having(key, alone=len(key) > 1).contrast(self.reference, varied)
+        deviations = contrast(self.errors.having(key, alone=len(key) > 1))
         return np.asarray(Z95 * np.linalg.norm(deviations, axis=-1))

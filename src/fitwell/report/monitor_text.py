@@ -2,8 +2,7 @@
 
 from fitwell.core.words import counted, figure
 from fitwell.deploy.monitor.results import Monitoring
-from fitwell.report.paragraphs import paragraphs
-from fitwell.report.terminal import plain_table
+from fitwell.report.terminal import paragraphs, plain_table
 
 _MOST_FINDINGS = 8
 

@@ -31,11 +31,12 @@ class Text:
 @dataclass(frozen=True)
 class Table:
     """Floats are shown to four digits, so format any that need more care as text. With a `fold`, the table is hidden
-    behind that label until it is asked for.
+    behind that label until it is asked for. A `caption` stands beside it, in the place of a chart.
     """
 
     frame: pl.DataFrame
     fold: str = ""
+    caption: str = ""
     kind: Literal["table"] = "table"
 
 
@@ -81,6 +82,12 @@ def page(title: str, subtitle: str, sections: Sequence[Section], template: str =
     """A template that extends page.html may fill its `lead` block from `more`. Empty sections are left out."""
     sections = [section for section in sections if section.parts]
     return _environment().get_template(template).render(title=title, subtitle=subtitle, sections=sections, **more)
+
+
+def framed(document: str) -> str:
+    """A page in a frame that keeps its style apart from a notebook's."""
+    frame = Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>')
+    return str(frame.format(document))
 
 
 def fragment(template: str, **values: object) -> Markup:

@@ -9,6 +9,8 @@ from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
 from fitwell.workflow.record import Record
 
+_NEARLY_ALL = 0.98  # of the skill of `best`: the rest is not worth a question
+
 
 def percent_with_interval(share: Estimate) -> str:
     places = 2 if abs(share.value) < 0.05 else 1
@@ -85,8 +87,9 @@ def challenge(record: Record) -> str:
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
     points = f"{abs(gap.value):.2f} points {'more' if gap.value >= 0 else 'less'} skill"
     low, high = sorted([gap.low, gap.high] if gap.value >= 0 else [-gap.low, -gap.high])
+    what = best.description if best.file == "best" else f"which is `{best.file}`"
     return (
-        f"In cross-validation, `best` ({best.description}) has {points} (95% interval {low:.2f} to "
+        f"In cross-validation, `best` ({what}) has {points} (95% interval {low:.2f} to "
         f"{high:.2f}) than `readable`, a set of rating tables with {size}. `{record.chosen}` was chosen "
         f"because {record.choice}."
     )
@@ -110,23 +113,36 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     ]
 
 
+def serious(record: Record) -> list[Finding]:
+    return merged(finding for finding in record.findings if finding.severity != "info")
+
+
+def questions(record: Record) -> list[Finding]:
+    """What is asked of most clean tables too. A leak's scores are those of another model, so they are left out."""
+    if record.verdict == "unusable":
+        return []
+    leaks = merged(finding for finding in record.findings if finding.code == "possible-leak")
+    question = "Is `{}` known before `{}` is? Much of the skill rests on it."
+    asked = [replace(leak, message=question.format(leak.columns[0], record.task.target)) for leak in leaks]
+    return asked + [finding for finding in record.findings if finding.code == "protected-trait"]
+
+
 def decisions(record: Record, most: int = 3) -> list[Finding]:
-    """What the user should settle, each with the option that settles it."""
-    asked = [f for f in record.findings if "--" in f.remedy and (f.severity != "info" or f.code == "possible-leak")]
-    asked = merged(asked)
-    if record.model("best").file != record.model("readable").file and record.model("readable").cv.gap.low > 0:
-        other, goal = ("best", "predict") if record.chosen == "readable" else ("readable", "explain")
-        question = (
-            "Is accuracy worth more to you than a model that can be read?"
-            if other == "best"
-            else "Must the model be one that a person can read?"
-        )
-        asked.append(Finding("goal", "info", question, f"Then use `--goal {goal}`, or `--model {other}`."))
+    """What the user should settle, each with the option that settles it. Routine questions come last."""
+    asked, readable = [finding for finding in serious(record) if "--" in finding.remedy], record.model("readable")
     if record.verdict == "unusable":
         advice = "If so, add them and study again. If not, do not use this model."
-        asked.append(Finding("unusable", "info", "Are there more rows, or other columns?", advice))
-    if record.test.rows and not record.look and record.verdict != "unusable":
-        asked.append(
-            Finding("finalize", "info", "Is the model settled?", "Then open the test rows, once: `fitwell finalize`.")
-        )
+        return [*asked[: most - 1], Finding("unusable", "info", "Are there more rows, or other columns?", advice)]
+    is_behind = readable.cv.gap.low > 0 and readable.cv.skill.value < _NEARLY_ALL * record.model("best").cv.skill.value
+    is_choice = is_behind and readable.parameters > record.model("baseline").parameters
+    if is_choice and record.chosen == "readable":
+        question = "Is accuracy worth more to you than a model that can be read?"
+        asked.append(Finding("goal", "info", question, "Then use `--goal predict`, or `--model best`."))
+    elif is_choice:
+        question = "Must the model be one that a person can read?"
+        asked.append(Finding("goal", "info", question, "Then use `--goal explain`, or `--model readable`."))
+    asked += questions(record)
+    if record.test.rows and not record.look:
+        advice = "Then open the test rows, once: `fitwell finalize DIR`."
+        asked.append(Finding("finalize", "info", "Is the model settled?", advice))
     return asked[:most]

@@ -9,7 +9,7 @@ from fitwell.core.words import figure
 from fitwell.report import sentences
 from fitwell.report.canvas import named, short
 from fitwell.report.labels import labelling
-from fitwell.report.page import Findings, Region, Section, fragment, page, region_html, with_region
+from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
 from fitwell.report.sections import models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
@@ -51,11 +51,8 @@ def refreshed(report: str, record: Record) -> str:
 
 
 def framed_lead(record: Record) -> str:
-    """The first screen, in a frame that keeps its style apart from a notebook's."""
-    document = page(f"A model of {record.task.target}", "", [], "study.html", lead=_lead(record, linked=False))
-    return str(
-        Markup('<iframe sandbox srcdoc="{}" style="width:100%;height:760px;border:0"></iframe>').format(document)
-    )
+    """The first screen alone, for a notebook."""
+    return framed(page(f"A model of {record.task.target}", "", [], "study.html", lead=_lead(record, linked=False)))
 
 
 def _lead(record: Record, linked: bool = True) -> Markup:

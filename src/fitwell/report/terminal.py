@@ -1,47 +1,18 @@
-"""Results as plain text."""
+"""Sentences and tables for a terminal."""
 
 import re
-import shlex
 import textwrap
-from pathlib import Path
+from collections.abc import Iterable
 
 import polars as pl
 
-from fitwell.core.words import counted, figure
-from fitwell.report import sentences
-from fitwell.workflow.record import Record
+from fitwell.core.words import figure
 
-_MOST_FINDINGS, _WIDTH = 6, 110
+_WIDTH = 110
 
 
-def study_text(record: Record, path: Path) -> str:
-    """The verdict in a few lines, and the next command to run."""
-    lines = [f"{record.verdict.upper()}. {record.reason}", sentences.modelled(record), ""]
-    scores = {model.name: record.scores(model.name) for model in record.models}
-    table = {
-        "model": [f"{name} *" if name == record.chosen else name for name in scores],
-        "parameters": [model.parameters for model in record.models],
-        record.task.loss_name: [figure(score.loss.value, 5) for score in scores.values()],
-        "skill (95% interval)": [
-            sentences.percent_with_interval(s.skill) if s.skill.se else "0" for s in scores.values()
-        ],
-    }
-    scored = plain_table(pl.DataFrame(table))
-    lines += [f"Scores {sentences.source(record)}:", scored]
-    lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]
-    serious = sentences.merged([f for f in record.findings if f.severity != "info" or f.code == "possible-leak"])
-    if serious:
-        lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MOST_FINDINGS])]
-    if len(serious) > _MOST_FINDINGS:
-        lines.append(f"The report has {counted(len(serious) - _MOST_FINDINGS, 'more finding')} like these.")
-    wrapped = [line if line is scored else filled(line) for line in lines]
-    folder = shlex.quote(str(path))
-    step = f"fitwell predict {folder} NEW.csv -o scored.csv"
-    if record.verdict == "unusable":
-        step = "add rows or columns, and study again"
-    elif record.test.rows and not record.look:
-        step = f"fitwell finalize {folder}    (opens the test rows: do it once, when the model is settled)"
-    return "\n".join([*wrapped, "", f"Report: {path / 'report.html'}", f"Next:   {step}"])
+def paragraphs(lines: Iterable[str]) -> str:
+    return "\n".join(map(filled, lines))
 
 
 def filled(text: str) -> str:

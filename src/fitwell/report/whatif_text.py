@@ -7,8 +7,7 @@ from fitwell.deploy.whatif.actions import Allocation
 from fitwell.deploy.whatif.answers import Answers
 from fitwell.deploy.whatif.impact import Impact
 from fitwell.deploy.whatif.movement import Movement, with_unit
-from fitwell.report.paragraphs import paragraphs
-from fitwell.report.terminal import plain_table
+from fitwell.report.terminal import paragraphs, plain_table
 
 
 def whatif_text(answers: Answers) -> str:

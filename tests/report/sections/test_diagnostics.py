@@ -11,6 +11,7 @@ def test_the_section_has_the_remedy_and_small_charts():
     charts = [part for part in parts if isinstance(part, Chart)]
     assert any("ns(x, df=4)" in part.text for part in parts if isinstance(part, Text) and part.kind == "code")
     assert "bend with `x`" in charts[-1].caption
+    assert not any("no lag" in part.caption or "Cook" in part.caption for part in charts)  # checks that passed
     assert max(len(svg(part.figure)) for part in charts) < 45_000
 
 

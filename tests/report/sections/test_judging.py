@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import numpy as np
@@ -8,6 +9,7 @@ import fitwell as fw
 from fitwell.assess.explain.summary import explanations_of
 from fitwell.assess.subject import judged
 from fitwell.report.canvas import svg
+from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Section, page
 from fitwell.report.sections import classification, explanations, pricing
 
@@ -36,12 +38,13 @@ def test_a_classifier_is_reported(data):
     result = fw.metrics(cutoff.attach(model), data)
     text = shown(classification.classification(result.classification, cutoff))
     assert "for a recall of at least 0.9" in text
+    assert "Actual against predicted" in svg(fw.plot.reliability(result))
     assert f"finds {result['sensitivity']:.1%} of `<y>`" in text
 
 
 def test_more_classes_are_reported(data):
     model = fw.GLM("kind ~ x * zone", family="multinomial").fit(data)
-    parts = classification.classification(fw.metrics(model, data).classification, calibration=False)
+    parts = classification.classification(fw.metrics(model, data).classification)
     assert "`_z` least well" in shown(parts + explanations.dependence(fw.dependence(model, data, "x")))
 
 
@@ -49,7 +52,7 @@ def test_prices_are_reported(data):
     full, plain = (fw.GLM(formula, family="poisson").fit(data) for formula in ("claims ~ x * zone", "claims ~ zone"))
     parts = pricing.lorenz(fw.gini(full, data)) + pricing.lift(fw.lift(full, data))
     parts += pricing.double_lift(fw.double_lift(full, plain, data), ("full", "plain"))
-    parts += pricing.actual_expected(fw.actual_expected(plain, data, ["zone", "x", "day"]), most=2)
+    parts += pricing.actual_expected(fw.actual_expected(plain, data, ["zone", "x", "day"]), ["zone"])
     text = shown(parts + explanations.segments(fw.weak_segments(plain, data, against=full), ("plain", "full")))
     assert "`full` has the lower loss" in text
     assert "of `x`." in text
@@ -64,3 +67,16 @@ def test_explanations_are_reported(data):
     assert "`x` and `zone` interact most" in text
     assert f"Prediction {model.predict(data)[3]:.2f}" in svg(fw.plot.contributions(fw.contributions(model, data), 3))
     assert "of rows are covered" in svg(fw.plot.conformal(fw.conformal(model, data), data))
+
+
+def test_only_columns_that_matter_get_charts_and_rows_are_not_called_exposure(data):
+    model = fw.GLM("claims ~ x * zone + day", family="poisson").fit(data)
+    frame, terms = judged(model, data)[0].frame, Terms.of(model.model.task)
+    parts = explanations.explanations(explanations_of(model.model, frame, [(model.model, frame)]))
+    parts += pricing.actual_expected(fw.actual_expected(model, data, ["x", "day"]), ["x"], terms=terms)
+    parts += pricing.lift(fw.lift(model, data), terms) + pricing.lorenz(fw.gini(model, data), terms)
+    captions = " ".join(part.caption for part in parts if isinstance(part, Chart))
+    assert "With `x` set alike" in captions
+    assert "gap by `x`" in captions
+    assert "`day`" not in captions
+    assert not re.search(r"(?i)exposure|\brates?\b", page("", "", [Section("", parts)]))

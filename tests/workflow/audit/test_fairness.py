@@ -6,7 +6,7 @@ from audit_tables import ROWS, audited, clean, features
 import fitwell as fw
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.page import Section, page
-from fitwell.report.sections import audit as sections
+from fitwell.report.sections import fairness as sections
 from fitwell.workflow.audit.fairness import fairness
 
 

@@ -9,20 +9,19 @@ from matplotlib.ticker import PercentFormatter
 from fitwell.core.metrics import Z95, Estimate
 from fitwell.deploy.monitor.results import Relation, Shift
 from fitwell.report.canvas import BLUE, GREY, RED, canvas, chart, short
+from fitwell.report.plot.listing import listing
 
 
 @chart
 def shares(shift: Shift) -> Figure:
     """The bins' shares of the exposure, in training and now."""
     kept = [i for i, pair in enumerate(zip(shift.before, shift.now, strict=True)) if max(pair) > 0]
-    figure, axes = canvas(height=1.3 + 0.2 * len(kept))
+    figure, axes = listing([short(shift.labels[i]) for i in kept], 0.2)
     places = np.arange(len(kept))
     axes.barh(places - 0.2, np.take(shift.before, kept), 0.4, color=GREY, alpha=0.55, label="training")
     axes.barh(places + 0.2, np.take(shift.now, kept), 0.4, color=RED if shift.reasons else BLUE, label="new rows")
-    axes.set_yticks(places, [short(shift.labels[i]) for i in kept])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(title=short(shift.name, 40), xlabel="Share of the exposure")
-    axes.invert_yaxis()
     figure.legend(loc="outside upper right", ncols=2)
     return figure
 
@@ -30,7 +29,7 @@ def shares(shift: Shift) -> Figure:
 @chart
 def relation(found: Relation, measure: str, source: str) -> Figure:
     """Actual against expected along a column, in training and now, with 95% intervals."""
-    figure, axes = canvas(height=1.3 + 0.22 * len(found.bins))
+    figure, axes = listing([short(level.label) for level in found.bins], 0.22)
     places = np.arange(len(found.bins))
     for side, label, colour, estimates in (
         (-0.15, source, GREY, [level.before for level in found.bins]),
@@ -46,9 +45,7 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
     ]:
         margin = 0.15 * (max(ends) - min(ends)) or 1
         axes.set_xlim(min(ends) - margin, max(ends) + margin)
-    axes.set_yticks(places, [short(level.label) for level in found.bins])
     axes.set(title=short(found.name, 40), xlabel=short(f"{measure} {found.label and f'for {found.label}'}", 50))
-    axes.invert_yaxis()
     figure.legend(loc="outside upper right", ncols=2)
     return figure
 

@@ -11,6 +11,7 @@ from fitwell.assess.checks.influence import limit
 from fitwell.core.errors import FitwellError
 from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
+from fitwell.report.plot.listing import listing
 
 _MOST_TERMS, _NAMED_ROWS = 40, 3
 _RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
@@ -86,13 +87,11 @@ def coefficients(model: Estimator, level: float = 0.95, ratios: bool = False) ->
     table = table.filter(size.rank("ordinal", descending=True) <= _MOST_TERMS)
     values = table.select("estimate", "conf_low", "conf_high").to_numpy().T
     estimate, low, high = np.exp(np.clip(values, -20, 20)) if ratios else values
-    figure, axes = canvas(height=1.2 + 0.24 * max(len(table), 3))
+    figure, axes = listing([short(term, 36) for term in table["term"]], 0.24)
     places = np.arange(len(table))
     axes.hlines(places, low, high, color=BLUE)
     axes.plot(estimate, places, "o", color=BLUE)
     axes.axvline(int(ratios), color=INK, linewidth=0.8)
-    axes.set_yticks(places, [short(term, 36) for term in table["term"]])
-    axes.set_ylim(len(table) - 0.4, -0.6)
     if ratios:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:,g}")

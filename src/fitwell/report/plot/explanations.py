@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitwell.assess.conformal import Conformal
@@ -36,6 +35,8 @@ from fitwell.report.canvas import (
     panels,
     short,
 )
+from fitwell.report.labels import RATES, Terms
+from fitwell.report.plot.listing import listing
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
@@ -45,7 +46,7 @@ _MOST_BARS, _MOST_POINTS = 15, 150
 @chart
 def importance(result: Importance) -> Figure:
     shown = result.columns[:_MOST_BARS]
-    figure, axes = _listing([named(one.column) for one in shown])
+    figure, axes = listing([named(one.column) for one in shown])
     errors = [Z95 * one.rise.se for one in shown]
     axes.barh(
         range(len(shown)),
@@ -90,7 +91,7 @@ def dependence(result: Dependence) -> Figure:
 @chart
 def interactions(result: Interactions) -> Figure:
     shown = [pair for pair in result.pairs[:10] if pair.strength >= 0.01 * result.pairs[0].strength]
-    figure, axes = _listing([f"{named(pair.first, 18)} × {named(pair.second, 18)}" for pair in shown])
+    figure, axes = listing([f"{named(pair.first, 18)} × {named(pair.second, 18)}" for pair in shown])
     bars = axes.barh(range(len(shown)), [pair.strength for pair in shown], 0.65, color=SKY)
     axes.bar_label(bars, [f"H {pair.h:.2f}" for pair in shown], padding=3, fontsize=8)
     axes.margins(x=0.18)
@@ -116,7 +117,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
         steps[_MOST_BARS - 1 :] = [("all others", sum(size for _, size in steps[_MOST_BARS - 1 :]))]
     if task.exposure or task.offset:
         steps.append(("exposure" if not task.offset else "offset", float(result.offset[row])))
-    figure, axes = _listing([short(label) for label, _ in steps])
+    figure, axes = listing([short(label) for label, _ in steps])
     sizes, base = np.array([size for _, size in steps]), own(result.base)
     colours = [RED if size > 0 else BLUE for size in sizes]
     bars = axes.barh(range(len(steps)), sizes, 0.65, left=base + np.cumsum(sizes) - sizes, color=colours)
@@ -134,14 +135,14 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
 
 
 @chart
-def weak_segments(result: Segments) -> Figure:
+def weak_segments(result: Segments, terms: Terms = RATES) -> Figure:
     shown = result.segments
     labels = ["\nand ".join(short(part.replace("`", ""), 40) for part in one.rule.split(" and `")) for one in shown]
-    figure, axes = _listing(labels, 0.5)
+    figure, axes = listing(labels, 0.5)
     value, reference = {"bias": ("actual", "expected"), "loss": ("loss", "all rows"), "gap": ("loss", "other model")}[
         result.measure
     ]
-    axes.set(title="Weak segments", xlabel="Rate" if result.measure == "bias" else "Loss")
+    axes.set(title="Weak segments", xlabel=terms.rate.capitalize() if result.measure == "bias" else "Loss")
     if not shown:
         axes.text(0.5, 0.5, "No segment stands out beyond noise.", ha="center", transform=axes.transAxes)
         axes.set_axis_off()
@@ -186,14 +187,6 @@ def conformal(result: Conformal, data: Any) -> Figure:
     axes.set(xlabel="Rows, in order of prediction", ylabel=short(outcomes.task.target), xticks=[])
     axes.legend(loc="upper left")
     return figure
-
-
-def _listing(labels: list[str], step: float = 0.27) -> tuple[Figure, Axes]:
-    figure, axes = canvas(WIDTH, 1.4 + step * max(len(labels), 2))
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
-    axes.yaxis.grid(False)
-    return figure, axes
 
 
 def _surface(result: Dependence) -> Figure:

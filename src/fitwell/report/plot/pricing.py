@@ -24,20 +24,20 @@ from fitwell.report.canvas import (
     panels,
     short,
 )
+from fitwell.report.labels import RATES, Terms
 
 _SIZE, _MOST_PANELS = (WIDTH, 3.6), 12
 
 
 @chart
-def lorenz(result: Lorenz) -> Figure:
+def lorenz(result: Lorenz, terms: Terms = RATES) -> Figure:
     figure, axes = canvas(*_SIZE)
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--", label="no order")
     low, high = np.clip([result.actual - Z95 * result.se, result.actual + Z95 * result.se], 0, 1)
     axes.fill_between(result.exposure, low, high, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(result.exposure, result.actual, color=BLUE, label=f"Gini {result.gini.value:.3f}, with 95% band")
-    axes.set(
-        title="Lorenz curve", xlabel="Share of exposure, lowest predicted rate first", ylabel="Share of actual total"
-    )
+    across = f"Share of {terms.volume}, lowest prediction first"
+    axes.set(title="Lorenz curve", xlabel=across, ylabel="Share of actual total")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper left")
@@ -45,39 +45,39 @@ def lorenz(result: Lorenz) -> Figure:
 
 
 @chart
-def lift(result: Lift) -> Figure:
+def lift(result: Lift, terms: Terms = RATES) -> Figure:
     figure, axes = canvas(*_SIZE)
     table = result.table()
     axes.axhline(result.average, color=GREY, linewidth=1, linestyle="--", label="all rows")
     axes.plot(table["band"], table["predicted"], "s-", color=BLUE, markersize=3.5, label="predicted")
     reach = (table["high"] - table["actual"]).to_numpy()
     axes.errorbar(table["band"], table["actual"], reach, fmt="o", color=INK, elinewidth=1, label="actual, 95% interval")
-    axes.set(title="Lift", xlabel="Band of equal exposure, by predicted rate", ylabel="Rate")
+    axes.set(title="Lift", xlabel=f"Band of equal {terms.volume}, by prediction", ylabel=terms.rate.capitalize())
     axes.set_xticks(table["band"][:: 1 + len(table) // 21])
     axes.legend(loc="upper left")
     return figure
 
 
 @chart
-def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second")) -> Figure:
+def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second"), terms: Terms = RATES) -> Figure:
     figure, axes = canvas(*_SIZE)
     first, second = (short(name, 20) for name in names)
     _experience(axes, result.first, first, bars=False)
     axes.plot(result.second.expected, "^-", color=ORANGE, markersize=4, label=second)
-    axes.set(title="Double lift", xlabel=f"Prediction of {first} over that of {second}", ylabel="Rate")
+    axes.set(title="Double lift", xlabel=f"Prediction of {first} over that of {second}", ylabel=terms.rate.capitalize())
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
 @chart
-def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = None) -> Figure:
+def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = None, terms: Terms = RATES) -> Figure:
     """A panel for each factor named, or for the twelve with the least likely gaps. Grey bars show the exposure."""
     names = [by] if isinstance(by, str) else by
     factors = [result[name] for name in names] if names else result.factors[:_MOST_PANELS]
     figure, grid = panels(len(factors), 3, *(_SIZE if len(factors) == 1 else (3.9, 3.3)))
     for axes, factor in zip(grid, factors, strict=True):
         _experience(axes, factor, "expected", bars=True)
-        axes.set(title=named(factor.factor, 36), ylabel="Rate")
+        axes.set(title=named(factor.factor, 36), ylabel=terms.rate.capitalize())
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 

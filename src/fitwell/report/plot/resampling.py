@@ -17,6 +17,7 @@ from fitwell.core.errors import require_choice
 from fitwell.core.metrics import Z95
 from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
+from fitwell.report.plot.listing import listing
 
 if TYPE_CHECKING:  # Optuna is slow to load
     from fitwell.assess.tuning.tuned import Tuned
@@ -46,16 +47,14 @@ def cross_validation(result: CrossValidation) -> Figure:
 def comparison(result: Comparison) -> Figure:
     """How far each model is behind the best, with the 95% interval of the paired difference."""
     table = result.table()
-    figure, axes = canvas(height=1.3 + 0.38 * len(table))
+    labels = [f"{short(name)} ({number(loss, 4)})" for name, loss in table.select("model", "loss").iter_rows()]
+    figure, axes = listing(labels, 0.38)
     axes.axvline(0, color=GREY, linewidth=1)
     for place, (gap, se, worse) in enumerate(table.select("difference", "difference_se", "worse").iter_rows()):
         if np.isfinite(se):
             axes.errorbar(gap, place, xerr=Z95 * se, fmt="o", color=RED if worse else BLUE)
-    labels = [f"{short(name)} ({number(loss, 4)})" for name, loss in table.select("model", "loss").iter_rows()]
-    axes.set_yticks(range(len(table)), labels)
     loss_name = result.results[result.best].outcomes.task.loss_name
-    axes.set(title="Loss beyond the best model's", ylim=(len(table) - 0.5, -0.5))
-    axes.set_xlabel(f"Difference in {loss_name}, with 95% interval")
+    axes.set(title="Loss beyond the best model's", xlabel=f"Difference in {loss_name}, with 95% interval")
     return figure
 
 
@@ -109,11 +108,11 @@ def learning_curve(result: LearningCurve) -> Figure:
 @chart
 def bias_variance(result: BiasVariance) -> Figure:
     """The parts of the squared error on unseen rows."""
-    figure, axes = canvas(height=1.3 + 0.45 * len(result.parts))
     parts = result.parts.values()
-    labels = [f"{name.capitalize()} ({number(it.value)})" for name, it in result.parts.items()]
-    axes.barh(labels, [it.value for it in parts], 0.6, xerr=[Z95 * it.se for it in parts], color=SKY, ecolor=INK)
-    axes.invert_yaxis()
+    figure, axes = listing([f"{name.capitalize()} ({number(it.value)})" for name, it in result.parts.items()], 0.45)
+    axes.barh(
+        range(len(parts)), [it.value for it in parts], 0.6, xerr=[Z95 * it.se for it in parts], color=SKY, ecolor=INK
+    )
     axes.set(title=f"Parts of the mean squared error of {number(result.error.value)}")
     axes.set_xlabel("Squared error, with 95% interval")
     return figure

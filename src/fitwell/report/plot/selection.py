@@ -12,7 +12,8 @@ from fitwell.core.words import counted
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.selection.best_subset import BestSubset
 from fitwell.learn.selection.stepwise import Stepwise
-from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, canvas, chart, named, panels, short
+from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, chart, named, panels, short
+from fitwell.report.plot.listing import listing
 
 CRITERIA = {
     "loss": "Cross-validated loss",
@@ -56,13 +57,11 @@ def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
 def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure:
     """The share of resamples that selected each term, for the `most` frequent."""
     whole = frequency.table()
-    table = whole.head(most).reverse()
-    figure, axes = canvas(height=1.5 + 0.22 * len(table))
+    table = whole.head(most)
+    figure, axes = listing([named(term) for term in table["term"]])
     axes.barh(range(len(table)), table["share"], color=[BLUE if chosen else GREY for chosen in table["selected"]])
-    axes.set_yticks(range(len(table)), [named(term) for term in table["term"]])
     axes.set(xlim=(0, 1), xlabel=f"Share of {counted(len(frequency.selections), 'resample')}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(axis="y", visible=False)
     axes.set_title("How often each term is selected" + f" (first {most} of {len(whole):,})" * (len(whole) > most))
     keys = [Patch(color=BLUE, label="selected on all rows"), Patch(color=GREY, label="not selected")]
     figure.legend(handles=keys, loc="outside lower center", ncols=2)

@@ -23,7 +23,7 @@ _MEANINGS = {
 }
 
 
-def classification(result: Classification, cutoff: Cutoff | None = None, calibration: bool = True) -> list[Part]:
+def classification(result: Classification, cutoff: Cutoff | None = None) -> list[Part]:
     """`cutoff` is the choice behind the result's own cut-off, if there was one."""
     table, parts = result.confusion, list[Part]()
     if table.cutoff is None:
@@ -49,13 +49,6 @@ def classification(result: Classification, cutoff: Cutoff | None = None, calibra
     elif result.curves:
         caption = f"A cut-off lower than {figure(table.cutoff)} (dashed) finds more events, with more false alarms."
         parts.append(Chart(plot.cutoffs(result), caption, result.curves[0].table().drop("class").gather_every(10)))
-    if calibration:
-        off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in result.calibration)
-        caption = (
-            f"In {off or 'none'} of {len(result.calibration)} bands, the prediction lies outside the interval "
-            "of the actual share. By chance, about one in twenty does."
-        )
-        parts.append(Chart(plot.reliability(result), caption))
     return parts
 
 
@@ -93,4 +86,5 @@ def _confusion(table: Confusion) -> str:
     if np.isnan(table.sensitivity[1]):
         return text
     text += f" The model finds {table.sensitivity[1]:.1%} of `{table.classes[1]}`"
-    return f"{text}, and is right {table.precision[1]:.1%} of the times that it names it."
+    text += f", and is right {table.precision[1]:.1%} of the times that it names it."
+    return text + " To find more, choose a lower `--cutoff`." * bool(table.sensitivity[1] < 0.25)

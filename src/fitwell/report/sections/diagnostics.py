@@ -52,12 +52,14 @@ def _fault(one: Check, shown: set[Trial]) -> list[Part]:
 
 
 def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
+    """The usual views of residuals, and then one for each fault that has its own."""
+    failed = {one.code for one in diagnosis.checks if one.finding}
     said = {one.code: one.message for one in diagnosis.checks if one.status != "not applicable"}
     table = patterns.observed_and_predicted(rows)
     outside = int(((table["observed"] - table["predicted"]).abs() > table["margin"]).sum())
     quantiles = patterns.normal_quantiles(rows.normal, _POINTS)
     inside = quantiles["observed"].is_between(quantiles["low"], quantiles["high"]).sum()
-    shape = f"{inside} of the {len(quantiles)} points drawn lie in the band, which narrows as rows are added."
+    shape = f"If the family is right, points follow the line. {inside} of the {len(quantiles)} drawn lie in its band."
     bends = [one.message for one in diagnosis.findings if one.code in ("exposure", "link", "underfitting")]
     bends.append("No check found a departure that is large enough to matter.")
     parts: list[Part] = [
@@ -74,16 +76,16 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
     ]
     if rows.kind != "deviance residual" and not rows.task.classes:
         parts.append(Chart(residual_charts.against_normal(rows, _POINTS), f"{shape} {said.get('overdispersion', '')}"))
-    if "normality" in said:
+    if "normality" in failed:
         parts.append(Chart(residual_charts.histogram(rows), said["normality"]))
-    if "unequal-variance" in said:
+    if "unequal-variance" in failed:
         parts.append(Chart(residual_charts.spread(rows, _POINTS), said["unequal-variance"]))
-    if "autocorrelation" in said:
+    if "autocorrelation" in failed:
         parts.append(Chart(residual_charts.by_lag(rows), said["autocorrelation"]))
-    if diagnosis.influence is not None and "influence" in said:
+    if diagnosis.influence is not None and "influence" in failed:
         parts.append(Chart(estimate_charts.by_leverage(diagnosis.influence, _POINTS), said["influence"]))
-    if names := patterns.most_patterned(rows, diagnosis.predictors, _PANELS):
+    if "nonlinearity" in failed and (names := patterns.most_patterned(rows, diagnosis.predictors, _PANELS)):
         which = "The predictors whose residuals show most pattern. " * (len(names) < len(diagnosis.predictors))
-        caption = f"{which}Red marks the mean of each bin. {said.get('nonlinearity', '')}"
+        caption = f"{which}Red marks the mean of each bin. {said['nonlinearity']}"
         parts.append(Chart(residual_charts.against_columns(rows, names, 0), caption, wide=True))
     return parts

@@ -6,9 +6,19 @@ import polars as pl
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.trees.tree import Tree
 from fitwell.report import sentences
+from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.branches import tree as tree_chart
-from fitwell.report.sections import audit, classification, diagnostics, explanations, pricing, rating, scores, selection
+from fitwell.report.sections import (
+    classification,
+    diagnostics,
+    explanations,
+    fairness,
+    pricing,
+    rating,
+    scores,
+    selection,
+)
 from fitwell.workflow.analysis import unwrapped
 from fitwell.workflow.study import Result
 
@@ -16,48 +26,45 @@ _MOST_LEAVES_DRAWN = 16
 
 
 def effects(result: Result) -> list[Part]:
-    tables = result.analysis.ratings["readable"]
-    note = "These tables are the whole of `readable`, " + (
-        "the chosen model." if result.record.chosen == "readable" else "which stands beside the chosen model, `best`."
+    ratings, chosen = result.analysis.ratings, result.record.chosen
+    name = "readable" if ratings["readable"].tables or chosen == "readable" else "glm"
+    note = f"These tables are the whole of `{name}`, " + (
+        "the chosen model." if chosen == name else f"which stands beside the chosen model, `{chosen}`."
     )
-    note += " To get them as a workbook with a calculator, run:"
-    return [
-        Text(note),
-        Text("fitwell export DIR --model readable -o tables.xlsx", "code"),
-        *rating.rating_parts(tables, 16, result.analysis.wording),
+    export = [
+        Text(f"{'`readable` kept no column. ' * (name == 'glm')}{note} For a workbook with a calculator, run:"),
+        Text(f"fitwell export DIR --model {name} -o tables.xlsx", "code"),
     ]
+    return [*(export if ratings[name].tables else ()), *rating.rating_parts(ratings[name], 12, result.analysis.wording)]
 
 
 def price(result: Result) -> list[Part]:
     parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.challenge(result.record))]
     if found := result.analysis.price:
-        parts += explanations.segments(found.segments, ("readable", "best"))
-        parts += pricing.double_lift(found.double_lift, ("readable", "best")) if found.double_lift else []
+        names, terms = ("readable", "best"), Terms.of(result.record.task)
+        parts += explanations.segments(found.segments, names, terms)
+        parts += pricing.double_lift(found.double_lift, names, terms) if found.double_lift else []
     return [*parts, *rating.size_parts(result.analysis.sizes)]
 
 
 def by_segment(result: Result) -> list[Part]:
-    fit, record = result.analysis.fit, result.record
+    fit, record, terms = result.analysis.fit, result.record, Terms.of(result.record.task)
     note = (
         f"A model is calibrated if outcomes average what it predicts. These checks are of `{record.chosen}`, on rows "
         "that it had not seen in cross-validation."
     )
-    if not record.task.exposure and fit.by_factor:
-        rate = "share" if record.task.classes else "mean"
-        note += f' The study has no exposure, so "exposure" here counts rows, and a "rate" is a {rate}.'
     parts: list[Part] = [
         Text(note),
-        scores.calibration(record, record.calibration),
-        *(pricing.lift(fit.lift) if fit.lift else ()),
-        *(pricing.lorenz(fit.lorenz) if fit.lorenz else ()),
+        # A lift chart has the same bands.
+        *(pricing.lift(fit.lift, terms) if fit.lift else [scores.calibration(record, record.calibration)]),
+        *(pricing.lorenz(fit.lorenz, terms) if fit.lorenz else ()),
     ]
     if fit.classes:
-        parts += classification.classification(
-            fit.classes, result.analysis.cutoffs.get(record.chosen), calibration=False
-        )
+        parts += classification.classification(fit.classes, result.analysis.cutoffs.get(record.chosen))
     if fit.by_factor:
-        parts += [Text("By factor", "heading"), *pricing.actual_expected(fit.by_factor, most=4)]
-    parts += [Text("Where it errs most", "heading"), *explanations.segments(fit.weak)]
+        used = [one.column for one in result.analysis.explanations.importance.columns if one.rise.low > 0]
+        parts += [Text("By factor", "heading"), *pricing.actual_expected(fit.by_factor, used, terms=terms)]
+    parts += [Text("Where it errs most", "heading"), *explanations.segments(fit.weak, terms=terms)]
     # Where nearly every outcome is 0, so is every interval, which tells a reader nothing.
     if fit.intervals and fit.coverage and np.mean(result.search.outcomes.y == 0) < 0.8:
         means = np.quantile(result.search.means[record.chosen], [0.1, 0.5, 0.9])
@@ -70,7 +77,7 @@ def by_segment(result: Result) -> list[Part]:
             ),
             Table(pl.DataFrame({"row": ["low", "typical", "high"], "prediction": means, "from": low, "to": high})),
         ]
-    return [*parts, *audit.fairness(fit.fairness)]
+    return [*parts, *fairness.fairness(fit.fairness)]
 
 
 def checks(result: Result) -> list[Part]:
@@ -79,7 +86,8 @@ def checks(result: Result) -> list[Part]:
         "wrong. The other models find curves and interactions themselves, but share its family. A residual is a row's "
         "outcome less its prediction, put on a common scale."
     )
-    return [Text(note), *diagnostics.diagnostics(result.analysis.diagnosis)]
+    parts = diagnostics.diagnostics(result.analysis.diagnosis)
+    return [Text(note), *parts] if len(parts) > 1 else parts
 
 
 def stability(result: Result) -> list[Part]:
@@ -88,7 +96,7 @@ def stability(result: Result) -> list[Part]:
     parts: list[Part] = [
         Text(
             f"Over the {len(skills)} folds, the skill of `{record.chosen}` ran from {skills.min():.1%} to "
-            f"{skills.max():.1%}. The chart shows which columns `readable` took when its search was repeated in each."
+            f"{skills.max():.1%}. A steady model also takes the same columns in each, which is checked for `readable`."
         ),
         *selection.frequency_parts(result.analysis.uses),
     ]
@@ -100,7 +108,10 @@ def stability(result: Result) -> list[Part]:
 def black_box(result: Result) -> list[Part]:
     entries, record = result.search.entries, result.record
     note = f"This section is about `best`, the most accurate model, which is {record.model('best').description}."
-    parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations)]
+    # With many classes, no one table shows how a chance moves.
+    is_tabled = record.model("best").file == "readable" and not record.task.is_multiclass
+    note += " So there is no black box here: the rating tables show all that it does." * is_tabled
+    parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations, curves=not is_tabled)]
     if "tree" in entries and isinstance(tree := entries["tree"].final, Tree) and (leaves := len(tree.rules())) > 1:
         skill = record.model("tree").cv.skill.value
         caption = f"One tree sorts the rows into {leaves} groups, with a skill of {skill:.1%}."

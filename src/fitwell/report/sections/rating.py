@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.core.words import counted, figure, listed
 from fitwell.fitted.drivers import PLAIN, Wording, sentence
 from fitwell.fitted.rating import Rating, RatingTable
-from fitwell.report.labels import label
+from fitwell.report.labels import Terms, label
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import lines_of, rating_table, size_curve
 
@@ -25,13 +25,16 @@ def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN
     """How to read the tables, then each with its chart. Past the most important, tables come without one."""
     if not rating.tables:
         return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
-    charted = sorted(rating.tables, key=lambda table: -table.importance)[:most_charts]
+    charted = sorted(rating.tables, key=lambda table: -table.on_average.importance)[:most_charts]
     parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
-    parts += [
-        Chart(rating_table(t), _caption(rating, t, wording), _numbers(t), beside=True)
-        for t in rating.tables
-        if t in charted
-    ]
+    for table in (table for table in rating.tables if table in charted):
+        caption, numbers = _caption(rating, table, wording), _numbers(table)
+        is_one_step = table.effect.size == 2  # which its sentence tells as well as a chart
+        parts.append(
+            Table(numbers, caption=caption)
+            if is_one_step
+            else Chart(rating_table(table), caption, numbers, beside=True)
+        )
     if rest := [table for table in rating.tables if table not in charted]:
         parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
         parts += [Table(_numbers(t), fold=_title(t)) for t in rest]
@@ -39,14 +42,17 @@ def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN
 
 
 def size_parts(sizes: pl.DataFrame) -> list[Part]:
-    """From `Readable.sizes()`."""
+    """From `Readable.sizes()`. Nothing, if no model of half the size has any skill."""
     chosen = sizes.filter("chosen").row(0, named=True)
-    caption = f"With about {chosen['parameters']:.0f} parameters its own search saw a skill of {chosen['skill']:.1%}."
-    if chosen["skill"] <= 0:
-        caption = "No term helps beyond noise on rows that the search did not see."
-    elif len(half := sizes.filter(pl.col("parameters").is_between(2, chosen["parameters"] / 2))):
-        smaller = half.row(-1, named=True)
-        caption += f" With {smaller['parameters']:.0f} it saw {smaller['skill']:.1%}; `max_parameters` sets a cap."
+    smaller = sizes.filter(pl.col("parameters") <= chosen["parameters"] / 2, pl.col("skill") > 0)
+    if chosen["skill"] <= 0 or not len(smaller):
+        return []
+    half = smaller.row(-1, named=True)
+    caption = (
+        f"Could `readable` be smaller? In the folds of its own search, about {half['parameters']:.0f} parameters keep "
+        f"{half['skill'] / chosen['skill']:.0%} of the skill of about {chosen['parameters']:.0f}. `max_parameters`, "
+        "under `[readable]` in the `--config` file, sets a cap."
+    )
     return [Chart(size_curve(sizes), caption, sizes)]
 
 
@@ -65,7 +71,7 @@ def _how(rating: Rating) -> str:
             f"Each class has a base score: {_base(rating)}. Add the row's effect from each of that class's tables. "
             "The probabilities are in proportion to the exponentials of the scores."
         )
-    text = f"The base value is {_base(rating)}: the prediction for a row in the largest band of every table"
+    text = f"The base value is {_base(rating)}: the prediction for a row on the most common line of every table"
     text += f", for one unit of `{task.exposure}`. " if task.exposure else ". "
     if task.family.link in ("log", "logit", "identity"):
         text += _RULES[rating.tables[0].measure]
@@ -86,15 +92,20 @@ def _key(rating: Rating) -> str:
         "none": "",
     }
     hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' * (rating.intervals != "none")
+    link, terms = rating.task.family.link, Terms.of(rating.task)
+    scale = "" if link in ("identity", "softmax") else f" on the {link} scale"
+    has_curve = any(dimension.points for table in rating.tables for dimension in table.dimensions)
     return (
-        f"Between the points of a curve, effects follow a straight line on the {rating.task.family.link} scale. Grey "
-        f"bars show {'exposure' if rating.task.exposure else 'where the rows are'}. Observed and fitted are the "
-        f"actual and predicted means of a line's rows.{intervals[rating.intervals]}"
-    ) + hedge
+        f"Between the points of a curve, effects follow a straight line{scale}. "
+        * has_curve
+        + f"Grey bars show the {terms.volume}. Observed and fitted are the actual and predicted {terms.rate}s of a "
+        f"line's rows.{intervals[rating.intervals]}{hedge}"
+    )
 
 
 def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
+    notes += ["The table holds at the base of the columns that this interacts with."] * bool(table.averaged)
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
     return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
 

@@ -6,9 +6,10 @@ import polars as pl
 
 from fitwell.assess.calibration import Band
 from fitwell.core.metrics import Estimate
-from fitwell.core.words import listed
+from fitwell.core.words import figure, listed
 from fitwell.report import sentences
 from fitwell.report.canvas import WIDTH
+from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.calibration import calibration_bands
 from fitwell.report.plot.scores import interval_chart
@@ -32,7 +33,7 @@ def comparison(record: Record) -> list[Part]:
     close = [
         name for name, gap in gaps.items() if gap.low <= 0 and record.model(name).file != record.model("best").file
     ]
-    loss = record.task.loss_name
+    loss, how_many = record.task.loss_name, "all" if len(beaters) == len(shown) else len(beaters) or "none"
     by_fold = pl.DataFrame({"fold": range(1, len(models[0].fold_losses) + 1)} | {m.name: m.fold_losses for m in models})
     return [
         Text(
@@ -44,7 +45,7 @@ def comparison(record: Record) -> list[Part]:
         Table(_table(record, scores)),
         Chart(
             interval_chart({name: score.skill for name, score in shown.items()}, record.chosen, "Skill"),
-            f"Of the {len(shown)} models drawn, {len(beaters) or 'none'} beat the baseline beyond noise.",
+            f"Of the {len(shown)} models drawn, {how_many} beat the baseline beyond noise.",
         ),
         Chart(
             interval_chart(gaps, record.chosen, "Skill lost against the best"),
@@ -61,11 +62,12 @@ def comparison(record: Record) -> list[Part]:
 
 def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (WIDTH, 3.6)) -> Chart:
     task = record.task
-    what = "rate" if task.exposure else "probability" if task.classes else "mean"
+    what = Terms.of(task).rate
     off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in bands)
+    low, high = (f"{b.actual.value:.1%}" if what == "share" else figure(b.actual.value) for b in (bands[0], bands[-1]))
     caption = (
-        f"Rows are in {len(bands)} bands, by their prediction. In {len(bands) - off if off else 'all'} of them, it is "
-        f"within the interval of the actual {what}."
+        f"From the lowest band of predictions to the highest, the actual {what} goes from {low} to {high}. "
+        f"Of {len(bands)} bands, {len(bands) - off if off else 'all'} meet the line within noise."
     )
     rows = [(b.rows, b.volume, b.predicted, b.actual.value, b.actual.low, b.actual.high) for b in bands]
     numbers = pl.DataFrame(rows, ["rows", "exposure", "predicted", "actual", "from", "to"], orient="row")

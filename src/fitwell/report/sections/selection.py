@@ -41,8 +41,11 @@ def frequency_parts(frequency: SelectionFrequency, unit: str = "fold") -> list[P
     if len(unsteady):
         caption += f"The choice of {listed(unsteady)} depends on the sample: fewer than {_STEADY:.0%} of them made it."
     elif len(chosen):
-        caption += f"Every term of the model was selected in at least {_STEADY:.0%} of them."
+        least = "all" if (chosen["share"] == 1).all() else f"at least {_STEADY:.0%}"
+        caption += f"Every term of the model was selected in {least} of them."
     if len(missed):
-        caption += f" At least half also selected {listed(missed)}, which the model leaves out."
+        caption = f"{caption.strip()} At least half also selected {listed(missed)}, which the model leaves out."
     note = "Resamples share most of their rows, so even a term that is noise can be selected in many of them."
+    if not len(unsteady) and not len(missed):
+        return [Text(caption.strip()), Table(table, fold="The numbers"), Text(note, "note")]
     return [Chart(selection_frequency(frequency), caption.strip(), table), Text(note, "note")]

@@ -1,16 +1,11 @@
 """A model by the groups of each protected trait."""
 
-import numpy as np
 import polars as pl
-from matplotlib.figure import Figure
 
-from fitwell.core.metrics import Z95
 from fitwell.core.words import counted, figure, listed
-from fitwell.report.canvas import BLUE, GREY, ORANGE, canvas, chart, panels, short
 from fitwell.report.page import Chart, Part, Table, Text
+from fitwell.report.plot import fairness as plot
 from fitwell.workflow.audit.fairness import FEWEST_ROWS, Fairness, Trait
-
-_MOST_PANELS = 4
 
 
 def fairness(result: Fairness) -> list[Part]:
@@ -35,11 +30,13 @@ def _groups(result: Fairness, trait: Trait) -> list[Part]:
         if odd
         else "In no group do actual and predicted rates differ by more than noise and by enough to matter."
     )
-    within = f"Within {'the largest groups' if len(trait.groups) > _MOST_PANELS else 'each group'}, rows are in bands "
-    within += "by their prediction. Points above the line are bands where the model predicts too little."
+    within = (
+        f"Within {'the largest groups' if len(trait.groups) > plot.MOST_PANELS else 'each group'}, rows are in bands "
+        "by their prediction. Points above the line are bands where the model predicts too little."
+    )
     return [
-        Chart(_rates(trait), f"{rates} Bars are 95% intervals."),
-        Chart(_calibration(trait), within),
+        Chart(plot.rates(trait), f"{rates} Bars are 95% intervals."),
+        Chart(plot.calibration(trait), within),
         Table(_table(result, trait)),
         Text(" ".join(notes), "note"),
     ]
@@ -66,30 +63,3 @@ def _proxies(trait: Trait) -> list[Part]:
         return [Text(f"No single predictor says much about `{trait.name}`, though several together may.")]
     shares = listed([f"`{proxy.column}` ({proxy.skill.value:.0%})" for proxy in trait.proxies], 10, "")
     return [Text(f"Each of these predictors alone removes a share of the error in guessing `{trait.name}`: {shares}.")]
-
-
-@chart
-def _rates(trait: Trait) -> Figure:
-    groups = trait.groups
-    drawn, axes = canvas(height=max(2.6, 1.2 + 0.3 * len(groups)))
-    places, errors = np.arange(len(groups)), [Z95 * group.actual.se for group in groups]
-    axes.errorbar([group.actual.value for group in groups], places, xerr=errors, fmt="o", color=BLUE, label="actual")
-    axes.plot([group.predicted for group in groups], places, "D", color=ORANGE, label="predicted", zorder=3)
-    axes.set_yticks(places, [short(group.label) for group in groups])
-    axes.set(ylim=(len(groups) - 0.5, -0.5), title="Actual and predicted, by group", xlabel="Rate")
-    drawn.legend(loc="outside lower center", ncols=2)
-    return drawn
-
-
-@chart
-def _calibration(trait: Trait) -> Figure:
-    largest = sorted(trait.groups, key=lambda group: -group.rows)[:_MOST_PANELS]
-    groups = [group for group in trait.groups if group in largest]
-    drawn, grid = panels(len(groups), 2, 3.0, 2.6 if len(groups) <= 2 else 1.9)
-    for group, axes in zip(groups, grid, strict=True):
-        x, actual = [band.predicted for band in group.calibration], [band.actual for band in group.calibration]
-        axes.plot(x, x, color=GREY, linewidth=1)
-        axes.errorbar(x, [one.value for one in actual], [Z95 * one.se for one in actual], fmt="o", color=BLUE)
-        axes.locator_params(nbins=3)
-        axes.set(title=short(group.label, 22), xlabel="Predicted", ylabel="Actual")
-    return drawn
