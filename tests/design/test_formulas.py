@@ -158,3 +158,9 @@ def test_any_text_gives_a_design_or_a_clear_error(formula):
     except fw.FitwellError:
         return
     assert learned.matrix(DATA).shape == (60, len(learned.names))
+
+
+def test_bands_of_times_are_named_by_times():
+    data = pl.DataFrame({"t": [datetime(2020, 1, 1, hour) for hour in range(8)]})
+    design = learn_design(parse("~ bands(t, 2)", ["t"]), Survey(rows_of(data)))
+    assert design.names[1] == "bands(t, 2)[T.2020-01-01 04:00:00+]"

@@ -29,7 +29,7 @@ def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10) -> tuple[Band
     if mean.ndim == 2:
         classes = mean.shape[1]
         cluster = np.repeat(np.arange(len(y)) if cluster is None else cluster, classes)
-        y, mean = np.eye(classes)[y.astype(int)].ravel(), mean.ravel()
+        y, mean = outcomes.observed.ravel(), mean.ravel()
         weight = volume = np.repeat(weight, classes)
     # Rates are rounded, so that those which differ only through dividing by the exposure count as equal.
     _, rank = np.unique((weight * mean / volume).astype(np.float32), return_inverse=True)

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.calibration import Band, calibration
-from fitwell.assess.ranking import Ranking, from_influence
+from fitwell.assess.ranking import Ranking
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.metrics import Estimate, ratio, weighted_mean
+from fitwell.core.metrics import Estimate, from_influence, ratio, weighted_mean
 from fitwell.fitted.outcomes import Outcomes
 
 _MOST_POINTS = 200
@@ -112,7 +112,7 @@ def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None
     """A proportion counts as its trials, each an event or not. The cut-off is 0.5 unless one is given."""
     actual, weight, cluster = class_shares(outcomes), outcomes.weight, outcomes.cluster
     table = confusion(outcomes, mean, cutoff)
-    chances = mean if mean.ndim == 2 else np.c_[1 - mean, mean]
+    chances = every_class(mean)
     curves, influence = [], np.zeros(len(weight))
     for place in range(mean.ndim == 1, len(table.classes)):
         ranking = Ranking.of(chances[:, place], weight * actual[:, place], weight * (1 - actual[:, place]))
@@ -142,10 +142,15 @@ def confusion(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> 
 
 def class_shares(outcomes: Outcomes) -> Floats:
     """A column for each class, with the share of each row that belongs to it."""
-    task, y = outcomes.task, outcomes.y
+    task = outcomes.task
     if not task.family.has_classes:
         raise FitwellError(f"The target `{task.target}` has no classes: its family is {task.family.name}.")
-    return np.asarray(np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else np.c_[1 - y, y])
+    return every_class(outcomes.observed)
+
+
+def every_class(chances: Floats) -> Floats:
+    """Probabilities with a column for each class, even of two."""
+    return chances if chances.ndim == 2 else np.c_[1 - chances, chances]
 
 
 def _predicted(mean: Floats, cutoff: float | None) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.classification import class_shares
+from fitwell.assess.classification import class_shares, every_class
 from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_level, warn
@@ -43,7 +43,7 @@ class Conformal:
         task, frame = self.model.task, conformed(self.model, data)
         mean = self.model.predict(data)
         if task.classes:
-            names, chances, sets = np.array(task.classes), _chances(mean), self.sets(mean)
+            names, chances, sets = np.array(task.classes), every_class(mean), self.sets(mean)
             likeliest = [task.classes[int(row.argmax())] if row.max() > 0 else None for row in chances]
             columns = {"prediction": likeliest, "classes": [names[row].tolist() or None for row in sets]}
             return pl.DataFrame(columns, {"prediction": pl.String, "classes": pl.List(pl.String)})
@@ -66,7 +66,7 @@ class Conformal:
 
     def sets(self, mean: Floats) -> Mask:
         """For each row and class, whether it is in the set. The likeliest always is."""
-        chances = _chances(mean)
+        chances = every_class(mean)
         return np.asarray((1 - chances <= self.limit) | (chances == chances.max(axis=1, keepdims=True)))
 
     def bounds(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -106,7 +106,7 @@ def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 
             f"{len(y):,}. Give more, or lower the level."
         )
     if model.task.classes:
-        scores = 1 - (_chances(mean) * class_shares(outcomes)).sum(axis=1)
+        scores = 1 - (every_class(mean) * class_shares(outcomes)).sum(axis=1)
         return Conformal(model, level, float(np.sort(scores)[rank - 1]), len(y))
     if impossible := int(np.count_nonzero(~family.accepts_mean(mean))):
         raise FitwellError(f"The model gives {counted(impossible, 'row')} an impossible mean. Use the usual link.")
@@ -134,10 +134,6 @@ def _edge(family: Family, mean: Floats, far: Floats, reach: Floats) -> Floats:
         inside = family.unit_deviance(middle, mean) <= reach
         near, far = np.where(inside, middle, near), np.where(inside, far, middle)
     return np.where(family.accepts_mean(mean) | (mean == 0), far, np.nan)  # with no exposure, the mean is 0
-
-
-def _chances(mean: Floats) -> Floats:
-    return mean if mean.ndim == 2 else np.c_[1 - mean, mean]
 
 
 def _is_whole(values: Floats) -> bool:

@@ -10,11 +10,11 @@ from scipy.special import ndtr
 
 from fitwell.assess.bands import Bands, miss_variance
 from fitwell.assess.calibration import Band, calibration
-from fitwell.assess.ranking import Ranking, from_influence
+from fitwell.assess.ranking import Ranking
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_whole
-from fitwell.core.metrics import Z95, Estimate
+from fitwell.core.metrics import Z95, Estimate, from_influence
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
 

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +56,3 @@ class Ranking:
 
 def _midpoints(running: Floats) -> Floats:
     return np.asarray((running + np.r_[0, running[:-1]]) / (2 * running[-1]))
-
-
-def from_influence(value: float, influence: Floats, cluster: Ints | None) -> Estimate:
-    """A statistic with the error that its rows' influences give. Rows of one cluster count as one draw."""
-    draws = influence if cluster is None else np.bincount(cluster, influence)
-    return Estimate(value, float(np.sqrt(draws @ draws * len(draws) / max(len(draws) - 1, 1))))

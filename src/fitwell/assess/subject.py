@@ -8,15 +8,13 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, warn
-from fitwell.core.words import counted
+from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.holders import model_of
-from fitwell.fitted.model import Model, unscored, weights
+from fitwell.fitted.model import Model, checked_weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.inference.rows import usable_rows
-from fitwell.table.culprits import Culprits
+from fitwell.learn.inference.rows import scored_rows
 from fitwell.table.keys import keys
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
@@ -25,18 +23,9 @@ Fitted = Estimator | Model
 
 
 def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
-    """The rows that have an outcome and a prediction, and their means. Any others are left out with a warning."""
+    """The `scored_rows` of a table, in their groups if the model has those, and their means."""
     model = model_of(fitted)
-    table, group = model.inputs.read(data), model.task.group
-    frame = collect(usable_rows(model, table, complete=False))
-    mean = model.mean(frame)
-    if not (scored := ~unscored(mean)).all():
-        frame, mean = frame.filter(scored), mean[scored]
-    if lost := len(table) - len(frame):
-        warn(
-            f"Left out {counted(lost, 'row')} of {len(table):,} with no prediction, no weight or exposure, or a "
-            f"missing or unknown `{model.task.target}`. Correct them to have them counted."
-        )
+    (frame, mean), group = scored_rows(model, model.inputs.read(data)), model.task.group
     if group is not None and group in frame.columns:
         frame = frame.with_columns(pl.Series(KEY, keys([frame[group]], 0)))
     return Outcomes(model.task, frame), mean
@@ -74,7 +63,4 @@ def conformed(model: Model, data: Any) -> pl.DataFrame:
     else:
         task = replace(task, weights=None)
     frame = collect(rows_of(table).map(lambda block: model.conform(block, located)))
-    weight = weights(task, frame)
-    if negative := Culprits.of(frame, weight < 0):
-        raise FitwellError(f"The weights `{task.weights}` are negative in {negative}. Correct them, or leave them out.")
-    return frame.with_columns(pl.Series(WEIGHT, weight))
+    return frame.with_columns(pl.Series(WEIGHT, checked_weights(task, frame)))

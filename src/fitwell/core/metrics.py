@@ -23,14 +23,18 @@ class Estimate:
         return self.value + Z95 * self.se
 
 
+def from_influence(value: float, influence: Floats, cluster: Ints | None = None) -> Estimate:
+    """A statistic with the error that its rows' influences give. Rows of one `cluster` (from 0) count as one draw."""
+    draws = influence if cluster is None else np.bincount(cluster, influence)
+    return Estimate(value, float(np.sqrt(draws @ draws * len(draws) / max(len(draws) - 1, 1))))
+
+
 def ratio(top: Floats, bottom: Floats, cluster: Ints | None = None) -> Estimate:
-    """Σ top / Σ bottom over rows, with the delta method's error. Rows of one `cluster` (from 0) count as one draw."""
+    """Σ top / Σ bottom over rows, with the delta method's error."""
     if not bottom.sum():
         return Estimate(np.nan, np.nan)
     value = float(top.sum() / bottom.sum())
-    misses = top - value * bottom if cluster is None else np.bincount(cluster, top - value * bottom)
-    draws = len(misses)
-    return Estimate(value, float(np.sqrt(misses @ misses * draws / max(draws - 1, 1)) / abs(bottom.sum())))
+    return from_influence(value, (top - value * bottom) / bottom.sum(), cluster)
 
 
 def weighted_mean(values: Floats, weight: Floats, cluster: Ints | None = None) -> Estimate:

@@ -19,11 +19,11 @@ def poly(survey: Survey, x: Node, degree: int) -> list[Node]:
         raise FitwellError(f"the degree must be from 1 to {MOST_DEGREE}, and below the number of distinct values")
     moments, powers = survey.moments(x), np.arange(degree + 1)
 
-    def triangle(frame: pl.DataFrame) -> Floats:
+    def monomials(frame: pl.DataFrame) -> Floats:
         z = (evaluate(x, frame) - moments.mean) / moments.deviation
-        return np.asarray(np.linalg.qr(np.vander(z[~np.isnan(z)], degree + 1, increasing=True), mode="r"))
+        return np.vander(z[~np.isnan(z)], degree + 1, increasing=True)
 
-    upper = survey.rows.reduce(triangle, lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r")))
+    upper = survey.triangle(monomials)
     coefficients = np.linalg.inv(upper * np.sign(np.diag(upper))[:, None]) / moments.deviation ** powers[:, None]
     return [Curve(x, (), (moments.mean,), (tuple(coefficients[: k + 1, k].tolist()),)) for k in powers[1:]]
 

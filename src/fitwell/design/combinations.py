@@ -1,7 +1,6 @@
 """Principal components and k-means clusters of standardised numbers, frozen as arithmetic."""
 
 import numpy as np
-import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
@@ -62,11 +61,7 @@ def _standard(survey: Survey, nodes: tuple[Node, ...]) -> tuple[Floats, Floats]:
 @remembered
 def _axes(survey: Survey, nodes: tuple[Node, ...]) -> Floats:
     mean, spread = _standard(survey, nodes)
-
-    def triangle(frame: pl.DataFrame) -> Floats:
-        return np.asarray(np.linalg.qr(np.nan_to_num((values_of(nodes, frame) - mean) / spread), mode="r"))
-
-    upper = survey.rows.reduce(triangle, lambda a, b: np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r")))
+    upper = survey.triangle(lambda frame: np.nan_to_num((values_of(nodes, frame) - mean) / spread))
     squares, axes = principal_axes(upper)
     return axes[squares > 1e-16 * max(squares[0], 1)]
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +10,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.words import exact
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
+from fitwell.design.rounding import value_text
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
 from fitwell.table.schema import kind_of
@@ -30,7 +30,7 @@ def levels(survey: Survey, label: str, node: Node, preparation: Preparation | No
         tally = survey.tally(node)
         keys = tally.values.tolist()
         counts = Counter(dict(zip(keys, tally.counts.tolist(), strict=True)) | {None: tally.missing})
-        names = [value_label(survey, node, key) for key in keys]
+        names = [value_text(key, _holds_dates(survey, node) and key.is_integer()) for key in keys]
     if preparation is not None:
         return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
     if len(keys) > MOST_LEVELS:
@@ -50,15 +50,13 @@ def with_reference(factor: Factor, level: object) -> Factor:
 
 def bands(survey: Survey, label: str, node: Node, breaks: Sequence[float]) -> Factor:
     """Bands that include their lower end. The outer two are open."""
-    ends = [value_label(survey, node, value) for value in breaks]
+    ends = [value_text(value, _holds_dates(survey, node)) for value in breaks]
     names = [f"<{ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f"{ends[-1]}+"] if ends else ["all"]
     return Factor(label, Cut(node, tuple(breaks)), tuple(names))
 
 
-def value_label(survey: Survey, node: Node, value: float) -> str:
-    if isinstance(node, Column) and kind_of(node.name, survey.schema[node.name]) == "date" and value.is_integer():
-        return str(date(1970, 1, 1) + timedelta(value))
-    return exact(value)
+def _holds_dates(survey: Survey, node: Node) -> bool:
+    return isinstance(node, Column) and kind_of(node.name, survey.schema[node.name]) == "date"
 
 
 def _pooled(label: str, node: Node, names: dict[Any, str], counts: Counter[Any], preparation: Preparation) -> Factor:

@@ -1,6 +1,7 @@
 """What can be asked about training rows. Each answer is a reduction, so it does not depend on the partitioning."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, sqrt
@@ -102,6 +103,14 @@ class Survey:
 
     def quantiles(self, node: Node, shares: Floats) -> Floats:
         return quantiles(self.rows, lambda frame: evaluate(node, frame), shares)
+
+    def triangle(self, columns: Callable[[pl.DataFrame], Floats]) -> Floats:
+        """R from the QR factors of a matrix, of which `columns` gives each block's rows."""
+
+        def upper(*parts: Floats) -> Floats:
+            return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+        return self.rows.reduce(lambda frame: upper(columns(frame)), upper)
 
     @cached_property
     def _levels(self) -> dict[str, Counter[str | None]]:

@@ -12,6 +12,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import BY_KIND, Lookup, Node, columns_of, evaluate, looked_up
 from fitwell.table.source import OFFSET, WEIGHT, Y
 
@@ -113,14 +114,17 @@ class Term:
             first = [a * b for b in more for a in first]
         return first
 
-    def effect(self, frame: pl.DataFrame, coefficients: Floats) -> Floats:
-        """The term's part of the linear predictor, NaN where it is unknown. It may have a column per class."""
+    def effect(self, frame: pl.DataFrame, coefficients: Floats, absolute: bool = False) -> Floats:
+        """The term's part of the linear predictor, NaN where it is unknown. It may have a column per class.
+
+        If `absolute`, the term's numbers are taken without their signs.
+        """
         if self.is_coded:
             edge = np.zeros((1, *coefficients.shape[1:]))
             return np.concatenate([edge, coefficients, edge + np.nan]).take(self.codes(frame), axis=0)
         total = np.zeros((len(frame), *coefficients.shape[1:]))
         for values, coefficient in zip(self.numbers(frame), coefficients, strict=True):
-            total += np.multiply.outer(values, coefficient)
+            total += np.multiply.outer(np.abs(values) if absolute else values, coefficient)
         return total
 
 
@@ -172,6 +176,10 @@ class Design:
 
     def __iter__(self) -> Iterator[tuple[Term, range]]:
         return zip(self.terms, self.spans, strict=True)
+
+    def require_coefficients(self) -> None:
+        if not self.layout.width:
+            raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
 
     def only(self, labels: Iterable[str]) -> "Design":
         wanted = set(labels)

@@ -42,7 +42,7 @@ class Linear:
         if self.aliased:
             gap = np.abs(_product(self.design, frame, self.null_space))
             rows = np.flatnonzero((gap > 0).any(axis=1))
-            size = np.abs(self.design.matrix(frame[rows])) @ np.abs(self.null_space)
+            size = _product(self.design, frame[rows], np.abs(self.null_space), absolute=True)
             eta[rows[(gap[rows] > ESTIMABLE * size).any(axis=1)]] = np.nan
         return eta
 
@@ -53,9 +53,9 @@ class Linear:
         return Contributions(np.sum(self.coefficients[: self.design.intercept], axis=0), parts)
 
 
-def _product(design: Design, frame: pl.DataFrame, coefficients: Floats) -> Floats:
+def _product(design: Design, frame: pl.DataFrame, coefficients: Floats, absolute: bool = False) -> Floats:
     total: Floats = np.zeros((len(frame), *coefficients.shape[1:])) + np.sum(coefficients[: design.intercept], axis=0)
     with np.errstate(invalid="ignore", over="ignore"):
         for term, span in design:
-            total += term.effect(frame, coefficients[span.start : span.stop])
+            total += term.effect(frame, coefficients[span.start : span.stop], absolute)
     return total

@@ -105,7 +105,12 @@ class Model:
 
 
 def unscored(means: Floats) -> Mask:
-    return np.isnan(means if means.ndim == 1 else means[:, 0])
+    return np.isnan(by_class(means)[:, 0])
+
+
+def by_class(means: Floats) -> Floats:
+    """Means with a column for each class, or with one column."""
+    return means if means.ndim == 2 else means[:, None]
 
 
 def offsets(task: Task, frame: pl.DataFrame) -> Floats:
@@ -122,3 +127,19 @@ def offsets(task: Task, frame: pl.DataFrame) -> Floats:
 
 def weights(task: Task, frame: pl.DataFrame) -> Floats:
     return np.ones(len(frame)) if task.weights is None else numbers(frame.get_column(task.weights))
+
+
+def checked_weights(task: Task, frame: pl.DataFrame) -> Floats:
+    weight = weights(task, frame)
+    if wrong := Culprits.of(frame, (weight < 0) | np.isinf(weight)):
+        raise FitwellError(f"The weights `{task.weights}` are negative or infinite in {wrong}. Correct them.")
+    return weight
+
+
+def require_possible(task: Task, frame: pl.DataFrame, y: Floats, among: Mask) -> None:
+    """Refuse targets, `among` some rows, that the family cannot produce."""
+    if wrong := Culprits.of(frame, among & ~(np.isfinite(y) & task.family.accepts(y))):
+        raise FitwellError(
+            f"The {task.family.name} family models {task.family.targets}, and the target `{task.target}` is none of "
+            f"these in {wrong}. Correct them, or leave them out."
+        )

@@ -25,6 +25,11 @@ class Outcomes:
         return numbers(self.frame[Y])
 
     @property
+    def observed(self) -> Floats:
+        """The target in the shape of its means: with an indicator for each class, if there are more than two."""
+        return np.eye(len(self.task.classes))[self.y.astype(int)] if self.task.is_multiclass else self.y
+
+    @property
     def weight(self) -> Floats:
         return numbers(self.frame[WEIGHT])
 

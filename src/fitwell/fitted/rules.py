@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 from math import inf
 
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.links import LINKS
-from fitwell.core.words import exact, figure
+from fitwell.core.words import figure
+from fitwell.design.rounding import value_text
 from fitwell.design.terms import Factor, Variable
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import ABOVE_ALL, Trees
@@ -54,18 +54,11 @@ class _Range:
             return "missing"
         above, up_to = ("after", "up to") if self.is_date else ("above", "at most")
         ends = [
-            f"{word} {self._shown(end)}"
+            f"{word} {value_text(end, self.is_date)}"
             for word, end in ((above, self.low), (up_to, self.high))
             if abs(end) < ABOVE_ALL
         ]
         return " and ".join(ends) + " (or missing)" * self.missing if ends else "not missing"
-
-    def _shown(self, value: float) -> str:
-        if not self.is_date:
-            return exact(value)
-        return (
-            (datetime(1970, 1, 1) + timedelta(seconds=round(value * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
-        )
 
 
 def outline(model: Model, rows: Ints, gappy: Collection[int]) -> Branch:

@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,12 @@ class Balanced(Estimator):
                 f"Balanced wraps an estimator such as fw.GLM(...), not a {type(self.estimator).__name__}."
             )
         return self.estimator.training(X, y, sample_weight)
+
+    def set_params(self, **params: Any) -> Self:
+        """The formula and the Task's options go to the wrapped estimator."""
+        shared = {field.name for field in fields(Estimator)}
+        super().set_params(**{f"estimator__{name}" if name in shared else name: it for name, it in params.items()})
+        return self
 
     def chosen_family(self) -> Family:
         return self.estimator.chosen_family()

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, figure
 from fitwell.design.terms import Design
@@ -171,12 +170,12 @@ class _ComponentRegression(Estimator):
 
     def explained(self) -> pl.DataFrame:
         """The share of the variance of the `predictors` and of the `target` that so many `components` hold."""
-        _ = self.model
+        self.require_fitted()
         return self.explained_
 
     def cv(self) -> pl.DataFrame:
         """The cross-validated `loss`, with its `se`, for each number of `components`, and which was `chosen`."""
-        _ = self.model
+        self.require_fitted()
         if self.cv_ is None:
             raise FitwellError("`components` was given, so nothing was cross-validated. Leave it out to get a curve.")
         return self.cv_.with_columns(chosen=pl.col("components") == self.components_)
@@ -187,9 +186,8 @@ class _ComponentRegression(Estimator):
         if not training.formula.intercept:
             raise FitwellError(f"{type(self).__name__} centres its columns, so it needs an intercept. Add one.")
         name = "max_components" if self.components is None else "components"
-        if not isinstance(most := getattr(self, name), Integral) or most < 0:
-            raise FitwellError(f"`{name}` must be a whole number from 0 up, not {most!r}.")
-        return int(most)
+        require_whole(name, getattr(self, name), 0)
+        return int(getattr(self, name))
 
     def _fit(self, training: Training, most: int) -> tuple[Design, _Standard, Floats]:
         design = training.design(self.preparation)

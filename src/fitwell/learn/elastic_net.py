@@ -105,8 +105,7 @@ class ElasticNet(Estimator):
         if not isinstance(self.relax, int | float) or not 0 <= self.relax <= 1:
             raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
         design, family = training.design(self.preparation), training.task.family
-        if not design.layout.width:
-            raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+        design.require_coefficients()
         outputs = len(training.task.classes) if training.task.is_multiclass else 1
         penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped, outputs)
         folds = self._folds(training)
@@ -126,7 +125,7 @@ class ElasticNet(Estimator):
 
     @property
     def search(self) -> Search:
-        _ = self.model
+        self.require_fitted()
         return self.search_
 
     def path(self) -> pl.DataFrame:

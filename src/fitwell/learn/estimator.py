@@ -16,14 +16,18 @@ from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding, announce
 from fitwell.design.formula import Atom, parse
 from fitwell.design.preparation import Preparation
+from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import Conventional, tabular
+from fitwell.learn.inference.rows import frozen_training, scored_rows
 from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.likelihood import solve_design
 from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
 from fitwell.table.read import Table, read_table
 from fitwell.table.scan import open_table
-from fitwell.table.source import RESERVED, WEIGHT, Y, collect
+from fitwell.table.source import RESERVED, rows_of
 
 _SAMPLE_WEIGHT = "sample_weight"
 
@@ -59,9 +63,12 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
         X = tabular(X)
         table = open_table(X) if y is None and sample_weight is None else _in_memory(X)
-        self.fit_training(self.training(table, y, sample_weight))
+        self._fit_table(table, y, sample_weight)
         self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
         return self.warned()
+
+    def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:
+        self.fit_training(self.training(table, y, sample_weight))
 
     def warned(self) -> Self:
         """Give the doubts of the last fit as warnings."""
@@ -83,6 +90,9 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         """The rows of a table that this estimator would learn from."""
+        return self._intake(X, y, sample_weight)
+
+    def _intake(self, X: Any, y: Any, sample_weight: Any, trusting: bool = False) -> Training:
         text = "~ ." if self.formula is None else self.formula
         if sample_weight is not None and self.weights is not None:
             raise FitwellError("Give either `weights` or `sample_weight`, not both.")
@@ -113,6 +123,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
             keep_missing=self.keeps_missing(),
             hints=table.options,
             carry=carried,
+            trusting=trusting,
         )
         if self.preparation is not None:
             if not isinstance(self.preparation, Preparation):
@@ -166,7 +177,9 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         return np.column_stack([1 - means, means])[:, :: 1 if _sorted(classes) == classes else -1]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of the deviance about the mean that the model explains, which is R² for least squares."""
+        """The share of the deviance that the model explains, which is R² for least squares. It is measured from the
+        model that has one mean, with the rows' exposure and offset.
+        """
         model, frame = self.model, self.model.inputs.read(self._new_rows(X))
         if y is not None:
             frame = _attach(frame, _target_name(self.formula or "", frame.columns), y)
@@ -174,11 +187,14 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
             frame = _attach(frame, _SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
             inputs = replace(model.inputs, kinds=model.inputs.kinds | {_SAMPLE_WEIGHT: "number"})
             model = replace(model, task=replace(model.task, weights=_SAMPLE_WEIGHT), inputs=inputs)
-        rows, deviance = collect(model.rows(frame, outcomes=True)), model.task.family.unit_deviance
-        target, weight, mu = rows[Y].to_numpy(), rows[WEIGHT].to_numpy(), model.mean(rows)
-        observed = np.eye(mu.shape[1])[target.astype(int)] if mu.ndim == 2 else target
-        flat = np.broadcast_to(np.average(observed, axis=0, weights=weight), mu.shape)
-        return float(1 - (weight @ deviance(target, mu)) / (weight @ deviance(target, flat)))
+        frame, mean = scored_rows(model, frame)
+        rows, deviance = Outcomes(model.task, frame), model.task.family.unit_deviance
+        if rows.offset.any():
+            null = solve_design(frozen_training(model, rows_of(frame)), Design()).deviance
+        else:
+            flat = np.average(rows.observed, axis=0, weights=rows.weight)
+            null = float(rows.weight @ deviance(rows.y, np.broadcast_to(flat, mean.shape)))
+        return float(1 - rows.weight @ deviance(rows.y, mean) / null)
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, which `fw.load` reads."""

@@ -1,6 +1,7 @@
 """Generalised linear models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
@@ -59,6 +60,17 @@ class GLM(Regression):
         logged = logarithm(model.response) if model.task.family.is_least_squares else None
         self.smearing_ = smearing(model, training.rows, logged[0]) if logged else None
         return model, fitted.findings
+
+    def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:
+        """Least squares reads its rows once, so a search for NaN and infinity would add much. X'X shows them anyway,
+        and the fit is then refused. Only after a refusal are the rows searched, so that the right fault is named.
+        """
+        plain = type(self) is GLM and not self.ridge and self.preparation is None
+        if plain and self.chosen_family().is_least_squares:
+            with suppress(FitwellError), np.errstate(invalid="ignore"):
+                self.fit_training(self._intake(table, y, sample_weight, trusting=True))
+                return
+        super()._fit_table(table, y, sample_weight)
 
     def statistics(self) -> dict[str, float]:
         return self._fit.statistics()

@@ -50,9 +50,13 @@ def intake(
     keep_missing: bool = False,
     hints: ReadOptions | None = None,
     carry: tuple[str, ...] = (),
+    trusting: bool = False,
 ) -> Training:
     """Rows that lack the target or a column of the Task are left out, and so are those that lack a predictor unless
     the estimator will `keep_missing`. `carry` names further columns that the estimator needs.
+
+    If `trusting`, numbers that go straight into the model matrix are not searched for NaN and infinity. The caller must
+    then notice those in its sums, and ask again.
     """
     assert formula.response is not None
     task = Task(formula.response.label, family, **roles)  # type: ignore[arg-type]
@@ -72,7 +76,8 @@ def intake(
     task = replace(task, classes=classes)
 
     floats = {name: schema[name].is_float() for name in names}
-    checked = rows.map(_Check(task, response, floats, set(needed if keep_missing else names))).cache()
+    trusted = _plain_terms(formula) - {*needed, *carry} if trusting else set()
+    checked = rows.map(_Check(task, response, floats, set(needed if keep_missing else names), trusted)).cache()
     faults = checked.reduce(lambda pair: pair[1], _merge)
     _refuse(task, faults)
     rows = checked.map(lambda pair: pair[0])
@@ -85,6 +90,12 @@ def intake(
     return training
 
 
+def _plain_terms(formula: Formula) -> set[str]:
+    """The columns that are terms by themselves, and that no function reads."""
+    computed = {name for term in formula.terms for atom in term if not atom.is_column for name in atom.columns}
+    return {term[0].label for term in formula.terms if len(term) == 1 and term[0].is_column} - computed
+
+
 @dataclass(frozen=True)
 class _Check:
     """Gives a block's usable rows, with the Task's columns added, and what was wrong with the others."""
@@ -93,13 +104,14 @@ class _Check:
     response: Node
     floats: dict[str, bool]  # the user's columns, which lead the frame, and whether each holds floats
     required: set[str]
+    trusted: set[str]
 
     def __call__(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, _Faults]:
         task = self.task
         marks: dict[tuple[str, str], Mask] = {}
         with np.errstate(all="ignore"):
             for (name, is_float), column in zip(self.floats.items(), frame.get_columns(), strict=False):
-                marks |= self._gaps(name, column, is_float)
+                marks |= self._gaps(name, column, is_float and name not in self.trusted)
         incomplete = np.zeros(len(frame), bool)
         for (fault, _), mask in marks.items():
             incomplete |= mask & (fault == "missing")
@@ -113,6 +125,8 @@ class _Check:
             idle = used & (offset == -np.inf)
             marks["impossible", task.exposure], marks["idle", task.exposure] = idle & (y != 0), idle
             used &= ~idle
+        if self.trusted and not used.all():  # no sum would show what is wrong in the rows that are left out
+            return replace(self, trusted=set())(frame)
         added = {Y: y, WEIGHT: weight, OFFSET: offset}
         if task.group and KEY not in frame.columns:
             added[KEY] = keys([frame[task.group]], 0)

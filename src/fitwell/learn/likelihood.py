@@ -8,7 +8,6 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
-from fitwell.core.errors import FitwellError
 from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
@@ -50,8 +49,7 @@ def fit_design(
     keeps a negative binomial's θ as the Task has it.
     """
     family = training.task.family
-    if not design.layout.width:
-        raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+    design.require_coefficients()
     problem = Problem.of(training.blocks(design), keep=not family.is_least_squares)
     penalty = None
     if ridge:

@@ -109,3 +109,19 @@ def test_comparison_refuses_other_targets_and_punishes_impossible_means():
         result = fw.compare([fw.GLM("y ~ x", family="poisson"), fw.GLM("y ~ x")], data, folds=3)
     assert result.best == "GLM 1"
     assert result.table().select("loss", "worse").row(1) == (np.inf, True)
+
+
+def test_a_list_of_rows_is_validated_as_its_array_is():
+    x, y = linear().select("x", "z").to_numpy(), linear()["y"].to_numpy()
+    assert fw.cross_validate(fw.GLM(), x.tolist(), y, folds=2).loss == fw.cross_validate(fw.GLM(), x, y, folds=2).loss
+
+
+def test_clusters_are_found_in_any_spelling_and_groups_reach_a_balanced_estimator():
+    data = linear().with_columns(Firm=pl.int_range(pl.len()) % 25, event=pl.col("y") > pl.col("y").median())
+    balanced = fw.Balanced(fw.GLM("event ~ z", family="binomial"))
+    for result in (
+        fw.cross_validate(fw.GLM("y ~ x", cluster="firm"), data, folds=2),
+        fw.cross_validate(balanced, data, folds=2, group="Firm"),
+    ):
+        assert result.predictions().with_columns(data["Firm"]).n_unique(["Firm", "fold"]) == 25
+    assert balanced.group is None

@@ -55,3 +55,11 @@ def test_bias_and_variance_match_theory():
     blind = fw.bias_variance(fw.GLM("y ~ x"), data, replicates=40)
     assert list(blind.parts) == ["variance", "bias² + noise"]
     assert [finding.code for finding in blind.findings] == ["bias-not-separable"]
+
+
+def test_a_learning_curve_takes_the_fitted_theta_for_its_loss():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({"y": rng.negative_binomial(8, 0.3, 400)})
+    model = fw.GLM("y ~ 1", family="negative_binomial")
+    curve = fw.learning_curve(model, data, shares=(0.5, 1), folds=2)
+    assert curve.points[-1].held_out.value == pytest.approx(model.fit(data).statistics()["deviance"] / 400, rel=0.03)

@@ -168,3 +168,9 @@ def test_a_very_flat_maximum_is_told_from_separation(family, last):
     assert codes(model) == ([] if last else ["separation"])
     if last:
         assert_allclose(model.coefficients()["estimate"], [0, np.log(3), 0], atol=1e-3)
+
+
+def test_a_weighted_yes_or_no_is_still_predicted_to_be_one_or_the_other():
+    data = pl.DataFrame({"y": [0, 1], "w": [60, 40]})
+    bounds = fw.GLM("y ~ 1", family="binomial", weights="w").fit(data).intervals(data, kind="prediction")
+    assert bounds.select("lower", "upper").rows() == [(0, 1), (0, 1)]

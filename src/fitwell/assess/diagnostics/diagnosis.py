@@ -12,7 +12,7 @@ import polars as pl
 from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Subject
 from fitwell.assess.diagnostics.remedies import Remedy, restated
-from fitwell.assess.diagnostics.residuals import Residuals, training_of
+from fitwell.assess.diagnostics.residuals import Residuals, fitted_training
 from fitwell.assess.diagnostics.trials import Bench, Trial
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
@@ -121,7 +121,7 @@ def check(
     if remedies is not None and (not isinstance(remedies, int) or remedies < 0):
         raise FitwellError(f"`remedies` is True, False or the most to try, not {remedies!r}.")
     require_whole("rows", rows, 100)
-    training = training_of(model, data)
+    training = fitted_training(model, data)
     if isinstance(model, GLM) and training.count != model.fit_.rows:
         raise FitwellError(
             f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "

@@ -119,10 +119,10 @@ class Residuals(Outcomes):
 
 def residuals_of(model: Estimator, data: Any, seed: int = 0) -> Residuals:
     """The residuals of a fitted estimator on a table that has the target."""
-    return Residuals.of(model, training_of(model, data), seed)
+    return Residuals.of(model, fitted_training(model, data), seed)
 
 
-def training_of(model: Estimator, data: Any) -> Training:
+def fitted_training(model: Estimator, data: Any) -> Training:
     """A table's rows as a fitted estimator takes them. Their Task is the model's, with any estimated theta."""
     if not isinstance(model, Estimator):
         raise FitwellError(f"Give a fitted estimator, such as fw.GLM(formula).fit(data), not {type(model).__name__}.")

@@ -12,19 +12,18 @@ import polars as pl
 from fitwell.assess.resampling.cross_validation import (
     CrossValidation,
     held_out,
-    judged,
     known_mean,
     plan_folds,
+    pooled_outcomes,
     with_roles,
 )
-from fitwell.assess.resampling.refits import training_of
+from fitwell.assess.resampling.refits import table_length, training_of
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.read import read_table
 from fitwell.table.source import ROW, WEIGHT, Y
 
 
@@ -100,7 +99,7 @@ def compare(
 
     plans, scheme = plan_folds(trainings[first], folds, repeats, True, seed)
     rounds = {name: tuple(held_out(named[name], trainings[name], plan) for plan in plans) for name in named}
-    outcomes, rows, results = judged(trainings[first], rounds[first]), len(read_table(data).frame), {}
+    outcomes, rows, results = pooled_outcomes(trainings[first], rounds[first]), table_length(data), {}
     for name in named:
         result = CrossValidation(outcomes, rounds[name], scheme, rows)
         results[name] = replace(result, findings=tuple(result.doubts()))

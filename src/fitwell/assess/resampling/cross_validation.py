@@ -14,10 +14,10 @@ from fitwell.assess.resampling.refits import (
     dangers,
     is_plain_glm,
     listed_units,
-    observed,
     refitted,
     require_estimator,
     row_losses,
+    table_length,
     tallied,
     training_of,
     units_of,
@@ -33,14 +33,13 @@ from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.folds import Folds, random_folds
-from fitwell.table.read import read_table
 from fitwell.table.source import ROW
 
 MOST_LEFT_OUT = 2000  # refits that leave-one-out may ask for
-_CHUNK_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ class CrossValidation:
         return np.asarray(np.any([(one.labels >= 0) & np.isnan(by_row(one.means)) for one in self.rounds], axis=0))
 
     def _scores(self) -> dict[str, Estimate]:
-        outcomes, rounds, y = self.outcomes, self.rounds, observed(self.outcomes)
+        outcomes, rounds, y = self.outcomes, self.rounds, self.outcomes.observed
         squares = _averaged([by_row((y - one.means) ** 2) for one in rounds])
         known, mse = ~np.isnan(squares), known_mean(outcomes, squares)
         weight, root = outcomes.weight[known], float(np.sqrt(mse.value))
@@ -180,7 +179,7 @@ def cross_validate(
     training = training_of(estimator, data, y, seed)
     plans, scheme = plan_folds(training, folds, repeats, stratify, seed)
     rounds = tuple(held_out(estimator, training, plan) for plan in plans)
-    result = CrossValidation(judged(training, rounds), rounds, scheme, len(read_table(data).frame))
+    result = CrossValidation(pooled_outcomes(training, rounds), rounds, scheme, table_length(data))
     result = replace(result, findings=(*training.findings, *result.doubts()))
     announce(result.findings)
     return result
@@ -233,7 +232,7 @@ def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> R
     return Round(labels, means, families, doubts)
 
 
-def judged(training: Training, rounds: Sequence[Round]) -> Outcomes:
+def pooled_outcomes(training: Training, rounds: Sequence[Round]) -> Outcomes:
     """The rows, under one loss. Where the folds estimate θ or the power, the loss takes their median."""
     families = [family for one in rounds for family in one.families]
     families.sort(key=lambda family: getattr(family, "theta", getattr(family, "power", 0)))
@@ -278,11 +277,9 @@ def _left_out_means(training: Training) -> Floats:
     problem = Problem.of(training.blocks(training.design()))
     solution = solve(problem, training.task.family)
     beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
-    step = max(1, _CHUNK_CELLS // problem.layout.width)
 
     def one(x: Matrix) -> Floats:
-        lengths = [np.square(x.dense(slice(at, at + step)) @ root).sum(axis=1) for at in range(0, len(x) + 1, step)]
-        rest = 1 - x.weight * np.concatenate(lengths)
-        return x.y - (x.y - x.times(beta) - x.offset) / np.where(rest > 1e-9, rest, np.nan)
+        leverage = x.weight * np.concatenate([np.square(x.dense(rows) @ root).sum(axis=1) for rows in chunks(x)])
+        return x.y - (x.y - x.times(beta) - x.offset) / np.where(leverage < CERTAIN, 1 - leverage, np.nan)
 
     return np.concatenate(list(problem.matrices.map(one)))

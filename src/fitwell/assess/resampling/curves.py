@@ -12,7 +12,6 @@ from fitwell.assess.resampling.refits import (
     by_row,
     dangers,
     listed_units,
-    observed,
     refitted,
     repeated,
     row_losses,
@@ -28,6 +27,7 @@ from fitwell.core.threads import each
 from fitwell.core.words import counted, figure
 from fitwell.engine.resamples import Draws, stream
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.read import read_table
@@ -79,7 +79,10 @@ def learning_curve(
     if len(shares) < 2 or not 0 < shares[0] <= shares[-1] <= 1:
         raise FitwellError(f"`shares` must hold at least 2 numbers above 0 and up to 1, not {shares}.")
     training = training_of(estimator, data, y, seed)
-    plan, outcomes = training.folds(folds, seed), Outcomes(training.task, training.frame())
+    task = training.task
+    if task.family.name == "negative_binomial" or getattr(estimator, "power", None) == "estimate":
+        task = refitted(estimator, training, "the whole table").model.task  # whose θ or power sets the loss
+    plan, outcomes = training.folds(folds, seed), Outcomes(task, training.frame())
     labels = plan.of(outcomes.frame)
 
     def one(job: tuple[int, int]) -> tuple[int, float, Floats, list[Finding]]:
@@ -87,10 +90,10 @@ def learning_curve(
         frame = training.split(plan, fold)[0].frame()
         unit = np.unique(units_of(frame), return_inverse=True)[1]
         rank = stream(seed, fold).permutation(unit.max() + 1)
-        seen = Outcomes(training.task, frame.filter(rank[unit] < shares[size] * len(rank)))
+        seen = Outcomes(task, frame.filter(rank[unit] < shares[size] * len(rank)))
         part = f"a share of {shares[size]:g} of a fold, which `shares` sets"
         fitted = refitted(estimator, training.with_rows(rows_of(seen.frame)), part)
-        unseen = Outcomes(training.task, outcomes.frame.filter(labels == fold))
+        unseen = Outcomes(task, outcomes.frame.filter(labels == fold))
         inside, outside = (row_losses(rows, fitted.model.mean(rows.frame)) for rows in (seen, unseen))
         return len(seen.frame), known_mean(seen, inside).value, outside, dangers(fitted)
 
@@ -145,7 +148,7 @@ def bias_variance(
     true_means, data = _truth(truth, data)
     training = training_of(estimator, data, y, seed)
     outcomes = Outcomes(training.task, training.frame())
-    target, findings = observed(outcomes), list(training.findings)
+    target, findings = outcomes.observed, list(training.findings)
     count, first, second, doubts = _out_of_bag_misses(estimator, training, outcomes, replicates, seed)
     count = np.where(count > 1, count, np.nan)
     if np.isnan(count).all():
@@ -178,7 +181,7 @@ def bias_variance(
 def _truth(truth: Any, data: Any) -> tuple[Floats | None, Any]:
     if truth is None:
         return None, data
-    frame = read_table(data).frame
+    frame = read_table(tabular(data)).frame
     if isinstance(truth, str):
         require_choice("column", truth, frame.columns)
         return numbers(frame[truth]), frame.drop(truth)
@@ -192,7 +195,7 @@ def _out_of_bag_misses(
     estimator: Estimator, training: Training, outcomes: Outcomes, replicates: int, seed: int
 ) -> tuple[Floats, Floats, Floats, list[list[Finding]]]:
     """For each row: how many out-of-bag predictions it has, and the sums of their misses and squared misses."""
-    frame, target, draws = outcomes.frame, observed(outcomes), Draws(seed, listed_units(training))
+    frame, target, draws = outcomes.frame, outcomes.observed, Draws(seed, listed_units(training))
     if training.task.time:
         raise FitwellError(f"Out-of-bag fits would train on later values of `{training.task.time}`. Give no time.")
 

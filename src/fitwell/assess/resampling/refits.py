@@ -15,10 +15,13 @@ from fitwell.core.words import counted
 from fitwell.engine.resamples import MOST_LISTED
 from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
+from fitwell.table.read import read_table
+from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, ROW
 
 
@@ -35,11 +38,17 @@ def training_of(estimator: Estimator, data: Any, y: Any, seed: int) -> Training:
     return with_clusters(estimator, estimator.training(data, y))
 
 
+def table_length(data: Any) -> int:
+    """The rows of the user's table, with those that training leaves out."""
+    return len(read_table(tabular(data)).frame)
+
+
 def with_clusters(estimator: Estimator, training: Training) -> Training:
     """Rows that are clustered for their standard errors are no more independent when they are resampled."""
     cluster = getattr(estimator, "cluster", None)
     if cluster is None or training.task.group:
         return training
+    cluster = find_column(cluster, training.inputs.kinds, "given as the cluster")
     rows = training.rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys([frame[cluster]], 0))))
     return replace(training.with_rows(rows), task=replace(training.task, group=cluster))
 
@@ -88,12 +97,6 @@ def repeated(frame: pl.DataFrame, counts: Ints) -> pl.DataFrame:
     if KEY not in frame.columns:
         frame = frame.with_columns(pl.Series(KEY, keys([frame[ROW]], 0)))
     return frame[np.repeat(np.arange(len(frame)), counts)]
-
-
-def observed(outcomes: Outcomes) -> Floats:
-    """The target in the shape of its means: with an indicator for each class, if there are more than two."""
-    task = outcomes.task
-    return np.eye(len(task.classes))[outcomes.y.astype(int)] if task.is_multiclass else outcomes.y
 
 
 def by_row(values: Floats) -> Floats:

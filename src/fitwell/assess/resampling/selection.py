@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fitwell.assess.resampling.refits import training_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import announce
@@ -18,9 +19,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
-from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, ROW, WHEN
-from fitwell.table.tally import Tally
+from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers
 
 _Order = Callable[[pl.DataFrame], Floats]
@@ -79,13 +79,11 @@ def selection_frequency(
     default share is that of the distinct rows in a bootstrap sample.
     """
     require_whole("resamples", resamples, 2)
-    training = estimator.training(data)
+    training = training_of(estimator, data, None, seed)
     selected = _selected(estimator.refit(training))
     announce(training.findings)
     seeds = np.random.default_rng(seed).integers(2**62, size=resamples).tolist()
-    selections = each(
-        lambda draw: _selected(estimator.refit(_split(training, share, _draw(estimator, training, draw))[0])), seeds
-    )
+    selections = each(lambda draw: _selected(estimator.refit(_split(training, share, _draw(training, draw))[0])), seeds)
     return SelectionFrequency(tuple(training.formula.labels), tuple(selections), selected)
 
 
@@ -98,8 +96,8 @@ def split_intervals(
     asks for others, the errors are those that allow for a wrong model: HC3, clustered if there are groups, or Newey and
     West's if there is a time. With a time, the earlier rows select.
     """
-    training = estimator.training(data)
-    order = (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(estimator, training, seed)
+    training = training_of(estimator, data, None, seed)
+    order = (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(training, seed)
     first, second = _split(training, share, order)
     selected = _selected(estimator.refit(first))
     wanted = set(selected)
@@ -118,7 +116,7 @@ def split_intervals(
 
 
 def _selected(estimator: Estimator) -> tuple[str, ...]:
-    _ = estimator.model
+    estimator.require_fitted()
     if (terms := getattr(estimator, "selected_", None)) is None:
         raise FitwellError(
             f"{type(estimator).__name__} selects no terms. Use fw.Stepwise, fw.BestSubset or fw.ElasticNet."
@@ -126,12 +124,11 @@ def _selected(estimator: Estimator) -> tuple[str, ...]:
     return tuple(terms)
 
 
-def _draw(estimator: Estimator, training: Training, seed: int) -> _Order:
+def _draw(training: Training, seed: int) -> _Order:
     """A random order that keeps the rows of a group or cluster together. It is not stratified by the target, since that
     would tie the two sides of a split to each other.
     """
-    columns, cluster = training.rows.first().columns, getattr(estimator, "cluster", None)
-    unit = KEY if KEY in columns else find_column(cluster, columns, "given as the cluster") if cluster else ROW
+    unit = KEY if KEY in training.survey.schema else ROW
     return lambda frame: keys([frame[unit]], seed)
 
 
@@ -139,8 +136,7 @@ def _split(training: Training, share: float, order: _Order) -> tuple[Training, T
     """The first rows in some order, and the rest. Rows that tie stay together."""
     if not 0 < share < 1:
         raise FitwellError(f"`share` must lie between 0 and 1, as 0.5 does, and {share} does not.")
-    values = training.rows.reduce(lambda frame: Tally.of(order(frame)))
-    cuts = values.cuts(np.array([share]))
+    cuts = tally_of(training.rows, order).cuts(np.array([share]))
     if not len(cuts):
         raise FitwellError(
             f"{counted(training.count, 'row')} cannot be split at a share of {share}: there are too few separate rows, "

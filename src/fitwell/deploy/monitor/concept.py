@@ -9,7 +9,7 @@ from scipy.special import chdtrc, ndtr
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import figure, listed
-from fitwell.deploy.monitor.bins import bin_labels
+from fitwell.deploy.labels import bin_labels
 from fitwell.deploy.monitor.data import Scored
 from fitwell.deploy.monitor.results import Concept, Level, Limits, Relation
 from fitwell.deploy.monitor.sums import Gauge, added, by_bin

@@ -9,7 +9,7 @@ from scipy.special import betainc, chdtrc, ndtr
 
 from fitwell.core.arrays import Floats
 from fitwell.core.words import figure, listed
-from fitwell.deploy.monitor.bins import bin_labels, outside, range_labels, value_label
+from fitwell.deploy.labels import bin_labels, outside, range_labels, value_label
 from fitwell.deploy.monitor.effects import effects
 from fitwell.deploy.monitor.results import Limits, Shift
 from fitwell.deploy.monitor.sums import added, quantiles, ranges

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.deploy.monitor.sums import by_class, quantiles
-from fitwell.fitted.model import Model
+from fitwell.deploy.monitor.sums import quantiles
+from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import MISSING, Profile, Seen
 from fitwell.table.values import numbers

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.deploy.monitor.bins import range_labels, value_label
+from fitwell.deploy.labels import range_labels, value_label
 from fitwell.table.schema import kind_of
 from fitwell.table.source import Source
 from fitwell.table.values import numbers

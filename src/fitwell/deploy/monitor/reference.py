@@ -9,11 +9,11 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.task import Task
-from fitwell.deploy.monitor.sums import Gauge, added, by_bin, by_class, quantiles, ranges
+from fitwell.deploy.monitor.sums import Gauge, added, by_bin, quantiles, ranges
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
 from fitwell.table.values import numbers

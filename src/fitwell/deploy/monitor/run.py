@@ -14,12 +14,10 @@ from fitwell.deploy.monitor.concept import ConceptDrift
 from fitwell.deploy.monitor.data import DataDrift, Scored
 from fitwell.deploy.monitor.periods import periods
 from fitwell.deploy.monitor.results import Batch, Limits, Monitoring
-from fitwell.deploy.monitor.sums import by_class
 from fitwell.design.nodes import columns_of, evaluate
-from fitwell.fitted.model import Model, weights
+from fitwell.fitted.model import Model, by_class, checked_weights, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
-from fitwell.table.culprits import Culprits
 from fitwell.table.scan import Opened
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y
@@ -87,14 +85,9 @@ class _Score:
     def __call__(self, block: pl.DataFrame) -> Scored:
         model, task = self.model, self.model.task
         frame = model.conform(block, self.located)
-        y, weight = evaluate(model.response, frame) if self.known else np.full(len(frame), np.nan), weights(task, frame)
-        if wrong := Culprits.of(frame, ~np.isnan(y) & ~(np.isfinite(y) & task.family.accepts(y))):
-            raise FitwellError(
-                f"The {task.family.name} family models {task.family.targets}, and `{task.target}` is none of these in "
-                f"{wrong}. Correct them, or leave them out."
-            )
-        if wrong := Culprits.of(frame, (weight < 0) | np.isinf(weight)):
-            raise FitwellError(f"The weights `{task.weights}` are negative or infinite in {wrong}. Correct them.")
+        y = evaluate(model.response, frame) if self.known else np.full(len(frame), np.nan)
+        require_possible(task, frame, y, ~np.isnan(y))
+        weight = checked_weights(task, frame)
         times = [block[self.time].alias(WHEN)] if self.time else []
         frame = frame.hstack([pl.Series(Y, y), pl.Series(WEIGHT, weight), *times])
         frame = frame.filter((weight > 0) & np.isfinite(frame[OFFSET].to_numpy()))

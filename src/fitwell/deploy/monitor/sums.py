@@ -15,11 +15,6 @@ def added(these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
     return [a + b for a, b in zip(these, those, strict=True)]
 
 
-def by_class(mean: Floats) -> Floats:
-    """Means with a column for each class, or with one column."""
-    return mean if mean.ndim == 2 else mean[:, None]
-
-
 def ranges(edges: Sequence[float], values: Floats, volume: Floats) -> Floats:
     """The exposure in each range between the edges."""
     return np.asarray(np.bincount(np.searchsorted(edges, values, side="right"), volume, len(edges) + 1), float)

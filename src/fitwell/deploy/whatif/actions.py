@@ -8,7 +8,7 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
-from fitwell.deploy.whatif.impact import unscored
+from fitwell.deploy.whatif.impact import left_unscored
 from fitwell.deploy.whatif.knapsack import choose
 from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import Scenario
@@ -49,12 +49,12 @@ def allocate(
     k = 0 if outcome is None else task.classes.index(outcome)
 
     before = rows.weight * rows.means()[:, k]
-    findings = unscored(~np.isnan(before), "as they are")
+    findings = left_unscored(~np.isnan(before), "as they are")
     changes, costs = [np.zeros(len(before))], [np.zeros(len(before))]
     for action in actions:
         changed, eligible, doubts = rows.under(action)
         after = changed.weight * changed.means()[:, k]
-        findings += [*doubts, *unscored(~np.isnan(after) | np.isnan(before), f"under `{action.name}`", doubts)]
+        findings += [*doubts, *left_unscored(~np.isnan(after) | np.isnan(before), f"under `{action.name}`", doubts)]
         changes.append(np.where(eligible, after - before, np.nan))
         costs.append(rows.amounts(action.cost, "cost"))
         if wrong := Culprits.of(rows.frame, costs[-1] < 0):

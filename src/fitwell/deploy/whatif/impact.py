@@ -58,7 +58,7 @@ def impact(
     for scenario in scenarios:
         changed, _, doubts = rows.under(scenario)
         kept = scored & ~np.isnan(changed.means()[:, 0])
-        findings += [*doubts, *unscored(kept, f"under `{scenario.name}`", doubts)]
+        findings += [*doubts, *left_unscored(kept, f"under `{scenario.name}`", doubts)]
         before, before_draws = usual if (kept == scored).all() else drawn(rows, kept)
         after, after_draws = drawn(changed, kept)
         outcomes = scatter.totals(changed, kept, segments, after_draws, [seed, 1]) if scatter else None
@@ -79,7 +79,7 @@ def impact(
     return Impact(tuple(scenarios), table, parameters.source if parameters else "", level, tuple(findings))
 
 
-def unscored(kept: Mask, when: str, causes: Sequence[Finding] = ()) -> list[Finding]:
+def left_unscored(kept: Mask, when: str, causes: Sequence[Finding] = ()) -> list[Finding]:
     remedy = "Look for missing values, and for levels that the model never saw."
     if not kept.any():
         raise FitwellError(" ".join([f"No row can be scored {when}.", *map(str, causes), remedy]))

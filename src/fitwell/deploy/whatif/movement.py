@@ -10,7 +10,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
-from fitwell.deploy.whatif.impact import unscored
+from fitwell.deploy.whatif.impact import left_unscored
 from fitwell.deploy.whatif.population import Population, segmented
 
 _PERCENTS, _POINTS = (2, 5, 10, 25), (1, 2, 5, 10)
@@ -45,7 +45,7 @@ def movement(first: Population, second: Population, by: Sequence[str]) -> Moveme
         )
     old, new = first.means(), second.means()
     kept = ~np.isnan(old[:, 0] + new[:, 0])
-    findings = unscored(kept, "by both models")
+    findings = left_unscored(kept, "by both models")
     at = np.arange(len(old)), np.abs(new - old).argmax(axis=1)
     move, switched = new[at] - old[at], None
     if task.family.has_classes:

@@ -12,10 +12,9 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.deploy.monitor.bins import outside, range_labels, value_label
-from fitwell.deploy.monitor.sums import by_class
+from fitwell.deploy.labels import outside, range_labels, value_label
 from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
-from fitwell.fitted.model import Model, offsets, weights
+from fitwell.fitted.model import Model, by_class, checked_weights, offsets
 from fitwell.table.culprits import Culprits
 from fitwell.table.read import as_kind
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
@@ -105,10 +104,8 @@ class Population:
         return Segments(labels, csc_array((np.ones(len(rows)), (np.concatenate(places), rows)), size))
 
     def _weighed(self) -> "Population":
-        task, weight = self.model.task, weights(self.model.task, self.frame)
-        if wrong := Culprits.of(self.frame, (weight < 0) | np.isinf(weight)):
-            raise FitwellError(f"The weights `{task.weights}` are negative or infinite in {wrong}. Correct them.")
-        added = pl.Series(WEIGHT, weight), pl.Series(OFFSET, offsets(task, self.frame))
+        task = self.model.task
+        added = pl.Series(WEIGHT, checked_weights(task, self.frame)), pl.Series(OFFSET, offsets(task, self.frame))
         return Population(self.model, self.frame.with_columns(added))
 
     def _typed(self, column: pl.Series, value: Value) -> tuple[pl.Series, pl.Series]:

@@ -68,7 +68,7 @@ def _mean_bounds(family: Family, eta: Floats, margin: Floats) -> tuple[Floats, F
 def _weights(model: Model, frame: pl.DataFrame) -> Floats:
     """The new rows' own weights, on which the spread of their outcomes depends."""
     name = model.task.weights
-    if name is None or model.task.family.name == "negative_binomial":  # whose weights count rows
+    if name is None or model.task.weights_count_rows:
         return np.ones(len(frame))
     if (found := match_column(name, frame.columns)) is None:
         raise FitwellError(f"An outcome's spread depends on its weight, and the table lacks `{name}`. Add it.")

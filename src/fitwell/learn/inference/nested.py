@@ -16,7 +16,7 @@ from fitwell.fitted.hypotheses import Test, results_table
 from fitwell.fitted.model import Model
 from fitwell.fitted.statistics import Fit
 from fitwell.learn.inference.method import Method
-from fitwell.learn.inference.rows import linear_of, training_of
+from fitwell.learn.inference.rows import frozen_training, linear_of
 from fitwell.learn.likelihood import log_likelihood, solve_design
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, rows_of
 
@@ -24,7 +24,7 @@ from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, rows_of
 def drop1(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
     """For each term that no interaction contains: the `deviance` and `aic` without it, and the test of that."""
     method.require_tests()
-    training, design = training_of(model, rows), linear_of(model).design
+    training, design = frozen_training(model, rows), linear_of(model).design
     full = method.fit(training, design, hold=True)
     df = full.fit.df_residual
     tests, deviances, criteria = {}, [], []
@@ -42,7 +42,7 @@ def drop1(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
 def anova(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
     """For each term in order: the deviance that it removes (`gain`), what is then left, and the test of that."""
     method.require_tests()
-    training, design = training_of(model, rows), linear_of(model).design
+    training, design = frozen_training(model, rows), linear_of(model).design
     full, labels = method.fit(training, design, hold=True), list(design.groups)
     smaller = solve_design(training, design.only([]))
     tests, gains, deviances = {}, [], []

@@ -17,7 +17,7 @@ from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import coefficient_table, critical
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.method import Method
-from fitwell.learn.inference.rows import linear_of, require_one_mean, training_of
+from fitwell.learn.inference.rows import frozen_training, linear_of, require_one_mean
 from fitwell.table.source import Rows
 
 _MOST_TRIALS = 80
@@ -33,7 +33,7 @@ def profile(model: Model, rows: Rows, method: Method, level: float, terms: Seque
     method.require_tests()
     if method.covariance.is_robust:
         raise FitwellError("Profile intervals rest on the likelihood, which `cov` distrusts. Use coefficients().")
-    training, design = training_of(model, rows), linear_of(model).design
+    training, design = frozen_training(model, rows), linear_of(model).design
     wanted = np.full(design.layout.width, terms is None)
     places = {name: range(j, j + 1) for j, name in enumerate(design.names)} | design.groups
     for term in [terms] if isinstance(terms, str) else terms or ():

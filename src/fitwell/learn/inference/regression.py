@@ -84,7 +84,7 @@ class Regression(Estimator):
 
     @property
     def _fit(self) -> Fit:
-        _ = self.model  # which refuses an estimator that has not been fitted
+        self.require_fitted()
         return self.fit_
 
     def _covariance(self, task: Task, columns: list[str]) -> Covariance:

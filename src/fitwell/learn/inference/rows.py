@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.core.errors import FitwellError
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, warn
+from fitwell.core.words import counted
 from fitwell.design.formula import Formula
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, require_possible, unscored
 from fitwell.learn.training import Training
-from fitwell.table.culprits import Culprits
 from fitwell.table.schema import find_column, kind_of, match_column
-from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, rows_of
+from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, collect, rows_of
 
 
 def linear_of(model: Model) -> Linear:
@@ -45,17 +46,27 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
         keep &= block[WEIGHT].to_numpy() > 0
         for column in map(block.get_column, required):
             keep &= (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
-        if wrong := Culprits.of(block, keep & ~task.family.accepts(y)):
-            raise FitwellError(
-                f"The {task.family.name} family models {task.family.targets}, and the target `{task.target}` is none "
-                f"of these in {wrong}. Correct them, or leave them out."
-            )
+        require_possible(task, block, y, keep)
         return block.filter(keep)
 
     rows = rows_of(frame).map(usable).cache()
     if not rows.reduce(len):
         raise FitwellError("No row has both a target and a prediction. Give the rows that the model was fitted to.")
     return rows
+
+
+def scored_rows(model: Model, table: pl.DataFrame) -> tuple[pl.DataFrame, Floats]:
+    """The rows that have an outcome and a prediction, and their means. Any others are left out with a warning."""
+    frame = collect(usable_rows(model, table, complete=False))
+    mean = model.mean(frame)
+    if not (scored := ~unscored(mean)).all():
+        frame, mean = frame.filter(scored), mean[scored]
+    if lost := len(table) - len(frame):
+        warn(
+            f"Left out {counted(lost, 'row')} of {len(table):,} with no prediction, no weight or exposure, or a "
+            f"missing or unknown `{model.task.target}`. Correct them to have them counted."
+        )
+    return frame, mean
 
 
 def with_column(model: Model, data: Any, name: str) -> tuple[Model, str]:
@@ -67,6 +78,6 @@ def with_column(model: Model, data: Any, name: str) -> tuple[Model, str]:
     return replace(model, inputs=replace(model.inputs, kinds=kinds)), name
 
 
-def training_of(model: Model, rows: Rows) -> Training:
+def frozen_training(model: Model, rows: Rows) -> Training:
     """Rows to which parts of the model's frozen design can be fitted again."""
     return Training(model.task, Formula(None, ()), model.inputs, model.response, rows)

@@ -13,7 +13,7 @@ from fitwell.fitted.coefficients import coefficient_table
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.method import Method
-from fitwell.learn.inference.rows import linear_of, training_of
+from fitwell.learn.inference.rows import frozen_training, linear_of
 from fitwell.learn.likelihood import solve_design
 from fitwell.table.source import Rows
 
@@ -37,7 +37,7 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
     The test crosses each term with the segment. For least squares, it is Chow's.
     """
     method.require_tests()
-    training, design = training_of(model, rows), linear_of(model).design
+    training, design = frozen_training(model, rows), linear_of(model).design
     if missing := rows.reduce(lambda frame: frame[by].null_count()):
         raise FitwellError(f"`{by}` is missing in {missing:,} of the rows. Give them a segment, or leave them out.")
     factor = learn_design(parse(f"~ C({quoted(by)})", [by]), training.survey).terms[0].variables[0]

@@ -65,7 +65,7 @@ class BestSubset(SelectedGLM):
         """The best `terms` of each `size`, in coefficients beside the intercept, with their `rss` and criteria, and
         whether they are the `chosen` ones. A size has no row if a smaller subset fits as well.
         """
-        _ = self.model
+        self.require_fitted()
         return self.subsets_
 
 
@@ -81,6 +81,7 @@ class _Subsets:
         fixed, width = candidates.columns_of(candidates.fixed), candidates.design.layout.width
         room = training.count - 2 - candidates.design.intercept
         most = max(min(width, room, width if max_size is None else max_size), 0)
+        candidates.design.require_coefficients()
         _require_feasible(len(free), most, width, training.count)
         models = Submodels(training.blocks(candidates.design), training.task.family)
         null = models.slopes(models.null)
@@ -124,8 +125,6 @@ class _Subsets:
 
 def _require_feasible(terms: int, most: int, width: int, rows: int) -> None:
     """Bounds tame up to 2⁴⁰ subsets, unless the rows are so few that most subsets fit well."""
-    if not width:
-        raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
     if width > MOST_COLUMNS + 1:
         raise FitwellError(
             f"The terms make {width - 1:,} columns, and BestSubset takes at most {MOST_COLUMNS}. Use {_INSTEAD}."

@@ -76,8 +76,7 @@ class Walk:
                 f"The candidates make {design.layout.width:,} columns, and stepwise selection takes at most "
                 f"{MOST_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
             )
-        if not design.layout.width:
-            raise FitwellError("The formula has no term and no intercept, so there is nothing to fit.")
+        design.require_coefficients()
         self._room = training.count - training.task.family.estimates_dispersion
         if rules.direction == "backward" and design.layout.width > self._room:
             raise FitwellError(

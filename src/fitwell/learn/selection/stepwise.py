@@ -65,7 +65,7 @@ class Stepwise(SelectedGLM):
         """A row for the first model and for each step: its `action` and `term`, the `size` in coefficients beside the
         intercept, the `deviance`, the criterion under its own name, and whether it is the `chosen` one.
         """
-        _ = self.model
+        self.require_fitted()
         return self.steps_
 
     def _rules(self, training: Training) -> Rules:

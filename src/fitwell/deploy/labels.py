@@ -1,4 +1,4 @@
-"""The bins of a profile, in words."""
+"""Values, ranges and the bins of a profile, in words."""
 
 from datetime import date, timedelta
 from itertools import pairwise
