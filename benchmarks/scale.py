@@ -2,11 +2,13 @@
 
     python benchmarks/scale.py [--rows 5000000] [--times 10] [--skip-study]
 
-The tables and the spilled blocks go to the temporary folder, which needs about 1 kB for each row of the larger study.
+The tables and the spilled blocks go to the temporary folder, which needs about 500 bytes for each row of the larger
+study. Each figure is printed as it comes.
 """
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 from processes import in_process, write_policies
@@ -26,8 +28,13 @@ def fit(folder, memory):
 def study(folder, memory):
     import fitwell as fw
 
+    start = time.perf_counter()
+
+    def progress(step):
+        note(f"{time.perf_counter() - start:6.0f} s  {step}")
+
     with tempfile.TemporaryDirectory() as out:
-        fw.study(folder, "y", out=out, effort="quick", memory=memory, **TASK)
+        fw.study(folder, "y", out=out, effort="quick", memory=memory, progress=progress, **TASK)
 
 
 def warm_up():
@@ -36,15 +43,22 @@ def warm_up():
     fw.GLM(FORMULA, **TASK).fit(policies(20_000))
 
 
+def note(line):
+    print(f"      {line}", flush=True)
+
+
+def measured(name, job, folder, memory):
+    run = in_process(job, folder, memory, first=warm_up)
+    note(f"{name}, {int(folder.name):,} rows: {run.seconds:.1f} s, {run.peak:.2f} GB")
+    return run
+
+
 def growth(name, job, folders, memory):
-    (small, few), (large, many) = ((rows, in_process(job, folder, memory, first=warm_up)) for rows, folder in folders)
-    ratio = (many.seconds / large) / (few.seconds / small)
-    figure = (
-        f"{few.seconds:.1f} s for {small:,} rows, {many.seconds:.1f} s for {large:,}: {ratio:.2f}x a row (goal 1.2x)"
-    )
-    report(f"{name}, time", figure, ratio <= 1.2)
-    figure = f"{few.peak:.2f} GB, then {many.peak:.2f} GB: {many.peak / few.peak:.2f}x (goal 1.3x)"
-    report(f"{name}, peak memory", figure, many.peak <= 1.3 * few.peak)
+    few, many = (measured(name, job, folder, memory) for folder in folders)
+    ratio = (many.seconds / int(folders[1].name)) / (few.seconds / int(folders[0].name))
+    report(f"{name}, time for each row", f"{ratio:.2f}x at the larger size (goal 1.2x)", ratio <= 1.2)
+    ratio = many.peak / few.peak
+    report(f"{name}, peak memory", f"{ratio:.2f}x at the larger size (goal 1.3x)", ratio <= 1.3)
     return few
 
 
@@ -61,6 +75,7 @@ def traffic(folder, rows):
         return sum(one.bytes_sent for name, one in psutil.net_io_counters(pernic=True).items() if name.startswith("lo"))
 
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health page would take a fixed port
     with LocalCluster(**options) as cluster, fw.resources(scheduler=cluster.scheduler_address):
         training = fw.GLM(FORMULA, **TASK).training(folder)
         problem, steps = Problem.of(training.blocks(training.design())), []
@@ -86,13 +101,11 @@ def main():
     memory = 400 * asked.rows  # so that even the smaller table is streamed
     with tempfile.TemporaryDirectory() as scratch:
         sizes = asked.rows, asked.rows * asked.times
-        folders = [(rows, in_process(write_policies, Path(scratch, str(rows)), rows).result) for rows in sizes]
+        folders = [in_process(write_policies, Path(scratch, str(rows)), rows).result for rows in sizes]
         streamed = growth("GLM", fit, folders, memory)
-        held = in_process(fit, folders[0][1], "1TB", first=warm_up)
-        ratio = streamed.seconds / held.seconds
-        figure = f"{ratio:.1f}x (goal 3x): {streamed.seconds:.1f} s against {held.seconds:.1f} s, reading included"
-        report("GLM, streamed against in memory", figure, ratio <= 3)
-        traffic(folders[0][1], asked.rows)
+        ratio = streamed.seconds / measured("GLM in memory", fit, folders[0], "1TB").seconds
+        report("GLM, streamed against in memory", f"{ratio:.1f}x, reading included (goal 3x)", ratio <= 3)
+        in_process(traffic, folders[0], asked.rows)  # a child's peak memory starts from its parent's
         if not asked.skip_study:
             growth("study", study, folders, memory)
 

@@ -201,6 +201,17 @@ def test_a_cache_keeps_within_its_allowance_and_leaves_no_file(disk_is_full, tmp
     assert allowance.left == whole
 
 
+def test_a_pass_over_one_column_reads_no_other_from_the_disk():
+    frame = FRAME.with_columns(pl.col("region").cast(pl.Enum(["isles", "north", "south", "east"])), gap=None)
+    parts = list(frame.iter_slices(1000))
+    with fw.resources(memory="100KB"):
+        source = Streamed.of(parts).cache()
+    assert source.only(["age"]).reduce(len) == len(frame)  # made whole, to be kept whole
+    assert_frame_equal(pl.concat(source), frame)
+    assert_frame_equal(pl.concat(source.only(["region", "age", "absent"])), frame["age", "region"])
+    assert source.only([]).length == len(frame)
+
+
 def test_pairwise_keeps_the_order():
     for count in range(1, 20):
         assert pairwise(operator.add, ([i] for i in range(count))) == list(range(count))

@@ -24,8 +24,8 @@ from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
-from fitwell.table.keys import keys
 from fitwell.table.resources import current
+from fitwell.table.samples import has_distinct, sampled
 from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, in_memory, where
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers, reached
@@ -60,13 +60,13 @@ class Training:
         if self.survey.rows is not self.rows:  # a copy with the same rows keeps what is known about them
             object.__setattr__(self, "survey", Survey(self.rows))
 
-    @cached_property
+    @property
     def count(self) -> int:
-        return self.rows.reduce(len)
+        return self.rows.length
 
     @cached_property
     def weight(self) -> float:
-        return self.rows.reduce(lambda frame: float(frame.get_column(WEIGHT).sum()))
+        return self.rows.only([WEIGHT]).reduce(lambda frame: float(frame.get_column(WEIGHT).sum()))
 
     def design(self, preparation: Preparation | None = None) -> Design:
         return learn_design(self.formula, self.survey, preparation)
@@ -119,11 +119,10 @@ class Training:
         """
         if self.count <= most:
             return self
-        below, unit = 1 + most / self.count, KEY if KEY in self.survey.schema else ROW
-        if unit == KEY and most >= _FEWEST_KEYS**2:
-            caught = self.rows.reduce(lambda frame: _few(frame[KEY].filter(keys([frame[KEY]], ~seed) < below)), _few)
-            unit = KEY if len(caught) == _FEWEST_KEYS else ROW
-        return replace(self, rows=in_memory(where(self.rows, lambda frame: keys([frame[unit]], ~seed) < below)))
+        rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.survey.schema) else ROW)
+        if keyed and most >= _FEWEST_KEYS**2 and not has_distinct(rows, KEY, _FEWEST_KEYS):
+            rows = sampled(self.rows, most, ~seed)
+        return replace(self, rows=in_memory(rows))
 
     def spread(self, job: Callable[[T], R], items: Sequence[T], here: Callable[..., Iterator[R]] = each) -> Iterator[R]:
         """Jobs on these rows, such as a fit to each fold. If the rows are in memory, a cluster takes whole jobs."""
@@ -133,7 +132,3 @@ class Training:
     def frame(self) -> pl.DataFrame:
         """The rows in memory. Take a `sample` first, unless the method needs them all."""
         return collect(self.rows)
-
-
-def _few(*parts: pl.Series) -> pl.Series:
-    return pl.concat(parts).unique().head(_FEWEST_KEYS)

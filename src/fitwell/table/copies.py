@@ -25,7 +25,7 @@ def copies_are_chance(rows: Rows, columns: Sequence[str], target: str) -> bool:
     predictors = [name for name in columns if name != target]
     if not predictors:
         return True
-    below = 1 + _SAMPLE / max(rows.reduce(len), 1)
+    below = 1 + _SAMPLE / max(rows.length, 1)
 
     def sample(frame: pl.DataFrame) -> pl.DataFrame:
         cells = pl.DataFrame({"x": keys(frame[predictors], 0), "y": keys([frame[target]], 0)})
@@ -58,10 +58,10 @@ def numbered(rows: Rows, by_position: bool = False) -> Rows:
 
 def count_copies(rows: Rows, columns: Sequence[str]) -> int:
     """How many rows repeat an earlier one in these columns. A large table's keys are counted a range at a time."""
-    hashed, count = rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0))).cache(), rows.reduce(len)
+    hashed, count = rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0))).cache(), rows.length
 
     def distinct(low: float, high: float) -> int:
-        found = np.concatenate(list(hashed.map(lambda key: key[(key >= low) & (key < high)])))
+        found = np.concatenate(list(hashed.map(lambda key: key[slice(*np.searchsorted(key, [low, high]))].copy())))
         found.sort()
         return len(found) - int(np.count_nonzero(found[1:] == found[:-1]))
 

@@ -1,7 +1,9 @@
 """Seeded hashes of rows that are the same on every machine and in every version of every library."""
 
 from collections.abc import Iterable
+from functools import reduce
 from hashlib import blake2b
+from operator import iadd
 
 import numpy as np
 import polars as pl
@@ -20,18 +22,19 @@ def keys(columns: Iterable[pl.Series], seed: int) -> Floats:
     Each value is hashed with its column's name, and the hashes are added, so the order of the columns does not
     matter. Nor does a number's type: 3 and 3.0 hash alike.
     """
-    total = sum(_mix(_bits(column) ^ _digest(f"{seed}:{column.name}")) for column in columns)
-    assert isinstance(total, np.ndarray)
+    total = reduce(iadd, (_hashed(column, _digest(f"{seed}:{column.name}")) for column in columns))
     return ((_mix(total) >> np.uint64(12)) | np.uint64(1023 << 52)).view(np.float64)
 
 
-def _bits(column: pl.Series) -> _Hashes:
+def _hashed(column: pl.Series, salt: np.uint64) -> _Hashes:
     missing = _digest("missing")
     if kind_of(column.name, column.dtype) == "text":
         labels, places = coded(column)
-        return np.array([*(_digest(f"={label}") for label in labels), missing], np.uint64)[places]
+        return _mix(np.array([*(_digest(f"={label}") for label in labels), missing], np.uint64) ^ salt).take(places)
     values = numbers(column) + 0.0
-    return np.where(np.isnan(values), missing, values.view(np.uint64))
+    bits = values.view(np.uint64)
+    bits[np.isnan(values)] = missing
+    return _mix(bits ^ salt)
 
 
 def _digest(text: str) -> np.uint64:
@@ -39,7 +42,10 @@ def _digest(text: str) -> np.uint64:
 
 
 def _mix(x: _Hashes) -> _Hashes:
-    """The finaliser of SplitMix64: each input bit flips each output bit about half the time."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    """The finaliser of SplitMix64, in place: each input bit flips each output bit about half the time."""
+    x ^= x >> np.uint64(30)
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= x >> np.uint64(27)
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return x

@@ -116,6 +116,6 @@ def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
     numbers, total, columns = Streamed.of(range(len(shelf))), befores[-1], list(schema)
 
     def rows(names: list[str]) -> Rows:
-        return numbers.map(lambda number: with_numbers(shelf[number][names], befores[number], total))
+        return numbers.map(lambda number: with_numbers(shelf.get(number, names)[names], befores[number], total))
 
     return Opened(schema, total, rows, lambda: rows(columns).map(lambda frame: (frame[columns], frame)), (), options)

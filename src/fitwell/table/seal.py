@@ -74,7 +74,7 @@ def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
     seal = wanted
     if not seal.group:
         separate = copies_are_chance(rows, seal.columns, seal.target)
-        seal = replace(seal, separate_copies=separate, by_position=separate and rows.reduce(len) > MOST_NUMBERED)
+        seal = replace(seal, separate_copies=separate, by_position=separate and rows.length > MOST_NUMBERED)
     if seal.time:
         seal = replace(seal, times_by_group=with_times(rows, seal.time, seal.group)[1])
     rows = seal.keyed(rows)

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -47,6 +48,21 @@ class _Written:
     sizes: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class _Columns:
+    """A frame whose columns are packed apart, and so can be read apart."""
+
+    pieces: dict[str, list[pickle.PickleBuffer]]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "_Columns":
+        return cls({column.name: list(map(pickle.PickleBuffer, _packed(column))) for column in frame})
+
+    def frame(self, wanted: Collection[str]) -> pl.DataFrame:
+        names = [name for name in self.pieces if name in wanted] or self.pieces
+        return pl.DataFrame([_unpacked(self.pieces[name]) for name in names])
+
+
 class Shelf:
     """Blocks by number. Threads may share it."""
 
@@ -62,14 +78,15 @@ class Shelf:
     def __contains__(self, number: int) -> bool:
         return number in self._blocks
 
-    def __getitem__(self, number: int) -> Any:
+    def get(self, number: int, columns: Collection[str] | None = None) -> Any:
+        """A frame that comes from the disk has just the `columns`, if any of them are its own."""
         if not isinstance(place := self._blocks[number], _Written):
             return place
         assert self._file is not None
         *starts, end = _starts(place.sizes)
         view = memoryview(mmap.mmap(self._file.fileno(), end, offset=place.start, access=mmap.ACCESS_COPY))
-        outline, *arrays = (view[start : start + size] for start, size in zip(starts, place.sizes, strict=True))
-        return pickle.loads(outline, buffers=arrays)
+        block = _unpacked([view[start : start + size] for start, size in zip(starts, place.sizes, strict=True)])
+        return block.frame(columns or ()) if isinstance(block, _Columns) else block
 
     def put(self, number: int, block: Any) -> None:
         """Keep a block, unless the disk is nearly full."""
@@ -77,7 +94,7 @@ class Shelf:
             weakref.finalize(self, self._allowance.take, -size)
             self._blocks[number] = block
             return
-        pieces = _packed(block)
+        pieces = _packed(_Columns.of(block) if isinstance(block, pl.DataFrame) else block)
         with self._lock, suppress(OSError):
             if number not in self and shutil.disk_usage(tempfile.gettempdir()).free > size + _LEFT_FREE:
                 self._blocks[number] = self._write(pieces)
@@ -120,6 +137,10 @@ def _packed(block: Any) -> list[memoryview]:
     outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
     _Packer(outline, protocol=5, buffer_callback=arrays.append).dump(block)
     return [outline.getbuffer(), *(array.raw() for array in arrays)]
+
+
+def _unpacked(pieces: Sequence[Any]) -> Any:
+    return pickle.loads(pieces[0], buffers=pieces[1:])
 
 
 class _Packer(pickle.Pickler):

@@ -3,7 +3,7 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, Generic, TypeVar
@@ -54,6 +54,15 @@ class Source(ABC, Generic[T]):
     def reduce(self, function: Callable[[T], R], combine: Callable[[R, R], R] = operator.add) -> R:
         """Combine `function(block)` over the blocks. The order is fixed, so no sum depends on the number of threads."""
         return functools.reduce(combine, self.map(function))
+
+    def only(self, columns: Collection[str]) -> "Source[T]":
+        """Frames that may lack any other column, so that a pass over a few costs no more in a wider table."""
+        return self
+
+    @functools.cached_property
+    def length(self) -> int:
+        """The rows in all the blocks, counted once."""
+        return self.reduce(len)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

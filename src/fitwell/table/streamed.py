@@ -1,8 +1,9 @@
 """Blocks that are read a few at a time, for a table larger than memory."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from fitwell.core.threads import each
@@ -39,6 +40,9 @@ class Streamed(Source[T]):
             return self
         return replace(self, make=_Kept(self.make, self.count, Shelf(self.allowance)))
 
+    def only(self, columns: Collection[str]) -> "Streamed[T]":
+        return replace(self, make=partial(self.make, columns=columns)) if isinstance(self.make, _Kept) else self
+
     def first(self) -> T:
         for block in map(self.make, range(self.count)):
             if not isinstance(block, Sized) or len(block):
@@ -57,10 +61,10 @@ class _Kept:
     count: int
     shelf: Shelf
 
-    def __call__(self, number: int) -> Any:
+    def __call__(self, number: int, columns: Collection[str] | None = None) -> Any:
         make = self.make
         if make is None or number in self.shelf:
-            return self.shelf[number]
+            return self.shelf.get(number, columns)
         self.shelf.put(number, block := make(number))
         if len(self.shelf) == self.count:
             self.make = None  # which frees the shelves that the blocks were made from

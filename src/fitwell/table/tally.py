@@ -74,7 +74,7 @@ def quantiles(source: Source[T], values: Callable[[T], Floats], shares: Floats) 
     if tally.dropped:
         near = np.isin(tally.values, found)
         wanted, dropped = tally.values[near], tally.dropped
-        finer = source.map(values).reduce(lambda x: Tally.of(x[np.isin(_cleared(x, dropped), wanted)]))
+        finer = tally_of(source.map(values), lambda x: x[np.isin(_cleared(x, dropped), wanted)])
         skipped = np.cumsum(np.where(near, 0, tally.counts))[np.searchsorted(tally.values, found)]
         found = finer.ranked(ranks - skipped)
     low, high = np.split(found, 2)

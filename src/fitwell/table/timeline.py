@@ -1,9 +1,11 @@
 """The time by which rows are split."""
 
+import numpy as np
 import polars as pl
 
 from fitwell.table.keys import keys
 from fitwell.table.source import WHEN, Rows
+from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers
 
 _MOST_AT_THE_END = 0.4
@@ -29,10 +31,10 @@ def with_times(rows: Rows, time: str, group: str | None, by_group: bool | None =
         return pl.concat(parts).group_by("key").agg(pl.col(WHEN).max(), pl.col("rows").cast(pl.Int64).sum())
 
     ends = rows.reduce(lambda frame: latest(keyed(frame)), latest).sort("key")
-    times = rows.reduce(lambda frame: keyed(frame)[WHEN].drop_nulls().unique(), lambda a, b: a.append(b).unique())
-    late = ends.filter(pl.col(WHEN) >= times.quantile(0.8, "higher"))
-    if by_group is None and late["rows"].sum() > _MOST_AT_THE_END * int(ends["rows"].sum()):
-        return rows.map(own), False
+    if by_group is None and len(times := tally_of(rows, lambda frame: numbers(frame[time])).values):
+        late = ends.filter(pl.col(WHEN) >= np.quantile(times, 0.8, method="higher"))
+        if late["rows"].sum() > _MOST_AT_THE_END * int(ends["rows"].sum()):
+            return rows.map(own), False
 
     def of_group(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(ends[WHEN].gather(ends["key"].search_sorted(keyed(frame)["key"])))

@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 
 _MICROSECONDS_A_DAY = 86_400e6
-_FEW_ROWS = 100
+_FEW_ROWS, _MANY_ROWS = 100, 10_000
 _FEW_BREAKS = 40  # up to here, comparing with each value beats a binary search or a table
 
 
@@ -27,8 +27,8 @@ def numbers(column: pl.Series) -> Floats:
 
 
 def reached(x: Floats, breaks: tuple[float, ...] | Floats) -> Ints:
-    """How many of the rising breaks each value is at or above."""
-    if len(breaks) > _FEW_BREAKS:
+    """How many of the rising breaks each value is at or above. The count of a NaN means nothing."""
+    if len(breaks) > (_FEW_BREAKS if len(x) < _MANY_ROWS else 2 * _FEW_BREAKS):
         return np.searchsorted(breaks, x, side="right")
     count = np.zeros(len(x), np.uint8)
     for value in breaks:

@@ -10,8 +10,8 @@ from fitwell.assess.calibration import calibration
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.table.keys import keys
-from fitwell.table.source import KEY, OFFSET, ROW, WEIGHT, Rows, Y, collect, where
+from fitwell.table.samples import sampled
+from fitwell.table.source import KEY, OFFSET, WEIGHT, Rows, Y, collect
 from fitwell.table.values import numbers
 from fitwell.workflow.record import Look, Record
 from fitwell.workflow.scores import most_in_memory, score_all, score_rows
@@ -39,11 +39,11 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
 
 def with_look(record: Record, sealed: Rows) -> Record:
     """The record after one more look at the test rows."""
-    if (count := sealed.reduce(len)) < 2:
+    if (count := sealed.length) < 2:
         raise FitwellError("This run has no test rows to open. Study with --test-size above 0, in a new folder.")
     task = replace(record.task, exposure=record.task.exposure and _EXPOSURE)
     columns, most = {model.name: model.file for model in record.models}, most_in_memory(sealed.first().width)
-    sample = collect(sealed if count <= most else where(sealed, lambda rows: keys([rows[ROW]], 0) < 1 + most / count))
+    sample = collect(sampled(sealed, most))
     outcomes, means = Outcomes(task, sample), {name: sample[column].to_numpy() for name, column in columns.items()}
     earlier = record.test.looks
     look = Look(

@@ -14,7 +14,7 @@ from fitwell.design.survey import Survey
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
-from fitwell.table.keys import keys
+from fitwell.table.samples import sampled
 from fitwell.table.scan import open_table
 from fitwell.table.schema import find_column, find_columns, kind_of
 from fitwell.table.seal import Seal
@@ -75,8 +75,8 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
             f"{listed(needed)} cannot be protected, since the study needs it. Remove it from --protected."
         )
 
-    rows = _complete(table.rows(columns), target, roles, findings)
-    sample = _sample(rows)
+    rows = _complete(table.rows(columns).cache(), target, roles, findings)
+    sample = collect(sampled(rows, _SAMPLE))
     findings += protect(sample, protected)
     exempt = {target, *roles.values(), *kept, *protected}
     if "group" not in roles and (entity := _entity(rows, sample, [n for n in columns if n not in exempt], earlier)):
@@ -92,7 +92,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
         rows, Seal(options.test_size, options.seed, target, keyed, group, roles.get("time")), earlier, witnesses
     )
     findings += duplicates(rows, sealed.seal, columns)
-    if (count := sealed.training.reduce(len)) < FEWEST_ROWS:
+    if (count := sealed.training.length) < FEWEST_ROWS:
         raise FitwellError(
             f"A study needs at least {FEWEST_ROWS} training rows, and there would be {count}. Add rows, lower "
             "--test-size, or fit one model with `fitwell fit`."
@@ -134,11 +134,6 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     return Setup(table.count, sealed, training, findings + audited, labels, tuple(protected))
 
 
-def _sample(rows: Rows) -> pl.DataFrame:
-    below = 1 + _SAMPLE / max(rows.reduce(len), 1)
-    return collect(where(rows, lambda frame: keys([frame[ROW]], 0) < below))
-
-
 def _countless(column: pl.Series) -> Finding | None:
     """Text with a million labels or more, which the audit could not count in bounded memory."""
     known = column.drop_nulls()
@@ -172,8 +167,8 @@ def _complete(rows: Rows, target: str, roles: dict[str, str], findings: list[Fin
         return (frame[name].fill_nan(None) if schema[name].is_float() else frame[name]).is_null().to_numpy()
 
     for role, name in ({"target": target} | roles).items():
-        if found := rows.reduce(lambda frame, name=name: Culprits.of(frame, lacking(frame, name))):  # type: ignore[misc]
-            if found.count == rows.reduce(len):
+        if found := rows.only([name, ROW]).reduce(lambda frame, name=name: Culprits.of(frame, lacking(frame, name))):  # type: ignore[misc]
+            if found.count == rows.length:
                 raise FitwellError(f"The {role} `{name}` is missing in all {counted(found.count, 'row')}.")
             message = f"Left out {found} in which the {role} `{name}` is missing."
             findings.append(Finding("rows-missing", "warning", message, "Fill it in to use those rows.", (name,)))

@@ -78,7 +78,7 @@ def run_study(
         calibration=calibration(found.outcomes, found.means[chosen]),
         drivers=tuple(driver.sentence for driver in analysis.drivers),
         labels=setup.labels,
-        test=Test(setup.sealed.test.reduce(len), spent=setup.sealed.spent),
+        test=Test(setup.sealed.test.length, spent=setup.sealed.spent),
         seal=setup.sealed.seal,
     )
     return Result(options, setup, found, analysis, models, judged(record))

@@ -26,7 +26,7 @@ def duplicates(rows: Rows, seal: Seal, columns: Sequence[str]) -> list[Finding]:
     compared = columns if seal.group else [name for name in seal.columns if name in columns]
     if not compared or not (copies := count_copies(rows, compared)):
         return []
-    count, ignored = rows.reduce(len), [name for name in columns if name not in compared]
+    count, ignored = rows.length, [name for name in columns if name not in compared]
     message = f"{counted(copies, 'row')} of {count:,} {'repeats' if copies == 1 else 'repeat'} an earlier row"
     message += f" in all but {listed(ignored)}." if ignored else "."
     evidence: dict[str, float] = {"copies": copies, "rows": count}

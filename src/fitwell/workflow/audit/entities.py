@@ -11,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.finding import Finding
+from fitwell.table.copies import count_copies
 from fitwell.table.keys import keys
+from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
-from fitwell.table.source import KEY, ROW, Rows, collect, where
+from fitwell.table.source import KEY, ROW, Rows, collect
 from fitwell.workflow.audit.identifiers import whole_numbers
 from fitwell.workflow.audit.names import CATEGORY, NUMBERING, TIME, names_an_entity, names_an_identifier, words
 from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
@@ -34,15 +36,12 @@ class _Candidate:
 
 def find_entity(rows: Rows, sample: pl.DataFrame, names: Sequence[str]) -> str | None:
     """Of several, a named one comes first, and then the coarsest: a customer holds policies."""
-    count = rows.reduce(len)
+    count = rows.length
     candidates = [found for name in names if (found := _candidate(sample.get_column(name), len(sample) == count))]
     candidates.sort(key=lambda candidate: (not candidate.named, candidate.distinct))
-    if not candidates:
-        return None
-    rows = rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys(frame.drop(ROW), 0)))).cache()
     for candidate in candidates[:_MOST_TRIED]:
         others = [name for name in names if name != candidate.name][:_MOST_COMPARED]
-        if _is_entity(candidate, _whole_entities(rows, candidate.name, others, count), others):
+        if _is_entity(candidate, _whole_entities(rows, candidate.name, others), others):
             return candidate.name
     return None
 
@@ -60,8 +59,8 @@ def with_unknown_entity(rows: Rows, name: str) -> Rows:
 
 
 def grouped(rows: Rows, name: str) -> Finding:
-    count = rows.reduce(len)
-    distinct = len(rows.reduce(lambda frame: frame.get_column(name).unique(), lambda a, b: pl.concat([a, b]).unique()))
+    count = rows.length
+    distinct = count - count_copies(rows, [name])
     message = (
         f"`{name}` seems to label {distinct:,} repeated entities in {count:,} rows. The rows of each stay on one side "
         "of every split, so the scores are for new entities, and it is not a predictor."
@@ -107,12 +106,12 @@ def _candidate(column: pl.Series, whole_table: bool) -> _Candidate | None:
     return _Candidate(name, False, distinct) if what or is_code or names_an_identifier(name) else None
 
 
-def _whole_entities(rows: Rows, name: str, others: Sequence[str], count: int) -> pl.DataFrame:
+def _whole_entities(rows: Rows, name: str, others: Sequence[str]) -> pl.DataFrame:
     """All the rows of some of the labels, without copies: a row that was saved twice is no second visit."""
-    rows = rows.map(lambda frame: frame[[KEY, name, *others]])
-    if count > _SAMPLE:
-        rows = where(rows, lambda frame: keys([frame[name]], 0) < 1 + _SAMPLE / count)
-    frame = collect(rows).unique(KEY, maintain_order=True)
+    some = sampled(rows, _SAMPLE, by=name).map(
+        lambda frame: frame[[name, *others]].insert_column(0, pl.Series(KEY, keys(frame.drop(ROW), 0)))
+    )
+    frame = collect(some).unique(KEY, maintain_order=True)
     return frame.filter(frame[name].is_not_null()).sort(pl.nth(1), maintain_order=True)
 
 

@@ -8,7 +8,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Repair
 from fitwell.design.survey import Survey
-from fitwell.table.tally import Tally
+from fitwell.table.tally import Tally, tally_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.subject import keep
 
@@ -22,13 +22,14 @@ def missing_codes(survey: Survey, name: str) -> tuple[Repair, Finding] | None:
     if not survey.schema[name].is_numeric():
         return None
 
-    def tally(frame: pl.DataFrame, suspect: bool) -> Tally:
+    def values(frame: pl.DataFrame, suspect: bool) -> Floats:
         x = numbers(frame.get_column(name))
         with np.errstate(over="ignore"):
-            return Tally.of(x[np.isin(x.astype(np.float32), _CODES) == suspect])
+            return x[np.isin(x.astype(np.float32), _CODES) == suspect]
 
-    suspects = survey.rows.reduce(lambda frame: tally(frame, True))
-    if not suspects.total or len((rest := survey.rows.reduce(lambda frame: tally(frame, False))).values) < 2:
+    column = survey.rows.only([name])
+    suspects = tally_of(column, lambda frame: values(frame, True))
+    if not suspects.total or len((rest := tally_of(column, lambda frame: values(frame, False))).values) < 2:
         return None
     found = {
         code: count

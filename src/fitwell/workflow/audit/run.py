@@ -52,6 +52,7 @@ def audit(
     """The training rows without what was set aside, and the findings. Nothing is asked about the `dated` columns,
     since the user has said when they become known.
     """
+    training = training.with_rows(training.rows)  # kept as frames, whose columns can be read one at a time
     subject, aside, findings = Subject.of(training, frozenset({*kept, *dated}), seed), dict[str, Finding](), []
     for screen in SCREENS:
         for finding in screen(subject):

@@ -13,8 +13,9 @@ from fitwell.design.nodes import Column
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
+from fitwell.table.samples import sampled
 from fitwell.table.schema import Kind
-from fitwell.table.source import KEY, RESERVED, ROW, Y, collect, where
+from fitwell.table.source import KEY, RESERVED, Y, collect
 from fitwell.table.tally import Tally
 from fitwell.table.values import coded, numbers
 
@@ -77,8 +78,7 @@ class Subject:
         names, survey = training.formula.columns, training.survey
         frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // len(names))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
-            below = 1 + _MOST_ROWS / training.count
-            frame = collect(where(training.rows, lambda rows: keys([rows[ROW]], seed) < below))
+            frame = collect(sampled(training.rows, _MOST_ROWS, seed))
         frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
 
         def feature(name: str) -> Feature:
