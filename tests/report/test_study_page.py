@@ -95,7 +95,8 @@ def test_rating_tables_print_and_labels_reach_charts_and_tables(opened):
     page.emulate_media(media="print")
     tables = page.locator(page.locator("#drivers a").get_attribute("href"))
     assert "rating tables" in tables.locator("h2").inner_text()
-    assert tables.locator("table:visible").count() == tables.locator(".pair").count() > 2
+    assert tables.locator("table:visible").count() >= tables.locator(".pair").count() > 2
+    assert tables.locator("table:visible").count() == tables.locator("table").count()
     assert "floor area (m²)" in tables.locator("th").all_inner_texts()
     assert "floor area (m²)" in tables.locator("svg text").all_text_contents()
     assert not any("面积" in text for text in page.locator("svg text, figcaption").all_text_contents())

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from fitwell.fitted.drivers import Wording, drivers
 from fitwell.fitted.tabulation import rating_tables
 from fitwell.report.canvas import canvas, chart
 from fitwell.report.plot.rating import rating_table
+from fitwell.report.sections.rating import rating_parts
 
 
 def tables(formula, data, family="gaussian", **more):
@@ -96,3 +99,14 @@ def test_a_driver_that_interacts_is_averaged_over_its_partners():
     variance = 100 / 96 * (0.6**2 * (1 / 36 + 1 / 24) + 0.4**2 * (1 / 24 + 1 / 16))
     assert table.on_average.high[1] == pytest.approx(5 + 1.96 * variance**0.5, rel=1e-4)
     assert "mean `y` is 5.00 higher on average" in drivers(rating)[0].sentence
+
+
+def test_vast_ratios_get_a_log_axis_and_no_figure_if_they_may_be_noise():
+    data = pl.DataFrame({"g": list("aabc") * 10, "y": np.tile([0.9, 1.1, 20, 4000], 10)})
+    rating = tables("y ~ g", data, "gamma")
+    (table,) = rating.tables
+    assert rating_table(table).axes[0].get_yscale() == "log"
+    assert "4,000 times as high" in drivers(rating)[0].sentence
+    rating = replace(rating, tables=(replace(table, low=-2 * table.effect, high=4 * table.effect),))
+    assert drivers(rating)[0].sentence == "Where `g` is c rather than a, mean `y` is perhaps higher."
+    assert rating_parts(rating)[-1].numbers["high"].to_list() == [1, None, None]

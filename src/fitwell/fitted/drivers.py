@@ -72,7 +72,7 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     cell = tuple(map(int, np.unravel_index(merit.argmax(), merit.shape)))
     where = listed((_where(d, line, wording) for d, line in zip(table.dimensions, cell, strict=True)), quote="")
     hedge = "" if clear[cell] else "perhaps "
-    change = _change(rating, table, float(table.effect[cell]), hedge, wording)
+    change = _change(rating, table, cell, hedge, wording)
     if len(cell) > 1:
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
@@ -96,7 +96,8 @@ def _event(rating: Rating, table: RatingTable, wording: Wording) -> str:
     return wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
 
 
-def _change(rating: Rating, table: RatingTable, effect: float, hedge: str, wording: Wording) -> str:
+def _change(rating: Rating, table: RatingTable, cell: tuple[int, ...], hedge: str, wording: Wording) -> str:
+    effect = float(table.effect[cell])
     task, way, event = rating.task, "higher" if effect > 0 else "lower", _event(rating, table, wording)
     if task.is_multiclass:
         return f"the chance of {event} is {hedge}{way}"
@@ -109,6 +110,8 @@ def _change(rating: Rating, table: RatingTable, effect: float, hedge: str, wordi
         subject = f"the odds of {event} are"
     else:
         subject = f"the rate of {event} is" if task.exposure or task.classes else f"mean {event} is"
+    if table.vague[cell]:
+        return f"{subject} {hedge}{way}"
     with np.errstate(over="ignore"):
         ratio = float(np.exp(effect))
     if 0.001 < ratio < 1.5:

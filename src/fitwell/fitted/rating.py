@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.task import Task
 from fitwell.fitted.dimensions import Dimension
@@ -62,6 +62,12 @@ class RatingTable:
         """The standard deviation of the effect over the exposure."""
         shares = self.exposure / self.exposure.sum()
         return float(np.sqrt((shares * (self.effect - (shares * self.effect).sum()) ** 2).sum()))
+
+    @property
+    def vague(self) -> Mask:
+        """The cells whose ratio might be 1, or 100 times what it seems, so that its interval tells nothing."""
+        is_wide = (self.high - self.effect > np.log(100)) & (self.measure != "effect")
+        return np.asarray(is_wide & (self.low <= 0) & (self.high >= 0))
 
     def shown(self, effect: Floats) -> Floats:
         """Effects as the table's `measure`."""

@@ -125,10 +125,10 @@ def _typed(text: str) -> Markup:
 
 
 def _cells(frame: pl.DataFrame) -> list[tuple[str, ...]]:
-    """Rows as text. A whole number in a column of fractions gets their digits."""
+    """Rows as text. A whole number in a column of fractions gets their digits, and so does a column of base ratios."""
     columns = []
     for column in frame:
-        is_fraction = column.dtype.is_float() and (column.drop_nans() % 1 != 0).any()
+        is_fraction = column.dtype.is_float() and ((column.drop_nans() % 1 != 0).any() or (column == 1).all())
         names_columns = column.name in ("factor", "term", "first", "second")
         columns.append([_cell(label(value) if names_columns else value, is_fraction) for value in column])
     return list(zip(*columns, strict=True))

@@ -8,13 +8,13 @@ from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
 from fitwell.workflow.record import Record
+from fitwell.workflow.verdict import percent
 
 _NEARLY_ALL = 0.98  # of the skill of `best`: the rest is not worth a question
 
 
 def percent_with_interval(share: Estimate) -> str:
-    places = 2 if abs(share.value) < 0.05 else 1
-    return f"{share.value:.{places}%} ({share.low:.{places}%} to {share.high:.{places}%})"
+    return f"{percent(share.value)} ({percent(share.low, share.value)} to {percent(share.high, share.value)})"
 
 
 def with_interval(estimate: Estimate, digits: int = 4) -> str:
@@ -81,7 +81,7 @@ def challenge(record: Record) -> str:
         skill = rival.cv.skill.value
         return (
             f"`readable`, a set of rating tables with {size}, was the most accurate in cross-validation, so it is "
-            f"also `best`. Next came `{rival.name}`, with a skill of {skill:.1%}."
+            f"also `best`. Next came `{rival.name}`, with a skill of {percent(skill)}."
         )
     scores, baseline = readable.cv, record.model("baseline").cv_loss
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)

@@ -52,7 +52,7 @@ def lift(result: Lift, terms: Terms = RATES) -> Figure:
     axes.plot(table["band"], table["predicted"], "s-", color=BLUE, markersize=3.5, label="predicted")
     reach = (table["high"] - table["actual"]).to_numpy()
     axes.errorbar(table["band"], table["actual"], reach, fmt="o", color=INK, elinewidth=1, label="actual, 95% interval")
-    axes.set(title="Lift", xlabel=f"Band of equal {terms.volume}, by prediction", ylabel=terms.rate.capitalize())
+    axes.set(title="Lift", xlabel=f"Equal shares of the {terms.volume}, by prediction", ylabel=terms.rate.capitalize())
     axes.set_xticks(table["band"][:: 1 + len(table) // 21])
     axes.legend(loc="upper left")
     return figure

@@ -31,6 +31,7 @@ from fitwell.report.labels import label
 
 _MOST_LINES, _MOST_LEVELS, _MOST_PANELS, _MOST_TICKS = 6, 24, 4, 12
 _STEPS = 8
+_WIDEST_LINEAR = 30  # the ratio of the largest relativity to the least, past which they get a logarithmic axis
 
 
 @chart
@@ -71,6 +72,8 @@ def rating_table(table: RatingTable) -> Figure:
     if others:
         plots[0].set_ylim(_padded(table.shown(effect[np.ix_(shown, lines, sheets)])))
         figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=10.5)
+    for axes in plots:
+        _scale(axes, table, effect[np.ix_(shown, lines, sheets)])
     figure.legend(*plots[0].get_legend_handles_labels(), title=named(across.name, 18), loc="outside right center")
     return figure
 
@@ -115,6 +118,7 @@ def _single(table: RatingTable, title: str) -> Figure:
         axes.set_ylim(_padded(np.clip([low, high], 2 * least - most, 2 * most - least)))
     _draw(axes, table, dimension, shown, table.effect, BLUE, None)
     _frame(axes, table, dimension, shown, _MOST_TICKS)
+    _scale(axes, table, table.effect[shown])
     axes.set_title(title)
     return figure
 
@@ -160,6 +164,13 @@ def _frame(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, mo
         if dimension.blank is not None:
             ticks, labels = [*ticks, x[-1]], [*labels, "missing"]
     label_across(axes, ticks, labels, (5 if len(table.dimensions) == 1 else 4) * most_ticks)
+
+
+def _scale(axes: Axes, table: RatingTable, effect: Floats) -> None:
+    if table.measure != "effect" and np.ptp(effect) > np.log(_WIDEST_LINEAR):
+        axes.set(ylim=np.exp(np.clip(_padded(effect), -200, 200)), yscale="log")
+        axes.yaxis.set_major_formatter("{x:,g}")
+        axes.minorticks_off()
 
 
 def _along(dimension: Dimension, exposure: Floats) -> Ints:

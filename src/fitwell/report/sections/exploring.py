@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.task import Task
-from fitwell.core.words import counted, exact, figure, listed
+from fitwell.core.words import counted, exact, figure, listed, separated
 from fitwell.design.rounding import value_text
 from fitwell.report.canvas import short
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import exploring as plot
+from fitwell.report.sentences import worst_first
 from fitwell.workflow.explore import Explored
 from fitwell.workflow.explore_columns import MOST_LEVELS, ColumnProfile
 
@@ -32,7 +33,7 @@ def scope(found: Explored) -> str:
 
 
 def overview(found: Explored) -> list[Part]:
-    by_severity = sorted(found.findings, key=lambda finding: ("danger", "warning", "info").index(finding.severity))
+    by_severity = worst_first(found.findings)
     parts: list[Part] = [Text(scope(found)), *([Findings(by_severity[:100])] if by_severity else [])]
     if len(by_severity) > 100:
         parts.append(Text(f"The first 100 of {len(by_severity):,} findings are shown.", "note"))
@@ -179,7 +180,7 @@ def _caption(profile: ColumnProfile, task: Task | None) -> str:
     elif profile.kind == "date":
         text = f"From {_values(profile)}."
     else:
-        least, _, median, _, most = (exact(x) if x.is_integer() else figure(x) for x in profile.quantiles)
+        least, _, median, _, most = (separated(exact(x)) if x.is_integer() else figure(x) for x in profile.quantiles)
         text = f"From {least} to {most}, with a median of {median}."
     if profile.missing:
         text += f" Missing in {counted(profile.missing, 'row')}."

@@ -21,6 +21,7 @@ from fitwell.report.sections import (
 )
 from fitwell.workflow.analysis import unwrapped
 from fitwell.workflow.study import Result
+from fitwell.workflow.verdict import percent
 
 _MOST_LEAVES_DRAWN = 16
 
@@ -95,8 +96,8 @@ def stability(result: Result) -> list[Part]:
     skills = 1 - np.array(record.model().fold_losses) / np.maximum(record.model("baseline").fold_losses, 1e-300)
     parts: list[Part] = [
         Text(
-            f"Over the {len(skills)} folds, the skill of `{record.chosen}` ran from {skills.min():.1%} to "
-            f"{skills.max():.1%}. A steady model also takes the same columns in each, which is checked for `readable`."
+            f"Over the {len(skills)} folds, the skill of `{record.chosen}` ran from {percent(skills.min())} to "
+            f"{percent(skills.max())}. The search for the columns of `readable` was also repeated in each."
         ),
         *selection.frequency_parts(result.analysis.uses),
     ]
@@ -114,7 +115,7 @@ def black_box(result: Result) -> list[Part]:
     parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations, curves=not is_tabled)]
     if "tree" in entries and isinstance(tree := entries["tree"].final, Tree) and (leaves := len(tree.rules())) > 1:
         skill = record.model("tree").cv.skill.value
-        caption = f"One tree sorts the rows into {leaves} groups, with a skill of {skill:.1%}."
+        caption = f"One tree sorts the rows into {leaves} groups, with a skill of {percent(skill)}."
         parts.append(Text("The same rows, as one tree", "heading"))
         if leaves <= _MOST_LEAVES_DRAWN:
             parts.append(Chart(tree_chart(tree), caption, tree.rules(), wide=True))

@@ -12,7 +12,7 @@ from fitwell.report.labels import Terms, label
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import lines_of, rating_table, size_curve
 
-_MOST_ACROSS = 7
+_MOST_ACROSS, _MOST_BESIDE = 7, 40
 _RULES = {
     "relativity": "Multiply it by the row's relativity from each table: a relativity of 1.2 means 20% above the base.",
     "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back. "
@@ -27,14 +27,7 @@ def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN
         return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
     charted = sorted(rating.tables, key=lambda table: -table.on_average.importance)[:most_charts]
     parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
-    for table in (table for table in rating.tables if table in charted):
-        caption, numbers = _caption(rating, table, wording), _numbers(table)
-        is_one_step = table.effect.size == 2  # which its sentence tells as well as a chart
-        parts.append(
-            Table(numbers, caption=caption)
-            if is_one_step
-            else Chart(rating_table(table), caption, numbers, beside=True)
-        )
+    parts += [part for table in rating.tables if table in charted for part in _shown(rating, table, wording)]
     if rest := [table for table in rating.tables if table not in charted]:
         parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
         parts += [Table(_numbers(t), fold=_title(t)) for t in rest]
@@ -54,6 +47,15 @@ def size_parts(sizes: pl.DataFrame) -> list[Part]:
         "under `[readable]` in the `--config` file, sets a cap."
     )
     return [Chart(size_curve(sizes), caption, sizes)]
+
+
+def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
+    caption, numbers = _caption(rating, table, wording), _numbers(table)
+    if table.effect.size == 2:  # one step, which its sentence tells as well as a chart
+        return [Table(numbers, caption=caption)]
+    if len(numbers) > _MOST_BESIDE:
+        return [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}")]
+    return [Chart(rating_table(table), caption, numbers, beside=True)]
 
 
 def _base(rating: Rating) -> str:
@@ -92,6 +94,7 @@ def _key(rating: Rating) -> str:
         "none": "",
     }
     hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' * (rating.intervals != "none")
+    hedge += " An interval that is too wide to tell anything is left out." * any(t.vague.any() for t in rating.tables)
     link, terms = rating.task.family.link, Terms.of(rating.task)
     scale = "" if link in ("identity", "softmax") else f" on the {link} scale"
     has_curve = any(dimension.points for table in rating.tables for dimension in table.dimensions)
@@ -130,4 +133,6 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     figures += ["exposure"] * bool((table.exposure != table.rows).any()) + ["observed", "fitted"]
     figures = figures if len(sides) == 1 else [measure, "rows"]
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
-    return pl.DataFrame({name: list(texts) for name, texts in lines}).hstack(frame[figures])
+    frame = frame.with_columns(pl.when(pl.Series(~table.vague.ravel())).then(pl.col(end)) for end in ("low", "high"))
+    numbers = frame[figures].rename({measure: table.measure})
+    return pl.DataFrame({name: list(texts) for name, texts in lines}).hstack(numbers)
