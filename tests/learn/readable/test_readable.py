@@ -280,3 +280,17 @@ def test_a_large_effect_on_a_few_rows_keeps_its_size(seed):
     x, noise = np.random.default_rng(seed).normal(size=(2, 22))
     data = pl.DataFrame({"x": x, "y": 3 * x + noise})
     assert fw.Readable("y ~ x", effort="quick").fit(data).score(data) > 0.9 * fw.GLM("y ~ x").fit(data).score(data)
+
+
+def test_the_consensus_of_the_searches_is_nearer_the_truth_than_one_search(monkeypatch):
+    def errors():
+        for seed in range(6):
+            r = np.random.default_rng(seed)
+            x = r.uniform(-2, 2, (1400, 3))
+            truth = np.sin(2 * x[:, 0]) + x[:, 1] * np.tanh(x[:, 2])
+            model = fw.Readable(effort="quick").fit(x[:400], truth[:400] + r.normal(0, 0.5, 400))
+            yield np.mean((model.predict(x[400:]) - truth[400:]) ** 2)
+
+    together = sum(errors())
+    monkeypatch.setattr(estimator, "consensus", lambda path, others, price: path.equations)
+    assert together < 0.95 * sum(errors())

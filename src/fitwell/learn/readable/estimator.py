@@ -20,6 +20,7 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.tabulation import rating_tables
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.likelihood import fit_design
+from fitwell.learn.readable.consensus import consensus
 from fitwell.learn.readable.effort import EFFORTS, Effort
 from fitwell.learn.readable.equations import Equation, frozen, polished
 from fitwell.learn.readable.path import Path, Search
@@ -75,21 +76,22 @@ class Readable(Estimator):
         rows, splits = space.encode(frame), _splits(sample, frame, effort, self.seed)
 
         self.curve_: SizeCurve | None = None
-        prices = [PROHIBITIVE, _CAUTIOUS_PRICE]
+        prices, others = [PROHIBITIVE, _CAUTIOUS_PRICE], list[list[Equation]]()
         if splits:
-            self.curve_ = size_curve(search, rows, splits, Outcomes(training.task, frame).cluster)
+            self.curve_, others = size_curve(search, rows, splits, Outcomes(training.task, frame).cluster)
             prices = self.curve_.prices[: self.curve_.chosen + 1].tolist()
         path = Path(search, rows)
         for price in prices:
             path.lower(price, settle=price == prices[-1])
+        equations = consensus(path, others, prices[-1]) if others and prices[-1] < PROHIBITIVE else path.equations
 
         blocks = Local([rows]) if sample is training else training.rows.map(space.encode)
-        linear = frozen(space, polished(space, family, blocks, path.equations))
+        linear = frozen(space, polished(space, family, blocks, equations))
         if isinstance(family, NegativeBinomial):
             family = _null(_offset_by(sample, linear))[0]
-            linear = frozen(space, polished(space, family, blocks, path.equations))
+            linear = frozen(space, polished(space, family, blocks, equations))
         model = replace(training.model(linear), task=replace(training.task, family=family))
-        return model, [*space.unseen_levels(sample.survey), *_doubts(space, path.equations, training, sample)]
+        return model, [*space.unseen_levels(sample.survey), *_doubts(space, equations, training, sample)]
 
     def rules(self, training: Training) -> Rules:
         """The options, checked against the variables of some rows."""

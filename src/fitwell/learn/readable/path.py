@@ -9,10 +9,10 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
 from fitwell.engine.products import moments
-from fitwell.engine.relevance import BARRED, HELD, Selection, Terms, select
 from fitwell.engine.working import Working
 from fitwell.learn.readable.effort import Effort
 from fitwell.learn.readable.equations import Equation, polished, response
+from fitwell.learn.readable.hierarchy import select_whole
 from fitwell.learn.readable.pieces import Feature, axes_of, products
 from fitwell.learn.readable.prices import PROHIBITIVE, terms_for
 from fitwell.learn.readable.screen import Place, Screen
@@ -21,7 +21,7 @@ from fitwell.table.source import Local
 
 _DAMPINGS = (1, 2, 4, 16, 64)
 _CHANGING = 0.25  # the share of new features at which a price gets another round
-_UNITLESS_LINKS = ("log", "logit", "probit", "cloglog", "cauchit", "softmax")
+_MOST_SPREAD = {"log": 1.0, "probit": 1.0, "cloglog": 1.3, "logit": 1.7, "cauchit": 1.7, "softmax": 1.7}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,7 @@ class Path:
         self._first_dispersion = float(score @ score / weight.sum()) if deviance < inf and weight.any() else 0.0
         # The spread of the target on the scale of the link. For rare events it is vast, though effects are not.
         self._spread = sqrt(self._first_dispersion and self._first_dispersion / weight.mean())
-        if search.family.link in _UNITLESS_LINKS:
-            self._spread = min(self._spread, 1.0)
+        self._spread = min(self._spread, _MOST_SPREAD.get(search.family.link, inf))
 
     @property
     def size(self) -> int:
@@ -75,7 +74,7 @@ class Path:
         space, rows, old, now = self.search.space, self.rows, self.equations[k], self._response(k)
         if not 0 < now.weight.sum() < inf or now.deviance == inf:
             return 0
-        dispersion, mean_weight = self._dispersion(now), float(now.weight.mean())
+        dispersion, mean_weight = self.dispersion(now), float(now.weight.mean())
         unit = sqrt(dispersion / mean_weight)
         score, weight, present = now.score / (unit * mean_weight), now.weight / mean_weight, old.beta / unit
         effects = dict(zip(old.features, present.tolist(), strict=True))
@@ -88,7 +87,7 @@ class Path:
         terms = terms_for(space, pool, present, sums, price, self._spread / unit)
         for damping in _DAMPINGS:
             gram = damping * sums.gram
-            chosen = self._select(pool, gram, sums.gradient + gram @ beta, precision, terms, self._room(k))
+            chosen = select_whole(space, pool, gram, sums.gradient + gram @ beta, precision, terms, self._room(k))
             kept, step = np.flatnonzero(chosen.precision < inf), chosen.beta - beta
             new = Equation(tuple(pool[i] for i in kept), chosen.beta[kept] * unit, chosen.precision[kept] * mean_weight)
             eta = new.eta(rows)
@@ -105,7 +104,7 @@ class Path:
         etas = self._etas if eta is None else [*self._etas[:k], eta, *self._etas[k + 1 :]]
         return response(self.search.family, self.rows, etas, k)
 
-    def _dispersion(self, now: Working) -> float:
+    def dispersion(self, now: Working) -> float:
         """The variance of the scores over their information, which also holds for counts that are overdispersed. Each
         feature is charged two degrees of freedom, since it was chosen to fit.
         """
@@ -124,26 +123,3 @@ class Path:
         """The most features that equation k may have. It leaves the later classes their share of what is spare."""
         spare = self.search.most - self.size
         return len(self.equations[k].features) + min(spare, max(1, spare // (len(self.equations) - k)))
-
-    def _select(
-        self, pool: list[Feature], gram: Floats, target: Floats, precision: Floats, terms: Terms, most: int
-    ) -> Selection:
-        """Select, and again while a forced term or the main effect of an interaction is lacking. Its best feature is
-        then held in; if that fails, the interactions that need it are barred.
-        """
-        terms, term_of = terms._replace(status=terms.status.copy()), [axes_of(feature) for feature in pool]
-        tried: set[tuple[int, ...]] = set()
-        while True:
-            chosen = select(gram, target, precision, terms, most)
-            present = {term for term, alpha in zip(term_of, chosen.precision, strict=True) if alpha < inf}
-            needed = {(axis,) for term in present for axis in term} | (set(self.search.space.forced) - tried)
-            if not (lacking := sorted(needed - present)):
-                return chosen
-            for term in lacking:
-                fit = [i for i, its in enumerate(term_of) if its == term and chosen.evidence[i] * terms.sign[i] >= 0]
-                if term in tried or not fit:
-                    terms.status[[i for i, its in enumerate(term_of) if set(term) < set(its)]] = BARRED
-                else:
-                    terms.status[fit[np.abs(chosen.evidence[fit]).argmax()]] = HELD
-                tried.add(term)
-            precision = chosen.precision

@@ -57,7 +57,7 @@ def terms_for(
 
     given = np.array([feature in required for feature in pool])
     ramps = np.array([any(piece.is_ramp for piece in feature) for feature in pool])
-    widening = np.where(given, 4, min(price / 3, 16) ** 0.5) * np.where(ramps | given, _GENTLE, 1)
+    widening = np.where(given, 4, np.clip(price / 3, 0.5, 16) ** 0.5) * np.where(ramps | given, _GENTLE, 1)
     widening *= max(1, _FEW_ROWS / sums.gram[0, 0])
     typical = spread * widening * _TYPICAL[[len(feature) for feature in pool]]
     size = np.pad(np.abs(present), (0, len(pool) - len(present)))

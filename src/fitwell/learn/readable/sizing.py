@@ -9,14 +9,14 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
-from fitwell.learn.readable.equations import losses
+from fitwell.learn.readable.equations import Equation, losses
 from fitwell.learn.readable.path import Path, Search
 from fitwell.learn.readable.prices import PROHIBITIVE
 from fitwell.learn.readable.space import Binned
 
 _RENT = 5e-5
 _PATIENCE = 2  # prices tried past the best
-_BEYOND_NOISE = 1.645  # standard errors, for a one-sided test at 5%
+_BEYOND_NOISE = 1.96  # standard errors: more than a one-sided test needs, since the best of several prices is tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,19 @@ class SizeCurve:
         return pl.DataFrame(columns).filter(chosen | (np.diff(self.parameters, prepend=0) != 0))
 
 
-def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cluster: Ints | None) -> SizeCurve:
-    """`splits` are the rows that train and that test each fold. The first price is one that no feature can pay."""
+def size_curve(
+    search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cluster: Ints | None
+) -> tuple[SizeCurve, list[list[Equation]]]:
+    """The curve, and each fold's model at the chosen price. `splits` are the rows that train and that test each fold.
+    The first price is one that no feature can pay.
+    """
     paths = list(each(lambda split: Path(search, rows.take(split[0])), splits))
     tests, tested = [rows.take(test) for _, test in splits], np.concatenate([test for _, test in splits])
     weight, cluster = rows.weight[tested], None if cluster is None else cluster[tested]
     prices = [PROHIBITIVE, *(price for price in search.effort.prices if price < max(len(rows) / 6, 8))]
     nulls = [losses(search.family, test, path.equations) for test, path in zip(tests, paths, strict=True)]
     null_loss = float(weight @ np.concatenate(nulls) / weight.sum())
-    table, sizes, means = [], [], []
+    table, sizes, means, models = [], [], [], []
     for price in prices:
 
         def advance(fold: int, price: float = price) -> Floats:
@@ -63,6 +67,7 @@ def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cl
             return losses(search.family, tests[fold], paths[fold].equations)
 
         table.append(np.concatenate(list(each(advance, range(len(paths))))))
+        models.append([list(path.equations) for path in paths])
         sizes.append(np.mean([path.size for path in paths]))
         means.append(float(weight @ table[-1] / weight.sum()))
         best = _best(np.array(means), np.array(sizes))
@@ -82,7 +87,8 @@ def size_curve(search: Search, rows: Binned, splits: list[tuple[Ints, Ints]], cl
 
     if means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:  # nothing beats the mean beyond noise
         best = 0
-    return SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best, null_loss)
+    curve = SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best, null_loss)
+    return curve, models[best]
 
 
 def _best(means: Floats, sizes: Floats) -> int:
