@@ -132,8 +132,9 @@ def svg(figure: Figure) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         # `savefig` would draw the whole figure twice, once only to lay it out.
         before, dpi, figure.dpi = figure.canvas, figure.dpi, 110
+        printer: Any = FigureCanvasSVG(figure)
         try:
-            FigureCanvasSVG(figure).print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+            printer.print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         finally:
             figure.set_canvas(before)
             figure.dpi = dpi

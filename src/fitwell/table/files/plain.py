@@ -53,6 +53,6 @@ def lost_zeros(raw: bytes, start: int, marks: str, texts: list[pl.Series]) -> bo
         opens = before <= ord(" ")
         for mark in marks.encode():
             opens |= before == mark
-        words += np.count_nonzero(opens & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10))
+        words += int(np.count_nonzero(opens & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)))
     word = r"(?:^|[\x00- ]|" + "|".join(map(pl.escape_regex, marks)) + ")0[0-9]"
     return bool(words) and words != sum(column.str.count_matches(word).sum() for column in texts)
