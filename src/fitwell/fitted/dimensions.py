@@ -58,8 +58,8 @@ class Dimension:
 
     def levels(self, line: int) -> list[str]:
         """The levels that share a line."""
-        pairs = zip(self.value.keys, self.value.values, strict=True) if isinstance(self.value, Lookup) else ()
-        return [_level_name(key) for key, place in pairs if place == line] or [self.labels[line]]
+        keys, lines = (self.value.keys, self.value.values) if isinstance(self.value, Lookup) else ((), ())
+        return [_level_name(keys[i]) for i, place in enumerate(lines) if place == line] or [self.labels[line]]
 
     def nearest(self, frame: pl.DataFrame) -> Ints:
         line, share = self.locate(frame)

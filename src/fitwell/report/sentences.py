@@ -117,14 +117,13 @@ def serious(record: Record) -> list[Finding]:
     return merged(finding for finding in record.findings if finding.severity != "info")
 
 
-def questions(record: Record) -> list[Finding]:
-    """What is asked of most clean tables too. A leak's scores are those of another model, so they are left out."""
+def leak_questions(record: Record) -> list[Finding]:
+    """Without their scores, which are those of another model than the study's."""
     if record.verdict == "unusable":
         return []
     leaks = merged(finding for finding in record.findings if finding.code == "possible-leak")
     question = "Is `{}` known before `{}` is? Much of the skill rests on it."
-    asked = [replace(leak, message=question.format(leak.columns[0], record.task.target)) for leak in leaks]
-    return asked + [finding for finding in record.findings if finding.code == "protected-trait"]
+    return [replace(leak, message=question.format(leak.columns[0], record.task.target)) for leak in leaks]
 
 
 def decisions(record: Record, most: int = 3) -> list[Finding]:
@@ -141,7 +140,7 @@ def decisions(record: Record, most: int = 3) -> list[Finding]:
     elif is_choice:
         question = "Must the model be one that a person can read?"
         asked.append(Finding("goal", "info", question, "Then use `--goal explain`, or `--model readable`."))
-    asked += questions(record)
+    asked += [*leak_questions(record), *(finding for finding in record.findings if finding.code == "protected-trait")]
     if record.test.rows and not record.look:
         advice = "Then open the test rows, once: `fitwell finalize DIR`."
         asked.append(Finding("finalize", "info", "Is the model settled?", advice))

@@ -28,7 +28,7 @@ def study_text(record: Record, path: Path) -> str:
     scored = plain_table(pl.DataFrame(table))
     lines += [f"Scores {sentences.source(record)}:", scored]
     lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]
-    serious = [*sentences.serious(record), *sentences.questions(record)]
+    serious = [*sentences.serious(record), *sentences.leak_questions(record)]
     if serious:
         lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MOST_FINDINGS])]
     if len(serious) > _MOST_FINDINGS:

@@ -61,5 +61,6 @@ def _verdict(record: Record) -> tuple[Verdict, str]:
     goal += f", though on only {rows} rows" * (rows < _FEW_ROWS)
     if latest.skill.low <= 0:
         agrees = f"The sealed rows agree, at {skill}, but are too few to show that alone."
-        return "usable", f"The model clearly beats the average in cross-validation, by {percent(cv.value)}. {agrees}"
+        beats = f"The model clearly beats the average in cross-validation, with a skill of {percent(cv.value)}."
+        return "usable", f"{beats} {agrees}"
     return "usable", f"The model clearly beats the average {where}, with a skill of {skill}{goal}."
