@@ -19,6 +19,7 @@ from fitwell.learn.readable.equations import Equation, polished, response
 from fitwell.learn.readable.hierarchy import select_whole
 from fitwell.learn.readable.path import Path
 from fitwell.learn.readable.pieces import Feature
+from fitwell.learn.readable.prices import RENT
 from fitwell.table.source import Local
 
 _WIDER = 1.4  # of the reference's priors, since the folds' searches saw fewer rows
@@ -52,7 +53,10 @@ def _projected(path: Path, own: Equation, reference: Equation, now: Working, pri
     """Starts from the features of the path's `own` equation, and takes its share of the parameters that are spare."""
     space, rows, pool = path.search.space, path.rows, list(reference.features)
     sums, dispersion = moments(reference.columns, rows.bins, rows.values, now.score, now.weight), path.dispersion(now)
-    gram, toll, required = sums.gram / dispersion, price * _shares(own, pool), set(space.required)
+    gram, required = sums.gram / dispersion, set(space.required)
+    target = gram @ reference.beta
+    saving = target @ reference.beta - target[0] ** 2 / gram[0, 0]
+    toll = np.maximum(price * _shares(own, pool), RENT * saving)
     terms = Terms(
         price=toll / 100,  # the reference is shrunk already
         toll=toll,
@@ -62,7 +66,7 @@ def _projected(path: Path, own: Equation, reference: Equation, now: Working, pri
     )
     start = np.where(np.arange(len(pool)) < len(own.features), terms.least, inf)
     most = len(own.features) + (path.search.most - path.size) // len(path.equations)
-    chosen = select_whole(space, pool, gram, gram @ reference.beta, start, terms, most)
+    chosen = select_whole(space, pool, gram, target, start, terms, most)
     kept = np.flatnonzero(chosen.precision < inf)
     # Penalties that balance what the rows still ask of each coefficient, so that a penalised fit gives it again.
     pull, beta = (sums.gradient + sums.gram @ (reference.beta - chosen.beta))[kept], chosen.beta[kept]

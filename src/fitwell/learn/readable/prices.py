@@ -16,6 +16,7 @@ from fitwell.learn.readable.pieces import Feature, axes_of
 from fitwell.learn.readable.space import Space
 
 PROHIBITIVE = 1e12  # a price that only what the analyst asked for can pay
+RENT = 5e-5  # what every parameter must save, as a share of all the loss that can be saved
 
 # By the number of variables in a feature:
 _CROSSING = 0.0, 0.0, 0.6, 1.2  # its toll,

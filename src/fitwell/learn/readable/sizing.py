@@ -11,10 +11,9 @@ from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
 from fitwell.learn.readable.equations import Equation, losses
 from fitwell.learn.readable.path import Path, Search
-from fitwell.learn.readable.prices import PROHIBITIVE
+from fitwell.learn.readable.prices import PROHIBITIVE, RENT
 from fitwell.learn.readable.space import Binned
 
-_RENT = 5e-5
 _PATIENCE = 2  # prices tried past the best
 _BEYOND_NOISE = 1.96  # standard errors: more than a one-sided test needs, since the best of several prices is tested
 
@@ -92,6 +91,5 @@ def size_curve(
 
 
 def _best(means: Floats, sizes: Floats) -> int:
-    """Each parameter must pay a small rent, as a share of all the loss that can be saved."""
     saving = means[0] - means.min() if means[0] < inf else 0.0
-    return int(np.argmin(means + _RENT * saving * sizes))
+    return int(np.argmin(means + RENT * saving * sizes))
