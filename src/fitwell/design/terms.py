@@ -1,5 +1,6 @@
 """A design: the frozen terms of a model, which turn rows into blocks."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -154,6 +155,11 @@ class Design:
     def columns(self) -> list[str]:
         """The table's columns that it reads."""
         return list(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @cached_property
+    def shared_columns(self) -> list[str]:
+        """The columns that several terms read."""
+        return [name for name, uses in Counter(n for term in self.terms for n in term.columns).items() if uses > 1]
 
     @cached_property
     def spans(self) -> tuple[range, ...]:

@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.design.terms import Design
 from fitwell.fitted.contributions import Contributions
+from fitwell.table.values import precoded
 
 ESTIMABLE = 1e-6  # how far a row may stray into the null space, as a share of its size
 
@@ -38,6 +39,7 @@ class Linear:
         return int(np.count_nonzero(self.coefficients))
 
     def eta(self, frame: pl.DataFrame) -> Floats:
+        frame = precoded(frame, self.design.shared_columns)
         eta = _product(self.design, frame, self.coefficients)
         if self.aliased:
             gap = np.abs(_product(self.design, frame, self.null_space))

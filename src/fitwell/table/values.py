@@ -1,6 +1,7 @@
 """A column's values as arrays."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -45,10 +46,21 @@ def coded(column: pl.Series) -> tuple[list[str], Ints]:
         place = {text: index for index, text in enumerate([*labels, None])}
         return labels, np.array([place[text] for text in texts], np.intp)
     if not isinstance(dtype, pl.Enum):
-        column = column.cast(pl.String)
-        column = column.cast(dtype := pl.Enum(column.drop_nulls().unique()))
+        column = _as_enum(column.cast(pl.String))
+        dtype = column.dtype
+        assert isinstance(dtype, pl.Enum)
     labels, places = dtype.categories.to_list(), column.to_physical()
     return labels, (places.cast(pl.UInt32).fill_null(len(labels)) if places.has_nulls() else places).to_numpy()
+
+
+def precoded(frame: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    """The same values, in a form that makes `coded` quick for those of the columns that are text."""
+    texts = [frame[name] for name in names if len(frame) > _FEW_ROWS and frame[name].dtype == pl.String]
+    return frame.with_columns(map(_as_enum, texts)) if texts else frame
+
+
+def _as_enum(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Enum(text.drop_nulls().unique()))
 
 
 def level_counts(column: pl.Series) -> Counter[str | None]:
