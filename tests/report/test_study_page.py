@@ -97,6 +97,8 @@ def test_rating_tables_print_and_labels_reach_charts_and_tables(opened):
     assert "rating tables" in tables.locator("h2").inner_text()
     assert tables.locator("table:visible").count() >= tables.locator(".pair").count() > 2
     assert tables.locator("table:visible").count() == tables.locator("table").count()
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, within its margins
+    assert tables.evaluate("part => part.scrollWidth") <= 688
     assert "floor area (m²)" in tables.locator("th").all_inner_texts()
     assert "floor area (m²)" in tables.locator("svg text").all_text_contents()
     assert not any("面积" in text for text in page.locator("svg text, figcaption").all_text_contents())

@@ -98,7 +98,7 @@ def test_a_driver_that_interacts_is_averaged_over_its_partners():
     assert table.on_average.effect == pytest.approx([0, 0.6 * 1 + 0.4 * 11])
     variance = 100 / 96 * (0.6**2 * (1 / 36 + 1 / 24) + 0.4**2 * (1 / 24 + 1 / 16))
     assert table.on_average.high[1] == pytest.approx(5 + 1.96 * variance**0.5, rel=1e-4)
-    assert "mean `y` is 5.00 higher on average" in drivers(rating)[0].sentence
+    assert "mean `y` is 5.00 higher" in drivers(rating)[0].sentence
 
 
 def test_vast_ratios_get_a_log_axis_and_no_figure_if_they_may_be_noise():

@@ -83,7 +83,7 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         chance = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
         return f"Where {where} rather than {base}, {chance}, on average."
     proviso = ", other things equal" * (len(rating.tables) > 1)
-    return f"Where {where} rather than {base}, {change}{' on average' * bool(table.averaged)}{proviso}."
+    return f"Where {where} rather than {base}, {change}{proviso}."
 
 
 def _clear(table: RatingTable) -> Mask:

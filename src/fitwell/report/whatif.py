@@ -32,7 +32,7 @@ def _scenarios(answers: Answers, impact: Impact) -> list[Part]:
         Text(words.expected(answers)),
         Table(words.impact_table(overall, impact.level)),
         Text(words.intervals(impact), "note"),
-        _changes(overall, "scenario", "All rows", impact),
+        *([_changes(overall, "scenario", "All rows", impact)] if len(overall) > 1 else ()),
     ]
 
 

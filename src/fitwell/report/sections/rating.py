@@ -13,6 +13,7 @@ from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import lines_of, rating_table, size_curve
 
 _MOST_ACROSS, _MOST_BESIDE = 7, 40
+_SLIGHT = 0.1  # of the largest importance, under which an interaction gets no chart
 _RULES = {
     "relativity": "Multiply it by the row's relativity from each table: a relativity of 1.2 means 20% above the base.",
     "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back. "
@@ -25,7 +26,9 @@ def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN
     """How to read the tables, then each with its chart. Past the most important, tables come without one."""
     if not rating.tables:
         return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
-    charted = sorted(rating.tables, key=lambda table: -table.on_average.importance)[:most_charts]
+    ranked = sorted(rating.tables, key=lambda table: -table.on_average.importance)
+    least = _SLIGHT * ranked[0].on_average.importance
+    charted = [table for table in ranked if len(table.dimensions) == 1 or table.importance >= least][:most_charts]
     parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
     parts += [part for table in rating.tables if table in charted for part in _shown(rating, table, wording)]
     if rest := [table for table in rating.tables if table not in charted]:
@@ -108,7 +111,8 @@ def _key(rating: Rating) -> str:
 
 def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
-    notes += ["The table holds at the base of the columns that this interacts with."] * bool(table.averaged)
+    if table.averaged:
+        notes.insert(0, "That is a mean over the columns that it interacts with. The table holds at their base.")
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
     return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
 
