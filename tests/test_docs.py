@@ -10,6 +10,7 @@ from contextlib import ExitStack, chdir, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from queue import Queue
+from unittest.mock import patch
 
 import pytest
 import uvicorn
@@ -35,7 +36,9 @@ def commands(page):
 
 
 def run(*arguments):
-    assert not app(arguments, standalone_mode=False)
+    """Charts are built but not turned into SVG, which is half of the time and has tests of its own."""
+    with patch("fitwell.report.page.svg", return_value=""):
+        assert not app(arguments, standalone_mode=False)
 
 
 @pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
@@ -66,7 +69,7 @@ def scheduler():
 
 
 @contextmanager
-def service(arguments, monkeypatch):
+def service(arguments):
     """`fitwell serve` on a free port of loopback, whatever address the page gives. It yields a connection."""
     started, usual = Queue(), uvicorn.Server.run
 
@@ -74,8 +77,7 @@ def service(arguments, monkeypatch):
         started.put((server, sockets[0].getsockname()[1]))
         usual(server, sockets)
 
-    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as thread:
-        patch.setattr(uvicorn.Server, "run", announced)
+    with patch.object(uvicorn.Server, "run", announced), ThreadPoolExecutor(1) as thread:
         serving = thread.submit(run, *arguments, "--host", "127.0.0.1", "--port", "0")
         server, port = started.get(timeout=60)
         try:
@@ -101,7 +103,7 @@ def test_commands_run(page, example_files, tmp_path, monkeypatch, request):
                     run(*words[1:], "--effort", "quick")
                 case ["fitwell", "serve", *_]:
                     services.close()
-                    connection = services.enter_context(service(words[1:], monkeypatch))
+                    connection = services.enter_context(service(words[1:]))
                 case ["fitwell", *arguments, "--scheduler", _]:
                     local = [argument.removeprefix("/data/") for argument in arguments]
                     run(*local, "--scheduler", request.getfixturevalue("scheduler"))
