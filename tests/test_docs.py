@@ -36,9 +36,7 @@ def commands(page):
 
 
 def run(*arguments):
-    """Charts are built but not turned into SVG, which is half of the time and has tests of its own."""
-    with patch("fitwell.report.page.svg", return_value=""):
-        assert not app(arguments, standalone_mode=False)
+    assert not app(arguments, standalone_mode=False)
 
 
 @pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
