@@ -62,7 +62,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
         X = tabular(X)
-        table = open_table(X) if y is None and sample_weight is None else _in_memory(X)
+        table = open_table(X) if y is None and sample_weight is None else read_table(X)
         self._fit_table(table, y, sample_weight)
         self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
         return self.warned()
@@ -98,7 +98,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
             raise FitwellError("Give either `weights` or `sample_weight`, not both.")
         X, target = tabular(X), None
         if y is not None or sample_weight is not None:  # these are in memory, so the table is too
-            X = _in_memory(X)
+            X = read_table(X)
             frame = X.frame if sample_weight is None else _attach(X.frame, _SAMPLE_WEIGHT, sample_weight)
             if y is not None:
                 frame = _attach(frame, target := _target_name(text, frame.columns), y)
@@ -201,10 +201,6 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         from fitwell.fitted.store import save_model
 
         save_model(self.model, Path(path))
-
-
-def _in_memory(X: Any) -> Table:
-    return X if isinstance(X, Table) else read_table(X)
 
 
 def _sorted(labels: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, announce
-from fitwell.core.words import exact
+from fitwell.core.words import exact, listed
 from fitwell.table.files.columns import type_columns
 from fitwell.table.files.containers import open_file
 from fitwell.table.files.delimited import read_delimited
@@ -28,9 +28,10 @@ from fitwell.table.resources import current
 from fitwell.table.schema import Kind, kind_of, literal_name, matched_kinds
 from fitwell.table.source import Local
 
-__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
+__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table", "with_dates"]
 
 _NO_OPTIONS = ReadOptions()
+_ISO_DATE = r"^\d{4}-\d\d-\d\d(?:[T ].+)?$"
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ def read_table(
         hints: The decimal mark and order of dates to assume where the file does not show its own.
         verbatim: Give the same rows, but with the cells as they were written.
     """
+    if isinstance(data, Table):
+        return data
     hints = hints or _NO_OPTIONS
     if not isinstance(data, str | PathLike):
         frame = as_frame(data)
@@ -120,6 +123,21 @@ def read_table(
     converted = {name: _convert(frame[name], kind, options, hints) for name, kind in wanted.items()}
     frame = pl.DataFrame([converted[column.name][0] if column.name in converted else column for column in frame])
     return Table(frame, tuple(finding for _, found in converted.values() for finding in found), options)
+
+
+def with_dates(data: Any) -> Any:
+    """A table in memory, with each column of text that holds nothing but ISO dates read as dates, since that is how
+    other readers of CSV leave them. Files and queries are given back as they are.
+    """
+    if isinstance(data, str | PathLike | pl.LazyFrame | Table | Opened):
+        return data
+    frame = read_table(data).frame
+    texts = [column for column in frame if column.dtype == pl.String and column.count()]
+    alike = [text for text in texts if all(part.str.contains(_ISO_DATE).all() for part in (text.head(100), text))]
+    dates = [date for text in alike if (date := as_kind(text, "date")).count() == text.count()]
+    names = tuple(date.name for date in dates)
+    finding = Finding("text-dates", "info", f"Read the text in {listed(names)} as dates.", "", names)
+    return Table(frame.with_columns(dates), (finding,) if dates else (), _NO_OPTIONS)
 
 
 def open_files(
