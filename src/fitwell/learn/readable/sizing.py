@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 import polars as pl
+from scipy.special import chdtri
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import weighted_mean
@@ -14,6 +15,7 @@ from fitwell.learn.readable.path import Path, Search
 from fitwell.learn.readable.prices import PROHIBITIVE, RENT
 from fitwell.learn.readable.space import Binned
 
+_FALSE_ALARM = 0.02  # the chance that any of a table's columns of noise pays a safe price
 _PATIENCE = 2  # prices tried past the best
 _BEYOND_NOISE = 1.96  # standard errors: more than a one-sided test needs, since the best of several prices is tested
 
@@ -84,8 +86,10 @@ def size_curve(
             ]
         )
 
-    if means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:  # nothing beats the mean beyond noise
-        best = 0
+    if means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:
+        # The folds cannot tell it from the mean, so only what noise would hardly pay for stays.
+        safe = chdtri(1, _FALSE_ALARM / max(len(search.space.axes), 1))
+        best = sum(price >= safe for price in prices[1 : best + 1])
     curve = SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best, null_loss)
     return curve, models[best]
 
