@@ -1,6 +1,7 @@
 """On a real cluster of worker processes, on the loopback address."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -89,26 +90,6 @@ def test_a_whole_study_on_the_workers_is_the_study_in_memory(client, tmp_path, m
     assert [finding.code for finding in got.findings] == [finding.code for finding in want.findings]
 
 
-def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path, monkeypatch):
-    model, sums, passes = fw.GLM(FORMULA, **TASK), Problem.sums, []
-    want, processes = fw.GLM(FORMULA, **TASK).fit(FRAME), client.run(os.getpid)
-
-    def dying(problem, *arguments):
-        if problem.layout.width > 1:
-            passes.append(None)
-            if len(passes) == 3:
-                holders = client.who_has(list(problem.matrices.parts))
-                os.kill(processes[next(iter(holders.values()))[0]], signal.SIGKILL)
-        return sums(problem, *arguments)
-
-    monkeypatch.setattr(Problem, "sums", dying)
-    with fw.resources(memory="8MB", scheduler=client):
-        model.fit(written(FRAME, tmp_path))
-    assert len(passes) > 3
-    assert set(processes.values()) - set(client.run(os.getpid).values())
-    same_coefficients(model, want)
-
-
 def test_a_wave_of_trials_is_begun_before_any_is_judged(client, monkeypatch):
     def history():
         search = {"space": {"ridge": (0.1, 1e5, "log")}, "trials": 5, "folds": 2, "holdout": None}
@@ -137,6 +118,51 @@ def stepping(**options):
     return fw.Boosting("y ~ x + zone + gap", family="gamma", exposure="years", weights="w", **options)
 
 
+def test_workers_boost_classes_for_the_rounds_that_a_sample_finds(client, tmp_path):
+    frame = steps().with_columns(y=pl.format("c{}", (pl.col("rate") > 1.2).cast(int) + (pl.col("rate") > 2)))
+    options = {"family": "multinomial", "learning_rate": 0.5, "max_rounds": 12, "bags": 1, "most_rows": 1000}
+    with fw.resources(scheduler=client):
+        model = fw.Boosting("y ~ x + zone + gap", leaves=8, **options).fit(written(frame, tmp_path))
+    assert len(model.trees_.nodes.roots) == 3 * model.rounds_
+    assert (
+        np.take(model.model.task.classes, model.predict(frame).argmax(axis=1)) == frame["y"].to_numpy()
+    ).mean() > 0.99
+
+
+def test_what_is_sent_moves_between_workers_as_it_came():
+    sent = remote._Sent(pickle.dumps({"asked": 1}))
+    sent.value["cached"] = 2
+    assert pickle.loads(pickle.dumps(sent)).value == {"asked": 1}
+
+
+def test_a_cluster_that_cannot_boost_together_says_so_and_uses_the_sample(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(lockstep, "_workers", lambda client: {"one": {"nanny": None}})
+    with fw.resources(scheduler=client):
+        model = stepping().fit(written(frame := steps(), tmp_path))
+    assert "no nanny" in model.findings_[0].message
+    np.testing.assert_allclose(model.predict(frame), stepping().fit(frame).predict(frame))
+
+
+def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path, monkeypatch):
+    model, sums, passes = fw.GLM(FORMULA, **TASK), Problem.sums, []
+    want, processes = fw.GLM(FORMULA, **TASK).fit(FRAME), client.run(os.getpid)
+
+    def dying(problem, *arguments):
+        if problem.layout.width > 1:
+            passes.append(None)
+            if len(passes) == 3:
+                holders = client.who_has(list(problem.matrices.parts))
+                os.kill(processes[next(iter(holders.values()))[0]], signal.SIGKILL)
+        return sums(problem, *arguments)
+
+    monkeypatch.setattr(Problem, "sums", dying)
+    with fw.resources(memory="8MB", scheduler=client):
+        model.fit(written(FRAME, tmp_path))
+    assert len(passes) > 3
+    assert set(processes.values()) - set(client.run(os.getpid).values())
+    same_coefficients(model, want)
+
+
 def test_workers_boost_on_every_row_and_a_death_among_them_costs_only_time(client, tmp_path, monkeypatch):
     data = written(frame := steps(), tmp_path / "data")
     with fw.resources(scheduler=client):
@@ -159,25 +185,6 @@ def test_workers_boost_on_every_row_and_a_death_among_them_costs_only_time(clien
         got = stepping().fit(data)
     assert (tmp_path / "died").exists()
     np.testing.assert_allclose(got.predict(frame), want.predict(frame), rtol=1e-6)
-
-
-def test_workers_boost_classes_for_the_rounds_that_a_sample_finds(client, tmp_path):
-    frame = steps().with_columns(y=pl.format("c{}", (pl.col("rate") > 1.2).cast(int) + (pl.col("rate") > 2)))
-    options = {"family": "multinomial", "learning_rate": 0.5, "max_rounds": 12, "bags": 1, "most_rows": 1000}
-    with fw.resources(scheduler=client):
-        model = fw.Boosting("y ~ x + zone + gap", leaves=8, **options).fit(written(frame, tmp_path))
-    assert len(model.trees_.nodes.roots) == 3 * model.rounds_
-    assert (
-        np.take(model.model.task.classes, model.predict(frame).argmax(axis=1)) == frame["y"].to_numpy()
-    ).mean() > 0.99
-
-
-def test_a_cluster_that_cannot_boost_together_says_so_and_uses_the_sample(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(lockstep, "_workers", lambda client: {"one": {"nanny": None}})
-    with fw.resources(scheduler=client):
-        model = stepping().fit(written(frame := steps(), tmp_path))
-    assert "no nanny" in model.findings_[0].message
-    np.testing.assert_allclose(model.predict(frame), stepping().fit(frame).predict(frame))
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

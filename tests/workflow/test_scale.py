@@ -12,6 +12,7 @@ from fitwell.learn import validation
 from fitwell.learn.blend import cross_blended
 from fitwell.learn.glm import GLM
 from fitwell.learn.trees.boosting import Boosting
+from fitwell.learn.trees.grove import Ground
 from fitwell.table import copies, seal
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
 from fitwell.workflow import scores, search, setup
@@ -47,6 +48,15 @@ def test_a_streamed_study_that_analyses_a_sample_still_scores_every_row(whole, t
     losses = family_named("poisson").loss(rows["target"].to_numpy(), rows["best"].to_numpy())
     assert study.record.model("best").cv_loss == pytest.approx(losses.mean())
     assert study.record.look.rows == whole.record.look.rows > 250
+
+
+def test_a_model_that_learned_from_a_sample_is_named_even_if_it_is_not_chosen(tmp_path, monkeypatch):
+    ground = Ground.of
+    monkeypatch.setattr(Ground, "of", lambda training, preparation, _, seed: ground(training, preparation, 30, seed))
+    monkeypatch.setattr(search, "_best", lambda _, entries, labels: ({"glm": 1.0}, entries["glm"].mean))
+    study = fw.study(FRAME["power", "years", "claims"][:300], out=tmp_path, **OPTIONS)
+    (said,) = (finding.message for finding in study.findings if finding.code == "sampled")
+    assert said.startswith("`boosting`: The model learned from a random sample")
 
 
 def test_an_interrupted_study_resumes_and_ends_as_if_it_had_not_been(whole, tmp_path, monkeypatch):

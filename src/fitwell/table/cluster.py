@@ -121,7 +121,7 @@ class Cluster:
         return self._placings[id(item)]
 
     def _upload(self, pickled: bytes) -> Any:
-        return self.client.submit(_unpickled, pickled, key=f"fitwell-sent-{uuid4().hex}")
+        return self.client.submit(_Sent, pickled, key=f"fitwell-sent-{uuid4().hex}")
 
     def _gather(self, futures: list[Any]) -> list[bytes]:
         with _reported():
@@ -196,8 +196,15 @@ class _Held:
         return self.size
 
 
-def _unpickled(pickled: bytes) -> _Held:
-    return _Held(pickle.loads(pickled), len(pickled))
+class _Sent(_Held):
+    """It goes on to other workers as it came, since a task may be filling the value's caches at that moment."""
+
+    def __init__(self, pickled: bytes):
+        super().__init__(pickle.loads(pickled), 2 * len(pickled))
+        self.pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Sent, (self.pickled,)
 
 
 def _run(work: bytes | _Held, part: _Held) -> Any:

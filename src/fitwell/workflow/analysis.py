@@ -1,6 +1,7 @@
 """What a reviewer asks of the models beyond their scores. All that judges a model uses out-of-fold predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -100,12 +101,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
     remedies = _REMEDIES[options.effort] * (glm.model.predictor.parameters <= _MOST_PARAMETERS_FOR_REMEDIES)
     plain = glm.estimator.refit(training) if isinstance(glm, Balanced) else glm
-    doubts = [
-        finding
-        for name in dict.fromkeys(["readable", *search.weights])
-        for finding in search.entries[name].final.findings_
-    ]
-    doubts += [*(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
+    doubts = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
     rating, wording = rating_tables(readable.final.model, training.rows, refits), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
@@ -130,6 +126,17 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
 
 def unwrapped(estimator: Estimator) -> Estimator:
     return estimator.estimator_ if isinstance(estimator, Balanced) else estimator
+
+
+def _of_models(search: Search) -> Iterator[Finding]:
+    """The findings of the models that could be chosen, and any model's sampling, which bears on its rank."""
+    offered = dict.fromkeys(["readable", *search.weights])
+    for name in offered | search.entries:
+        for finding in search.entries[name].final.findings_:
+            if finding.code in ("sampled", "rounds-sampled"):
+                yield replace(finding, message=f"`{name}`: {finding.message}", remedy="")
+            elif name in offered:
+                yield finding
 
 
 def _wording(setup: Setup, options: Options) -> Wording:

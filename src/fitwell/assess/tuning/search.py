@@ -66,8 +66,8 @@ class Race:
         grid = _grid(space, budget) if method == "grid" else []
         count = len(grid) or budget or USUAL_TRIALS
         study, seen = _study(method, count, seed), dict[tuple[Any, ...], Trial]()
-        for point in grid:
-            study.enqueue_trial(point)
+        for fixed in grid:
+            study.enqueue_trial(fixed)
         distributions = {name: dimension.distribution for name, dimension in space.items()}
         for size in _waves(method, count):
             wave = [study.ask(distributions) for _ in range(size)]

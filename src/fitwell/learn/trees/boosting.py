@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import lightgbm
 import numpy as np
@@ -27,6 +27,7 @@ from fitwell.table.streamed import Streamed
 
 if TYPE_CHECKING:
     from fitwell.learn.trees.on_workers import Workers
+    from fitwell.table.cluster import Remote
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 
@@ -244,7 +245,7 @@ def _workers(training: Training, ground: Ground, objective: Objective) -> tuple[
         return None, list(ground.findings)
     from fitwell.learn.trees.on_workers import Workers
 
-    workers, (sampled,) = Workers(training.rows, ground, objective), ground.findings
+    workers, (sampled,) = Workers(cast("Remote[pl.DataFrame]", training.rows), ground, objective), ground.findings
     if reason := workers.obstacle:
         return None, [
             replace(sampled, message=f"{sampled.message} The workers did not boost together, since {reason}.")

@@ -1,6 +1,6 @@
 """Boosting on every row of a cluster, by `lightgbm.dask`. The rows stay where they are, and histograms travel."""
 
-import warnings
+import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,8 +19,12 @@ from fitwell.learn.trees.objective import Objective
 from fitwell.table.cluster import Remote
 from fitwell.table.lockstep import in_lockstep, obstacle
 
-_MOST_BINS = 250
+_BINS = 250
 _BINNED_FROM, _TIMES_SEEN = 1_000_000, 20  # the rows in which a worker looks for bins, and how often it meets each
+
+# `lightgbm.dask` prints to standard output whatever the verbosity, and warns of an `n_jobs` that it sets itself.
+lightgbm.register_logger(_log := logging.getLogger("lightgbm"))
+_log.addFilter(lambda record: "n_jobs will be ignored" not in record.getMessage())
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Workers:
                 blank, y=y.astype(float), weight=weight.astype(float)
             ).derivatives(score),
             "n_estimators": rounds,
-            "max_bin": max(_MOST_BINS, int(levels.max())) + 5,
+            "max_bin": 2 * _BINS + int(levels.max()),  # so that LightGBM merges none
             "min_data_in_bin": 1,
             "subsample_for_bin": _BINNED_FROM,
             "bagging_fraction": 1,  # the rows drawn would depend on which worker holds which
@@ -59,12 +63,11 @@ class Workers:
                 chunks = [dask.array.from_delayed(part, (np.nan, *columns), float) for part in parts]
                 return dask.array.concatenate(chunks)
 
-            warnings.filterwarnings("ignore", "Parameter n_jobs will be ignored")  # said even when none is given
             fitted = lightgbm.DaskLGBMRegressor(client=client, **options).fit(
                 array(0, len(levels)),
                 array(1),
                 sample_weight=array(2),
-                init_score=array(3, width),
+                init_score=array(3, *blank.start.shape[1:]),
                 categorical_feature=np.flatnonzero(levels).tolist(),
             )
             return str(fitted.booster_.model_to_string())
@@ -81,7 +84,8 @@ class Workers:
         """Each block's features, target, weights and starting scores."""
         variables, task, edges = self.ground.variables, self.ground.training.task, self._edges
         scale = self.objective.weight[0] / self.ground.outcomes.weight[0]
-        gaps = np.isnan(self.ground.x).any(axis=0)
+        # A factor with no missing value would lose its rarest level to the bin that is kept for those.
+        gaps = np.isnan(self.ground.x).any(axis=0) | (self.ground.levels > 0)
         bins = [
             np.r_[np.arange(len(edges[j]) + 1) + 1 if j in edges else np.arange(count), [np.nan] * int(gaps[j])]
             for j, count in enumerate(self.ground.levels)
@@ -96,7 +100,7 @@ class Workers:
             x = np.vstack([x, np.column_stack([np.resize(its, added) for its in bins])], dtype=np.float32)
             start = replace(blank, offset=np.r_[rows.offset, typical.offset.repeat(added)]).start
             y, weight = np.r_[rows.y, typical.y.repeat(added)], np.r_[scale * rows.weight, np.zeros(added)]
-            return x, y, weight, start.reshape(len(x), -1)
+            return x, y, weight, start
 
         return self.rows.map(encode)
 
@@ -112,8 +116,9 @@ def _thresholds(x: Floats) -> Floats:
     """Between all the distinct values if they are few, and else between bins of about equal size."""
     values, counts = np.unique(x[~np.isnan(x)], return_counts=True)
     gaps = np.arange(len(values) - 1)
-    if len(values) > _MOST_BINS:
-        # A value that fills several bins is counted as filling one, which leaves the others for the rest.
-        filled = np.cumsum(np.minimum(counts, counts.sum() / _MOST_BINS))
-        gaps = np.flatnonzero(np.diff(np.ceil(filled / filled[-1] * _MOST_BINS)))
+    if len(values) > _BINS:
+        # A value that would fill a bin gets one to itself, and the other bins are shared among the rest.
+        heap = counts >= counts.sum() / _BINS
+        filled = np.cumsum(counts * ~heap)
+        gaps = np.flatnonzero((np.diff(filled * (_BINS - heap.sum()) // filled[-1]) > 0) | heap[1:] | heap[:-1])
     return midpoints(values[gaps], values[gaps + 1])

@@ -25,7 +25,7 @@ def missing_codes(survey: Survey, name: str) -> tuple[Repair, Finding] | None:
     def values(frame: pl.DataFrame, suspect: bool) -> Floats:
         x = numbers(frame.get_column(name))
         with np.errstate(over="ignore"):
-            return x[np.isin(x.astype(np.float32), _CODES) == suspect]
+            return np.extract(np.isin(x.astype(np.float32), _CODES) == suspect, x)
 
     column = survey.rows.only([name])
     suspects = tally_of(column, lambda frame: values(frame, True))

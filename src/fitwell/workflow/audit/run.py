@@ -80,7 +80,7 @@ def _overridden(finding: Finding) -> Finding:
 
 def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repair]) -> Training:
     """Text becomes an Enum once, since every fold looks its levels up. A group's labels are hidden if personal."""
-    training, task = subject.training, subject.training.task
+    training, task, seed = subject.training, subject.training.task, subject.seed
     names, schema = [feature.name for feature in subject.features], training.survey.schema
     enums = {
         feature.name: pl.Enum(sorted(feature.levels))
@@ -88,19 +88,20 @@ def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repai
         if feature.kind == "text" and not isinstance(schema[feature.name], pl.Enum)
     }
     hidden = task.group if task.group and personal_kind(subject.sample.frame[task.group]) else None
+    kinds, aside = training.inputs.kinds, set(aside)
 
     def narrow(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame[[name for name in frame.columns if name not in aside]]
         frame = frame.with_columns(frame[name].cast(pl.String).cast(enum) for name, enum in enums.items())
         if hidden is None:
             return frame
-        labels = pl.Series(hidden, keys([frame[hidden]], subject.seed))
-        return frame.with_columns(labels.cast(pl.String) if training.inputs.kinds[hidden] == "text" else labels)
+        labels = pl.Series(hidden, keys([frame[hidden]], seed))
+        return frame.with_columns(labels.cast(pl.String) if kinds[hidden] == "text" else labels)
 
     used = {task.target, *task.roles.values(), *names}
     inputs = replace(
         training.inputs,
-        kinds={name: kind for name, kind in training.inputs.kinds.items() if name in used},
+        kinds={name: kind for name, kind in kinds.items() if name in used},
         repairs={name: mend for name, mend in repairs.items() if name in used},
     )
     formula = Formula(training.formula.response, tuple((Atom.of(name),) for name in names))
