@@ -18,12 +18,13 @@ from fitwell.engine.working import Working
 from fitwell.learn.readable.equations import Equation, polished, response
 from fitwell.learn.readable.hierarchy import select_whole
 from fitwell.learn.readable.path import Path
-from fitwell.learn.readable.pieces import Feature
+from fitwell.learn.readable.pieces import Feature, axes_of
 from fitwell.learn.readable.prices import RENT
 from fitwell.table.source import Local
 
 _WIDER = 1.4  # of the reference's priors, since the folds' searches saw fewer rows
-_TOLL = 0.1  # the share of the price by which a feature must bring the model closer to the reference
+# The share of the price by which a feature must bring the model closer to the reference:
+_TOLL, _LONE_INTERACTION, _LONE_VARIABLE = 0.1, 0.5, 1.0
 _SLIGHT = 1e-6  # a ridge, as a share of the rows' weight, that only tells collinear features apart
 
 
@@ -75,6 +76,13 @@ def _projected(path: Path, own: Equation, reference: Equation, now: Working, pri
 
 
 def _shares(own: Equation, pool: Sequence[Feature]) -> Floats:
-    """A variable that has at most one feature to show for itself is most often noise, and pays the whole price."""
+    """A variable or an interaction that has at most one feature to show for itself is most often noise."""
     uses = Counter(piece.axis for feature in own.features for piece in feature)
-    return np.array([1 if len(feature) == 1 and uses[feature[0].axis] <= 1 else _TOLL for feature in pool])
+    lines = Counter(map(axes_of, own.features))
+
+    def share(term: tuple[int, ...]) -> float:
+        if len(term) == 1:
+            return _LONE_VARIABLE if uses[term[0]] <= 1 else _TOLL
+        return _LONE_INTERACTION if lines[term] <= 1 else _TOLL
+
+    return np.array([share(axes_of(feature)) for feature in pool])
