@@ -55,7 +55,7 @@ def _projected(path: Path, own: Equation, reference: Equation, now: Working, pri
     space, rows, pool = path.search.space, path.rows, list(reference.features)
     sums, dispersion = moments(reference.columns, rows.bins, rows.values, now.score, now.weight), path.dispersion(now)
     gram, required = sums.gram / dispersion, set(space.required)
-    target = gram @ reference.beta
+    target = gram @ reference.beta + (sums.gradient - reference.penalty * reference.beta) / dispersion
     saving = target @ reference.beta - target[0] ** 2 / gram[0, 0]
     toll = np.maximum(price * _shares(own, pool), RENT * saving)
     terms = Terms(
