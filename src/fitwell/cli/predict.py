@@ -28,7 +28,8 @@ def predict(
 
     from fitwell.api.saved import load
     from fitwell.core.words import counted
-    from fitwell.deploy.scoring import score_blocks, write_table
+    from fitwell.deploy.drafts import write_table
+    from fitwell.deploy.scoring import score_blocks
     from fitwell.table.read import ReadOptions
     from fitwell.table.resources import resources
     from fitwell.table.write import write_csv

@@ -46,7 +46,7 @@ def whatif(
     """Apply scenarios to a table, choose the best action for each row, or compare two models."""
     from fitwell.api.saved import load
     from fitwell.api.whatif import whatif
-    from fitwell.deploy.scoring import write_table
+    from fitwell.deploy.drafts import write_table
     from fitwell.table.read import ReadOptions
     from fitwell.workflow.folder import Folder
 

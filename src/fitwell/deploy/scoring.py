@@ -1,20 +1,15 @@
 """Scoring a table: its own columns, then the prediction and what was unusual about each row."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fitwell.core.errors import FitwellError
-from fitwell.deploy.drafts import written_whole
 from fitwell.fitted.model import Model, unscored
 from fitwell.table.read import ReadOptions
 from fitwell.table.scan import open_table
 from fitwell.table.source import Rows
 from fitwell.table.values import numbers
-from fitwell.table.write import write_csv, write_parquet
 
 
 def score(model: Model, data: Any, options: ReadOptions | None = None) -> pl.DataFrame:
@@ -75,27 +70,3 @@ def _free(name: str, taken: list[str]) -> str:
     """A name for a column of the user's that has the name of one of ours."""
     name += "_input"
     return _free(name, taken) if name in taken else name
-
-
-def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> None:
-    """As Parquet, a workbook or CSV, by the ending, holding only a few blocks. The file appears whole or not at all."""
-    blocks = [table] if isinstance(table, pl.DataFrame) else table
-    with written_whole(path) as file:
-        if (ending := path.suffix.lower()) == ".parquet":
-            write_parquet(blocks, file)
-        elif ending == ".xlsx":
-            _write_workbook(blocks, file)
-        else:
-            write_csv(blocks, file, "\t" if ending == ".tsv" else ",")
-
-
-def _write_workbook(blocks: Iterable[pl.DataFrame], file: Any) -> None:
-    from xlsxwriter import Workbook
-
-    kept, count = [], 0
-    for block in blocks:
-        kept.append(block)
-        if (count := count + len(block)) >= 2**20:
-            raise FitwellError("A sheet holds at most 1,048,575 rows, and there are more. Write CSV or Parquet.")
-    with Workbook(file, {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}) as book:
-        pl.concat(kept).write_excel(book, dtype_formats={pl.Float64: "General", pl.Int64: "General"})
