@@ -35,7 +35,8 @@ def copy(folder, out):
 def score(model, folder, out):
     import polars as pl
 
-    from fitwell.deploy.scoring import score_blocks, write_table
+    from fitwell.deploy.drafts import write_table
+    from fitwell.deploy.scoring import score_blocks
     from fitwell.fitted.store import load_model
 
     write_table(score_blocks(load_model(model), folder), out)

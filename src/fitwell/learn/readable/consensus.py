@@ -23,8 +23,7 @@ from fitwell.learn.readable.prices import RENT
 from fitwell.table.source import Local
 
 _WIDER = 1.4  # of the reference's priors, since the folds' searches saw fewer rows
-# The share of the price by which a feature must bring the model closer to the reference:
-_TOLL, _LONE_INTERACTION, _LONE_VARIABLE = 0.1, 0.5, 1.0
+_LEAST_SHARE = 0.1  # of the price, by which a feature must bring the model closer to the reference
 _SLIGHT = 1e-6  # a ridge, as a share of the rows' weight, that only tells collinear features apart
 
 
@@ -76,13 +75,10 @@ def _projected(path: Path, own: Equation, reference: Equation, now: Working, pri
 
 
 def _shares(own: Equation, pool: Sequence[Feature]) -> Floats:
-    """A variable or an interaction that has at most one feature to show for itself is most often noise."""
+    """A variable with little to show for itself is most often noise, so its features share one price between them.
+    Those of an interaction share half of one.
+    """
     uses = Counter(piece.axis for feature in own.features for piece in feature)
     lines = Counter(map(axes_of, own.features))
-
-    def share(term: tuple[int, ...]) -> float:
-        if len(term) == 1:
-            return _LONE_VARIABLE if uses[term[0]] <= 1 else _TOLL
-        return _LONE_INTERACTION if lines[term] <= 1 else _TOLL
-
-    return np.array([share(axes_of(feature)) for feature in pool])
+    shares = [1 / max(uses[term[0]], 1) if len(term) == 1 else 0.5 / max(lines[term], 1) for term in map(axes_of, pool)]
+    return np.maximum(shares, _LEAST_SHARE)
