@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.design.nodes import Node, evaluate
+from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.table.schema import kind_of
-from fitwell.table.source import RESERVED, Rows
+from fitwell.table.source import RESERVED, Rows, Source
 from fitwell.table.tally import Tally, quantiles, tally_of
 from fitwell.table.values import level_counts
 
@@ -88,7 +88,7 @@ class Survey:
 
     def moments(self, node: Node) -> Moments:
         if node not in self._moments:
-            self._moments[node] = self.rows.reduce(lambda frame: Moments.of(evaluate(node, frame)))
+            self._moments[node] = self._values(node).reduce(Moments.of)
         return self._moments[node]
 
     def median(self, node: Node) -> float:
@@ -99,10 +99,10 @@ class Survey:
         return self._medians[node]
 
     def tally(self, node: Node) -> Tally:
-        return tally_of(self.rows, lambda frame: evaluate(node, frame))
+        return tally_of(self._values(node), np.asarray)
 
     def quantiles(self, node: Node, shares: Floats) -> Floats:
-        return quantiles(self.rows, lambda frame: evaluate(node, frame), shares)
+        return quantiles(self._values(node), np.asarray, shares)
 
     def triangle(self, columns: Callable[[pl.DataFrame], Floats]) -> Floats:
         """R from the QR factors of a matrix, of which `columns` gives each block's rows."""
@@ -111,6 +111,9 @@ class Survey:
             return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
 
         return self.rows.reduce(lambda frame: upper(columns(frame)), upper)
+
+    def _values(self, node: Node) -> Source[Floats]:
+        return self.rows.only(columns_of(node)).map(lambda frame: evaluate(node, frame))
 
     @cached_property
     def _levels(self) -> dict[str, Counter[str | None]]:
@@ -125,5 +128,7 @@ class Survey:
                 counts.update(others)
             return total
 
-        counts = self.rows.reduce(lambda frame: [level_counts(frame.get_column(name)) for name in names], add)
+        counts = self.rows.only(names).reduce(
+            lambda frame: [level_counts(frame.get_column(name)) for name in names], add
+        )
         return dict(zip(names, counts, strict=True))

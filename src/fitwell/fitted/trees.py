@@ -120,9 +120,12 @@ class Trees:
     def total(self, x: Floats) -> Floats:
         """`base` plus the leaves of the rows of a `feature_matrix`, with a column for each number in `base`."""
         from fitwell.engine.descend import add_leaves
+        from fitwell.engine.leaf_masks import added_by_masks
 
         nodes, total = self.nodes, np.tile(self.base, (len(x), 1))
-        add_leaves(total, x, nodes.roots, nodes.outputs, nodes.splits, nodes.value)
+        trees = nodes.roots, nodes.outputs, nodes.splits, nodes.value
+        if not added_by_masks(total, x, level_counts(self.variables), *trees):
+            add_leaves(total, x, *trees)
         return total
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:

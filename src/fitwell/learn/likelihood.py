@@ -123,7 +123,7 @@ def log_likelihood(training: Training, family: Family, deviance: float) -> float
     def saturated(frame: pl.DataFrame) -> float:
         return float(family.saturated(frame[Y].to_numpy(), frame[WEIGHT].to_numpy(), dispersion).sum())
 
-    return training.rows.reduce(saturated) - deviance / (2 * dispersion)
+    return training.rows.only([Y, WEIGHT]).reduce(saturated) - deviance / (2 * dispersion)
 
 
 def constant_of(training: Training, design: Design) -> Floats | None:

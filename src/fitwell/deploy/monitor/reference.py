@@ -16,6 +16,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
+from fitwell.table.source import WEIGHT
 from fitwell.table.values import numbers
 
 _DECILES, _SLICES = np.arange(1, 10) / 10, (np.arange(40) + 0.5) / 40
@@ -126,7 +127,7 @@ def _seen(survey: Survey, name: str, task: Task) -> Seen:
         places = np.maximum(np.searchsorted(tally.values, x, side="right") - 1, 0)
         return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(tally.values)), float)
 
-    slices = quantiles(tally.values, survey.rows.reduce(known), _SLICES)
+    slices = quantiles(tally.values, survey.rows.only([name, WEIGHT, *task.roles.values()]).reduce(known), _SLICES)
     return Seen(moments.least, moments.most, edges=tuple(edges.tolist()), quantiles=tuple(slices.tolist()))
 
 

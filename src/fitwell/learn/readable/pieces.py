@@ -17,6 +17,7 @@ from fitwell.design.nodes import Cut, Lookup, Node, call, evaluate
 from fitwell.design.rounding import value_text
 from fitwell.design.terms import Numbers
 from fitwell.engine.products import Products
+from fitwell.table.values import reached
 
 _RAMP_KNOTS, _HINGE_KNOTS = 9, 24
 _LUCK = 0.6  # the z² that a group of levels gains for each nat of choice
@@ -116,9 +117,7 @@ class Scale(_Axis):
     def encode(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
         x = evaluate(self.argument, frame)
         blank = np.isnan(x)
-        return np.where(blank, len(self.rows) - 1, np.searchsorted(self.breaks, x, "right")), np.where(
-            blank, self.fill, x
-        )
+        return np.where(blank, len(self.rows) - 1, reached(x, self.breaks)), np.where(blank, self.fill, x)
 
     @cached_property
     def steps(self) -> list[Piece]:
