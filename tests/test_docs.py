@@ -97,7 +97,7 @@ def test_commands_run(page, example_files, tmp_path, monkeypatch, request):
             match words:
                 case _ if words == STUDY:  # which made the example files
                     assert Path("motor/report.html").exists()
-                case ["fitwell", "study", *_]:
+                case ["fitwell", "study", *_] if "--scheduler" not in words:
                     run(*words[1:], "--effort", "quick")
                 case ["fitwell", "serve", *_]:
                     services.close()

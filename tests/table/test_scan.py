@@ -12,7 +12,8 @@ from partitioned import FORMULA, TASK, portfolio, written
 from polars.testing import assert_frame_equal
 
 import fitwell as fw
-from fitwell.deploy.scoring import score, score_blocks, write_table
+from fitwell.deploy.drafts import write_table
+from fitwell.deploy.scoring import score, score_blocks
 from fitwell.table import shelf
 from fitwell.table.files import text_parts
 from fitwell.table.read import read_table

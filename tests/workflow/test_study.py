@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import fitwell as fw
 from fitwell.api.demo import portfolio
 from fitwell.deploy.scoring import score
 from fitwell.workflow import folder as folders
+from fitwell.workflow.audit.subject import keep
 
 DATA = portfolio(5000)
 # Claims are made commoner and more predictable, so that few rows show a clear signal.
@@ -167,3 +169,19 @@ def test_a_chosen_preparation_reaches_the_models(tmp_path):
     study = fw.study(DATA[:600], out=tmp_path / "s", preparation={"impute": "drop_rows"}, **OPTIONS)
     assert not any("missing" in name for name in study.load("glm").predictor.design.names)
     assert np.isfinite(study.predict(DATA)).all()
+
+
+def test_dates_that_a_frame_holds_as_text_are_dates(tmp_path):
+    rng = np.random.default_rng(0)
+    days = pl.Series(np.datetime64("2020-01-01") + rng.integers(0, 700, 500))
+    weekend = (days.dt.weekday() > 5).to_numpy()
+    data = pl.DataFrame({"day": days.cast(pl.String), "y": 3 * weekend + rng.normal(size=500)})
+    study = fw.study(data, "y", out=tmp_path / "s", effort="quick", keep=["day"])
+    assert "text-dates" in codes(study)
+    assert study.predict(data, "readable") == pytest.approx(3 * weekend, abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["age", "âge", "cost $USD", "it's", "a;b", '"x"', "$(id)"])
+def test_a_remedy_can_be_pasted_into_a_shell(name):
+    echoed = subprocess.run(f"printf %s, {keep(name).strip('`')}", shell=True, capture_output=True, check=True)
+    assert echoed.stdout.decode() == f"--keep,{name},"

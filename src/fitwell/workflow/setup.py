@@ -14,6 +14,7 @@ from fitwell.design.survey import Survey
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
+from fitwell.table.read import with_dates
 from fitwell.table.samples import sampled
 from fitwell.table.scan import open_table
 from fitwell.table.schema import find_column, find_columns, kind_of
@@ -47,7 +48,7 @@ class Setup:
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
-    table = open_table(data, options.reading, prefer_memory=True)
+    table = open_table(with_dates(data), options.reading, prefer_memory=True)
     schema, findings = table.schema, list(table.findings)
     if clash := RESERVED.intersection(schema):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")

@@ -58,7 +58,8 @@ def test_any_name_and_level_works_and_codes_keep_their_zeros():
     rows = [dict.fromkeys(names, 1) | {"post_code": code} for code in ("007", "7", " 7", " 007 ")]
     with serving(fitted) as client:
         assert [r["prediction"] for r in client.predict(rows)[1]] == pytest.approx([19, 29, 39, 19])
-        assert client.ask("/openapi.json")[1]["components"]["schemas"]["Row"]["required"] == list(columns)
+        required = client.ask("/openapi.json")[1]["components"]["schemas"]["Row"]["required"]
+        assert required == [*names[:-1], "(^x.*$)", "Post Code"]
 
 
 def test_a_time_with_a_zone_is_moved_to_utc():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,8 @@ class Readable(Estimator):
             path.lower(price, settle=price == prices[-1])
         equations = consensus(path, others, prices[-1]) if others and prices[-1] < PROHIBITIVE else path.equations
 
-        blocks = Local([rows]) if sample is training else training.rows.map(space.encode)
+        used = {piece.axis for equation in equations for feature in equation.features for piece in feature}
+        blocks = Local([rows]) if sample is training else training.rows.map(partial(space.encode, only=used))
         linear = frozen(space, polished(space, family, blocks, equations))
         if isinstance(family, NegativeBinomial):
             family = _null(_offset_by(sample, linear))[0]

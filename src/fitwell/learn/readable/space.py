@@ -1,6 +1,6 @@
 """The space that is searched: an axis for each variable and each useful part of a date, and the terms allowed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -97,10 +97,11 @@ class Space:
     def label(self, term: tuple[int, ...]) -> str:
         return ":".join(self.axes[axis].label for axis in term)
 
-    def encode(self, frame: pl.DataFrame) -> Binned:
+    def encode(self, frame: pl.DataFrame, only: Collection[int] | None = None) -> Binned:
+        """If `only` some axes will be read, the others are left at 0."""
         shape = len(self.axes), len(frame)
-        bins, values = np.empty(shape, np.uint16), np.empty(shape)
-        for axis in self.axes:
+        bins, values = np.zeros(shape, np.uint16), np.zeros(shape)
+        for axis in self.axes if only is None else [self.axes[index] for index in only]:
             bins[axis.index], values[axis.index] = axis.encode(frame)
         return Binned(bins, values, *(numbers(frame[name]).copy() for name in (Y, WEIGHT, OFFSET)))
 

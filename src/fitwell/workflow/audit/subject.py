@@ -1,5 +1,6 @@
 """What the audit's rules look at: counts from all the training rows, and a sample for the statistical tests."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -114,4 +115,4 @@ def keep(name: str) -> str:
 
 def option(flag: str, name: str) -> str:
     """An option as it would be typed."""
-    return f"`--{flag} {name}`" if name.replace(".", "_").isidentifier() else f'`--{flag} "{name}"`'
+    return f"`--{flag} {name if name.isidentifier() else shlex.quote(name)}`"
