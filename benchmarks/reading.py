@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from timeit import repeat
+from timeit import timeit
 
 import numpy as np
 import polars as pl
+from race import report
 
 import fitwell as fw
 
@@ -33,21 +34,23 @@ def policies(rows: int) -> pl.DataFrame:
     )
 
 
-def seconds(read: Callable[[], pl.DataFrame]) -> float:
-    return min(repeat(read, number=1, repeat=5))
+def seconds(*reads: Callable[[], pl.DataFrame]) -> list[float]:
+    """Medians, with the contenders taking turns so that a busy moment slows both."""
+    return np.median([[timeit(read, number=1) for read in reads] for _ in range(15)], axis=0).tolist()
 
 
-def main(rows: int) -> int:
-    table = policies(rows)
-    with TemporaryDirectory() as folder:
-        table.write_csv(path := Path(folder) / "policies.csv")
-        assert fw.read(path).equals(table)
-        ours = seconds(lambda: fw.read(path))
-        # Polars is asked for the same result, dates included.
-        theirs = seconds(lambda: pl.read_csv(path, try_parse_dates=True))
-    print(f"{rows:,} rows: {ours:.3f} s, Polars {theirs:.3f} s, ratio {ours / theirs:.2f} (target at most {TARGET:g})")
-    return int(ours > TARGET * theirs)
+def race(name: str, table: pl.DataFrame, path: Path, **style: str) -> None:
+    table.write_csv(path, **style)
+    assert fw.read(path).equals(table)
+    # Polars is asked for the same result, dates included.
+    ours, theirs = seconds(lambda: fw.read(path), lambda: pl.read_csv(path, try_parse_dates=True))
+    report(name, f"{ours / theirs:.2f}x Polars' time (goal {TARGET:g}x): {ours:.2f} s", ours <= TARGET * theirs)
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 2_000_000))
+    table = policies(int(sys.argv[1]) if len(sys.argv) > 1 else 2_000_000)
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "policies.csv"
+        race("A clean CSV", table, path)
+        race("With Windows' line ends", table, path, line_terminator="\r\n")
+        race("With all text quoted", table, path, quote_style="non_numeric")

@@ -21,6 +21,7 @@ from fitwell.table.files.listing import File, several_files
 from fitwell.table.files.options import ReadOptions
 from fitwell.table.files.parquet_parts import ParquetFiles
 from fitwell.table.files.parts import Opened, Start
+from fitwell.table.files.raw import bytes_of
 from fitwell.table.files.stored import read_stored
 from fitwell.table.files.text_parts import open_text
 from fitwell.table.files.workbook import read_workbook
@@ -102,7 +103,9 @@ def read_table(
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         is_text = content.format == "text"
         if is_text:
-            grid = read_delimited(content.read(), options, mark_bare_na=not verbatim, numbers=not (verbatim or kinds))
+            grid = read_delimited(
+                bytes_of(content.source), options, mark_bare_na=not verbatim, numbers=not (verbatim or kinds)
+            )
         else:
             grid = read_workbook(content.read(), options)
         grid = trim(grid, options)

@@ -19,7 +19,7 @@ from fitwell.table.files.layout import Grid
 from fitwell.table.files.markers import MARKERS, SPREADSHEET_ERRORS, MissingStyle
 from fitwell.table.files.numbers import are_codes, parse_numbers, units
 from fitwell.table.files.options import ReadOptions, option
-from fitwell.table.files.plain import plain_numbers, proves_point
+from fitwell.table.files.plain import plain_dates, plain_numbers, proves_point
 from fitwell.table.schema import Kind
 
 _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
@@ -50,9 +50,6 @@ class _Column:
         """A reading of the distinct values, for every cell."""
         if reading.dtype == pl.String and reading.equals(self.written):
             return self.cells
-        is_iso = reading.dtype == pl.Date and reading.cast(pl.String).equals(self.written)
-        if is_iso:  # parsing every cell is then quicker than looking it up
-            return self.cells.str.to_date("%Y-%m-%d", cache=False)
         if self.written.is_empty():
             return self.cells.cast(reading.dtype)
         return reading.gather(self.cells.cast(pl.Enum(self.written)).to_physical())
@@ -67,13 +64,9 @@ def type_columns(
 ) -> tuple[pl.DataFrame, list[Finding], ReadOptions]:
     """The typed table, what was changed in it, and the options with the conventions that the file proved."""
     cells = grid.cells.to_dict()
-    typed: dict[str, pl.Series] = {}
-    proved: set[str] = set()
-    if options.allow_plain_numbers:
-        names = [name for name in cells if kinds.get(name, "number") == "number"]
-        plain = dict(zip(names, _each(lambda name: _plain(cells[name], options), names, len(grid.cells)), strict=True))
-        typed = {name: numbers for name, (numbers, _) in plain.items() if numbers is not None}
-        proved = {"." for _, proof in plain.values() if proof}
+    plain = _each(lambda name: _plain(cells[name], kinds.get(name), options), list(cells), len(grid.cells))
+    typed = {column.name: column for column, _ in plain if column is not None}
+    proved = {"." for _, proof in plain if proof}
     others = [name for name in cells if name not in typed]
     columns = _each(lambda name: _survey(cells[name], kinds.get(name), options), others, grid.cells.height)
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
@@ -113,10 +106,14 @@ def _only(proved: set[str], setting: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _plain(cells: pl.Series, options: ReadOptions) -> tuple[pl.Series | None, bool]:
-    """A column of plain numbers that can be read in one way only, and whether it proves the decimal point."""
+def _plain(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> tuple[pl.Series | None, bool]:
+    """A column of plain values that can be read in one way only, and whether it proves the decimal point."""
     if cells.dtype != pl.String:
         return cells, cells.dtype.is_float()
+    if kind in (None, "date") and not options.names_a_value and (dates := plain_dates(cells)) is not None:
+        return dates, False
+    if kind not in (None, "number") or not options.allow_plain_numbers:
+        return None, False
     if (numbers := plain_numbers(cells)) is None or numbers.dtype.is_integer():
         return numbers, False
     proof = proves_point(cells)

@@ -5,8 +5,9 @@ ends in missing values, so any other file is split record by record.
 """
 
 import re
+from codecs import iterdecode
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from itertools import islice
@@ -21,18 +22,19 @@ from fitwell.table.files.layout import HEAD_ROWS, NOTE, Grid, find_header, left_
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.options import ReadOptions, option
 from fitwell.table.files.plain import are_ordinary, foreseen_type, lost_zeros
+from fitwell.table.files.raw import Mapped, Raw, count, lines_of
 
 _BATCH_CELLS = 500_000
 
 
-def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool, numbers: bool = False) -> Grid:
+def read_delimited(raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False) -> Grid:
     """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart.
 
     With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text.
     """
     raw, findings = to_utf8(raw, options.encoding)
     separator = options.delimiter
-    if declared := re.match(rb'(?i)"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
+    if declared := re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
         separator, raw = separator or declared[1].decode(), raw[declared.end() :]
     head = _head(raw, options)
     dialect = sniff(head[max(0, (options.header_line or 0) - 1) :], separator)
@@ -44,10 +46,11 @@ def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool, numbers
     else:
         first_line = lines[at + 1] if at + 1 < len(lines) else len(head) + 1
         header = _header(rows[at], rows[at + 1 :], head[lines[at] - 1 : first_line + 1])
-    dialect = replace(dialect, padded=dialect.separator == " " or _pads_quotes(raw, dialect))
+    quoted, padding = raw.find(dialect.quote.encode()) >= 0, f"{dialect.separator} {dialect.quote}".encode()
+    dialect = replace(dialect, padded=dialect.separator == " " or (quoted and count(raw, padding) > 0))
     markers: frozenset[str] = frozenset()
     if at is not None and head[lines[at] - 1].startswith('"'):
-        if b'"NA"' not in raw:
+        if not count(raw, b'"NA"'):
             markers = frozenset(["NA"])
         elif mark_bare_na:
             edge = re.escape(dialect.separator.encode()) + rb"\r\n"
@@ -57,12 +60,12 @@ def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool, numbers
     if numbers and options.allow_plain_numbers:
         sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
         if (types := list(map(foreseen_type, sample))) != texts:
-            grid = _split_even(raw, first_line, types, dialect)
-    if (grid := grid or _split_even(raw, first_line, texts, dialect)) is None:
+            grid = _split_even(raw, first_line, types, dialect, quoted)
+    if (grid := grid or _split_even(raw, first_line, texts, dialect, quoted)) is None:
         try:
             grid = _split_records(raw, first_line, len(header), dialect, options)
         except QuoteError:
-            if b'\\"' not in raw:
+            if not count(raw, b'\\"'):
                 raise
             grid = _split_records(raw, first_line, len(header), replace(dialect, escape="\\"), options)
     grid = replace(
@@ -74,24 +77,15 @@ def read_delimited(raw: bytes, options: ReadOptions, mark_bare_na: bool, numbers
     return name_columns(grid, header, f"line {lines[at or 0]}")
 
 
-def _pads_quotes(raw: bytes, dialect: Dialect) -> bool:
-    # The search for one byte is many times quicker, and spares most files the other.
-    return dialect.quote.encode() in raw and f"{dialect.separator} {dialect.quote}".encode() in raw
-
-
-def _lines(raw: bytes) -> Iterator[str]:
-    return map(bytes.decode, BytesIO(raw))
-
-
-def _head(raw: bytes, options: ReadOptions) -> list[str]:
+def _head(raw: Raw, options: ReadOptions) -> list[str]:
     """The lines that show the layout: enough to get past long comments, and few if they are very wide."""
     head: list[str] = []
-    count = size = 0
-    for line in _lines(raw):
+    rows = size = 0
+    for line in iterdecode(lines_of(raw), "utf-8-sig"):
         head.append(line)
         if len(head) >= (options.header_line or 0) and line.strip() and not line.startswith("#"):
-            count, size = count + 1, size + len(line)
-        if count >= HEAD_ROWS or (count >= 12 and size > 200_000):
+            rows, size = rows + 1, size + len(line)
+        if rows >= HEAD_ROWS or (rows >= 12 and size > 200_000):
             break
     return head
 
@@ -108,15 +102,15 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: bytes, first_line: int, types: Sequence[pl.DataType], dialect: Dialect) -> Grid | None:
+def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect, quoted: bool) -> Grid | None:
     """The cells, if every line is one whole row of these types, and every quotation mark is where Polars expects it."""
     separator, quote, width = dialect.separator.encode(), dialect.quote.encode(), len(types)
-    quoted = quote in raw
-    if dialect.padded or (quoted and b"\\" + quote in raw):
+    if dialect.padded or (quoted and count(raw, b"\\" + quote)):
         return None
     try:
         cells = pl.read_csv(
-            raw,
+            raw.path if isinstance(raw, Mapped) else raw,
+            glob=False,
             has_header=False,
             skip_lines=first_line - 1,
             schema={str(j): dtype for j, dtype in enumerate(types)},
@@ -126,33 +120,33 @@ def _split_even(raw: bytes, first_line: int, types: Sequence[pl.DataType], diale
         )
     except pl.exceptions.PolarsError:
         return None
-    above = sum(map(len, islice(BytesIO(raw), first_line - 1)))
+    above = sum(map(len, islice(lines_of(raw), first_line - 1)))
     lines = pl.int_range(first_line, first_line + cells.height, eager=True)
     texts = [column for column in cells if column.dtype == pl.String]
     if cells.is_empty() or not all(map(are_ordinary, cells)):
         return None
-    if len(texts) < width and lost_zeros(raw, above, dialect.separator + dialect.quote * quoted, texts):
+    if len(texts) < width and lost_zeros(raw, above, dialect.separator, texts):
         return None
     if cells[:, -1].has_nulls() and width > 1:
         inside = sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in texts) if quoted else 0
         end = raw[-1000:]
         blank_lines = max(0, end[len(end.rstrip(b"\r\n")) :].count(b"\n") - 1)
-        if raw.count(separator, above) != (cells.height - blank_lines) * (width - 1) + inside:
+        if count(raw, separator, above) != (cells.height - blank_lines) * (width - 1) + inside:
             return None
-    if quoted and raw.count(b"\n", above) + (not raw.endswith(b"\n")) != cells.height:
+    if quoted and count(raw, b"\n", above) + (raw[-1:] != b"\n") != cells.height:
         return None
     return Grid(cells, lines)
 
 
-def _split_records(raw: bytes, first_line: int, width: int, dialect: Dialect, options: ReadOptions) -> Grid:
+def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, options: ReadOptions) -> Grid:
     blocks: list[pl.DataFrame] = []
     batch: list[list[str]] = []
     lines: list[int] = []
     notes: list[int] = []
     uneven: list[tuple[int, int]] = []
     footer: list[tuple[int, int]] = []
-    after_blank = False
-    text = (line if number >= first_line else "\n" for number, line in enumerate(_lines(raw), 1))
+    after_blank, lines_read = False, iterdecode(BytesIO(raw), "utf-8-sig")
+    text = (line if number >= first_line else "\n" for number, line in enumerate(lines_read, 1))
     for line, fields in dialect.records(text, strict=True):
         if line < first_line:
             continue

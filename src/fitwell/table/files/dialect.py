@@ -2,14 +2,19 @@
 
 import csv
 import re
+from codecs import BOM_UTF8, getincrementaldecoder
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from fitwell.core.arrays import Ints, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.table.files.layout import NOTE, VALUE
 from fitwell.table.files.options import option
+from fitwell.table.files.raw import Raw, places
 
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,\x1f\x01"
@@ -55,31 +60,36 @@ class QuoteError(FitwellError):
         )
 
 
-def to_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, tuple[Finding, ...]]:
-    """The text in UTF-8, with no byte-order mark and with \\n or \\r\\n at the ends of lines."""
+def to_utf8(raw: Raw, encoding: str | None) -> tuple[Raw, tuple[Finding, ...]]:
+    """The text in UTF-8, with \\n or \\r\\n at the ends of lines."""
     findings: tuple[Finding, ...] = ()
     if encoding is None and (encoding := detect_encoding(raw)):
         findings = (encoding_found(encoding),)
     if encoding:
         try:
-            raw = raw.decode(encoding).encode()
+            raw = str(raw, encoding).encode()
         except LookupError as error:
             raise FitwellError(f"There is no encoding called `{encoding}`. Try `utf-8` or `cp1252`.") from error
         except UnicodeError as error:
-            line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
             remedy = f"Give the file's encoding with {option('encoding', 'NAME')}."
             raise FitwellError(f"Line {line:,} is not valid {encoding}. {remedy}") from error
-    raw = raw.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\x1a")
+    if raw[-1:] == b"\x1a":
+        raw = raw[:-1]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
         raise FitwellError(_NOT_TEXT)
     if (nul := raw.find(b"\0")) >= 0:
-        line = raw.count(b"\n", 0, nul) + 1
+        line = raw[:nul].count(b"\n") + 1
         raise FitwellError(f"Line {line:,} holds a zero byte, which is not text. Remove it, or save the file again.")
-    if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200]):
+    if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200].removeprefix(BOM_UTF8)):
         raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {_NOT_A_TABLE}")
-    if b"\r" in raw and raw.count(b"\r") != raw.count(b"\r\n"):
+    if raw.find(b"\r") >= 0 and (raw[-1:] == b"\r" or places(raw, 2, _is_lone_return)):
         raw = re.sub(rb"\r+\n|\r", b"\n", raw)
     return raw, findings
+
+
+def _is_lone_return(first: Ints, second: Ints) -> Mask:
+    return np.asarray((first == ord("\r")) & (second != ord("\n")))
 
 
 def encoding_found(encoding: str) -> Finding:
@@ -87,23 +97,31 @@ def encoding_found(encoding: str) -> Finding:
     return Finding("encoding", "info", f"The file is not UTF-8, and was read as {encoding}.", remedy)
 
 
-def detect_encoding(raw: bytes) -> str | None:
+def detect_encoding(raw: Raw) -> str | None:
     """The encoding, unless it is UTF-8."""
     start = 0
     if b"\0" not in raw[:4096]:
-        try:
-            if not raw.isascii():
-                raw.decode()
+        if (fault := _first_fault(raw)) is None:
             return None
-        except UnicodeDecodeError as error:
-            if len(re.findall(rb"[\xc2-\xf4][\x80-\xbf]", raw[: error.start][-(1 << 20) :])) > 3:
-                return "utf-8"  # damaged, which decoding will report; another encoding would garble the rest
-            start = raw.rfind(b"\n", 0, max(0, error.start - 4096)) + 1
+        if len(re.findall(rb"[\xc2-\xf4][\x80-\xbf]", raw[max(0, fault - (1 << 20)) : fault])) > 3:
+            return "utf-8"  # damaged, which decoding will report; another encoding would garble the rest
+        start = raw.rfind(b"\n", 0, max(0, fault - 4096)) + 1
     import chardet
 
     if encoding := chardet.detect(raw[start : start + 200_000], prefer_superset=True)["encoding"]:
         return encoding
     raise FitwellError(_NOT_TEXT)
+
+
+def _first_fault(raw: Raw) -> int | None:
+    """About where the bytes stop being UTF-8. They are decoded in pieces, so that no copy is held."""
+    decoder, size = getincrementaldecoder("utf-8")(), 1 << 16
+    for at in range(0, len(raw), size):
+        try:
+            decoder.decode(raw[at : at + size], final=at + size >= len(raw))
+        except UnicodeDecodeError as error:
+            return at + error.start
+    return None
 
 
 def sniff(lines: list[str], separator: str | None) -> Dialect:
@@ -125,8 +143,8 @@ def _separator(lines: list[str]) -> str:
         counts = Counter(width for width in widths if width > 1)
         # A few commas in a single column of text do not make it a table under a long title.
         if counts and (widths[0] > 1 or 2 * counts.total() > len(widths) or min(widths[-2:]) > 1):
-            width, count = counts.most_common(1)[0]
-            if (score := (count + (widths[0] > 1), widths[0] == width)) > best_score:
+            width, rows_alike = counts.most_common(1)[0]
+            if (score := (rows_alike + (widths[0] > 1), widths[0] == width)) > best_score:
                 best, best_score = separator, score
     if best == _NO_SEPARATOR and len(lines) > 1:
         rows = [fields for _, fields in Dialect(" ").records(lines)]

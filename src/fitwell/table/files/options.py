@@ -49,9 +49,13 @@ class ReadOptions:
             raise FitwellError(f"The separator is `{mark}`. Give one ASCII character, `tab` or `space`.")
 
     @property
+    def names_a_value(self) -> bool:
+        """Whether a word named as missing may itself be a number or a date, such as -99."""
+        return any(map(str.isdigit, self.missing or ""))
+
+    @property
     def allow_plain_numbers(self) -> bool:
-        """Whether 1.5 and -99 are sure to mean those numbers. A word named as missing may itself be one."""
-        return self.decimal != "," and not any(map(str.isdigit, self.missing or ""))
+        return self.decimal != "," and not self.names_a_value
 
     @property
     def delimiter(self) -> str | None:

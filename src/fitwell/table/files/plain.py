@@ -1,10 +1,14 @@
-"""Numbers as programs write them. Most columns hold nothing else, and so can skip the survey of their spellings."""
+"""Numbers and dates as programs write them. Most columns hold nothing else, and need no survey of spellings."""
+
+from datetime import date
 
 import numpy as np
 import polars as pl
 
+from fitwell.core.arrays import Ints, Mask
+from fitwell.table.files.raw import Raw, places
+
 _HEAD = 200
-_BLOCK = 1 << 18  # bytes, few enough to stay in the processor's cache
 # 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
 _FITS_EITHER_MARK = r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$"
 
@@ -25,6 +29,15 @@ def plain_numbers(cells: pl.Series) -> pl.Series | None:
     return numbers if are_ordinary(numbers) and not doubtful else None
 
 
+def plain_dates(cells: pl.Series) -> pl.Series | None:
+    """The cells as dates, if all are written as in 2024-03-01."""
+    if not (head := cells.head(_HEAD)).count() or not head.str.contains(r"^\d{4}-\d\d-\d\d$").all():
+        return None
+    dates = cells.str.to_date("%Y-%m-%d", strict=False, cache=False)
+    four_digits = dates.is_between(date(1000, 1, 1), date.max).all()
+    return dates if four_digits and dates.null_count() == cells.null_count() else None
+
+
 def are_ordinary(numbers: pl.Series) -> bool:
     """NaN, infinity and numbers too long for an integer call for a closer look at how they were written."""
     return not numbers.dtype.is_float() or numbers.abs().lt(2.0**63).all()
@@ -40,19 +53,17 @@ def foreseen_type(head: pl.Series) -> pl.DataType:
     return numbers.dtype if numbers is not None and (numbers.dtype.is_integer() or proves_point(head)) else pl.String()
 
 
-def lost_zeros(raw: bytes, start: int, marks: str, texts: list[pl.Series]) -> bool:
+def lost_zeros(raw: Raw, start: int, separator: str, texts: list[pl.Series]) -> bool:
     """Whether a column that was parsed as numbers may have held a code such as 007.
 
-    It has not if every word of `raw` that starts so, from the line at `start` on, is found in the columns of text.
-    Words follow a blank, or one of the `marks` that part and quote the fields.
+    It has not if every word that starts so, from the line at `start` on, is found in the columns of text. A word
+    follows the separator, or any byte that sorts before the minus sign, as blanks and quotation marks do.
     """
-    text, words = np.frombuffer(b"\n" + raw if not start else raw, np.uint8)[max(start - 1, 0) :], 0
-    for at in range(0, len(text), _BLOCK):
-        block = text[at : at + _BLOCK + 2]
-        before = block[:-2]
-        opens = before <= ord(" ")
-        for mark in marks.encode():
-            opens |= before == mark
-        words += int(np.count_nonzero(opens & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)))
-    word = r"(?:^|[\x00- ]|" + "|".join(map(pl.escape_regex, marks)) + ")0[0-9]"
-    return bool(words) and words != sum(column.str.count_matches(word).sum() for column in texts)
+
+    def is_code(before: Ints, first: Ints, second: Ints) -> Mask:
+        opens = before < ord("-") if separator < "-" else (before < ord("-")) | (before == ord(separator))
+        return np.asarray(opens & (first == ord("0")) & (second - ord("0") < 10))
+
+    # With no header the first cell follows nothing, so the counts cannot be compared.
+    words, word = places(raw, 3, is_code, max(start - 1, 0)), rf"(?:^|[\x00-,]|{pl.escape_regex(separator)})0[0-9]"
+    return bool(words) and (not start or words != sum(column.str.count_matches(word).sum() for column in texts))
