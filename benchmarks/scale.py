@@ -48,8 +48,10 @@ def note(line):
 
 
 def measured(name, job, folder, memory):
-    run = in_process(job, folder, memory, first=warm_up)
-    note(f"{name}, {int(folder.name):,} rows: {run.seconds:.1f} s, {run.peak:.2f} GB")
+    """A fit takes seconds, which one busy moment would spoil, so it is the median of three."""
+    runs = sorted(in_process(job, folder, memory, first=warm_up) for _ in range(3 if job is fit else 1))
+    run, times = runs[len(runs) // 2], ", ".join(f"{one.seconds:.1f}" for one in runs)
+    note(f"{name}, {int(folder.name):,} rows: {times} s, {run.peak:.2f} GB")
     return run
 
 
