@@ -128,3 +128,11 @@ def test_a_byte_order_mark_is_no_part_of_the_first_cell(first, tmp_path):
         (path := tmp_path / "bare.csv").write_text(f"{first}\n2.5,b\n3.5,c\n", encoding)
         frames.append(read_table(path, ReadOptions(header_line=0, ragged="skip")).frame)
     assert frames[0].rows() == frames[1].rows()
+
+
+@pytest.mark.parametrize(("cell", "meant"), [(' "a, b"', "a, b"), ('  "a"', "a"), ('""', None), ('" ""a"', '"a')])
+def test_padded_and_empty_quotes_far_down(cell, meant, tmp_path):
+    rows, saved = lines(",")
+    rows[-1][1] = cell
+    (path := tmp_path / "quotes.csv").write_bytes(saved())
+    assert fw.read(path).row(-1) == (0, meant, 259.25)

@@ -46,8 +46,6 @@ def read_delimited(raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: 
     else:
         first_line = lines[at + 1] if at + 1 < len(lines) else len(head) + 1
         header = _header(rows[at], rows[at + 1 :], head[lines[at] - 1 : first_line + 1])
-    quoted, padding = raw.find(dialect.quote.encode()) >= 0, f"{dialect.separator} {dialect.quote}".encode()
-    dialect = replace(dialect, padded=dialect.separator == " " or (quoted and count(raw, padding) > 0))
     markers: frozenset[str] = frozenset()
     if at is not None and head[lines[at] - 1].startswith('"'):
         if not count(raw, b'"NA"'):
@@ -60,8 +58,10 @@ def read_delimited(raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: 
     if numbers and options.allow_plain_numbers:
         sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
         if (types := list(map(foreseen_type, sample))) != texts:
-            grid = _split_even(raw, first_line, types, dialect, quoted)
-    if (grid := grid or _split_even(raw, first_line, texts, dialect, quoted)) is None:
+            grid = _split_even(raw, first_line, types, dialect)
+    if (grid := grid or _split_even(raw, first_line, texts, dialect)) is None:
+        padding = re.search(f"{re.escape(dialect.separator)} +{dialect.quote}".encode(), raw)
+        dialect = replace(dialect, padded=dialect.separator == " " or bool(padding))
         try:
             grid = _split_records(raw, first_line, len(header), dialect, options)
         except QuoteError:
@@ -102,10 +102,11 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect, quoted: bool) -> Grid | None:
+def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect) -> Grid | None:
     """The cells, if every line is one whole row of these types, and every quotation mark is where Polars expects it."""
     separator, quote, width = dialect.separator.encode(), dialect.quote.encode(), len(types)
-    if dialect.padded or (quoted and count(raw, b"\\" + quote)):
+    quoted = raw.find(quote) >= 0
+    if dialect.separator == " " or (quoted and count(raw, b"\\" + quote)):
         return None
     try:
         cells = pl.read_csv(
@@ -116,13 +117,17 @@ def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect
             schema={str(j): dtype for j, dtype in enumerate(types)},
             separator=dialect.separator,
             quote_char=dialect.quote,
-            null_values=[""] if quoted else None,
         )
     except pl.exceptions.PolarsError:
         return None
     above = sum(map(len, islice(lines_of(raw), first_line - 1)))
     lines = pl.int_range(first_line, first_line + cells.height, eager=True)
     texts = [column for column in cells if column.dtype == pl.String]
+    # Only an empty cell and one that starts with white space sort before "!", and comparing is quick.
+    for column in [column for column in texts if quoted and (column < "!").any()]:
+        if column.str.contains(f"^ +{dialect.quote}").any():
+            return None
+        cells = cells.with_columns(column.replace("", None))
     if cells.is_empty() or not all(map(are_ordinary, cells)):
         return None
     if len(texts) < width and lost_zeros(raw, above, dialect.separator, texts):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fitwell.core.arrays import Mask
 
-_BLOCK = 1 << 18  # bytes, few enough to stay in the processor's cache
+_BLOCK = 120_000  # bytes: few enough to stay in the cache, and for the allocator to use the same memory again
 _WORTH_MAPPING = 1 << 22
 
 
