@@ -294,3 +294,10 @@ def test_the_consensus_of_the_searches_is_nearer_the_truth_than_one_search(monke
     together = sum(errors())
     monkeypatch.setattr(estimator, "consensus", lambda path, others, price: path.equations)
     assert together < sum(errors())
+
+
+def test_one_clear_effect_lets_faint_ones_in_though_a_fold_is_too_small_to_prove_them():
+    r = np.random.default_rng(0)
+    x = r.integers(0, 2, (30_000, 5))
+    y = r.poisson(0.07 * np.exp(x @ [0.25, 0.15, 0.15, 0, 0]))
+    assert {"x0", "x1", "x2"} <= set(fw.Readable(family="poisson", effort="quick").fit(x, y).model.columns)

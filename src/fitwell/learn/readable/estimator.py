@@ -31,7 +31,7 @@ from fitwell.learn.readable.sizing import SizeCurve, size_curve
 from fitwell.learn.readable.space import Space
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits
-from fitwell.table.source import OFFSET, Local
+from fitwell.table.source import OFFSET, Local, Y
 from fitwell.table.values import numbers
 
 MOST_PARAMETERS = 1000
@@ -174,16 +174,19 @@ def _offset_by(training: Training, linear: Linear) -> Training:
 
 
 def _splits(training: Training, frame: pl.DataFrame, effort: Effort, seed: int) -> list[tuple[Ints, Ints]]:
-    """The rows that train and test each inner fold. On a large table a fold or two test enough rows."""
+    """The rows that train and test each inner fold. On a large table a fold or two test enough rows, but rows count for
+    less where most have the same outcome, as with rare events.
+    """
     try:
         folds = training.folds(effort.folds, seed)
     except FitwellError:  # too few rows, groups or times
         return []
-    labels = folds.of(frame)
+    labels, commonest = folds.of(frame), np.unique(numbers(frame[Y]), return_counts=True)[1].max()
+    worth = min(1.0, 2 * (1 - commonest / len(frame)))
     splits: list[tuple[Ints, Ints]] = []
     for fold in reversed(range(folds.count)):  # in time, the latest folds have the most to learn from
         train, test = np.flatnonzero(folds.trains(fold, labels)), np.flatnonzero(labels == fold)
-        if len(train) and len(test) and sum(len(rows) for _, rows in splits) < effort.tested:
+        if len(train) and len(test) and worth * sum(len(rows) for _, rows in splits) < effort.tested:
             splits.append((train, test))
     return splits
 

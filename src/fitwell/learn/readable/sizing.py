@@ -86,10 +86,10 @@ def size_curve(
             ]
         )
 
-    if means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:
-        # The folds cannot tell it from the mean, so only what noise would hardly pay for stays.
-        safe = chdtri(1, _FALSE_ALARM / max(len(search.space.axes), 1))
-        best = sum(price >= safe for price in prices[1 : best + 1])
+    # If the folds can neither tell it from the mean nor find a feature that noise would hardly pay for, it is noise.
+    safe = sum(price >= chdtri(1, _FALSE_ALARM / max(len(search.space.axes), 1)) for price in prices[1 : best + 1])
+    if sizes[safe] <= sizes[0] + 0.5 and means[0] - means[best] < _BEYOND_NOISE * errors(best)[0] < inf:
+        best = safe
     curve = SizeCurve(np.array(prices[: len(means)]), np.array(sizes), np.array(means), errors(best), best, null_loss)
     return curve, models[best]
 
