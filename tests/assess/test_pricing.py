@@ -106,3 +106,13 @@ def test_a_model_without_predictors_has_no_factors_of_its_own():
 def test_a_level_of_one_or_two_rows_is_not_shown_by_name():
     column = pl.Series(["large"] * 9 + ["one", "two", "two"])
     assert Bands.of(column, np.ones(12)).labels == ("large", "(other)")
+
+
+def test_the_interval_of_a_small_band_holds_only_possible_shares():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({"k": [0] * 200 + [1, 1, 2, 2], "y": np.r_[rng.integers(0, 2, 200), 0, 0, 1, 1]})
+    found = fw.actual_expected(fw.GLM("y ~ 1", family="binomial").fit(data), data, by="k")["k"]
+    low, high = found.limits
+    assert (low[1], high[2]) == (0, 1)
+    assert high[0] - low[0] == pytest.approx(2 * 1.96 * 0.5 / 200**0.5, rel=0.02)
+    assert found.table()["low"].to_list() == pytest.approx(low / found.expected)

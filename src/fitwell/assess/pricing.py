@@ -63,7 +63,9 @@ class Lift:
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """Actual and expected rates in the bands of one factor. `se` is the error of their gap."""
+    """Actual and expected rates in the bands of one factor. `se` is the error of their gap, and `possible` the least
+    and the greatest rate that the target allows.
+    """
 
     factor: str
     labels: tuple[str, ...]
@@ -73,6 +75,12 @@ class Experience:
     actual: Floats
     expected: Floats
     se: Floats
+    possible: tuple[float, float]
+
+    @property
+    def limits(self) -> Floats:
+        """The low and the high ends of the actual rates' 95% intervals."""
+        return np.clip([self.actual - Z95 * self.se, self.actual + Z95 * self.se], *self.possible)
 
     @property
     def z(self) -> Floats:
@@ -84,10 +92,8 @@ class Experience:
         """`low` and `high` bound the ratio, which is null unless the expected rate is positive."""
         rates = {name: getattr(self, name) for name in ("exposure", "actual", "expected", "se")}
         table = pl.DataFrame({"factor": self.factor, "level": self.labels, "rows": self.rows.astype(int)} | rates)
-        actual, reach, expected = pl.col("actual"), Z95 * pl.col("se"), pl.when(pl.col("expected") > 0).then("expected")
-        return table.with_columns(
-            ratio=actual / expected, low=(actual - reach) / expected, high=(actual + reach) / expected
-        )
+        (low, high), expected = map(pl.lit, self.limits), pl.when(pl.col("expected") > 0).then("expected")
+        return table.with_columns(ratio=pl.col("actual") / expected, low=low / expected, high=high / expected)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +188,10 @@ def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, 
 def _experience(name: str, bands: Bands, outcomes: Outcomes, mean: Floats, variance: Floats) -> Experience:
     actual, expected, volume = outcomes.weight * outcomes.y, outcomes.weight * mean, bands.sums(outcomes.volume)
     totals = bands.sums(actual), bands.sums(expected), bands.errors(actual - expected, variance, outcomes.cluster)
-    return Experience(name, bands.labels, bool(bands.ends), bands.sums(), volume, *(total / volume for total in totals))
+    rate, expected_rate, se = (total / volume for total in totals)
+    is_share = outcomes.task.family.has_classes and not outcomes.task.exposure
+    possible = 0.0 if outcomes.y.min() >= 0 else -np.inf, 1.0 if is_share else np.inf
+    return Experience(name, bands.labels, bool(bands.ends), bands.sums(), volume, rate, expected_rate, se, possible)
 
 
 def _ranking(outcomes: Outcomes, mean: Floats) -> Ranking:

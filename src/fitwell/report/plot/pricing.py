@@ -91,8 +91,8 @@ def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
             edges, np.r_[steps, 0], step="post", color=PALE, linewidth=0, transform=axes.get_xaxis_transform()
         )
     axes.plot(places, factor.expected, "s-" if factor.ordered else "s", color=BLUE, markersize=5, label=name)
-    label = "actual, 95% interval"
-    axes.errorbar(places, factor.actual, Z95 * factor.se, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
+    label, reach = "actual, 95% interval", np.abs(factor.limits - factor.actual)
+    axes.errorbar(places, factor.actual, reach, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
     labels = [short(separated(label, factor.labels) if factor.ordered else label, 24) for label in factor.labels]
     label_across(axes, places, labels, 55 if len(axes.figure.axes) == 1 else 35)
     axes.xaxis.grid(False)
