@@ -278,10 +278,9 @@ def _adds_up(body: pl.DataFrame, texts: Sequence[str], mean: bool) -> bool:
     claims = [(text, column) for text, column in zip(texts, body, strict=True) if _is_value(text)][:20]
     agreed = 0
     for text, column in claims:
+        written = pl.Series([text]).append(column.cast(pl.String).str.strip_chars())
         for decimal in ".,":
-            numbers = parse_numbers(pl.Series([text]).append(column.cast(pl.String).str.strip_chars()), decimal).cast(
-                pl.Float64
-            )
+            numbers = parse_numbers(written, decimal).cast(pl.Float64)
             claim: float | None = numbers[0]
             parts = numbers.slice(1).drop_nulls()
             if claim and len(parts) > 1:
