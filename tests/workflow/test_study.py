@@ -35,7 +35,7 @@ def codes(study):
 
 def test_the_record_has_what_the_format_promises(first):
     record = json.loads((first.path / "study.json").read_text())
-    assert (record["format"], record["verdict"], record["test"]["opened"]) == (1, "usable", 0)
+    assert (record["format"], record["verdict"], record["test"]["opened"]) == (2, "usable", 0)
     assert record["test"]["rows"] == pytest.approx(1000, abs=3)
     assert {"baseline", "glm", "readable", "best"} <= {model["name"] for model in record["models"]}
     assert set(record["features"]) == set(DATA.columns) - {"claims", "years"}

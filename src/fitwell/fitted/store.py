@@ -16,7 +16,7 @@ from fitwell.fitted.trees import Trees
 
 @dataclass(frozen=True)
 class _File:
-    format: Literal[1]
+    format: Literal[1, 2]
     model: Model
 
 
@@ -33,7 +33,7 @@ def save_model(model: Model, path: Path) -> None:
                 "loaded. Save one of Fitwell's own models instead."
             )
     try:
-        path.write_bytes(_adapter().dump_json(_File(1, model)))
+        path.write_bytes(_adapter().dump_json(_File(2, model)))
     except OSError as error:
         raise FitwellError(f"The model cannot be written to `{path}`: {error.strerror}.") from None
 

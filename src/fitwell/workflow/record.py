@@ -70,7 +70,7 @@ class Record:
 
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     run: int = 0
     when: datetime
     version: str
