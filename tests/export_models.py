@@ -88,8 +88,12 @@ def _fit(estimator, rows=None):
 
 
 def _repaired():
-    model = _fit(fw.GLM("size ~ x + region", preparation=fw.Preparation()), with_blanks())
-    repairs = {"x": Repair(missing_codes=(-99.0,)), "region": Repair(spellings={"nord": "north", "NORTH": "North"})}
+    model = _fit(fw.GLM("size ~ x + region + when", preparation=fw.Preparation()), with_blanks())
+    repairs = {
+        "x": Repair(missing_codes=(-99.0,), blanks_infinity=True),
+        "region": Repair(spellings={"nord": "north", "NORTH": "North"}),
+        "when": Repair(missing_codes=((datetime(2100, 3, 1) - datetime(1970, 1, 1)).days,)),
+    }
     return replace(model, inputs=replace(model.inputs, repairs=repairs))
 
 

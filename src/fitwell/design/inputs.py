@@ -4,25 +4,35 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import listed
 from fitwell.table.read import ReadOptions, as_kind, read_table
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
+from fitwell.table.values import numbers
 
 
 @dataclass(frozen=True)
 class Repair:
-    """Numbers that stand for missing, and other spellings of levels with the level that each stands for."""
+    """What is mended in one column, in training rows and new ones alike.
+
+    `missing_codes` stand for missing: numbers, or dates as days from 1970. With `blanks_infinity`, so does an infinity.
+    `spellings` gives other spellings of levels, with the level that each stands for.
+    """
 
     missing_codes: tuple[float, ...] = ()
     spellings: dict[str, str] = field(default_factory=dict)
+    blanks_infinity: bool = False
 
     def apply(self, column: pl.Series) -> pl.Series:
         if self.spellings:
             return column.cast(pl.String).replace(self.spellings)
-        return column.cast(pl.Float64).replace(list(self.missing_codes), None)
+        x = numbers(column)
+        blank = np.isin(x, self.missing_codes) | (np.isinf(x) & self.blanks_infinity)
+        column = column if column.dtype.is_temporal() else pl.Series(column.name, x, nan_to_null=True)
+        return column.clone().scatter(np.flatnonzero(blank), None)
 
 
 @dataclass(frozen=True)

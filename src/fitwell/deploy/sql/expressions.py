@@ -52,7 +52,10 @@ class Expressions:
     def _number(self, name: str) -> str:
         template = self.dialect.days if self.inputs.kinds[name] == "date" else self.dialect.number
         x = self.name(template.format(x=f"{ROW}.{self.dialect.identifier(name)}"))
-        if codes := self.inputs.repairs.get(name, Repair()).missing_codes:
+        repair = self.inputs.repairs.get(name, Repair())
+        if repair.blanks_infinity:
+            x = self.finite(x)
+        if codes := repair.missing_codes:
             return self.name(f"CASE WHEN {' AND '.join(f'{x} <> {self.value(code)}' for code in codes)} THEN {x} END")
         return x
 
