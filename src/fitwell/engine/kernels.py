@@ -16,12 +16,20 @@ _CHUNK = 512  # rows whose numbers and weights stay in the first-level cache
 
 def kernel(function: F) -> F:
     """Compile a serial loop that releases the GIL, once for each installation."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def summing_kernel(function: F) -> F:
     """A kernel whose sums may be taken in any order, and so in vector lanes. NaN and infinity keep their meaning."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function))
+    return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def _compiled(function: F, **options: Any) -> F:
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # numba has no folder to write in, as in a read-only container, so each process compiles
+        return cast(F, numba.njit(**options)(function))
 
 
 @kernel
