@@ -133,6 +133,27 @@ def test_the_profile_survives_saving_and_holds_no_lone_outcome(tmp_path):
     assert fw.monitor(tmp_path / "m.json", rows(500, 1)).columns().equals(fw.monitor(own, rows(500, 1)).columns())
 
 
+def with_employer(frame, seed, chances):
+    drawn = np.random.default_rng(seed).choice(len(chances), len(frame), p=chances / chances.sum())
+    return frame.with_columns(employer=pl.Series([f"firm {number}." for number in drawn]))
+
+
+@pytest.mark.parametrize("chances", [np.ones(300), 1 / np.arange(1, 2000), np.r_[np.full(3, 1e4), np.ones(3000)]])
+def test_rare_labels_are_not_stored_and_raise_no_alarm_at_their_usual_rate(chances, tmp_path):
+    train = with_employer(rows(1500, 0, "gaussian"), 0, chances)
+    glm = fw.GLM("y ~ age + employer", preparation=fw.Preparation())
+    own = profiled(glm.fit(train).model, train)
+    counts = train["employer"].value_counts()
+    assert set(own.profile.columns["employer"].levels) == set(counts.filter(pl.col("count") >= 5)["employer"])
+    assert "rare or unseen level" in own.profile.columns["employer"].flags(train["employer"])
+    new = with_employer(rows(20_000, 1), 1, chances).drop("y")
+    assert not fw.monitor(own, new).drifted
+    renamed = pl.when(pl.int_range(pl.len()) % 3 == 0).then(pl.format("new {}", pl.int_range(pl.len())))
+    result = fw.monitor(own, new.with_columns(employer=renamed.otherwise("employer")))
+    assert ("data-drift", "employer") in alarms(result)
+    assert "`new " not in result.findings[0].message
+
+
 def test_refusals():
     new = rows(100, 1)
     for given, table, options, words in [

@@ -24,7 +24,8 @@ def range_labels(edges: tuple[float, ...], kind: Kind = "number") -> list[str]:
 def bin_labels(seen: Seen, kind: Kind) -> tuple[str, ...]:
     if seen.levels is None:
         return (*range_labels(seen.edges, kind), "(rare)", "(out of range)", "(missing)")
-    return (*seen.common, "(rare levels)", "(new levels)", "(missing)")
+    unlisted = "(rare or new levels)" if seen.withholds_levels else "(new levels)"
+    return (*seen.common, "(other levels)", unlisted, "(missing)")
 
 
 def outside(seen: Seen, kind: Kind) -> str:

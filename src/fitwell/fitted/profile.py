@@ -11,17 +11,25 @@ from fitwell.core.metrics import Estimate
 from fitwell.fitted.linear import Linear
 from fitwell.table.values import coded, numbers
 
-RARE, NEW, MISSING = -3, -2, -1  # the last bins of a column
+# The last three bins of a column.
+RARE = -3
+NEW = -2
+MISSING = -1
 
 
 @dataclass(frozen=True)
 class Seen:
     """The values that a column had: a range of numbers, or levels.
 
-    Its bins are the ranges between `edges`, or else the `common` levels; then three more, for the other levels that
-    training had, for what it never had (a new level, or a number out of range), and for missing values. `shares` are
-    the bins' shares of the exposure, and `quantiles` lie at the middles of equal slices of it. `inflation` is the
-    factor by which groups of rows multiply the variance of a share.
+    `levels` lists only those that at least `MIN_CELL` training rows hold, so a rarer one cannot be told from a new one.
+
+    The bins are the ranges between `edges`, or else the `common` levels; then three more, for the other listed levels,
+    for what is not listed (a level, or a number out of range), and for missing values. `shares` are the bins' shares
+    of the exposure, and `quantiles` lie at the middles of equal slices of it. `inflation` is the factor by which groups
+    of rows multiply the variance of a share.
+
+    Chance helps to decide which levels are listed and which are common, so new rows of the same kind have more of the
+    others than the training rows had. `unlisted_margin` and `uncommon_margin` bound these two rises in share.
     """
 
     least: float = 0.0
@@ -32,14 +40,27 @@ class Seen:
     shares: tuple[float, ...] = ()
     quantiles: tuple[float, ...] = ()
     inflation: float = 1.0
+    unlisted_margin: float = 0.0
+    uncommon_margin: float = 0.0
+
+    @property
+    def withholds_levels(self) -> bool:
+        """Whether training had levels that are too rare to list."""
+        return self.levels is not None and bool(self.shares) and self.shares[NEW] > 0
+
+    @property
+    def unlisted_share(self) -> float:
+        """The most of the exposure that rows like those of training would have in levels that are not listed."""
+        return min(1.0, self.shares[NEW] + self.unlisted_margin) if self.shares else 0.0
 
     def flags(self, column: pl.Series) -> dict[str, Mask]:
-        """The rows that are missing, and those with a value of a kind that training never saw."""
+        """The rows that are missing, and those with a number out of range or a level that is not listed."""
         if self.levels is None:
             x = numbers(column)
             return {"missing": np.isnan(x), "out of range": (x < self.least) | (x > self.most)}
         bins = self.bins(column) - self.size
-        return {"missing": bins == MISSING, "unseen level": bins == NEW}
+        unlisted = "rare or unseen level" if self.withholds_levels else "unseen level"
+        return {"missing": bins == MISSING, unlisted: bins == NEW}
 
     @property
     def size(self) -> int:
@@ -81,7 +102,7 @@ class Residuals:
     """Sums by bin (rows) and by class (columns; one unless there are more than two classes).
 
     `actual` is Σwy, `expected` Σwμ, and `variance` that of their difference. Divided by `scale`, that difference is
-    about the shift of the linear predictor that would remove it. A bin of very few rows is all zeros.
+    about the shift of the linear predictor that would remove it. A bin of under `MIN_CELL` rows is all zeros.
     """
 
     actual: Floats

@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import betainc, chdtrc, ndtr
 
 from fitwell.core.arrays import Floats
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
 from fitwell.deploy.labels import bin_labels, outside, range_labels, value_label
 from fitwell.deploy.monitor.effects import effects
@@ -89,9 +90,9 @@ class DataDrift:
     def _column(self, name: str, now: Floats, sizes: Sizes, moves: Floats | None, sample: pl.DataFrame) -> Shift:
         seen, limits, task = self.profile.columns[name], self.limits, self.model.task
         before, sizes = np.array(seen.shares), sizes.over(seen.inflation)
-        psi, shape = _compared(_merged(before, seen), _merged(now, seen), sizes, seen.levels is None)
+        psi, shape = _compared(*_known_bins(seen, now), sizes, seen.levels is None)
         blank = _share_test(before[MISSING], now[MISSING], sizes)
-        novel = _share_test(before[RARE], now[NEW] + now[RARE], sizes)
+        novel = _share_test(seen.unlisted_share, max(now[NEW], seen.unlisted_share), sizes)
         shape, blank, novel = (min(1.0, 3 * self.tests * p) for p in (shape, blank, novel))
         k = 0 if moves is None else int(np.abs(moves).argmax())
         effect = None if moves is None else float(moves[k])
@@ -101,7 +102,7 @@ class DataDrift:
         gap = abs(now[MISSING] - before[MISSING])
         if blank < limits.alpha and gap >= limits.share * (1 + 10 * before[MISSING] * (1 - before[MISSING])):
             reasons.append(f"it is missing for {now[MISSING]:.1%} of the exposure, against {before[MISSING]:.1%}")
-        if novel < limits.alpha and min(now[NEW], now[NEW] + now[RARE] - before[RARE]) >= limits.share:
+        if novel < limits.alpha and now[NEW] - seen.unlisted_share >= limits.share:
             reasons.append(f"{now[NEW]:.1%} of the exposure has {self._unseen(name, sample)}")
         if shape < limits.alpha and (psi >= limits.psi or felt):
             reasons.insert(0, self._movement(name, labels, before, now, sample))
@@ -130,9 +131,11 @@ class DataDrift:
         seen, kind = self.profile.columns[name], self.model.inputs.kinds[name]
         if seen.levels is None:
             return outside(seen, kind)
-        counts = level_counts(sample[name].filter(seen.flags(sample[name])["unseen level"]))
-        commonest = sorted(counts, key=lambda level: (-counts[level], level))[:3]
-        return f"levels that training never saw, such as {listed(commonest)}" if commonest else "new levels"
+        counts = level_counts(sample[name].filter(seen.bins(sample[name]) == seen.size + NEW))
+        shown = sorted((level for level in counts if counts[level] >= MIN_CELL), key=lambda one: (-counts[one], one))
+        how_often = "seldom or never" if seen.withholds_levels else "never"
+        examples = f", such as {listed(shown[:3])}" if shown else ""
+        return f"levels that training {how_often} saw{examples}"
 
     def _movement(self, name: str, labels: Sequence[str], before: Floats, now: Floats, sample: pl.DataFrame) -> str:
         """The median if it moved, or else the bin that changed most; nothing if that bin has a sentence of its own."""
@@ -165,11 +168,23 @@ class DataDrift:
         )
 
 
-def _merged(shares: Floats, seen: Seen) -> Floats:
-    """The bins of known values. Rare levels stand for those that training never saw, so the two are one bin."""
+def _known_bins(seen: Seen, now: Floats) -> tuple[Floats, Floats]:
+    """The shares of the bins of known values, then and now.
+
+    All the levels that are not common make one bin. Its share in training is raised, at the cost of the common ones,
+    by as much of its rise as their selection explains.
+    """
+    before = np.array(seen.shares)
     if seen.levels is None:
-        return shares[:RARE]
-    return np.append(shares[:RARE], shares[RARE] + shares[NEW])
+        return before[:RARE], now[:RARE]
+    common = before[:RARE]
+    others = before[RARE] + before[NEW]
+    others_now = now[RARE] + now[NEW]
+    if common.any():
+        rise = np.clip(others_now - others, 0, min(seen.uncommon_margin, common.sum()))
+        common = common * (1 - rise / common.sum())
+        others += rise
+    return np.append(common, others), np.append(now[:RARE], others_now)
 
 
 def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Making the profile that a model keeps."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import weighted_mean
+from fitwell.core.metrics import Z95, weighted_mean
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.deploy.monitor.sums import Gauge, added, by_bin, quantiles, ranges
 from fitwell.design.nodes import Column
@@ -19,9 +21,9 @@ from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
 from fitwell.table.source import WEIGHT
 from fitwell.table.values import numbers
 
-_DECILES, _SLICES = np.arange(1, 10) / 10, (np.arange(40) + 0.5) / 40
-_MOST_LEVELS = 30
-_FEWEST_ROWS = 10  # the outcomes of a smaller bin would say too much about its rows
+DECILES = np.arange(1, 10) / 10
+SLICES = (np.arange(40) + 0.5) / 40  # enough quantiles to draw a column's values again
+MAX_COMMON_LEVELS = 30  # more bins would thin the tests, and crowd the charts
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Profiler:
         scored, volume = self.survey.rows.map(rates).cache(), self.outcomes.volume
         held_out, result = held_out / self.outcomes.exposure[:, None], []
         for k, other in enumerate(held_out.T):
-            cuts = np.unique(quantiles(other, volume, _DECILES))
+            cuts = np.unique(quantiles(other, volume, DECILES))
             # Many rows may share a prediction, up to rounding, so no edge may lie on one.
             edges = tuple((cuts + 1e-7 * np.abs(cuts).max()).tolist())
 
@@ -96,7 +98,7 @@ class Profiler:
         terms, by_column = gauge.terms(rows.y, weight, by_class(mean)), {}
         for name, bins in self.bins.items():
             size = self.shared.columns[name].size
-            enough = np.bincount(bins, minlength=size) >= _FEWEST_ROWS
+            enough = np.bincount(bins, minlength=size) >= MIN_CELL
             by_column[name] = gauge.residuals(by_bin(terms, bins, size) * enough[:, None])
         return Performance(
             weighted_mean(rows.losses(mean), weight, groups),
@@ -111,14 +113,12 @@ class Profiler:
 
 def _seen(survey: Survey, name: str, task: Task) -> Seen:
     if survey.is_text(name):
-        counts = {level: count for level, count in survey.levels(name).items() if level is not None}
-        common = sorted(counts, key=lambda level: (-counts[level], level))[:_MOST_LEVELS]
-        return Seen(levels=tuple(sorted(counts)), common=tuple(sorted(c for c in common if counts[c] >= _FEWEST_ROWS)))
+        return _seen_levels(survey.levels(name))
     moments = survey.moments(Column(name))
     if not moments.count:
         return Seen()
     tally = survey.tally(Column(name))
-    edges = tally.values[1:] if len(tally.values) <= 12 else tally.cuts(_DECILES)
+    edges = tally.values[1:] if len(tally.values) <= 12 else tally.cuts(DECILES)
     if len(tally.values) > 12 and tally.counts[0] > 0.1 * tally.total:  # a heap at the bottom, such as zeros
         edges = np.union1d(edges, tally.values[1:2])
 
@@ -127,8 +127,32 @@ def _seen(survey: Survey, name: str, task: Task) -> Seen:
         places = np.maximum(np.searchsorted(tally.values, x, side="right") - 1, 0)
         return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(tally.values)), float)
 
-    slices = quantiles(tally.values, survey.rows.only([name, WEIGHT, *task.roles.values()]).reduce(known), _SLICES)
+    slices = quantiles(tally.values, survey.rows.only([name, WEIGHT, *task.roles.values()]).reduce(known), SLICES)
     return Seen(moments.least, moments.most, edges=tuple(edges.tolist()), quantiles=tuple(slices.tolist()))
+
+
+def _seen_levels(rows: Counter[str | None]) -> Seen:
+    counts = {level: count for level, count in rows.items() if level is not None}
+    listed = sorted(level for level, count in counts.items() if count >= MIN_CELL)
+    common = sorted(listed, key=lambda level: -counts[level])[:MAX_COMMON_LEVELS]
+    least_common = counts[common[-1]] if len(common) < len(listed) else MIN_CELL
+    levels_by_count = Counter(counts.values())
+
+    def margin(least: int) -> float:
+        """How much more new rows may have of the levels that had under `least` rows than the training rows had.
+
+        Left out in turn, each row of a level with just `least` rows would join them: Good and Turing's estimate. To
+        it is added the 95% margin of the part of its variance that is not binomial, as in Esty's interval.
+        """
+        variance = least * (least + 1) * levels_by_count[least + 1]
+        return float(least * levels_by_count[least] + Z95 * np.sqrt(variance)) / rows.total()
+
+    return Seen(
+        levels=tuple(listed),
+        common=tuple(sorted(common)),
+        unlisted_margin=margin(MIN_CELL),
+        uncommon_margin=margin(least_common),
+    )
 
 
 def _share_inflation(bins: Ints, volume: Floats, groups: Ints) -> float:

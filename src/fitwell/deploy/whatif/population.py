@@ -155,8 +155,8 @@ class Population:
             if not (count := int((rows & moved).sum())) or (flag == "missing" and seen.shares[-1]):
                 continue
             what, remedy = "a missing value, which training never had", "The model fills it by a rule."
-            if flag == "unseen level":
-                what = "a level that training never saw"
+            if flag.endswith("unseen level"):
+                what = f"a level that training {'seldom or never' if seen.withholds_levels else 'never'} saw"
                 remedy = suggestion(str(new.filter(rows & moved)[0]), seen.levels or ())
             elif flag == "out of range":
                 what = outside(seen, kind)
