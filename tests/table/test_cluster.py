@@ -6,12 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
-import time
-from functools import partialmethod
+from contextlib import suppress
 
-import lightgbm
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from partitioned import FORMULA, TASK, portfolio, written
@@ -21,7 +20,6 @@ import fitwell as fw
 from fitwell.assess.tuning.search import Race
 from fitwell.engine.problem import Problem
 from fitwell.table import cluster as remote
-from fitwell.table import lockstep
 from fitwell.table.resources import Resources, current
 
 FRAME = portfolio()
@@ -118,12 +116,12 @@ def stepping(**options):
     return fw.Boosting("y ~ x + zone + gap", family="gamma", exposure="years", weights="w", **options)
 
 
-def test_workers_boost_classes_for_the_rounds_that_a_sample_finds(client, tmp_path):
+def test_each_shard_of_classes_stops_early_on_its_own_rows(client, tmp_path):
     frame = steps().with_columns(y=pl.format("c{}", (pl.col("rate") > 1.2).cast(int) + (pl.col("rate") > 2)))
     options = {"family": "multinomial", "learning_rate": 0.5, "max_rounds": 12, "bags": 1, "most_rows": 1000}
     with fw.resources(scheduler=client):
         model = fw.Boosting("y ~ x + zone + gap", leaves=8, **options).fit(written(frame, tmp_path))
-    assert len(model.trees_.nodes.roots) == 3 * model.rounds_
+    assert len(model.trees_.nodes.roots) == pytest.approx(4 * 3 * model.rounds_, abs=6)
     assert (
         np.take(model.model.task.classes, model.predict(frame).argmax(axis=1)) == frame["y"].to_numpy()
     ).mean() > 0.99
@@ -133,14 +131,6 @@ def test_what_is_sent_moves_between_workers_as_it_came():
     sent = remote._Sent(pickle.dumps({"asked": 1}))
     sent.value["cached"] = 2
     assert pickle.loads(pickle.dumps(sent)).value == {"asked": 1}
-
-
-def test_a_cluster_that_cannot_boost_together_says_so_and_uses_the_sample(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(lockstep, "_workers", lambda client: {"one": {"nanny": None}})
-    with fw.resources(scheduler=client):
-        model = stepping().fit(written(frame := steps(), tmp_path))
-    assert "no nanny" in model.findings_[0].message
-    np.testing.assert_allclose(model.predict(frame), stepping().fit(frame).predict(frame))
 
 
 def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path, monkeypatch):
@@ -163,28 +153,47 @@ def test_a_worker_killed_in_the_middle_of_a_fit_costs_only_time(client, tmp_path
     same_coefficients(model, want)
 
 
-def test_workers_boost_on_every_row_and_a_death_among_them_costs_only_time(client, tmp_path, monkeypatch):
+def listening():
+    """The addresses on which this process and the workers accept connections."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [one for process in processes if process.is_running() for one in process.net_connections()]
+    return {one.laddr for one in sockets if one.status == psutil.CONN_LISTEN}
+
+
+def test_workers_boost_on_every_row_however_the_files_are_cut_and_open_no_port(client, tmp_path):
+    frame, before, processes = steps(), listening(), client.run(os.getpid)
+    with fw.resources(scheduler=client):
+        model = stepping(bags=5).fit(written(frame, tmp_path / "a"))
+        recut = stepping(bags=5).fit(written(frame, tmp_path / "b", cuts=(0.9,)))
+    assert [(finding.code, finding.evidence) for finding in model.findings_] == [
+        ("sharded", {"rows": 4000, "shards": 4})
+    ]
+    assert len(model.trees_.nodes.roots) == 4 * 2 * 25  # every shard has as many bags
+    np.testing.assert_allclose(model.predict(frame), frame["y"], rtol=0.03)
+    np.testing.assert_allclose(np.dot(model.predict(frame), frame["w"]), np.dot(frame["y"], frame["w"]))
+    np.testing.assert_allclose(recut.predict(frame), model.predict(frame), rtol=1e-9)
+    assert client.run(os.getpid) == processes
+    assert listening() == before
+    assert {address.ip for address in before} == {"127.0.0.1"}
+
+
+def test_a_death_while_boosting_costs_only_time_and_no_other_worker(client, tmp_path):
     data = written(frame := steps(), tmp_path / "data")
     with fw.resources(scheduler=client):
         want = stepping().fit(data)
-    assert [finding.code for finding in want.findings_] == ["rounds-sampled"]
-    np.testing.assert_allclose(want.predict(frame), frame["y"], rtol=0.02)
 
-    def dying(env):
-        if env.iteration == 3:
-            try:
+    class Dying(fw.Boosting):
+        def _boost(self, *arguments):
+            with suppress(FileExistsError):
                 (tmp_path / "died").mkdir()
-            except FileExistsError:
-                time.sleep(0.2 * (os.getpid() in processes))  # which leaves it waiting for the dead for ever
-            else:
                 os.kill(os.getpid(), signal.SIGKILL)
+            return fw.Boosting._boost(self, *arguments)
 
-    processes, fit = set(client.run(os.getpid).values()), lightgbm.DaskLGBMRegressor.fit
-    monkeypatch.setattr(lightgbm.DaskLGBMRegressor, "fit", partialmethod(fit, callbacks=[dying]))
+    processes = set(client.run(os.getpid).values())
     with fw.resources(scheduler=client):
-        got = stepping().fit(data)
-    assert (tmp_path / "died").exists()
-    np.testing.assert_allclose(got.predict(frame), want.predict(frame), rtol=1e-6)
+        got = Dying(**stepping().get_params()).fit(data)
+    assert len(processes - set(client.run(os.getpid).values())) == 1
+    np.testing.assert_allclose(got.predict(frame), want.predict(frame), rtol=1e-9)
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from itertools import islice
 from typing import Any, TypeVar, cast
@@ -31,8 +31,10 @@ except ImportError as error:
 
 T = TypeVar("T")
 R = TypeVar("R")
+P = TypeVar("P")
 
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 4, 30
+_SECONDS_TO_CONNECT = 4  # a scheduler that runs answers at once
+_SECONDS_FOR_A_WORKER = 30  # time for one that is starting to join
 _SENT_WITH_EACH_TASK = 50_000  # bytes; a larger function goes to each worker once
 
 
@@ -159,12 +161,18 @@ class Remote(Source[T]):
         futures = self.cluster.submit(_keep, self.cluster.sent(self.make), self.parts)
         return Remote(self.cluster, futures, lambda block: block)
 
-    def futures(self) -> list[Any]:
-        """The blocks themselves, once they are all made, for the tasks of another library."""
-        futures = self.cluster.submit(_run, self.cluster.sent(self.make), self.parts)
-        with _reported():
-            self.cluster.client.gather(self.cluster.client.map(callable, futures))  # for any error
-        return futures
+    def shuffle(self: "Remote[list[P]]", count: int, join: Callable[[int, list[P]], R]) -> "Remote[R]":
+        """Each block here is a list of `count` pieces. The new block j is `join` of j and every j-th piece, in order.
+
+        Pieces go straight from worker to worker, and the new blocks are kept.
+        """
+        cluster = self.cluster
+        dealt = self.cache().parts
+        joined = []
+        for number in range(count):
+            pieces = cluster.submit(_keep, cluster.sent(operator.itemgetter(number)), dealt)
+            joined += cluster.submit(_join, cluster.sent(partial(join, number)), [pieces])
+        return Remote(cluster, joined, lambda block: block)
 
     def first(self) -> T:
         return self._first
@@ -219,3 +227,7 @@ def _result(work: bytes | _Held, part: _Held) -> bytes:
 def _keep(work: bytes | _Held, part: _Held) -> _Held:
     block = _run(work, part)
     return _Held(block, size_of(block))
+
+
+def _join(work: bytes | _Held, pieces: list[_Held]) -> _Held:
+    return _keep(work, _Held([piece.value for piece in pieces]))

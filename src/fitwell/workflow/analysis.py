@@ -133,7 +133,7 @@ def _of_models(search: Search) -> Iterator[Finding]:
     offered = dict.fromkeys(["readable", *search.weights])
     for name in offered | search.entries:
         for finding in search.entries[name].final.findings_:
-            if finding.code in ("sampled", "rounds-sampled"):
+            if finding.code in ("sampled", "sharded"):
                 yield replace(finding, message=f"`{name}`: {finding.message}", remedy="")
             elif name in offered:
                 yield finding

@@ -78,3 +78,11 @@ def test_varied_bags_grow_trees_of_other_shapes():
     y, options = x[:, 0] * x[:, 1], {"rounds": 5, "bags": 2, "leaves": 16, "min_leaf": 5, "column_fraction": 1.0}
     alike, varied = (fw.Boosting(varied=flag, **options).fit(x, y).model.predictor.parameters for flag in (False, True))
     assert (alike, varied) == pytest.approx((2 * 5 * 16, 5 * 16 + 5 * 4), abs=1)
+
+
+@pytest.mark.parametrize(("weight", "alone"), [(1, False), (30, True)])
+def test_min_leaf_counts_effective_rows(weight, alone):
+    data = pl.DataFrame({"x": np.arange(200), "y": np.r_[np.zeros(199), 9], "w": np.r_[np.ones(199), weight]})
+    options = {"min_leaf": 20, "rounds": 1, "leaves": 2, "row_fraction": 1}
+    predicted = fw.Boosting("y ~ x", weights="w", **options).fit(data).predict(data)
+    assert np.count_nonzero(predicted == predicted[-1]) == (1 if alone else 20)

@@ -14,22 +14,22 @@ from fitwell.core.errors import FitwellError, require_not_negative, require_shar
 from fitwell.core.families import Family, NegativeBinomial, Poisson
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each, thread_count
+from fitwell.core.words import counted
 from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
-from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import Ground, TreeEstimator, with_theta
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
-from fitwell.table.source import Local
+from fitwell.table.source import Local, Source
 from fitwell.table.streamed import Streamed
 
 if TYPE_CHECKING:
-    from fitwell.learn.trees.on_workers import Workers
     from fitwell.table.cluster import Remote
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
+_MAX_SHARDS = 16  # each adds a booster that every row is scored by, so beyond this the shards grow instead
 
 # Boosters of different shapes err differently, so their average usually beats the best of them.
 _SHAPES: tuple[dict[str, Any], ...] = (
@@ -53,8 +53,11 @@ class Boosting(TreeEstimator):
     Each of `bags` boosters stops when its own fold of the training rows no longer improves, and their η are averaged.
     `rounds` fixes the number of rounds instead, and `varied` gives the bags trees of different shapes. `monotone` maps
     columns to 1 or -1: the mean may only rise, or only fall, with them. Options left at None follow the number of rows.
-    `rounds_` is the bags' mean number of rounds. On a cluster, the sample of `most_rows` sets only the bins and the
-    rounds, and the workers then boost on every row.
+    `rounds_` is the bags' mean number of rounds. On a cluster, more than `most_rows` rows are not sampled but dealt
+    into shards, and each shard has its own bags.
+
+    `min_leaf` is in effective rows: LightGBM counts a row as its Hessian over the mean Hessian of the node that is
+    split. For unweighted least squares that is 1. Otherwise a row of twice the weight or exposure counts twice.
 
         Boosting("claims ~ .", family="poisson", exposure="years", monotone={"bonus": 1}).fit(data)
     """
@@ -75,35 +78,63 @@ class Boosting(TreeEstimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
-        ground, family = self.ground(training), training.task.family
-        options, splits = self._options(ground), self._splits(ground)
+        ground = self.ground(training)
+        family = training.task.family
         if isinstance(family, NegativeBinomial):
-            family = self._with_theta(ground, family, options, *splits[0])
+            family = self._with_theta(ground, family, self._options(ground), *self._splits(ground)[0])
         objective = Objective.of(ground.outcomes, family)
-        workers, findings = _workers(training, ground, objective)
-
-        def boost(bag: int) -> _Bag:
-            own = options | {"seed": self.seed + bag} | (_SHAPES[bag % len(_SHAPES)] if self.varied else {})
-            if not workers and not training.task.time:
-                return self._boost(ground, objective, own, *splits[bag], self.rounds)
-            # The held rows say when to stop, and then all are learned from: the latest matter too much to be left out.
-            if (rounds := self.rounds) is None:
-                rounds = self._boost(ground, objective, own, *splits[bag % len(splits)], None).rounds
-            if workers:
-                return _Bag(workers.boost(own, rounds), rounds)
-            return self._boost(ground, objective, own, *_all_rows(ground), rounds)
-
-        bags = list(each(boost, range(self.bags or 1 if training.task.time else len(splits))))
+        if ground.training is training or isinstance(training.rows, Local | Streamed):
+            grounds: Source[Ground] = Local([ground])
+            bags = self._bags(ground, objective)
+            findings = list(ground.findings)
+        else:
+            grounds, bags = self._on_workers(training, ground, objective)
+            findings = [_sharded(training.count, grounds.reduce(lambda _: 1))]
         self.rounds_ = round(sum(bag.rounds for bag in bags) / len(bags))
         nodes = Nodes.join([bag.nodes for bag in bags])
         limits = None if training.task.offset or training.task.exposure else objective.limits
         trees = Trees(ground.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
         if family.link == "log" and not family.has_classes:
-            trees = _balanced(trees, training if workers else ground.training.with_rows(Local([ground.frame])))
+            trees = _balanced(trees, grounds)
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
             findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
         return ground.model(trees, family), findings
+
+    def _bags(self, ground: Ground, objective: Objective, first: int = 0) -> list[_Bag]:
+        """The boosters of some rows in memory. Their numbers, which give them seeds and shapes, start at `first`."""
+        options = self._options(ground)
+        splits = self._splits(ground)
+        timed = ground.training.task.time
+
+        def boost(bag: int) -> _Bag:
+            shape = _SHAPES[(first + bag) % len(_SHAPES)] if self.varied else {}
+            own = options | shape | {"seed": self.seed + first + bag}
+            if not timed or self.rounds is not None:
+                return self._boost(ground, objective, own, *splits[bag], self.rounds)
+            # The latest rows say when to stop, and then all are learned from: they matter too much to be left out.
+            rounds = self._boost(ground, objective, own, *splits[0], None).rounds
+            return self._boost(ground, objective, own, *_all_rows(ground), rounds)
+
+        return list(each(boost, range((self.bags or 1) if timed else len(splits))))
+
+    def _on_workers(
+        self, training: Training, sample: Ground, objective: Objective
+    ) -> tuple[Source[Ground], list[_Bag]]:
+        """Shards of all the rows, none smaller than the sample, and their boosters."""
+        from fitwell.learn.trees.on_workers import shards
+
+        count = min(training.count // self.most_rows, max(_MAX_SHARDS, self.bags or 1))
+        bags = ceil((self.bags or 1) / count)
+        estimator = replace(self, bags=bags)
+        blank = objective.take(np.zeros(len(objective.y), bool))  # the sample's rows need not travel
+
+        def boost(shard: tuple[int, Ground]) -> list[_Bag]:
+            number, ground = shard
+            return estimator._bags(ground, blank.on(ground.outcomes), number * bags)
+
+        numbered = shards(cast("Remote[pl.DataFrame]", training.rows), sample, count, self.seed)
+        return numbered.map(lambda shard: shard[1]), numbered.reduce(boost)
 
     def _with_theta(self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask) -> Family:
         """θ from the spread about a Poisson booster's means, in its held rows if it has any."""
@@ -239,31 +270,18 @@ def _all_rows(ground: Ground) -> tuple[Mask, Mask]:
     return np.ones(len(ground.x), bool), np.zeros(len(ground.x), bool)
 
 
-def _workers(training: Training, ground: Ground, objective: Objective) -> tuple["Workers | None", list[Finding]]:
-    """A cluster that holds more rows than the sample and can boost on them, and a finding on which rows are used."""
-    if ground.training is training or not ground.variables or isinstance(training.rows, Local | Streamed):
-        return None, list(ground.findings)
-    from fitwell.learn.trees.on_workers import Workers
-
-    workers, (sampled,) = Workers(cast("Remote[pl.DataFrame]", training.rows), ground, objective), ground.findings
-    if reason := workers.obstacle:
-        return None, [
-            replace(sampled, message=f"{sampled.message} The workers did not boost together, since {reason}.")
-        ]
-    message = (
-        f"The workers boosted on all {training.count:,} rows. The bins and any early stopping come from a random "
-        f"sample of {ground.training.count:,}."
-    )
-    return workers, [replace(sampled, code="rounds-sampled", message=message)]
+def _sharded(rows: int, shards: int) -> Finding:
+    message = f"The workers boosted on all {rows:,} rows, in {counted(shards, 'random shard')}."
+    remedy = "Raise `most_rows` for fewer and larger shards, which learn more detail and take more memory."
+    return Finding("sharded", "info", message, remedy, evidence={"rows": float(rows), "shards": float(shards)})
 
 
-def _balanced(trees: Trees, training: Training) -> Trees:
+def _balanced(trees: Trees, grounds: Source[Ground]) -> Trees:
     """Make the expected total that of the training rows. Under the log link, boosting that stops early falls short."""
-    task = training.task
 
-    def totals(frame: pl.DataFrame) -> Floats:
-        rows = Outcomes(task, frame)
-        return np.array([rows.weight @ rows.y, rows.weight @ np.exp(trees.eta(frame) + rows.offset)])
+    def totals(ground: Ground) -> Floats:
+        rows = ground.outcomes
+        return np.array([rows.weight @ rows.y, rows.weight @ np.exp(trees.total(ground.x)[:, 0] + rows.offset)])
 
-    actual, expected = training.rows.reduce(totals)
+    actual, expected = grounds.reduce(totals)
     return replace(trees, base=trees.base + np.log(actual / expected)) if actual > 0 else trees

@@ -18,9 +18,10 @@ _FREE_OF_UNITS = ("log", "logit", "probit", "cloglog", "cauchit")
 class Objective:
     """η = `unit` × the booster's score, which starts at (`base` + offset) / `unit`.
 
-    The weights are divided by the dispersion about one mean and, where η has the target's units, `unit` is its spread.
-    So a penalty means the same whatever the units of the target, the exposure and the weights. `unit` is negative where
-    the mean falls as η rises. `limits` hold η where the link could give a mean that the family cannot have.
+    The weights are divided by `scale`, which is their mean times the dispersion about one mean and, where η has the
+    target's units, `unit` is its spread. So a penalty means the same whatever the units of the target, the exposure and
+    the weights. `unit` is negative where the mean falls as η rises. `limits` hold η where the link could give a mean
+    that the family cannot have.
     """
 
     family: Family
@@ -28,26 +29,36 @@ class Objective:
     weight: Floats
     offset: Floats
     base: Floats
+    scale: float
     unit: float = 1.0
     limits: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, rows: Outcomes, family: Family) -> "Objective":
-        y, weight, offset = np.array(rows.y), rows.weight / rows.weight.mean(), np.array(rows.offset)
+        y = np.array(rows.y)
+        offset = np.array(rows.offset)
+        scale = float(rows.weight.mean())
+        weight = rows.weight / scale
         if isinstance(family, Multinomial):
             counts = np.maximum(np.bincount(y.astype(int), weight, len(rows.task.classes)), 0.5)
-            return cls(family, y, weight, offset, np.log(counts / counts.sum()))
+            return cls(family, y, weight, offset, np.log(counts / counts.sum()), scale)
         base = flat_eta(family, y, weight, offset)
         mu, slope = family.mean(base + offset), family.slope(base + offset)
         if np.ptp(y) > 0 or np.ptp(offset) > 0:
-            weight /= np.mean(weight * (y - mu) ** 2 / family.variance(mu)) or 1.0
+            dispersion = float(np.mean(weight * (y - mu) ** 2 / family.variance(mu))) or 1.0
+            weight /= dispersion
+            scale *= dispersion
         unit = 1.0
         if family.link not in _FREE_OF_UNITS:
             unit = float(np.sign(slope[0]) / np.sqrt(np.mean(weight * slope**2 / family.variance(mu))))
-        return cls(family, y, weight, offset, np.array([base]), unit, _limits(family, y))
+        return cls(family, y, weight, offset, np.array([base]), scale, unit, _limits(family, y))
 
     def take(self, rows: Mask) -> "Objective":
         return replace(self, y=self.y[rows], weight=self.weight[rows], offset=self.offset[rows])
+
+    def on(self, rows: Outcomes) -> "Objective":
+        """The same loss, from the same start, on other rows."""
+        return replace(self, y=np.array(rows.y), weight=rows.weight / self.scale, offset=np.array(rows.offset))
 
     @property
     def start(self) -> Floats:
