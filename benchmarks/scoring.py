@@ -35,9 +35,9 @@ def copy(folder, out):
 def score(model, folder, out):
     import polars as pl
 
-    from fitwell.deploy.drafts import write_table
     from fitwell.deploy.scoring import score_blocks
     from fitwell.fitted.store import load_model
+    from fitwell.table.write import write_table
 
     write_table(score_blocks(load_model(model), folder), out)
     return pl.scan_parquet(out).select(pl.len()).collect().item()

@@ -12,7 +12,6 @@ from partitioned import FORMULA, TASK, portfolio, written
 from polars.testing import assert_frame_equal
 
 import fitwell as fw
-from fitwell.deploy.drafts import write_table
 from fitwell.deploy.scoring import score, score_blocks
 from fitwell.table import shelf
 from fitwell.table.files import text_parts
@@ -20,6 +19,7 @@ from fitwell.table.read import read_table
 from fitwell.table.scan import open_table
 from fitwell.table.source import ROW, Local, collect
 from fitwell.table.streamed import Streamed, pairwise
+from fitwell.table.write import write_table
 
 SMALL = "100KB"
 FRAME = portfolio()

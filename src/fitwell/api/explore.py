@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
+from fitwell.core.outputs import require_replaceable, write_text
 from fitwell.core.words import listed
-from fitwell.deploy.drafts import write_text
 from fitwell.report.explore import explore_report
 from fitwell.report.page import framed
 from fitwell.report.plot.exploring import column
@@ -91,7 +91,7 @@ def explore(
     if not chosen.target and (idle := [name for name in _NEED_A_TARGET if options.get(name) is not None]):
         raise FitwellError(f"{listed(idle)} has a meaning only beside a target. Name one with --target.")
     if out is not None:
-        _require_page(Path(out), data)
+        _require_page(Path(out))
     title = chosen.about.title or f"An exploration of {Path(data).name if isinstance(data, str | Path) else 'a table'}"
     exploration = Exploration(explored(data, chosen, clusters, linkage), title)
     if out is not None:
@@ -99,11 +99,8 @@ def explore(
     return exploration
 
 
-def _require_page(out: Path, data: Any) -> None:
+def _require_page(out: Path) -> None:
     """Checked before the work is done. The suffix keeps a slip from writing over a table."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise FitwellError(f"The report is a web page, so `{out}` must end in .html.")
-    if not out.parent.is_dir():
-        raise FitwellError(f"There is no folder `{out.parent}` to write the report in. Make it first.")
-    if isinstance(data, str | Path) and out.exists() and Path(data).exists() and out.samefile(data):
-        raise FitwellError(f"`{out}` is the file that is read, which is never written to. Name another.")
+    require_replaceable(out)

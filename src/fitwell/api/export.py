@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Mask
-from fitwell.deploy.drafts import write_text, written_whole
+from fitwell.core.outputs import write_text, written_whole
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.table.source import WEIGHT, Y

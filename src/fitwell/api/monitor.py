@@ -8,7 +8,7 @@ import numpy as np
 
 from fitwell.api.given import loaded
 from fitwell.core.errors import FitwellError
-from fitwell.deploy.drafts import write_text
+from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import Limits, Monitoring

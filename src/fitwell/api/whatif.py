@@ -12,7 +12,7 @@ from fitwell.api.monitor import profiled
 from fitwell.assess.simulation import draw
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
-from fitwell.deploy.drafts import write_text
+from fitwell.core.outputs import write_text
 from fitwell.deploy.whatif.actions import allocate
 from fitwell.deploy.whatif.answers import ASSOCIATION, Answers
 from fitwell.deploy.whatif.impact import impact

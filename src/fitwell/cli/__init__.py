@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from fitwell.cli import explore, export, fit, monitor, predict, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
+from fitwell.core.outputs import forget_inputs
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -40,6 +42,7 @@ def _program(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version and exit.")] = False,
 ) -> None:
     """Give Fitwell a table and a target, and get a model that you can defend. Start with `fitwell demo`."""
+    forget_inputs()  # of any earlier command in this process
 
 
 def main() -> None:
@@ -49,8 +52,10 @@ def main() -> None:
     )
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Left to fetch the arguments, Typer would expand patterns on Windows, even quoted ones, and the ~ of a formula.
+    arguments = [os.path.expanduser(word) if word.startswith(("~/", "~\\")) else word for word in sys.argv[1:]]  # noqa: PTH111
     try:
-        app(prog_name="fitwell")
+        app(arguments, prog_name="fitwell")
     except FitwellError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.outputs import protect, require_replaceable
 
 
 def _column(text: str) -> Any:
@@ -70,16 +71,14 @@ _READING = {
 _TYPES: dict[str, type] = {"header_line": int}
 
 
-def require_other_file(out: Path, source: str) -> None:
+def require_other_file(out: Path, source: str, is_model: bool = False) -> None:
+    """Refuse, before the work is done, an output that would be refused after it."""
     from fitwell.table.files.listing import several_files
 
-    if not out.exists():
-        return
-    paths = [Path(source)]
+    protect(source)
     with suppress(FitwellError):  # the reader says so if there is nothing to read
-        paths += [file.path for file in several_files(source) or ()]
-    if any(path.exists() and out.samefile(path) for path in paths):
-        raise FitwellError(f"`{out}` is a file that is read, which is never written to. Name another.")
+        several_files(source)  # which protects them
+    require_replaceable(out, is_model)
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

@@ -50,7 +50,7 @@ def fit(
     from fitwell.table.resources import resources
 
     if save:
-        shared.require_other_file(save, data)
+        shared.require_other_file(save, data, is_model=True)
     with resources(memory, scheduler):
         model, diagnosis = fit_one(data, ReadOptions(**reading), method, options, check)
     if save:

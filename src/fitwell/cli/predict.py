@@ -14,7 +14,8 @@ def predict(
     folder: shared.StudyFolder,
     new: Annotated[str, Argument(metavar="NEW", help="The rows to score.")],
     out: Annotated[
-        Path | None, Option("--out", "-o", metavar="FILE", help="CSV, Parquet or .xlsx; by default CSV on the screen.")
+        Path | None,
+        Option("--out", "-o", metavar="FILE", help="CSV, Parquet, Arrow, JSON or .xlsx; by default CSV on the screen."),
     ] = None,
     model: shared.ModelName = None,
     run: shared.RunNumber = None,
@@ -28,11 +29,10 @@ def predict(
 
     from fitwell.api.saved import load
     from fitwell.core.words import counted
-    from fitwell.deploy.drafts import write_table
     from fitwell.deploy.scoring import score_blocks
     from fitwell.table.read import ReadOptions
     from fitwell.table.resources import resources
-    from fitwell.table.write import write_csv
+    from fitwell.table.write import write_csv, write_table
 
     if out:
         shared.require_other_file(out, new)

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.outputs import written_whole
 from fitwell.fitted.blend import Blend
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -32,10 +33,8 @@ def save_model(model: Model, path: Path) -> None:
                 f"A model with {member} in it cannot be saved: that would take a pickle, which runs code when it is "
                 "loaded. Save one of Fitwell's own models instead."
             )
-    try:
-        path.write_bytes(_adapter().dump_json(_File(2, model)))
-    except OSError as error:
-        raise FitwellError(f"The model cannot be written to `{path}`: {error.strerror}.") from None
+    with written_whole(path, is_model=True) as file:
+        file.write(_adapter().dump_json(_File(2, model)))
 
 
 def load_model(path: Path) -> Model:

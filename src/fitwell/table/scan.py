@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.outputs import protect
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.listing import File, several_files
 from fitwell.table.files.parquet_parts import ParquetFiles
@@ -82,6 +83,7 @@ def _one_file(data: Any) -> list[File]:
     """A file that can be read in parts. Any other, and a pipe, is read whole."""
     if not isinstance(data, str | PathLike) or not os.path.isfile(name := os.path.expanduser(data)):  # noqa: PTH111, PTH113
         return []
+    protect(name)
     file = File(Path(name).absolute(), str(data))
     return [file] if file.format in ("Parquet", "text") else []
 

@@ -16,6 +16,7 @@ from typing import IO
 from polars.exceptions import PanicException
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.outputs import protect
 from fitwell.core.words import counted, listed
 from fitwell.table.files.limits import require_unpacked_size
 
@@ -56,6 +57,7 @@ def open_file(name: str | Path) -> Content:
         if not path.exists():
             remedy = "Download it first: only local files are read." if "://" in str(name) else "Check the path."
             raise FitwellError(f"There is no file at `{name}`. {remedy}")
+        protect(path)
         with path.open("rb") as file:
             start = file.read(64)
             # A pipe can be read only once.

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from fitwell.core.errors import FitwellError
+from fitwell.core.outputs import protect
 from fitwell.core.words import listed
 from fitwell.table.files.containers import format_of
 
@@ -69,6 +70,8 @@ def several_files(data: Any) -> list[File] | None:
     paths = sorted((path for path in paths if not path.is_dir()), key=_in_order)
     if not paths:
         raise FitwellError(lack)
+    for path in paths:
+        protect(path)
     return [File(path.absolute(), str(path), _labels(path.relative_to(root))) for path in paths]
 
 
