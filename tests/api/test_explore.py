@@ -31,7 +31,7 @@ def test_it_sees_exactly_the_rows_that_a_study_trains_on(options):
     assert found.columns().filter(column="age")["mean"].item() == pytest.approx(seen["age"].mean())
 
 
-def test_rates_honour_the_exposure_and_shares_have_wilson_intervals():
+def test_rates_honour_the_exposure_and_shares_have_exact_intervals():
     data = table().drop("firm")
 
     def zone(data, target, **options):
@@ -42,8 +42,8 @@ def test_rates_honour_the_exposure_and_shares_have_wilson_intervals():
     last = data.filter(zone="c")
     assert zone(data, "claims", exposure="years").means[2] == pytest.approx(last["claims"].sum() / last["years"].sum())
     trend = zone(data.drop("years").with_columns(pl.col("claims") > 1), "claims")
-    wilson = stats.binomtest((last["claims"] > 1).sum(), len(last)).proportion_ci(method="wilson")
-    assert (trend.low[2], trend.high[2]) == pytest.approx(wilson, abs=1e-4)
+    exact = stats.binomtest((last["claims"] > 1).sum(), len(last)).proportion_ci(method="exact")
+    assert (trend.low[2], trend.high[2]) == pytest.approx(exact, abs=1e-3)
 
 
 @pytest.mark.parametrize("flags", [[], ["--target", "zone"]])

@@ -76,12 +76,12 @@ def test_double_lift_follows_the_better_model():
 
 def test_bands_name_numbers_dates_and_levels():
     def labels(values, **options):
-        return Bands.of(pl.Series(values), np.ones(len(values)), **options).labels
+        return Bands.of(pl.Series(values * 5), np.ones(5 * len(values)), **options).labels
 
     assert labels([1.0, 2.0, 3.0, 4.5, None], most=2) == ("1 to 2", "3 to 4.5", "(missing)")
     assert labels([1000.01, 1000.02]) == ("1000.01", "1000.02")
     assert labels([date(2024, 1, 1) + timedelta(day) for day in range(4)], most=2)[1] == "2024-01-03 to 2024-01-04"
-    assert labels(["b", "b", "a", "a", "c", "d"] * 3, most_levels=3) == ("a", "b", "(other)")
+    assert labels(["b", "b", "a", "a", "c", "d"], most_levels=3) == ("a", "b", "(other)")
     assert labels([float("nan")] * 3) == ("(missing)",)
 
 
@@ -103,16 +103,23 @@ def test_a_model_without_predictors_has_no_factors_of_its_own():
     assert fw.weak_segments(model, data, against=fitted()).segments
 
 
-def test_a_level_of_one_or_two_rows_is_not_shown_by_name():
-    column = pl.Series(["large"] * 9 + ["one", "two", "two"])
-    assert Bands.of(column, np.ones(12)).labels == ("large", "(other)")
+def test_no_cell_of_under_five_rows_is_shown():
+    data = policies(200).with_columns(
+        name=pl.Series(["large"] * 196 + ["four"] * 4), k=pl.Series([0] * 100 + [1] * 95 + [7] * 3 + [None] * 2)
+    )
+    table = fw.actual_expected(fitted(), data, by=["name", "k"]).table()
+    assert sorted(table.select("level", "rows").rows()) == [("0", 100), ("1 to 7", 98), ("large", 196)]
+    heavy = data.with_columns(years=pl.when(pl.int_range(200) < 3).then(100).otherwise("years"))
+    assert fw.lift(fitted(), heavy).table()["rows"].min() >= 5
+    with pytest.raises(fw.FitwellError, match="at least 5 rows"):
+        fw.lift(fitted(), data[:4])
 
 
 def test_the_interval_of_a_small_band_holds_only_possible_shares():
     rng = np.random.default_rng(0)
-    data = pl.DataFrame({"k": [0] * 200 + [1, 1, 2, 2], "y": np.r_[rng.integers(0, 2, 200), 0, 0, 1, 1]})
+    data = pl.DataFrame({"k": [0] * 200 + [1] * 5 + [2] * 5, "y": np.r_[rng.integers(0, 2, 200), [0] * 5, [1] * 5]})
     found = fw.actual_expected(fw.GLM("y ~ 1", family="binomial").fit(data), data, by="k")["k"]
     low, high = found.limits
     assert (low[1], high[2]) == (0, 1)
-    assert high[0] - low[0] == pytest.approx(2 * 1.96 * 0.5 / 200**0.5, rel=0.02)
+    assert (high[1], low[2]) == pytest.approx((1 - 0.025**0.2, 0.025**0.2))
     assert found.table()["low"].to_list() == pytest.approx(low / found.expected)

@@ -1,4 +1,4 @@
-"""Cutting rows into labelled bands of about equal exposure, and the noise in a band's total."""
+"""Cutting rows into labelled bands of about equal exposure."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.cuts import even_parts, largest_levels
-from fitwell.assess.simulation import precisions
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.pooling import pools
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
 from fitwell.design.preparation import MISSING
-from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
@@ -25,17 +25,17 @@ class Bands:
 
     @classmethod
     def of(cls, column: pl.Series, volume: Floats, most: int = 10, most_levels: int = 20) -> "Bands":
-        """Equal values share a band. Of text, the largest levels have their own, and the rest share one."""
+        """Equal values share a band, and values that few rows have join their neighbours. Of text, the largest levels
+        have their own, and the rest share one.
+        """
         kind = kind_of(column.name, column.dtype)
         if kind == "text":
             return cls(*largest_levels(column, volume, most_levels))
         x = numbers(column)
         known = ~np.isnan(x)
         values, rank = np.unique(x[known], return_inverse=True)
-        band: Ints = np.arange(len(values))
-        if len(values) > most:
-            band = even_parts(np.bincount(rank, volume[known]) / volume[known].sum(), most)
-        _, first, band = np.unique(band, return_index=True, return_inverse=True)
+        band = even_parts(rank, volume[known], most) if len(values) > most else pools(np.bincount(rank), MIN_CELL)
+        first = np.unique(band, return_index=True)[1]
         index = np.full(len(x), len(first))
         index[known] = band[rank]
         words = _words(np.c_[values[first], values[np.roll(first, -1) - 1]].ravel(), kind == "date")
@@ -46,25 +46,10 @@ class Bands:
     def sums(self, values: Floats | None = None) -> Floats:
         return np.bincount(self.index, values, len(self.labels)).astype(float)
 
-    def errors(self, misses: Floats, variance: Floats, cluster: Ints | None) -> Floats:
-        """The standard error of each band's total miss: the larger of that seen and that which `variance` gives.
-
-        A small band with no events shows almost no spread, and would otherwise seem to be known exactly.
-        """
-        index = self.index
-        if cluster is not None:
-            cells, cell = np.unique(cluster * len(self.labels) + index, return_inverse=True)
-            index, misses = cells % len(self.labels), np.bincount(cell, misses).astype(float)
-        draws = np.maximum(np.bincount(index), 1)
-        seen = np.bincount(index, (misses - (np.bincount(index, misses) / draws)[index]) ** 2)
-        return np.asarray(np.sqrt(np.maximum(seen * draws / np.maximum(draws - 1, 1), self.sums(variance))))
-
-
-def miss_variance(outcomes: Outcomes, mean: Floats) -> Floats:
-    """The variance of each row's w (y - μ): the family's, scaled so that its total is the one seen."""
-    weight = outcomes.weight
-    shape = np.abs(outcomes.task.family.variance(np.abs(mean))) * weight**2 / precisions(outcomes.task, weight)
-    return np.asarray(shape * np.sum((weight * (outcomes.y - mean)) ** 2) / (shape.sum() or 1))
+    @property
+    def shown(self) -> Ints:
+        """The bands that are large enough to show. The small levels together, or the missing, may not be."""
+        return np.flatnonzero(self.sums() >= MIN_CELL)
 
 
 def _words(values: Floats, dates: bool) -> list[str]:

@@ -5,41 +5,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitwell.assess.cuts import even_parts
-from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import Estimate, ratio
+from fitwell.core.arrays import Floats, Mask
+from fitwell.core.metrics import Estimate
+from fitwell.fitted.actual_expected import Comparison, Interval
 from fitwell.fitted.outcomes import Outcomes
+
+MIN_MEAN_ROWS = 8  # a small table gets fewer bands, since more would show only noise
 
 
 @dataclass(frozen=True)
 class Band:
-    """Rates per unit of exposure. The error of `actual` is that of its gap from `predicted`."""
+    """Rates per unit of exposure. Format 1 stored `actual` as an `Estimate`."""
 
     rows: int
     volume: float
     predicted: float
-    actual: Estimate
+    actual: Interval | Estimate
 
 
-def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10) -> tuple[Band, ...]:
-    """Rows in order of their predicted rate, cut into bands; equal predictions share a band.
+def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10, among: Mask | None = None) -> tuple[Band, ...]:
+    """The rows, or those `among` them, in order of their predicted rate and cut into bands. Equal predictions share a
+    band.
 
     For more than two classes, every pair of a row and a class is one yes/no prediction.
     """
-    y, weight, volume, cluster = outcomes.y, outcomes.weight, outcomes.volume, outcomes.cluster
+    among = np.ones(len(mean), bool) if among is None else among
+    compared = Comparison.of(outcomes, mean).take(among)
+    volume = outcomes.volume[among]
     if mean.ndim == 2:
-        classes = mean.shape[1]
-        cluster = np.repeat(np.arange(len(y)) if cluster is None else cluster, classes)
-        y, mean = outcomes.observed.ravel(), mean.ravel()
-        weight = volume = np.repeat(weight, classes)
+        compared = compared.by_row_and_class()
+        volume = compared.weight
     # Rates are rounded, so that those which differ only through dividing by the exposure count as equal.
-    _, rank = np.unique((weight * mean / volume).astype(np.float32), return_inverse=True)
-    shares = np.bincount(rank, volume) / volume.sum()
-    band = even_parts(shares, max(2, min(bands, len(y) // 8)))[rank]
-
-    def summary(rows: Ints) -> Band:
-        groups = None if cluster is None else np.unique(cluster[rows], return_inverse=True)[1]
-        gap = ratio(weight[rows] * (y[rows] - mean[rows]), volume[rows], groups)
-        predicted = float(weight[rows] @ mean[rows] / volume[rows].sum())
-        return Band(len(rows), float(volume[rows].sum()), predicted, Estimate(predicted + gap.value, gap.se))
-
-    return tuple(summary(np.flatnonzero(band == index)) for index in np.unique(band))
+    rank = np.unique((compared.expected / volume).astype(np.float32), return_inverse=True)[1]
+    band = even_parts(rank, volume, max(2, min(bands, len(rank) // MIN_MEAN_ROWS)))[rank]
+    totals = compared.totals(band)
+    volumes = np.bincount(band, volume).astype(float)
+    figures = (np.bincount(band), volumes, totals.expected / volumes)
+    return tuple(map(Band, *(values.tolist() for values in figures), totals.intervals(volumes)))

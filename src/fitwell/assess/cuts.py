@@ -4,15 +4,19 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.pooling import pools
+from fitwell.core.privacy import MIN_CELL
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.table.values import coded
 
-_FEWEST_ROWS = 3  # the outcome of a level with fewer would give a row away
 
-
-def even_parts(shares: Floats, count: int) -> Ints:
-    """For ranked values with these shares of the volume, which of `count` equal parts holds the middle of each."""
-    return np.asarray(np.minimum((np.cumsum(shares) - shares / 2) * count, count - 1).astype(int))
+def even_parts(rank: Ints, volume: Floats, count: int) -> Ints:
+    """For each rank that rows have, its part from 0: the one of `count` equal parts of the volume that holds its
+    middle. Parts of fewer than `MIN_CELL` rows join their neighbours.
+    """
+    shares = np.bincount(rank, volume) / volume.sum()
+    part = np.minimum((np.cumsum(shares) - shares / 2) * count, count - 1).astype(int)
+    return np.asarray(pools(np.bincount(part[rank]), MIN_CELL)[part])
 
 
 def largest_levels(column: pl.Series, volume: Floats | None, most: int) -> tuple[Ints, tuple[str, ...]]:
@@ -21,7 +25,7 @@ def largest_levels(column: pl.Series, volume: Floats | None, most: int) -> tuple
     labels, sizes = [*labels, MISSING], np.bincount(places, volume)
     present = sorted(np.flatnonzero(sizes).tolist(), key=lambda level: (-sizes[level], labels[level]))
     rows = np.bincount(places)
-    kept = [level for level in present if rows[level] >= _FEWEST_ROWS]
+    kept = [level for level in present if rows[level] >= MIN_CELL]
     kept = kept if len(kept) == len(present) <= most else kept[: most - 1]
     kept = sorted(kept, key=None if isinstance(column.dtype, pl.Enum) else labels.__getitem__)
     table = np.full(len(labels), len(kept))

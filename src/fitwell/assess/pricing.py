@@ -8,13 +8,15 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.bands import Bands, miss_variance
+from fitwell.assess.bands import Bands
 from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_whole
-from fitwell.core.metrics import Z95, Estimate, from_influence
+from fitwell.core.metrics import Estimate, from_influence
+from fitwell.core.privacy import MIN_CELL
+from fitwell.fitted.actual_expected import Comparison
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
 
@@ -63,8 +65,8 @@ class Lift:
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """Actual and expected rates in the bands of one factor. `se` is the error of their gap, and `possible` the least
-    and the greatest rate that the target allows.
+    """Actual and expected rates in the bands of one factor. `se` is the error of their gap and `z` its normal score.
+    `limits` has the low and the high ends of the actual rates' 95% intervals.
     """
 
     factor: str
@@ -75,24 +77,16 @@ class Experience:
     actual: Floats
     expected: Floats
     se: Floats
-    possible: tuple[float, float]
-
-    @property
-    def limits(self) -> Floats:
-        """The low and the high ends of the actual rates' 95% intervals."""
-        return np.clip([self.actual - Z95 * self.se, self.actual + Z95 * self.se], *self.possible)
-
-    @property
-    def z(self) -> Floats:
-        return np.asarray(
-            np.divide(self.actual - self.expected, self.se, out=np.zeros(len(self.se)), where=self.se > 0)
-        )
+    z: Floats
+    limits: Floats
 
     def table(self) -> pl.DataFrame:
         """`low` and `high` bound the ratio, which is null unless the expected rate is positive."""
         rates = {name: getattr(self, name) for name in ("exposure", "actual", "expected", "se")}
-        table = pl.DataFrame({"factor": self.factor, "level": self.labels, "rows": self.rows.astype(int)} | rates)
-        (low, high), expected = map(pl.lit, self.limits), pl.when(pl.col("expected") > 0).then("expected")
+        levels = pl.Series(self.labels, dtype=pl.String)
+        table = pl.DataFrame({"factor": self.factor, "level": levels, "rows": self.rows.astype(int)} | rates)
+        low, high = map(pl.lit, self.limits)
+        expected = pl.when(pl.col("expected") > 0).then("expected")
         return table.with_columns(ratio=pl.col("actual") / expected, low=low / expected, high=high / expected)
 
 
@@ -126,7 +120,8 @@ class DoubleLift:
 
     def table(self) -> pl.DataFrame:
         table = self.first.table().select(pl.col("level").alias("ratio"), "rows", "exposure", "actual", "se")
-        return table.with_columns(first=self.first.expected, second=self.second.expected)
+        low, high = self.first.limits
+        return table.with_columns(first=self.first.expected, second=self.second.expected, low=low, high=high)
 
     def __repr__(self) -> str:
         return repr(self.table())
@@ -162,36 +157,54 @@ def lorenz_of(outcomes: Outcomes, mean: Floats) -> Lorenz:
 
 
 def lift_of(outcomes: Outcomes, mean: Floats, bands: int = 10) -> Lift:
-    _require_one_mean(outcomes)
+    _require_bands(outcomes)
     return Lift(calibration(outcomes, mean, bands), float(outcomes.weight @ outcomes.y / outcomes.volume.sum()))
 
 
 def double_lift_of(outcomes: Outcomes, first: Floats, second: Floats, bands: int = 10) -> DoubleLift:
-    _require_one_mean(outcomes)
+    _require_bands(outcomes)
     if wrong := int(np.count_nonzero((first <= 0) | (second <= 0))):
         raise FitwellError(f"A double lift needs positive predictions, and {wrong:,} are not. Use the log link.")
     cut = Bands.of(pl.Series((first / second).astype(np.float32)), outcomes.volume, bands)
-    one, other = (_experience("ratio", cut, outcomes, mean, miss_variance(outcomes, mean)) for mean in (first, second))
+    one, other = (_experience("ratio", cut, outcomes.volume, Comparison.of(outcomes, mean)) for mean in (first, second))
     return DoubleLift(one, other, outcomes.gap(first, second))
 
 
 def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, bands: int = 10) -> ActualExpected:
     """`factors` has a column for each factor, and the rows of `outcomes`."""
-    _require_one_mean(outcomes)
+    _require_bands(outcomes)
     if not factors.width:
         raise FitwellError("The model has no predictor to take the rows apart by. Name columns with `by`.")
-    variance, volume = miss_variance(outcomes, mean), outcomes.volume
-    found = [_experience(x.name, Bands.of(x, volume, bands, 3 * bands), outcomes, mean, variance) for x in factors]
-    return ActualExpected(tuple(sorted(found, key=lambda factor: -np.abs(factor.z).max())))
+    compared = Comparison.of(outcomes, mean)
+    volume = outcomes.volume
+    found = [_experience(x.name, Bands.of(x, volume, bands, 3 * bands), volume, compared) for x in factors]
+    return ActualExpected(tuple(sorted(found, key=lambda factor: -np.abs(factor.z).max(initial=0))))
 
 
-def _experience(name: str, bands: Bands, outcomes: Outcomes, mean: Floats, variance: Floats) -> Experience:
-    actual, expected, volume = outcomes.weight * outcomes.y, outcomes.weight * mean, bands.sums(outcomes.volume)
-    totals = bands.sums(actual), bands.sums(expected), bands.errors(actual - expected, variance, outcomes.cluster)
-    rate, expected_rate, se = (total / volume for total in totals)
-    is_share = outcomes.task.family.has_classes and not outcomes.task.exposure
-    possible = 0.0 if outcomes.y.min() >= 0 else -np.inf, 1.0 if is_share else np.inf
-    return Experience(name, bands.labels, bool(bands.ends), bands.sums(), volume, rate, expected_rate, se, possible)
+def _experience(name: str, bands: Bands, volume: Floats, compared: Comparison) -> Experience:
+    totals = compared.totals(bands.index)
+    shown = bands.shown
+    exposure = bands.sums(volume)[shown]
+    return Experience(
+        name,
+        tuple(bands.labels[band] for band in shown),
+        ordered=bool(bands.ends),
+        rows=bands.sums()[shown],
+        exposure=exposure,
+        actual=totals.actual[shown] / exposure,
+        expected=totals.expected[shown] / exposure,
+        se=np.sqrt(totals.variance[shown]) / exposure,
+        z=totals.z()[shown],
+        limits=np.array(totals.limits())[:, shown] / exposure,
+    )
+
+
+def _require_bands(outcomes: Outcomes) -> None:
+    _require_one_mean(outcomes)
+    if len(outcomes.frame) < MIN_CELL:
+        raise FitwellError(
+            f"A band needs at least {MIN_CELL} rows, and the table has {len(outcomes.frame)} to judge. Give more."
+        )
 
 
 def _ranking(outcomes: Outcomes, mean: Floats) -> Ranking:

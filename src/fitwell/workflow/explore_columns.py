@@ -1,28 +1,31 @@
 """One column at a time: its distribution, and the target along it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from fitwell.assess.association import Association
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import Z95
+from fitwell.core.families import QuasiPoisson
+from fitwell.core.pooling import pools
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.design.preparation import MISSING, OTHER
+from fitwell.fitted.actual_expected import Comparison
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import Kind, kind_of
-from fitwell.table.source import WEIGHT, Y
 from fitwell.table.values import coded, level_counts, numbers, ordered
 
 MOST_LEVELS = 20
-_FEWEST_ROWS, _MOST_BINS, _MOST_BANDS, _TAIL = 5, 30, 12, 0.01
+_MOST_BINS, _MOST_BANDS, _TAIL = 30, 12, 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Trend:
     """The target's mean, with a 95% interval, in each level or band of a column; or with more than two classes, a
     column of shares for each. `places` are the bands' mean values, or the levels' positions. Rows that lack a number
-    come last, at NaN.
+    come last, at NaN. Those of fewer than `MIN_CELL` rows are left out.
     """
 
     places: Floats
@@ -56,12 +59,12 @@ class ColumnProfile:
 
 
 def pooled(column: pl.Series) -> pl.Series:
-    """Text with its largest levels alone. Where there are many, none that only a few rows have is ever named."""
+    """Text with its largest levels alone. None that fewer than `MIN_CELL` rows have is ever named."""
     counts = level_counts(column)
     levels = ordered({level for level in counts if level is not None}, column.dtype)
-    if len(levels) > MOST_LEVELS:
+    if len(levels) > MOST_LEVELS or any(counts[level] < MIN_CELL for level in levels):
         largest = set(sorted(levels, key=lambda level: -counts[level])[: MOST_LEVELS - 1])
-        levels = [*(one for one in levels if one in largest and counts[one] >= _FEWEST_ROWS and one != OTHER), OTHER]
+        levels = [*(one for one in levels if one in largest and counts[one] >= MIN_CELL and one != OTHER), OTHER]
     text = column.cast(pl.String)
     named = text.cast(pl.Enum(levels), strict=False)
     return named.scatter((named.is_null() & text.is_not_null()).arg_true(), OTHER) if OTHER in levels else named
@@ -110,25 +113,21 @@ def _edges(x: Floats) -> Floats:
 
 
 def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
-    """A band's mean is R = Σ wy / Σ we, for weights w and exposures e, with the variance Σ w²(y − Re)² / (Σ we)²."""
+    """A band's mean is Σwy / Σwe, for weights w and exposures e."""
     bands, places = _bands(column)
-    y, weight, rows = numbers(frame[Y]), numbers(frame[WEIGHT]), np.bincount(bands)
-    exposure = numbers(frame[task.exposure]) if task.exposure else np.ones(len(y))
-    total = np.bincount(bands, weight * exposure)
+    rows = np.bincount(bands)
+    shown = rows >= MIN_CELL
+    outcomes = Outcomes(task, frame)
+    volume = np.bincount(bands, outcomes.volume)
     if task.is_multiclass:
-        shares = np.column_stack([np.bincount(bands, weight * (y == c)) / total for c in range(len(task.classes))])
-        return Trend(places, rows, shares, shares, shares)
-    means = np.bincount(bands, weight * y) / total
-    if task.classes:  # Wilson's interval, which has a width even where a band has no event
-        pull = Z95**2 * np.bincount(bands, weight**2) / total**2
-        centre, margin = means + pull / 2, np.sqrt(pull * means * np.maximum(1 - means, 0) + pull**2 / 4)
-        return Trend(places, rows, means, (centre - margin) / (1 + pull), (centre + margin) / (1 + pull))
-    from scipy.special import stdtrit
-
-    squares = np.bincount(bands, np.square(weight * (y - means[bands] * exposure)))
-    df = np.where(rows >= _FEWEST_ROWS, rows - 1, np.nan)
-    margin = stdtrit(df, 0.975) * np.sqrt(squares * rows / df) / total
-    return Trend(places, rows, means, np.maximum(means - margin, 0 if y.min() >= 0 else -np.inf), means + margin)
+        shares = np.column_stack([np.bincount(bands, outcomes.weight * y) / volume for y in outcomes.observed.T])[shown]
+        return Trend(places[shown], rows[shown], shares, shares, shares)
+    means = np.bincount(bands, outcomes.weight * outcomes.y) / volume
+    if not task.family.has_classes and outcomes.y.min() >= 0:
+        # No model says how large an event is in a band that has none, so it is taken to be alike in all bands.
+        outcomes = Outcomes(replace(task, family=QuasiPoisson(link="log")), frame)
+    low, high = Comparison.of(outcomes, means[bands] * outcomes.exposure).totals(bands).limits()
+    return Trend(places[shown], rows[shown], means[shown], (low / volume)[shown], (high / volume)[shown])
 
 
 def _bands(column: pl.Series) -> tuple[Ints, Floats]:
@@ -141,7 +140,8 @@ def _bands(column: pl.Series) -> tuple[Ints, Floats]:
     if len(starts) > _MOST_BANDS:
         cuts = known[np.arange(most) * len(known) // most]
         starts = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))  # a common value stands alone
-    bands = np.unique(np.where(np.isnan(x), len(starts) + 1, np.searchsorted(starts, x, "right")), return_inverse=True)[
-        1
-    ]
+    part = np.searchsorted(starts, x, "right")
+    is_known = ~np.isnan(x)
+    part[is_known] = pools(np.bincount(part[is_known]), MIN_CELL)[part[is_known]]
+    bands = np.unique(np.where(is_known, part, len(starts) + 1), return_inverse=True)[1]
     return bands, np.bincount(bands, x) / np.bincount(bands)

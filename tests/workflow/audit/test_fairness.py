@@ -20,7 +20,7 @@ def test_groups_and_proxies_against_direct_sums():
     sex = rng.random(4000) < 0.5
     table = pl.DataFrame(
         {
-            "sex": np.where(np.arange(4000) < 5, "X", np.where(sex, "F", "<M>")),
+            "sex": np.where(np.arange(4000) < 4, "X", np.where(sex, "F", "<M>")),
             "job": np.where(sex ^ (rng.random(4000) < 0.1), "a", "b"),
             "x": rng.normal(size=4000),
             "y": rng.random(4000) < np.where(sex, 0.2, 0.4),

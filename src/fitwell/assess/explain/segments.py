@@ -13,24 +13,30 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.bands import Bands, miss_variance
+from fitwell.assess.bands import Bands
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.preparation import MISSING, OTHER
+from fitwell.fitted.actual_expected import Comparison
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
 
 Measure = Literal["bias", "loss", "gap"]
 
-_BEAM, _PROPOSALS, _FEWEST_ROWS, _MOST_SEARCHED_CELLS = 6, 6, 20, 3_000_000
-_WORTH_A_CONDITION = 1.0  # in z
+BEAM_WIDTH = 6  # the first conditions that are tried with a second
+MAX_PROPOSALS = 6  # each one more weakens the tests of the others
+MIN_SEARCHED_ROWS = 20  # in a segment; a smaller one would seldom be confirmed
+MIN_TESTED_ROWS = 10  # a segment with under half the rows that proposed it was a chance cluster
+MAX_SEARCHED_CELLS = 3_000_000  # which keeps the search to a fraction of a second
+CONDITION_PENALTY = 1.0  # in z, so that a second condition must earn its place
 
 
 @dataclass(frozen=True)
 class Segment:
     """`rows` and `share` (of the exposure) count all rows. The rest comes from the testing half: `se` is the error of
-    `value` less `reference`, and `p_value` allows for every segment tested, by Bonferroni's rule.
+    `value` less `reference`, and `p_value` allows for every segment tested, by Bonferroni's rule. `low` and
+    `high` are the ends of the value's 95% interval.
     """
 
     rule: str
@@ -40,6 +46,8 @@ class Segment:
     reference: float
     se: float
     p_value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +65,7 @@ class Segments:
 
     def table(self) -> pl.DataFrame:
         names = {"bias": ("actual", "expected"), "loss": ("loss", "overall_loss"), "gap": ("loss", "other_loss")}
-        floats = dict.fromkeys(("share", *names[self.measure], "se", "p_value"), pl.Float64)
+        floats = dict.fromkeys(("share", *names[self.measure], "se", "p_value", "low", "high"), pl.Float64)
         rows = [astuple(segment) for segment in self.segments]
         return pl.DataFrame(rows, {"segment": pl.String, "rows": pl.Int64} | floats, orient="row")
 
@@ -115,52 +123,63 @@ def weak_segments_of(
     """
     measure = measure or ("loss" if outcomes.task.is_multiclass else "bias")
     require_choice("measure", measure, ("loss",) if outcomes.task.is_multiclass else ("bias", "loss"))
-    weight = outcomes.weight
-    if measure == "loss":
-        losses = weight * outcomes.losses(mean)
-        return _segments("loss", outcomes, factors, losses, weight * losses.sum() / weight.sum(), None, seed)
-    return _segments("bias", outcomes, factors, weight * outcomes.y, weight * mean, miss_variance(outcomes, mean), seed)
+    if measure == "bias":
+        return _segments("bias", outcomes, factors, Comparison.of(outcomes, mean), seed)
+    losses = outcomes.losses(mean)
+    overall = np.full(len(losses), np.average(losses, weights=outcomes.weight))
+    return _segments("loss", outcomes, factors, _compared_losses(outcomes, losses, overall), seed)
 
 
 def gap_segments_of(outcomes: Outcomes, mean: Floats, other: Floats, factors: pl.DataFrame, seed: int = 0) -> Segments:
     """Where the loss of `mean` most exceeds that of `other`."""
-    own, others = (outcomes.weight * outcomes.losses(means) for means in (mean, other))
-    return _segments("gap", outcomes, factors, own, others, None, seed)
+    compared = _compared_losses(outcomes, outcomes.losses(mean), outcomes.losses(other))
+    return _segments("gap", outcomes, factors, compared, seed)
 
 
-def _segments(
-    measure: Measure,
-    outcomes: Outcomes,
-    factors: pl.DataFrame,
-    value: Floats,
-    reference: Floats,
-    variance: Floats | None,
-    seed: int,
-) -> Segments:
-    """`value` and `reference` are totals by row, and `variance` is the least that their difference is taken to have."""
-    excess, weight, cluster, volume = value - reference, outcomes.weight, outcomes.cluster, outcomes.volume
-    if wrong := int(np.count_nonzero(~np.isfinite(excess))):
+def _compared_losses(outcomes: Outcomes, losses: Floats, reference: Floats) -> Comparison:
+    """Their difference is taken to vary in a segment at least as it does in all the rows."""
+    if wrong := int(np.count_nonzero(~(np.isfinite(losses) & np.isfinite(reference)))):
         raise FitwellError(f"The loss is not finite in {wrong:,} of the rows. Use the family's usual link.")
-    variance = weight**2 * (excess @ excess) / (weight @ weight) if variance is None else variance
-    rng, units = np.random.default_rng(seed), np.arange(len(weight)) if cluster is None else cluster
+    weight = outcomes.weight
+    variance = weight**2 * np.average((losses - reference) ** 2, weights=weight**2)
+    return Comparison("non-negative", weight, weight * losses, weight * reference, variance, outcomes.cluster)
+
+
+def _segments(measure: Measure, outcomes: Outcomes, factors: pl.DataFrame, compared: Comparison, seed: int) -> Segments:
+    weight = outcomes.weight
+    volume = outcomes.volume
+    rng = np.random.default_rng(seed)
+    units = np.arange(len(weight)) if outcomes.cluster is None else outcomes.cluster
     searching = (rng.permutation(int(units.max()) + 1) % 2 == 0)[units]
-    rows = rng.permutation(np.flatnonzero(searching))[: _MOST_SEARCHED_CELLS // max(factors.width, 1)]
+    rows = rng.permutation(np.flatnonzero(searching))[: MAX_SEARCHED_CELLS // max(factors.width, 1)]
+    excess = compared.actual - compared.expected
     centred = excess - weight * excess[rows].sum() / weight[rows].sum()
     columns = [_Conditions.of(column, volume) for column in factors]
-    proposals = _proposals(columns, rows, np.array([centred, centred**2, variance, np.ones(len(weight))]), measure)
-    found, per = [], volume if measure == "bias" else weight
+    sums = np.array([centred, centred**2, compared.variance, np.ones(len(weight))])
+    proposals = _proposals(columns, rows, sums, measure)
+    found = []
     for proposal in proposals:
         inside = proposal.holds(slice(None))
-        test = np.flatnonzero(inside & ~searching)
-        if len(test) < _FEWEST_ROWS // 2:
+        test = inside & ~searching
+        if test.sum() < MIN_TESTED_ROWS:
             continue
-        whole = Bands(np.zeros(len(test), int), ("",))
-        se = whole.errors(excess[test], variance[test], None if cluster is None else cluster[test])[0]
-        if se > 0 and (p := len(proposals) * ndtr(-np.sign(proposal.z) * excess[test].sum() / se)) < 0.05:
-            rule = " and ".join(column.words(condition) for column, condition in proposal.conditions)
-            rates = (float(total / per[test].sum()) for total in (value[test].sum(), reference[test].sum(), se))
-            figures = (float(volume[inside].sum() / volume.sum()), *rates, float(p))
-            found.append(Segment(rule, int(inside.sum()), *figures))
+        totals = compared.take(test).totals()
+        p_value = len(proposals) * float(ndtr(-np.sign(proposal.z) * totals.z()[0]))
+        if p_value < 0.05:
+            per = (volume if measure == "bias" else weight)[test].sum(keepdims=True)
+            (rate,) = totals.intervals(per)
+            segment = Segment(
+                rule=" and ".join(column.words(condition) for column, condition in proposal.conditions),
+                rows=int(inside.sum()),
+                share=float(volume[inside].sum() / volume.sum()),
+                value=rate.value,
+                reference=float(totals.expected[0] / per[0]),
+                se=rate.se,
+                p_value=p_value,
+                low=rate.low,
+                high=rate.high,
+            )
+            found.append(segment)
     return Segments(measure, tuple(sorted(found, key=lambda segment: segment.p_value)), len(proposals))
 
 
@@ -176,16 +195,16 @@ def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Me
             total, squares, variance, size = np.array([np.bincount(index, x, count) for x in here]) @ column.members.T
             z = total / np.sqrt(np.maximum(np.maximum(squares, variance), 1e-300))
             # A first condition may be wide, since a second can narrow it.
-            z[(size < _FEWEST_ROWS) | (size > 0.6 * len(rows))] = 0
+            z[(size < MIN_SEARCHED_ROWS) | (size > 0.6 * len(rows))] = 0
             for sign, condition in ((1, int(z.argmax())), (-1, int(z.argmin())))[: 1 + (measure == "bias")]:
                 if sign * z[condition] > 0:
                     yield _Proposal(float(z[condition]), (*parent, (column, condition)))
 
     def merit(proposal: _Proposal) -> float:
-        return abs(proposal.z) - _WORTH_A_CONDITION * len(proposal.conditions)
+        return abs(proposal.z) - CONDITION_PENALTY * len(proposal.conditions)
 
     singles = sorted(best(rows, ()), key=merit, reverse=True)
-    pairs = [pair for single in singles[:_BEAM] for pair in best(rows[single.holds(rows)], single.conditions)]
+    pairs = [pair for single in singles[:BEAM_WIDTH] for pair in best(rows[single.holds(rows)], single.conditions)]
     chosen, taken = [], np.zeros(len(rows), bool)
     for proposal in sorted(singles + pairs, key=merit, reverse=True)[:200]:
         inside = proposal.holds(rows)
@@ -194,7 +213,7 @@ def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Me
         if rest[3] >= inside.sum() / 2 and np.sign(proposal.z) * rest[0] > 2 * np.sqrt(max(rest[1], rest[2])):
             chosen.append(proposal)
             taken |= inside
-    return chosen[:_PROPOSALS]
+    return chosen[:MAX_PROPOSALS]
 
 
 def weak_segments(

@@ -36,6 +36,7 @@ from fitwell.report.canvas import (
     short,
 )
 from fitwell.report.labels import RATES, Terms
+from fitwell.report.plot.intervals import error_bars
 from fitwell.report.plot.listing import listing
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
@@ -147,11 +148,11 @@ def weak_segments(result: Segments, terms: Terms = RATES) -> Figure:
         axes.text(0.5, 0.5, "No segment stands out beyond noise.", ha="center", transform=axes.transAxes)
         axes.set_axis_off()
         return figure
-    places, errors = range(len(shown)), [Z95 * one.se for one in shown]
+    places = range(len(shown))
     axes.errorbar(
         [one.value for one in shown],
         places,
-        xerr=errors,
+        xerr=error_bars(shown),
         fmt="o",
         color=INK,
         elinewidth=1,

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from fitwell.core.metrics import Z95
 from fitwell.report.canvas import BLUE, GREY, ORANGE, chart, panels, short
+from fitwell.report.plot.intervals import error_bars
 from fitwell.report.plot.listing import listing
 from fitwell.workflow.audit.fairness import Trait
 
@@ -15,7 +15,8 @@ MOST_PANELS = 4
 def rates(trait: Trait) -> Figure:
     groups = trait.groups
     drawn, axes = listing([short(group.label) for group in groups], 0.3)
-    places, errors = np.arange(len(groups)), [Z95 * group.actual.se for group in groups]
+    places = np.arange(len(groups))
+    errors = error_bars([group.actual for group in groups])
     axes.errorbar([group.actual.value for group in groups], places, xerr=errors, fmt="o", color=BLUE, label="actual")
     axes.plot([group.predicted for group in groups], places, "D", color=ORANGE, label="predicted", zorder=3)
     axes.set(title="Actual and predicted, by group", xlabel="Rate")
@@ -31,7 +32,7 @@ def calibration(trait: Trait) -> Figure:
     for group, axes in zip(groups, grid, strict=True):
         x, actual = [band.predicted for band in group.calibration], [band.actual for band in group.calibration]
         axes.plot(x, x, color=GREY, linewidth=1)
-        axes.errorbar(x, [one.value for one in actual], [Z95 * one.se for one in actual], fmt="o", color=BLUE)
+        axes.errorbar(x, [one.value for one in actual], error_bars(actual), fmt="o", color=BLUE)
         axes.locator_params(nbins=3)
         axes.set(title=short(group.label, 22), xlabel="Predicted", ylabel="Actual")
     return drawn

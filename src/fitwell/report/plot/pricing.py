@@ -25,6 +25,7 @@ from fitwell.report.canvas import (
     short,
 )
 from fitwell.report.labels import RATES, Terms
+from fitwell.report.plot.intervals import error_bars
 
 _SIZE, _MOST_PANELS = (WIDTH, 3.6), 12
 
@@ -50,7 +51,7 @@ def lift(result: Lift, terms: Terms = RATES) -> Figure:
     table = result.table()
     axes.axhline(result.average, color=GREY, linewidth=1, linestyle="--", label="all rows")
     axes.plot(table["band"], table["predicted"], "s-", color=BLUE, markersize=3.5, label="predicted")
-    reach = (table["high"] - table["actual"]).to_numpy()
+    reach = error_bars([band.actual for band in result.bands])
     axes.errorbar(table["band"], table["actual"], reach, fmt="o", color=INK, elinewidth=1, label="actual, 95% interval")
     axes.set(title="Lift", xlabel=f"Equal shares of the {terms.volume}, by prediction", ylabel=terms.rate.capitalize())
     axes.set_xticks(table["band"][:: 1 + len(table) // 21])
@@ -84,7 +85,7 @@ def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = Non
 
 def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
     places = np.arange(len(factor.labels))
-    if bars:
+    if bars and factor.labels:
         heights = 0.2 * factor.exposure / factor.exposure.max()
         steps, edges = np.c_[heights, 0 * heights].ravel()[:-1], np.c_[places - 0.4, places + 0.4].ravel()
         axes.fill_between(

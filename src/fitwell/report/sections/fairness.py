@@ -2,10 +2,11 @@
 
 import polars as pl
 
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, figure, listed
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot import fairness as plot
-from fitwell.workflow.audit.fairness import FEWEST_ROWS, Fairness, Trait
+from fitwell.workflow.audit.fairness import Fairness, Trait
 
 
 def fairness(result: Fairness) -> list[Part]:
@@ -17,11 +18,12 @@ def fairness(result: Fairness) -> list[Part]:
 
 def _groups(result: Fairness, trait: Trait) -> list[Part]:
     notes = ["Each row was predicted by a model that did not see it."]
-    notes += ["The rates are of the likeliest class being right."] * result.is_multiclass
+    if result.is_multiclass:
+        notes.append("The rates are of the likeliest class being right.")
     if result.cutoff is not None:
         notes.append(f"False positives and negatives are shares, at a cut-off of {figure(result.cutoff)}.")
     if trait.hidden:
-        notes.append(f"Groups of fewer than {FEWEST_ROWS} rows are not shown ({counted(trait.hidden, 'row')} in all).")
+        notes.append(f"Groups of fewer than {MIN_CELL} rows are not shown ({counted(trait.hidden, 'row')} in all).")
     if not trait.groups:
         return [Text(notes[-1], "note")]
     odd = [group.label for group in trait.groups if group.differs]
@@ -49,7 +51,8 @@ def _table(result: Fairness, trait: Trait) -> pl.DataFrame:
         "rows": [group.rows for group in groups],
         "predicted": [group.predicted for group in groups],
         "actual": [group.actual.value for group in groups],
-        "standard error": [group.actual.se for group in groups],
+        "from": [group.actual.low for group in groups],
+        "to": [group.actual.high for group in groups],
         result.loss_name: [group.loss.value for group in groups],
     }
     if result.cutoff is not None:

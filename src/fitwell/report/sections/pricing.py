@@ -47,7 +47,7 @@ def double_lift(result: DoubleLift, names: tuple[str, str], terms: Terms = RATES
         f"{(first < second).sum()} of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
         f"`{names[result.gap.value > 0]}` has the lower loss, beyond noise."
     )
-    table = _in_terms(result.table(), terms).rename({"first": names[0], "second": names[1]})
+    table = _in_terms(result.table(), terms).drop("se").rename({"first": names[0], "second": names[1]})
     return [Chart(plot.double_lift(result, names, terms), caption, table)]
 
 
@@ -65,7 +65,8 @@ def actual_expected(result: ActualExpected, used: Collection[str], most: int = 4
         else "none differs beyond noise."
     )
     parts: list[Part] = [Text(text)]
-    charted = [factor.factor for factor in result.factors if factor.factor in used or factor.factor in odd][:most]
+    banded = [factor.factor for factor in result.factors if factor.labels]
+    charted = [name for name in banded if name in used or name in odd][:most]
     for factor in map(result.__getitem__, charted):
         place, own = int(np.abs(factor.z).argmax()), table.filter(pl.col("factor") == factor.factor)
         at = separated(factor.labels[place]) if factor.ordered else factor.labels[place]

@@ -1,17 +1,19 @@
 """A model by the groups of each protected trait, and the columns that can stand in for the trait."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.bands import Bands, miss_variance
+from fitwell.assess.bands import Bands
 from fitwell.assess.calibration import Band, calibration
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
+from fitwell.fitted.actual_expected import Comparison, Interval
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
@@ -19,20 +21,22 @@ from fitwell.workflow.audit.strength import View, quick_skill, ranks
 from fitwell.workflow.audit.subject import Subject, option
 from fitwell.workflow.setup import Setup
 
-FEWEST_ROWS = 10  # figures for a smaller group would say too much about its members
-_NOTABLE_PROXY, _STRONG_PROXY, _MOST_PROXIES, _MATTERS = 0.02, 0.25, 10, 0.05
+MIN_PROXY_SKILL = 0.02  # a column that says less about a trait is not worth a reader's time
+STRONG_PROXY_SKILL = 0.25  # a correlation of a half
+MAX_PROXIES = 10  # as many as one sentence can list
+MIN_GAP = 0.05  # of the predicted rate, or of the outcomes' spread if that is less; a smaller gap does not matter
 
 
 @dataclass(frozen=True)
 class Group:
-    """Rates are per unit of exposure, and the error of `actual` is that of its gap from `predicted`. For more than
-    two classes they are of the likeliest class being right. The last two shares are for two classes alone.
+    """Rates are per unit of exposure. For more than two classes they are of the likeliest class being right. The last
+    two shares are for two classes alone, and each needs `MIN_CELL` rows.
     """
 
     label: str
     rows: int
     predicted: float
-    actual: Estimate
+    actual: Interval
     differs: bool
     loss: Estimate
     calibration: tuple[Band, ...]
@@ -95,39 +99,40 @@ def _bands(outcomes: Outcomes, name: str) -> Bands:
 
 def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None) -> tuple[Group, ...]:
     """A group `differs` if its gap passes a 5% test over all the groups, and is large enough to matter."""
-    y, weight, expected = outcomes.y, outcomes.weight, mean
+    y = outcomes.y
+    weight = outcomes.weight
     if mean.ndim == 2:
-        y, expected = (mean.argmax(axis=1) == y) * 1.0, mean.max(axis=1)
-        variance = weight**2 * expected * (1 - expected)
+        right = (mean.argmax(axis=1) == y) * 1.0
+        compared = Comparison.by_family(outcomes.task, right, weight, mean.max(axis=1))
+        compared = replace(compared, cluster=outcomes.cluster)
     else:
-        variance = miss_variance(outcomes, mean)
+        compared = Comparison.of(outcomes, mean)
+    totals = compared.totals(bands.index)
     volume = bands.sums(outcomes.volume)
-    actual, predicted = bands.sums(weight * y) / volume, bands.sums(weight * expected) / volume
-    se = bands.errors(weight * (y - expected), variance, outcomes.cluster) / volume
-    matters = _MATTERS * np.minimum(np.abs(predicted), np.std(weight * y / outcomes.volume))
-    differs = np.abs(actual - predicted) > np.maximum(-ndtri(0.025 / len(volume)) * se, matters)
+    actual = totals.intervals(volume)
+    predicted = totals.expected / volume
+    least_gap = MIN_GAP * np.minimum(np.abs(predicted), np.std(compared.actual / outcomes.volume))
+    is_clear = np.abs(totals.z()) > -ndtri(0.025 / len(volume))
+    differs = is_clear & (np.abs(totals.actual / volume - predicted) > least_gap)
 
     def share(rows: Mask, among: Mask) -> float | None:
-        return float(np.average(rows[among], weights=weight[among])) if among.any() else None
+        return float(np.average(rows[among], weights=weight[among])) if among.sum() >= MIN_CELL else None
 
     def group(place: int) -> Group:
         here = bands.index == place
-        own = Outcomes(outcomes.task, outcomes.frame.filter(here))
-        errors = (
-            () if cutoff is None else (share(mean >= cutoff, here & (y == 0)), share(mean < cutoff, here & (y == 1)))
-        )
         return Group(
             bands.labels[place],
             int(here.sum()),
             float(predicted[place]),
-            Estimate(float(actual[place]), float(se[place])),
+            actual[place],
             bool(differs[place]),
-            own.loss(mean[here]),
-            calibration(own, mean[here], 5),
-            *errors,
+            Outcomes(outcomes.task, outcomes.frame.filter(here)).loss(mean[here]),
+            calibration(outcomes, mean, 5, among=here),
+            false_positives=None if cutoff is None else share(mean >= cutoff, here & (y == 0)),
+            false_negatives=None if cutoff is None else share(mean < cutoff, here & (y == 1)),
         )
 
-    return tuple(map(group, np.flatnonzero(bands.sums() >= FEWEST_ROWS).tolist()))
+    return tuple(map(group, bands.shown.tolist()))
 
 
 def _proxies(subject: Subject, name: str) -> tuple[Proxy, ...]:
@@ -138,13 +143,14 @@ def _proxies(subject: Subject, name: str) -> tuple[Proxy, ...]:
     else:
         view = View(name, np.nan_to_num(ranks(numbers(column)), nan=0.5)[:, None], True)
     proxies = [Proxy(feature.name, quick_skill(subject, feature, view)) for feature in subject.features]
-    notable = [proxy for proxy in proxies if proxy.skill.value >= _NOTABLE_PROXY and proxy.skill.low > 0]
-    return tuple(sorted(notable, key=lambda proxy: -proxy.skill.value)[:_MOST_PROXIES])
+    notable = [proxy for proxy in proxies if proxy.skill.value >= MIN_PROXY_SKILL and proxy.skill.low > 0]
+    return tuple(sorted(notable, key=lambda proxy: -proxy.skill.value)[:MAX_PROXIES])
 
 
 def _findings(trait: Trait) -> list[Finding]:
     findings = []
-    if strong := {proxy.column: proxy.skill.value for proxy in trait.proxies if proxy.skill.value >= _STRONG_PROXY}:
+    skills = {proxy.column: proxy.skill.value for proxy in trait.proxies}
+    if strong := {column: skill for column, skill in skills.items() if skill >= STRONG_PROXY_SKILL}:
         shares = listed([f"`{column}` ({skill:.0%})" for column, skill in strong.items()], 4, "")
         message = f"The protected `{trait.name}` can be guessed in good part from {shares}, which the models may use."
         remedy = f"If that is not acceptable, give for example {option('drop', next(iter(strong)))}."
