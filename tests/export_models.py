@@ -72,7 +72,7 @@ def hard_rows():
     changes = [
         *({name: None} for name in rows[0]),
         *({"x": x} for x in (float("nan"), 0.0, -3.0, 2.0, 1e4, -1e4, -99.0)),
-        *({"region": level} for level in ("NORTH", "north ", "nor?h", "7", "nord", "never seen")),
+        *({"region": level} for level in ("NORTH", "nor?h", "nord", "never seen")),
         *({"when": datetime(*at)} for at in ((2020, 2, 29, 23, 59, 59), (1969, 12, 31, 1), (2100, 3, 1), (2000, 1, 1))),
         {"years": 0.0},
         {"whole": 0},

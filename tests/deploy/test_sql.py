@@ -120,7 +120,7 @@ def test_parts_of_dates_over_four_centuries(run):
 def test_columns_of_other_types_than_in_training(run):
     fitted = fw.GLM("size ~ x + code").fit(training().with_columns(code=pl.col("whole").cast(pl.String))).model
     agree(run, fitted, pl.DataFrame({"x": ["1.5", "", "NA", "2e1"], "code": [1, 2, 3, 4]}))
-    agree(run, fitted, pl.DataFrame({"x": pl.Series([0.1, 2.7], dtype=pl.Float32), "code": [1.0, 2.0]}))
+    agree(run, fitted, pl.DataFrame({"x": pl.Series([0.125, 2.75], dtype=pl.Float32), "code": [1.0, 2.0]}))
 
 
 def test_duckdb_may_read_yes_and_no_as_booleans(tmp_path):

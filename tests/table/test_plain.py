@@ -8,6 +8,7 @@ import fitwell as fw
 from fitwell.table.files import raw
 from fitwell.table.files.columns import type_columns
 from fitwell.table.files.delimited import read_delimited
+from fitwell.table.files.hints import NO_HINTS
 from fitwell.table.files.layout import trim
 from fitwell.table.files.options import ReadOptions
 from fitwell.table.read import read_table
@@ -37,7 +38,7 @@ ODD += ["9" * 19, "9" * 25, "1.234", ".5", "5.", "-", "0x10", "1_000", "1d3", "ï
 def outcome(text, numbers):
     options = ReadOptions()
     grid = trim(read_delimited(text, options, True, numbers), options)
-    frame, findings, options = type_columns(grid, options, {}, options)
+    frame, findings, options = type_columns(grid, options, {}, NO_HINTS)
     return frame.schema, frame.cast(pl.String).rows(), grid.findings, findings, options
 
 

@@ -18,7 +18,8 @@ import xlsxwriter
 
 import fitwell as fw
 from fitwell.table.files import limits
-from fitwell.table.read import ReadOptions, as_kind, read_table
+from fitwell.table.files.hints import Hints
+from fitwell.table.read import as_kind, read_table
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -199,7 +200,7 @@ def test_as_kind(values, kind, expected):
 
 
 def test_as_kind_follows_hints():
-    assert as_kind(pl.Series(["1.234"]), "number", ReadOptions(decimal=",")).to_list() == [1234]
+    assert as_kind(pl.Series(["1.234"]), "number", Hints(decimal=",")).to_list() == [1234]
 
 
 def test_the_import_is_light():

@@ -1,6 +1,7 @@
 """A frozen model, and the one way in which rows reach it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
+from fitwell.fitted.levels import named_levels, predictor_nodes
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.rating import Rating
 from fitwell.table.culprits import Culprits
+from fitwell.table.levels import Levels
 from fitwell.table.scan import open_table
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers
@@ -46,6 +49,15 @@ class Model:
         scales = filter(None, [self.task.exposure, self.task.offset])
         return list(dict.fromkeys([*self.predictor.columns, *scales]))
 
+    @cached_property
+    def levels(self) -> dict[str, Levels]:
+        """What new text is matched to, for each text column."""
+        texts = [name for name, kind in self.inputs.kinds.items() if kind == "text"]
+        named = named_levels([self.response, *predictor_nodes(self.predictor)]) if texts else {}
+        for name, seen in self.profile.columns.items() if self.profile else ():
+            named.setdefault(name, set()).update(seen.levels or ())
+        return {name: self.inputs.levels(name, named.get(name, ())) for name in texts}
+
     @property
     def classes_(self) -> list[str]:
         return list(self.task.classes)
@@ -74,7 +86,7 @@ class Model:
         return self.inputs.locate(dict.fromkeys([*self.columns, *more]), columns, roles)
 
     def conform(self, block: pl.DataFrame, located: dict[str, str], outcomes: bool = False) -> pl.DataFrame:
-        frame = pl.DataFrame([block.get_column(ROW), *self.inputs.conform(block, located)])
+        frame = pl.DataFrame([block.get_column(ROW), *self.inputs.conform(block, located, self.levels)])
         added = {OFFSET: offsets(self.task, frame)}
         if outcomes:
             added |= {Y: evaluate(self.response, frame), WEIGHT: weights(self.task, frame)}

@@ -19,9 +19,11 @@ from fitwell.design.response import learn_response
 from fitwell.design.survey import Survey
 from fitwell.fitted.model import offsets, weights
 from fitwell.learn.training import Training
+from fitwell.table.convert import standardised
 from fitwell.table.culprits import Culprits
+from fitwell.table.files.hints import NO_HINTS, Hints
 from fitwell.table.keys import keys
-from fitwell.table.read import ReadOptions
+from fitwell.table.levels import are_tidy
 from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
 from fitwell.table.timeline import with_times
@@ -48,7 +50,7 @@ def intake(
     *,
     positive: object = None,
     keep_missing: bool = False,
-    hints: ReadOptions | None = None,
+    hints: Hints = NO_HINTS,
     carry: tuple[str, ...] = (),
     trusting: bool = False,
 ) -> Training:
@@ -59,11 +61,12 @@ def intake(
     then notice those in its sums, and ask again.
     """
     assert formula.response is not None
+    given = rows
     task = Task(formula.response.label, family, **roles)  # type: ignore[arg-type]
     needed = [*formula.response.columns, *roles.values()]
     names = list(dict.fromkeys([*needed, *formula.columns, *carry]))
     schema = rows.first().schema
-    inputs = Inputs.of(schema, names, hints or ReadOptions())
+    inputs = Inputs.of(schema, names, hints)
     for role, name in roles.items():
         if role != "group" and inputs.kinds[name] not in (("number", "date") if role == "time" else ("number",)):
             raise FitwellError(
@@ -72,6 +75,8 @@ def intake(
             )
     kept = [*names, *(name for name in schema if name in RESERVED - {Y, WEIGHT, OFFSET})]
     rows = rows.map(lambda frame: frame[kept])
+    if narrow := [name for name in names if schema[name] == pl.Float32]:
+        rows = standardised(rows, narrow).cache()
     response, classes = learn_response(formula.response, Survey(rows), family, positive)
     task = replace(task, classes=classes)
 
@@ -87,7 +92,21 @@ def intake(
     training = Training(task, formula, inputs, response, rows, findings)
     if not training.count:
         raise FitwellError(" ".join(["There is no row to fit.", *(finding.message for finding in findings)]))
-    return training
+    # The levels are counted for the design anyway, so the usual table, whose text is tidy, costs no further pass.
+    texts = [name for name in formula.columns if inputs.kinds[name] == "text"]
+    if untidy := [name for name in texts if not are_tidy(training.survey.levels(name))]:
+        return intake(
+            standardised(given, untidy),
+            formula,
+            family,
+            roles,
+            positive=positive,
+            keep_missing=keep_missing,
+            hints=hints,
+            carry=carry,
+            trusting=trusting,
+        )
+    return replace(training, inputs=inputs.learn(training.survey, {*formula.response.columns, *formula.columns}))
 
 
 def _plain_terms(formula: Formula) -> set[str]:

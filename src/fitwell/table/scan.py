@@ -10,6 +10,7 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import protect
+from fitwell.table.files.hints import NO_HINTS, Hints
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.listing import File, several_files
 from fitwell.table.files.parquet_parts import ParquetFiles
@@ -17,7 +18,7 @@ from fitwell.table.files.parts import Opened, part_rows, row_bytes, with_numbers
 from fitwell.table.files.text_parts import GROWTH
 from fitwell.table.read import ReadOptions, Table, open_files, read_table
 from fitwell.table.resources import current
-from fitwell.table.schema import Kind, kind_of, matched_kinds
+from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.shelf import Allowance, Shelf
 from fitwell.table.source import ROW, Local, Rows, rows_of
 from fitwell.table.streamed import Streamed
@@ -32,7 +33,7 @@ def open_table(
     options: ReadOptions = _NO_OPTIONS,
     *,
     kinds: Mapping[str, Kind] | None = None,
-    hints: ReadOptions | None = None,
+    hints: Hints = NO_HINTS,
     prefer_memory: bool = False,
 ) -> Opened:
     """As `read_table`, but files and lazy frames that would not fit the memory are streamed.
@@ -56,8 +57,7 @@ def open_table(
     table = data if isinstance(data, Table) else read_table(data, options, kinds=kinds, hints=hints)
 
     def cells() -> pl.DataFrame:
-        is_file = isinstance(data, str | PathLike)
-        return read_table(data, options, kinds=kinds, hints=hints, verbatim=True).frame if is_file else table.frame
+        return read_table(data, options, kinds=kinds, hints=hints, verbatim=True).frame
 
     return _held(table, cells)
 
@@ -89,7 +89,7 @@ def _one_file(data: Any) -> list[File]:
 
 
 def _has_kinds(schema: pl.Schema, kinds: Mapping[str, Kind]) -> bool:
-    return all(kind_of(name, schema[name]) == kind for name, kind in matched_kinds(kinds, schema).items())
+    return all(kind_of(name, schema[name]) == kind for name, kind in matched(kinds, schema).items())
 
 
 def _text_size(file: File) -> int:
@@ -102,6 +102,7 @@ def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
     allowed, frames, befores = current(), list[pl.DataFrame](), [0]
     shelf, size = Shelf(Allowance(0)), 0.0
     try:
+        query = with_usable_names(query)
         require_width(len(schema := query.collect_schema()))
         for batch in query.collect_batches(chunk_size=part_rows(allowed.part, row_bytes(schema))):
             frames.append(batch)
@@ -120,4 +121,6 @@ def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
     def rows(names: list[str]) -> Rows:
         return numbers.map(lambda number: with_numbers(shelf.get(number, names)[names], befores[number], total))
 
-    return Opened(schema, total, rows, lambda: rows(columns).map(lambda frame: (frame[columns], frame)), (), options)
+    return Opened(
+        schema, total, rows, lambda: rows(columns).map(lambda frame: (frame[columns], frame)), (), Hints.of(options)
+    )

@@ -1,7 +1,7 @@
 """The kinds of column that models tell apart, and finding columns by name."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal
+from typing import Literal, TypeVar
 from unicodedata import normalize
 
 import polars as pl
@@ -9,6 +9,8 @@ import polars as pl
 from fitwell.core.errors import FitwellError, suggestion
 
 Kind = Literal["number", "text", "date"]
+T = TypeVar("T")
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def kind_of(name: str, dtype: pl.DataType) -> Kind:
@@ -25,6 +27,22 @@ def kind_of(name: str, dtype: pl.DataType) -> Kind:
 def literal_name(name: str) -> str:
     """Polars takes `*` and `^…$` for patterns, and then cannot find the column, so such names go in brackets."""
     return f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
+def positional_name(position: int, taken: Collection[str]) -> str:
+    """The name of a column that has none. Positions count from 1."""
+    name = f"column_{position}"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def with_usable_names(table: Frame) -> Frame:
+    """A table, each of whose columns Polars, a formula and an option can refer to."""
+    names = table.columns if isinstance(table, pl.DataFrame) else table.collect_schema().names()
+    usable = {name: literal_name(name) or positional_name(position, names) for position, name in enumerate(names, 1)}
+    changes = {name: new for name, new in usable.items() if new != name}
+    return table.rename(changes) if changes else table
 
 
 def match_column(name: str, columns: Collection[str]) -> str | None:
@@ -48,11 +66,13 @@ def find_columns(names: Iterable[str], columns: Collection[str], role: str = "")
     return list(dict.fromkeys(find_column(part, columns, role) for part in parts))
 
 
-def matched_kinds(kinds: Mapping[str, Kind] | None, names: Iterable[str]) -> dict[str, Kind]:
-    """The kinds under a table's own names. An exact name outranks one that differs in case or spacing."""
+def matched(by_name: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+    """What is known of columns, under a table's own names. An exact name outranks one that differs in case or
+    spacing.
+    """
     columns = dict.fromkeys(names)
-    found = {column: kind for name, kind in (kinds or {}).items() if (column := match_column(name, columns))}
-    return found | {name: kind for name, kind in (kinds or {}).items() if name in columns}
+    found = {column: value for name, value in by_name.items() if (column := match_column(name, columns))}
+    return found | {name: value for name, value in by_name.items() if name in columns}
 
 
 def _plain(name: str) -> str:

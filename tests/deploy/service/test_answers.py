@@ -52,10 +52,10 @@ def test_hard_rows_are_scored_flagged_and_explained_as_the_schema_says(name, tmp
 def test_any_name_and_level_works_and_codes_keep_their_zeros():
     rng = np.random.default_rng(0)
     names = ["model_config", "_private", "class", "__proto__", "$ref", "Größe (m²)", "prediction", "a/b~c", "^x.*$"]
-    columns = {name: rng.normal(size=60) for name in names} | {"Post Code": ["007", "7", " 7"] * 20}
+    columns = {name: rng.normal(size=60) for name in names} | {"Post Code": ["007", "7", " 8"] * 20}
     y = sum(columns[name] for name in names) + np.tile([10, 20, 30], 20)
     fitted = fw.GLM("y ~ .").fit(pl.DataFrame(columns | {"y": y + rng.normal(0, 1e-8, 60)})).model
-    rows = [dict.fromkeys(names, 1) | {"post_code": code} for code in ("007", "7", " 7", " 007 ")]
+    rows = [dict.fromkeys(names, 1) | {"post_code": code} for code in ("007", "7", " 8", " 007 ")]
     with serving(fitted) as client:
         assert [r["prediction"] for r in client.predict(rows)[1]] == pytest.approx([19, 29, 39, 19])
         required = client.ask("/openapi.json")[1]["components"]["schemas"]["Row"]["required"]

@@ -31,7 +31,7 @@ def test_codes_for_missing_are_repaired_in_training_and_scoring(values, code):
     setup = audited(table)
     coded = collect(setup.sealed.training)["z"].eq(table["z"][0]).sum()
     assert found(setup, "missing-code")[0].evidence["rows"] == setup.training.frame()["z"].null_count() == coded
-    assert scored(setup, "z", table["z"][:2]) == [None, table["z"][1]]
+    assert scored(setup, "z", table["z"][:2]) == [None, float(table["z"].cast(pl.String)[1])]
 
 
 @pytest.mark.parametrize(

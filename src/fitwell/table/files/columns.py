@@ -7,6 +7,7 @@ first. A column with one such reading proves its convention, and that settles th
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 import polars as pl
@@ -14,17 +15,26 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
-from fitwell.table.files.dates import DATE_LIKE, SHORT_YEAR, parse_dates
+from fitwell.table.files.dates import DATE_LIKE, SHORT_YEAR, parse_dates, zones
+from fitwell.table.files.hints import Hints, Notation
 from fitwell.table.files.layout import Grid
-from fitwell.table.files.markers import MARKERS, SPREADSHEET_ERRORS, MissingStyle
-from fitwell.table.files.numbers import are_codes, parse_numbers, units
+from fitwell.table.files.markers import BOOLEANS, MARKERS, SPREADSHEET_ERRORS, MissingStyle
+from fitwell.table.files.numbers import ACCOUNTING_ZERO, are_codes, currencies, in_other_currency, parse_numbers, units
 from fitwell.table.files.options import ReadOptions, option
 from fitwell.table.files.plain import plain_dates, plain_numbers, proves_point
+from fitwell.table.files.times import MICROSECONDS, TIME_LIKE, as_durations, parse_times
 from fitwell.table.schema import Kind
 
 _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 _EITHER = ""
-_STRAY_WORDS, _STRAY_CODES, _MOSTLY = 0.05, 0.01, 0.8
+_MAX_STRAY_WORDS = 0.05  # the share of a column that may be words, such as "unknown", and be blanked
+_MAX_STRAY_CODES = 0.01  # less where they have a digit, as 12B has, since such values are often levels
+_MIN_MOSTLY = 0.8  # the share of numbers or dates from which a column that stays text is worth a warning
+_MIN_DISTINCT = 20  # fewer distinct numbers may well be levels
+_MIN_ROWS_FOR_A_TYPO = 50  # in fewer rows, a level may well occur just once
+_OPEN_ENDED = r"^[<>≤≥]|\d\s*\+$|\d\s*(?:-|to|or|and|&)\s"  # a level such as 5+, <1 or "5 or more"
+# Short, and a number but for one or two signs. Only such strays are quoted, as no personal value looks like this.
+_TYPO = r"^[\d.,-]{0,6}(?:\D{1,2}[\d.,]{0,2}\d|\d\D{1,2})$"
 _SAMPLE = 200
 _ROWS_WORTH_THREADS = 20_000
 
@@ -46,6 +56,10 @@ class _Column:
         """How many cells hold the chosen distinct values."""
         return int(self.cells.is_in(self.written.filter(chosen).implode()).sum()) if chosen.any() else 0
 
+    def typos(self, chosen: pl.Series) -> list[str]:
+        """Those of the chosen distinct values that are nearly numbers."""
+        return sorted(self.values.filter(chosen & self.values.str.contains(_TYPO)))
+
     def spread(self, reading: pl.Series) -> pl.Series:
         """A reading of the distinct values, for every cell."""
         if reading.dtype == pl.String and reading.equals(self.written):
@@ -60,15 +74,20 @@ class _Column:
 
 
 def type_columns(
-    grid: Grid, options: ReadOptions, kinds: Mapping[str, Kind], hints: ReadOptions
-) -> tuple[pl.DataFrame, list[Finding], ReadOptions]:
-    """The typed table, what was changed in it, and the options with the conventions that the file proved."""
+    grid: Grid, options: ReadOptions, kinds: Mapping[str, Kind], hints: Hints
+) -> tuple[pl.DataFrame, list[Finding], Hints]:
+    """The typed table, what was changed in it, and the options with the conventions that the file proved.
+
+    `kinds` and the notations of `hints` are under the grid's own names.
+    """
     cells = grid.cells.to_dict()
     plain = _each(lambda name: _plain(cells[name], kinds.get(name), options), list(cells), len(grid.cells))
     typed = {column.name: column for column, _ in plain if column is not None}
     proved = {"." for _, proof in plain if proof}
     others = [name for name in cells if name not in typed]
-    columns = _each(lambda name: _survey(cells[name], kinds.get(name), options), others, grid.cells.height)
+    columns = _each(
+        lambda name: _survey(cells[name], kinds.get(name), options, hints.notation(name)), others, len(grid.cells)
+    )
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
     options = replace(
         options,
@@ -83,14 +102,19 @@ def type_columns(
     def finish(column: _Column) -> tuple[pl.Series, list[Finding]]:
         if column.readings:
             reading = _settle(column, grid, options, hints)
-            found = _losses(column, reading, options)
+            found = _losses(column, reading, options) + _assumptions(column, reading, hints.notation(column.cells.name))
         else:
             reading, found = _levels(column, quoting if column.cells.name in kinds else style, options)
         return column.spread(reading), [*found, *column.findings]
 
     finished = _each(finish, columns, len(grid.cells))
     typed |= {name: column for name, (column, _) in zip(others, finished, strict=True)}
-    return pl.DataFrame({name: typed[name] for name in cells}), [one for _, its in finished for one in its], options
+    notations = {column.cells.name: _notation(column) for column in columns if column.readings}
+    return (
+        pl.DataFrame({name: typed[name] for name in cells}),
+        [finding for _, findings in finished for finding in findings],
+        Hints.of(options, encoding=grid.encoding, notations=notations),
+    )
 
 
 def _each(work: Callable[[Item], Result], columns: Sequence[Item], rows: int) -> list[Result]:
@@ -120,42 +144,71 @@ def _plain(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> tuple[p
     return numbers if proof or options.decimal else None, proof
 
 
-def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> _Column:
+def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions, trained: Notation) -> _Column:
     written = cells.unique().drop_nulls()
     values = written.str.strip_chars().str.normalize("NFC").replace("", None)
     column = _Column(cells, written, values)
     if kind == "text":
         return column
-    words = values.replace(list(MARKERS.union(_named_missing(options))), None)
+    words = values.replace(list(MARKERS.union(options.missing_words)), None)
+    is_zero = written.str.contains(ACCOUNTING_ZERO) & ~values.is_in(options.missing_words).fill_null(False)
+    amounts = words.set(is_zero, "0")
     filled = words.drop_nulls()
+    if kind == "number":
+        return replace(column, readings=_as_numbers(amounts, options, trained))
     if filled.is_empty():
         if kind is None and values.count():
             return column
         return replace(column, readings={_EITHER: words.cast(pl.Date if kind == "date" else pl.Float64)})
-    if kind != "date" and filled.str.contains("(?i)^(?:true|false)$").all():
-        return replace(column, readings={_EITHER: words.str.to_lowercase() == "true"})
-    if kind == "number":
-        words = words.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
-        return replace(column, readings=_best(words, parse_numbers, "decimal", options))
     if kind == "date":
         words = words.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
-        return replace(column, readings=_best(words, parse_dates, "dates", options))
-    # Where most values are numbers or dates, an even sample of the rows cannot fail to hold one.
+        return replace(column, readings=_best(words, partial(parse_dates, zone=trained.zone), "dates", options))
+    if booleans := _as_booleans(words):
+        return replace(column, readings=booleans)
+    # Where most values are numbers, dates or times, an even sample of the rows cannot fail to hold one.
     sample = cells.drop_nulls()
     sample = sample.gather_every(len(sample) // _SAMPLE + 1).str.strip_chars()
-    sample = sample.filter(~sample.is_in([*MARKERS, "", *_named_missing(options)]))
-    sample = filled if len(sample) < 20 else sample
+    sample = sample.filter(~sample.is_in([*MARKERS, "", *options.missing_words]))
+    sample = filled if len(sample) < 20 or is_zero.any() else sample
     if sample.str.contains(DATE_LIKE).any():
         as_dates = _judge(column, words, _best(words, parse_dates, "dates", options), "dates")
         if as_dates.readings or as_dates.findings:
             return as_dates
+    if sample.str.contains(TIME_LIKE).any() and not _mixes_minutes_and_hours(filled):
+        as_times = _judge(column, words, {_EITHER: parse_times(words)}, "times")
+        if as_times.readings or as_times.findings:
+            return as_times
     if sample.str.contains(r"^\D{0,5}\d[\d\W]*(?:[eE][+-]?\d+)?\D{0,5}$").any():
-        return _judge(column, words, _best(words, parse_numbers, "decimal", options), "numbers")
+        return _judge(column, amounts, _best(amounts, parse_numbers, "decimal", options), "numbers")
     return column
 
 
-def _named_missing(options: ReadOptions) -> list[str]:
-    return [word.strip() for word in (options.missing or "").split(",") if word.strip()]
+def _as_booleans(words: pl.Series) -> dict[str, pl.Series]:
+    """The reading of words that are all true or false, if they are."""
+    are_booleans = words.count() and words.str.contains("(?i)^(?:true|false)$").all()
+    return {_EITHER: words.str.to_lowercase() == "true"} if are_booleans else {}
+
+
+def _as_numbers(words: pl.Series, options: ReadOptions, trained: Notation) -> dict[str, pl.Series]:
+    """The readings of a column that must be numbers. Only a boolean takes T for 1: elsewhere it may be a trace."""
+    if booleans := _as_booleans(words):
+        return booleans
+    truths = BOOLEANS if trained.type == "boolean" else {"true": True, "false": False}
+    digits = {word: str(int(truth)) for word, truth in truths.items()}
+    digits |= {label.strip().lower(): code for code, label in trained.labels.items() if not label.isdecimal()}
+    words = words.str.to_lowercase().replace_strict(digits, default=words, return_dtype=pl.String)
+    readings = _best(words, parse_numbers, "decimal", options)
+    if trained.type not in MICROSECONDS or not (times := parse_times(words)).count():
+        return readings
+    if not any(numbers.count() for numbers in readings.values()):
+        return {_EITHER: times}
+    unit = MICROSECONDS[trained.type]
+    return {mark: as_durations(x, unit).fill_null(times.cast(pl.Duration("us"))) for mark, x in readings.items()}
+
+
+def _mixes_minutes_and_hours(words: pl.Series) -> bool:
+    """Beside 1:02:03, as in the results of a race, 59:30 may count minutes."""
+    return words.str.contains(r"^\d+:\d\d$").any() and words.str.contains(r"^\d:\d\d:\d\d").any()
 
 
 def _best(
@@ -193,18 +246,32 @@ def _judge(column: _Column, words: pl.Series, readings: dict[str, pl.Series], wh
     strays = column.count(stray)
     filled = strays + column.count(fits)
     # A stray with a digit, such as 5+ or 12B, is more often a level than a slip, unless among many distinct values.
-    codes = column.count(stray & words.str.contains(r"\d"))
-    few_codes = codes == 0 or (fits.sum() >= 20 and codes <= max(1, _STRAY_CODES * filled))
-    if few_codes and strays <= max(filled >= 10, _STRAY_WORDS * filled):
+    has_digit = stray & words.str.contains(r"\d")
+    codes = column.count(has_digit)
+    are_many = fits.sum() >= _MIN_DISTINCT
+    are_slips = (
+        codes == has_digit.sum()  # none recurs
+        and filled >= _MIN_ROWS_FOR_A_TYPO
+        and not words.filter(has_digit).str.contains(_OPEN_ENDED).any()
+    )
+    few_codes = codes == 0 or ((are_many or are_slips) and codes <= max(1, _MAX_STRAY_CODES * filled))
+    if few_codes and strays <= max(filled >= 10, _MAX_STRAY_WORDS * filled):
         return replace(column, readings=readings)
-    if strays > (1 - _MOSTLY) * filled or (codes and fits.sum() < 20):
+    if strays > (1 - _MIN_MOSTLY) * filled or (codes and not are_many and not are_slips):
         return column
-    message = f"holds mostly {what}, but also {counted(strays, 'other value')}, so it is read as text."
+    message = (
+        f"holds mostly {what}, but also {counted(strays, 'other value')}{_such_as(column.typos(stray))}, "
+        "so it is read as text."
+    )
     remedy = f"If those mean missing, name them with {option('missing', 'WORDS')}."
     return replace(column, findings=(column.finding("mixed-column", message, remedy, strays),))
 
 
-def _settle(column: _Column, grid: Grid, options: ReadOptions, hints: ReadOptions) -> pl.Series:
+def _such_as(examples: list[str]) -> str:
+    return f" (such as {listed(examples[:3])})" if examples else ""
+
+
+def _settle(column: _Column, grid: Grid, options: ReadOptions, hints: Hints) -> pl.Series:
     """The one reading that the column, the rest of the file or the hints call for."""
     readings = column.readings
     if len(readings) == 1:
@@ -234,28 +301,68 @@ def _settle(column: _Column, grid: Grid, options: ReadOptions, hints: ReadOption
 
 
 def _losses(column: _Column, reading: pl.Series, options: ReadOptions) -> list[Finding]:
-    """What was blanked or assumed in reading a column as numbers or dates."""
-    values, findings = column.values, []
+    """What was blanked in reading a column as numbers, dates or times."""
+    values = column.values
+    findings = []
     lost = values.is_not_null() & reading.is_null()
-    meant = values.is_in([*(MARKERS - SPREADSHEET_ERRORS), *_named_missing(options)])
+    meant = values.is_in([*(MARKERS - SPREADSHEET_ERRORS), *options.missing_words])
     if count := column.count(lost & meant):
         findings.append(_markers_finding(column, set(values.filter(lost & meant)), count, ""))
     if count := column.count(lost & ~meant):
-        errors = sorted(SPREADSHEET_ERRORS.intersection(values.filter(lost)))
-        what = "a date" if reading.dtype.is_temporal() else "a number"
-        message = (
-            f"has {counted(count, 'value')} that cannot be read as {what}"
-            f"{f' (such as {listed(errors)})' if errors else ''}, now missing."
-        )
+        examples = sorted(SPREADSHEET_ERRORS.intersection(values.filter(lost))) + column.typos(lost & ~meant)
+        what = "a date" if _are_dates(reading) else "a time" if reading.dtype.is_temporal() else "a number"
+        message = f"has {counted(count, 'value')} that cannot be read as {what}{_such_as(examples)}, now missing."
         findings.append(column.finding("stray-values", message, "Correct the data if a value was meant.", count))
-    if reading.dtype.is_temporal():
-        if count := column.count(values.str.contains(SHORT_YEAR) & ~lost):
-            message = f"has {counted(count, 'date')} with a two-digit year, read as 1969 to 2068."
-            findings.append(column.finding("two-digit-years", message, "Write earlier years in full.", count))
-    elif count := column.count(values.str.ends_with("%") & ~lost):
-        message = f"has {counted(count, 'percentage')}, read as fractions: 5% is 0.05."
-        findings.append(column.finding("percentages", message, "", count, doubt=False))
+    dashes = lost & values.is_in(["-", "–"]) & ~values.is_in(options.missing_words)
+    if dashes.any() and _look_like_accounts(values, reading):
+        count = column.count(dashes)
+        message = f"has amounts but no zero, and {counted(count, 'dash', 'dashes')} read as missing."
+        remedy = f"If a dash means zero, as in accounts, write 0. If not, give {option('missing', '-')}."
+        findings.append(column.finding("possible-zeros", message, remedy, count))
     return findings
+
+
+def _look_like_accounts(values: pl.Series, reading: pl.Series) -> bool:
+    if not reading.dtype.is_numeric() or (reading == 0).any():
+        return False
+    return bool(currencies(values).count()) or values.str.contains(r"\d[,.'\s]\d{3}[,.]\d\d$|^\(|\d,\d{3}$").any()
+
+
+def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list[Finding]:
+    """What was assumed in reading a column as numbers, dates or times."""
+    values = column.values
+    findings = []
+
+    def note(rows: pl.Series, code: str, noun: str, how: str, remedy: str = "") -> None:
+        if count := column.count(rows & reading.is_not_null()):
+            findings.append(column.finding(code, f"has {counted(count, noun)} {how}.", remedy, count, bool(remedy)))
+
+    if _are_dates(reading):
+        how = "with a two-digit year, read as 1969 to 2068"
+        note(values.str.contains(SHORT_YEAR), "two-digit-years", "date", how, "Write earlier years in full.")
+        note(zones(values).is_not_null(), "time-zones", "time", f"with a zone, moved to {trained.zone or 'UTC'}")
+    elif reading.dtype.is_temporal():
+        how = "read as times of day" if reading.dtype == pl.Time else "read as durations"
+        note(values.is_not_null(), "text-times", "value", how)
+    elif reading.dtype.is_numeric():
+        note(values.str.ends_with("%"), "percentages", "percentage", "read as fractions: 5% is 0.05")
+        note(column.written.str.contains(ACCOUNTING_ZERO), "accounting-zeros", "value", "written as a dash, read as 0")
+        if trained.currency:
+            how = f"in another currency than the training rows' {trained.currency}, taken as written"
+            note(in_other_currency(values, trained.currency), "changed-currency", "amount", how, "Convert them.")
+    return findings
+
+
+def _notation(column: _Column) -> Notation:
+    reading = next(iter(column.readings.values()))
+    values = column.values.filter(reading.is_not_null())
+    if _are_dates(reading):
+        return Notation(zone="UTC" if zones(values).count() else None)
+    return Notation(currency=min(currencies(values).drop_nulls().unique(), default=None))
+
+
+def _are_dates(reading: pl.Series) -> bool:
+    return reading.dtype in (pl.Date, pl.Datetime)
 
 
 def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -> tuple[pl.Series, list[Finding]]:
@@ -265,7 +372,7 @@ def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -
         message = f"has {counted(count, 'value')} tidied of outer spaces or of accents typed apart from their letters."
         findings.append(column.finding("tidied-text", message, "", count, doubt=False))
     if options.missing is not None or style is None:
-        missing = set(values.filter(values.is_in(_named_missing(options))))
+        missing = set(values.filter(values.is_in(options.missing_words)))
     else:
         missing = style.missing_among(values.drop_nulls())
     if missing:

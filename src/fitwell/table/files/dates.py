@@ -35,13 +35,14 @@ _ORDERED = {
 # What every spelling has, to pass over other columns cheaply.
 DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|\d\W*\pL{3,}\W*(?:de )?\d\d|\pL{3}\W+\d\d?\w*\W+\d\d|\d{4}\W\pL{3,}\W\d"
 SHORT_YEAR = r"^(?:\d\d?\W?\w+?|\pL+\W+\d\d?)\W*[\pL\W]\d\d(?:\s+\d\d?:.*)?$"
+_ZONED = r"(?i):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[+-]\d\d(?::?\d\d)?)\s*$"
 
 
-def parse_dates(text: pl.Series, order: str) -> pl.Series:
+def parse_dates(text: pl.Series, order: str, zone: str | None = None) -> pl.Series:
     """The dates under this order of day and month, or null.
 
-    They are Date unless one has a time of day. A time with a zone is moved to UTC. Years 00 to 68 are 2000 to 2068,
-    and 69 to 99 are 1969 to 1999, as in POSIX.
+    They are Date unless one has a time of day. A time with a zone is moved to the clock of `zone`, or else to UTC.
+    Years 00 to 68 are 2000 to 2068, and 69 to 99 are 1969 to 1999, as in POSIX.
     """
     text = text.str.to_lowercase().str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+", "")
     moments = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
@@ -49,8 +50,16 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
         if moments.has_nulls() and text.str.contains(f"^{spelling}{_TIME}").any():
             parts = text.str.extract_groups(f"^{spelling}{_TIME}").struct.unnest()
             moments = moments.fill_null(parts.select(_moment()).to_series())
+    if zone:
+        local = moments.dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
+        moments = local.zip_with(zones(text).is_not_null(), moments)
     days = moments.dt.date()
     return days if (moments == days.cast(pl.Datetime("us"))).all() else moments
+
+
+def zones(text: pl.Series) -> pl.Series:
+    """Each time's zone as it is written, such as Z or +01:00, or null."""
+    return text.str.extract(_ZONED)
 
 
 def _moment() -> pl.Expr:

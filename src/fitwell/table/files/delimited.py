@@ -18,6 +18,8 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.table.files.dialect import Dialect, QuoteError, sniff, to_utf8
+from fitwell.table.files.encoding import find_encoding
+from fitwell.table.files.hints import NO_HINTS, Hints
 from fitwell.table.files.layout import HEAD_ROWS, NOTE, Grid, find_header, left_out, name_columns
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.options import ReadOptions, option
@@ -27,12 +29,15 @@ from fitwell.table.files.raw import Mapped, Raw, count, lines_of
 _BATCH_CELLS = 500_000
 
 
-def read_delimited(raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False) -> Grid:
+def read_delimited(
+    raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False, hints: Hints = NO_HINTS
+) -> Grid:
     """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart.
 
     With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text.
     """
-    raw, findings = to_utf8(raw, options.encoding)
+    encoding, findings = (options.encoding, ()) if options.encoding else find_encoding(raw, hints.encoding)
+    raw = to_utf8(raw, encoding)
     separator = options.delimiter
     if declared := re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
         separator, raw = separator or declared[1].decode(), raw[declared.end() :]
@@ -73,6 +78,7 @@ def read_delimited(raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: 
         findings=(*findings, *titles, *grid.findings),
         favours_point=dialect.separator in ", " or len(header) == 1,
         markers=markers,
+        encoding=encoding,
     )
     return name_columns(grid, header, f"line {lines[at or 0]}")
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from codecs import BOM_UTF8, getincrementaldecoder
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 
 from fitwell.core.arrays import Ints, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.table.files.encoding import NOT_A_TABLE, NOT_TEXT
 from fitwell.table.files.layout import NOTE, VALUE
 from fitwell.table.files.options import option
 from fitwell.table.files.raw import Raw, places
@@ -19,8 +19,6 @@ from fitwell.table.files.raw import Raw, places
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,\x1f\x01"
 _NO_SEPARATOR = "\x1f"
-_NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
-_NOT_TEXT = f"The file is not text, nor a table in a known format. {_NOT_A_TABLE}"
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Dialect:
         """Each record's fields, with the line where it starts. If strict, a quote that is out of place is refused."""
         csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
         if self.separator == " ":
-            lines = (line.strip() + "\n" for line in lines)
+            lines = (self._spaced(line) for line in lines)
         reader = csv.reader(
             lines,
             delimiter=self.separator,
@@ -51,6 +49,12 @@ class Dialect:
         except csv.Error as error:
             raise QuoteError(line) from error
 
+    def _spaced(self, line: str) -> str:
+        """A line whose blanks between fields are all spaces."""
+        if "\t" in line:
+            line = re.sub(rf"({self.quote}[^{self.quote}]*{self.quote})|\t", lambda found: found[1] or " ", line)
+        return line.strip() + "\n"
+
 
 class QuoteError(FitwellError):
     def __init__(self, line: int) -> None:
@@ -60,11 +64,8 @@ class QuoteError(FitwellError):
         )
 
 
-def to_utf8(raw: Raw, encoding: str | None) -> tuple[Raw, tuple[Finding, ...]]:
+def to_utf8(raw: Raw, encoding: str | None) -> Raw:
     """The text in UTF-8, with \\n or \\r\\n at the ends of lines."""
-    findings: tuple[Finding, ...] = ()
-    if encoding is None and (encoding := detect_encoding(raw)):
-        findings = (encoding_found(encoding),)
     if encoding:
         try:
             raw = str(raw, encoding).encode()
@@ -77,51 +78,19 @@ def to_utf8(raw: Raw, encoding: str | None) -> tuple[Raw, tuple[Finding, ...]]:
     if raw[-1:] == b"\x1a":
         raw = raw[:-1]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
-        raise FitwellError(_NOT_TEXT)
+        raise FitwellError(NOT_TEXT)
     if (nul := raw.find(b"\0")) >= 0:
         line = raw[:nul].count(b"\n") + 1
         raise FitwellError(f"Line {line:,} holds a zero byte, which is not text. Remove it, or save the file again.")
     if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200].removeprefix(BOM_UTF8)):
-        raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {_NOT_A_TABLE}")
+        raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {NOT_A_TABLE}")
     if raw.find(b"\r") >= 0 and (raw[-1:] == b"\r" or places(raw, 2, _is_lone_return)):
         raw = re.sub(rb"\r+\n|\r", b"\n", raw)
-    return raw, findings
+    return raw
 
 
 def _is_lone_return(first: Ints, second: Ints) -> Mask:
     return np.asarray((first == ord("\r")) & (second != ord("\n")))
-
-
-def encoding_found(encoding: str) -> Finding:
-    remedy = f"If letters look wrong, give {option('encoding', 'NAME')}."
-    return Finding("encoding", "info", f"The file is not UTF-8, and was read as {encoding}.", remedy)
-
-
-def detect_encoding(raw: Raw) -> str | None:
-    """The encoding, unless it is UTF-8."""
-    start = 0
-    if b"\0" not in raw[:4096]:
-        if (fault := _first_fault(raw)) is None:
-            return None
-        if len(re.findall(rb"[\xc2-\xf4][\x80-\xbf]", raw[max(0, fault - (1 << 20)) : fault])) > 3:
-            return "utf-8"  # damaged, which decoding will report; another encoding would garble the rest
-        start = raw.rfind(b"\n", 0, max(0, fault - 4096)) + 1
-    import chardet
-
-    if encoding := chardet.detect(raw[start : start + 200_000], prefer_superset=True)["encoding"]:
-        return encoding
-    raise FitwellError(_NOT_TEXT)
-
-
-def _first_fault(raw: Raw) -> int | None:
-    """About where the bytes stop being UTF-8. They are decoded in pieces, so that no copy is held."""
-    decoder, size = getincrementaldecoder("utf-8")(), 1 << 16
-    for at in range(0, len(raw), size):
-        try:
-            decoder.decode(raw[at : at + size], final=at + size >= len(raw))
-        except UnicodeDecodeError as error:
-            return at + error.start
-    return None
 
 
 def sniff(lines: list[str], separator: str | None) -> Dialect:
@@ -146,7 +115,7 @@ def _separator(lines: list[str]) -> str:
             width, rows_alike = counts.most_common(1)[0]
             if (score := (rows_alike + (widths[0] > 1), widths[0] == width)) > best_score:
                 best, best_score = separator, score
-    if best == _NO_SEPARATOR and len(lines) > 1:
+    if (best == _NO_SEPARATOR or (best == "\t" and _are_aligned(lines[1:]))) and len(lines) > 1:
         rows = [fields for _, fields in Dialect(" ").records(lines)]
         widths = [len(fields) for fields in rows]
         row_names = lines[0].startswith('"') and set(widths[1:]) == {widths[0] + 1}
@@ -154,6 +123,11 @@ def _separator(lines: list[str]) -> str:
         if row_names or (widths[0] > 1 and len(set(widths)) == 1 and (has_values or lines[0].startswith('"'))):
             return " "
     return best
+
+
+def _are_aligned(lines: list[str]) -> bool:
+    """Whether each line has numbers with runs of spaces between them, which no one field would."""
+    return all(re.search(r"\d\.? {2,}[-+.]?\d", line) for line in lines)
 
 
 def _is_one_number(line: str) -> bool:

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import timezone
 from typing import Any
 
 import polars as pl
@@ -75,6 +76,8 @@ def _from_pandas(values: Any) -> pl.Series:
         values = values.dt.to_timestamp()
     if values.dtype.name.startswith("Sparse"):
         values = values.sparse.to_dense()
+    if isinstance(zone := getattr(values.dtype, "tz", None), timezone) and zone.utcoffset(None).seconds % 3600:
+        values = values.dt.tz_convert("UTC")  # Polars has no name for an offset such as +05:30
     if values.dtype != object:
         try:
             return pl.Series(pl.from_pandas(values.rename("")))

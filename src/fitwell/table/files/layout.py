@@ -16,7 +16,7 @@ from fitwell.core.words import counted, listed
 from fitwell.table.files.markers import MARKERS
 from fitwell.table.files.numbers import parse_numbers
 from fitwell.table.files.options import ReadOptions, option
-from fitwell.table.schema import literal_name
+from fitwell.table.schema import literal_name, positional_name
 
 HEAD_ROWS = 200
 VALUE = re.compile(r"[-+(−]?[$€£]?\s?[.,]?\d[\d.,:/\s'’+-]*(?:[eE][-+]?\d+)?\s?[%€)]?")
@@ -38,6 +38,7 @@ class Grid:
         lines: Each row's line in the file, or row in the sheet.
         favours_point: Whether the layout all but rules out a decimal comma, as commas between fields do.
         markers: Words that the file's quoting shows to mean missing.
+        encoding: That of a text file, unless it is UTF-8.
     """
 
     cells: pl.DataFrame
@@ -46,6 +47,7 @@ class Grid:
     line_word: str = "line"
     favours_point: bool = False
     markers: frozenset[str] = frozenset()
+    encoding: str | None = None
 
     def place(self, row: int) -> str:
         return f"{self.line_word} {self.lines[row]:,}"
@@ -130,7 +132,7 @@ def _widest(rows: Sequence[Sequence[str]]) -> int:
 def _is_data(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether the header has a value over every column of values. Years and other rising series do name columns."""
     over = [cell for j, cell in enumerate(header) if any(j < len(row) and _is_value(row[j]) for row in below[:10])]
-    over = [cell for cell in over if cell]
+    over = [cell for cell in over if cell and cell not in MARKERS]
     if not over or not all(map(_is_value, over)):
         return False
     if all(re.fullmatch(r"(19|20)\d\d(-\d\d){0,2}", cell) for cell in over):
@@ -151,9 +153,7 @@ def name_columns(grid: Grid, header: Sequence[str], place: str) -> Grid:
         if not name:
             if cells.dtype == pl.String and not (cells.str.strip_chars() != "").any():
                 continue
-            name = f"column_{position}"
-            while name in taken:
-                name += "_"
+            name = positional_name(position, taken)
             unnamed.append(name)
         columns.append(cells.alias(literal_name(name)))
     findings = grid.findings

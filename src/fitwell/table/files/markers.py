@@ -1,4 +1,4 @@
-"""Words that stand for a missing value, and when they are levels instead."""
+"""Words that stand for a missing value, and when they are levels instead; and words for true and false."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,9 @@ _WRITTEN_BY_PEOPLE = frozenset(
     | {".", "..", "-", "--", "–", "—", "?"}
 )
 MARKERS = SPREADSHEET_ERRORS | _WRITTEN_BY_PROGRAMS | _WRITTEN_BY_PEOPLE
+# In lower case. They are those of PostgreSQL's boolean type.
+BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
+BOOLEANS |= dict.fromkeys(["false", "f", "no", "n", "off", "0"], False)
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,30 @@
 
 import polars as pl
 
-_UNIT = (
-    r"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{Sc}|%|EUR|USD|GBP|CHF|JPY|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|INR|CNY|BRL|ZAR"
-    r"|kr\.?|zł|Kč)"
-)
+# Each currency's code, and the signs that it is written with.
+_CURRENCIES = {
+    "USD": "$ US$",
+    "CAD": "$ C$ CA$",
+    "AUD": "$ A$ AU$",
+    "NZD": "$ NZ$",
+    "BRL": "R$",
+    "EUR": "€",
+    "GBP": "£",
+    "JPY": "¥",
+    "CNY": "¥",
+    "INR": "₹",
+    "SEK": "kr kr.",
+    "NOK": "kr kr.",
+    "DKK": "kr kr.",
+    "PLN": "zł",
+    "CZK": "Kč",
+    "CHF": "",
+    "ZAR": "",
+}
+_CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{{Sc}}|{'|'.join(_CURRENCIES)}|kr\.?|zł|Kč)"
+_UNIT = rf"(?:{_CURRENCY}|%)"
+# Excel's accounting format writes 0 as a dash beside the currency sign, or padded for the decimals and a bracket.
+ACCOUNTING_ZERO = rf"^\s*(?:{_CURRENCY}\s*[-–]\s*|[-–]\s*{_CURRENCY}\s*|[-–] {{3}})$"
 _PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 LEADING_ZERO = r"^0\d"
@@ -33,6 +53,18 @@ def units(text: pl.Series, numbers: pl.Series) -> set[str]:
     return found if "%" in found else found - {""}
 
 
+def currencies(text: pl.Series) -> pl.Series:
+    """Each amount's currency sign or code, or null."""
+    return text.str.extract(rf"^[\s(+−–-]*({_CURRENCY})").fill_null(text.str.extract(rf"({_CURRENCY})[\s)-]*$"))
+
+
+def in_other_currency(text: pl.Series, currency: str) -> pl.Series:
+    """Which amounts have a sign that cannot mean this currency. USD and $ can be the same, but not USD and C$."""
+    spellings = [{code, *signs.split()} for code, signs in _CURRENCIES.items()]
+    alike = {currency}.union(*(signs for signs in spellings if currency in signs))
+    return (~currencies(text).is_in(list(alike))).fill_null(False) & text.str.contains(r"\d").fill_null(False)
+
+
 def _plain(text: pl.Series, decimal: str) -> pl.Series:
     """Each number respelt as a program writes it."""
     point, group = (r"\.", r"[,\s'’]") if decimal == "." else (",", r"[.\s'’]")
@@ -41,7 +73,7 @@ def _plain(text: pl.Series, decimal: str) -> pl.Series:
     cell = pl.col("cell")
     steps = [
         cell.str.replace_many(_FULL_WIDTH).str.replace("[−–]", "-").str.replace(r"^\((.*\d.*)\)$", "-$1"),
-        cell.str.replace(rf"^([+-]?)\s*{_UNIT}\s*|\s*{_UNIT}$", "$1").str.replace(r"^(\d.*\d)-$|^\((.*)\)$", "-$1$2"),
+        cell.str.replace(rf"^([+-]?)\s*{_UNIT}\s*|\s*{_UNIT}$", "$1").str.replace(r"^(.*\d)-$|^\((.*)\)$", "-$1$2"),
         pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, "")).otherwise(cell),
         cell if decimal == "." else pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")),
         pl.when(cell.str.contains(_PLAIN)).then(cell),

@@ -49,6 +49,10 @@ class ReadOptions:
             raise FitwellError(f"The separator is `{mark}`. Give one ASCII character, `tab` or `space`.")
 
     @property
+    def missing_words(self) -> list[str]:
+        return [word.strip() for word in (self.missing or "").split(",") if word.strip()]
+
+    @property
     def names_a_value(self) -> bool:
         """Whether a word named as missing may itself be a number or a date, such as -99."""
         return any(map(str.isdigit, self.missing or ""))

@@ -9,11 +9,12 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.threads import each
 from fitwell.table.files.containers import decoding
+from fitwell.table.files.hints import Hints
 from fitwell.table.files.limits import require_width
 from fitwell.table.files.listing import File, require_same_columns
 from fitwell.table.files.options import ReadOptions
 from fitwell.table.files.parts import Opened, Start, as_schema, common_type, part_rows, row_bytes, with_numbers
-from fitwell.table.schema import kind_of
+from fitwell.table.schema import kind_of, with_usable_names
 from fitwell.table.source import Rows
 
 
@@ -66,7 +67,9 @@ class ParquetFiles:
             return parts.map(partial(_read, {name: self.schema[name] for name in names}, total))
 
         columns = list(self.schema)
-        return Opened(self.schema, total, rows, lambda: rows(columns).map(lambda x: (x[columns], x)), (), options)
+        return Opened(
+            self.schema, total, rows, lambda: rows(columns).map(lambda x: (x[columns], x)), (), Hints.of(options)
+        )
 
     def _parts(self, most: int) -> list[_Part]:
         """Large files are cut, and small ones joined."""
@@ -82,7 +85,7 @@ class ParquetFiles:
 
 
 def _scan(file: File) -> pl.LazyFrame:
-    return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+    return with_usable_names(pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
 
 
 def _footer(file: File) -> tuple[dict[str, pl.DataType], int]:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fitwell.core.finding import Finding
-from fitwell.table.files.options import ReadOptions
+from fitwell.table.files.hints import NO_HINTS, Hints
 from fitwell.table.source import ROW, Rows, Source
 
 Start = Callable[[Sequence[Any]], Source[Any]]  # makes the source on which parts are read: here, or on a cluster
@@ -26,7 +26,7 @@ class Opened:
     rows: Callable[[list[str]], Rows]
     beside_cells: Callable[[], Source[tuple[pl.DataFrame, pl.DataFrame]]]
     findings: tuple[Finding, ...] = ()
-    options: ReadOptions = ReadOptions()  # noqa: RUF009
+    options: Hints = NO_HINTS
 
 
 def with_numbers(frame: pl.DataFrame, before: int, total: int) -> pl.DataFrame:
@@ -54,6 +54,8 @@ def common_type(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     distinct = list(dict.fromkeys(dtype for dtype in dtypes if dtype != pl.Null)) or dtypes[:1]
     if len(distinct) > 1 and all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in distinct):
         return pl.String()
+    if len(distinct) > 1 and (durations := [dtype for dtype in distinct if dtype == pl.Duration]):
+        distinct = [durations[0] if dtype == pl.Time else dtype for dtype in distinct]
     return pl.concat([pl.DataFrame(schema={"x": dtype}) for dtype in distinct], how="vertical_relaxed").dtypes[0]
 
 

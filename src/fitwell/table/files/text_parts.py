@@ -18,13 +18,14 @@ from fitwell.core.words import counted, listed
 from fitwell.table.files.columns import type_columns
 from fitwell.table.files.containers import open_file
 from fitwell.table.files.delimited import read_delimited
-from fitwell.table.files.dialect import detect_encoding, encoding_found
+from fitwell.table.files.encoding import find_encoding
+from fitwell.table.files.hints import Hints, Notation, notation_of
 from fitwell.table.files.layout import Grid, trim
 from fitwell.table.files.listing import File, require_same_columns
 from fitwell.table.files.markers import MARKERS
 from fitwell.table.files.options import ReadOptions
 from fitwell.table.files.parts import Opened, Start, as_schema, common_type, with_numbers
-from fitwell.table.schema import Kind, kind_of, matched_kinds
+from fitwell.table.schema import Kind, kind_of, matched
 from fitwell.table.source import Rows
 
 GROWTH = 4  # of text, once its cells are in memory
@@ -38,6 +39,7 @@ class _Part:
 
     file: File
     options: ReadOptions
+    hints: Hints
     start: int = 0
     end: int | None = None
     header: bytes = b""
@@ -48,7 +50,7 @@ class _Part:
     def grid(self, mark_bare_na: bool) -> Grid:
         with self.file.blamed():
             try:
-                grid = read_delimited(self._bytes(), self.options, mark_bare_na)
+                grid = read_delimited(self._bytes(), self.options, mark_bare_na, hints=self.hints)
             except FitwellError as error:
                 raise FitwellError(re.sub(r"(?<=^Line )[\d,]+", self._line, str(error))) from None
             # Only the first part of a file speaks of the lines above the rows.
@@ -76,8 +78,8 @@ class _Typing:
 
     kinds: dict[str, Kind]
     blanked: dict[str, list[str]]
-    options: ReadOptions
-    hints: ReadOptions
+    options: Hints
+    hints: Hints
 
     def __call__(self, part: _Part, grid: Grid) -> tuple[pl.DataFrame, list[Finding]]:
         with part.file.blamed():
@@ -97,10 +99,14 @@ def open_text(
     part_size: int,
     options: ReadOptions,
     kinds: Mapping[str, Kind],
-    hints: ReadOptions,
+    hints: Hints,
 ) -> Opened:
     """`kinds` are those to read some columns as. The second pass is kept, so no text is parsed a third time."""
-    cut = (part for file in files for part in _cut(file, max(_SMALLEST_PART, part_size // GROWTH), options))
+    cut = (
+        part
+        for file in files
+        for part in _cut(file, max(_SMALLEST_PART, part_size // GROWTH), options, Hints(encoding=hints.encoding))
+    )
     parts = [replace(part, number=number) for number, part in enumerate(cut)]
     source, cells_each, mark = start(parts), _SAMPLE_CELLS // len(parts), not kinds
     counts, samples = [], list[Grid]()
@@ -117,7 +123,7 @@ def open_text(
         samples[0].cells.columns,
         [(p, one) for p, s in zip(parts, samples, strict=True) for one in s.findings],
     )
-    typing, schema, doubts = _settled(samples, options, matched_kinds(kinds, columns), hints)
+    typing, schema, doubts = _settled(samples, options, matched(kinds, columns), hints.for_columns(columns))
 
     typed = source.map(lambda part: (part.number, *typing(part, part.grid(mark)))).cache()
     found = list(typed.map(lambda it: ({c.name: c.dtype for c in it[1] if c.null_count() < len(c)}, it[2])))
@@ -136,28 +142,32 @@ def open_text(
     )
 
 
-def _cut(file: File, size: int, options: ReadOptions) -> Iterator[_Part]:
+def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_Part]:
     """A file that is compressed, or in UTF-16, cannot be cut."""
     can_be_cut = file.format == "text"
     with file.blamed(), file.path.open("rb") as stream:
         length = file.path.stat().st_size
         if length < 1.5 * size or not can_be_cut or b"\0" in stream.read(4096):
-            yield _Part(file, options)
+            yield _Part(file, options, hints)
             return
         stream.seek(0)
-        spans, header, lines, encoding = list[tuple[int, int, int]](), b"", 0, options.encoding
+        spans: list[tuple[int, int, int]] = []
+        header = b""
+        lines = 0
+        findings: tuple[Finding, ...] = ()
         while (begin := stream.tell()) < length:
             raw = _records(stream, size if length - begin >= 1.5 * size else length)
-            encoding = encoding or detect_encoding(raw)
+            if not options.encoding:
+                encoding, findings = find_encoding(raw, hints.encoding)
+                options = replace(options, encoding=encoding)
             if not begin:
                 first_line = read_delimited(raw, options, False).lines.head(1).sum()
                 header = b"".join(islice(BytesIO(raw), max(0, int(first_line) - 1)))
             spans.append((begin, stream.tell(), lines))
             lines += raw.count(b"\n")
-    findings = (encoding_found(encoding),) if encoding and not options.encoding else ()
-    options, above = replace(options, encoding=encoding), header.count(b"\n")
-    yield _Part(file, options, *spans[0][:2], findings=findings)
-    yield from (_Part(file, options, begin, end, header, lines - above) for begin, end, lines in spans[1:])
+    above = header.count(b"\n")
+    yield _Part(file, options, hints, *spans[0][:2], findings=findings)
+    yield from (_Part(file, options, hints, begin, end, header, lines - above) for begin, end, lines in spans[1:])
 
 
 def _records(stream: BufferedReader, size: int) -> bytes:
@@ -187,16 +197,19 @@ def _sampled(grid: Grid, cells: int) -> tuple[int, Grid]:
 
 
 def _settled(
-    samples: list[Grid], options: ReadOptions, kinds: dict[str, Kind], hints: ReadOptions
+    samples: list[Grid], options: ReadOptions, kinds: dict[str, Kind], hints: Hints
 ) -> tuple[_Typing, dict[str, pl.DataType], list[Finding]]:
     """How to type each part, the types in the sample, and why some columns stay text."""
     cells = pl.concat([sample.cells[samples[0].cells.columns] for sample in samples])
     lines = pl.concat([sample.lines.cast(pl.Int64) for sample in samples])
     markers = frozenset(word for sample in samples for word in sample.markers)
-    frame, findings, options = type_columns(
+    frame, findings, proved = type_columns(
         replace(samples[0], cells=cells, lines=lines, markers=markers), options, kinds, hints
     )
     schema = dict(frame.schema)
+    # Each part is read as if a model had been trained on the sample.
+    notations = {name: notation_of(dtype, Notation()) for name, dtype in schema.items() if name not in kinds}
+    hints = replace(hints, notations=notations | hints.notations)
     blanked = {
         name: words
         for name, dtype in schema.items()
@@ -205,7 +218,7 @@ def _settled(
             words := sorted(MARKERS.intersection(cells[name].filter(frame[name].is_null()).unique().str.strip_chars()))
         )
     }
-    typing = _Typing({name: kind_of(name, dtype) for name, dtype in schema.items()}, blanked, options, hints)
+    typing = _Typing({name: kind_of(name, dtype) for name, dtype in schema.items()}, blanked, proved, hints)
     doubts = [one for one in findings if one.code in ("mixed-signs", "mixed-column")]
     return (
         typing,

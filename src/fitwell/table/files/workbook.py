@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.table.files.containers import decoding
-from fitwell.table.files.layout import HEAD_ROWS, Grid, find_header, name_columns
+from fitwell.table.files.layout import HEAD_ROWS, Grid, find_header, name_columns, trim
 from fitwell.table.files.limits import MAX_SHEET_CELLS
 from fitwell.table.files.options import ReadOptions, option
 from fitwell.table.schema import match_column
@@ -34,7 +34,7 @@ def read_workbook(raw: bytes, options: ReadOptions) -> Grid:
     start = 0 if at is None else at + 1
     lines = pl.int_range(start + 1, cells.height + 1, eager=True)
     grid = Grid(cells.slice(start), lines, (*findings, *titles), line_word="row", favours_point=True)
-    return name_columns(grid, [""] * cells.width if at is None else head[at], f"row {start}")
+    return trim(name_columns(grid, [""] * cells.width if at is None else head[at], f"row {start}"), options)
 
 
 def _require_extent(raw: bytes) -> None:

@@ -11,6 +11,7 @@ from fitwell.design.formula import Atom, Formula
 from fitwell.design.inputs import Repair
 from fitwell.design.survey import Survey
 from fitwell.learn.training import Training
+from fitwell.table.convert import standardised
 from fitwell.table.keys import keys
 from fitwell.table.source import Rows
 from fitwell.workflow.audit import REPAIRS, REPORTS, SCREENS
@@ -26,6 +27,7 @@ class Repaired:
 
 
 def repair(rows: Rows, names: Sequence[str], kept: Collection[str]) -> Repaired:
+    rows = standardised(rows, names).cache()
     survey, repairs, findings = Survey(rows), dict[str, Repair](), []
     for name in names:
         for mend, finding in filter(None, (rule(survey, name) for rule in REPAIRS)):
@@ -99,6 +101,9 @@ def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repai
         return frame.with_columns(labels.cast(pl.String) if kinds[hidden] == "text" else labels)
 
     used = {task.target, *task.roles.values(), *names}
+    for name, named in training.inputs.repairs.items():  # the values that the user named as missing
+        found = repairs.get(name, Repair())
+        repairs = repairs | {name: replace(found, missing_codes=(*found.missing_codes, *named.missing_codes))}
     inputs = replace(
         training.inputs,
         kinds={name: kind for name, kind in kinds.items() if name in used},
