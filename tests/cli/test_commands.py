@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -50,7 +51,8 @@ def test_scoring_keeps_the_rows_as_written_and_flags_the_odd_ones(demo, run, tmp
     assert scored.columns[-3:] == ["prediction_input", "prediction", "flags"]
     assert [",".join(cell or "" for cell in row[:-2]) for row in scored.rows()] == lines[1:]
     flags = [None, "missing: age; unseen level: region", "out of range: age", "missing: years; not scored"]
-    assert scored["flags"].to_list() == flags
+    assert scored["flags"].str.replace("; scored as: .*", "").to_list() == flags
+    assert re.search(r"; scored as: age = \d+; scored as: region = \w+$", scored["flags"][1])
     assert scored["prediction"].is_null().to_list() == [False, False, False, True]
     assert "1 row flagged unseen level: region" in said
 

@@ -36,7 +36,8 @@ def test_a_study_is_served_without_a_row_in_the_log(tmp_path):
         assert (process.stdout.read(), process.wait()) == ("", 0)
     wanted = fw.load(tmp_path / "s", "glm").predict(pl.DataFrame(rows))
     assert [result["prediction"] for result in results] == pytest.approx(wanted)
-    assert [result["flags"] for result in results] == [None, "missing: age; unseen level: code"]
+    assert results[0]["flags"] is None
+    assert results[1]["flags"].startswith("missing: age; unseen level: code; scored as: age = ")
 
 
 def test_another_address_without_a_token_is_refused_before_it_is_bound(monkeypatch):

@@ -1,15 +1,18 @@
 """Scoring a table: its own columns, then the prediction and what was unusual about each row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fitwell.core.finding import announce
+from fitwell.design.subjects import written as as_formula
+from fitwell.fitted.flags import doubts, flag_column, needs_cells
 from fitwell.fitted.model import Model, unscored
+from fitwell.fitted.retransformation import transform_of
 from fitwell.table.read import ReadOptions
-from fitwell.table.scan import open_table
 from fitwell.table.source import Rows
-from fitwell.table.values import numbers
 
 
 def score(model: Model, data: Any, options: ReadOptions | None = None) -> pl.DataFrame:
@@ -19,22 +22,25 @@ def score(model: Model, data: Any, options: ReadOptions | None = None) -> pl.Dat
 
 def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) -> Rows:
     """The rows of `score`, made block by block as they are read."""
-    inputs = model.inputs
-    table = open_table(data, options or ReadOptions(), kinds=inputs.kinds, hints=inputs.hints)
+    table = model.inputs.open(data, options or ReadOptions())
     located = model.locate(list(table.schema))
+    announce(doubts(table, located))
+    flags_cells = needs_cells(table)
 
     def joined(pair: tuple[pl.DataFrame, pl.DataFrame]) -> pl.DataFrame:
-        cells, results = pair[0], scored(model, model.conform(pair[1], located))
+        cells, block = pair
+        written = {name: (cells if flags_cells else block).get_column(found) for name, found in located.items()}
+        results = scored(model, model.conform(model.precoded(block, located), located), written)
         clashes = {name: _free(name, cells.columns) for name in results.columns if name in cells.columns}
         return (cells.rename(clashes) if clashes else cells).hstack(results)
 
     return table.beside_cells().map(joined)
 
 
-def scored(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    """The prediction and flags of conformed rows."""
+def scored(model: Model, frame: pl.DataFrame, written: Mapping[str, pl.Series]) -> pl.DataFrame:
+    """The prediction and flags of conformed rows. `written` has the model's columns as they were before."""
     mean = model.mean(frame)
-    columns: dict[str, Any] = {"prediction": mean}
+    columns: dict[str, Any] = {"prediction": model.retransformed(mean)}
     if model.task.is_multiclass:
         likeliest = pl.Series(np.where(np.isnan(mean[:, 0]), np.nan, mean.argmax(axis=1)), nan_to_null=True)
         columns = {"prediction": pl.Series(model.task.classes).gather(likeliest.cast(pl.UInt32))}
@@ -42,28 +48,21 @@ def scored(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     elif model.cutoff is not None:
         event = pl.Series(mean, nan_to_null=True) >= model.cutoff
         columns["predicted_class"] = pl.Series(model.task.classes or ("0", "1")).gather(event.cast(pl.UInt32))
-    return pl.DataFrame(columns | {"flags": _flags(model, frame, mean)}, nan_to_null=True)
+    elif transformed := transformed_column(model):
+        columns[transformed] = mean
+    flags = flag_column(model.flagger.marks(frame, written), unscored(mean))
+    return pl.DataFrame(columns | {"flags": flags}, nan_to_null=True)
 
 
-def _flags(model: Model, frame: pl.DataFrame, mean: Any) -> pl.Series:
-    """Such as "missing: age; unseen level: region", and null for an ordinary row."""
-    marks: dict[str, Any] = {}
-    for name in model.columns:
-        column, seen = frame[name], model.profile.columns.get(name) if model.profile else None
-        if seen:
-            marks |= {f"{kind}: {name}": rows for kind, rows in seen.flags(column).items()}
-        else:
-            text = model.inputs.kinds[name] == "text"
-            marks[f"missing: {name}"] = column.is_null().to_numpy() if text else np.isnan(numbers(column))
-    marks["not scored"] = unscored(mean)
-    # Rows share few combinations of flags, so each row holds only the number of its combination.
-    texts, combination = [""], np.zeros(len(frame), np.uint32)
-    for label, rows in marks.items():
-        if rows.any():
-            before, place = np.unique(combination[rows], return_inverse=True)
-            combination[rows] = len(texts) + place
-            texts += [f"{texts[old]}; {label}" if old else label for old in before]
-    return pl.Series([None, *texts[1:]], dtype=pl.String).gather(combination)
+def predicted_quantity(model: Model) -> str:
+    """What `prediction` is the mean of: `charges`, for a model of `log(charges)` that can be taken back."""
+    transform = transform_of(model.response)
+    return model.task.target if transform is None or model.smearing is None else as_formula(transform.argument)
+
+
+def transformed_column(model: Model) -> str | None:
+    """The name for the prediction on the formula's scale, where that is not the scale of `prediction`."""
+    return None if model.smearing is None else f"predicted_{model.task.target}"
 
 
 def _free(name: str, taken: list[str]) -> str:

@@ -1,5 +1,6 @@
 """The columns that a model was trained on, and making new rows look like them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +14,7 @@ from fitwell.core.words import exact, listed
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
 from fitwell.table.convert import as_kind, in_notation
-from fitwell.table.files.hints import NO_HINTS, Hints, notation_of
+from fitwell.table.files.hints import NO_HINTS, Hints, Notation, notation_of
 from fitwell.table.levels import Levels, relabelled, tidy
 from fitwell.table.read import ReadOptions, read_table
 from fitwell.table.scan import Opened, open_table
@@ -80,18 +81,18 @@ class Inputs:
         booleans = _zero_or_one(survey, [name for name in names if self.kinds[name] == "number"])
         notations = {}
         for name, notation in self.hints.notations.items():
-            levels: list[str] = []
-            labels = {}
-            if name in names and self.kinds[name] == "text":
-                counts = survey.levels(name)
-                levels = sorted(level for level, count in counts.items() if level is not None and count >= MIN_CELL)
-                labels = {code: label for code, label in notation.labels.items() if counts[tidy(label)] >= MIN_CELL}
-            elif name in names and notation.labels:
+            if name not in names:
+                notations[name] = replace(notation, labels={})
+            elif self.kinds[name] == "text":
+                notations[name] = _with_levels(notation, survey.levels(name))
+            elif notation.labels:
                 tally = survey.tally(Column(name))
                 common = set(map(exact, tally.values[tally.counts >= MIN_CELL]))
-                labels = {code: label for code, label in notation.labels.items() if code in common}
-            type = notation.type or ("boolean" if name in booleans else None)
-            notations[name] = replace(notation, type=type, labels=labels, levels=tuple(levels))
+                notations[name] = replace(
+                    notation, labels={c: label for c, label in notation.labels.items() if c in common}
+                )
+            else:
+                notations[name] = replace(notation, type="boolean") if name in booleans else notation
         return replace(self, hints=replace(self.hints, notations=notations))
 
     def levels(self, name: str, named: Iterable[str] = ()) -> Levels:
@@ -134,6 +135,13 @@ class Inputs:
         return columns
 
 
+def _with_levels(notation: Notation, counts: Counter[str | None]) -> Notation:
+    present = [level for level in counts if level is not None]
+    levels = sorted(level for level in present if counts[level] >= MIN_CELL)
+    labels = {code: label for code, label in notation.labels.items() if counts[tidy(label)] >= MIN_CELL}
+    return replace(notation, labels=labels, levels=tuple(levels), has_rare_levels=len(levels) < len(present))
+
+
 def _zero_or_one(survey: Survey, names: list[str]) -> set[str]:
     """The columns of numbers that hold nothing else. A glimpse rules most out, and spares a pass over them."""
 
@@ -141,7 +149,7 @@ def _zero_or_one(survey: Survey, names: list[str]) -> set[str]:
         values = ((name, numbers(frame.get_column(name))) for name in among)
         return {name for name, x in values if ((x != 0) & (x != 1) & ~np.isnan(x)).any()}
 
-    names = [name for name in names if survey.schema[name] != pl.Boolean]
+    names = [name for name in names if survey.schema[name].is_numeric()]
     ruled_out = others(survey.rows.first().head(_GLIMPSE), names)
     if not (candidates := [name for name in names if name not in ruled_out]):
         return set()

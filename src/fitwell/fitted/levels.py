@@ -16,9 +16,9 @@ def members_of(predictor: Predictor) -> tuple[Linear | Trees, ...]:
 
 
 def variables_of(member: Linear | Trees) -> tuple[Variable, ...]:
-    if isinstance(member, Linear):
-        return tuple(variable for term in member.design.terms for variable in term.variables)
-    return member.variables
+    if isinstance(member, Trees):
+        return member.variables
+    return tuple(variable for term in member.design.terms for variable in term.variables)
 
 
 def predictor_nodes(predictor: Predictor) -> list[Node]:

@@ -1,6 +1,6 @@
 """A frozen model, and the one way in which rows reach it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,26 +9,29 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, warn
+from fitwell.core.finding import announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
+from fitwell.fitted.flags import Flag, Flagger, doubts, flag_warnings, needs_cells
 from fitwell.fitted.levels import named_levels, predictor_nodes
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.rating import Rating
+from fitwell.fitted.retransformation import transform_of
 from fitwell.table.culprits import Culprits
 from fitwell.table.levels import Levels
-from fitwell.table.scan import open_table
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
-from fitwell.table.values import numbers
+from fitwell.table.values import numbers, precoded
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """Everything that scoring needs, as plain data. `response` computes the target from a table that has it.
 
-    With a `cutoff`, scoring predicts the event for the rows whose probability is at least that.
+    With a `cutoff`, scoring predicts the event for the rows whose probability is at least that. `smearing`
+    takes a prediction of log(y) or sqrt(y) back to the mean of y.
     """
 
     task: Task
@@ -38,6 +41,7 @@ class Model:
     profile: Profile | None = None
     rating: Rating | None = None
     cutoff: float | None = None
+    smearing: float | None = None
 
     def __post_init__(self) -> None:
         if self.cutoff is not None and not (self.task.family.name == "binomial" and 0 <= self.cutoff <= 1):
@@ -58,23 +62,71 @@ class Model:
             named.setdefault(name, set()).update(seen.levels or ())
         return {name: self.inputs.levels(name, named.get(name, ())) for name in texts}
 
+    @cached_property
+    def flagger(self) -> Flagger:
+        return Flagger(self.inputs, self.predictor, self.profile, self.levels)
+
     @property
     def classes_(self) -> list[str]:
         return list(self.task.classes)
 
     def predict(self, data: Any) -> Floats:
         """Each row's mean, with its own exposure and offset: for two classes the event's probability, and for more a
-        column per class. A row that cannot be scored gets NaN, with a warning.
+        column per class. A row that cannot be scored gets NaN. That, and any flag on a row, gives a warning.
         """
-        rows = self.rows(data)
-        means = np.concatenate(list(rows.map(self.mean)))
+        table = self.inputs.open(data)
+        located = self.locate(list(table.schema))
+        announce(doubts(table, located))
+        rows = table.rows(list(dict.fromkeys(located.values())) or list(table.schema)[:1])
+        pairs = table.beside_cells() if needs_cells(table) else rows.map(lambda block: (block, block))
+
+        def scored(pair: tuple[pl.DataFrame, pl.DataFrame]) -> tuple[Floats, dict[Flag, Culprits]]:
+            cells, block = pair
+            frame = self.conform(self.precoded(block, located), located)
+            mean = self.mean(frame)
+            marks = self.flagger.marks(frame, {name: cells.get_column(found) for name, found in located.items()})
+            return mean, {flag: Culprits.of(frame, marked & ~unscored(mean)) for flag, marked in marks.items()}
+
+        parts = []
+        flagged: dict[Flag, Culprits] = {}
+        for mean, found in pairs.map(scored):
+            parts.append(mean)
+            flagged |= {flag: flagged.get(flag, Culprits()) + culprits for flag, culprits in found.items()}
+        for message in flag_warnings(flagged):
+            warn(message)
+        means = np.concatenate(parts)
         if unscored(means).any():
-            warn(self._why_unscored(collect(where(rows, lambda frame: unscored(self.mean(frame))))))
+            warn(self._why_unscored(collect(where(self.rows(table), lambda frame: unscored(self.mean(frame))))))
         return means
+
+    def predict_mean(self, data: Any) -> Floats:
+        """`predict` on the target's own scale: the mean of y, from a model of log(y) or sqrt(y) too."""
+        if self.smearing is None and transform_of(self.response):
+            raise FitwellError(f"This model of `{self.task.target}` holds no smearing estimate. Fit it again.")
+        return self.retransformed(self.predict(data))
+
+    def retransformed(self, mean: Floats) -> Floats:
+        transform = transform_of(self.response)
+        with np.errstate(over="ignore"):
+            return mean if transform is None or self.smearing is None else transform.mean(mean, self.smearing)
+
+    def with_smearing(self, rows: Rows) -> "Model":
+        """The model, with the smearing estimate from its training rows if its target is transformed."""
+        transform = transform_of(self.response)
+        if transform is None or self.task.family.has_classes:
+            return self
+
+        def sums(frame: pl.DataFrame) -> Floats:
+            smeared = transform.smeared(numbers(frame[Y]) - self.mean(frame))
+            return np.array([np.nansum(smeared), np.count_nonzero(~np.isnan(smeared))])
+
+        with np.errstate(over="ignore"):
+            total, count = rows.reduce(sums)
+        return replace(self, smearing=float(total / count)) if np.isfinite(total) and count else self
 
     def rows(self, data: Any, outcomes: bool = False) -> Rows:
         """New rows, conformed, with their offsets. With `outcomes` they also get the target and the weights."""
-        table = open_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints)
+        table = self.inputs.open(data)
         located = self.locate(list(table.schema), outcomes)
         rows = table.rows(list(dict.fromkeys(located.values())) or list(table.schema)[:1])
         return rows.map(lambda block: self.conform(block, located, outcomes))
@@ -84,6 +136,10 @@ class Model:
         more = [*columns_of(self.response), *filter(None, [self.task.weights])] if outcomes else []
         roles = self.task.roles | {"target": self.task.target}
         return self.inputs.locate(dict.fromkeys([*self.columns, *more]), columns, roles)
+
+    def precoded(self, block: pl.DataFrame, located: dict[str, str]) -> pl.DataFrame:
+        """A block whose text is coded once, for matching, flagging and scoring alike. Each block has its own codes."""
+        return precoded(block, {found for name, found in located.items() if name in self.levels})
 
     def conform(self, block: pl.DataFrame, located: dict[str, str], outcomes: bool = False) -> pl.DataFrame:
         frame = pl.DataFrame([block.get_column(ROW), *self.inputs.conform(block, located, self.levels)])

@@ -79,7 +79,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         """Fit without a warning; doubts are kept in `findings_`."""
         self._forget()
         training = prepared(training, self.preparation)
-        self.model_, doubts = self.learn(training)
+        model, doubts = self.learn(training)
+        self.model_ = model.with_smearing(training.rows)
         self.findings_ = [*training.findings, *doubts]
         return self
 

@@ -42,6 +42,11 @@ class Levels:
         return level
 
     @cached_property
+    def are_codes(self) -> bool:
+        """Whether a program may well hold these levels as numbers or booleans."""
+        return bool(self.labels or self._by_truth) or all(_NUMERAL.fullmatch(level.strip()) for level in self.known)
+
+    @cached_property
     def _by_key(self) -> dict[str, str]:
         keys = {level: _key(tidy(level) or "") for level in self.known}
         counts = Counter(keys.values())

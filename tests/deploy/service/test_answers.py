@@ -66,7 +66,8 @@ def test_a_time_with_a_zone_is_moved_to_utc():
     with serving(model("dates")) as client:
         times = ("2020-03-01T01:30:00+02:00", "2020-02-29 23:30", "2020-02-29")
         zoned, plain, midnight = client.predict([{"when": when} for when in times])[1]
-    assert zoned == plain != midnight
+    assert zoned["prediction"] == plain["prediction"] != midnight["prediction"]
+    assert (zoned["flags"], plain["flags"]) == ("time zone: when; scored as: when = (UTC)", None)
 
 
 def test_a_model_without_columns_scores_empty_rows():

@@ -47,9 +47,9 @@ class Scorer:
             raise Refusal(413, f"The batch has {len(rows):,} rows, and at most {most:,} are {verb} at once. Split it.")
         if not rows:
             return b"[]"
-        block = framed(rows, self.fields, self.model.inputs.kinds)
+        block, written = framed(rows, self.fields, self.model.inputs.kinds)
         frame = self.model.conform(block, {field.name: field.name for field in self.fields})
-        results = scored(self.model, frame).to_dicts()
+        results = scored(self.model, frame, written).to_dicts()
         if explain:
             for result, explanation in zip(results, self._explanations(frame), strict=True):
                 result["explanation"] = None if result["prediction"] is None else explanation

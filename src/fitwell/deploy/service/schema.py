@@ -7,8 +7,9 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+from fitwell.deploy.scoring import predicted_quantity, transformed_column
 from fitwell.deploy.service.answers import Scorer
-from fitwell.deploy.service.fields import Field
+from fitwell.deploy.service.fields import NUMBER_FORMS, Field
 
 Json = dict[str, Any]
 
@@ -25,12 +26,21 @@ _REFUSALS = {
 def description(scorer: Scorer) -> Json:
     task = scorer.model.task
     fields = [
-        {"name": f.name, "kind": f.kind, "role": f.role, "levels": f.levels[:_MOST_LEVELS], "range": f.bounds}
+        {
+            "name": f.name,
+            "kind": f.kind,
+            "type": f.notation.type,
+            "zone": f.notation.zone,
+            "role": f.role,
+            "levels": f.levels[:_MOST_LEVELS],
+            "range": f.bounds,
+        }
         for f in scorer.fields
     ]
     return {
         "name": scorer.name,
         "target": task.target,
+        "predicted": predicted_quantity(scorer.model),
         "family": task.family.name,
         "link": scorer.link,
         "classes": task.classes,
@@ -86,11 +96,16 @@ def _field(field: Field) -> Json:
     seen = "Training saw {} to {}.".format(*field.bounds) if field.bounds else ""
     if field.role:
         least = {"minimum": 0} if field.role == "exposure" else {}
-        return {"type": "number", "description": f"The model's {field.role}.", **least}
+        types = ["number", "string"] if field.notation.type == "duration" else "number"
+        return {"type": types, "description": f"The model's {field.role}.", **least}
     if field.kind == "text":
-        return _or_null("string") | {"examples": field.levels[:_MOST_LEVELS]}
+        codes = ["number", "boolean"] if field.takes_codes else []
+        return {"type": ["string", *codes, "null"], "examples": field.levels[:_MOST_LEVELS]}
     if field.kind == "date":
         return _or_null("string") | {"description": f"An ISO 8601 date, with or without a time. {seen}".strip()}
+    if field.notation.type or field.notation.labels:
+        form = NUMBER_FORMS[field.notation.type] if field.notation.type else "a number, or its label"
+        return {"type": ["number", "boolean", "string", "null"], "description": f"Give {form}. {seen}".strip()}
     return {"type": ["number", "boolean", "null"]} | ({"description": seen} if seen else {})
 
 
@@ -103,7 +118,9 @@ def _result(scorer: Scorer) -> Json:
         part = _object(dict.fromkeys(task.classes, part))
     elif scorer.model.cutoff is not None:
         columns["predicted_class"] = label
-    flags = _or_null("string") | {"examples": ["missing: age; unseen level: region"]}
+    elif transformed := transformed_column(scorer.model):
+        columns[transformed] = part
+    flags = _or_null("string") | {"examples": ["missing: age; scored as: age = 41"]}
     parts = {"type": "object", "additionalProperties": part}
     explanation = {"link": {"const": scorer.link}, "base": part, "contributions": parts, "offset": _or_null("number")}
     result = _object(columns | {"flags": flags})

@@ -113,7 +113,9 @@ def type_columns(
     return (
         pl.DataFrame({name: typed[name] for name in cells}),
         [finding for _, findings in finished for finding in findings],
-        Hints.of(options, encoding=grid.encoding, notations=notations),
+        Hints.of(
+            options, encoding=grid.encoding, notations={n: its for n, its in notations.items() if its != Notation()}
+        ),
     )
 
 

@@ -21,6 +21,7 @@ class Notation:
         currency: The sign or code that the amounts had, if any.
         labels: The value labels of an SPSS or Stata file, by code. A code is written as a level is: 3.0 is "3".
         levels: The levels of text. As in `labels`, those that fewer than `MIN_CELL` rows held are left out.
+        has_rare_levels: Whether any was left out.
     """
 
     type: Literal["boolean", "duration", "time"] | None = None
@@ -28,6 +29,7 @@ class Notation:
     currency: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     levels: tuple[str, ...] = ()
+    has_rare_levels: bool = False
 
 
 @dataclass(frozen=True)

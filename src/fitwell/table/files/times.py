@@ -1,5 +1,7 @@
 """Times of day and durations as people and programs write them."""
 
+import re
+
 import polars as pl
 
 MICROSECONDS = {"duration": 86_400_000_000, "time": 3_600_000_000}  # in the units that models count: days and hours
@@ -16,6 +18,7 @@ _SPELLINGS = (
     rf"(?<sign>-)?p(?:(?<days>{_AMOUNT})d)?"
     rf"(?:t(?:(?<hours>{_AMOUNT})h)?(?:(?<minutes>{_AMOUNT})m)?(?:(?<seconds>{_AMOUNT})s)?)?",
 )
+_ANY_SPELLING = re.compile("|".join(re.sub(r"\?<\w+>", "?:", spelling) for spelling in _SPELLINGS), re.ASCII)
 _PARTS = ("sign", "days", "clock_sign", "hours", "minutes", "seconds", "half")
 
 
@@ -30,6 +33,11 @@ def parse_times(text: pl.Series) -> pl.Series:
             durations = durations.fill_null(parts.with_columns(**absent).select(_duration()).to_series())
     on_clock = text.filter(durations.is_not_null()).str.contains(r"^(?:[01]?\d|2[0-3]):").all()
     return (durations.dt.total_microseconds() * 1000).cast(pl.Time) if on_clock else durations
+
+
+def is_time(text: str) -> bool:
+    """Whether `parse_times` knows this spelling. For one value, this is far quicker."""
+    return any(map(str.isdigit, text)) and _ANY_SPELLING.fullmatch(text.lower()) is not None
 
 
 def as_durations(numbers: pl.Series, unit: int) -> pl.Series:

@@ -1,6 +1,7 @@
 // Names and levels are the user's text. They reach the page only as text nodes, never as markup.
 
 const LONGEST_MENU = 200;
+const FORMS = { date: "YYYY-MM-DD", time: "HH:MM, or hours", duration: "Days, or H:MM", boolean: "true or false" };
 const byId = (id) => document.getElementById(id);
 const figure = (x) => x.toLocaleString("en-US", Math.abs(x) >= 1000 ? { maximumFractionDigits: 0 } :
   { maximumSignificantDigits: 4, notation: x && Math.abs(x) < 1e-5 ? "scientific" : "standard" });
@@ -42,7 +43,7 @@ function typed(field, text) {
 
 function control(field, place) {
   const id = `field-${place}`;
-  const input = make("input", { id, placeholder: field.kind === "date" ? "YYYY-MM-DD" : "" });
+  const input = make("input", { id, placeholder: FORMS[field.type ?? field.kind] ?? "" });
   const range = field.range?.map((end) => (field.kind === "date" ? end.slice(0, 10) : `${+end.toPrecision(6)}`));
   const hint = field.role ? `The model's ${field.role}` : range ? `Training saw ${range.join(" to ")}` : "";
   const fault = make("p", { className: "fault", id: `${id}-fault` });
@@ -87,7 +88,7 @@ function headline(result) {
     const lines = ranked(result).map((name) => line(name, percent(chance(name)), 0, 100 * chance(name)));
     return [big(result.prediction), make("p", {}, `The likeliest class of ${model.target}`), make("table", {}, ...lines)];
   }
-  if (model.family !== "binomial") return [big(figure(result.prediction)), make("p", {}, `Expected ${model.target}`)];
+  if (model.family !== "binomial") return [big(figure(result.prediction)), make("p", {}, `Expected ${model.predicted}`)];
   const event = model.classes.length ? `that ${model.target} is ${model.classes.at(-1)}` : `of ${model.target}`;
   const verdict = model.cutoff === null ? "" :
     `. At the cut-off of ${percent(model.cutoff)}, the predicted class is ${result.predicted_class}.`;
@@ -118,6 +119,7 @@ function explained(result) {
   if (scales.length) lines.push(line(scales.join(" and "), step(shift)));
   const outcome = { log: "Prediction", identity: "Prediction", logit: "Odds", softmax: `Odds of ${first} against ${second}` };
   const sum = parts.reduce((total, [, x]) => total + x, value(base) + shift);
+  if (model.predicted !== model.target) outcome.log = outcome.identity = `Expected ${model.target}`;
   const total = line(outcome[link] ?? `Total, on the ${link.replace("_", " ")} scale`, level(sum));
   total.className = "total";
   const note = `Start from the base, and ${multiplies ? "multiply by" : "add"} each line. ` +
@@ -158,7 +160,7 @@ async function start() {
   if (status !== 200) return complain(status !== 401 ? content.message : token && "That token is wrong.");
   complain("");
   model = content;
-  document.title = byId("title").textContent = `Predict ${model.target}`;
+  document.title = byId("title").textContent = `Predict ${model.predicted}`;
   byId("about").textContent = model.name;
   controls = model.fields.map(control);
   byId("fields").replaceChildren(...controls.map(({ box }) => box));

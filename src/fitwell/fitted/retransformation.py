@@ -1,0 +1,57 @@
+"""From a model of log(y) or sqrt(y) back to the mean of y, by Duan's (1983) smearing estimate.
+
+The inverse of a prediction understates that mean. Duan averages the inverse of the prediction plus each training
+residual instead, which for these transforms takes one stored number, whatever the errors' distribution.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.design.nodes import Call, Constant, Node
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """The response is log(`argument` + `shift`) / `scale`, as it is for `log`, `log10`, `log2` and `log1p`."""
+
+    argument: Node
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def smeared(self, residuals: Floats) -> Floats:
+        """The values whose mean is the smearing estimate."""
+        return np.exp(self.scale * residuals)
+
+    def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
+        return np.asarray(np.exp(self.scale * prediction) * smearing - self.shift)
+
+
+@dataclass(frozen=True)
+class SquareRoot:
+    argument: Node
+
+    def smeared(self, residuals: Floats) -> Floats:
+        return residuals**2
+
+    def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
+        return prediction**2 + smearing
+
+
+def logarithm(response: Node) -> Logarithm | None:
+    match response:
+        case Call("/", (Call("log", _) as natural, Constant(scale))) if inner := logarithm(natural):
+            return Logarithm(inner.argument, scale, inner.shift)
+        case Call("log", (Call("+", (argument, Constant(shift))),)):
+            return Logarithm(argument, shift=shift)
+        case Call("log", (argument,)):
+            return Logarithm(argument)
+    return None
+
+
+def transform_of(response: Node) -> Logarithm | SquareRoot | None:
+    match response:
+        case Call("sqrt", (argument,)):
+            return SquareRoot(argument)
+    return logarithm(response)
