@@ -6,10 +6,11 @@ import lzma
 import subprocess
 import sys
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from io import BytesIO
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyreadstat
@@ -115,6 +116,106 @@ def test_a_workbook_keeps_every_digit_and_counts_its_errors(saved):
     assert table.frame.rows() == rows
     assert {f.code: f.evidence["count"] for f in table.findings} == {"stray-values": 1, "title-rows": 1}
     assert read_table(path, verbatim=True).frame.select("a", "b", "c").rows() == [row[:3] for row in rows]
+
+
+def sheet(saved, rows, merged=(), formats=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    for cell, format in formats:
+        book.active[cell].number_format = format
+    book.save(file := BytesIO())
+    return saved(file.getvalue())
+
+
+BODY = [["P1", 20, 1, 5, 0], ["P2", 30, 2, 6, 1], ["P3", 40, 2, 7, 1]]
+
+
+@pytest.mark.parametrize(
+    ("head", "merged", "names"),
+    [
+        (
+            [["ref", "Driver", None, "Outcome", None], [None, "age", "cars", "paid", "claims"]],
+            "A1:A2 B1:C1 D1:E1",
+            "ref, age, cars, paid, claims",
+        ),
+        (
+            [["Book"], ["ref", "Driver", None, "Car", None], [None, "age", "cars", "age", "claims"]],
+            "A1:E1 A2:A3 B2:C2 D2:E2",
+            "ref, Driver age, cars, Car age, claims",
+        ),
+        (
+            [[None, "Driver", None, "Car", None], ["ref", "age", "cars", "age", "claims"]],
+            "B1:C1 D1:E1",
+            "ref, Driver age, cars, Car age, claims",
+        ),
+        (
+            [["ref", "Paid", None, "Claims", None], [None, 2023, 2024, 2023, 2024]],
+            "B1:C1 D1:E1",
+            "ref, Paid 2023, Paid 2024, Claims 2023, Claims 2024",
+        ),
+        ([list("abcde"), []], "A1:A2 B1:B2 C1:C2 D1:D2 E1:E2", "a, b, c, d, e"),
+        ([["Book"], list("abcde")], "A1:C1", "a, b, c, d, e"),
+    ],
+    ids=range(6),
+)
+def test_names_under_merged_headings(saved, head, merged, names):
+    table = fw.read(sheet(saved, head + BODY, merged.split()))
+    assert (table.columns, table.rows()) == (names.split(", "), list(map(tuple, BODY)))
+
+
+def test_a_merged_cell_gives_its_value_to_all_that_it_covers(saved):
+    rows = [["area", "home", "work", "n"], ["Coast", "a", None, 1], [None, "b", "c", 2], [None, "d", "e", 3]]
+    rows += [["Total", None, None, 6], ["Source: survey"]]
+    path = sheet(saved, [[None, *row] for row in rows], ["B2:B3", "C2:D2", "B5:D5", "B6:E6"])
+    assert fw.read(path).rows() == [("Coast", "a", "a", 1), ("Coast", "b", "c", 2), (None, "d", "e", 3)]
+
+
+def test_merged_cells_of_opendocument(saved):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    rows = [cell("g") + cell("x"), cell("a", 'table:number-rows-spanned="2"') + cell("1")]
+    rows.append("<table:covered-table-cell/>" + cell("2"))
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(file := BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<a {spaces}><table:table table:name="s">{table}</table:table></a>')
+    assert fw.read(saved(file.getvalue())).rows() == [("a", 1), ("a", 2)]
+
+
+def test_elapsed_time_in_a_sheet_is_a_duration_and_a_clock_is_a_time_of_day(saved):
+    rows = [(timedelta(hours=36, minutes=15), time(7, 41, 9)), (timedelta(minutes=15), time(0)), (timedelta(400), None)]
+    path = sheet(saved, [["stay", "at"], *rows], formats=[("A1", "[h]:mm"), ("A2", "[h]:mm"), ("A3", "[mm]:ss")])
+    assert fw.read(path).rows() == rows
+    assert read_table(path, verbatim=True).frame["stay"].to_list() == [row[0] for row in rows]
+
+
+def test_formulas_that_were_never_calculated_are_missing_with_a_warning(saved):
+    rows = [["x", "double"], [1, "=A2*2"], [2, "=A3*2"]]
+    for write in (lambda: sheet(saved, rows), lambda: saved(workbook(s=rows))):
+        with pytest.warns(fw.FitwellWarning, match="2 formulas with no saved value.*row 2, column 2"):
+            assert fw.read(write()).rows() == [(1, None), (2, None)]
+
+
+def test_spss_durations_keep_their_days_and_stata_floats_their_type(tmp_path):
+    frame = pd.DataFrame({"stay": [130_500.0, 900], "at": [27_669.0, 0]})
+    pyreadstat.write_sav(frame, tmp_path / "t", variable_format={"stay": "DTIME11", "at": "TIME8"})
+    assert fw.read(tmp_path / "t").row(0) == (timedelta(hours=36, minutes=15), time(7, 41, 9))
+    pd.DataFrame({"x": np.float32([0.7])}).to_stata(tmp_path / "t", write_index=False)
+    assert fw.read(tmp_path / "t")["x"].dtype == pl.Float32
+
+
+def test_a_column_with_no_name_is_named_by_its_position(tmp_path):
+    frame = pl.DataFrame({"x": [1, 2], "": [3, 4]})
+    frame.write_parquet(tmp_path / "t.parquet")
+    frame.write_csv(tmp_path / "t.csv")
+    for data in (frame, frame.lazy(), frame.to_pandas(), tmp_path / "*.parquet", tmp_path / "t.csv"):
+        assert fw.read(data).to_dict(as_series=False) == {"x": [1, 2], "column_2": [3, 4]}
 
 
 def test_sheets(saved):

@@ -3,7 +3,7 @@
 import csv
 import io
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -40,6 +40,15 @@ def counts(table):
         (["1.234,5", "1.234", "-2"], [1234.5, 1234, -2]),
         (["1,23,456.5", "1'000", "1 000"], [123456.5, 1000, 1000]),
         (["$1,200.50", "($3.00)", "-$4", "$-5", "6.5-", "−7", "$(8)"], [1200.5, -3, -4, -5, -6.5, -7, -8]),
+        (["5-", "15-", "3"], [-5, -15, 3]),
+        ([" $1,200.50 ", " $-   ", "$ -", "$3.00"], [1200.5, 0, 0, 3]),
+        ([" 1,200.50 ", " -   ", "-", "0"], [1200.5, 0, None, 0]),
+        (["07:41:09", "17:00", "12:05 AM", "1:30 pm"], [time(7, 41, 9), time(17), time(0, 5), time(13, 30)]),
+        (["36:15", "00:15:00", "-01:00"], [timedelta(hours=h) for h in (36.25, 0.25, -1)]),
+        (
+            ["12 days", "1 day, 2:00:00", "-1 days +21:00:00", "P2DT1.5H"],
+            [timedelta(hours=h) for h in (288, 26, -3, 49.5)],
+        ),
         (["－１２.５", "2"], [-12.5, 2]),
         (["1,5 €", "2 €"], [1.5, 2]),
         (["7%", "12.5 %", "0"], [0.07, 0.125, 0]),
@@ -76,6 +85,10 @@ def test_values(load, cells, expected):
         ["1E5", "2E3", "3A1"],
         ["DE", "NA", "FR"],
         ["T", "F"],
+        ["59:30", "1:02:03"],
+        ["1:2", "1:10", "1:100"],
+        ["P", "PT", "P1"],
+        ["1", "2", "3"] * 40 + ["3a"] * 2,
     ],
 )
 def test_what_only_looks_like_a_value_stays_text(load, cells):
@@ -97,6 +110,26 @@ def test_strays_are_counted_but_not_quoted(load):
     with pytest.warns(fw.FitwellWarning, match="`v` has 2 values") as caught:
         fw.read(load.path)
     assert "Smith" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("typo", ["1O", "l2", "1..5", "7x"])
+def test_a_lone_typo_among_small_numbers_is_named(load, typo):
+    table = load(column([1, 2, 3] * 40 + [typo]))
+    assert table.frame["v"].to_list() == [1, 2, 3] * 40 + [None]
+    assert f"`{typo}`" in table.findings[0].message
+
+
+def test_a_bare_dash_among_amounts_with_no_zero_is_doubted(load):
+    assert "possible-zeros" in counts(load(column(["$1,200.50", "-", "$3.00"])))
+    assert "possible-zeros" not in counts(load(column(["$1,200.50", "-", "$0.00"])))
+    assert "possible-zeros" not in counts(load(column(["$1,200.50", "-", "$3.00"]), missing="-"))
+
+
+@pytest.mark.parametrize("separator", [None, "space"])
+def test_numbers_aligned_by_spaces_then_a_tab(load, separator):
+    text = '18.0   8   307.0\t"blue\tvan"\n9.5    4   ?    \t"small car"\n'
+    rows = load(text, header_line=0, separator=separator).frame.rows()
+    assert rows == [(18, 8, 307, "blue\tvan"), (9.5, 4, None, "small car")]
 
 
 @pytest.mark.parametrize(
@@ -157,6 +190,7 @@ def test_rows_of_data_are_kept(load, text, rows):
         ("a,b\n1,2\n3\n", "Line 3 has 1 field.*--ragged pad", {"ragged": "pad"}, (3, None)),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 fields.*--ragged skip", {"ragged": "skip"}, (6, 7)),
         ("a,1.5\nb,2.5\n", "Line 1 holds values.*--header-line 0", {"header_line": 0}, ("b", 2.5)),
+        ("a,?,1.5\nb,7,2.5\n", "Line 1 holds values", {"header_line": 0}, ("b", 7, 2.5)),
         ("a,a\nb,c\n1,2\n", "called `a` in line 1", {"header_line": 2}, (1, 2)),
     ],
 )
@@ -195,6 +229,36 @@ def test_extra_rows_can_be_kept_or_dropped(load):
 def test_an_accent_late_in_a_legacy_file(load):
     text = "city,x\n" + "Bonn,1\n" * 40_000 + "Köln,2\nMünchen,3\nZürich,4\n"
     assert load(text.encode("cp1252")).frame["city"].tail(3).to_list() == ["Köln", "München", "Zürich"]
+
+
+def cities(words, encoding):
+    return "".join(["city,age\n", *(f"{city},{age}\n" for age in range(60) for city in (*words, "Paris"))]).encode(
+        encoding
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        (["Tromsø"], "cp1252"),
+        (["€ band", "£5"], "cp1252"),
+        (["Łódź", "Poznań", "Kraków"], "cp1250"),
+        (["Москва"], "cp1251"),
+    ],
+)
+def test_few_accents_are_read_as_typed(load, words, encoding):
+    assert set(load(cities(words, encoding)).frame["city"]) == {*words, "Paris"}
+
+
+def test_a_doubtful_encoding_is_said_and_scoring_takes_that_of_training(load):
+    (finding,) = load(cities(["Tromsø"], "cp1252")).findings
+    assert (finding.severity, "`ø`" in finding.message) == ("warning", True)
+    trained = load(cities(["Plzeň"], "cp1250"), encoding="cp1250").options
+    load.path.write_bytes("city,age\nPlzeň,1\n".encode("cp1250"))
+    table = read_table(load.path, hints=trained)
+    assert (table.frame["city"][0], table.findings[0].severity) == ("Plzeň", "info")
+    load.path.write_bytes("city,age\nPlzeň,1\n".encode())
+    assert read_table(load.path, hints=trained).frame["city"][0] == "Plzeň"
 
 
 DATES = {"%Y-%m-%d": None, "%d %b %Y": None, "%d.%m.%Y": "day-first", "%m/%d/%Y": "month-first"}

@@ -13,9 +13,9 @@ import weakref
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
+from io import BufferedRandom, BytesIO
 from itertools import accumulate
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
@@ -25,6 +25,10 @@ from fitwell.table.values import coded
 _LEFT_FREE = 2 * 2**30
 _ALIGNMENT, _GLIMPSE = 64, 4096
 _AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)
+# Each mapping holds a file descriptor while any of its arrays lives, and macOS allows a process 256. Blocks that are
+# held past this many are copied instead.
+_MAX_MAPPINGS = 64
+_mappings = weakref.WeakSet[mmap.mmap]()
 
 
 @dataclass
@@ -69,7 +73,7 @@ class Shelf:
     def __init__(self, allowance: Allowance):
         self._allowance, self._lock = allowance, threading.Lock()
         self._blocks: dict[int, Any] = {}
-        self._file: IO[bytes] | None = None
+        self._file: BufferedRandom | None = None
         self._end = 0
 
     def __len__(self) -> int:
@@ -82,9 +86,8 @@ class Shelf:
         """A frame that comes from the disk has just the `columns`, if any of them are its own."""
         if not isinstance(place := self._blocks[number], _Written):
             return place
-        assert self._file is not None
         *starts, end = _starts(place.sizes)
-        view = memoryview(mmap.mmap(self._file.fileno(), end, offset=place.start, access=mmap.ACCESS_COPY))
+        view = self._bytes(place.start, end)
         block = _unpacked([view[start : start + size] for start, size in zip(starts, place.sizes, strict=True)])
         return block.frame(columns or ()) if isinstance(block, _Columns) else block
 
@@ -98,6 +101,18 @@ class Shelf:
         with self._lock, suppress(OSError):
             if number not in self and shutil.disk_usage(tempfile.gettempdir()).free > size + _LEFT_FREE:
                 self._blocks[number] = self._write(pieces)
+
+    def _bytes(self, start: int, size: int) -> memoryview:
+        assert self._file is not None
+        if len(_mappings) < _MAX_MAPPINGS:
+            mapping = mmap.mmap(self._file.fileno(), size, offset=start, access=mmap.ACCESS_COPY)
+            _mappings.add(mapping)
+            return memoryview(mapping)
+        copy = bytearray(size)
+        with self._lock:
+            self._file.seek(start)
+            self._file.readinto(copy)
+        return memoryview(copy)
 
     def _write(self, pieces: list[memoryview]) -> _Written:
         if self._file is None:

@@ -11,6 +11,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import exact, listed
 from fitwell.table.files.limits import require_width
+from fitwell.table.schema import positional_name
 
 
 def as_frame(data: Any) -> pl.DataFrame:
@@ -38,7 +39,8 @@ def as_frame(data: Any) -> pl.DataFrame:
     require_width(len(columns))
     if repeated := [name for name, count in Counter(str(name) for name, _ in columns).items() if count > 1]:
         raise FitwellError(f"More than one column is called {listed(repeated)}. Give each its own name.")
-    series = [_series(str(name), values) for name, values in columns]
+    names = [str(name) for name, _ in columns]
+    series = [_series(str(name) or positional_name(i, names), values) for i, (name, values) in enumerate(columns, 1)]
     if uneven := [column for column in series if len(column) != len(series[0])]:
         raise FitwellError(
             f"The columns differ in length: `{series[0].name}` has {len(series[0]):,} values and "
