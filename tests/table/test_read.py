@@ -211,11 +211,11 @@ def test_spss_durations_keep_their_days_and_stata_floats_their_type(tmp_path):
 
 
 def test_a_column_with_no_name_is_named_by_its_position(tmp_path):
-    frame = pl.DataFrame({"x": [1, 2], "": [3, 4]})
+    frame = pl.DataFrame({"x": [1, 2], "": [3, 4], "z": [5, 6]})
     frame.write_parquet(tmp_path / "t.parquet")
     frame.write_csv(tmp_path / "t.csv")
     for data in (frame, frame.lazy(), frame.to_pandas(), tmp_path / "*.parquet", tmp_path / "t.csv"):
-        assert fw.read(data).to_dict(as_series=False) == {"x": [1, 2], "column_2": [3, 4]}
+        assert fw.read(data).to_dict(as_series=False) == {"x": [1, 2], "column_2": [3, 4], "z": [5, 6]}
 
 
 def test_sheets(saved):

@@ -15,7 +15,7 @@ import fitwell as fw
 from fitwell.deploy.scoring import score, score_blocks
 from fitwell.table import shelf
 from fitwell.table.files import text_parts
-from fitwell.table.read import read_table
+from fitwell.table.read import ReadOptions, read_table
 from fitwell.table.scan import open_table
 from fitwell.table.source import ROW, Local, collect
 from fitwell.table.streamed import Streamed, pairwise
@@ -175,6 +175,53 @@ def test_bad_rows_are_named_by_their_place_in_the_whole_table(tmp_path):
     frame = FRAME.with_columns(FRAME["years"].clone().scatter(2900, -1.0))
     with pytest.raises(fw.FitwellError, match=r"row 2,?901"), fw.resources(memory=SMALL):
         fw.GLM(FORMULA, **TASK).fit(written(frame, tmp_path))
+
+
+def test_blocks_that_are_held_do_not_use_up_the_file_descriptors(monkeypatch):
+    monkeypatch.setattr(shelf, "_LEFT_FREE", 0)
+    spilled = shelf.Shelf(shelf.Allowance(0))
+    for number in range(300):
+        spilled.put(number, np.full(10, number))
+    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    blocks = [spilled.get(number) for number in range(300)]
+    assert len(os.listdir("/dev/fd")) - before <= 64  # noqa: PTH208
+    assert [block[-1] for block in blocks] == list(range(300))
+
+
+@pytest.mark.parametrize("route", ["frame", "parquet", "lazy", "csv"])
+def test_text_in_a_typed_table_is_read_as_a_file_is(route, tmp_path):
+    count = np.arange(6000)
+    days = pl.Series(np.datetime64("2020-01-01") + count % 400)
+    want = pl.DataFrame(
+        {
+            "day": days,
+            "clock": pl.Series(count * 10**10).cast(pl.Time),
+            "stay": pl.Series(np.where(count < 5990, count % 23, 30) * 3600_000_000).cast(pl.Duration("us")),
+            "cars": pl.Series(count % 3).scatter(5555, None),
+            "code": pl.Series(count % 7).cast(pl.String).str.zfill(2),
+            "version": "1:20",
+        }
+    )
+    texts = want.with_columns(
+        pl.col("day").dt.to_string("%m/%d/%Y"),
+        pl.col("clock").dt.to_string("%I:%M:%S %p"),
+        pl.format("{}:00", pl.col("stay").dt.total_hours()).alias("stay"),
+        pl.col("cars").cast(pl.String).fill_null("1O"),
+    )
+    options = {"options": ReadOptions(text="version"), "parse_text": True}
+    if route == "frame":
+        table = open_table(texts, **options)
+        got = collect(table.rows(want.columns)).drop(ROW)
+    else:
+        got, table = streamed(texts.lazy() if route == "lazy" else written(texts, tmp_path, ending=route), **options)
+    assert_frame_equal(got, want)
+    (stray,) = (finding for finding in table.findings if finding.severity != "info")
+    assert "`cars` has 1 value that cannot be read as a number (such as `1O`)" in stray.message
+
+
+def test_numerals_that_were_made_text_stay_text():
+    frame = pl.DataFrame({"zip": ["10001", "94110", ""], "flag": ["true", "false", None]})
+    assert_frame_equal(read_table(frame, parse_text=True).frame, frame)
 
 
 @pytest.mark.parametrize("disk_is_full", [False, True])

@@ -31,6 +31,7 @@ from fitwell.table.files.workbook import read_workbook
 from fitwell.table.resources import current
 from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.source import Local
+from fitwell.table.stored_text import parsed
 
 __all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table", "with_dates"]
 
@@ -59,6 +60,7 @@ def read(
     missing: str | None = None,
     ragged: str | None = None,
     extra_rows: str | None = None,
+    text: str | None = None,
 ) -> pl.DataFrame:
     """Read a text, Parquet, Arrow, Excel, SAS, Stata or SPSS file, which may be compressed, or a table in memory.
     A folder or a pattern of Parquet or text files is read as one table.
@@ -67,7 +69,7 @@ def read(
     the option that settles it, and values that had to be blanked give a `FitwellWarning`. `ReadOptions` describes
     the options.
     """
-    options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows)
+    options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text)
     table = read_table(data, options)
     announce(table.findings)
     return table.frame
@@ -80,6 +82,7 @@ def read_table(
     kinds: Mapping[str, Kind] | None = None,
     hints: Hints = NO_HINTS,
     verbatim: bool = False,
+    parse_text: bool = False,
 ) -> Table:
     """Read a table, with its findings.
 
@@ -89,6 +92,7 @@ def read_table(
         kinds: The kinds to read these columns as, such as a model's. A value that does not fit is missing.
         hints: What the training table showed, which settles whatever this one leaves open.
         verbatim: Give the same rows, but with the cells as they were written.
+        parse_text: Read dates, times and amounts that a frame or a typed file holds as text.
     """
     if isinstance(data, Table):
         return data
@@ -114,7 +118,12 @@ def read_table(
     table = Table(with_usable_names(frame), (), Hints.of(options))
     kinds = {} if verbatim else matched(kinds, table.frame.columns)
     hints = hints.for_columns(table.frame.columns)
-    return _with_kinds(_with_labels(table, labels, kinds, hints) if labels else table, kinds, hints)
+    if labels:
+        table = _with_labels(table, labels, kinds, hints)
+    if parse_text:
+        frame, findings, proved = parsed(table.frame, table.options)
+        table = Table(frame, tuple(findings), proved)
+    return _with_kinds(table, kinds, hints)
 
 
 def with_dates(data: Any) -> Any:

@@ -21,6 +21,7 @@ from fitwell.table.resources import current
 from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.shelf import Allowance, Shelf
 from fitwell.table.source import ROW, Local, Rows, rows_of
+from fitwell.table.stored_text import parsed_in_parts
 from fitwell.table.streamed import Streamed
 
 __all__ = ["Opened", "open_table"]
@@ -35,6 +36,7 @@ def open_table(
     kinds: Mapping[str, Kind] | None = None,
     hints: Hints = NO_HINTS,
     prefer_memory: bool = False,
+    parse_text: bool = False,
 ) -> Opened:
     """As `read_table`, but files and lazy frames that would not fit the memory are streamed.
 
@@ -45,7 +47,7 @@ def open_table(
         return data
     allowed = current()
     if isinstance(data, pl.LazyFrame) and isinstance(data := _run(data, options), Opened):
-        return data
+        return parsed_in_parts(data) if parse_text else data
     if files := several_files(data) or _one_file(data):
         parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
         size = parquet.size if parquet else sum(map(_text_size, files))
@@ -53,8 +55,9 @@ def open_table(
         is_ready = parquet and kinds and _has_kinds(parquet.schema, kinds)
         if size > allowed.largest_table or is_ready or (allowed.cluster and not prefer_memory):
             start = allowed.cluster.source if allowed.cluster else Streamed.of
-            return open_files(parquet or files, start, options, kinds, hints)
-    table = data if isinstance(data, Table) else read_table(data, options, kinds=kinds, hints=hints)
+            opened = open_files(parquet or files, start, options, kinds, hints)
+            return parsed_in_parts(opened) if parquet and parse_text else opened
+    table = read_table(data, options, kinds=kinds, hints=hints, parse_text=parse_text)
 
     def cells() -> pl.DataFrame:
         return read_table(data, options, kinds=kinds, hints=hints, verbatim=True).frame

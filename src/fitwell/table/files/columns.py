@@ -24,6 +24,7 @@ from fitwell.table.files.options import ReadOptions, option
 from fitwell.table.files.plain import plain_dates, plain_numbers, proves_point
 from fitwell.table.files.times import MICROSECONDS, TIME_LIKE, as_durations, parse_times
 from fitwell.table.schema import Kind
+from fitwell.table.values import numbers
 
 _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 _EITHER = ""
@@ -35,6 +36,7 @@ _MIN_ROWS_FOR_A_TYPO = 50  # in fewer rows, a level may well occur just once
 _OPEN_ENDED = r"^[<>≤≥]|\d\s*\+$|\d\s*(?:-|to|or|and|&)\s"  # a level such as 5+, <1 or "5 or more"
 # Short, and a number but for one or two signs. Only such strays are quoted, as no personal value looks like this.
 _TYPO = r"^[\d.,-]{0,6}(?:\D{1,2}[\d.,]{0,2}\d|\d\D{1,2})$"
+_DOUBTS = ("two-digit-years", "changed-currency")  # the assumptions that are warnings
 _SAMPLE = 200
 _ROWS_WORTH_THREADS = 20_000
 
@@ -81,12 +83,14 @@ def type_columns(
     `kinds` and the notations of `hints` are under the grid's own names.
     """
     cells = grid.cells.to_dict()
-    plain = _each(lambda name: _plain(cells[name], kinds.get(name), options), list(cells), len(grid.cells))
+    wanted: dict[str, Kind] = dict.fromkeys(options.text_columns(cells), "text")
+    wanted |= kinds
+    plain = _each(lambda name: _plain(cells[name], wanted.get(name), options), list(cells), len(grid.cells))
     typed = {column.name: column for column, _ in plain if column is not None}
     proved = {"." for _, proof in plain if proof}
     others = [name for name in cells if name not in typed]
     columns = _each(
-        lambda name: _survey(cells[name], kinds.get(name), options, hints.notation(name)), others, len(grid.cells)
+        lambda name: _survey(cells[name], wanted.get(name), options, hints.notation(name)), others, len(grid.cells)
     )
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
     options = replace(
@@ -140,10 +144,10 @@ def _plain(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> tuple[p
         return dates, False
     if kind not in (None, "number") or not options.allow_plain_numbers:
         return None, False
-    if (numbers := plain_numbers(cells)) is None or numbers.dtype.is_integer():
-        return numbers, False
+    if (values := plain_numbers(cells)) is None or values.dtype.is_integer():
+        return values, False
     proof = proves_point(cells)
-    return numbers if proof or options.decimal else None, proof
+    return values if proof or options.decimal else None, proof
 
 
 def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions, trained: Notation) -> _Column:
@@ -200,9 +204,15 @@ def _as_numbers(words: pl.Series, options: ReadOptions, trained: Notation) -> di
     digits |= {label.strip().lower(): code for code, label in trained.labels.items() if not label.isdecimal()}
     words = words.str.to_lowercase().replace_strict(digits, default=words, return_dtype=pl.String)
     readings = _best(words, parse_numbers, "decimal", options)
-    if trained.type not in MICROSECONDS or not (times := parse_times(words)).count():
+    if not words.str.contains(TIME_LIKE).any():
         return readings
-    if not any(numbers.count() for numbers in readings.values()):
+    if trained.type not in MICROSECONDS:
+        # A duration counts days, as in a frame. A clock's reading might count anything.
+        spans = parse_times(words.set(words.str.contains(r"^-?\d+:").fill_null(False), None))
+        days = pl.Series(numbers(spans), nan_to_null=True)
+        return {mark: x.cast(pl.Float64).fill_null(days) for mark, x in readings.items()}
+    times = parse_times(words)
+    if not any(x.count() for x in readings.values()):
         return {_EITHER: times}
     unit = MICROSECONDS[trained.type]
     return {mark: as_durations(x, unit).fill_null(times.cast(pl.Duration("us"))) for mark, x in readings.items()}
@@ -314,7 +324,8 @@ def _losses(column: _Column, reading: pl.Series, options: ReadOptions) -> list[F
         examples = sorted(SPREADSHEET_ERRORS.intersection(values.filter(lost))) + column.typos(lost & ~meant)
         what = "a date" if _are_dates(reading) else "a time" if reading.dtype.is_temporal() else "a number"
         message = f"has {counted(count, 'value')} that cannot be read as {what}{_such_as(examples)}, now missing."
-        findings.append(column.finding("stray-values", message, "Correct the data if a value was meant.", count))
+        remedy = f"Correct the data if a value was meant. If the column holds labels, give {option('text', 'COLUMN')}."
+        findings.append(column.finding("stray-values", message, remedy, count))
     dashes = lost & values.is_in(["-", "–"]) & ~values.is_in(options.missing_words)
     if dashes.any() and _look_like_accounts(values, reading):
         count = column.count(dashes)
@@ -337,7 +348,7 @@ def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list
 
     def note(rows: pl.Series, code: str, noun: str, how: str, remedy: str = "") -> None:
         if count := column.count(rows & reading.is_not_null()):
-            findings.append(column.finding(code, f"has {counted(count, noun)} {how}.", remedy, count, bool(remedy)))
+            findings.append(column.finding(code, f"has {counted(count, noun)} {how}.", remedy, count, code in _DOUBTS))
 
     if _are_dates(reading):
         how = "with a two-digit year, read as 1969 to 2068"
@@ -345,7 +356,7 @@ def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list
         note(zones(values).is_not_null(), "time-zones", "time", f"with a zone, moved to {trained.zone or 'UTC'}")
     elif reading.dtype.is_temporal():
         how = "read as times of day" if reading.dtype == pl.Time else "read as durations"
-        note(values.is_not_null(), "text-times", "value", how)
+        note(values.is_not_null(), "text-times", "value", how, f"If they are labels, give {option('text', 'COLUMN')}.")
     elif reading.dtype.is_numeric():
         note(values.str.ends_with("%"), "percentages", "percentage", "read as fractions: 5% is 0.05")
         note(column.written.str.contains(ACCOUNTING_ZERO), "accounting-zeros", "value", "written as a dash, read as 0")

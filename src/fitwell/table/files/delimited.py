@@ -60,7 +60,7 @@ def read_delimited(
             marked = re.sub(rb'("[^"]*")|(?<![^%b])NA(?![^%b])' % (edge, edge), lambda m: m[1] or b"<NA>", raw)
             raw, markers = marked, frozenset(["<NA>"] if len(marked) > len(raw) else [])
     grid, texts = None, [pl.String()] * len(header)
-    if numbers and options.allow_plain_numbers:
+    if numbers and not options.text and options.allow_plain_numbers:
         sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
         if (types := list(map(foreseen_type, sample))) != texts:
             grid = _split_even(raw, first_line, types, dialect)

@@ -1,8 +1,10 @@
 """The options that settle what a file leaves open."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fitwell.core.errors import FitwellError, require_choice
+from fitwell.table.schema import find_columns
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class ReadOptions:
         missing: The words that stand for a missing value in text columns, with commas between them; "" for none.
         ragged: "pad" fills short rows with missing values, and "skip" leaves out rows that are too short or too long.
         extra_rows: "keep" reads totals, units and empty rows as data; "drop" also leaves out a doubtful totals row.
+        text: The columns to read as text, whatever they look like, with commas between them.
     """
 
     sheet: str | None = None
@@ -30,6 +33,7 @@ class ReadOptions:
     missing: str | None = None
     ragged: str | None = None
     extra_rows: str | None = None
+    text: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -42,11 +46,16 @@ class ReadOptions:
             require_choice("rule for extra rows", self.extra_rows, ("keep", "drop"))
         if not isinstance(self.missing, str | None):
             raise FitwellError('Give the words for a missing value as one text, such as `missing="NA,?"`.')
+        if not isinstance(self.text, str | None):
+            raise FitwellError('Give the columns to read as text in one text, such as `text="ratio,code"`.')
         if self.header_line is not None and not (isinstance(self.header_line, int) and self.header_line >= 0):
             raise FitwellError(f"The header line is `{self.header_line}`. Count lines from 1, or give 0 for no header.")
         mark = self.delimiter
         if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
             raise FitwellError(f"The separator is `{mark}`. Give one ASCII character, `tab` or `space`.")
+
+    def text_columns(self, columns: Collection[str]) -> list[str]:
+        return find_columns([self.text], columns, "to be read as text") if self.text else []
 
     @property
     def missing_words(self) -> list[str]:

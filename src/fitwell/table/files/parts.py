@@ -1,7 +1,7 @@
 """A table that is read in parts."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -62,3 +62,19 @@ def common_type(dtypes: Sequence[pl.DataType]) -> pl.DataType:
 def as_schema(frame: pl.DataFrame, schema: dict[str, pl.DataType]) -> pl.DataFrame:
     columns = ((frame.get_column(name), dtype) for name, dtype in schema.items())
     return pl.DataFrame([column if column.dtype == dtype else column.cast(dtype) for column, dtype in columns])
+
+
+def merged(findings: Iterable[tuple[str, Finding]]) -> list[Finding]:
+    """One finding for each code and column, with the count over all the parts. Each comes with its part's name."""
+    alike: dict[tuple[str, tuple[str, ...]], list[tuple[str, Finding]]] = {}
+    for place, finding in findings:
+        alike.setdefault((finding.code, finding.columns), []).append((place, finding))
+    results = []
+    for (place, first), *others in alike.values():
+        message = f"In {place}: {first.message}"
+        evidence = first.evidence
+        if others and "count" in evidence and first.code != "unnamed-columns":
+            evidence = {"count": evidence["count"] + sum(one.evidence["count"] for _, one in others)}
+            message += f" With later rows and files, there are {evidence['count']:,.0f} in all."
+        results.append(replace(first, message=message, evidence=evidence))
+    return results

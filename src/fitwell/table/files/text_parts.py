@@ -24,7 +24,7 @@ from fitwell.table.files.layout import Grid, trim
 from fitwell.table.files.listing import File, require_same_columns
 from fitwell.table.files.markers import MARKERS
 from fitwell.table.files.options import ReadOptions
-from fitwell.table.files.parts import Opened, Start, as_schema, common_type, with_numbers
+from fitwell.table.files.parts import Opened, Start, as_schema, common_type, merged, with_numbers
 from fitwell.table.schema import Kind, kind_of, matched
 from fitwell.table.source import Rows
 
@@ -130,6 +130,8 @@ def open_text(
     schema = {n: common_type([t, *(its[n] for its, _ in found if n in its)]) for n, t in schema.items()}
     findings += [(part, one) for part, (_, more) in zip(parts, found, strict=True) for one in more]
 
+    losses = merged((f"`{part.file.name}`", finding) for part, finding in findings)
+
     def rows(names: list[str]) -> Rows:
         wanted = {name: schema[name] for name in names}
         return typed.map(lambda it: with_numbers(as_schema(it[1], wanted), before[it[0]], total))
@@ -137,9 +139,7 @@ def open_text(
     def with_cells(it: tuple[int, pl.DataFrame, list[Finding]]) -> tuple[pl.DataFrame, pl.DataFrame]:
         return parts[it[0]].grid(False).cells[columns], with_numbers(it[1], before[it[0]], total)
 
-    return Opened(
-        pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*_merged(findings), *doubts), typing.options
-    )
+    return Opened(pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *doubts), typing.options)
 
 
 def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_Part]:
@@ -225,16 +225,3 @@ def _settled(
         schema,
         [replace(one, message=f"In a sample of {len(cells):,} rows, {one.message}") for one in doubts],
     )
-
-
-def _merged(findings: list[tuple[_Part, Finding]]) -> Iterator[Finding]:
-    """One finding for each code and column, with the count over all the parts."""
-    alike: dict[tuple[str, tuple[str, ...]], list[tuple[_Part, Finding]]] = {}
-    for part, finding in findings:
-        alike.setdefault((finding.code, finding.columns), []).append((part, finding))
-    for (part, first), *others in alike.values():
-        message, evidence = f"In `{part.file.name}`: {first.message}", first.evidence
-        if others and "count" in evidence and first.code != "unnamed-columns":
-            evidence = {"count": evidence["count"] + sum(one.evidence["count"] for _, one in others)}
-            message += f" With later rows and files, there are {evidence['count']:,.0f} in all."
-        yield replace(first, message=message, evidence=evidence)
