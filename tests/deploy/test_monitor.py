@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import fitwell as fw
 from fitwell.api.monitor import profiled
 from fitwell.cli import app
+from fitwell.fitted.model import Model
 from fitwell.fitted.store import save_model
 
 
@@ -66,6 +67,107 @@ def test_a_change_of_level_is_told_from_one_of_shape(family):
     shape = fw.monitor(model(family), rows(20_000, 6, family, extra=lambda age, region: 0.9 * (age > 55)))
     assert shape.advice == "refit"
     assert alarms(shape) - {("concept-drift",)} == {("concept-drift", "age")}
+
+
+@pytest.mark.parametrize(
+    ("family", "change", "words"),
+    [
+        ("tweedie", pl.col("y") * 1.4, "multiply every prediction by 1."),
+        ("tweedie", pl.col("y") * 5, "multiply every prediction by"),
+        ("gamma", pl.col("y") * 0.7, "multiply every prediction by 0."),
+        ("gamma", pl.col("y") + 2000, "add "),
+        ("gaussian", pl.col("y") * 2, "multiply every prediction by"),
+        ("poisson", pl.col("y") * 3, "multiply every prediction by"),
+        ("binomial", pl.when(pl.int_range(pl.len()) % 3 == 0).then("y").otherwise(pl.lit("no")), "multiply"),
+    ],
+)
+def test_a_factor_or_a_constant_is_a_change_of_level_whatever_the_link(family, change, words):
+    result = fw.monitor(model(family), rows(60_000, 11, family).with_columns(y=change))
+    assert result.advice == "recalibrate"
+    assert words in result.reason
+
+
+def test_inflation_shows_through_huge_claims_but_a_deductible_is_not_taken_for_it():
+    def claims(seed, count=4000):
+        frame = rows(count, seed)
+        return frame.with_columns(y=np.random.default_rng(seed).lognormal(7, 2, count))
+
+    own = profiled(fw.GLM("y ~ age", family="gamma").fit(claims(0)), claims(0))
+    dearer = [fw.monitor(own, claims(seed).with_columns(pl.col("y") * 1.4)).advice for seed in range(1, 11)]
+    assert dearer.count("recalibrate") >= 9
+    assert "refit" not in dearer
+    assert not any(fw.monitor(own, claims(seed)).drifted for seed in range(1, 11))
+    without_small = rows(60_000, 1, "tweedie").with_columns(y=pl.when(pl.col("y") > 100).then("y").otherwise(0))
+    assert fw.monitor(model("tweedie"), without_small).advice == "keep"
+
+
+def test_the_least_change_that_is_stated_is_found_four_times_in_five():
+    calm = fw.monitor(model(), rows(1000, 0))
+    (finding,) = calm.findings
+    least = finding.evidence["least_level"]
+    assert (calm.advice, finding.code) == ("keep", "low-power")
+    assert f"{np.expm1(least):.0%} or more" in calm.reason
+    found = [fw.monitor(model(), rows(1000, seed, extra=lambda age, region: least)).drifted for seed in range(40)]
+    assert 0.65 < np.mean(found) < 0.97
+    assert not fw.monitor(model("gaussian"), rows(20_000, 1, "gaussian")).findings
+
+
+def relabelled(frame, count, label, among=None):
+    first = (pl.int_range(pl.len()) < count) & (among is None or pl.col("y") == among)
+    return frame.with_columns(y=pl.when(first).then(pl.lit(label)).otherwise(pl.col("y").cast(str)))
+
+
+def test_outcomes_are_matched_whatever_their_case_and_outer_spaces():
+    new = rows(2000, 1, "binomial")
+    respelled = new.with_columns(pl.col("y").replace({"yes": " YES", "no": "No "}))
+    assert fw.monitor(model("binomial"), respelled).outcomes().equals(fw.monitor(model("binomial"), new).outcomes())
+
+
+def test_unknown_outcomes_are_never_kept_quiet(tmp_path):
+    two, three, counts = rows(2000, 1, "binomial"), rows(2000, 1, "multinomial"), rows(2000, 1)
+    relabelled(counts, 300, "some").write_parquet(tmp_path / "counts.parquet")
+    for family, table, words in [
+        ("binomial", relabelled(two, 2000, "yes.", among="yes"), r"such as `yes\.`"),
+        ("binomial", relabelled(two, 200, "pending"), "200 rows"),
+        ("multinomial", relabelled(three, 2000, "b.", among="b"), "`a`, `b` and `c`"),
+        ("poisson", relabelled(counts, 300, "some"), "not a number in 300 rows"),
+        ("poisson", tmp_path / "counts.parquet", "not a number in 300 rows"),
+    ]:
+        with pytest.raises(fw.FitwellError, match=words):
+            fw.monitor(model(family), table)
+    new_class = fw.monitor(model("multinomial"), relabelled(three, 200, "d"))
+    assert (new_class.advice, alarms(new_class)) == ("refit", {("new-class", "y")})
+    typo = fw.monitor(model("binomial"), relabelled(two, 1, "Ann Example"))
+    assert (typo.advice, alarms(typo)) == ("watch", {("outcomes-unknown", "y")})
+    assert "Ann" not in str(typo)
+
+
+@pytest.mark.parametrize("column", ["day", "year"])
+def test_later_dates_alone_raise_no_alarm(column):
+    def sales(seed, first, last):
+        rng = np.random.default_rng(seed)
+        day = pl.Series(np.datetime64("2021-01-01") + rng.integers(first, last, 3000))
+        return pl.DataFrame({"day": day, "year": day.dt.year(), "y": day.cast(int) / 500 + rng.normal(size=3000)})
+
+    train = sales(0, 0, 1095)
+    own = profiled(fw.GLM(f"y ~ {column}").fit(train), train)
+    later = fw.monitor(own, sales(1, 1095, 1460))
+    assert later.advice == "keep"
+    assert "later-dates" in [finding.code for finding in later.findings]
+    assert ("data-drift", column) in alarms(fw.monitor(own, sales(2, -400, 400)))
+    open_ended = pl.concat([sales(3, 1095, 1460), sales(4, 1_000_000, 1_000_001)[:300]]).drop("y")
+    assert ("data-drift", column) in alarms(fw.monitor(own, open_ended))
+
+
+def test_the_number_of_predictions_does_not_grow_with_the_columns(monkeypatch):
+    rng = np.random.default_rng(0)
+    wide = pl.DataFrame(rng.normal(size=(400, 81))).rename({"column_80": "y"})
+    own = profiled(fw.GLM("y ~ .").fit(wide).model, wide)
+    calls = []
+    monkeypatch.setattr(Model, "mean", lambda self, frame, mean=Model.mean: calls.append(1) or mean(self, frame))
+    effects = fw.monitor(own, wide.with_columns(pl.col("column_79") + 1)).columns()["effect"]
+    assert len(calls) <= 61
+    assert effects[79] == pytest.approx(own.predictor.coefficients[80], rel=0.1)
 
 
 def test_actual_against_expected_and_its_correction():
@@ -181,7 +283,8 @@ def test_command_line(tmp_path, monkeypatch):
     odd = pl.when(pl.col("age") > 65).then(pl.lit("<script>$a$")).otherwise("region")
     pl.concat(dated(rows(500, m, older=8), m) for m in (1, 2)).with_columns(region=odd).write_csv("moved.csv")
     calm = CliRunner().invoke(app, ["monitor", "m.json", "calm.csv", "--json", "--fail-on-drift"])
-    assert (calm.exit_code, json.loads(calm.stdout)["findings"]) == (0, [])
+    assert calm.exit_code == 0
+    assert [finding["code"] for finding in json.loads(calm.stdout)["findings"]] == ["low-power"]
     assert not (tmp_path / "monitor.html").exists()
     moved = CliRunner().invoke(app, ["monitor", "m.json", "moved.csv", "--time", "day", "--fail-on-drift"])
     assert (moved.exit_code, moved.stdout[:6]) == (1, "WATCH.")

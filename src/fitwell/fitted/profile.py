@@ -102,20 +102,23 @@ class Residuals:
     """Sums by bin (rows) and by class (columns; one unless there are more than two classes).
 
     `actual` is Σwy, `expected` Σwμ, and `variance` that of their difference. Divided by `scale`, that difference is
-    about the shift of the linear predictor that would remove it. A bin of under `MIN_CELL` rows is all zeros.
+    about the shift of the linear predictor that would remove it. `weight` is Σw, which format 1 lacks. A bin of under
+    `MIN_CELL` rows is all zeros.
     """
 
     actual: Floats
     expected: Floats
     scale: Floats
     variance: Floats
+    weight: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Performance:
     """How a model did on rows that did not train it or, unless `cross_validated`, on the reference rows.
 
-    `dispersion` is Pearson's, and `inflation` the factor by which groups of rows multiply the variance of a total.
+    `dispersion` is the variance of the rows' total over the family's, and `inflation` the factor by which groups of
+    rows multiply it. For skewed amounts, `robust_level` is log(their number × geometric mean / expected total).
     """
 
     loss: Estimate
@@ -125,6 +128,7 @@ class Performance:
     overall: Residuals
     by_column: dict[str, Residuals]
     cross_validated: bool = True
+    robust_level: Estimate | None = None
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def _outcomes(result: Monitoring) -> list[Part]:
     if (concept := result.whole.concept) is None:
         return []
     measure = "actual - expected" if result.task.family.name == "gaussian" else "actual / expected"
-    shown = (concept.changed or concept.relations[:2])[:_MOST_CHARTS]
+    shown = [relation for relation in concept.changed or concept.relations[:2] if relation.bins][:_MOST_CHARTS]
     return [
         Text(f"The new rows (`now`), beside the {result.source} values (`before`)."),
         Table(_readable(result.outcomes())),
@@ -53,8 +53,8 @@ def _along(relation: Relation) -> str:
 
 
 def _bins(relation: Relation) -> pl.DataFrame:
-    rows = [(b.label, b.before.value, b.before.se, b.now.value, b.now.se) for b in relation.bins]
-    return pl.DataFrame(rows, ["bin", "before", "before se", "now", "now se"], orient="row")
+    rows = [(b.label, b.before.value, b.now.value, b.now.low, b.now.high) for b in relation.bins]
+    return pl.DataFrame(rows, ["bin", "before", "now", "from", "to"], orient="row")
 
 
 def _periods(result: Monitoring) -> list[Part]:
@@ -93,7 +93,9 @@ def _columns(result: Monitoring) -> list[Part]:
 
 
 def _shares(shift: Shift) -> Chart:
-    verdict = f"has moved: {'; '.join(shift.reasons)}" if shift.reasons else "shows no shift that is clear and large"
+    verdict = "has moved with the time" if shift.is_later else "shows no shift that is clear and large"
+    if shift.reasons:
+        verdict = f"has moved: {'; '.join(shift.reasons)}"
     numbers = pl.DataFrame({"bin": shift.labels, "training": shift.before, "new rows": shift.now})
     return Chart(drift.shares(shift), f"`{shift.name}` {verdict}.", numbers)
 
@@ -105,7 +107,6 @@ def _rules(result: Monitoring) -> list[Part]:
             f"An alarm needs a p-value under {limits.alpha:g}, after Bonferroni's adjustment for every test here, and "
             f"a size that matters: a PSI of {limits.psi:g}, {limits.share:.0%} of the exposure with values that are "
             f"newly missing or unseen, a miss or a move of the mean prediction of {limits.tolerance:.0%}, or a loss "
-            f"that is {2 * limits.tolerance:.0%} higher. With few rows only a large drift can be seen, so no alarm is "
-            "not proof of no drift."
+            f"that is {2 * limits.tolerance:.0%} higher."
         )
     ]

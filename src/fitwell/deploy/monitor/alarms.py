@@ -8,7 +8,7 @@ from fitwell.core.task import Task
 from fitwell.core.words import figure, listed
 from fitwell.deploy.monitor.results import Advice, Batch, Concept, Level, Relation, Shift
 
-_URGENCY = ("keep", "watch", "recalibrate", "refit")
+URGENCY = ("keep", "watch", "recalibrate", "refit")
 _CHECK = "Check that it is recorded as before. If the change is real and lasts, refit with recent rows."
 
 
@@ -29,27 +29,43 @@ def alarms(task: Task, source: str, whole: Batch, periods: Sequence[Batch]) -> l
     return found
 
 
-def advise(whole: Batch, periods: Sequence[Batch]) -> tuple[Advice, str]:
-    """What all the rows call for or, if it is more, the latest period. An alarm that has passed is one to watch."""
-    batch = max([whole, *periods[-1:]], key=lambda batch: _URGENCY.index(batch.advice))
-    concept, when = batch.concept, "" if batch is whole else f" in {batch.label}"
+def later_dates(batch: Batch) -> list[Finding]:
+    if not (later := [shift.name for shift in batch.columns if shift.is_later]):
+        return []
+    message = f"The new rows are later than those of training in {listed(later)}, which is no drift."
+    if any(shift.is_later for shift in batch.predictions):
+        message += " The model reads the time, so the prediction has moved with it."
+    return [Finding("later-dates", "info", message, columns=tuple(later))]
+
+
+def advise(whole: Batch, periods: Sequence[Batch], unknown: Sequence[Finding]) -> tuple[Advice, str]:
+    """What all the rows call for or, if it is more, the latest period. An alarm that has passed is one to watch.
+
+    `unknown` has any finding of outcomes that the model does not know.
+    """
+    if unknown and unknown[0].code == "new-class":
+        return "refit", f"{unknown[0].message} The model can never predict those."
+    batch = max([whole, *periods[-1:]], key=lambda batch: URGENCY.index(batch.advice))
+    concept = batch.concept
+    when = "" if batch is whole else f" in {batch.label}"
     if batch.advice == "refit" and concept:
         along = listed([relation.name for relation in concept.changed])
         what = f"The relation changed along {along}" if along else "The loss rose"
         return "refit", f"{what}{when}, which no change of level can mend."
     if batch.advice == "recalibrate" and concept:
         reason = f"The level moved{when}, with no clear change along any column: {concept.correction}."
-        if periods and (last := periods[-1]).concept and last.concept.correction != concept.correction:
-            reason += f" To fit {last.label} alone, {last.concept.correction}." * (last.advice == "recalibrate")
+        for last in periods[-1:]:
+            if last.advice == "recalibrate" and last.concept and last.concept.correction != concept.correction:
+                reason += f" To fit {last.label} alone, {last.concept.correction}."
         return "recalibrate", reason
     if batch.advice == "watch":
         holds = "The outcomes show no clear change." if concept else "Only outcomes can show whether the model holds."
-        return (
-            "watch",
-            f"The rows{when} differ from those of training in {listed(s.name for s in batch.moved)}. {holds}",
-        )
+        moved = listed(shift.name for shift in batch.moved)
+        return "watch", f"The rows{when} differ from those of training in {moved}. {holds}"
     if passed := [period.label for period in periods if period.advice != "keep"]:
         return "watch", f"There was drift in {listed(passed, quote='')}, but not in the latest period or overall."
+    if unknown:
+        return "watch", f"{unknown[0].message} The other rows show no clear drift."
     return "keep", f"No {'' if concept else 'data '}drift is both clear and large enough to matter."
 
 
@@ -71,7 +87,8 @@ def _column(shift: Shift, batch: Batch) -> Finding:
         what = f"probability of `{shift.effect_class}`" if shift.effect_class else "prediction"
         before = batch.means[0][0] if len(batch.means) == 1 else 0
         share = f" ({shift.effect / before:+.1%})" if before > 0 else ""
-        message += f" Alone, this moves the mean {what} by {'+' * (shift.effect > 0)}{figure(shift.effect)}{share}."
+        sign = "+" if shift.effect > 0 else ""
+        message += f" Alone, this moves the mean {what} by {sign}{figure(shift.effect)}{share}."
     return Finding("data-drift", "warning", message, _CHECK, (shift.name,), _evidence(shift))
 
 

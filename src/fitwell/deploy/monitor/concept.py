@@ -2,24 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import exp, hypot, sqrt
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import Estimate
-from fitwell.core.words import figure, listed
+from fitwell.core.metrics import Z95, Estimate
+from fitwell.core.privacy import MIN_CELL
 from fitwell.deploy.labels import bin_labels
+from fitwell.deploy.monitor.amounts import amount_sums, log_robust_ratio
+from fitwell.deploy.monitor.changes import changes, least_shift, least_spread, misses, normal_p, spread
 from fitwell.deploy.monitor.data import Scored
+from fitwell.deploy.monitor.recalibration import Scale, scales
 from fitwell.deploy.monitor.results import Concept, Level, Limits, Relation
-from fitwell.deploy.monitor.sums import Gauge, added, by_bin
+from fitwell.deploy.monitor.sums import Gauge, added
+from fitwell.fitted.actual_expected import Interval, Totals
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import RARE, Performance, Profile, Residuals
 from fitwell.table.source import Source
 
-_MOST_NAMED, _MOST_STEPS, _LARGEST_SHIFT = 5, 30, 4.0
-_NOISIEST_BIN = 1.0  # a bin whose miss has a larger standard error says nothing, and is far from normal
+MAX_NAMED = 5  # columns that are corrected in turn; each takes some passes over the rows
+MAX_STEPS = 30  # of Newton's method, which needs about five unless a class has no rows
+SETTLED = 1e-3  # a change in a miss, far below any tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,7 @@ class _Known:
 
     y: Floats
     weight: Floats
+    exposure: Floats
     mean: Floats
     bins: Mapping[str, Ints]
 
@@ -39,9 +45,25 @@ class _Known:
 
 
 @dataclass(frozen=True, eq=False)
+class _Recalibrated:
+    """The rows after a change of level, and each column's test with the strength of its evidence."""
+
+    scale: Scale
+    shift: Floats
+    blocks: Source[_Known]
+    tests: dict[str, tuple[Relation, float]]
+
+    @property
+    def is_mended(self) -> bool:
+        return not any(relation.alarm for relation, _ in self.tests.values())
+
+
+@dataclass(frozen=True, eq=False)
 class ConceptDrift:
     """The level is tested first. It is then corrected, so that a column is named only for a change of shape; and each
     named column is corrected in turn, so that those that merely go with it are not named too.
+
+    The tests of the level share one part in `parts` of the chance of a false alarm, and the others another.
     """
 
     model: Model
@@ -49,114 +71,201 @@ class ConceptDrift:
     before: Performance
     names: Sequence[str]
     limits: Limits
-    tests: float
+    parts: float
 
     @property
     def gauge(self) -> Gauge:
         return Gauge(self.model.task, self.before.dispersion, self.before.inflation)
 
     def examine(self, scored: Source[Scored], same_mix: bool) -> Concept | None:
-        """The loss depends on the mix of rows too, so it raises an alarm only with the `same_mix`."""
+        """The loss and the robust level depend on the mix of rows too, so their alarms need the `same_mix`."""
         blocks = scored.map(self._known).cache()
-        if not (count := blocks.reduce(len)):
+        if (count := blocks.reduce(len)) < MIN_CELL:
             return None
-        (overall, *raw), classes = self._residuals(blocks, [None, *self.names]), self._classes
-        levels = [self._level(label, overall, k) for k, label in enumerate(classes)]
-        shift, corrected = self._corrected(blocks, None)
-        relations = self._relations(corrected, dict(zip(self.names, raw, strict=True)))
-        loss = self._loss(blocks)
-        explained = any(level.alarm for level in levels) or not same_mix
-        loss = replace(loss, alarm=False) if explained else loss
-        return Concept(count, tuple(levels), loss, tuple(relations), self._in_words(shift[0]))
+        overall, *raw = self._residuals(blocks, [None, *self.names])[0]
+        by_column = dict(zip(self.names, raw, strict=True))
+        recalibrated = self._recalibrated(blocks, by_column)
+        correction = recalibrated.scale.in_words(recalibrated.shift[0])
+        change, variance = (part[0] for part in changes(self.before.overall, overall, self._noise(blocks)))
+        levels = [self._level(overall, k, change[k], variance[k]) for k in range(len(change))]
+        se = sqrt(variance.min())
+        level_se = se
+        if self.before.robust_level is not None:
+            total = levels[0]
+            robust = self._robust_level(blocks, self.before.robust_level, overall)
+            robust_se = hypot(robust.before.se, robust.now.se / robust.now.value)
+            # Amounts whose spread changed, as with a new deductible, move this measure otherwise than their total.
+            gap = np.log(robust.now.value * total.before.value / (total.now.value or np.nan))
+            is_usable = bool(same_mix and abs(gap) <= Z95 * hypot(se, robust_se))
+            levels.append(replace(robust, alarm=robust.alarm and is_usable))
+            if is_usable:
+                level_se = min(se, robust_se)
+                # A correction by this measure keeps whatever error the reference's total had.
+                if hypot(robust_se, total.before.se) < total.now.se / total.now.value:
+                    correction = Scale(self.model.task, "log").in_words(np.log([robust.now.value]))
+        loss = self._loss(blocks, float((np.abs(change) + Z95 * np.sqrt(variance)).max()))
+        if any(level.alarm for level in levels) or not same_mix:
+            loss = replace(loss, alarm=False)
+        return Concept(
+            count,
+            tuple(levels),
+            loss,
+            tuple(self._relations(recalibrated, by_column)),
+            correction,
+            least_level=least_shift(level_se, self.limits.alpha / self._level_tests),
+            least_relation=least_spread(se, self.limits.alpha / self._other_tests),
+        )
 
     @property
     def _classes(self) -> Sequence[str]:
         return self.model.task.classes if self.model.task.is_multiclass else [""]
 
+    @property
+    def _level_tests(self) -> float:
+        return self.parts * (len(self._classes) + (self.before.robust_level is not None))
+
+    @property
+    def _other_tests(self) -> float:
+        return self.parts * (len(self.names) * len(self._classes) + 1)
+
     def _known(self, block: Scored) -> _Known:
         rows = Outcomes(self.model.task, block.frame)
         known = ~np.isnan(rows.y + block.mean[:, 0])
         bins = {name: self.profile.columns[name].bins(block.frame[name])[known].astype(np.uint8) for name in self.names}
-        return _Known(rows.y[known], rows.weight[known], block.mean[known], bins)
-
-    def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> list[Residuals]:
-        def sums(block: _Known) -> list[Floats]:
-            terms = self.gauge.terms(block.y, block.weight, block.mean)
-            return [by_bin(terms, block.bins_of(name), len(self._reference(name).scale)) for name in names]
-
-        return [self.gauge.residuals(part) for part in blocks.reduce(sums, added)]
+        return _Known(rows.y[known], rows.weight[known], rows.exposure[known], block.mean[known], bins)
 
     def _reference(self, name: str | None) -> Residuals:
         return self.before.overall if name is None else self.before.by_column[name]
 
-    def _corrected(self, blocks: Source[_Known], name: str | None) -> tuple[Floats, Source[_Known]]:
+    def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> tuple[list[Residuals], float]:
+        """By the bins of each column, where None has one bin; and the dispersion of the rows."""
+        gauge = self.gauge
+        sizes = [(name, len(self._reference(name).scale)) for name in (None, *names)]
+
+        def sums(block: _Known) -> list[Floats]:
+            return gauge.sums(block.y, block.weight, block.mean, [(block.bins_of(name), size) for name, size in sizes])
+
+        overall, *parts = blocks.reduce(sums, added)
+        dispersion = gauge.dispersion_in(overall)
+        return [gauge.residuals(part, dispersion) for part in parts], dispersion
+
+    def _noise(self, blocks: Source[_Known]) -> float:
+        """How many times noisier the rows are than the reference, for their level.
+
+        If nothing has changed, a quieter reference merely lacked the huge claims, and is that much less sure.
+        """
+        (overall,), dispersion = self._residuals(blocks, [None])
+        if self.gauge.support == "amount":
+            dispersion /= max(overall.actual.sum() / overall.expected.sum(), 1)
+        return max(dispersion / self.before.dispersion, 1) if self.before.dispersion else 1.0
+
+    def _corrected(self, blocks: Source[_Known], scale: Scale, name: str | None) -> tuple[Floats, Source[_Known]]:
         """The shift of each bin that brings its miss back to what it was, by Newton's method, and the shifted means."""
-        gauge, target = self.gauge, _misses(self._reference(name))[0]
+        gauge = self.gauge
+        target = misses(self._reference(name))[0]
 
         def shifted(shift: Floats) -> Source[_Known]:
-            return blocks.map(lambda b: replace(b, mean=gauge.shifted(b.mean, shift[b.bins_of(name)])))
+            return blocks.map(lambda b: replace(b, mean=scale.shifted(b.mean, b.exposure, shift[b.bins_of(name)])))
 
-        shift, bound = np.zeros_like(target), np.inf if gauge.is_additive else _LARGEST_SHIFT
-        for _ in range(_MOST_STEPS):
-            now = self._residuals(shifted(shift), [name])[0]
-            step = np.where(now.scale > 0, _misses(now)[0] - target, 0).clip(-bound / 4, bound / 4)
-            # Every class steps at once, and each gains what the others lose.
-            last, shift = shift, (shift + step / (2 if self.model.task.is_multiclass else 1)).clip(-bound, bound)
-            if np.abs(shift - last).max() < 1e-3:
+        def sums(block: _Known) -> Floats:
+            observed = np.column_stack([gauge.observed(block.y, k) for k in range(block.mean.shape[1])])
+            tables = (observed - block.mean, gauge.unit(block.mean), scale.slope(block.mean, block.exposure))
+            bins = block.bins_of(name)
+            totals = [[np.bincount(bins, block.weight * own, len(target)) for own in table.T] for table in tables]
+            return np.array(totals, float).transpose(0, 2, 1)
+
+        shift = np.zeros_like(target)
+        for _ in range(MAX_STEPS):
+            gap, unit, slope = shifted(shift).reduce(sums)
+            step = np.divide(gap - target * unit, slope, out=np.zeros_like(slope), where=slope != 0)
+            last = shift
+            shift = scale.stepped(shift, step)
+            if (np.abs((shift - last) * slope) <= SETTLED * unit).all():
                 break
         return shift, shifted(shift).cache()
 
-    def _level(self, label: str, now: Residuals, k: int) -> Level:
-        change, variance = (part[0, k] for part in _changes(self.before.overall, now))
-        p = min(1.0, self.tests * len(self._classes) * _normal(change, variance))
+    def _recalibrated(self, blocks: Source[_Known], raw: Mapping[str, Residuals]) -> _Recalibrated:
+        """On the first scale that leaves no change along any column, or else on the usual one."""
+        tried = []
+        for scale in scales(self.model.task):
+            shift, corrected = self._corrected(blocks, scale, None)
+            tried.append(_Recalibrated(scale, shift, corrected, self._tested(corrected, self.names, raw)))
+            if tried[-1].is_mended:
+                return tried[-1]
+        return tried[0]
+
+    def _level(self, now: Residuals, k: int, change: float, variance: float) -> Level:
+        p = min(1.0, self._level_tests * normal_p(change, variance))
         name = "actual - expected" if self.gauge.is_additive else "actual / expected"
+        label = f"{name} for {self._classes[k]}" if self._classes[k] else name
         alarm = p < self.limits.alpha and abs(change) >= self.limits.tolerance
-        before = self._shown(self.before.overall, 0, k)
-        return Level(f"{name} for {label}" if label else name, before, self._shown(now, 0, k), p, bool(alarm))
+        return Level(label, self._shown(self.before.overall, k)[0], self._shown(now, k)[0], p, bool(alarm))
 
-    def _shown(self, sums: Residuals, place: int, k: int) -> Estimate:
-        actual, expected, error = sums.actual[place, k], sums.expected[place, k], np.sqrt(sums.variance[place, k])
-        top, bottom = actual, expected
+    def _robust_level(self, blocks: Source[_Known], before: Estimate, overall: Residuals) -> Level:
+        """As a multiple of its value in the reference."""
+        label = "robust actual / expected"
+        sums = blocks.reduce(lambda block: amount_sums(block.weight * block.y, block.weight * block.mean[:, 0]))
+        if (now := log_robust_ratio(sums, self.before.inflation)) is None:
+            return Level(label, Estimate(1.0, before.se), Estimate(np.nan, np.nan))
+        # A few amounts may by chance be alike, so their error is at least that of as few in the reference.
+        se = max(now.se, before.se * sqrt(self.before.overall.expected.sum() / overall.expected.sum()))
+        change = now.value - before.value
+        p = min(1.0, self._level_tests * normal_p(change, se**2 + before.se**2))
+        ratio = exp(change)
+        alarm = p < self.limits.alpha and abs(ratio - 1) >= self.limits.tolerance
+        return Level(label, _on_log_scale(0.0, before.se), _on_log_scale(change, se), p, alarm)
+
+    def _shown(self, sums: Residuals, k: int) -> list[Interval]:
+        """Each bin's actual over expected or, for a Gaussian target, its mean difference."""
+        actual, expected, variance = (table[:, k] for table in (sums.actual, sums.expected, sums.variance))
         if self.gauge.is_additive:
-            top, bottom = actual - expected, sums.scale[place, k] / self.gauge.step
-        return Estimate(float(top / bottom), float(error / bottom)) if bottom else Estimate(np.nan, np.nan)
+            weight = sums.scale[:, k] / self.gauge.step
+            return Totals("real", weight, actual - expected, 0 * expected, variance).intervals(weight)
+        if sums.weight is None:
+            return Totals("amount", expected, actual, expected, variance).intervals(expected)
+        return Totals(self.gauge.support, sums.weight[:, k], actual, expected, variance).intervals(expected)
 
-    def _relations(self, blocks: Source[_Known], raw: dict[str, Residuals]) -> list[Relation]:
-        def tested(names: Sequence[str]) -> dict[str, tuple[Relation, float]]:
-            sums = self._residuals(blocks, names)
-            return {name: self._relation(name, now, raw[name]) for name, now in zip(names, sums, strict=True)}
+    def _tested(
+        self, blocks: Source[_Known], names: Sequence[str], raw: Mapping[str, Residuals]
+    ) -> dict[str, tuple[Relation, float]]:
+        noise = self._noise(blocks)
+        by_column = zip(names, self._residuals(blocks, names)[0], strict=True)
+        return {name: self._relation(name, now, raw[name], noise) for name, now in by_column}
 
-        latest = tested(self.names)
-        relations, named = {name: relation for name, (relation, _) in latest.items()}, list[str]()
-        while (open_ := [name for name in latest if latest[name][0].alarm]) and len(named) < _MOST_NAMED:
+    def _relations(self, recalibrated: _Recalibrated, raw: Mapping[str, Residuals]) -> list[Relation]:
+        blocks = recalibrated.blocks
+        latest = recalibrated.tests
+        relations = {name: relation for name, (relation, _) in latest.items()}
+        named: list[str] = []
+        while (open_ := [name for name in latest if latest[name][0].alarm]) and len(named) < MAX_NAMED:
             named.append(strongest := max(open_, key=lambda name: latest[name][1]))
             if not (others := [name for name in open_ if name != strongest]):
                 break
-            blocks = self._corrected(blocks, strongest)[1]
-            latest = tested(others)
+            blocks = self._corrected(blocks, recalibrated.scale, strongest)[1]
+            latest = self._tested(blocks, others, raw)
             for name in (name for name in others if not latest[name][0].alarm):
                 relations[name] = replace(relations[name], alarm=False, follows=strongest)
         return sorted(relations.values(), key=lambda r: (not r.alarm, (*named, r.name).index(r.name), r.p_value))
 
-    def _relation(self, name: str, now: Residuals, raw: Residuals) -> tuple[Relation, float]:
+    def _relation(self, name: str, now: Residuals, raw: Residuals, noise: float) -> tuple[Relation, float]:
         """The column's test, and the strength of its evidence."""
-        seen, before = self.profile.columns[name], self.before.by_column[name]
-        changes, variances = _changes(before, now)
+        seen = self.profile.columns[name]
+        before = self.before.by_column[name]
+        change, variance = changes(before, now, noise)
         ranked = seen.size + RARE if seen.levels is None else 0
-        tests = [_spread(*parts, ranked) for parts in zip(changes.T, variances.T, now.scale.T, strict=True)]
-        k = max(range(len(tests)), key=lambda k: (-tests[k][0], tests[k][2]))
-        p, size, strength = tests[k]
-        p = min(1.0, p * self.tests * len(tests))
-        bins = tuple(
-            Level(label, self._shown(before, place, k), self._shown(raw, place, k))
-            for place, label in enumerate(bin_labels(seen, self.model.inputs.kinds[name]))
-            if raw.scale[place, k]
-        )
-        alarm = p < self.limits.alpha and size >= self.limits.tolerance
-        return Relation(name, bins, size, p, self._classes[k], alarm), strength
+        tests = [spread(*parts, ranked) for parts in zip(change.T, variance.T, now.scale.T, strict=True)]
+        k = max(range(len(tests)), key=lambda k: (-tests[k].p_value, tests[k].strength))
+        p = min(1.0, tests[k].p_value * self._other_tests)
+        labels = bin_labels(seen, self.model.inputs.kinds[name])
+        levels = map(Level, labels, self._shown(before, k), self._shown(raw, k))
+        bins = tuple(level for level, scale in zip(levels, raw.scale[:, k], strict=True) if scale)
+        alarm = p < self.limits.alpha and tests[k].size >= self.limits.tolerance
+        return Relation(name, bins, tests[k].size, p, self._classes[k], alarm), tests[k].strength
 
-    def _loss(self, blocks: Source[_Known]) -> Level:
-        task, before = self.model.task, self.before.loss
+    def _loss(self, blocks: Source[_Known], most_miss: float) -> Level:
+        """Most losses grow with the level, so this one must outgrow the `most_miss` that the level may have had."""
+        task = self.model.task
+        before = self.before.loss
 
         def sums(block: _Known) -> Floats:
             with np.errstate(all="ignore"):
@@ -168,54 +277,12 @@ class ConceptDrift:
         value = total / weight
         own = self.before.inflation * max(second - 2 * value * cross + value**2 * squares, 0) / weight**2
         variance = max(own, before.se**2 * self.before.effective_rows * squares / weight**2)
-        p = min(1.0, self.tests * _normal(value - before.value, variance + before.se**2))
-        alarm = p < self.limits.alpha and value >= before.value * (1 + 2 * self.limits.tolerance)
-        return Level(task.loss_name, before, Estimate(value, variance**0.5), p, alarm)
-
-    def _in_words(self, shift: Floats) -> str:
-        task = self.model.task
-        if self.gauge.is_additive:
-            return f"add {figure(shift[0] * self.gauge.step)} to every prediction"
-        if task.is_multiclass:
-            factors = [
-                f"`{name}` by {figure(factor)}" for name, factor in zip(task.classes, np.exp(shift), strict=True)
-            ]
-            return f"multiply the probability of {listed(factors, 12, '')}, and scale each row's to add up to 1"
-        return f"multiply {'the odds of ' * task.family.has_classes}every prediction by {figure(np.exp(shift[0]))}"
+        p = min(1.0, self._other_tests * normal_p(value - before.value, variance + before.se**2))
+        explained = (2 * most_miss) ** 2 if self.gauge.is_additive else most_miss
+        alarm = p < self.limits.alpha and value >= before.value * (1 + max(2 * self.limits.tolerance, explained))
+        now = Interval(value, sqrt(variance), max(value - Z95 * sqrt(variance), 0), value + Z95 * sqrt(variance))
+        return Level(task.loss_name, before, now, p, alarm)
 
 
-def _misses(sums: Residuals) -> tuple[Floats, Floats]:
-    """Each bin's miss and its variance, which is infinite for an empty bin."""
-    some = sums.scale > 0
-    scale = np.where(some, sums.scale, 1)
-    return (sums.actual - sums.expected) / scale, np.where(some, sums.variance / scale**2, np.inf)
-
-
-def _changes(before: Residuals, now: Residuals) -> tuple[Floats, Floats]:
-    """A bin that training lacked is expected to have no miss."""
-    (old, old_variance), (new, variance) = _misses(before), _misses(now)
-    # A model that fits exactly leaves only rounding, which is no evidence.
-    return new - old, np.maximum(variance + np.where(np.isinf(old_variance), 0, old_variance), 1e-12)
-
-
-def _normal(change: float, variance: float) -> float:
-    return float(2 * ndtr(-abs(change) / np.sqrt(variance))) if 0 < variance < np.inf else 1.0
-
-
-def _spread(change: Floats, variance: Floats, scale: Floats, ranked: int) -> tuple[float, float, float]:
-    """Whether bins changed by different amounts: a p-value, their root mean square difference, and Cochran's Q less
-    its degrees of freedom. The first `ranked` bins are in order, and get a test for trend too.
-    """
-    places = np.flatnonzero(np.isfinite(variance) & (variance < np.maximum(_NOISIEST_BIN, change**2 / 9)))
-    if len(places) < 2:
-        return 1.0, 0.0, 0.0
-    change, precision, share = change[places], 1 / variance[places], scale[places] / scale[places].sum()
-    q = float(precision @ (change - np.average(change, weights=precision)) ** 2)
-    p = float(chdtrc(len(places) - 1, q))
-    if (ordered := places < ranked).sum() > 2:
-        rank = precision[ordered] * (
-            centred := places[ordered] - np.average(places[ordered], weights=precision[ordered])
-        )
-        p = 2 * min(p, _normal(float(rank @ change[ordered]), float(rank @ centred)))
-    excess = share @ (change - share @ change) ** 2 - share * (1 - share) @ variance[places]
-    return p, float(np.sqrt(max(excess, 0))), q - len(places) + 1
+def _on_log_scale(log: float, se: float) -> Interval:
+    return Interval(exp(log), exp(log) * se, exp(log - Z95 * se), exp(log + Z95 * se))

@@ -1,19 +1,23 @@
 """Data drift: whether the columns, and the prediction, are distributed as they were."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy.special import betainc, chdtrc, ndtr
 
 from fitwell.core.arrays import Floats
+from fitwell.core.pooling import pools
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
 from fitwell.deploy.labels import bin_labels, outside, range_labels, value_label
+from fitwell.deploy.monitor.changes import least_spread
+from fitwell.deploy.monitor.dates import follows_time, latest_credible, time_sums
 from fitwell.deploy.monitor.effects import effects
-from fitwell.deploy.monitor.results import Limits, Shift
-from fitwell.deploy.monitor.sums import added, quantiles, ranges
+from fitwell.deploy.monitor.results import Batch, Limits, Shift
+from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import MISSING, NEW, RARE, Predicted, Profile, Seen
@@ -21,8 +25,9 @@ from fitwell.table.keys import keys
 from fitwell.table.source import ROW, Source, collect
 from fitwell.table.values import level_counts, numbers
 
-_SAMPLE = 10_000
-_FEWEST_EXPECTED = 5
+SAMPLE_ROWS = 10_000  # for medians, examples and effects, which need no more
+MIN_EXPECTED = 5  # rows in a bin, by the usual rule for Pearson's test
+MAX_EFFECTS = 30  # each takes two predictions, whose time grows with the columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,84 +53,133 @@ class Sizes:
         return Sizes(self.before / inflation, self.now / inflation)
 
 
+@dataclass(frozen=True)
+class _Tests:
+    """A column's adjusted p-values: of its known values, its missing ones, and the share that is `unseen`."""
+
+    psi: float
+    shape: float
+    blank: float
+    novel: float
+    unseen: float
+    is_later: bool
+
+
 @dataclass(frozen=True, eq=False)
 class DataDrift:
-    """`tests` is the number by which p-values are multiplied."""
+    """The tests share one part in `parts` of the chance of a false alarm."""
 
     model: Model
     profile: Profile
     names: Sequence[str]
     limits: Limits
-    tests: float
+    parts: float
 
-    def examine(self, blocks: Source[Scored], count: int) -> tuple[list[Shift], list[Shift], list[tuple[float, float]]]:
-        """The shifts of the columns and of the prediction, and each mean prediction then and now."""
+    @property
+    def tests(self) -> float:
+        return self.parts * (len(self.names) + len(self.profile.predicted))
+
+    def examine(self, label: str, blocks: Source[Scored]) -> Batch:
+        count = blocks.reduce(lambda block: len(block.frame))
         (volume, squares), *sums = blocks.reduce(self._sums, added)
         sizes = Sizes(self.profile.effective_rows, volume**2 / squares)
-        shares = {name: part / volume for name, part in zip(self.names, sums, strict=False)}
-        sample = collect(blocks.map(lambda b: b.frame.filter(keys([b.frame[ROW]], 0) < 1 + _SAMPLE / count)))
-        moves = effects(self.model, self.profile, shares, sample)
-        columns = [self._column(name, shares[name], sizes, moves.get(name), sample) for name in self.names]
-        labels = [f"prediction of {c}" for c in self.model.task.classes] if self.model.task.is_multiclass else []
+        parts = iter(sums)
+        shares = {name: next(parts) / volume for name in self.names}
+        times = {name: next(parts) / volume for name in self._latest}
+        tests = {name: self._tested(name, shares[name], times.get(name), sizes) for name in self.names}
+        sample = collect(blocks.map(lambda b: b.frame.filter(keys([b.frame[ROW]], 0) < 1 + SAMPLE_ROWS / count)))
+        read = set(self.model.predictor.columns)
+        clearest = sorted(read.intersection(self.names), key=lambda name: (tests[name].shape, -tests[name].psi, name))
+        moves = effects(self.model, self.profile, {name: shares[name] for name in clearest[:MAX_EFFECTS]}, sample)
+        moves |= {name: np.zeros(len(self.profile.predicted)) for name in self.names if name not in read}
+        columns = [self._column(name, shares[name], tests[name], moves.get(name), sample) for name in self.names]
         sizes = sizes.over(max((seen.inflation for seen in self.profile.columns.values()), default=1))
-        predictions, means = [], []
-        for k, (before, now) in enumerate(zip(self.profile.predicted, sums[len(self.names) :], strict=True)):
+        predictions = []
+        means = []
+        for k, (before, now) in enumerate(zip(self.profile.predicted, parts, strict=True)):
             if total := now[:-1].sum():
+                name = f"prediction of {self.model.task.classes[k]}" if self.model.task.is_multiclass else "prediction"
                 means.append((before.mean, float(now[-1] / total)))
-                predictions.append(self._prediction(labels[k] if labels else "prediction", before, now / total, sizes))
-        return columns, predictions, means
+                predictions.append(self._prediction(name, before, now / total, sizes))
+        if follows_time(self.model, columns):
+            predictions = [replace(shift, reasons=(), is_later=bool(shift.reasons)) for shift in predictions]
+        least_psi = least_spread(np.sqrt(sizes.noise), self.limits.alpha / (3 * self.tests)) ** 2
+        return Batch(label, count, tuple(columns), tuple(predictions), tuple(means), least_psi)
+
+    @cached_property
+    def _latest(self) -> dict[str, float]:
+        """The latest credible value of each column that tells the time."""
+        ends = {name: latest_credible(self.profile.columns[name], self.model.inputs.kinds[name]) for name in self.names}
+        return {name: end for name, end in ends.items() if end is not None}
 
     def _sums(self, block: Scored) -> list[Floats]:
         rows = Outcomes(self.model.task, block.frame)
-        volume, scored = rows.volume, ~np.isnan(block.mean[:, 0])
+        volume = rows.volume
         sums = [np.array([volume.sum(), volume @ volume])]
         for name in self.names:
             seen = self.profile.columns[name]
             sums.append(np.bincount(seen.bins(block.frame[name]), volume, seen.size) + 0.0)
+        for name, latest in self._latest.items():
+            sums.append(time_sums(self.profile.columns[name], latest, numbers(block.frame[name]), volume))
+        scored = ~np.isnan(block.mean[:, 0])
         for predicted, mean in zip(self.profile.predicted, block.mean.T, strict=True):
             rate = (mean / rows.exposure)[scored]
             sums.append(np.append(ranges(predicted.edges, rate, volume[scored]), rate @ volume[scored]))
         return sums
 
-    def _column(self, name: str, now: Floats, sizes: Sizes, moves: Floats | None, sample: pl.DataFrame) -> Shift:
-        seen, limits, task = self.profile.columns[name], self.limits, self.model.task
-        before, sizes = np.array(seen.shares), sizes.over(seen.inflation)
+    def _tested(self, name: str, now: Floats, times: Floats | None, sizes: Sizes) -> _Tests:
+        seen = self.profile.columns[name]
+        sizes = sizes.over(seen.inflation)
+        later, rank = (0.0, 0.0) if times is None else times
+        unseen = max(float(now[NEW] - later), 0)
         psi, shape = _compared(*_known_bins(seen, now), sizes, seen.levels is None)
-        blank = _share_test(before[MISSING], now[MISSING], sizes)
-        novel = _share_test(seen.unlisted_share, max(now[NEW], seen.unlisted_share), sizes)
+        blank = _share_test(seen.shares[MISSING], now[MISSING], sizes)
+        novel = _share_test(seen.unlisted_share, max(unseen, seen.unlisted_share), sizes)
         shape, blank, novel = (min(1.0, 3 * self.tests * p) for p in (shape, blank, novel))
+        is_later = bool(rank > 0 and (later >= self.limits.share or shape < self.limits.alpha))
+        return _Tests(psi, 1.0 if is_later else shape, blank, novel, unseen, is_later)
+
+    def _column(self, name: str, now: Floats, tests: _Tests, moves: Floats | None, sample: pl.DataFrame) -> Shift:
+        seen = self.profile.columns[name]
+        limits = self.limits
+        before = np.array(seen.shares)
+        labels = bin_labels(seen, self.model.inputs.kinds[name])
         k = 0 if moves is None else int(np.abs(moves).argmax())
         effect = None if moves is None else float(moves[k])
-        felt = effect is not None and abs(effect) >= limits.tolerance * self._unit(k)
+        is_felt = effect is not None and abs(effect) >= limits.tolerance * self._unit(k)
 
-        reasons, labels = [], bin_labels(seen, self.model.inputs.kinds[name])
-        gap = abs(now[MISSING] - before[MISSING])
-        if blank < limits.alpha and gap >= limits.share * (1 + 10 * before[MISSING] * (1 - before[MISSING])):
+        reasons = []
+        least_gap = limits.share * (1 + 10 * before[MISSING] * (1 - before[MISSING]))
+        if tests.blank < limits.alpha and abs(now[MISSING] - before[MISSING]) >= least_gap:
             reasons.append(f"it is missing for {now[MISSING]:.1%} of the exposure, against {before[MISSING]:.1%}")
-        if novel < limits.alpha and now[NEW] - seen.unlisted_share >= limits.share:
-            reasons.append(f"{now[NEW]:.1%} of the exposure has {self._unseen(name, sample)}")
-        if shape < limits.alpha and (psi >= limits.psi or felt):
-            reasons.insert(0, self._movement(name, labels, before, now, sample))
+        if tests.novel < limits.alpha and tests.unseen - seen.unlisted_share >= limits.share:
+            usual = f", against {before[NEW]:.1%}" if seen.withholds_levels else ""
+            reasons.append(f"{tests.unseen:.1%} of the exposure has {self._unseen(name, sample)}{usual}")
+        if tests.shape < limits.alpha and (tests.psi >= limits.psi or is_felt):
+            if movement := self._movement(name, labels, before, now, sample):
+                reasons.insert(0, movement)
+            reasons = reasons or ["its shares changed"]
         return Shift(
             name,
             labels,
             seen.shares,
             tuple(now.tolist()),
-            psi,
-            min(shape, blank, novel),
-            tuple(filter(None, reasons)) or tuple(["its shares changed"] * bool(reasons)),
+            tests.psi,
+            min(tests.shape, tests.blank, tests.novel),
+            tuple(reasons),
             effect,
-            task.classes[k] if task.is_multiclass and effect else "",
+            self.model.task.classes[k] if self.model.task.is_multiclass and effect else "",
             (float(before[MISSING]), float(now[MISSING])),
             float(now[NEW]),
+            tests.is_later,
         )
 
     def _unit(self, k: int) -> float:
-        """What a move of the mean prediction is measured against, as in `Gauge`."""
-        family, mean = self.model.task.family, self.profile.predicted[k].mean
-        if family.name == "gaussian":
-            return 2 * float(np.sqrt(self.profile.performance.dispersion)) if self.profile.performance else np.inf
-        return mean * (1 - mean) if family.has_classes else mean
+        """What a move of the mean prediction is measured against."""
+        if self.profile.performance is None:
+            return np.inf
+        gauge = Gauge(self.model.task, self.profile.performance.dispersion)
+        return float(gauge.unit(np.array(self.profile.predicted[k].mean)))
 
     def _unseen(self, name: str, sample: pl.DataFrame) -> str:
         seen, kind = self.profile.columns[name], self.model.inputs.kinds[name]
@@ -197,18 +251,14 @@ def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple
     sizes = Sizes(sizes.before * before.sum(), sizes.now * now.sum())
     before, now = before / before.sum(), now / now.sum()
     both = (sizes.before * before + sizes.now * now) / (sizes.before + sizes.now)
-    pools, pool, held = np.zeros(len(both), int), 0, 0.0
-    least = _FEWEST_EXPECTED / min(sizes.before, sizes.now)
-    for place in range(len(both)) if ordered else np.argsort(both, kind="stable"):
-        pools[place], held = pool, held + both[place]
-        if held >= least:
-            pool, held = pool + 1, 0.0
-    if pool < 2:
+    order = np.arange(len(both)) if ordered else np.argsort(both, kind="stable")
+    pool = pools(both[order], MIN_EXPECTED / min(sizes.before, sizes.now))
+    if not (df := pool.max()):
         return 0.0, 1.0
-    before, now, both = (np.bincount(pools.clip(0, pool - 1), shares).astype(float) for shares in (before, now, both))
+    before, now, both = (np.bincount(pool, shares[order]).astype(float) for shares in (before, now, both))
     old, new = np.maximum(before, 0.5 / sizes.before), np.maximum(now, 0.5 / sizes.now)
-    psi = max(0.0, float((new - old) @ np.log(new / old) - (pool - 1) * sizes.noise))
-    p = float(chdtrc(pool - 1, np.sum((now - before) ** 2 / both) / sizes.noise))
+    psi = max(0.0, float((new - old) @ np.log(new / old) - df * sizes.noise))
+    p = float(chdtrc(df, np.sum((now - before) ** 2 / both) / sizes.noise))
     if not ordered:
         return psi, p
     rank = np.cumsum(both) - both / 2 - 0.5

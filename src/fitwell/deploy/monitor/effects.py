@@ -12,24 +12,21 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import MISSING, Profile, Seen
 from fitwell.table.values import numbers
 
-_ROWS = 2000
+DRAWN_ROWS = 2000  # enough to place each of the 40 quantiles 50 times
 
 
 def effects(model: Model, profile: Profile, shares: Mapping[str, Floats], sample: pl.DataFrame) -> dict[str, Floats]:
     """The mean prediction of some new rows with a column drawn from its new distribution, less that with the column
     drawn from its distribution in training. Both draws take the same quantiles, so no shift gives exactly no effect.
 
-    Columns that the model does not read have the effect 0. One for which it can score no row is left out.
+    A column for which the model can then score no row is left out.
     """
     volume, rng = Outcomes(model.task, sample).volume, np.random.default_rng(0)
-    places = (np.arange(_ROWS) + 0.5) / _ROWS
+    places = (np.arange(DRAWN_ROWS) + 0.5) / DRAWN_ROWS
     rows = sample[rng.permutation(quantiles(np.arange(len(sample), dtype=float), volume, places)).astype(int)]
     exposure, found = Outcomes(model.task, rows).exposure[:, None], {}
     for name, now in shares.items():
         seen = profile.columns[name]
-        if name not in model.predictor.columns:
-            found[name] = np.zeros(len(profile.predicted))
-            continue
         if seen.levels is None:
             known = ~np.isnan(x := numbers(sample[name]))
             slices = (np.arange(len(seen.quantiles)) + 0.5) / max(len(seen.quantiles), 1)

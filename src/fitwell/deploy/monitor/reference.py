@@ -11,7 +11,8 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95, weighted_mean
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
-from fitwell.deploy.monitor.sums import Gauge, added, by_bin, quantiles, ranges
+from fitwell.deploy.monitor.amounts import amount_sums, has_skewed_amounts, log_robust_ratio
+from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
 from fitwell.fitted.linear import Linear
@@ -88,26 +89,27 @@ class Profiler:
         return tuple(result)
 
     def _performance(self, mean: Floats, held_out: bool) -> Performance:
-        rows, weight, groups = self.outcomes, self.outcomes.weight, self.groups
-        actual, expected, _, observed, model = Gauge(rows.task).terms(rows.y, weight, by_class(mean))
-        inflation = 1.0
-        if groups is not None and observed.any():
-            grouped = by_bin((actual - expected)[None], groups, 0)
-            inflation = max(1.0, float(np.square(grouped).sum() / observed.sum()))
-        gauge = Gauge(rows.task, float(np.mean(observed[model > 0] / model[model > 0])), inflation)
-        terms, by_column = gauge.terms(rows.y, weight, by_class(mean)), {}
-        for name, bins in self.bins.items():
-            size = self.shared.columns[name].size
-            enough = np.bincount(bins, minlength=size) >= MIN_CELL
-            by_column[name] = gauge.residuals(by_bin(terms, bins, size) * enough[:, None])
+        rows = self.outcomes
+        weight = rows.weight
+        binnings = [(np.zeros(len(weight), int), 1)]
+        gauge = Gauge(rows.task)
+        dispersion = gauge.dispersion_in(gauge.sums(rows.y, weight, by_class(mean), binnings)[0])
+        inflation = 1.0 if self.groups is None else _miss_inflation(rows, mean, self.groups)
+        gauge = Gauge(rows.task, dispersion, inflation)
+        binnings += [(bins, self.shared.columns[name].size) for name, bins in self.bins.items()]
+        overall, *by_column = map(gauge.residuals, gauge.sums(rows.y, weight, by_class(mean), binnings))
+        robust = None
+        if has_skewed_amounts(rows.task):
+            robust = log_robust_ratio(amount_sums(weight * rows.y, weight * mean), inflation)
         return Performance(
-            weighted_mean(rows.losses(mean), weight, groups),
+            weighted_mean(rows.losses(mean), weight, self.groups),
             float(weight.sum() ** 2 / (weight @ weight)),
-            gauge.dispersion,
+            dispersion,
             inflation,
-            gauge.residuals(terms.sum(axis=1, keepdims=True)),
-            by_column,
+            overall,
+            dict(zip(self.bins, by_column, strict=True)),
             held_out,
+            robust,
         )
 
 
@@ -162,6 +164,13 @@ def _share_inflation(bins: Ints, volume: Floats, groups: Ints) -> float:
         misses = volume * ((bins == place) - np.average(bins == place, weights=volume))
         grouped, alone = grouped + np.square(np.bincount(groups, misses)).sum(), alone + misses @ misses
     return max(1.0, float(grouped / alone)) if alone else 1.0
+
+
+def _miss_inflation(rows: Outcomes, mean: Floats, groups: Ints) -> float:
+    """The same for the total of the misses."""
+    misses = rows.weight[:, None] * by_class(rows.observed - mean)
+    grouped = sum(np.square(np.bincount(groups, own)).sum() for own in misses.T)
+    return max(1.0, float(grouped / np.square(misses).sum())) if misses.any() else 1.0
 
 
 def _short(shares: Floats) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.task import Task
+from fitwell.fitted.actual_expected import Interval
 
 Advice = Literal["keep", "watch", "recalibrate", "refit"]
 
@@ -40,6 +41,7 @@ class Shift:
 
     `before` and `now` are the bins' shares of the exposure. `effect` is the change in the mean prediction that this
     shift alone makes (of the class `effect_class`, if there are several). `reasons` say what raised an alarm.
+    `is_later` marks dates that have moved on, which is no reason.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Shift:
     effect_class: str = ""
     missing: tuple[float, float] = (0.0, 0.0)
     unseen: float = 0.0
+    is_later: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ class Level:
     """Actual against expected, then and now: a ratio, or for a Gaussian target the mean difference."""
 
     label: str
-    before: Estimate
-    now: Estimate
+    before: Interval | Estimate
+    now: Interval | Estimate
     p_value: float = 1.0
     alarm: bool = False
 
@@ -85,13 +88,19 @@ class Relation:
 
 @dataclass(frozen=True)
 class Concept:
-    """The rows with outcomes. `correction` is the recalibration that would restore the level, in words."""
+    """The rows with outcomes. `correction` is the recalibration that would restore the level, in words.
+
+    `least_level` and `least_relation` are the least changes in the misses that the tests would find 4 times in 5: of
+    all the rows together, and along a column.
+    """
 
     rows: int
     levels: tuple[Level, ...]
     loss: Level
     relations: tuple[Relation, ...]
     correction: str
+    least_level: float
+    least_relation: float
 
     @property
     def changed(self) -> list[Relation]:
@@ -99,20 +108,24 @@ class Concept:
 
     @property
     def alarms(self) -> list[str]:
-        overall = ["(level)"] * any(level.alarm for level in self.levels) + ["(loss)"] * self.loss.alarm
-        return [*overall, *(relation.name for relation in self.changed)]
+        overall = {"(level)": any(level.alarm for level in self.levels), "(loss)": self.loss.alarm}
+        return [*(name for name, alarm in overall.items() if alarm), *(relation.name for relation in self.changed)]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """All the new rows, or those of one period. P-values are adjusted for every test of the run."""
+    """All the new rows, or those of one period. P-values are adjusted for every test of the run.
+
+    `least_psi` is the least shift of a column that its test would find 4 times in 5.
+    """
 
     label: str
     rows: int
     columns: tuple[Shift, ...]
     predictions: tuple[Shift, ...]
     means: tuple[tuple[float, float], ...]
-    concept: Concept | None
+    least_psi: float
+    concept: Concept | None = None
 
     @property
     def moved(self) -> list[Shift]:

@@ -1,20 +1,28 @@
 """A monitoring run: from a table of new rows to findings and advice."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
 
+from fitwell.core.arrays import Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
+from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
-from fitwell.deploy.monitor.alarms import advise, alarms
+from fitwell.deploy.monitor.alarms import advise, alarms, later_dates
 from fitwell.deploy.monitor.concept import ConceptDrift
 from fitwell.deploy.monitor.data import DataDrift, Scored
+from fitwell.deploy.monitor.outcomes import UnknownOutcomes, outcomes_of, unknown_labels
 from fitwell.deploy.monitor.periods import periods
+from fitwell.deploy.monitor.power import Power
 from fitwell.deploy.monitor.results import Batch, Limits, Monitoring
-from fitwell.design.nodes import columns_of, evaluate
+from fitwell.deploy.monitor.sums import Gauge
+from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
@@ -22,13 +30,15 @@ from fitwell.table.scan import Opened
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y
 
-_SAME_EXPOSURE = 1.1
+MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this the mix of rows has changed
 
 
 def monitor(
     model: Model, table: Opened, limits: Limits, time: str | None = None, period: str | None = None
 ) -> Monitoring:
-    profile, task, present = model.profile, model.task, list(table.schema)
+    profile = model.profile
+    task = model.task
+    present = dict.fromkeys(table.schema)
     if profile is None or profile.performance is None:
         raise FitwellError(
             "This model keeps no profile of its training rows, as only a study's models do. Give those rows, with "
@@ -39,18 +49,25 @@ def monitor(
     time = None if time is None else find_column(time, present, "given as the time")
     # Time moves on by its nature, so the columns that tell it are not tested.
     features = [name for name in profile.columns if name != task.time and not (time and match_column(name, [time]))]
-    names = [name for name in features if name in model.columns or match_column(name, present)]
-    known = all(match_column(name, present) for name in columns_of(model.response))
-    wanted = [*model.columns, *names, *filter(None, [task.weights]), *(columns_of(model.response) if known else ())]
+    needed = dict.fromkeys(model.columns)
+    absent = dict.fromkeys(name for name in features if name not in needed and not match_column(name, present))
+    names = [name for name in features if name not in absent]
+    targets = list(columns_of(model.response))
+    targets = targets if all(match_column(name, present) for name in targets) else []
+    wanted = [*needed, *names, *filter(None, [task.weights]), *targets]
     located = model.inputs.locate(dict.fromkeys(wanted), present, task.roles)
-    read = list(dict.fromkeys([*located.values(), *filter(None, [time])])) or present[:1]
-    blocks = table.rows(read).map(_Score(model, located, known, time)).cache()
+    read = list(dict.fromkeys([*located.values(), *filter(None, [time])])) or list(present)[:1]
+    results = table.rows(read).map(_Score(model, located, targets, time)).cache()
+    blocks = results.map(itemgetter(0))
 
-    counts = blocks.reduce(lambda b: np.array([len(b.frame), np.isnan(b.mean[:, 0]).sum(), b.frame[Y].is_nan().sum()]))
-    used, unscored, unknown = counts.tolist()
+    used, unscored, *known = blocks.reduce(lambda block: _counts(task, block)).tolist()
     if not used:
         raise FitwellError("No new row has a positive exposure and weight, so there is nothing to compare. Give some.")
-    notes = _notes(model, table.count, used, unscored, unknown, [name for name in features if name not in names])
+    strays = [f for f in table.findings if f.code == "stray-values" and any(located[n] in f.columns for n in targets)]
+    unread = sum(int(finding.evidence["count"]) for finding in strays)
+    unknown = UnknownOutcomes(model, results.reduce(itemgetter(1)), unread, known)
+    doubts = unknown.findings(profile, profile.performance, limits)
+    notes = _notes(task, table.count, used, unscored, sum(known), unknown.count, list(absent))
     parts: list[tuple[str, Source[Scored]]] = []
     if time:
         cut, labels = periods(blocks.map(lambda block: block.frame[WHEN].alias(time)), period)
@@ -60,38 +77,55 @@ def monitor(
             message = f"`{time}` is missing in {counted(undated, 'row')}, which count overall but in no period."
             notes.append(Finding("rows-undated", "info", message, columns=(time,)))
 
-    # The periods share half of the chance of a false alarm.
-    tests = len(names) + len(profile.predicted) + known * (len(names) + 2)
+    # The data, the level and the relations have equal parts of the chance of a false alarm. The periods share half.
+    kinds = 3 if any(known) else 1
     examine = _Examiner(model, profile, profile.performance, names, limits)
-    whole = examine("all rows", blocks, tests * (2 if parts else 1))
-    by_period = tuple(examine(label, part.cache(), 2 * tests * len(parts)) for label, part in parts)
+    whole = examine("all rows", blocks, 2 * kinds if parts else kinds)
+    by_period = tuple(examine(label, part.cache(), 2 * kinds * len(parts)) for label, part in parts)
     source = "cross-validated" if profile.performance.cross_validated else "reference"
     if source == "reference" and whole.concept:
         message = "The reference scores are not cross-validated, so they flatter a model that was fitted to those rows."
         notes.append(Finding("reference-in-sample", "info", message, "Give the fitted estimator, or held-out rows."))
-    findings = (*alarms(task, source, whole, by_period), *notes, *(replace(f, severity="info") for f in table.findings))
-    return Monitoring(task, limits, source, whole, by_period, findings, *advise(whole, by_period))
+    power = Power(Gauge(task, profile.performance.dispersion), limits, whole)
+    findings = (
+        *doubts,
+        *alarms(task, source, whole, by_period),
+        *power.findings(),
+        *later_dates(whole),
+        *notes,
+        *(replace(finding, severity="info") for finding in table.findings),
+    )
+    advice, reason = advise(whole, by_period, doubts)
+    if advice in ("keep", "watch"):
+        reason = f"{reason} {power.caveat()}".strip()
+    return Monitoring(task, limits, source, whole, by_period, findings, advice, reason)
 
 
 @dataclass(frozen=True)
 class _Score:
-    """Gives a block's rows that have exposure and weight, with their means. Y is NaN where no outcome is `known`."""
+    """Gives a block's rows that have exposure and weight, with their means; and its outcomes that the model does not
+    know. Y is NaN for those, and for all rows if the table lacks the `targets`.
+    """
 
     model: Model
     located: dict[str, str]
-    known: bool
+    targets: list[str]
     time: str | None
 
-    def __call__(self, block: pl.DataFrame) -> Scored:
-        model, task = self.model, self.model.task
+    def __call__(self, block: pl.DataFrame) -> tuple[Scored, Counter[str | None]]:
+        model = self.model
         frame = model.conform(block, self.located)
-        y = evaluate(model.response, frame) if self.known else np.full(len(frame), np.nan)
-        require_possible(task, frame, y, ~np.isnan(y))
-        weight = checked_weights(task, frame)
+        y = np.full(len(frame), np.nan)
+        unknown = Counter[str | None]()
+        if self.targets:
+            y = outcomes_of(model, frame)
+            unknown = unknown_labels(model, block[[self.located[name] for name in self.targets]], frame, y)
+        require_possible(model.task, frame, y, ~np.isnan(y))
+        weight = checked_weights(model.task, frame)
         times = [block[self.time].alias(WHEN)] if self.time else []
         frame = frame.hstack([pl.Series(Y, y), pl.Series(WEIGHT, weight), *times])
         frame = frame.filter((weight > 0) & np.isfinite(frame[OFFSET].to_numpy()))
-        return Scored(frame, by_class(model.mean(frame)))
+        return Scored(frame, by_class(model.mean(frame))), unknown
 
 
 @dataclass(frozen=True)
@@ -111,32 +145,40 @@ class _Examiner:
     names: Sequence[str]
     limits: Limits
 
-    def __call__(self, label: str, blocks: Source[Scored], tests: int) -> Batch:
-        model, profile = self.model, self.profile
-        count = blocks.reduce(lambda block: len(block.frame))
-        columns, predictions, means = DataDrift(model, profile, self.names, self.limits, tests).examine(blocks, count)
-        batch = Batch(label, count, tuple(columns), tuple(predictions), tuple(means), None)
-        exposure = blocks.reduce(lambda block: float(Outcomes(model.task, block.frame).volume.sum())) / count
-        same_mix = not batch.moved and 1 / _SAME_EXPOSURE < exposure / profile.exposure < _SAME_EXPOSURE
-        concept = ConceptDrift(model, profile, self.performance, self.names, self.limits, tests)
+    def __call__(self, label: str, blocks: Source[Scored], parts: int) -> Batch:
+        model = self.model
+        batch = DataDrift(model, self.profile, self.names, self.limits, parts).examine(label, blocks)
+        exposure = blocks.reduce(lambda block: float(Outcomes(model.task, block.frame).volume.sum())) / batch.rows
+        same_exposure = 1 / MAX_EXPOSURE_RATIO < exposure / self.profile.exposure < MAX_EXPOSURE_RATIO
+        same_mix = same_exposure and not batch.moved and not any(shift.is_later for shift in batch.predictions)
+        concept = ConceptDrift(model, self.profile, self.performance, self.names, self.limits, parts)
         return replace(batch, concept=concept.examine(blocks, same_mix))
 
 
-def _notes(model: Model, read: int, used: int, unscored: int, unknown: int, absent: list[str]) -> list[Finding]:
-    notes, target = [], model.task.target
+def _counts(task: Task, block: Scored) -> Ints:
+    """The rows, those that have no prediction, and those that have an outcome: by class, if there are classes."""
+    y = block.frame[Y].drop_nans().to_numpy()
+    known = np.bincount(y.astype(int), minlength=len(task.classes)) if task.classes else [len(y)]
+    return np.array([len(block.frame), np.isnan(block.mean[:, 0]).sum(), *known])
+
+
+def _notes(
+    task: Task, read: int, used: int, unscored: int, known: int, unknown: int, absent: list[str]
+) -> list[Finding]:
+    notes = []
     if read > used:
         message = f"Left out {counted(read - used, 'row')} with no exposure, no weight or a missing offset."
         notes.append(Finding("rows-weightless", "info", message))
     if unscored:
         message = f"The model cannot score {counted(unscored, 'row')}, which count only in the columns' shares."
         notes.append(Finding("rows-unscored", "info", message, "`fitwell predict` flags them."))
-    if unknown == used:
-        message = f"The new rows have no outcome `{target}`, so concept drift was not tested."
-        notes.append(Finding("no-outcomes", "info", message, "Run again once the outcomes are known."))
-    elif unknown:
-        what = "missing, or an unknown class," if model.task.classes else "missing"
-        message = f"`{target}` is {what} in {counted(unknown, 'row')}, which count only for data drift."
-        notes.append(Finding("outcomes-missing", "info", message, columns=(target,)))
+    if known < MIN_CELL:
+        outcomes = f"only {counted(known, 'outcome')}" if known else "no outcome"
+        message = f"The new rows have {outcomes} `{task.target}`, so concept drift was not tested."
+        notes.append(Finding("no-outcomes", "info", message, "Run again once more outcomes are known."))
+    elif (missing := used - known - unknown) > 0:
+        message = f"`{task.target}` is missing in {counted(missing, 'row')}, which count only for data drift."
+        notes.append(Finding("outcomes-missing", "info", message, columns=(task.target,)))
     if absent:
         message = f"The table lacks {listed(absent)}, which this model does not need. No drift is tested there."
         notes.append(Finding("columns-absent", "info", message, columns=tuple(absent)))

@@ -7,7 +7,9 @@ from math import sqrt
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
+from fitwell.fitted.actual_expected import Comparison, Support, Totals, dispersion_of, support_of
 from fitwell.fitted.profile import Residuals
 
 
@@ -33,7 +35,7 @@ class Gauge:
 
     A miss is Σw(y - μ) / Σw·unit(μ). For counts and amounts the unit is μ, so a miss is actual / expected - 1. For
     classes it is μ(1 - μ), so a miss is about a shift of the log odds. For a Gaussian target it is two residual
-    standard deviations.
+    standard deviations, at the `dispersion` of the reference rows.
     """
 
     task: Task
@@ -41,42 +43,44 @@ class Gauge:
     inflation: float = 1.0
 
     @property
+    def support(self) -> Support:
+        return support_of(self.task)
+
+    @property
     def is_additive(self) -> bool:
-        return self.task.family.name == "gaussian"
+        return self.support == "real"
 
     @property
     def step(self) -> float:
         """The unit of a Gaussian target."""
         return 2 * sqrt(self.dispersion) or 1.0
 
-    def terms(self, y: Floats, weight: Floats, mean: Floats) -> Floats:
-        """Five tables by row and class: wy, wμ, w·unit(μ), w²(y - μ)², and the family's variance of wy at φ = 1."""
-        family, w = self.task.family, weight[:, None]
-        actual = y[:, None] == np.arange(mean.shape[1]) if self.task.is_multiclass else y[:, None]
-        variance = family.variance(mean)
-        unit = variance if family.has_classes else np.full_like(mean, self.step) if self.is_additive else mean
-        # A row of a class target is one trial whatever it weighs; other weights are precisions.
-        model = (w**2 if self.task.classes else w) * variance
-        return np.array([w * actual, w * mean, w * unit, (w * (actual - mean)) ** 2, model])
-
-    def residuals(self, sums: Floats) -> Residuals:
-        """From `terms` summed by bin. The variance is the larger of the observed and the family's: the first fails
-        where events are too few, and the second where one claim is huge.
-        """
-        actual, expected, scale, observed, model = sums
-        return Residuals(actual, expected, scale, self.inflation * np.maximum(observed, self.dispersion * model))
-
-    def shifted(self, mean: Floats, shift: Floats) -> Floats:
-        """Means moved by a constant, a factor e^shift, or that factor on the odds."""
+    def unit(self, mean: Floats) -> Floats:
         if self.is_additive:
-            return mean + self.step * shift
-        moved = mean * np.exp(shift)
-        if self.task.is_multiclass:
-            return np.asarray(moved / moved.sum(axis=1, keepdims=True))
-        return moved / (moved + 1 - mean) if self.task.family.has_classes else moved
+            return np.full_like(mean, self.step)
+        return mean * (1 - mean) if self.support == "share" else mean
 
+    def observed(self, y: Floats, k: int) -> Floats:
+        """The target that goes with column `k` of the means."""
+        return (y == k) * 1.0 if self.task.is_multiclass else y
 
-def by_bin(terms: Floats, bins: Ints, size: int) -> Floats:
-    """Tables by row and class, summed into tables by bin and class."""
-    sums = [[np.bincount(bins, values, size) for values in table.T] for table in terms]
-    return np.array(sums, float).transpose(0, 2, 1)
+    def sums(self, y: Floats, weight: Floats, mean: Floats, binnings: Sequence[tuple[Ints, int]]) -> list[Floats]:
+        """For each binning, given as the rows' bins and their number: the terms of a `Comparison`, and last Σw·unit(μ),
+        by bin and class.
+        """
+        by_class = []
+        for k, own in enumerate(mean.T):
+            compared = Comparison.by_family(self.task, self.observed(y, k), weight, own)
+            terms = [*compared.terms(), weight * self.unit(own)]
+            by_class.append([[np.bincount(bins, term, size) for term in terms] for bins, size in binnings])
+        return [np.stack(tables, axis=-1).astype(float) for tables in zip(*by_class, strict=True)]
+
+    def dispersion_in(self, overall: Floats) -> float:
+        """The dispersion that rows show, from their `sums` in one bin. Classes have none to measure."""
+        return 1.0 if self.task.classes else dispersion_of(self.support, overall[:-1])
+
+    def residuals(self, sums: Floats, dispersion: float = 0.0) -> Residuals:
+        """The family's variance is taken at `dispersion`, or the reference's if that is larger."""
+        sums = sums * (sums[0] >= MIN_CELL)
+        totals = Totals.of(self.support, sums[:-1], max(dispersion, self.dispersion))
+        return Residuals(totals.actual, totals.expected, sums[-1], self.inflation * totals.variance, totals.weight)

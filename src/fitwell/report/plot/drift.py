@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fitwell.core.metrics import Z95, Estimate
 from fitwell.deploy.monitor.results import Relation, Shift
 from fitwell.report.canvas import BLUE, GREY, RED, canvas, chart, short
+from fitwell.report.plot.intervals import Bounded, error_bars
 from fitwell.report.plot.listing import listing
 
 
@@ -35,7 +35,7 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
         (-0.15, source, GREY, [level.before for level in found.bins]),
         (0.15, "new rows", RED if found.alarm else BLUE, [level.now for level in found.bins]),
     ):
-        errors = [Z95 * estimate.se for estimate in estimates]
+        errors = error_bars(estimates)
         axes.errorbar([e.value for e in estimates], places + side, None, errors, "o", color=colour, label=label)
     axes.axvline(1 if "/" in measure else 0, color=GREY, linewidth=1, linestyle="--")
     # One bin of a few rows would otherwise set the scale.
@@ -51,10 +51,10 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
 
 
 @chart
-def over_time(labels: Sequence[str], values: Sequence[Estimate], before: float, what: str) -> Figure:
+def over_time(labels: Sequence[str], values: Sequence[Bounded], before: float, what: str) -> Figure:
     figure, axes = canvas(height=3.2)
     places, step = np.arange(len(labels)), -(-len(labels) // 12)
-    axes.errorbar(places, [v.value for v in values], [Z95 * v.se for v in values], fmt="o-", color=BLUE, elinewidth=1)
+    axes.errorbar(places, [v.value for v in values], error_bars(values), fmt="o-", color=BLUE, elinewidth=1)
     axes.axhline(before, color=GREY, linewidth=1, linestyle="--", label="training")
     axes.set_xticks(places[::step], [short(label, 18) for label in labels[::step]], rotation=45, ha="right")
     axes.set_title(short(what[:1].upper() + what[1:], 50))
