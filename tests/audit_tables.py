@@ -51,4 +51,4 @@ def named(setup, code):
 
 
 def features(setup):
-    return [term[0].label for term in setup.training.formula.terms]
+    return list(setup.features)

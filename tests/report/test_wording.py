@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from fitwell.core.words import separated
 from fitwell.fitted.drivers import Wording, drivers
 from fitwell.fitted.tabulation import rating_tables
 from fitwell.report.canvas import canvas, chart
+from fitwell.report.page import region_html
 from fitwell.report.plot.rating import rating_table
 from fitwell.report.sections.rating import rating_parts
 
@@ -85,7 +87,7 @@ def test_drivers_of_many_classes_quote_chances():
     modes = ["bus"] * 50 + ["car"] * 100 + ["walk"] * 50 + ["bus"] * 70 + ["car"] * 10 + ["walk"] * 20
     data = pl.DataFrame({"g": ["a"] * 200 + ["b"] * 100, "y": modes})
     assert drivers(tables("y ~ g", data, "multinomial"))[0].sentence == (
-        "Where `g` is b rather than a, the chance of `y` = car is 10% rather than 50%, on average."
+        "Where `g` is b rather than a, the chance of `y` = car is 10% rather than 50%."
     )
 
 
@@ -110,3 +112,35 @@ def test_vast_ratios_get_a_log_axis_and_no_figure_if_they_may_be_noise():
     rating = replace(rating, tables=(replace(table, low=-2 * table.effect, high=4 * table.effect),))
     assert drivers(rating)[0].sentence == "Where `g` is c rather than a, mean `y` is perhaps higher."
     assert rating_parts(rating)[-1].numbers["high"].to_list() == [1, None, None]
+
+
+def test_drivers_of_many_classes_hold_other_things_equal():
+    """Treatment halves the chance of death in both groups, and goes mostly to the severe cases."""
+    counts = {("mild", "no"): (80, 640, 80), ("mild", "yes"): (10, 170, 20)}
+    counts |= {("severe", "no"): (120, 60, 20), ("severe", "yes"): (240, 480, 80)}
+    rows = [
+        (*key, outcome)
+        for key, by_class in counts.items()
+        for outcome, count in zip(("died", "home", "rehab"), by_class, strict=True)
+        for _ in range(count)
+    ]
+    rating = tables("y ~ case * treated", pl.DataFrame(rows, ["case", "treated", "y"], orient="row"), "multinomial")
+    home = rating.table("treated", "home")
+    np.testing.assert_allclose(home.chances, [(0.8 + 0.3) / 2, (0.85 + 0.6) / 2], atol=0.002)
+    assert any(
+        "`treated` is yes rather than no, the chance of `y` = home is 7" in d.sentence for d in drivers(rating)
+    )
+
+
+def test_a_driver_quotes_values_that_occur():
+    rng = np.random.default_rng(0)
+    x = rng.choice([3, 17, 41, 77], 400)
+    sentence = drivers(tables("y ~ x", pl.DataFrame({"x": x, "y": x + rng.normal(size=400)})))[0].sentence
+    assert set(re.search(r"is (\S+) rather than (\S+),", sentence).groups()) <= {"3", "17", "41", "77"}
+
+
+def test_no_rating_table_is_cut_short():
+    level = np.arange(2500) % 250
+    data = pl.DataFrame({"g": [f"L{i}" for i in level], "y": level + np.random.default_rng(0).normal(size=2500)})
+    html = region_html(rating_parts(tables("y ~ g", data), most_charts=0))
+    assert all(f">L{i}<" in html for i in range(250))

@@ -108,3 +108,35 @@ def test_folds_keep_groups_whole_and_time_in_order():
 def test_more_folds_than_groups_are_refused():
     with pytest.raises(fw.FitwellError, match="only 150"):
         labelled(200, group="who")
+
+
+def with_profile(share, event_rate, rows=3000):
+    """Some of the rows have the same codes in every predictor."""
+    rng = np.random.default_rng(0)
+    shared = rng.random(rows) < share
+    x = np.where(shared[:, None], -9, rng.normal(size=(rows, 3)))
+    return pl.DataFrame(x, schema=list("abc")).with_columns(y=rng.random(rows) < np.where(shared, event_rate, 0.3))
+
+
+@pytest.mark.parametrize(("share", "event_rate"), [(0.33, 0), (0.06, 0.5), (0.01, 0.5), (0.02, 1)])
+def test_rows_that_share_a_profile_are_split_singly_while_copies_stay_together(share, event_rate):
+    frame = with_profile(share, event_rate)
+    copied = frame.filter(pl.col("a") > 1)
+    seal, rows = sealed(pl.concat([frame, copied, copied]))
+    assert len(seal.shared_profiles) == 1
+    assert rows.filter(a=-9)[KEY].is_unique().all()
+    assert rows.filter(pl.col("a") != -9).group_by("a").agg(pl.col(KEY).n_unique())[KEY].max() == 1
+    assert rows["sealed"].mean() == pytest.approx(0.2, abs=0.003)
+
+
+@pytest.mark.parametrize("copies", [3, 12, 60])
+def test_a_rare_class_that_was_copied_on_purpose_is_no_shared_profile(copies):
+    frame = table()
+    seal, _ = sealed(pl.concat([frame, *[frame.filter(y=1)] * copies]))
+    assert not seal.shared_profiles
+    assert not seal.separate_copies
+
+
+def test_rows_of_one_moment_get_folds_at_random():
+    training = fw.GLM("y ~ x", family="binomial", time="day").training(table().with_columns(day=2020))
+    assert not training.folds(4).forward

@@ -103,7 +103,7 @@ def test_every_route_seals_the_same_rows(case, tmp_path):
 
 
 def test_lookalikes_in_a_very_large_table_are_sealed_by_position(tmp_path, monkeypatch):
-    monkeypatch.setattr(seal, "MOST_NUMBERED", 100)
+    monkeypatch.setattr(seal, "MAX_NUMBERED", 100)
     frame = portfolio(2000)["region", "bonus", "claims"]
     rows, found = sealed_rows(frame)
     assert "seal-by-position" in {finding.code for finding in found.findings}
@@ -159,7 +159,7 @@ def test_the_blend_of_every_row_is_the_blend_in_memory(task):
     for name in ("power", "region"):
         fits = validation.FoldFits.of(GLM(), GLM(f"claims ~ {name}", **task).training(frame), folds)
         entries[name] = search.Entry(None, fits, None, fits.mean(outcomes.frame))
-    got = collect(search._every_row(training, folds, outcomes, entries, list(entries)))["best"].to_numpy()
+    got = collect(search._every_row(training, folds, outcomes, entries, entries, list(entries)))["best"].to_numpy()
     want = cross_blended(outcomes, [entry.mean for entry in entries.values()], folds.of(outcomes.frame))
     assert not any(np.allclose(want, entry.mean) for entry in entries.values())
     np.testing.assert_allclose(got, want, rtol=1e-9)

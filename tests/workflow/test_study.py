@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,12 +12,15 @@ from sklearn.metrics import mean_poisson_deviance
 import fitwell as fw
 from fitwell.api.demo import portfolio
 from fitwell.deploy.scoring import score
+from fitwell.table.scan import open_table
 from fitwell.workflow import folder as folders
 from fitwell.workflow.audit.subject import keep
+from fitwell.workflow.verdict import judged
 
 DATA = portfolio(5000)
 # Claims are made commoner and more predictable, so that few rows show a clear signal.
 DATA = DATA.with_columns(claims=np.random.default_rng(1).poisson(DATA["years"] * np.exp(0.15 * DATA["bonus"] - 1)))
+pytestmark = pytest.mark.filterwarnings("ignore:The table holds")
 OPTIONS = {"target": "claims", "exposure": "years", "effort": "quick"}
 
 
@@ -185,3 +190,80 @@ def test_dates_that_a_frame_holds_as_text_are_dates(tmp_path):
 def test_a_remedy_can_be_pasted_into_a_shell(name):
     echoed = subprocess.run(f"printf %s, {keep(name).strip('`')}", shell=True, capture_output=True, check=True)
     assert echoed.stdout.decode() == f"--keep,{name},"
+
+
+def test_the_order_of_rows_and_columns_changes_no_model(first, tmp_path):
+    other = fw.study(DATA[np.random.default_rng(0).permutation(len(DATA)), ::-1], out=tmp_path / "s", **OPTIONS)
+    for name in first.models()["name"]:
+        np.testing.assert_array_equal(other.predict(DATA, name), first.predict(DATA, name))
+
+
+def test_a_changed_model_is_refused(copy):
+    models = copy / "runs" / "1" / "models"
+    shutil.copy(models / "baseline.json", models / "glm.json")
+    for use in (lambda: fw.load(copy, "glm"), lambda: fw.finalize(copy)):
+        with pytest.raises(fw.FitwellError, match=r"glm\.json` has changed"):
+            use()
+
+
+def test_a_record_from_a_backup_loses_no_run_and_no_look(copy):
+    backup = (copy / "study.json").read_bytes()
+    shutil.copytree(copy / "runs" / "1", copy / "runs" / "2")
+    for path in (copy / "study.json", copy / "runs" / "2" / "study.json"):
+        path.write_bytes(backup.replace(b'"run": 1', b'"run": 2'))
+    fw.finalize(copy)
+    (copy / "study.json").write_bytes(backup)
+    earlier = folders.Folder(copy).earlier()
+    assert (earlier.run, earlier.test.opened) == (2, 1)
+    assert fw.finalize(copy).record.test.opened == 2
+
+
+def test_what_a_file_manager_leaves_does_not_block_a_folder(tmp_path):
+    (tmp_path / ".DS_Store").touch()
+    assert folders.Folder(tmp_path).earlier() is None
+
+
+def test_sealed_rows_are_announced_and_scoring_their_outcomes_is_a_look(first, copy):
+    model = fw.load(copy)
+    trained = DATA[first.predictions()["row"] - 1]
+    assert not [one for rows in (trained, portfolio(20_000, seed=7)) for one in model.sealed_rows(open_table(rows))]
+    with pytest.warns(fw.FitwellWarning, match="all of the study's 1,000 sealed"):
+        model.predict(DATA.drop("claims"))
+    assert "sealed-rows" in codes(fw.whatif(model, DATA, "age += 1", draws=100))
+    assert fw.Study.open(copy).record.test.opened == 0
+    for _ in range(2):
+        assert "sealed-rows" in codes(fw.monitor(fw.load(copy, "boosting"), DATA))
+    assert [look.by for look in fw.Study.open(copy).record.test.looks] == ["monitor"]
+    assert fw.finalize(copy).verdict == "caution"
+
+
+def test_a_few_test_rows_do_not_make_the_headline(copy):
+    record = fw.finalize(copy).record
+    few = judged(replace(record, test=replace(record.test, looks=(replace(record.look, rows=5),))))
+    assert few.scores() == few.model().cv != record.scores()
+    assert "5 sealed rows say too little" in few.reason
+
+
+def test_a_pure_premium_balances_and_a_warning_of_the_checks_reaches_the_verdict(tmp_path):
+    rng = np.random.default_rng(0)
+    years, x = rng.choice([0.1, 0.5, 1], 4000), rng.normal(size=4000)
+    cost = rng.gamma(1.5 * rng.poisson(years**0.4 * np.exp(0.5 * x)), 700)
+    data = pl.DataFrame({"x": x, "years": years, "cost": cost})
+    study = fw.study(data, "cost", out=tmp_path / "s", exposure="years", effort="quick", test_size=0)
+    for name in study.models()["name"]:
+        assert study.predict(data, name).sum() == pytest.approx(cost.sum(), rel=1e-7)
+    assert study.verdict == "caution"
+    assert "not proportional to the exposure" in study.record.reason
+
+
+def test_no_file_names_what_few_rows_hold(tmp_path):
+    rng = np.random.default_rng(0)
+    x, rare = rng.normal(size=150), np.arange(150) < 24
+    employer = np.where(rare, [f"Zed{i // 3}" for i in range(150)], rng.choice(["a", "b"], 150))
+    grade = np.array(["low", "mid", "top", "Zed"])[np.digitize(x + rng.normal(0, 0.5, 150) + 2 * rare, [-0.5, 0.5])]
+    grade[-3:] = "Zed"
+    data = pl.DataFrame({"x": x, "employer": employer, "grade": grade})
+    study = fw.study(data, "grade", out=tmp_path / "s", final=True)
+    assert "rare-classes" in codes(study)
+    assert study.load().classes_ == ["low", "mid", "top"]
+    assert not [path.name for path in study.path.rglob("*.*") if re.search(rb"Zed\d?\b", path.read_bytes())]

@@ -1,6 +1,6 @@
 """Watching a model at work."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,7 @@ def monitor(
     frozen = loaded(model) if reference is None else profiled(model, reference)
     table = open_table(data, reading or ReadOptions(), kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
     result = run.monitor(frozen, table, limits, time, period)
+    result = replace(result, findings=(*result.findings, *frozen.sealed_rows(table, "monitor")))
     return Drift(*(getattr(result, field.name) for field in fields(result)))
 
 

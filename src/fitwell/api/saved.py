@@ -1,6 +1,6 @@
 """Studies and models that are on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,45 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, announce
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
+from fitwell.table.scan import Opened, open_table
 from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
-from fitwell.workflow.looks import with_look
+from fitwell.workflow.looks import with_look, with_unscored_look
+from fitwell.workflow.recognition import sealed_rows_in
 from fitwell.workflow.record import Record
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StudyModel(Model):
+    """A model that was loaded from a study, and so can tell when it is given that study's sealed rows."""
+
+    folder: Folder = field(repr=False)
+    record: Record = field(repr=False)
+    name: str
+
+    def predict(self, data: Any) -> Floats:
+        table = open_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints)
+        announce(self.sealed_rows(table))
+        return super().predict(table)
+
+    def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
+        if (found := sealed_rows_in(table, self, self.folder, self.record)) is None:
+            return []
+        if not (scored_by and found.with_outcomes):
+            return [found.finding()]
+        try:
+            self._count_look(scored_by, found.count)
+        except FitwellError as error:
+            return [found.finding(f"Their outcomes were scored, which is a look that could not be recorded: {error}")]
+        return [found.finding("Their outcomes were scored, which is recorded as a look.")]
+
+    def _count_look(self, by: str, rows: int) -> None:
+        with self.folder.writing():
+            latest = self.folder.with_all_looks(self.folder.record())
+            _publish(self.folder, with_unscored_look(latest, self.record, self.name, by, rows))
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +101,7 @@ class Study:
             changes = [
                 f"{name}={options.get(name, '(default)')}"
                 for name in (options | before if before else ())
-                if before and options.get(name) != before.get(name)
+                if before and options.get(name) != before.get(name) and name != "seal"
             ]
             chosen, before = record.model(), options
             rows.append(
@@ -82,7 +114,7 @@ class Study:
                     "cv loss": chosen.cv_loss,
                     "cv skill": chosen.cv.skill.value,
                     "se": chosen.cv.skill.se,
-                    "test skill": record.scores().skill.value if record.look else None,
+                    "test skill": record.look.scores[record.chosen].skill.value if record.look else None,
                     "changed": ", ".join(changes),
                 }
             )
@@ -100,7 +132,11 @@ class Study:
 def load(path: str | Path, model: str | None = None, run: int | None = None) -> Model:
     """A model of a study, by default the chosen one of the latest run; or a model that `save` wrote to a file."""
     if not Path(path).is_file():
-        return Folder(Path(path)).model(model, run)
+        folder = Folder(Path(path))
+        record = folder.record(run)
+        frozen = folder.model(record, model)
+        parts = {part.name: getattr(frozen, part.name) for part in fields(Model)}
+        return StudyModel(**parts, folder=Folder(folder.path.absolute()), record=record, name=record.model(model).name)
     if model is not None or run is not None:
         raise FitwellError(f"`{path}` is a file, with one model. Name a study folder to choose a model or a run.")
     return load_model(Path(path))
@@ -108,12 +144,17 @@ def load(path: str | Path, model: str | None = None, run: int | None = None) -> 
 
 def finalize(path: str | Path) -> Study:
     """Score the sealed test rows with every model of the latest run. The look is recorded for good."""
-    from fitwell.report.study import refreshed
-
     folder = Folder(Path(path))
     folder.record()  # a folder that is not a study is refused before it is touched
     with folder.writing():
-        record = folder.record()
+        record = folder.with_all_looks(folder.record())
+        folder.require_unchanged(record, record.models)
         record = with_look(record, folder.rows(record, SEALED))
-        folder.publish(record, refreshed(folder.text(record.run, REPORT), record))
+        _publish(folder, record)
     return Study(folder.path, record)
+
+
+def _publish(folder: Folder, record: Record) -> None:
+    from fitwell.report.study import refreshed
+
+    folder.publish(record, refreshed(folder.text(record.run, REPORT), record))

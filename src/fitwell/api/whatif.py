@@ -23,6 +23,7 @@ from fitwell.deploy.whatif.uncertainty import Scatter
 from fitwell.fitted.model import Model
 from fitwell.report.whatif_text import whatif_text
 from fitwell.table.read import ReadOptions
+from fitwell.table.scan import open_table
 from fitwell.table.schema import find_columns
 
 T = TypeVar("T")
@@ -133,7 +134,7 @@ def whatif(
     rows = Population.of(frozen, table.frame)
     columns = find_columns(map(str, _listed(plan.get("by"))), table.frame.columns, "given to segment by")
     effect = allocation = moved = None
-    notes = list(table.findings)
+    notes = [*table.findings, *frozen.sealed_rows(open_table(table))]
     if changes:
         scatter = _scatter(model, frozen, dispersion)
         effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)

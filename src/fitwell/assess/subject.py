@@ -9,6 +9,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
+from fitwell.core.finding import announce
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, checked_weights
@@ -16,6 +17,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import scored_rows
 from fitwell.table.keys import keys
+from fitwell.table.scan import open_table
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
 
@@ -25,7 +27,10 @@ Fitted = Estimator | Model
 def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     """The `scored_rows` of a table, in their groups if the model has those, and their means."""
     model = model_of(fitted)
-    (frame, mean), group = scored_rows(model, model.inputs.read(data)), model.task.group
+    table = model.inputs.read(data)
+    announce(model.sealed_rows(open_table(table), "Python"))
+    frame, mean = scored_rows(model, table)
+    group = model.task.group
     if group is not None and group in frame.columns:
         frame = frame.with_columns(pl.Series(KEY, keys([frame[group]], 0)))
     return Outcomes(model.task, frame), mean

@@ -21,6 +21,7 @@ class BaseFamily(ABC):
 
     links: ClassVar[tuple[str, ...]]  # the default comes first
     targets: ClassVar[str]  # the values that it can model, in words
+    canonical_link: ClassVar[str | None] = None
     estimates_dispersion: ClassVar[bool] = True
     has_likelihood: ClassVar[bool] = True
     has_classes: ClassVar[bool] = False
@@ -57,6 +58,11 @@ class BaseFamily(ABC):
     def is_least_squares(self) -> bool:
         return isinstance(self, Gaussian) and self.link == "identity"
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the link is the one under which a fit with an intercept predicts exactly the actual total."""
+        return self.link == self.canonical_link
+
     def mean(self, eta: Floats) -> Floats:
         return LINKS[self.link].mean(eta)
 
@@ -76,6 +82,7 @@ class BaseFamily(ABC):
 class Gaussian(BaseFamily):
     name: Literal["gaussian"] = "gaussian"
     links = ("identity", "log", "inverse")
+    canonical_link = "identity"
     targets = "numbers"
     power: ClassVar[float] = 0.0
 
@@ -103,6 +110,7 @@ class Gaussian(BaseFamily):
 class Binomial(BaseFamily):
     name: Literal["binomial"] = "binomial"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    canonical_link = "logit"
     targets = "two classes, or proportions from 0 to 1 with their trials as weights"
     estimates_dispersion = False
     has_classes = True
@@ -133,6 +141,7 @@ class Binomial(BaseFamily):
 @dataclass(frozen=True, kw_only=True)
 class _Counts(BaseFamily):
     links = ("log", "sqrt", "identity")
+    canonical_link: ClassVar[str | None] = "log"
     targets = "counts or rates, from 0 up"
     power: ClassVar[float] = 1.0
 
@@ -170,6 +179,7 @@ class NegativeBinomial(_Counts):
 
     name: Literal["negative_binomial"] = "negative_binomial"
     theta: float = 1.0
+    canonical_link = None
     estimates_dispersion = False
 
     @property
@@ -191,6 +201,7 @@ class NegativeBinomial(_Counts):
 class Gamma(BaseFamily):
     name: Literal["gamma"] = "gamma"
     links = ("log", "inverse", "identity")
+    canonical_link = "inverse"
     targets = "amounts above 0 (for amounts with zeros, use the tweedie family)"
     power: ClassVar[float] = 2.0
 
@@ -212,6 +223,7 @@ class Gamma(BaseFamily):
 class InverseGaussian(BaseFamily):
     name: Literal["inverse_gaussian"] = "inverse_gaussian"
     links = ("log", "inverse_squared", "inverse", "identity")
+    canonical_link = "inverse_squared"
     targets = Gamma.targets
     power: ClassVar[float] = 3.0
 
@@ -255,6 +267,7 @@ class Multinomial(BaseFamily):
 
     name: Literal["multinomial"] = "multinomial"
     links = ("softmax",)
+    canonical_link = "softmax"
     targets = "classes"
     estimates_dispersion = False
     has_classes = True

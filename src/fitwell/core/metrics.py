@@ -23,6 +23,23 @@ class Estimate:
         return self.value + Z95 * self.se
 
 
+@dataclass(frozen=True)
+class Skill(Estimate):
+    """One less a ratio of losses. Its interval is that of the ratio's logarithm, so it never passes 100%."""
+
+    @property
+    def low(self) -> float:
+        return self._bound(Z95)
+
+    @property
+    def high(self) -> float:
+        return self._bound(-Z95)
+
+    def _bound(self, errors: float) -> float:
+        left = 1 - self.value
+        return self.value if left <= 0 else 1 - left * float(np.exp(errors * self.se / left))
+
+
 def from_influence(value: float, influence: Floats, cluster: Ints | None = None) -> Estimate:
     """A statistic with the error that its rows' influences give. Rows of one `cluster` (from 0) count as one draw."""
     draws = influence if cluster is None else np.bincount(cluster, influence)
@@ -42,6 +59,7 @@ def weighted_mean(values: Floats, weight: Floats, cluster: Ints | None = None) -
     return ratio(weight * values, weight, cluster)
 
 
-def skill(loss: Floats, baseline: Floats, weight: Floats, cluster: Ints | None = None) -> Estimate:
+def skill(loss: Floats, baseline: Floats, weight: Floats, cluster: Ints | None = None) -> Skill:
     """The share of the baseline's loss that a model removes."""
-    return ratio(weight * (baseline - loss), weight * baseline, cluster)
+    share = ratio(weight * (baseline - loss), weight * baseline, cluster)
+    return Skill(share.value, share.se)

@@ -11,6 +11,9 @@ class Task:
     """Declared once, and honoured by every fit, fold, metric and export.
 
     `target` is the left side of the formula. `classes` holds the labels of a class target; of two, the event is last.
+
+    With `rate_weighted`, an amount is fitted and scored as a rate whose weight is its exposure. That is the variance of
+    a sum over the exposure. Without it, the exposure is only an offset, as in R.
     """
 
     target: str
@@ -21,6 +24,7 @@ class Task:
     group: str | None = None
     time: str | None = None
     classes: tuple[str, ...] = ()
+    rate_weighted: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.family, Multinomial) and (self.exposure or self.offset):
@@ -38,6 +42,13 @@ class Task:
         classes, and in the likelihood from which a negative binomial's θ comes. Other weights are precisions.
         """
         return bool(self.classes) or self.family.name == "negative_binomial"
+
+    @property
+    def exposure_power(self) -> float:
+        """The power of the exposure e that multiplies a row's weight. For the variance μ^p, a rate's deviance is
+        e × d(y / e, μ / e) = e^(p - 1) × d(y, μ).
+        """
+        return getattr(self.family, "power", 1.0) - 1 if self.rate_weighted and self.exposure else 0.0
 
     @property
     def roles(self) -> dict[str, str]:

@@ -11,8 +11,8 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.design.nodes import Constant, Node, call, evaluate
 from fitwell.design.survey import Survey
-from fitwell.table.keys import keys
-from fitwell.table.source import ROW
+from fitwell.table import samples
+from fitwell.table.source import collect
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,9 +37,7 @@ def values_of(nodes: Sequence[Node], frame: pl.DataFrame) -> Floats:
 
 def sampled(survey: Survey, nodes: Sequence[Node]) -> Floats:
     """The nodes' values in all the rows or, past `MOST_ROWS`, in about that many."""
-    below = 1 + MOST_ROWS / survey.rows.reduce(len)
-    blocks = survey.rows.map(lambda frame: values_of(nodes, frame.filter(keys([frame[ROW]], 1) < below)))
-    return np.concatenate(list(blocks))
+    return values_of(nodes, collect(samples.sampled(survey.rows, MOST_ROWS, seed=1)))
 
 
 def remembered(learn: Callable[Concatenate[Survey, P], R]) -> Callable[Concatenate[Survey, P], R]:

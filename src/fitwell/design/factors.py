@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from fitwell.core.errors import FitwellError, suggestion
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
@@ -63,7 +64,7 @@ def _pooled(label: str, node: Node, names: dict[Any, str], counts: Counter[Any],
     names = names | {None: MISSING}
     by_size = sorted(names, key=lambda key: -counts[key])[: preparation.most_levels]
     # In a small table every level is thin by the usual measure, and pooling them all would throw the column away.
-    thin = min(preparation.thin, max(2, counts.total() // 20))
+    thin = min(preparation.thin, max(MIN_CELL, counts.total() // 20))
     large = {key for key in by_size if counts[key] >= thin}
     code = {key: float(place) for place, key in enumerate(key for key in names if key in large)}
     labels = [names[key] for key in code]

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact, separated
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER
@@ -29,7 +30,8 @@ class Dimension:
     straight line, on the scale of the link, between the two `points` around it. A point that comes twice is a jump: the
     first holds just under it. Beyond its ends a curve is `flat`, or else goes straight on. `blank` is the line that a
     missing number has to itself, if any, and `note` says what else happens to one. The lines are not
-    `exact` for a smooth curve, which straight lines only approach.
+    `exact` for a smooth curve, which straight lines only approach. `absent` lines are points of a curve at which no
+    row can lie, such as a rounded end or 2.5 children.
     """
 
     name: str
@@ -42,6 +44,12 @@ class Dimension:
     dates: bool = False
     note: str = ""
     exact: bool = True
+    absent: tuple[int, ...] = ()
+
+    @property
+    def occurs(self) -> Mask:
+        """Which lines name values that occur."""
+        return ~np.isin(np.arange(len(self.labels)), self.absent)
 
     def locate(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
         """Each row's line, and how far it is on the way to the next, which is NaN if the row has no line."""
@@ -95,6 +103,13 @@ class Subject:
         marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
         marks |= {*_kinks(parts), *(float(key) for part in lookups for key in part.keys)}
         return self._numbers(variables, np.array(sorted(marks), float), _fills(parts), detailed)
+
+    def values(self, frame: pl.DataFrame) -> pl.Series:
+        """The subject in some rows, as the plain column that stands for it."""
+        if self.tally is None:
+            assert isinstance(self.node, Column)
+            return frame[self.node.name].cast(pl.String).alias(self.column)
+        return pl.Series(self.column, evaluate(self.node, frame))
 
     def line(self, dimension: Dimension, value: pl.Series) -> int:
         """The line that holds a value of the subject, or on a curve the nearest to it."""
@@ -162,15 +177,35 @@ class Subject:
             f"{'just under ' * bool(is_under)}{value_text(x, self.dates)}"
             for x, is_under in zip(points, under, strict=True)
         ]
-        dimension = Dimension("", "curve", tuple(labels), self.node, tuple(points.tolist()), flat, exact=not bent)
+        absent = tuple(np.flatnonzero(under | ~self._occurs(points)).tolist())
+        dimension = Dimension(
+            "", "curve", tuple(labels), self.node, tuple(points.tolist()), flat, exact=not bent, absent=absent
+        )
         return self._with_blanks(dimension, variables, np.where(under, _under(points), points), fills)
 
     def _filled(self, marks: Floats, count: int) -> Floats:
-        """With a round point in each of so many stretches of the rows that has none."""
+        """With a point that occurs, and if possible is round, in each of so many stretches that has none."""
         assert self.tally is not None
         anchors = np.unique(self.tally.ranked((np.linspace(0.01, 0.99, count + 1) * self.tally.total).astype(int)))
-        empty = np.diff(np.searchsorted(marks, anchors, "right")) == 0
-        return np.union1d(marks, np.array(round_breaks(anchors, self.dates))[empty])
+        present = marks[self._occurs(marks)]
+        empty = np.diff(np.searchsorted(present, anchors, "right")) == 0
+        rounded = np.array(round_breaks(anchors, self.dates))
+        added = np.where(self._occurs(rounded), rounded, anchors[1:])[empty]
+        lacks_start = self._is_discrete and not (present <= anchors[0]).any()
+        return np.union1d(marks, np.r_[added, anchors[:1]] if lacks_start else added)
+
+    @property
+    def _is_discrete(self) -> bool:
+        assert self.tally is not None
+        return len(self.tally.values) * MIN_CELL <= self.tally.total and not self.tally.dropped
+
+    def _occurs(self, points: Floats) -> Mask:
+        """Of a measurement, any value within its range counts as occurring."""
+        assert self.tally is not None
+        values = self.tally.values
+        if self._is_discrete:
+            return np.isin(points, values)
+        return np.asarray((points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf)))
 
     def _band_labels(self, breaks: Floats, seen: Floats) -> tuple[str, ...]:
         if not len(breaks):

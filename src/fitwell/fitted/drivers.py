@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -54,6 +55,9 @@ def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: 
     main = [
         table for table, share in zip(tables, least, strict=True) if table.importance >= share * tables[0].importance
     ]
+    if rating.task.is_multiclass:  # each variable speaks once, for the class whose chance it moves most
+        chanced = sorted((table for table in main if table.chances is not None), key=lambda table: -_spread(table))
+        main = [table for i, table in enumerate(chanced) if all(table.name != one.name for one in chanced[:i])]
     main = sorted(main[:most], key=lambda table: len(table.dimensions) > 1)
     return [Driver(table.name, table.importance, sentence(rating, table, wording)) for table in main]
 
@@ -63,7 +67,10 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     interval includes no effect gets a "perhaps". The effect of a variable that interacts is its mean over the rows.
     """
     table = table.on_average
-    size, clear, common = np.abs(table.effect), _clear(table), table.exposure >= _COMMON * table.exposure.sum()
+    moves = table.effect if table.chances is None else table.chances - table.chances[table.reference]
+    size = np.abs(moves) * reduce(np.multiply.outer, [dimension.occurs for dimension in table.dimensions])
+    clear = _clear(table)
+    common = table.exposure >= _COMMON * table.exposure.sum()
     merits = [size * common * clear, size * table.exposure * clear, size * common, size * table.exposure]
     merit = next((merit for merit in merits if merit.any()), None)
     if merit is None:
@@ -77,13 +84,18 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
     base = _value(table.dimensions[0], table.reference[0], wording)
-    if table.outcome is not None:
-        # One class's effect says little alone, since the others' move too. So quote the mean chances of the two lines.
-        here, there = (f"{figure(100 * float(table.fitted[line]), 2)}%" for line in (cell, table.reference))
-        chance = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
-        return f"Where {where} rather than {base}, {chance}, on average."
-    proviso = ", other things equal" * (len(rating.tables) > 1)
+    if table.chances is not None:
+        here, there = (f"{figure(100 * float(table.chances[line]), 2)}%" for line in (cell, table.reference))
+        change = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
+    proviso = ", other things equal" if any(other.name != table.name for other in rating.tables) else ""
     return f"Where {where} rather than {base}, {change}{proviso}."
+
+
+def _spread(table: RatingTable) -> float:
+    """The standard deviation of a class's chance over the lines of its table."""
+    assert table.chances is not None
+    mean = np.average(table.chances, weights=table.exposure)
+    return float(np.sqrt(np.average((table.chances - mean) ** 2, weights=table.exposure)))
 
 
 def _clear(table: RatingTable) -> Mask:
@@ -100,7 +112,7 @@ def _change(rating: Rating, table: RatingTable, cell: tuple[int, ...], hedge: st
     effect = float(table.effect[cell])
     task, way, event = rating.task, "higher" if effect > 0 else "lower", _event(rating, table, wording)
     if task.is_multiclass:
-        return f"the chance of {event} is {hedge}{way}"
+        return f"the score of {event} is {hedge}{figure(abs(effect))} {way}"
     # Under the cloglog link, an effect is the log of a ratio of the rates at which events come.
     if table.measure == "effect" and task.family.link != "cloglog":
         if task.family.link == "identity":

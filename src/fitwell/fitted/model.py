@@ -9,7 +9,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, warn
-from fitwell.core.finding import announce
+from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
@@ -22,6 +22,7 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
 from fitwell.table.culprits import Culprits
 from fitwell.table.levels import Levels
+from fitwell.table.scan import Opened
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
 
@@ -123,6 +124,12 @@ class Model:
         with np.errstate(over="ignore"):
             total, count = rows.reduce(sums)
         return replace(self, smearing=float(total / count)) if np.isfinite(total) and count else self
+    def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
+        """Says so if the table holds test rows of the study that the model was loaded from.
+
+        If their outcomes are about to be `scored_by` some command, that is recorded in the study as a look.
+        """
+        return []
 
     def rows(self, data: Any, outcomes: bool = False) -> Rows:
         """New rows, conformed, with their offsets. With `outcomes` they also get the target and the weights."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.metrics import Estimate, ratio, skill, weighted_mean
+from fitwell.core.metrics import Estimate, Skill, ratio, skill, weighted_mean
 from fitwell.core.task import Task
 from fitwell.table.source import KEY, OFFSET, WEIGHT, Y
 from fitwell.table.values import numbers
@@ -46,6 +46,11 @@ class Outcomes:
         """What a row counts for in a rate: Σ weight × y / Σ volume is the observed rate."""
         return self.weight * self.exposure
 
+    @property
+    def fitting_weight(self) -> Floats:
+        """The prior weight under which the family's deviance is the Task's loss."""
+        return self.weight * self.exposure**power if (power := self.task.exposure_power) else self.weight
+
     @cached_property
     def cluster(self) -> Ints | None:
         """Rows of one group, and copies of one row, are not independent."""
@@ -53,7 +58,8 @@ class Outcomes:
 
     def losses(self, mean: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return self.task.family.loss(self.y, mean)
+            losses = self.task.family.loss(self.y, mean)
+        return losses * self.exposure**power if (power := self.task.exposure_power) else losses
 
     def loss(self, mean: Floats) -> Estimate:
         return weighted_mean(self.losses(mean), self.weight, self.cluster)
@@ -62,7 +68,7 @@ class Outcomes:
         """By how much the loss of `mean` exceeds that of `other`, paired row by row."""
         return weighted_mean(self.losses(mean) - self.losses(_unless_same(other, mean)), self.weight, self.cluster)
 
-    def skill(self, mean: Floats, baseline: Floats) -> Estimate:
+    def skill(self, mean: Floats, baseline: Floats) -> Skill:
         return skill(self.losses(mean), self.losses(_unless_same(baseline, mean)), self.weight, self.cluster)
 
     def actual_to_expected(self, mean: Floats) -> Estimate:

@@ -25,7 +25,8 @@ class RatingTable:
 
     `outcome` is the class whose table it is, if there are more than two. A variable that interacts has this effect
     only where its partners are on their reference lines, so it also has one that is `averaged` over them, with its
-    margin.
+    margin. One class's effect says little alone, since the others' move too. So its leading tables have `chances`: the
+    class's mean probability if every row were on each line.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -40,6 +41,7 @@ class RatingTable:
     fitted: Floats
     outcome: str | None = None
     averaged: tuple[Floats, Floats] | None = None
+    chances: Floats | None = None
 
     @property
     def on_average(self) -> "RatingTable":

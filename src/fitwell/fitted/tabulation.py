@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Z95
+from fitwell.core.privacy import MIN_CELL
 from fitwell.design.nodes import Column, Node
 from fitwell.design.subjects import renamed, subjects
 from fitwell.design.survey import Survey
@@ -22,13 +23,14 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.rating import Intervals, Measure, Rating, RatingTable
-from fitwell.table.source import Rows
+from fitwell.table.samples import sampled
+from fitwell.table.source import Rows, collect
 
 MOST_CELLS = 200_000
 _MOST_DEVIATIONS = 20_000_000  # cells × coefficients for which Wald intervals are worked out
-_FEWEST_SHOWN = 3  # the observed rate of fewer rows would give a row away
 _LEVEL = 0.95
-_CASES = 200  # made-up rows, over which a variable's interactions are averaged
+_CASES = 1000  # rows over which a variable's effect is averaged, which leaves an error of 3% of its spread
+_MAX_CHANCES = 24  # tables of classes that get their chances: as many as a report puts into words
 
 
 def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rating:
@@ -56,16 +58,48 @@ def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rat
 
     known = {column: described(node, column) for node, column in names.items()}
     terms = [[(renamed(term, names), span) for term, span in linear.design if span] for linear in linears]
-    bases, tables = [], []
+    cases = _cases(model, rows, known)
+    bases = []
+    made = []
     for k in range(len(model.task.classes) if model.task.is_multiclass else 1):
         own, *others = (_Sum.of(parts, linear, k) for parts, linear in zip(terms, linears, strict=True))
         root = linears[0].root if not model.task.is_multiclass else None
         errors = None if root is None else _Sum([(term, root[span]) for term, span in terms[0]], root[0])
-        maker = _Maker(model, rows, known, k, own, others if len(others) > 1 else [], errors)
+        maker = _Maker(model, rows, known, cases, k, own, others if len(others) > 1 else [], errors)
         bases.append(maker.base())
-        tables += maker.tables()
+        made += maker.tables()
+    tables = [table for table, _ in made]
+    if model.task.is_multiclass:
+        coefficients = linears[0].coefficients
+        intercept = coefficients[: linears[0].design.intercept].sum(axis=0)
+        every = _Sum([(term, coefficients[span]) for term, span in terms[0]], intercept)
+        tables = _with_chances(model, made, every, cases)
     how: Intervals = "refits" if len(refits) > 1 else "none" if errors is None else "wald"
     return Rating(model.task, tuple(bases), tuple(tables), how, len(refits))
+
+
+def _cases(model: Model, rows: Rows, subjects: dict[str, Subject]) -> dict[str, pl.Series]:
+    """The subjects in real rows, which are drawn in proportion to their exposure."""
+    frame = collect(sampled(rows, 20 * _CASES))
+    volume = Outcomes(model.task, frame).volume.cumsum()
+    frame = frame[np.searchsorted(volume, (np.arange(_CASES) + 0.5) / _CASES * volume[-1])]
+    return {column: subject.values(frame) for column, subject in subjects.items()}
+
+
+def _with_chances(
+    model: Model, made: list[tuple[RatingTable, list[pl.Series]]], every: "_Sum", cases: dict[str, pl.Series]
+) -> list[RatingTable]:
+    """Each line's probability by standardisation: the mean over the cases, with the variable set to that line."""
+    singles = sorted((table for table, varied in made if len(varied) == 1), key=lambda table: -table.importance)
+    eta = every.on(pl.DataFrame(cases), (_CASES,)) if singles else 0
+
+    def with_chances(table: RatingTable, values: pl.Series) -> RatingTable:
+        own = every.having((values.name,))
+        others = eta - own.on(pl.DataFrame(cases), (_CASES,))
+        chances = np.nanmean(model.task.family.mean(others + own.over(cases, values)), axis=1)
+        return replace(table, chances=chances[:, model.task.classes.index(table.outcome)])
+
+    return [with_chances(table, varied[0]) if table in singles[:_MAX_CHANCES] else table for table, varied in made]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,17 +135,21 @@ class _Sum:
         cells = np.indices(shape).reshape(len(shape), prod(shape))
         columns = {name: base[name].gather(np.zeros(prod(shape), int)) for name in frozenset().union(*self.reads)}
         frame = pl.DataFrame(columns | {v.name: v.gather(lines) for v, lines in zip(varied, cells, strict=True)})
-        return self._on(frame, shape)
+        return self.on(frame, shape)
 
     def mean_contrast(self, cases: dict[str, pl.Series], base: pl.Series, varied: pl.Series) -> Floats:
         """The mean over the `cases` at each value of one column, less that at its `base`."""
-        values, shape = pl.concat([base, varied]), (1 + len(varied), _CASES)
-        lines, rows = np.indices(shape).reshape(2, -1)
-        columns = {name: cases[name].gather(rows) for name in frozenset().union(*self.reads)}
-        means = self._on(pl.DataFrame(columns | {varied.name: values.gather(lines)}), shape).mean(axis=1)
+        means = np.nanmean(self.over(cases, pl.concat([base, varied])), axis=1)
         return np.asarray(means[1:] - means[0])
 
-    def _on(self, frame: pl.DataFrame, shape: tuple[int, ...]) -> Floats:
+    def over(self, cases: dict[str, pl.Series], varied: pl.Series) -> Floats:
+        """The value at each of one column's values (the first axis) in each of the `cases` (the second)."""
+        shape = len(varied), _CASES
+        lines, rows = np.indices(shape).reshape(2, -1)
+        columns = {name: cases[name].gather(rows) for name in frozenset().union(*self.reads)}
+        return self.on(pl.DataFrame(columns | {varied.name: varied.gather(lines)}), shape)
+
+    def on(self, frame: pl.DataFrame, shape: tuple[int, ...]) -> Floats:
         total = np.zeros((prod(shape), *np.shape(self.intercept))) + self.intercept
         with np.errstate(all="ignore"):
             return sum((term.effect(frame, beta) for term, beta in self.parts), total).reshape(shape + total.shape[1:])
@@ -132,6 +170,7 @@ class _Maker:
     model: Model
     rows: Rows
     subjects: dict[str, Subject]
+    cases: dict[str, pl.Series]
     k: int
     own: _Sum
     refits: list[_Sum]
@@ -186,25 +225,21 @@ class _Maker:
 
     @cached_property
     def reference(self) -> dict[str, pl.Series]:
+        """Each variable's value on the line with the most exposure, among those that occur."""
         singles = ((key, probed[0]) for key, probed in self.sides.items() if len(key) == 1)
-        return {key[0]: side.values.gather([int(self.sums[key][1].argmax())]) for key, side in singles}
-
-    @cached_property
-    def cases(self) -> dict[str, pl.Series]:
-        """Each variable's lines in proportion to their exposure, in an order of their own."""
-        cases = {}
-        for column in self.reference:
-            exposure = self.sums[column,][1]
-            lines = np.searchsorted(exposure.cumsum() / exposure.sum(), (np.arange(_CASES) + 0.5) / _CASES)
-            cases[column] = self.sides[column,][0].values.gather(np.random.default_rng(int(column)).permutation(lines))
-        return cases
+        return {
+            key[0]: side.values.gather([int(np.where(side.dimension.occurs, self.sums[key][1], -1).argmax())])
+            for key, side in singles
+        }
 
     def base(self) -> float:
         return float(self.own.at(self.reference))
 
-    def tables(self) -> list[RatingTable]:
-        tables = [self._table(key) for key in self.sides if self.own.having(key).parts]
-        return sorted(tables, key=lambda table: (len(table.dimensions), -table.importance))
+    def tables(self) -> list[tuple[RatingTable, list[pl.Series]]]:
+        """Each table, with the values of its variables on its lines."""
+        keys = [key for key in self.sides if self.own.having(key).parts]
+        tables = [(self._table(key), [side.values for side in self.sides[key]]) for key in keys]
+        return sorted(tables, key=lambda pair: (len(pair[1]), -pair[0].importance))
 
     def _table(self, key: tuple[str, ...]) -> RatingTable:
         task, terms = self.model.task, self.own.having(key, alone=len(key) > 1)
@@ -240,7 +275,7 @@ class _Maker:
             effect + margin,
             count.astype(np.int64),
             exposure,
-            np.where(count >= _FEWEST_SHOWN, observed / exposed, np.nan),
+            np.where(count >= MIN_CELL, observed / exposed, np.nan),
             fitted / exposed,
             task.classes[self.k] if task.is_multiclass else None,
             averaged,

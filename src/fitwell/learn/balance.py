@@ -14,11 +14,11 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.prior import with_prior
+from fitwell.learn.level import with_prior
 from fitwell.learn.training import Training
 from fitwell.table.folds import tally_by_stratum
-from fitwell.table.keys import keys
-from fitwell.table.source import ROW, WEIGHT, Y
+from fitwell.table.samples import draws
+from fitwell.table.source import WEIGHT, Y
 
 _MOST_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 
@@ -83,7 +83,7 @@ class Balanced(Estimator):
         whole, extra = np.divmod(np.maximum(np.rint(rows * goal / weights), 1).astype(int), rows.astype(int))
 
         def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
-            return frame[Y].to_numpy().astype(int), keys([frame[ROW].alias("balance")], self.seed)
+            return frame[Y].to_numpy().astype(int), draws(frame, self.seed, "balance")
 
         tallies = tally_by_stratum(training.rows, split, len(rows))
         cuts = np.array([tally.ranked(rank) for tally, rank in zip(tallies, extra, strict=True)])

@@ -34,7 +34,7 @@ def blend_weights(outcomes: Outcomes, means: Sequence[Floats]) -> Floats:
     family = outcomes.task.family
     usable, etas = _usable(family, means)
     weights = np.zeros(len(means))
-    weights[usable] = _best_weights(family, outcomes.y, outcomes.weight, etas)
+    weights[usable] = _best_weights(family, outcomes.y, outcomes.fitting_weight, etas)
     return weights
 
 
@@ -43,7 +43,7 @@ def cross_blended(outcomes: Outcomes, means: Sequence[Floats], folds: Ints) -> F
 
     With a single fold nothing is left to choose on, and the members count alike.
     """
-    family, y, weight = outcomes.task.family, outcomes.y, outcomes.weight
+    family, y, weight = outcomes.task.family, outcomes.y, outcomes.fitting_weight
     etas = _usable(family, means)[1]
     eta = etas.mean(axis=0)
     for fold in np.unique(folds):

@@ -26,6 +26,7 @@ from fitwell.learn.inference.regression import Regression
 from fitwell.learn.inference.residual_tests import residual_tests
 from fitwell.learn.inference.rows import usable_rows, with_column
 from fitwell.learn.inference.segments import Segments, segments
+from fitwell.learn.level import off_balance
 from fitwell.learn.likelihood import settled
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Rows, Y
@@ -59,7 +60,7 @@ class GLM(Regression):
         model = replace(training.model(fitted.linear), task=replace(training.task, family=fitted.fit.family))
         logged = logarithm(model.response) if model.task.family.is_least_squares else None
         self.smearing_ = smearing(model, training.rows, logged[0]) if logged else None
-        return model, fitted.findings
+        return model, [*fitted.findings, *off_balance(model, training)]
 
     def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:
         """Least squares reads its rows once, so a search for NaN and infinity would add much. X'X shows them anyway,

@@ -22,11 +22,12 @@ from fitwell.design.preparation import Preparation
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
 from fitwell.table.resources import current
 from fitwell.table.samples import has_distinct, sampled
-from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Source, Y, collect, in_memory, where
+from fitwell.table.source import KEY, ORDER, ROW, WEIGHT, WHEN, Local, Rows, Source, Y, collect, in_memory, where
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers, reached
 
@@ -82,21 +83,32 @@ class Training:
     def with_rows(self, rows: Rows) -> "Training":
         return replace(self, rows=rows.cache())
 
+    def for_fitting(self) -> "Training":
+        """The same rows for estimators, which know the exposure only as an offset: its power is in their WEIGHT."""
+        task = self.task
+        if not task.exposure_power:
+            return self
+        rows = self.rows.map(lambda frame: frame.with_columns(pl.Series(WEIGHT, Outcomes(task, frame).fitting_weight)))
+        return replace(self.with_rows(rows), task=replace(task, rate_weighted=False))
+
     def where(self, keep: Callable[[pl.DataFrame], Mask]) -> "Training":
         return self.with_rows(where(self.rows, keep))
 
     def folds(self, count: int, seed: int = 0) -> Folds:
-        """Forward in time if the Task has a time, else of whole groups if it has those, else stratified by target."""
+        """Forward in time if the Task has a time, else of whole groups if it has those, else stratified by target.
+
+        Rows that are all of one moment, as those of a first policy year are, have no order in time to respect.
+        """
         if not isinstance(count, int | np.integer) or count < 2:
             raise FitwellError(f"Cross-validation needs a whole number of folds, at least 2, not {count!r}.")
-        if self.task.time:
+        if self.task.time and has_distinct(self.rows, WHEN, 2):
             return forward_folds(self.rows, count)
         # A fold is split again for inner searches; with the same seed, its keys would be cut at the same places.
         seed += self.count
         if self.task.group:
             return random_folds(self.rows, count, seed, np.zeros(0))
         # Every class must be seen, but the quintiles of a number need only some of the rows.
-        step = 1 if self.task.classes else 1 + self.count // _ROWS_FOR_STRATA
+        step = 1 if self.task.classes or ORDER in self.survey.schema else 1 + self.count // _ROWS_FOR_STRATA
         target = tally_of(self.rows, lambda frame: numbers(frame[Y])[frame[ROW].to_numpy() % step == 0])
         edges: Floats = strata_edges(target, bool(self.task.classes)) if target.total else np.zeros(0)
         smallest = step * np.bincount(reached(target.values, edges), target.counts).min(initial=self.count)
@@ -119,7 +131,7 @@ class Training:
         """
         if self.count <= most:
             return self
-        rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.survey.schema) else ROW)
+        rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.survey.schema) else None)
         if keyed and most >= _FEWEST_KEYS**2 and not has_distinct(rows, KEY, _FEWEST_KEYS):
             rows = sampled(self.rows, most, ~seed)
         return replace(self, rows=in_memory(rows))

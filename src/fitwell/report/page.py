@@ -31,12 +31,14 @@ class Text:
 @dataclass(frozen=True)
 class Table:
     """Floats are shown to four digits, so format any that need more care as text. With a `fold`, the table is hidden
-    behind that label until it is asked for. A `caption` stands beside it, in the place of a chart.
+    behind that label until it is asked for. A `caption` stands beside it, in the place of a chart. A long table is cut
+    short, unless it is needed `whole`.
     """
 
     frame: pl.DataFrame
     fold: str = ""
     caption: str = ""
+    whole: bool = False
     kind: Literal["table"] = "table"
 
 

@@ -49,24 +49,34 @@ def modelled(record: Record) -> str:
 
 
 def source(record: Record) -> str:
-    if record.look:
-        return f"on the {record.look.rows:,} sealed test rows"
-    how = ", forward in time" if record.task.time else ", in whole groups" if record.task.group else ""
+    if record.leading_look:
+        return f"on the {record.leading_look.rows:,} sealed test rows"
+    how = ", forward in time" if record.forward else ", in whole groups" if record.task.group else ""
     return f"from {record.folds}-fold cross-validation{how}"
 
 
+def baseline(is_own_average: bool) -> str:
+    if is_own_average:
+        return "The baseline is the tested period's own average, which no model can know in advance."
+    return "The baseline predicts the average for every row."
+
+
 def looks(record: Record) -> str:
-    if not record.test.opened:
-        return "The test rows have not been opened." if record.test.rows else "No rows were sealed."
-    times = {1: "once", 2: "twice"}.get(record.test.opened, f"{record.test.opened} times")
+    opened = len(record.looks_at_test)
+    if not opened:
+        before = " Earlier looks were at an earlier period." if record.test.opened else ""
+        return f"The test rows have not been opened.{before}" if record.test.rows else "No rows were sealed."
+    times = {1: "once", 2: "twice"}.get(opened, f"{opened} times")
     if not record.look:
-        return f"The test rows have been opened {times}, for an earlier run. Another look will be reported as such."
+        last = record.looks_at_test[-1]
+        how = "for an earlier run" if last.by == "finalize" else f"last by `{last.by}`"
+        return f"The test rows have been opened {times}, {how}. Another look will be reported as such."
     if record.look.changed:
         return (
             f"The test rows have been opened {times}, and the model changed between looks. Choices made after a look "
             "can fit the test rows, so this score may be optimistic."
         )
-    return f"The test rows have been opened {times}{'' if record.test.opened == 1 else ', always for this model'}."
+    return f"The test rows have been opened {times}{'' if opened == 1 else ', always for this model'}."
 
 
 def challenge(record: Record) -> str:

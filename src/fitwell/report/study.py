@@ -25,14 +25,15 @@ def study_report(result: Result) -> str:
 
 def _report(result: Result) -> str:
     record = result.record
-    notes = [Findings(found)] if (found := [*result.search.findings, *result.analysis.findings]) else []
+    found = [*result.search.findings, *result.analysis.findings]
+    notes = [Findings(found)] if found else []
     sections = [
         Section("Purpose and origin", overview.about(result.options, record)),
         Section("What happened to the data", overview.data(record, result.setup.findings)),
         Section("Effects and rating tables", models.effects(result)),
         Section("Model comparison", [*scores.comparison(record), *notes, *models.price(result)]),
         Section("Calibration by segment", models.by_segment(result)),
-        Section("Diagnostics and remedies", models.checks(result)),
+        Section("Diagnostics", models.checks(result)),
         Section("Stability", models.stability(result)),
         Section("What the black box sees", models.black_box(result)),
         Section("Limits and scoring rules", overview.limits(result.options, record)),
@@ -79,10 +80,11 @@ def _lead(record: Record, linked: bool = True) -> Markup:
         source=sentences.source(record),
         skill=skill,
         interval=interval.strip("()"),
+        what_baseline=sentences.baseline(record.test.last_time is not None if record.leading_look else record.forward),
         baseline=figure(record.scores("baseline").loss.value, 4),
         loss=figure(chosen.loss.value, 4),
         challenge=challenge,
-        chart=scores.calibration(record, record.look.calibration if record.look else record.calibration, (4.2, 2.8)),
+        chart=scores.calibration(record, (record.leading_look or record).calibration, (4.2, 2.8)),
         drivers=drivers,
         decisions=decisions,
     )

@@ -22,10 +22,12 @@ class Culprits:
     @classmethod
     def of(cls, frame: pl.DataFrame, guilty: Mask) -> "Culprits":
         places = np.flatnonzero(guilty)
-        return cls(len(places), tuple(frame.get_column(ROW).gather(places[:_NAMED]))) if len(places) else cls()
+        if not len(places):
+            return cls()
+        return cls(len(places), tuple(frame.get_column(ROW).gather(places).bottom_k(_NAMED).sort()))
 
     def __add__(self, other: "Culprits") -> "Culprits":
-        return Culprits(self.count + other.count, (self.first + other.first)[:_NAMED])
+        return Culprits(self.count + other.count, tuple(sorted(self.first + other.first)[:_NAMED]))
 
     def __bool__(self) -> bool:
         return self.count > 0

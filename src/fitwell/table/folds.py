@@ -8,7 +8,6 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.core.words import counted
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
 from fitwell.table.tally import Tally, merged, piled, tally_of
@@ -81,12 +80,9 @@ def chance_folds(count: int, seed: int) -> Folds:
 
 
 def forward_folds(rows: Rows, count: int) -> Folds:
-    """Up to `count` folds that follow each other in time. Rows of one moment fall in one fold."""
+    """Up to `count` folds that follow each other in time. Rows of one moment fall in one fold, so it takes two."""
     times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
     cuts = times.values[1:] if len(times.values) <= count + 1 else times.cuts(np.arange(1, count + 1) / (count + 1))
-    if not len(cuts):
-        raise FitwellError(
-            f"The time column has {counted(len(times.values), 'distinct value')} in the training rows, too few to "
-            "test on later rows than those that train. Give a finer time, or none."
-        )
+    if not len(cuts):  # nearly all the rows are of the first moment
+        cuts = times.values[1:2]
     return Folds(len(cuts), lambda frame: np.searchsorted(cuts, numbers(frame[WHEN]), side="right") - 1, forward=True)

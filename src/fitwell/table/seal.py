@@ -12,7 +12,8 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.table.copies import MOST_NUMBERED, copies_are_chance, numbered
+from fitwell.core.privacy import MIN_CELL
+from fitwell.table.copies import MAX_NUMBERED, find_lookalikes, numbered, profile_keys
 from fitwell.table.folds import strata_edges, tally_by_stratum
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
@@ -21,14 +22,15 @@ from fitwell.table.tally import Tally, tally_of
 from fitwell.table.timeline import with_times
 from fitwell.table.values import coded, level_counts, numbers
 
-_MOST_CLASSES = 50
+_MAX_CLASSES = 50  # as many as a model may have
 
 
 @dataclass(frozen=True)
 class Seal:
     """`columns` are keyed. The strata are the `classes` of a text `target` (with one more for all others), or the bands
     of a number between `edges`. `start` is the first sealed time. With `separate_copies`, identical rows are numbered
-    before they are keyed, or in a very large table told apart `by_position`.
+    before they are keyed, or in a very large table told apart `by_position`. Without, only those of the
+    `shared_profiles` are.
     """
 
     share: float
@@ -39,6 +41,7 @@ class Seal:
     time: str | None = None
     separate_copies: bool = False
     by_position: bool = False
+    shared_profiles: tuple[float, ...] = ()
     classes: tuple[str, ...] = ()
     edges: tuple[float, ...] = ()
     thresholds: tuple[float, ...] = ()
@@ -48,9 +51,15 @@ class Seal:
     def keyed(self, rows: Rows) -> Rows:
         """The rows with their KEY and, if there is a time, their WHEN."""
         rows = rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys(frame[list(self.columns)], self.seed))))
-        if self.separate_copies:
-            rows = numbered(rows, self.by_position)
+        if self.separate_copies or self.shared_profiles:
+            rows = numbered(rows, self.are_lookalikes, self.by_position)
         return (with_times(rows, self.time, self.group, self.times_by_group)[0] if self.time else rows).cache()
+
+    def are_lookalikes(self, frame: pl.DataFrame) -> Mask:
+        """Which rows are cases of their own, whatever other rows are identical to them."""
+        if not self.shared_profiles:
+            return np.full(len(frame), self.separate_copies)
+        return np.isin(profile_keys(frame, self.columns, self.target), self.shared_profiles)
 
     def holds(self, frame: pl.DataFrame) -> Mask:
         """Which of the keyed rows are sealed."""
@@ -73,15 +82,14 @@ def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
     """Set the thresholds of a seal so that its share is met. Gives it with the keyed rows."""
     seal = wanted
     if not seal.group:
-        separate = copies_are_chance(rows, seal.columns, seal.target)
-        seal = replace(seal, separate_copies=separate, by_position=separate and rows.length > MOST_NUMBERED)
+        seal = with_lookalikes(rows, seal)
     if seal.time:
         seal = replace(seal, times_by_group=with_times(rows, seal.time, seal.group)[1])
     rows = seal.keyed(rows)
     if not seal.share:
         return seal, rows
     if seal.time:
-        return replace(seal, start=_start(rows, seal)), rows
+        return replace(seal, start=latest_start(rows, seal)), rows
     if not seal.group:
         seal = _with_strata(rows, seal)
 
@@ -92,10 +100,19 @@ def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
     return replace(seal, thresholds=tuple(_threshold(tally, seal.share) for tally in tallies)), rows
 
 
+def with_lookalikes(rows: Rows, seal: Seal) -> Seal:
+    found = find_lookalikes(rows, seal.columns, seal.target)
+    seal = replace(seal, separate_copies=found.everywhere, shared_profiles=found.profiles)
+    if rows.length <= MAX_NUMBERED:
+        return seal
+    return replace(seal, by_position=rows.reduce(lambda frame: int(seal.are_lookalikes(frame).sum())) > MAX_NUMBERED)
+
+
 def _with_strata(rows: Rows, seal: Seal) -> Seal:
     if kind_of(seal.target, rows.first().schema[seal.target]) == "text":
         counts = rows.reduce(lambda frame: level_counts(frame[seal.target]))
-        largest = sorted((-count, level) for level, count in counts.items() if level is not None)[:_MOST_CLASSES]
+        named = [(-count, level) for level, count in counts.items() if level is not None and count >= MIN_CELL]
+        largest = sorted(named)[:_MAX_CLASSES]
         return replace(seal, classes=tuple(level for _, level in largest))
     tally = tally_of(rows, lambda frame: numbers(frame[seal.target]))
     return replace(seal, edges=tuple(strata_edges(tally, classes=len(tally.values) <= 10).tolist()))
@@ -109,7 +126,8 @@ def _threshold(keys: Tally, share: float) -> float:
     return float(keys.values[sealed] + (keys.values[sealed - 1] if sealed else 1)) / 2
 
 
-def _start(rows: Rows, seal: Seal) -> float:
+def latest_start(rows: Rows, seal: Seal) -> float:
+    """The time from which the keyed rows make up the seal's share."""
     times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
     if len(times.values) < 2:
         raise FitwellError(f"The time `{seal.time}` has a single value, so no rows are the latest. Leave it out.")

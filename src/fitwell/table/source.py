@@ -20,10 +20,13 @@ R = TypeVar("R")
 
 # Columns that Fitwell adds to the rows that it works on.
 ROW = "__row__"  # position in the user's table, from 1
-Y, WEIGHT, OFFSET = "__y__", "__weight__", "__offset__"  # the Task's columns as the solver wants them
+Y = "__y__"  # this and the next two are the Task's columns as the solver wants them
+WEIGHT = "__weight__"
+OFFSET = "__offset__"
 KEY = "__key__"  # rows with one key stay on one side of every split
 WHEN = "__when__"  # the time by which rows are split
-RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN})
+ORDER = "__order__"  # a hash of the row's values, which stands in for ROW wherever its position must not matter
+RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN, ORDER})
 
 _BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK, _ENOUGH_BLOCKS = 131_072, 2_500_000, 4096, 24
 
@@ -110,18 +113,20 @@ def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:
 
 
 def collect(rows: Rows) -> pl.DataFrame:
-    """The rows as one frame. Streamed rows are refused as soon as they outgrow the memory."""
-    if isinstance(rows, Local):
-        return pl.concat(list[pl.DataFrame](rows), rechunk=True)
-    blocks, size = list[pl.DataFrame](), 0.0
+    """The rows as one frame, by their ORDER if they have one."""
+    frame = pl.concat(list[pl.DataFrame](rows if isinstance(rows, Local) else _within_memory(rows)), rechunk=True)
+    return frame.sort(ORDER) if ORDER in frame.columns and not frame[ORDER].is_sorted() else frame
+
+
+def _within_memory(rows: Rows) -> Iterator[pl.DataFrame]:
+    size = 0.0
     for block in rows:
-        blocks.append(block)
         if (size := size + block.estimated_size()) > (most := current().largest_sample):
             raise FitwellError(
                 f"This step needs its rows in memory, and they take more than {most / 2**30:.1f} GB. Give it a sample "
                 "of the table, or allow more with --memory."
             )
-    return pl.concat(blocks, rechunk=True)
+        yield block
 
 
 def in_memory(rows: Rows) -> Rows:

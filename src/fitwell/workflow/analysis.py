@@ -10,7 +10,7 @@ from fitwell.assess import pricing
 from fitwell.assess.classification import Classification, classification
 from fitwell.assess.conformal import Conformal, conformal_of
 from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
-from fitwell.assess.diagnostics.diagnosis import Diagnosis, check
+from fitwell.assess.diagnostics.diagnosis import Diagnosis
 from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
 from fitwell.assess.explain.summary import Explanations, explanations_of
 from fitwell.assess.resampling.selection import SelectionFrequency
@@ -23,18 +23,16 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.tabulation import rating_tables
 from fitwell.learn.balance import Balanced
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.preparing import prepared
 from fitwell.learn.readable.estimator import Readable
 from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
+from fitwell.workflow.checking import check_chosen
 from fitwell.workflow.options import Options
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
 _FEWEST_FOR_INTERVALS, _MOST_DRIVERS = 60, 4
 _EXPLAINING = {"quick": 0.1, "normal": 0.5, "thorough": 2.0}
-_REMEDIES = {"quick": 0, "normal": 4, "thorough": 8}
-_MOST_PARAMETERS_FOR_REMEDIES = 300
 
 
 @dataclass(frozen=True)
@@ -99,8 +97,6 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         )
 
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
-    remedies = _REMEDIES[options.effort] * (glm.model.predictor.parameters <= _MOST_PARAMETERS_FOR_REMEDIES)
-    plain = glm.estimator.refit(training) if isinstance(glm, Balanced) else glm
     doubts = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
     rating, wording = rating_tables(readable.final.model, training.rows, refits), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
@@ -113,7 +109,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         cutoffs=cutoffs,
         fit=fit,
         price=price,
-        diagnosis=check(plain, prepared(training, plain.preparation, learn=False), remedies=remedies, seed=seed),
+        diagnosis=check_chosen(training, search, chosen, seed),
         uses=SelectionFrequency(
             tuple(training.formula.columns),
             tuple(tuple(model.predictor.columns) for model in readable.fits.models),

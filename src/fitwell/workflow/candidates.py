@@ -6,6 +6,7 @@ from typing import Any
 from fitwell.assess.tuning.tuned import Tuned
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
 from fitwell.learn.balance import Balanced
@@ -47,7 +48,9 @@ class Average(GLM):
 
 
 def candidates(training: Training, options: Options) -> list[Candidate]:
-    effort, seed, prepared = options.effort, options.seed, options.preparation
+    effort = options.effort
+    seed = options.seed
+    prepared = replace(options.preparation, thin=max(options.preparation.thin, MIN_CELL))
     prepared.require_among(training.formula.columns)
     boosting = Boosting(seed=seed, preparation=_for_trees(prepared), bags=_BAGS[effort], varied=True)
     if effort == "quick":
@@ -61,7 +64,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     if effort != "quick":
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
-            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed, preparation=_for_trees(prepared, 1))),
+            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed, preparation=_for_trees(prepared, MIN_CELL))),
             Candidate(
                 "forest",
                 "a random forest",

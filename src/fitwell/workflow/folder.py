@@ -4,20 +4,22 @@
     runs/N/                                    the same three for each run, with:
         models/NAME.json                       its models
         sealed.parquet, witnesses.parquet      outcomes and predictions of the test rows; hashes of sealed rows
+        row-hashes.parquet                     hashes by which sealed rows are recognised in a table that is scored
         predictions.parquet                    out-of-fold predictions, on request
     runs/.unfinished/                          the folds' models of runs that were interrupted, until one is saved
 
-A run is written under a temporary name and then renamed, and it counts from the moment that study.json names it. So a
-run that is killed leaves the earlier one whole.
+A run is written under a temporary name and then renamed, and it is finished once it has its own study.json. So a run
+that is killed leaves the earlier one whole.
 """
 
 import os
 import shutil
 import tomllib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,13 +34,19 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.table.scan import open_table
 from fitwell.table.source import Rows, rows_of
-from fitwell.workflow.record import Record
+from fitwell.workflow.record import ModelRecord, Record
 
 T = TypeVar("T")
 
-RECORD, REPORT, OPTIONS = "study.json", "report.html", "options.toml"
-SEALED, WITNESSES, PREDICTIONS = "sealed.parquet", "witnesses.parquet", "predictions.parquet"
+RECORD = "study.json"
+REPORT = "report.html"
+OPTIONS = "options.toml"
+SEALED = "sealed.parquet"
+WITNESSES = "witnesses.parquet"
+ROW_HASHES = "row-hashes.parquet"
+PREDICTIONS = "predictions.parquet"
 _LOCK = ".fitwell-lock"
+_LITTER = {".ds_store", ".directory", ".gitkeep", ".gitignore", ".localized", "desktop.ini", "thumbs.db"}
 
 
 @dataclass(frozen=True)
@@ -46,23 +54,38 @@ class Folder:
     path: Path
 
     def earlier(self) -> Record | None:
-        """The latest run's record, or None if a study can begin here. Any other folder is refused."""
+        """The record of the last run that finished, or None if a study can begin here. Any other folder is refused."""
         try:
-            names = {entry.name for entry in self.path.iterdir()}
+            names = {entry.name for entry in self.path.iterdir() if not _is_litter(entry.name)}
         except FileNotFoundError:
             return None
         except OSError as error:
             raise FitwellError(f"`{self.path}` cannot be a study folder: {error.strerror}. Name another.") from None
-        if names in (set(), {_LOCK}, {_LOCK, "runs"}):  # new, or left by a first run that was killed
+        finished = self._finished()
+        if names in (set(), {_LOCK}, {_LOCK, "runs"}) and not finished:  # new, or left by a first run that was killed
             return None
         if RECORD not in names and _LOCK not in names:
             raise FitwellError(f"`{self.path}` holds other files and is not a study. Name a new or empty folder.")
-        return self.record()
+        last = max(finished, default=0)
+        record = self.record() if RECORD in names else self.record(last)
+        return self.with_all_looks(record if record.run >= last else self.record(last))
+
+    def with_all_looks(self, record: Record) -> Record:
+        """The record with every look that any run has noted, which a study.json from a backup may lack."""
+        looks = record.test.looks
+        for run in self._finished():
+            with suppress(FitwellError):
+                looks = max(looks, self.record(run).test.looks, key=len)
+        return replace(record, test=replace(record.test, opened=len(looks), looks=looks))
+
+    def _finished(self) -> list[int]:
+        names = (path.parent.name for path in (self.path / "runs").glob(f"*/{RECORD}"))
+        return [int(name) for name in names if name.isdecimal()]
 
     def record(self, run: int | None = None) -> Record:
         if not self.path.is_dir():
             raise FitwellError(f"There is no study folder `{self.path}`. Make one with `fitwell study`.")
-        if run is not None and not 1 <= run <= (last := self.record().run):
+        if run is not None and run not in self._finished() and not 1 <= run <= (last := self.record().run):
             raise FitwellError(f"`{self.path}` has no run {run}. Its runs are 1 to {last}.")
         path = (self.path if run is None else self.run(run)) / RECORD
         try:
@@ -86,9 +109,34 @@ class Folder:
     def unfinished(self) -> Path:
         return self.path / "runs" / ".unfinished"
 
-    def model(self, name: str | None = None, run: int | None = None) -> Model:
-        record = self.record(run)
-        return load_model(self.run(record.run) / "models" / f"{Path(record.model(name).file).name}.json")
+    def model(self, record: Record, name: str | None = None) -> Model:
+        model = load_model(self._model_path(record, record.model(name)))
+        self.require_unchanged(record, [record.model(name)])
+        return model
+
+    def require_unchanged(self, record: Record, models: Sequence[ModelRecord]) -> None:
+        """Refuse models that are not those which the run saved. Format 1 has only the fingerprint of them all."""
+        if record.format == 1:
+            paths = dict.fromkeys(self._model_path(record, model) for model in record.models)
+            is_same = fingerprint(map(self._bytes, paths)) == record.fingerprint
+            changed = [] if is_same else [self.run(record.run) / "models"]
+        else:
+            digests = {self._model_path(record, model): model.digest for model in models}
+            changed = [path for path, digest in digests.items() if sha256(self._bytes(path)).hexdigest() != digest]
+        if changed:
+            raise FitwellError(
+                f"`{changed[0]}` has changed since run {record.run} saved it, so the study's scores are not its own. "
+                "Restore it. To use a model file as it is, name that file in place of the folder."
+            )
+
+    def _model_path(self, record: Record, model: ModelRecord) -> Path:
+        return self.run(record.run) / "models" / f"{Path(model.file).name}.json"
+
+    def _bytes(self, path: Path) -> bytes:
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise FitwellError(f"`{path}` cannot be read: {error.strerror}. Restore it.") from None
 
     def table(self, record: Record, name: str) -> pl.DataFrame:
         return self._read(record, name, lambda path: pl.read_parquet(path.read_bytes()))
@@ -150,7 +198,7 @@ class Folder:
         """Make this the folder's latest record."""
         run, text = self.run(record.run), _adapter().dump_json(record, indent=2)
         files = {RECORD: text, REPORT: report.encode(), OPTIONS: self.text(record.run, OPTIONS).encode()}
-        places = [run / RECORD, run / REPORT, self.path / RECORD, self.path / REPORT, self.path / OPTIONS]
+        places = [run / REPORT, run / RECORD, self.path / RECORD, self.path / REPORT, self.path / OPTIONS]
         drafts = [run / f".{index}" for index in range(len(places))]
         for draft, place in zip(drafts, places, strict=True):
             with draft.open("wb") as file:
@@ -160,6 +208,19 @@ class Folder:
         # All is on disk by now, so only these renames lie between one whole state and the next.
         for draft, place in zip(drafts, places, strict=True):
             draft.replace(place)
+
+
+def fingerprint(models: Iterable[bytes]) -> str:
+    """A short digest of a run's model files, in the order of its record."""
+    digest = sha256()
+    for content in models:
+        digest.update(content)
+    return digest.hexdigest()[:16]
+
+
+def _is_litter(name: str) -> bool:
+    """Whether a file manager or Git left the file, so that the user would call a folder with it empty."""
+    return name.lower() in _LITTER or name.startswith("._")
 
 
 @cache

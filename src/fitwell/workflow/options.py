@@ -10,9 +10,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.design.preparation import Preparation
 from fitwell.table.read import ReadOptions
+from fitwell.table.seal import Seal
 
 Effort = Literal["quick", "normal", "thorough"]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+
+_DECIDE_THE_SEAL = {"target", "test_size", "seed", "group", "time"}
 
 
 class _Strict(BaseModel):
@@ -66,6 +69,7 @@ class Options(_Strict):
     readable: dict[str, Any] = {}
     about: About = About()
     columns: dict[str, ColumnNote] = {}
+    seal: Seal | None = None  # written by a run that was handed its seal, so that a replay seals the same rows
 
     def toml(self) -> str:
         """The options that decide the models, for `--config`. A replay does not open the test rows unasked."""
@@ -79,6 +83,8 @@ def read_options(given: dict[str, Any], config: str | Path | None = None, needs_
     if not needs_target:
         values.setdefault("target", "")
     given = {name: value for name, value in given.items() if value is not None}
+    if any(given[name] != values.get(name) for name in _DECIDE_THE_SEAL & given.keys()):
+        values.pop("seal", None)
     reading = {name: given.pop(name) for name in ReadOptions.__dataclass_fields__ if name in given}
     if reading:
         given["reading"] = dict(values.get("reading", {})) | reading

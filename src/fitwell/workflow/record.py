@@ -9,11 +9,15 @@ from pydantic import ConfigDict
 from fitwell.assess.calibration import Band
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
-from fitwell.core.metrics import Estimate
+from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.task import Task
 from fitwell.table.seal import Seal
 
 Verdict = Literal["usable", "caution", "unusable"]
+
+# The usual rules of thumb for a mean's, and for a proportion's, normal interval.
+_MIN_TEST_ROWS = 30
+_MIN_TEST_EVENTS = 10
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,17 @@ class Scores:
     """A model on rows that it did not see. `gap` is its loss less that of `best`, paired row by row."""
 
     loss: Estimate
-    skill: Estimate
+    skill: Skill
     gap: Estimate
     actual_to_expected: Estimate | None = None
 
 
 @dataclass(frozen=True)
 class ModelRecord:
-    """`file` is the name under which the model is saved: its own, or that of the model which it is."""
+    """`file` is the name under which the model is saved: its own, or that of the model which it is.
+
+    `digest` is that file's SHA-256.
+    """
 
     name: str
     description: str
@@ -38,11 +45,16 @@ class ModelRecord:
     cv_se: float
     cv: Scores
     fold_losses: tuple[float, ...]
+    digest: str = ""
 
 
 @dataclass(frozen=True)
 class Look:
-    """One opening of the test rows. `changed` says that an earlier look was at other models."""
+    """One opening of the test rows. `changed` says that an earlier look at these rows was at other models.
+
+    `by` is the command that looked, and only `finalize` leaves `scores`. `last_time` is that of the latest test row.
+    `events` counts the rows that do not have the commonest outcome.
+    """
 
     run: int
     when: datetime
@@ -52,21 +64,33 @@ class Look:
     rows: int
     scores: dict[str, Scores]
     calibration: tuple[Band, ...]
+    by: str = "finalize"
+    last_time: float | None = None
+    events: int | None = None
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the test rows are enough for their score to lead."""
+        return self.rows >= _MIN_TEST_ROWS and (self.events is None or self.events >= _MIN_TEST_EVENTS)
 
 
 @dataclass(frozen=True)
 class Test:
-    """`spent` says that some run has trained on rows that were sealed."""
+    """`spent` says that some run has trained on rows that were sealed. `last_time` is that of the latest test row."""
 
     rows: int
     opened: int = 0
     looks: tuple[Look, ...] = ()
     spent: bool = False
+    last_time: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """`fingerprint` is a digest of the saved models. `calibration` is the chosen model's, out of fold."""
+    """`fingerprint` is a digest of the saved models. `calibration` is the chosen model's, out of fold.
+
+    `forward` says that the folds follow time, and that the baseline is the average of each period that is tested.
+    """
 
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
 
@@ -80,6 +104,7 @@ class Record:
     rows_read: int
     rows_trained: int
     folds: int
+    forward: bool = False
     effort: str
     features: tuple[str, ...]
     findings: tuple[Finding, ...]
@@ -103,9 +128,20 @@ class Record:
 
     @property
     def look(self) -> Look | None:
-        """The latest look at this run's models."""
-        return next((look for look in reversed(self.test.looks) if look.run == self.run), None)
+        """The latest look that scored this run's models."""
+        return next((look for look in reversed(self.test.looks) if look.run == self.run and look.scores), None)
+
+    @property
+    def leading_look(self) -> Look | None:
+        """That look, if it had the rows to make the headline."""
+        return self.look if self.look and self.look.is_telling else None
+
+    @property
+    def looks_at_test(self) -> list[Look]:
+        """The looks at any of this run's test rows. A test that has moved forward in time leaves some behind."""
+        start = self.seal.start
+        return [look for look in self.test.looks if start is None or look.last_time is None or look.last_time >= start]
 
     def scores(self, name: str | None = None) -> Scores:
-        """On the test rows if they were opened for this run, and otherwise by cross-validation."""
-        return self.look.scores[name or self.chosen] if self.look else self.model(name).cv
+        """On the test rows if they were opened for this run and are enough, and otherwise by cross-validation."""
+        return self.leading_look.scores[name or self.chosen] if self.leading_look else self.model(name).cv

@@ -12,35 +12,42 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
 from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
 from fitwell.table.write import write_parquet
-from fitwell.workflow.folder import OPTIONS, PREDICTIONS, SEALED, WITNESSES, Folder
-from fitwell.workflow.looks import sealed_predictions
+from fitwell.workflow.folder import OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, WITNESSES, Folder, fingerprint
+from fitwell.workflow.recognition import row_hashes
 from fitwell.workflow.record import Record
+from fitwell.workflow.scores import EXPOSURE
+from fitwell.workflow.sealed_predictions import sealed_predictions
 from fitwell.workflow.search import FOLD
 from fitwell.workflow.study import Result
 
 
 def save_run(folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str]) -> Record:
-    sealed, number = sealed_predictions(result.setup.sealed.test, result.models), (earlier.run if earlier else 0) + 1
+    sealed = sealed_predictions(result.setup.sealed.test, result.models)
+    hashes = row_hashes(result.setup.sealed, result.models["baseline"], result.record)
+    number = (earlier.run if earlier else 0) + 1
     with folder.writing():
         latest = folder.earlier()  # its test rows may have been opened since this run began
         if (latest.run if latest else 0) != number - 1:
             raise FitwellError(f"Another study finished in `{folder.path}` while this one ran. Run it again.")
         with folder.new_run(number) as run:
-            digest = sha256()
+            files = {}
             for name, model in result.models.items():
                 save_model(model, path := run / "models" / f"{name}.json")
-                digest.update(path.read_bytes())
+                files[name] = path.read_bytes()
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
             _write(sealed, run / SEALED)
             pl.DataFrame({"key": result.setup.sealed.witnesses}).write_parquet(run / WITNESSES)
+            hashes.write_parquet(run / ROW_HASHES)
             if result.options.save_predictions:
                 _write(result.search.predictions.map(_published), run / PREDICTIONS)
-            test = replace(
-                latest.test if latest else result.record.test,
-                rows=result.record.test.rows,
-                spent=result.record.test.spent,
+            looks = latest.test.looks if latest else ()
+            record = replace(
+                result.record,
+                run=number,
+                models=tuple(replace(m, digest=sha256(files[m.file]).hexdigest()) for m in result.record.models),
+                fingerprint=fingerprint(files.values()),
+                test=replace(result.record.test, opened=len(looks), looks=looks),
             )
-            record = replace(result.record, run=number, fingerprint=digest.hexdigest()[:16], test=test)
             page = report(replace(result, record=record))
         folder.publish(record, page)
         shutil.rmtree(folder.unfinished, ignore_errors=True)
@@ -53,4 +60,4 @@ def _write(rows: Rows, path: Path) -> None:
 
 
 def _published(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(ROW, FOLD, Y, pl.exclude(ROW, FOLD, Y, KEY, WEIGHT)).rename({ROW: "row", Y: "target"})
+    return frame.select(ROW, FOLD, Y, pl.exclude(ROW, FOLD, Y, KEY, WEIGHT, EXPOSURE)).rename({ROW: "row", Y: "target"})

@@ -1,17 +1,20 @@
 """Scores of several models on the same rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.metrics import ratio
+from fitwell.core.metrics import ratio, skill
 from fitwell.core.task import Task
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, Rows
 from fitwell.workflow.record import Scores
+
+EXPOSURE = "__exposure__"  # its name in a table of predictions, which has none of the user's columns
 
 _BATCHES = 8192
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1_000_000, 200_000, 30_000_000
@@ -20,6 +23,11 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1_000_000, 200_000, 30_000_000
 def most_in_memory(columns: int) -> int:
     """The rows that are judged one by one. It is the same on every machine, so that the results are too."""
     return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
+
+
+def scored_task(task: Task) -> Task:
+    """The Task of a table of predictions."""
+    return replace(task, exposure=EXPOSURE) if task.exposure else task
 
 
 def score_all(outcomes: Outcomes, means: dict[str, Floats]) -> dict[str, Scores]:
@@ -55,16 +63,15 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
     weight, actual, negative, *own = totals[:, totals[0] > 0]
     losses, expected = dict(zip(columns, own[::2], strict=True)), dict(zip(columns, own[1::2], strict=True))
 
-    def excess(name: str, other: str) -> Floats:
+    def like(other: str, name: str) -> Floats:
         """Two routes to one model differ by rounding, and over many rows even that could pass a paired test."""
-        differ = not np.allclose(losses[name], losses[other], rtol=1e-10, atol=0)
-        return np.asarray((losses[name] - losses[other]) * differ)
+        return np.asarray(losses[name if np.allclose(losses[name], losses[other], rtol=1e-10, atol=0) else other])
 
     return {
         name: Scores(
             ratio(losses[name], weight),
-            ratio(excess("baseline", name), losses["baseline"]),
-            ratio(excess(name, "best"), weight),
+            skill(losses[name], like("baseline", name), np.ones(len(weight))),
+            ratio(losses[name] - like("best", name), weight),
             None if task.is_multiclass or negative.any() else ratio(actual, expected[name]),
         )
         for name in columns

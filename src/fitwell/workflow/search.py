@@ -11,11 +11,13 @@ from sklearn.base import clone
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
+from fitwell.core.task import Task
 from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_of, blend_weights, cross_blended
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, out_of_fold, tested
 from fitwell.table.folds import Folds
@@ -23,7 +25,7 @@ from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Y
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.record import Scores
-from fitwell.workflow.scores import fold_losses, most_in_memory, score_all, score_rows
+from fitwell.workflow.scores import EXPOSURE, fold_losses, most_in_memory, score_all, score_rows, scored_task
 
 FOLD = "fold"
 _EARNS_A_PLACE = 0.1  # the weight in a blend of the trial fold that wins a candidate the other folds
@@ -41,7 +43,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Search:
-    """`weights` make `best` from the entries. Its `best_mean` uses weights that were chosen without each row's fold.
+    """`weights` make `best` from the entries, and `best` is that model. Its `best_mean` uses weights that were chosen
+    without each row's fold.
 
     `outcomes` and the means are those of a sample if the table is large. `scores` and `fold_losses` are of every row,
     and so are the out-of-fold `predictions`: a column for each model, beside FOLD and the Task's own columns.
@@ -51,6 +54,7 @@ class Search:
     outcomes: Outcomes
     entries: dict[str, Entry]
     weights: dict[str, float]
+    best: Model
     best_mean: Floats
     findings: list[Finding]
     predictions: Rows
@@ -63,10 +67,15 @@ class Search:
 
     def model(self, name: str, fold: int | None = None) -> Model:
         """A model of all the training rows, or of those outside a fold."""
-        weights = self.weights if name == "best" else {name: 1.0}
-        entries = [self.entries[member] for member in weights]
-        models = [entry.final.model if fold is None else entry.fits.models[fold] for entry in entries]
-        return replace(models[0], predictor=blend_of([model.predictor for model in models], list(weights.values())))
+        if name == "best" and fold is None:
+            return self.best
+        return _blended(self.entries, self.weights if name == "best" else {name: 1.0}, fold)
+
+
+def _blended(entries: dict[str, Entry], weights: dict[str, float], fold: int | None = None) -> Model:
+    members = [entries[name] for name in weights]
+    models = [entry.final.model if fold is None else entry.fits.models[fold] for entry in members]
+    return replace(models[0], predictor=blend_of([model.predictor for model in models], list(weights.values())))
 
 
 def search(
@@ -80,9 +89,21 @@ def search(
     sample = training.sample(most_in_memory(len(training.survey.schema)), seed)
     outcomes, entries, findings = tested(sample, folds), dict[str, Entry](), []
     # The last fold is the trial, since in time order it has the most rows to learn from.
-    parts, trial = [training.split(folds, fold)[0] for fold in range(folds.count)], folds.count - 1
+    trial = folds.count - 1
+    fitting = training.for_fitting()
+    parts = [fitting.split(folds, fold)[0] for fold in range(folds.count)]
     labels = folds.of(outcomes.frame)
     on_trial = Outcomes(training.task, outcomes.frame.filter(labels == trial))
+
+    def rows_of_fold(candidate: Candidate, fold: int) -> Training:
+        """In time, an earlier average is too easy to beat. So, as in R², the baseline is that of the tested rows."""
+        if candidate.name == "baseline" and folds.forward:
+            return fitting.where(lambda frame: folds.of(frame) == fold)
+        return parts[fold]
+
+    def rivals() -> dict[str, Entry]:
+        """The entries that may be blended, which a baseline that has seen the tested rows may not."""
+        return {name: entry for name, entry in entries.items() if name != "baseline" or not folds.forward}
 
     def restored(candidate: Candidate, fold: int) -> Estimator | None:
         if (model := checkpoints.restored(candidate.name, fold)) is None:
@@ -100,7 +121,8 @@ def search(
         left = [fold for fold in range(folds.count) if fold not in done]
         try:
             # The fit to all the rows is always made, since the report asks it more than a saved model could answer.
-            results = training.spread(candidate.estimator.refit, [training, *(parts[fold] for fold in left)])
+            tables = [fitting, *(rows_of_fold(candidate, fold) for fold in left)]
+            results = training.spread(partial(_fitted, training.task, candidate), tables)
             final = next(results)
             for fold, result in zip(left, results, strict=True):
                 done[fold] = result
@@ -122,29 +144,33 @@ def search(
         progress(f"Trying {listed([candidate.name for candidate in hopefuls], quote='')} on one fold")
         begun = {candidate.name: restored(candidate, trial) for candidate in hopefuls}
         fresh = [candidate for candidate in hopefuls if not begun[candidate.name]]
-        for candidate, start in zip(fresh, training.spread(partial(_tried, parts[trial]), fresh), strict=True):
+        tried = training.spread(partial(_tried, training.task, parts[trial]), fresh)
+        for candidate, start in zip(fresh, tried, strict=True):
             if start:
                 begun[candidate.name] = start
                 checkpoints.keep(candidate.name, trial, start.model)
         starts = list(begun.values())
-        means = [entry.mean[labels == trial] for entry in entries.values()]
+        means = [entry.mean[labels == trial] for entry in rivals().values()]
         means += [start.model.mean(on_trial.frame) if start else np.nan * means[0] for start in starts]
-        shares = blend_weights(on_trial, means)[len(entries) :]
+        shares = blend_weights(on_trial, means)[len(rivals()) :]
         stopped = []
         for candidate, start, share in zip(hopefuls, starts, shares, strict=True):
             enter(candidate, start) if start is None or share >= _EARNS_A_PLACE else stopped.append(candidate.name)
         if stopped:
             message = f"On one fold, {listed(stopped)} added too little to the other models to be fitted further."
             findings.append(Finding("model-stopped", "info", message))
-    weights, best_mean = _best(outcomes, entries, labels)
+    weights, best_mean = _best(outcomes, rivals(), labels)
+    best = _blended(entries, weights)
+    if len(weights) > 1:  # a mean on the scale of the link is not a mean of the members' totals
+        best = balanced(best, fitting)
     if sample is training:
         means_by_name = {name: entry.mean for name, entry in entries.items()} | {"best": best_mean}
-        predictions: Rows = Local([_beside(outcomes.frame, labels, means_by_name)])
+        predictions: Rows = Local([_beside(training.task, outcomes.frame, labels, means_by_name).sort(ROW)])
         scores = score_all(outcomes, means_by_name)
     else:
         progress("Scoring every row out of fold")
-        predictions = _every_row(training, folds, outcomes, entries, list(weights)).cache()
-        scores = score_rows(training.task, predictions, {name: name for name in [*entries, "best"]})
+        predictions = _every_row(training, folds, outcomes, entries, rivals(), list(weights)).cache()
+        scores = score_rows(scored_task(training.task), predictions, {name: name for name in [*entries, "best"]})
         if unscored := [name for name, its in scores.items() if not np.isfinite(its.loss.value)]:
             raise FitwellError(f"The `{unscored[0]}` model cannot be scored. {_no_mean(training)}")
         message = (
@@ -154,13 +180,21 @@ def search(
         )
         evidence = {"rows": float(training.count), "sample": float(sample.count)}
         findings.append(Finding("analysis-sampled", "info", message, evidence=evidence))
-    by_fold = fold_losses(training.task, predictions, FOLD, folds.count, list(scores))
-    return Search(folds, outcomes, entries, weights, best_mean, findings, predictions, scores, by_fold)
+    by_fold = fold_losses(scored_task(training.task), predictions, FOLD, folds.count, list(scores))
+    return Search(folds, outcomes, entries, weights, best, best_mean, findings, predictions, scores, by_fold)
 
 
-def _tried(training: Training, candidate: Candidate) -> Estimator | None:
+def _fitted(task: Task, candidate: Candidate, training: Training) -> Estimator:
+    fitted = candidate.estimator.refit(training)
+    model = balanced(fitted.model, training)
+    fitted.model_ = replace(model, task=replace(model.task, rate_weighted=task.rate_weighted))
+    fitted.findings_ = [finding for finding in fitted.findings_ if finding.code != OFF_BALANCE]
+    return fitted
+
+
+def _tried(task: Task, training: Training, candidate: Candidate) -> Estimator | None:
     try:
-        return candidate.estimator.refit(training)
+        return _fitted(task, candidate, training)
     except FitwellError:
         return None  # it fails again when it is entered, where the cause is reported
 
@@ -172,32 +206,43 @@ def _no_mean(training: Training) -> str:
     )
 
 
-def _beside(frame: pl.DataFrame, labels: Ints, means: dict[str, Floats]) -> pl.DataFrame:
-    return frame[[ROW, KEY, Y, WEIGHT]].hstack(pl.DataFrame({FOLD: labels + 1} | means))
+def _beside(task: Task, frame: pl.DataFrame, labels: Ints, means: dict[str, Floats]) -> pl.DataFrame:
+    added = {EXPOSURE: Outcomes(task, frame).exposure, FOLD: labels + 1}
+    return frame[[ROW, KEY, Y, WEIGHT]].hstack(pl.DataFrame(added | means))
 
 
-def _every_row(training: Training, folds: Folds, sample: Outcomes, entries: dict[str, Entry], best: list[str]) -> Rows:
+def _every_row(
+    training: Training,
+    folds: Folds,
+    sample: Outcomes,
+    entries: dict[str, Entry],
+    rivals: dict[str, Entry],
+    best: list[str],
+) -> Rows:
     """Out-of-fold predictions. In each fold, a blend has the weights that the sample's other folds choose."""
-    family, models = training.task.family, {name: entry.fits.models for name, entry in entries.items()}
-    shares = np.full((folds.count, len(entries)), 1 / len(entries))
+    task = training.task
+    family = task.family
+    models = {name: entry.fits.models for name, entry in entries.items()}
+    members = list(rivals)
+    shares = np.full((folds.count, len(members)), 1 / len(members))
     sampled = folds.of(sample.frame)
     for fold in range(folds.count if len(best) > 1 else 0):
         if (others := sampled != fold).any():
             rest = Outcomes(sample.task, sample.frame.filter(others))
-            shares[fold] = blend_weights(rest, [entry.mean[others] for entry in entries.values()])
+            shares[fold] = blend_weights(rest, [entry.mean[others] for entry in rivals.values()])
 
     def predict(frame: pl.DataFrame) -> pl.DataFrame:
         labels = folds.of(frame)
         frame, labels = frame.filter(labels >= 0), labels[labels >= 0]
         means = {name: out_of_fold(its, labels, frame) for name, its in models.items()}
         if len(best) == 1:
-            return _beside(frame, labels, means | {"best": means[best[0]]})
+            return _beside(task, frame, labels, means | {"best": means[best[0]]})
         parts = [
-            (family.eta(mean).T * share[labels]).T
-            for mean, share in zip(means.values(), shares.T, strict=True)
+            (family.eta(means[name]).T * share[labels]).T
+            for name, share in zip(members, shares.T, strict=True)
             if share.any()
         ]
-        return _beside(frame, labels, means | {"best": family.mean(np.sum(parts, axis=0))})
+        return _beside(task, frame, labels, means | {"best": family.mean(np.sum(parts, axis=0))})
 
     return training.rows.map(predict)
 

@@ -15,7 +15,7 @@ from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.read import with_dates
-from fitwell.table.samples import sampled
+from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.scan import open_table
 from fitwell.table.schema import find_column, find_columns, kind_of
 from fitwell.table.seal import Seal
@@ -27,8 +27,10 @@ from fitwell.workflow.audit.run import audit, repair
 from fitwell.workflow.audit.subject import keep, set_aside
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import Options
+from fitwell.workflow.rare_classes import without_rare_classes
 from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
+from fitwell.workflow.timing import with_time_as_predictor
 
 FEWEST_ROWS = 20
 _SAMPLE, _MOST_LABELS = 20_000, 1_000_000
@@ -36,13 +38,18 @@ _SAMPLE, _MOST_LABELS = 20_000, 1_000_000
 
 @dataclass(frozen=True)
 class Setup:
-    """The `protected` columns are in the training rows, and in neither their formula nor their inputs."""
+    """The `protected` columns are in the training rows, and in neither their formula nor their inputs.
+
+    The formula has its columns in the order of their names, so that the table's order changes no model. `features` has
+    them in the table's.
+    """
 
     rows_read: int
     sealed: Sealed
     training: Training
     findings: list[Finding]
     labels: dict[str, str]
+    features: tuple[str, ...]
     protected: tuple[str, ...] = ()
 
 
@@ -56,7 +63,8 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     if target in roles.values():
         raise FitwellError(f"`{target}` is the target, so it cannot have another role too.")
     dropped = find_columns(options.drop, schema, "to be dropped")
-    if needed := [name for name in dropped if name in (target, *roles.values())]:
+    essential = [target, *(name for role, name in roles.items() if role != "time")]
+    if needed := [name for name in dropped if name in essential]:
         raise FitwellError(f"{listed(needed)} cannot be dropped, since the study needs it. Remove it from --drop.")
     notes = {find_column(name, schema, "described in the config"): note for name, note in options.columns.items()}
     labels = {name: (note.label or name) + (f" ({note.unit})" if note.unit else "") for name, note in notes.items()}
@@ -89,9 +97,8 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
             rows, roles = with_unknown_entity(rows, entity), roles | {"group": entity}
     group = roles.get("group")
     keyed = (group,) if group else keyed_columns(sample, columns, exempt)
-    sealed = seal_rows(
-        rows, Seal(options.test_size, options.seed, target, keyed, group, roles.get("time")), earlier, witnesses
-    )
+    wanted = Seal(options.test_size, options.seed, target, keyed, group, roles.get("time"))
+    sealed = seal_rows(rows, wanted, earlier, witnesses, options.seal)
     findings += duplicates(rows, sealed.seal, columns)
     if (count := sealed.training.length) < FEWEST_ROWS:
         raise FitwellError(
@@ -99,7 +106,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
             "--test-size, or fit one model with `fitwell fit`."
         )
 
-    features = [name for name in columns if name not in (target, *roles.values(), *dropped, *protected)]
+    features = sorted(name for name in columns if name not in (target, *roles.values(), *dropped, *protected))
     if count > _MOST_LABELS:
         findings += (
             countless := [found for name in features if name not in kept and (found := _countless(sample[name]))]
@@ -108,13 +115,15 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     if not features:
         hint = f" `{group}` was taken for a repeated entity: give {keep(group)}." if group and not options.group else ""
         raise FitwellError(f"No column is left to predict `{target}` from.{hint}")
-    repaired = repair(sealed.training, [target, *features, *protected], kept)
-    family, positive, why = choose_family(Survey(repaired.rows), target, roles, options)
+    repaired = repair(ordered_by_value(sealed.training, [target, *features]), [target, *features, *protected], kept)
+    common, rare = without_rare_classes(repaired.rows, target, options)
+    findings += rare
+    family, positive, why = choose_family(Survey(common), target, roles, options)
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in features))
     training = intake(
-        repaired.rows,
+        common,
         formula,
         family,
         roles,
@@ -132,7 +141,12 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     findings += [why, *sealed.findings, *training.findings]
     dated = [name for name, note in notes.items() if note.known]
     training, audited = audit(training, repaired, kept, dated, options.seed)
-    return Setup(table.count, sealed, training, findings + audited, labels, tuple(protected))
+    findings += audited
+    if training.task.time and training.task.time not in dropped:
+        training, timed = with_time_as_predictor(training, training.task.time in kept)
+        findings += timed
+    used = tuple(name for name in columns if name in training.formula.columns)
+    return Setup(table.count, sealed, training, findings, labels, used, tuple(protected))
 
 
 def _countless(column: pl.Series) -> Finding | None:

@@ -43,7 +43,8 @@ def run_study(
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
     setup = set_up(data, options, earlier, folder.witnesses(earlier))
-    training = _with_theta(setup.training)
+    training = _with_theta(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
+    setup = replace(setup, training=training)
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
         CutoffRule.parse(options.cutoff)
@@ -68,9 +69,10 @@ def run_study(
         rows_read=setup.rows_read,
         rows_trained=training.count,
         folds=found.folds.count,
+        forward=found.folds.forward,
         effort=options.effort,
-        features=tuple(training.formula.columns),
-        findings=(*setup.findings, *found.findings, *analysis.findings),
+        features=setup.features,
+        findings=(*setup.findings, *found.findings, *analysis.findings, *analysis.diagnosis.findings),
         models=tuple(_listed(name, file, models[file], scores[name], found) for name, file in files.items()),
         chosen=chosen,
         choice=choice,
@@ -78,9 +80,11 @@ def run_study(
         calibration=calibration(found.outcomes, found.means[chosen]),
         drivers=tuple(driver.sentence for driver in analysis.drivers),
         labels=setup.labels,
-        test=Test(setup.sealed.test.length, spent=setup.sealed.spent),
+        test=Test(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
         seal=setup.sealed.seal,
     )
+    # A replay in a new folder would learn another seal than the one that this run was handed.
+    options = options.model_copy(update={"seal": setup.sealed.seal if setup.sealed.inherited else None})
     return Result(options, setup, found, analysis, models, judged(record))
 
 

@@ -4,11 +4,28 @@ from dataclasses import replace
 from math import hypot
 
 from fitwell.core.metrics import Z95
+from fitwell.core.words import counted, listed
 from fitwell.workflow.record import Record, Scores, Verdict
 
 _MATTERS = 0.05  # of the skill of `best`: a smaller gain is not worth a model that cannot be read
-_MISCALIBRATED = 0.05
-_FEW_ROWS = 100
+_MISCALIBRATED = 0.05  # a miss of the total that would matter to a tariff or a budget
+_FALL = 0.2  # of the cross-validated skill: the usual luck of choosing among models explains less
+_FEW_ROWS = 100  # below this, even a clear skill is known only roughly
+
+# What a warning from each check means. The first kind puts the predictions or their scores in doubt. The second
+# concerns only how outcomes scatter about them.
+DOUBTS_OF_THE_MEAN = {
+    "exposure": "outcomes are not proportional to the exposure",
+    "overfitting": "the predictions differ more than new rows bear out",
+    "autocorrelation": "neighbouring rows are not independent",
+}
+DOUBTS_OF_THE_SCATTER = {
+    "overdispersion": "outcomes vary more than the family allows",
+    "excess-zeros": "there are more zeros than the family allows",
+    "unequal-variance": "the spread of the outcomes is uneven",
+    "normality": "outcomes lack the family's shape",
+    "outliers": "some outcomes are extreme",
+}
 
 
 def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
@@ -27,7 +44,16 @@ def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
 
 def judged(record: Record) -> Record:
     verdict, reason = _verdict(record)
+    if verdict != "unusable" and (doubts := _doubts(record, DOUBTS_OF_THE_MEAN)):
+        return replace(record, verdict="caution", reason=f"{reason} But the checks warn that {doubts}.")
+    if verdict != "unusable" and (doubts := _doubts(record, DOUBTS_OF_THE_SCATTER)):
+        reason += f" Trust it for averages only: the checks warn that {doubts}."
     return replace(record, verdict=verdict, reason=reason)
+
+
+def _doubts(record: Record, meanings: dict[str, str]) -> str:
+    warned = {finding.code for finding in record.findings if finding.severity != "info"}
+    return listed((meaning for code, meaning in meanings.items() if code in warned), quote="")
 
 
 def percent(skill: float, beside: float | None = None) -> str:
@@ -37,18 +63,22 @@ def percent(skill: float, beside: float | None = None) -> str:
 
 def _verdict(record: Record) -> tuple[Verdict, str]:
     """Cross-validation has the more rows, so it decides whether there is skill. The test can contradict it."""
-    cv, latest, minimum = record.model().cv.skill, record.scores(), record.minimum_skill
-    where = "on the sealed rows" if record.look else "in cross-validation"
-    skill, needed = percent(latest.skill.value), f"{minimum or 0:.1%}"
+    cv = record.model().cv.skill
+    latest = record.scores()
+    minimum = record.minimum_skill
+    where = "on the sealed rows" if record.leading_look else "in cross-validation"
+    skill = percent(latest.skill.value)
+    needed = f"{minimum or 0:.1%}"
     if not cv.low > 0:
-        return "unusable", "In cross-validation, the model does not clearly beat predicting the average for every row."
+        average = "each later period's own average" if record.forward else "predicting the average for every row"
+        return "unusable", f"In cross-validation, the model does not clearly beat {average}."
     if minimum and latest.skill.high < minimum:
         return "unusable", f"Its skill {where}, {skill}, is short of the {needed} that is needed."
     if dangers := [finding for finding in record.findings if finding.severity == "danger"]:
         return "caution", dangers[0].message
     if record.look and record.look.changed:
         return "caution", "The test rows were opened before for another model, so their score may flatter this one."
-    if cv.value - latest.skill.value > max(Z95 * hypot(cv.se, latest.skill.se), 0.2 * cv.value):
+    if cv.value - latest.skill.value > max(Z95 * hypot(cv.se, latest.skill.se), _FALL * cv.value):
         return "caution", f"Its skill fell from {percent(cv.value)} in cross-validation to {skill} {where}."
     if latest.skill.value <= 0:
         return "caution", "It beats the average in cross-validation, but the sealed rows do not confirm that."
@@ -57,10 +87,14 @@ def _verdict(record: Record) -> tuple[Verdict, str]:
     if minimum and latest.skill.low < minimum:
         return "caution", f"Its skill {where}, {skill}, is not clearly above the {needed} needed."
     goal = f", above the {needed} that is needed" if minimum else ""
-    rows = record.look.rows if record.look else record.rows_trained
-    goal += f", though on only {rows} rows" * (rows < _FEW_ROWS)
+    rows = record.leading_look.rows if record.leading_look else record.rows_trained
+    if rows < _FEW_ROWS:
+        goal += f", though on only {rows} rows"
     if latest.skill.low <= 0:
         agrees = f"The sealed rows agree, at {skill}, but are too few to show that alone."
         beats = f"The model clearly beats the average in cross-validation, with a skill of {percent(cv.value)}."
         return "usable", f"{beats} {agrees}"
-    return "usable", f"The model clearly beats the average {where}, with a skill of {skill}{goal}."
+    reason = f"The model clearly beats the average {where}, with a skill of {skill}{goal}."
+    if record.look and not record.leading_look:
+        reason += f" The {counted(record.look.rows, 'sealed row')} say too little to confirm or contradict that."
+    return "usable", reason

@@ -157,7 +157,7 @@ def test_identifiers_constants_and_free_text():
     }
     setup = audited(T, planted=planted)
     assert [named(setup, code) for code in ("identifier", "constant", "free-text")] == [
-        ["n", "ref", "CustomerID"],
+        ["CustomerID", "n", "ref"],
         ["one"],
         ["note"],
     ]

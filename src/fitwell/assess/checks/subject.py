@@ -60,12 +60,16 @@ class Failed:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A fitted estimator and its rows. Whatever several checks need is worked out once, when the first asks."""
+    """A fitted estimator and its rows. Whatever several checks need is worked out once, when the first asks.
+
+    `cross_validated` residuals, if there are any already, are checked in place of the estimator's own.
+    """
 
     estimator: Estimator
     training: Training
     seed: int = 0
     most_rows: int = SAMPLE_ROWS
+    cross_validated: Residuals | None = None
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, work: Callable[["Subject"], T]) -> T:
@@ -84,7 +88,7 @@ class Subject:
 
     @property
     def is_glm(self) -> bool:
-        return isinstance(self.estimator, GLM)
+        return isinstance(self.estimator, GLM) and self.cross_validated is None
 
     @property
     def glm(self) -> GLM:
@@ -120,6 +124,8 @@ class Subject:
 
     @cached_property
     def held_out(self) -> Residuals:
+        if self.cross_validated is not None:
+            return self.cross_validated
         frame, folds = self.sampled.frame(), self.sampled.folds(5, self.seed)
         mean = FoldFits.of(self.estimator, self.sampled, folds).mean(frame)
         return Residuals.about(mean, self.estimator, frame, self.seed)
@@ -128,6 +134,8 @@ class Subject:
     def sample(self) -> Residuals:
         if len(self.residuals) <= self.sampled.count:
             return self.residuals
+        if not self.is_glm:
+            return self.residuals.take(np.arange(self.sampled.count))
         return Residuals.of(self.estimator, self.sampled, self.seed)
 
     @cached_property

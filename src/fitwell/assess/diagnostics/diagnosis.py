@@ -1,6 +1,6 @@
 """Running the checks on a fitted model, and trying their remedies."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
@@ -127,7 +127,11 @@ def check(
             f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "
             "can use. Give the table that it was fitted to."
         )
-    subject = Subject(model, training, seed, rows)
+    return diagnose(Subject(model, training, seed, rows), codes, remedies)
+
+
+def diagnose(subject: Subject, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:
+    model = subject.estimator
     results = [_run(code, subject) for code in CHECKS if code in codes]
     checks, notes = [one for one, _ in results], _notes(subject)
     if remedies != 0 and isinstance(model, GLM) and any(proposed for _, proposed in results):

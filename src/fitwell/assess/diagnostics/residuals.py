@@ -15,7 +15,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.keys import keys
+from fitwell.table.samples import draws
 from fitwell.table.source import ROW
 from fitwell.table.values import numbers
 
@@ -104,7 +104,7 @@ class Residuals(Outcomes):
             deviance = self.precision * np.maximum(self.task.family.unit_deviance(self.y, self.mean), 0)
             return np.sign(self.y - self.mean) * np.sqrt(deviance / self.dispersion)
         below, at, above = self.distribution.tails(self.y)
-        share = keys([self.frame[ROW].alias("jitter")], self.seed) - 1
+        share = draws(self.frame, self.seed, "jitter") - 1
         lower, upper = below + share * at, above + (1 - share) * at
         return np.asarray(np.sign(upper - lower) * ndtri(np.clip(np.minimum(lower, upper), 1e-300, 0.5)))
 

@@ -130,7 +130,7 @@ def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Genera
         chance = np.minimum(count * size / size.sum(), 1)
     marks = np.floor(np.cumsum(np.r_[rng.random(), chance]))  # systematic sampling, which never draws none
     chosen = np.flatnonzero((np.diff(marks) > 0) | (chance == 1))
-    outcomes = frame[[name for name in (Y, KEY) if name in frame.columns]][chosen]
+    outcomes = frame[[name for name in (Y, KEY, model.task.exposure) if name in frame.columns]][chosen]
     sample = Outcomes(model.task, outcomes.with_columns(pl.Series(WEIGHT, (weight / chance)[chosen])))
     return chosen, sample, sample.losses(altered(model, frame, chosen, {}))
 

@@ -10,7 +10,9 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import listed
+from fitwell.design.calendar import recurring_parts
 from fitwell.design.factors import MOST_LEVELS, levels
 from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
@@ -26,8 +28,7 @@ from fitwell.table.source import OFFSET, WEIGHT, Y
 from fitwell.table.values import numbers
 
 _BINS, _MOST_STAIRS = 48, 31
-_POOLING = Preparation(impute="none", thin=5, most_levels=300)
-_CYCLES = {"month": 500, "day": 90, "weekday": 21, "hour": 3}  # the days that a column must span for a part to repeat
+_POOLING = Preparation(impute="none", thin=MIN_CELL, most_levels=300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +135,7 @@ def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> 
     dates = isinstance(node, Column) and training.inputs.kinds[node.name] == "date"
     axes: list[Axis] = [_scale(name, node, frame, rules, dates)]
     if dates and name not in rules.directions and name not in rules.bands:
-        moments = survey.moments(node)
-        parts = [part for part, days in _CYCLES.items() if moments.most - moments.least >= days]
+        parts = recurring_parts(survey, node)
         axes += [_scale(f"{part}({name})", call(part, node), frame, rules) for part in parts]
     return axes
 

@@ -11,7 +11,9 @@ from fitwell.core.errors import require_whole
 from fitwell.core.families import Family, NegativeBinomial
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
+from fitwell.design.calendar import recurring_parts
 from fitwell.design.functions import variable
+from fitwell.design.nodes import Column, call
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.engine.newton import solve
@@ -39,7 +41,10 @@ class Ground:
 
     @classmethod
     def of(cls, training: Training, preparation: Preparation, most_rows: int, seed: int) -> "Ground":
-        """Every column or call in the formula is a feature. Trees find interactions themselves, so `a:b` is `a + b`."""
+        """Every column or call in the formula is a feature, and so is each recurring part of a date.
+
+        Trees find interactions themselves, so `a:b` is `a + b`.
+        """
         sample, findings = training.sample(most_rows, seed), []
         if sample is not training:
             message = f"The model learned from a random sample of {sample.count:,} of the {training.count:,} rows."
@@ -52,6 +57,10 @@ class Ground:
                 variables.append(built)
             else:
                 variables += [Numbers(name, (node,)) for name, node in zip(built.names, built.nodes, strict=True)]
+            if atom.is_column and training.inputs.kinds[atom.label] == "date":
+                dates = Column(atom.label)
+                parts = recurring_parts(sample.survey, dates)
+                variables += [Numbers(f"{part}({atom})", (call(part, dates),)) for part in parts]
         frame = sample.frame()
         return cls(sample, tuple(variables), frame, feature_matrix(variables, frame), findings)
 

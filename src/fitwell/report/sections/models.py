@@ -83,9 +83,9 @@ def by_segment(result: Result) -> list[Part]:
 
 def checks(result: Result) -> list[Part]:
     note = (
-        "These checks are of `glm`, which takes every column as it stands. They show what a plain regression would get "
-        "wrong. The other models find curves and interactions themselves, but share its family. A residual is a row's "
-        "outcome less its prediction, put on a common scale."
+        f"These checks are of `{result.record.chosen}`, on rows that it had not seen in cross-validation. A residual "
+        "is a row's outcome less its prediction, put on a common scale. For a plain regression's checks, with their "
+        "remedies tried, run `fitwell fit`."
     )
     parts = diagnostics.diagnostics(result.analysis.diagnosis)
     return [Text(note), *parts] if len(parts) > 1 else parts

@@ -33,7 +33,7 @@ def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN
     parts += [part for table in rating.tables if table in charted for part in _shown(rating, table, wording)]
     if rest := [table for table in rating.tables if table not in charted]:
         parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
-        parts += [Table(_numbers(t), fold=_title(t)) for t in rest]
+        parts += [Table(_numbers(t), fold=_title(t), whole=True) for t in rest]
     return parts
 
 
@@ -57,7 +57,7 @@ def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
     if table.effect.size == 2:  # one step, which its sentence tells as well as a chart
         return [Table(numbers, caption=caption)]
     if len(numbers) > _MOST_BESIDE:
-        return [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}")]
+        return [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}", whole=True)]
     return [Chart(rating_table(table), caption, numbers, beside=True)]
 
 
@@ -112,7 +112,7 @@ def _key(rating: Rating) -> str:
 def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
     if table.averaged:
-        notes.insert(0, "That is a mean over the columns that it interacts with. The table holds at their base.")
+        notes.insert(0, 'That is its effect "on average" over the columns that it interacts with.')
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
     return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
 
@@ -139,4 +139,8 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
     frame = frame.with_columns(pl.when(pl.Series(~table.vague.ravel())).then(pl.col(end)) for end in ("low", "high"))
     numbers = frame[figures].rename({measure: table.measure})
+    if table.averaged:
+        numbers.insert_column(1, pl.Series("on average", table.shown(table.on_average.effect)))
+    if table.chances is not None:
+        numbers.insert_column(1, pl.Series("chance, others equal", table.chances))
     return pl.DataFrame({name: list(texts) for name, texts in lines}).hstack(numbers)

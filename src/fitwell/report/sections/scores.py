@@ -40,7 +40,8 @@ def comparison(record: Record) -> list[Part]:
             f"The training rows were cut into {record.folds} folds. Each model was learned again without each fold, "
             f"with all of its preparation and selection, and scored on that fold. The loss is the {loss}, "
             f"{_LOSSES.get(loss, _DEVIANCE)}, so lower is better. Skill is the share of the baseline's loss "
-            "that a model removes. A difference is within noise if its 95% interval includes 0."
+            f"that a model removes. {sentences.baseline(record.forward)} A difference is within noise "
+            "if its 95% interval includes 0."
         ),
         Table(_table(record, scores)),
         Chart(
@@ -80,12 +81,19 @@ def looks(record: Record) -> list[Part]:
     parts: list[Part] = [Text(sentences.looks(record))]
     if record.test.looks:
         rows = [
-            (i + 1, f"{look.when:%Y-%m-%d %H:%M} UTC", look.run, look.chosen, look.fingerprint, look.changed, skill)
-            for i, look in enumerate(record.test.looks)
-            for skill in [sentences.percent_with_interval(look.scores[look.chosen].skill)]
+            {
+                "look": number,
+                "when": f"{look.when:%Y-%m-%d %H:%M} UTC",
+                "by": look.by,
+                "run": look.run,
+                "model": look.chosen,
+                "fingerprint": look.fingerprint,
+                "changed since an earlier look": look.changed,
+                "skill (95% interval)": _skill(look.scores[look.chosen]) if look.scores else "–",
+            }
+            for number, look in enumerate(record.test.looks, 1)
         ]
-        names = ["look", "when", "run", "model", "fingerprint", "changed since an earlier look", "skill (95% interval)"]
-        parts.append(Table(pl.DataFrame(rows, names, orient="row")))
+        parts.append(Table(pl.DataFrame(rows)))
     if record.look:
         parts += [
             Text("Every model on the sealed rows. The choice was made before they were opened, and stands.", "note"),
@@ -95,11 +103,15 @@ def looks(record: Record) -> list[Part]:
     return parts
 
 
+def _skill(scores: Scores) -> str:
+    return sentences.percent_with_interval(scores.skill) if scores.skill.se else "0"
+
+
 def _table(record: Record, scores: dict[str, Scores]) -> pl.DataFrame:
     rows = [
         {
             "model": f"{name} (chosen)" if name == record.chosen else name,
-            "skill (95% interval)": sentences.percent_with_interval(score.skill) if score.skill.se else "0",
+            "skill (95% interval)": _skill(score),
             "loss": score.loss.value,
             "standard error": score.loss.se,
         }

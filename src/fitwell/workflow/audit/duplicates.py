@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Severity
 from fitwell.core.words import counted, listed
 from fitwell.table.copies import count_copies
 from fitwell.table.seal import Seal
-from fitwell.table.source import Rows
+from fitwell.table.source import Rows, where
 from fitwell.workflow.audit.identifiers import is_identifier
 
-_MANY = 0.25
+_MANY = 0.25  # the share of copies from which they overstate the evidence enough for a warning
 
 
 def keyed_columns(sample: pl.DataFrame, columns: Sequence[str], exempt: Collection[str]) -> tuple[str, ...]:
@@ -24,9 +24,14 @@ def keyed_columns(sample: pl.DataFrame, columns: Sequence[str], exempt: Collecti
 def duplicates(rows: Rows, seal: Seal, columns: Sequence[str]) -> list[Finding]:
     """`columns` are the table's, and a seal without a group keys those of them that count."""
     compared = columns if seal.group else [name for name in seal.columns if name in columns]
+    count = rows.length
+    findings = []
+    if seal.shared_profiles:
+        rows = where(rows, lambda frame: ~seal.are_lookalikes(frame))
+        findings.append(_shared_profiles(count - rows.length, len(seal.shared_profiles), count))
     if not compared or not (copies := count_copies(rows, compared)):
-        return []
-    count, ignored = rows.length, [name for name in columns if name not in compared]
+        return findings
+    ignored = [name for name in columns if name not in compared]
     message = f"{counted(copies, 'row')} of {count:,} {'repeats' if copies == 1 else 'repeat'} an earlier row"
     message += f" in all but {listed(ignored)}." if ignored else "."
     evidence: dict[str, float] = {"copies": copies, "rows": count}
@@ -35,4 +40,13 @@ def duplicates(rows: Rows, seal: Seal, columns: Sequence[str]) -> list[Finding]:
         return [Finding("lookalike-rows", "info", message, evidence=evidence)]
     message += " They are kept, and the copies of a row stay on one side of every split."
     remedy = "If they are one case saved more than once, remove them, since each copy adds weight."
-    return [Finding("duplicate-rows", "warning" if copies > _MANY * count else "info", message, remedy, (), evidence)]
+    severity: Severity = "warning" if copies > _MANY * count else "info"
+    return [*findings, Finding("duplicate-rows", severity, message, remedy, (), evidence)]
+
+
+def _shared_profiles(sharing: int, profiles: int, count: int) -> Finding:
+    message = (
+        f"{sharing:,} of {counted(count, 'row')} share {counted(profiles, 'set')} of values, as dormant accounts or "
+        "people with no record do. They are too many or too varied to be copies, so each is split on its own."
+    )
+    return Finding("lookalike-rows", "info", message, evidence={"sharing": sharing, "rows": count})

@@ -16,7 +16,7 @@ from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import Kind
-from fitwell.table.source import KEY, RESERVED, Y, collect
+from fitwell.table.source import KEY, RESERVED, ROW, Y, collect
 from fitwell.table.tally import Tally
 from fitwell.table.values import coded, numbers
 
@@ -80,6 +80,7 @@ class Subject:
         frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // len(names))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
             frame = collect(sampled(training.rows, _MOST_ROWS, seed))
+        frame = frame.sort(ROW)  # some rules ask about the table's order
         frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
 
         def feature(name: str) -> Feature:

@@ -1,0 +1,179 @@
+"""Moving the level of a frozen model: so that it balances, or to give a classifier other shares of its classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.optimize import least_squares
+from scipy.special import expit, logit
+
+from fitwell.core.arrays import Floats
+from fitwell.core.block import Block, Layout
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding, Severity
+from fitwell.engine.newton import solve
+from fitwell.engine.problem import Problem
+from fitwell.fitted.blend import Blend
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model, by_class, weights
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.trees import Trees
+from fitwell.learn.training import Training
+from fitwell.table.source import WEIGHT, Local
+
+OFF_BALANCE = "off-balance"
+
+_NOTABLE_MISS = 0.01  # of the total: about the rounding of a tariff
+_SERIOUS_MISS = 0.05  # of the total: about an insurer's whole margin
+_MAX_ROWS = 300_000  # a mean prediction over so many is within about 0.1% of that over all
+_ROUNDING = 1e-9  # of the outcome's size: a model that misses by less balances already
+_ERRORS = 3  # within so many of a sample's standard errors, a miss may be the sample's own
+
+
+def off_balance(model: Model, training: Training) -> list[Finding]:
+    """Says so if a maximum-likelihood fit misses the actual total of its own rows by enough to matter."""
+    task = model.task
+    if task.family.is_canonical:
+        return []
+
+    def totals(frame: pl.DataFrame) -> Floats:
+        rows = Outcomes(task, frame)
+        return np.array([rows.weight @ model.mean(frame), rows.weight @ rows.y, np.count_nonzero(rows.y < 0)])
+
+    predicted, actual, negative = training.rows.reduce(totals)
+    if negative or not actual or not abs(miss := predicted / actual - 1) > _NOTABLE_MISS:
+        return []
+    message = (
+        f"The model is off balance: over its own rows, it predicts {abs(miss):.1%} {'more' if miss > 0 else 'less'} "
+        f"than the actual total of `{task.target}`. The {task.family.name} family's {task.family.link} link does not "
+        "make totals agree."
+    )
+    remedy = f"For totals, multiply the predictions by {actual / predicted:.4f}. A study's models are balanced."
+    severity: Severity = "warning" if abs(miss) > _SERIOUS_MISS else "info"
+    return [Finding(OFF_BALANCE, severity, message, remedy, (task.target,), {"ratio": float(predicted / actual)})]
+
+
+def balanced(model: Model, training: Training) -> Model:
+    """The model with its η shifted, so that it predicts the training rows' actual total, or that of each class.
+
+    Only a canonical link with a free intercept gives that by itself. A gamma or Tweedie fit can miss by a tenth.
+    """
+    task = model.task
+
+    def as_given(frame: pl.DataFrame) -> Outcomes:
+        return Outcomes(task, frame.with_columns(pl.Series(WEIGHT, weights(task, frame))))
+
+    def totals(frame: pl.DataFrame) -> Floats:
+        rows = as_given(frame)
+        return np.append(rows.weight @ rows.observed, rows.volume.sum())
+
+    sums = training.rows.reduce(totals)
+    rate = sums[:-1] / sums[-1]
+    sample = training.sample(_MAX_ROWS)
+    rows = as_given(sample.frame())
+    eta = model.predictor.eta(rows.frame)
+    excess = rows.weight[:, None] * _means(rows, eta) - np.outer(rows.volume, rate)
+    size = rows.weight @ np.abs(rows.observed)
+    noise = _ERRORS * np.linalg.norm(excess, axis=0) * np.sqrt(1 - sample.count / training.count)
+    if not (np.abs(excess.sum(axis=0)) > np.maximum(noise, _ROUNDING * size)).any():
+        return model
+    goal = rate * rows.volume.sum()
+    start = np.zeros(max(len(rate) - 1, 1))
+    return _shifted(model, rows, eta, goal, np.where(size > 0, size, 1), start)
+
+
+def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats) -> Model:
+    """Undo the multiplying of each class's weight by its factor, so that the rows' mean prediction is the `prior`.
+
+    By Bayes's rule, each class's odds are divided by its factor. Under the logit link that shifts η; otherwise η is
+    also stretched, by the slope that follows the rule best. The shift is then solved for, since the rule alone gives
+    the prior only if the model is right.
+    """
+    task = model.task
+    predictor = model.predictor
+    means = model.mean(frame).reshape(len(frame), -1)
+    scored = ~np.isnan(means[:, 0])
+    rows, odds = Outcomes(task, frame.filter(scored)), np.log(factors[0] / factors[1:])
+    eta, start, stretch = predictor.eta(rows.frame), odds, 1.0
+    if _adds(predictor) and task.family.link not in ("logit", "softmax"):
+        wanted = expit(logit(np.clip(means[scored, 0], 0, 1)) + odds)
+        block = Block(Layout(numbers=(1,)), (eta,), (), wanted, rows.weight, rows.offset)
+        line = solve(Problem.of(Local([block])), task.family).coefficients
+        start, stretch = line[:1], float(line[1])
+
+    goal = (prior if task.is_multiclass else prior[1:]) * rows.weight.sum()
+    return _shifted(model, rows, eta, goal, goal, start, stretch)
+
+
+def _shifted(
+    model: Model, rows: Outcomes, eta: Floats, goal: Floats, size: Floats, start: Floats, stretch: float = 1.0
+) -> Model:
+    """Solves for the shift of η at which the predicted totals are the `goal`. Misses are measured against `size`."""
+    task = model.task
+    is_additive = _adds(model.predictor) or (task.family.link in ("log", "softmax") and task.family.name != "binomial")
+
+    def full(shift: Floats) -> Floats:
+        return np.r_[0, shift] if task.is_multiclass else np.asarray(shift[0])
+
+    def moved(shift: Floats) -> Any:
+        return _moved(model.predictor, full(shift), stretch, task.family.name == "binomial")
+
+    def misses(shift: Floats) -> Floats:
+        new = stretch * eta + full(shift) if is_additive else moved(shift).eta(rows.frame)
+        return np.asarray(((rows.weight @ _means(rows, new) - goal) / size)[-len(shift) :])
+
+    # A tree whose leaves are all pure has no odds to move, so the best shift need not be a root.
+    scale = 1.0 if task.family.link in ("log", "logit", "softmax") else float(np.abs(eta).mean()) or 1.0
+    found = least_squares(lambda x: misses(scale * x), start / scale, xtol=1e-12, ftol=1e-12, gtol=None, max_nfev=30)
+    return replace(model, predictor=moved(scale * found.x))
+
+
+def _means(rows: Outcomes, eta: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return by_class(rows.task.family.mean(eta if rows.task.is_multiclass else eta + rows.offset))
+
+
+def _adds(predictor: Predictor) -> bool:
+    """Whether its parts add up on the scale of η, and not on that of the mean."""
+    if isinstance(predictor, Blend):
+        return all(map(_adds, predictor.members))
+    return not isinstance(predictor, Trees) or predictor.link == "identity"
+
+
+def _moved(predictor: Predictor, shift: Floats, stretch: float, is_binary: bool) -> Any:
+    match predictor:
+        case Blend():
+            members = tuple(_moved(member, shift, stretch, is_binary) for member in predictor.members)
+            return replace(predictor, members=members)
+        case Linear():
+            linear = predictor if predictor.design.intercept else _with_intercept(predictor)
+            coefficients = stretch * linear.coefficients
+            coefficients[0] += shift
+            return replace(linear, coefficients=coefficients, root=None)
+        case Trees() if _adds(predictor):
+            nodes = replace(predictor.nodes, value=stretch * predictor.nodes.value)
+            limits = predictor.limits and tuple(sorted(float(stretch * end + shift) for end in predictor.limits))
+            return replace(predictor, nodes=nodes, base=stretch * predictor.base + shift, limits=limits)  # type: ignore[arg-type]
+        case Trees():
+            return _tilted(predictor, shift, is_binary)
+    raise FitwellError("The true prior can be restored only in Fitwell's own models. Leave the balancing out.")
+
+
+def _tilted(trees: Trees, shift: Floats, is_binary: bool) -> Trees:
+    """Trees that average means, with every node's mean, or of two classes its odds, multiplied by exp(`shift`)."""
+    nodes, count = trees.nodes, len(trees.nodes.roots)
+    if not is_binary:
+        factors = np.exp(shift - shift.max() if trees.link == "softmax" else shift)
+        return replace(trees, nodes=replace(nodes, value=nodes.value * factors), base=trees.base * factors)
+    value = expit(logit(np.clip(trees.base + count * nodes.value, 0, 1)) + shift) / count
+    return replace(trees, nodes=replace(nodes, value=value), base=np.zeros(1))
+
+
+def _with_intercept(linear: Linear) -> Linear:
+    def padded(array: Floats) -> Floats:
+        return np.insert(array, 0, 0.0, axis=0)
+
+    design, aliased = replace(linear.design, intercept=True), tuple(column + 1 for column in linear.aliased)
+    return Linear(design, padded(linear.coefficients), None, aliased, padded(linear.null_space))

@@ -1,0 +1,47 @@
+"""The checks of a study's chosen model, on its out-of-fold residuals."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from fitwell.assess.checks.subject import Subject
+from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis, diagnose
+from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.learn.training import Training
+from fitwell.table.source import WEIGHT
+from fitwell.workflow.search import Search
+from fitwell.workflow.verdict import DOUBTS_OF_THE_MEAN, DOUBTS_OF_THE_SCATTER
+
+# A check's own advice is for a formula, and a study has none.
+_REMEDIES = {
+    "exposure": (
+        "Ask why some exposures are short. If the outcome can end them, the rates hold only for a mix of exposures "
+        "like this one."
+    ),
+    "overfitting": "Add rows, or leave out columns that are unlikely to matter.",
+    "autocorrelation": "The scores' intervals are too narrow. Declare the group or the time that ties the rows.",
+    "overdispersion": "For counts, try `--family negative_binomial`.",
+    "excess-zeros": "Try `--family negative_binomial`.",
+    "unequal-variance": "For single rows, take intervals from fw.conformal.",
+    "normality": "For single rows, take intervals from fw.conformal.",
+}
+
+
+def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> Diagnosis:
+    """Missed curves and interactions are not looked for, since the comparison with `best` measures those."""
+    # Any estimator that is not a GLM lends the Task, and has no dispersion of its own.
+    estimator = search.entries["readable"].final
+    outcomes = search.outcomes
+    residuals = None
+    if not outcomes.task.is_multiclass:
+        frame = outcomes.frame.with_columns(pl.Series(WEIGHT, outcomes.fitting_weight))
+        residuals = Residuals.about(search.means[chosen], estimator, frame, seed)
+    subject = Subject(estimator, training, seed, cross_validated=residuals)
+    diagnosis = diagnose(subject, [*DOUBTS_OF_THE_MEAN, *DOUBTS_OF_THE_SCATTER], remedies=0)
+    return replace(diagnosis, checks=tuple(map(_with_remedy, diagnosis.checks)), notes=())
+
+
+def _with_remedy(check: Check) -> Check:
+    if check.finding is None or check.code not in _REMEDIES:
+        return check
+    return replace(check, finding=replace(check.finding, remedy=_REMEDIES[check.code]))
