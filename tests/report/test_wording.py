@@ -127,9 +127,7 @@ def test_drivers_of_many_classes_hold_other_things_equal():
     rating = tables("y ~ case * treated", pl.DataFrame(rows, ["case", "treated", "y"], orient="row"), "multinomial")
     home = rating.table("treated", "home")
     np.testing.assert_allclose(home.chances, [(0.8 + 0.3) / 2, (0.85 + 0.6) / 2], atol=0.002)
-    assert any(
-        "`treated` is yes rather than no, the chance of `y` = home is 7" in d.sentence for d in drivers(rating)
-    )
+    assert any("`treated` is yes rather than no, the chance of `y` = home is 7" in d.sentence for d in drivers(rating))
 
 
 def test_a_driver_quotes_values_that_occur():

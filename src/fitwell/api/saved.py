@@ -12,7 +12,7 @@ from fitwell.core.finding import Finding, announce
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
-from fitwell.table.scan import Opened, open_table
+from fitwell.table.scan import Opened
 from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
 from fitwell.workflow.looks import with_look, with_unscored_look
 from fitwell.workflow.recognition import sealed_rows_in
@@ -28,7 +28,7 @@ class StudyModel(Model):
     name: str
 
     def predict(self, data: Any) -> Floats:
-        table = open_table(data, kinds=self.inputs.kinds, hints=self.inputs.hints)
+        table = self.inputs.open(data)
         announce(self.sealed_rows(table))
         return super().predict(table)
 

@@ -60,6 +60,8 @@ class GLM(Regression):
         model = replace(training.model(fitted.linear), task=replace(training.task, family=fitted.fit.family))
         logged = logarithm(model.response) if model.task.family.is_least_squares else None
         self.smearing_ = smearing(model, training.rows, logged[0]) if logged else None
+        if self.firth:  # which moves the total on purpose
+            return model, fitted.findings
         return model, [*fitted.findings, *off_balance(model, training)]
 
     def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:

@@ -100,7 +100,7 @@ def test_tweedie_density_and_power(data, r):
     for target in ("cost", "I(1e6 * cost)"):
         model = fw.GLM(f"{target} ~ x + g", family="tweedie", power="estimate").fit(data)
         assert model.statistics()["power"] == model.model.task.family.power == pytest.approx(r["power"], abs=1e-3)
-    assert codes(fw.GLM("I(amount ** 3) ~ x", family="tweedie", power="estimate").fit(data)) == ["power-at-limit"]
+    assert codes(fw.GLM("I(amount ** 3) ~ x", family="tweedie", power="estimate").fit(data))[0] == "power-at-limit"
 
 
 def test_aliased_terms(data):

@@ -12,6 +12,7 @@ from fitwell.assess.explain.probing import affordable, altered, predictors_named
 from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
@@ -82,9 +83,10 @@ def dependence_of(
 def _grid(column: pl.Series, volume: Floats, points: int) -> pl.Series:
     """Values that occur: the largest levels, or numbers at even quantiles from the 1st to the 99th percentile."""
     if kind_of(column.name, column.dtype) == "text":
-        sizes = (
-            pl.DataFrame({"level": column, "size": volume}).group_by("level").agg(pl.col("size").sum().cast(pl.Float32))
-        )
+        rows = pl.DataFrame({"level": column, "size": volume})
+        sizes = rows.group_by("level").agg(pl.col("size").sum().cast(pl.Float32), pl.len())
+        if sizes["len"].ge(MIN_CELL).any():
+            sizes = sizes.filter(pl.col("len") >= MIN_CELL)
         largest = sizes.sort("size", "level", descending=[True, False])["level"].head(points)
         return largest.sort(nulls_last=True).alias(column.name)
     x = numbers(column)
