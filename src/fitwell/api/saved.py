@@ -8,7 +8,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding, announce
+from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
@@ -26,11 +26,6 @@ class StudyModel(Model):
     folder: Folder = field(repr=False)
     record: Record = field(repr=False)
     name: str
-
-    def predict(self, data: Any) -> Floats:
-        table = self.inputs.open(data)
-        announce(self.sealed_rows(table))
-        return super().predict(table)
 
     def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
         if (found := sealed_rows_in(table, self, self.folder, self.record)) is None:

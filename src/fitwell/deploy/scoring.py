@@ -24,7 +24,7 @@ def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) ->
     """The rows of `score`, made block by block as they are read."""
     table = model.inputs.open(data, options or ReadOptions())
     located = model.locate(list(table.schema))
-    announce(doubts(table, located))
+    announce([*doubts(table, located), *model.sealed_rows(table)])
     flags_cells = needs_cells(table)
 
     def joined(pair: tuple[pl.DataFrame, pl.DataFrame]) -> pl.DataFrame:

@@ -77,7 +77,7 @@ class Model:
         """
         table = self.inputs.open(data)
         located = self.locate(list(table.schema))
-        announce(doubts(table, located))
+        announce([*doubts(table, located), *self.sealed_rows(table)])
         rows = table.rows(list(dict.fromkeys(located.values())) or list(table.schema)[:1])
         pairs = table.beside_cells() if needs_cells(table) else rows.map(lambda block: (block, block))
 
@@ -124,6 +124,7 @@ class Model:
         with np.errstate(over="ignore"):
             total, count = rows.reduce(sums)
         return replace(self, smearing=float(total / count)) if np.isfinite(total) and count else self
+
     def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
         """Says so if the table holds test rows of the study that the model was loaded from.
 
