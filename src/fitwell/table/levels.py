@@ -73,8 +73,8 @@ def are_tidy(levels: Iterable[str | None]) -> bool:
 def relabelled(column: pl.Series, level_of: Callable[[str], str | None]) -> pl.Series:
     """Text with each of its labels replaced: the very column, if none changes. An Enum keeps its order."""
     dtype = column.dtype
-    labels: Iterable[str] = dtype.categories if isinstance(dtype, pl.Enum) else column.drop_nulls().unique()
-    levels = {label: level_of(label) for label in labels}
+    labels = dtype.categories if isinstance(dtype, pl.Enum) else column.unique() if len(column) > 1 else column
+    levels = {label: level_of(label) for label in labels.to_list() if label is not None}
     changes = {label: level for label, level in levels.items() if level != label}
     if not changes and dtype != pl.Categorical:
         return column

@@ -16,7 +16,7 @@ from fitwell.table.files.times import as_durations
 Labels = dict[str, str]  # a column's value labels, by code
 
 _READERS = {"SAS": "read_sas7bdat", "SAS transport": "read_xport", "Stata": "read_dta", "SPSS": "read_sav"}
-_ELAPSED = re.compile(r"(?i)D?TIME|HHMM")  # the formats of SAS and SPSS whose seconds may run past a day
+_ELAPSED = re.compile(r"D?TIME[\d.]*")  # the formats of SAS and SPSS whose seconds may run past a day
 
 
 def read_stored(content: Content, encoding: str | None) -> tuple[pl.DataFrame, dict[str, Labels]]:
@@ -40,7 +40,7 @@ def _read_statistical(content: Content, encoding: str | None) -> tuple[pl.DataFr
     raw = content.read()
     frame, about = reader(BytesIO(raw), encoding=encoding, output_format="polars")
     formats = about.original_variable_types
-    if elapsed := [name for name in frame.columns if frame[name].dtype == pl.Time and _ELAPSED.match(formats[name])]:
+    if elapsed := [name for name in frame.columns if _ELAPSED.fullmatch(formats[name] or "")]:
         # pyreadstat drops the whole days of these.
         seconds, _ = reader(
             BytesIO(raw), encoding=encoding, output_format="polars", usecols=elapsed, disable_datetime_conversion=True
