@@ -15,11 +15,12 @@ from fitwell.core.finding import Finding
 from fitwell.fitted.coefficients import ratio_table
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.model import Model
+from fitwell.fitted.retransformation import logarithm
 from fitwell.fitted.summary import Summary, fit_lines
 from fitwell.fitted.wald import inflation
 from fitwell.learn.inference import nested
 from fitwell.learn.inference.influence import influence
-from fitwell.learn.inference.intervals import intervals, logarithm, smearing, unlogged_mean
+from fitwell.learn.inference.intervals import intervals, unlogged_mean
 from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.profile import profile
 from fitwell.learn.inference.regression import Regression
@@ -58,8 +59,6 @@ class GLM(Regression):
         fitted = self.method_.fit(training, training.design(self.preparation), self.power == "estimate")
         self.fit_, self.solution_ = fitted.fit, fitted.solution
         model = replace(training.model(fitted.linear), task=replace(training.task, family=fitted.fit.family))
-        logged = logarithm(model.response) if model.task.family.is_least_squares else None
-        self.smearing_ = smearing(model, training.rows, logged[0]) if logged else None
         if self.firth:  # which moves the total on purpose
             return model, fitted.findings
         return model, [*fitted.findings, *off_balance(model, training)]
@@ -88,12 +87,11 @@ class GLM(Regression):
 
     def relativities(self, level: float = 0.95) -> pl.DataFrame:
         """exp(β), the factor by which a term multiplies the mean (the hazard, under cloglog), with reference levels."""
-        link, logged = self.model.task.family.link, logarithm(self.model.response)
-        if link not in ("log", "cloglog") and not (logged and self.smearing_):
-            raise FitwellError(f"Relativities need the log link or a logged target, and the link is {link}.")
-        return ratio_table(
-            self.linear, self.coefficients(level), "relativity", logged[0] if logged and self.smearing_ else 1
-        )
+        family = self.model.task.family
+        logged = logarithm(self.model.response) if family.is_least_squares else None
+        if family.link not in ("log", "cloglog") and not logged:
+            raise FitwellError(f"Relativities need the log link or a logged target, and the link is {family.link}.")
+        return ratio_table(self.linear, self.coefficients(level), "relativity", logged.scale if logged else 1)
 
     def odds_ratios(self, level: float = 0.95) -> pl.DataFrame:
         """exp(β), the factor by which a term multiplies the odds of the event, or of a class against the first."""
@@ -115,9 +113,9 @@ class GLM(Regression):
     def predict_mean(self, data: Any) -> Floats:
         """The mean of y from a least-squares model of log(y), which exp(`predict`) understates."""
         model = self.model
-        if self.smearing_ is None:
+        if not (model.task.family.is_least_squares and (logged := logarithm(model.response))):
             raise FitwellError("predict_mean is for a least-squares model of a logarithm. Use predict for this one.")
-        return unlogged_mean(model, self._fit, self.smearing_, data)
+        return unlogged_mean(model, self._fit, logged, data)
 
     def influence(self, data: Any) -> pl.DataFrame:
         """Each row's residuals, leverage and Cook's distance."""

@@ -21,8 +21,9 @@ from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import ModelRecord, Record, Scores, Test
+from fitwell.workflow.rereading import set_up_under_seal
 from fitwell.workflow.search import Search, search
-from fitwell.workflow.setup import Setup, set_up
+from fitwell.workflow.setup import Setup
 from fitwell.workflow.verdict import choose, judged
 
 
@@ -42,7 +43,7 @@ def run_study(
     data: Any, options: Options, folder: Folder, earlier: Record | None, progress: Callable[[str], None]
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
-    setup = set_up(data, options, earlier, folder.witnesses(earlier))
+    setup, options = set_up_under_seal(data, options, earlier, folder.witnesses(earlier))
     training = _with_theta(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
     setup = replace(setup, training=training)
     if options.cutoff is not None:  # refused now, not after the search

@@ -1,6 +1,6 @@
 """Intervals for the mean of new rows and for their outcomes, and the mean behind a logged target."""
 
-from math import inf, log
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,16 @@ from scipy.special import ndtr
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Family, Gaussian
-from fitwell.design.nodes import Call, Constant, Node
 from fitwell.fitted.coefficients import critical
 from fitwell.fitted.model import Model
+from fitwell.fitted.retransformation import Logarithm
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
 from fitwell.learn.inference.quantiles import outcome_quantile
 from fitwell.learn.inference.rows import linear_of, require_one_mean
-from fitwell.table.read import as_kind
+from fitwell.table.convert import as_kind
 from fitwell.table.schema import match_column
-from fitwell.table.source import OFFSET, Rows, Y
+from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
 
@@ -76,31 +76,9 @@ def _weights(model: Model, frame: pl.DataFrame) -> Floats:
     return np.where(weights > 0, weights, np.nan)
 
 
-def logarithm(response: Node) -> tuple[float, float] | None:
-    """(s, c) if the response is log(y + c) / s, as it is for `log`, `log10`, `log2` and `log1p`."""
-    match response:
-        case Call("/", (Call("log", _) as inner, Constant(scale))):
-            return scale, (logarithm(inner) or (1, 0))[1]
-        case Call("log", (Call("+", (_, Constant(shift))),)):
-            return 1.0, shift
-        case Call("log", _):
-            return 1.0, 0.0
-    return None
-
-
-def smearing(model: Model, rows: Rows, scale: float) -> float:
-    """Duan's factor: the mean of exp(residual), by which exp(prediction) understates the mean, whatever the errors."""
-
-    def one(frame: pl.DataFrame) -> Floats:
-        return np.array([np.exp(scale * (frame[Y].to_numpy() - model.mean(frame))).sum(), len(frame)])
-
-    total, count = rows.reduce(one)
-    return float(total / count)
-
-
-def unlogged_mean(model: Model, fit: Fit, factor: float, data: Any) -> Floats:
+def unlogged_mean(model: Model, fit: Fit, logged: Logarithm, data: Any) -> Floats:
     """With weights, rows differ in variance and no one factor serves, so each takes the normal's, exp(φ / 2w)."""
-    scale, shift = logarithm(model.response) or (1, 0)
+    if not model.task.weights:
+        return model.predict_mean(data)
     frame = model.inputs.read(data)
-    lift = scale**2 * fit.dispersion / (2 * _weights(model, frame)) if model.task.weights else log(factor)
-    return np.asarray(np.exp(scale * model.predict(frame) + lift) - shift)
+    return logged.mean(model.predict(frame), np.exp(logged.scale**2 * fit.dispersion / (2 * _weights(model, frame))))
