@@ -52,6 +52,7 @@ Time = Annotated[str | None, _column("Models are tested on rows later than those
 Target = Annotated[str | None, _column("What a study predicts.")]
 Drop = Annotated[list[str] | None, _column("Leave a column out. Repeat it, or use commas.")]
 Keep = Annotated[list[str] | None, _column("Keep a column whatever the audit says.")]
+Categorical = Annotated[list[str] | None, _column("A column whose numbers are codes, to be used as levels.")]
 Protected = Annotated[list[str] | None, _column("A trait that a study keeps out, and reports by.")]
 TestSize = Annotated[float | None, Option(help="The share of rows that a study seals; by default 0.2.")]
 Seed = Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")]

@@ -22,6 +22,7 @@ def explore(
     time: shared.Time = None,
     drop: shared.Drop = None,
     keep: shared.Keep = None,
+    categorical: shared.Categorical = None,
     protected: shared.Protected = None,
     test_size: shared.TestSize = None,
     seed: shared.Seed = None,

@@ -25,6 +25,7 @@ def study(
     time: shared.Time = None,
     drop: shared.Drop = None,
     keep: shared.Keep = None,
+    categorical: shared.Categorical = None,
     protected: shared.Protected = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,

@@ -22,6 +22,8 @@ from fitwell.table.schema import find_columns, kind_of, match_column
 from fitwell.table.source import RESERVED, ROW, Y, collect, rows_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.identifiers import is_identifier
+from fitwell.workflow.audit.infinities import infinities
+from fitwell.workflow.audit.kinds import coded, declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.run import repair
 from fitwell.workflow.audit.subject import set_aside
@@ -156,14 +158,12 @@ def _all_rows(data: Any, options: Options) -> _Admitted:
     names = [name for name in frame.columns if name not in aside]
     if not names:
         raise FitwellError(" ".join(["No column is left to explore.", *map(str, list(aside.values())[:3])]))
-    repaired = repair(rows_of(frame[names]), names, kept)
-    frame = collect(repaired.rows)
-    for column in frame:
-        if column.dtype.is_float() and (count := int(column.is_infinite().sum())):
-            message = f"`{column.name}` is infinite in {counted(count, 'row')}, which are counted as missing."
-            findings.append(Finding("infinite", "warning", message, "Correct them before modelling.", (column.name,)))
-            frame = frame.with_columns(column.replace([np.inf, -np.inf], None))
-    return _Admitted(len(frame), frame, names, [*aside.values(), *_silent_on(aside, findings), *repaired.findings])
+    declared = declared_kinds(options, table.frame.columns, {})
+    codes = find_codes(frame, [name for name in names if name not in (*kept, *declared)], {}, options)
+    rows, unfit = with_kinds(rows_of(frame[names]), declared, codes, table.options)
+    repaired = repair(rows, names, kept, None, infinities(rows, names))
+    findings = [*aside.values(), *_silent_on(aside, findings), *coded(codes), *unfit, *repaired.findings]
+    return _Admitted(len(frame), collect(repaired.rows), names, findings)
 
 
 def _set_aside(frame: pl.DataFrame, identifiers: bool) -> dict[str, Finding]:

@@ -35,11 +35,12 @@ class About(_Strict):
 
 
 class ColumnNote(_Strict):
-    """How a report names a column, and when its value becomes `known`."""
+    """How a report names a column, when its value becomes `known`, and the `kind` that the models take it for."""
 
     label: str = ""
     unit: str = ""
     known: str = ""
+    kind: Literal["categorical", "text", "number"] | None = None
 
 
 class Options(_Strict):
@@ -55,6 +56,7 @@ class Options(_Strict):
     time: str | None = None
     drop: Names = ()
     keep: Names = ()
+    categorical: Names = ()
     protected: Names = ()
     goal: Literal["auto", "explain", "predict"] = "auto"
     effort: Effort = "normal"

@@ -1,9 +1,14 @@
+import re
+from datetime import date, timedelta
+
 import numpy as np
 import polars as pl
 import pytest
 from audit_tables import ROWS, audited, clean, found, named
 
-from fitwell.table.source import collect
+from fitwell.design.survey import Survey
+from fitwell.table.source import collect, rows_of
+from fitwell.workflow.audit.placeholders import placeholders
 
 T, RNG = clean(), np.random.default_rng(4)
 SOME = pl.int_range(ROWS) % 10 == 0
@@ -24,6 +29,12 @@ def scored(setup, name, values):
         (pl.col("claims"), 99),
         ((pl.col("price") * 200).round(), 9999),
         ((pl.col("price") * 200).round(), -1),
+        (pl.col("size"), -200),
+        (pl.col("x"), -200),
+        (pl.col("price"), -666666666),
+        (pl.col("size"), 5000),
+        (pl.col("claims"), -9),
+        (pl.int_range(ROWS) % 68 + 18, 99),
     ],
 )
 def test_codes_for_missing_are_repaired_in_training_and_scoring(values, code):
@@ -43,10 +54,80 @@ def test_codes_for_missing_are_repaired_in_training_and_scoring(values, code):
         RNG.integers(0, 1000, ROWS),
         RNG.choice([9, 19, 29, 49, 99], ROWS),
         RNG.normal(0, 60, ROWS).round(),
+        RNG.choice([95, 96, 97, 98, 99], ROWS),
+        RNG.choice([92, 95, 99], ROWS),
+        RNG.choice([-80, 4, 20, 25, 37], ROWS),
+        RNG.choice(10.0 ** np.arange(-3, 4), ROWS),
+        np.minimum(RNG.lognormal(6, 1, ROWS).round(), 999),
+        np.minimum(RNG.pareto(1, ROWS) * 1000, 50_000),
+        RNG.normal(1000, 10, ROWS) * (RNG.random(ROWS) < 0.7),
+        pl.date(pl.Series(RNG.choice([1980, *range(2000, 2020)], ROWS)), 1, 1),
     ],
 )
 def test_real_values_are_not_codes(values):
     assert not audited(T, planted={"z": values}).training.inputs.repairs
+
+
+def test_several_codes_at_both_ends_and_an_error_beyond_them():
+    z = RNG.permutation(np.r_[np.repeat([-9, -8, -7, 998, 999], 30), 12345, RNG.integers(0, 80, ROWS - 151)])
+    repair = audited(T, planted={"z": z}, test_size=0).training.inputs.repairs["z"]
+    assert repair.missing_codes == (-9, -8, -7, 998, 999)
+
+
+@pytest.mark.parametrize("rows", [1, 40, 500])
+@pytest.mark.parametrize("code", [date(1900, 1, 1), date(1970, 1, 1), date(9999, 12, 31), date(1, 1, 1)])
+def test_placeholder_dates(code, rows):
+    days = [code] * rows + [date(2021, 1, 1) + timedelta(int(day)) for day in RNG.integers(0, 1095, ROWS - rows)]
+    setup = audited(T, planted={"z": days}, test_size=0)
+    assert f"is {code.isoformat()} in {rows} row" in found(setup, "missing-code")[0].message
+    assert setup.training.frame()["z"].null_count() == rows
+    assert scored(setup, "z", [code, days[-1]]) == [None, days[-1]]
+
+
+def test_a_placeholder_is_exact_in_a_column_too_varied_to_tally():
+    x = np.where(RNG.random(100_000) < 0.01, -999.9, RNG.normal(size=100_000))
+    mending = placeholders(Survey(rows_of(pl.DataFrame({"x": x}))), "x", False)
+    assert mending.repair.missing_codes == (-999.9,)
+    assert mending.finding.evidence == {"rows": (x == -999.9).sum()}
+
+
+def test_a_fixed_benefit_far_above_the_other_claims_stays_in_the_target():
+    price = pl.when(pl.int_range(ROWS) % 50 == 0).then(20_000).otherwise("price")
+    assert not found(audited(T, "price", {"price": price}), "missing-code")
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": "z"}])
+def test_an_infinite_predictor_is_missing(options):
+    z = pl.when(pl.int_range(ROWS) == 3).then(-np.inf).when(SOME).then(np.inf).otherwise("size")
+    setup = audited(T, planted={"z": z}, **options)
+    assert found(setup, "infinite")[0].evidence == {"rows": 81}
+    assert scored(setup, "z", [np.inf, -np.inf, 1.0]) == [None, None, 1.0]
+
+
+@pytest.mark.parametrize("name", ["cost", "years"])
+def test_rows_with_an_infinite_target_or_exposure_are_left_out(name):
+    setup = audited(T, "cost", {name: pl.when(SOME).then(np.inf).otherwise(name)}, exposure="years", test_size=0)
+    assert "missing or infinite" in found(setup, "rows-missing")[0].message
+    assert setup.training.count == 0.9 * ROWS
+
+
+def test_rare_spellings_are_neither_quoted_nor_saved():
+    setup = audited(T, planted={"z": ["Zed Q", "zed q", "nORTH", *["North"] * 400, *["South"] * 397]}, test_size=0)
+    assert setup.training.frame()["z"].eq("North").sum() == 401
+    assert not re.search("(?i:zed)|nORTH", repr([setup.findings, setup.training.inputs]))
+
+
+def test_a_cap_that_pools_well_filled_levels_is_a_finding():
+    table = clean(3000).with_columns(town=pl.format("t{}", pl.int_range(3000) % 120))
+    (capped,) = found(audited(table, test_size=0), "levels-capped")
+    assert "120 levels of 10 rows or more, but the GLMs keep the largest 100, with 83% of the rows." in capped.message
+    assert not found(audited(table, preparation={"most_levels": 120}), "levels-capped")
+
+
+def test_traits_in_joined_names():
+    ages = RNG.integers(18, 80, (6, ROWS))
+    planted = dict(zip(["ageph", "drivage", "agec", "vehage", "mileage", "average"], ages, strict=True))
+    assert set(named(audited(T, planted=planted | {"age": ages[0] * 5}), "protected-trait")) == {"ageph", "drivage"}
 
 
 def test_spellings_of_a_level_and_of_the_target():
@@ -84,7 +165,7 @@ def test_reports():
         "a": pl.when(~SOME).then(RNG.normal(size=ROWS)),
         "b": pl.when(~SOME).then(RNG.normal(size=ROWS)),
         "c": pl.when((pl.col("sold") == 0) | SOME | (pl.col("x") > 0)).then(RNG.normal(size=ROWS)),
-        "far": np.r_[[500.0] * 6, RNG.normal(size=ROWS - 6)],
+        "far": np.r_[500.0 + np.arange(6), RNG.normal(size=ROWS - 6)],
         "height": RNG.normal(1.7, 0.1, ROWS) * np.where(RNG.random(ROWS) < 0.2, 100, 1),
         "mass": RNG.lognormal(4.3, 0.15, ROWS) * np.where(RNG.random(ROWS) < 0.3, 2.2046, 1),
         "town": [f"t{i}" for i in town],

@@ -92,3 +92,86 @@ def test_copies_share_a_key_whatever_their_row_number(label):
     assert not overlap(setup, "x")
     assert setup.training.frame()[KEY].n_unique() == setup.training.count / 3
     assert named(setup, "identifier") == ["n"]
+
+
+def herd(name, numbers, weeks=12):
+    """Animals of their own size, each weighed every week."""
+    which = np.repeat(np.arange(len(numbers)), weeks)
+    week = np.tile(np.arange(weeks), len(numbers))
+    weight = 2 * week + RNG.normal(0, 7, len(numbers))[which] + RNG.normal(size=len(week))
+    return pl.DataFrame({name: np.asarray(numbers)[which], "week": week, "x": RNG.normal(size=len(week)), "y": weight})
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "weeks"),
+    [
+        ("Pig", RNG.choice(9000, 20, replace=False), 12),
+        ("Tier", RNG.choice(np.arange(4000, 9000), 60, replace=False), 12),
+        ("Tier", np.arange(1, 25), 40),
+    ],
+)
+def test_numbered_animals_are_entities(name, numbers, weeks):
+    assert audited(herd(name, numbers, weeks), "y").training.task.group == name
+
+
+def test_a_measurement_of_each_animal_is_no_entity():
+    grams = RNG.choice(np.arange(2000, 5000), 60, replace=False)
+    table = herd("born", grams).with_columns(y=pl.col("born") / 100 + pl.col("week") + pl.col("x"))
+    setup = audited(table, "y")
+    assert (setup.training.task.group, setup.training.inputs.kinds["born"]) == (None, "number")
+
+
+def test_too_few_entities_to_hold_out_are_levels_with_a_warning():
+    setup = audited(herd("Subject", np.arange(1, 9)), "y")
+    assert (named(setup, "few-entities"), setup.training.inputs.kinds["Subject"]) == (["Subject"], "text")
+
+
+def walks(rows=300, seed=0):
+    return pl.DataFrame(np.random.default_rng(seed).normal(size=(rows, 3)).cumsum(axis=0), schema=["a", "b", "y"])
+
+
+STEP = pl.int_range(pl.len())
+DAY = pl.date(2020, 1, 1) + pl.duration(days=STEP)
+
+
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [("z", DAY), ("z", DAY + pl.duration(days=STEP**2)), ("Year", 1700 + STEP), ("z", STEP)],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_random_walks_are_split_in_time(name, time, seed):
+    table = walks(seed=seed).with_columns(time.alias(name)).sample(fraction=1, shuffle=True, seed=0)
+    setup = audited(table, "y")
+    assert (setup.training.task.time, named(setup, "series")) == (name, [name])
+    assert collect(setup.sealed.training)[name].max() < collect(setup.sealed.test)[name].min()
+
+
+def test_a_series_with_nothing_but_its_time():
+    setup = audited(walks().select("y", day=DAY, one=1), "y")
+    assert (setup.training.task.time, features(setup)) == ("day", ["day"])
+
+
+def test_a_panel_of_walks_is_split_in_time():
+    panel = pl.concat(walks(60, seed).with_columns(day=DAY, store=pl.lit("abcdefgh"[seed])) for seed in range(8))
+    assert audited(panel, "y").training.task.time == "day"
+
+
+@pytest.mark.parametrize(
+    ("time", "pattern"), [(DAY, 0), (DAY, STEP / 100), (DAY, 4 * (DAY.dt.weekday() > 5)), (STEP, 9 * (STEP // 100))]
+)
+def test_noise_about_a_pattern_is_no_series(time, pattern):
+    setup = audited(clean(300).select("size", z=time, y=pl.col("x") + pattern), "y")
+    assert setup.training.task.time is None
+    assert all(finding.severity == "info" for finding in setup.findings)
+
+
+def test_a_series_that_cannot_be_split_is_a_danger_unless_the_user_overrides():
+    def alarms(setup):
+        return [(finding.code, finding.severity) for finding in setup.findings if finding.severity != "info"]
+
+    table = walks().with_columns(day=DAY)
+    kept = audited(table, "y", keep="day")
+    assert (kept.training.task.time, alarms(kept)) == (None, [])
+    assert alarms(audited(table, "y", **after(kept))) == [("series-across-splits", "danger")]
+    assert alarms(audited(walks(), "y")) == [("serial-rows", "danger")]
+    assert alarms(audited(walks().sort("y"), "y")) == []

@@ -28,7 +28,7 @@ from fitwell.table.source import OFFSET, WEIGHT, Y
 from fitwell.table.values import numbers
 
 _BINS, _MOST_STAIRS = 48, 31
-_POOLING = Preparation(impute="none", thin=MIN_CELL, most_levels=300)
+POOLING = Preparation(impute="none", thin=MIN_CELL, most_levels=300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class Space:
 
 def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> list[Axis]:
     name, survey = atom.label, training.survey
-    pooling = Preparation("none", 1, MOST_LEVELS) if name in rules.groups else _POOLING
+    pooling = Preparation("none", 1, MOST_LEVELS) if name in rules.groups else POOLING
     made = variable(atom, survey, pooling)
     if isinstance(made, Numbers) and len(made.nodes) > 1:
         raise FitwellError(f"The readable model finds its own curves, so write {listed(atom.columns)} for `{name}`.")

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.core.words import counted, exact, figure, listed, separated
+from fitwell.design.preparation import OTHER
 from fitwell.design.rounding import value_text
 from fitwell.report.canvas import short
 from fitwell.report.page import Chart, Findings, Part, Table, Text
@@ -57,8 +59,9 @@ def profiles(found: Explored) -> list[Part]:
     parts = [
         part for rows in (numbers, others) if rows for part in _paged(pl.DataFrame(rows, infer_schema_length=None))
     ]
-    if any(one.kind == "text" and one.distinct > MOST_LEVELS for one in found.columns):
-        parts.append(Text(f"Past {MOST_LEVELS} levels, the smaller are pooled as (other), here and below.", "note"))
+    if any(OTHER in one.levels for one in found.columns):
+        pooled = f"Levels with under {MIN_CELL} rows, and the smaller of more than {MOST_LEVELS}, are pooled as {OTHER}"
+        parts.append(Text(f"{pooled}, here and below.", "note"))
     return parts
 
 

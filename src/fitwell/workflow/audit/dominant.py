@@ -1,7 +1,7 @@
 """The question that data cannot answer: is a dominant column known before the outcome?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,72 +10,118 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import NegativeBinomial, family_named
 from fitwell.core.finding import Finding
-from fitwell.design.formula import Atom, Formula
+from fitwell.design.formula import Atom
 from fitwell.design.preparation import Preparation
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
+from fitwell.table.folds import Folds
 from fitwell.table.source import RESERVED, rows_of
-from fitwell.workflow.audit.strength import quick_skill, ranks, views
+from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
+from fitwell.workflow.audit.strength import ranks, strongest, views
 from fitwell.workflow.audit.subject import Feature, Subject, keep, option
 
-_MOST_ASKED, _MOST_TRIED, _MOST_COLUMNS, _MOST_ROWS, _FOLDS = 3, 5, 15, 6000, 3
-_NOTABLE, _STRONG, _SHARE = 0.03, 0.8, 0.25  # skill alone to be tried; to be asked anyway; share of the model's skill
+# The quick model is kept small, since it is fitted again without each suspect.
+MAX_COLUMNS = 15
+MAX_SUSPECTS = 3
+MAX_ROWS = 6000
+FOLDS = 3
+
+MIN_ALONE = 0.03  # the skill of a column by itself, below which little can rest on it
+MIN_SKILL = 0.05  # of the quick model, below which there is no score to be flattered
+MIN_SHARE = 1 / 3  # of that skill, which is lost without the column
+MIN_DURATIONS = 30  # a `time` with fewer values is a schedule of visits, and not how long something took
+# The share of the loss that the other columns leave, and this one removes, at which it is asked about by that alone.
+# Classes are seldom predicted as well as numbers are.
+OVERWHELMING_FOR_CLASSES = 0.5
+OVERWHELMING_FOR_NUMBERS = 0.8
 
 
 def dominant(subject: Subject) -> Iterator[Finding]:
-    """A column dominates if a quick model loses a quarter of its skill without it, or if it is very strong alone."""
-    view = next(views(subject))
-    alone = {feature: quick_skill(subject, feature, view) for feature in subject.features}
-    strongest = sorted(alone, key=lambda feature: -alone[feature].value)[:_MOST_COLUMNS]
-    suspects = [f for f in strongest if alone[f].value >= max(_NOTABLE, 2 * alone[f].se)][:_MOST_TRIED]
-    if not (suspects := [feature for feature in suspects if feature.name not in subject.answered]):
-        return
-    if len(alone) > _MOST_COLUMNS:  # the best of many columns of noise would flatter the model
-        strongest = [feature for feature in strongest if alone[feature].value >= alone[feature].se]
-    training, terms = _quick_training(subject, strongest)
-    try:
-        folds = training.folds(_FOLDS, subject.seed)
-        outcomes, parts = tested(training, folds), [part for part, _ in training.splits(folds)]
-
-        def means(features: Sequence[Feature]) -> Floats:
-            formula = Formula(training.formula.response, tuple((Atom.of(t),) for f in features for t in terms[f]))
-            model = GLM(ridge=1, preparation=Preparation())
-            fits = tuple(model.refit(replace(part, formula=formula)) for part in parts)
-            return FoldFits(folds, fits).mean(outcomes.frame)
-
-        baseline, full = means([]), means(strongest)
-        reduced = {suspect: means([f for f in strongest if f is not suspect]) for suspect in suspects}
-    except FitwellError:  # too few groups or times to fold; the strongest columns are still asked about
-        for feature in [feature for feature in suspects if alone[feature].value >= _STRONG][:_MOST_ASKED]:
-            yield _question(subject, feature, f"Alone, it removes {alone[feature].value:.0%} of the error.", {})
-        return
-    whole = outcomes.skill(full, baseline).value
-    without = {feature: outcomes.skill(mean, baseline).value for feature, mean in reduced.items()}
-    asked = [
+    """Most honest tables have a strongest column. So a third of the skill must rest on it, and besides, either its name
+    speaks of the outcome, or it overwhelms all the other columns and is not plainly something that is set beforehand.
+    """
+    task = subject.training.task
+    overwhelming = OVERWHELMING_FOR_CLASSES if task.classes else OVERWHELMING_FOR_NUMBERS
+    alone = strongest(subject, subject.features, next(views(subject)))
+    suspects = [
         feature
-        for feature in sorted(suspects, key=without.__getitem__)
-        if alone[feature].value >= _STRONG
-        or (without[feature] <= (1 - _SHARE) * whole > 0 and outcomes.gap(reduced[feature], full).low > 0)
-    ]
-    for feature in asked[:_MOST_ASKED]:
-        scores = (
-            f"In cross-validation on {training.count:,} rows, a quick additive model has a skill of {whole:.1%} with "
-            f"it and {without[feature]:.1%} without."
-        )
-        yield _question(subject, feature, scores, {"skill_with": whole, "skill_without": without[feature]})
+        for feature, skill in alone.items()
+        if feature.name not in subject.answered
+        and skill.value >= max(MIN_ALONE, 2 * skill.se)
+        and (_sounds_late(feature, task.target) or (skill.value >= overwhelming / 2 and not _sounds_early(feature)))
+    ][:MAX_SUSPECTS]
+    if not suspects or len(alone) < 2:
+        return
+    used = list(alone)
+    if len(used) > MAX_COLUMNS:  # the best of many columns of noise would flatter the model
+        used = [feature for feature in used[:MAX_COLUMNS] if alone[feature].value >= alone[feature].se]
+    try:
+        quick = _QuickModel.of(subject, used)
+        baseline = quick.means([])
+        full = quick.means(used)
+        reduced = {suspect: quick.means([one for one in used if one is not suspect]) for suspect in suspects}
+    except FitwellError:  # too few groups or times to fold, so nothing can be measured
+        return
+    whole = quick.outcomes.skill(full, baseline).value
+    for feature, means in reduced.items():
+        without = max(quick.outcomes.skill(means, baseline).value, 0)
+        if whole < MIN_SKILL or without > (1 - MIN_SHARE) * whole or quick.outcomes.gap(means, full).low <= 0:
+            continue
+        if _sounds_late(feature, task.target) or whole - without >= overwhelming * (1 - without):
+            yield _question(subject, feature, whole, without)
 
 
-def _question(subject: Subject, feature: Feature, scores: str, evidence: dict[str, float]) -> Finding:
-    message = f"Is `{feature.name}` known before `{subject.target}` is? {scores}"
+def _sounds_late(feature: Feature, target: str) -> bool:
+    """Named as something that follows an outcome, or after the target itself."""
+    found = words(feature.name)
+    echoes = {word for word in words(target) - SETTING if len(word) > 3 and word in feature.name.casefold()}
+    is_clock = found <= {"time", "days"} and feature.distinct < MIN_DURATIONS
+    return bool(found & LATER or echoes) and not found & EARLIER and not is_clock
+
+
+def _sounds_early(feature: Feature) -> bool:
+    return bool(words(feature.name) & (SETTING | CATEGORY | EARLIER))
+
+
+def _question(subject: Subject, feature: Feature, whole: float, without: float) -> Finding:
+    message = (
+        f"Is `{feature.name}` known before `{subject.target}` is? In a quick model, {1 - without / whole:.0%} of the "
+        "skill rests on it."
+    )
     remedy = f"If it is, say so with {keep(feature.name)}. If not, give {option('drop', feature.name)}."
+    evidence = {"skill_with": whole, "skill_without": without}
     return Finding("possible-leak", "info", message, remedy, (feature.name,), evidence)
+
+
+@dataclass(frozen=True)
+class _QuickModel:
+    """An additive GLM in cross-validation. `terms` are the columns that stand for each feature in the `parts`."""
+
+    folds: Folds
+    parts: list[Training]
+    outcomes: Outcomes
+    terms: dict[Feature, list[str]]
+
+    @classmethod
+    def of(cls, subject: Subject, features: list[Feature]) -> "_QuickModel":
+        training, terms = _quick_training(subject, features)
+        folds = training.folds(FOLDS, subject.seed)
+        return cls(folds, [part for part, _ in training.splits(folds)], tested(training, folds), terms)
+
+    def means(self, features: Sequence[Feature]) -> Floats:
+        terms = [(Atom.of(term),) for feature in features for term in self.terms[feature]]
+        model = GLM(ridge=1, preparation=Preparation())
+        fits = tuple(model.refit(replace(part, formula=part.formula.with_terms(terms))) for part in self.parts)
+        return FoldFits(self.folds, fits).mean(self.outcomes.frame)
 
 
 def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training, dict[Feature, list[str]]]:
     """The sample, with each number as a line through its ranks that bends at a few of them if there are rows enough."""
-    frame, task = subject.sample.frame, subject.training.task
-    knots = [0.0] if len(frame) < 200 else [0.0, 0.2, 0.4, 0.6, 0.8, 0.95]
+    frame = subject.sample.frame
+    task = subject.training.task
+    knots = [0.0] if len(frame) < 100 * max(2, len(task.classes)) else [0.0, 0.2, 0.4, 0.6, 0.8, 0.95]
     columns: dict[Feature, list[pl.Series]] = {}
     for place, feature in enumerate(features):
         if feature.kind == "text":
@@ -85,11 +131,12 @@ def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training
         else:
             rank = ranks(feature.x)
             parts = [pl.Series(np.nan_to_num(np.maximum(rank - knot, 0))) for knot in knots]
-            parts += [pl.Series(np.isnan(rank) * 1.0)] * bool(feature.missing)
+            if feature.missing:
+                parts.append(pl.Series(np.isnan(rank) * 1.0))
         columns[feature] = [part.alias(f"x{place}_{index}") for index, part in enumerate(parts)]
     own = [name for name in frame.columns if name in RESERVED or name in (task.target, *task.roles.values())]
     frame = frame[own].with_columns(part for parts in columns.values() for part in parts)
     if isinstance(task.family, NegativeBinomial):  # whose deviances compare only at one θ
         task = replace(task, family=family_named("poisson", task.family.link))
-    training = replace(subject.training, task=task, rows=rows_of(frame)).sample(_MOST_ROWS, subject.seed + 1)
+    training = replace(subject.training, task=task, rows=rows_of(frame)).sample(MAX_ROWS, subject.seed + 1)
     return training, {feature: [part.name for part in parts] for feature, parts in columns.items()}

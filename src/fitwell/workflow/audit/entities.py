@@ -1,7 +1,8 @@
 """Repeated customers, patients or policies that the user did not declare. This rule runs before the seal.
 
 A postcode or a car model repeats too, but new rows will have the same ones, so it is an honest predictor. An entity is
-told from these by its name, or by being a code whose few rows agree in most of the other columns.
+told from these by its name, or by being a code whose rows are repeated measures: they agree in most of the other
+columns, or they are one for each visit, or they are few and alike in the target.
 """
 
 from collections.abc import Sequence
@@ -10,37 +11,61 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fitwell.core.arrays import Floats
 from fitwell.core.finding import Finding
 from fitwell.table.copies import count_copies
 from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
 from fitwell.table.source import KEY, ROW, Rows, collect
-from fitwell.workflow.audit.identifiers import whole_numbers
-from fitwell.workflow.audit.names import CATEGORY, NUMBERING, TIME, names_an_entity, names_an_identifier, words
+from fitwell.table.values import numbers
+from fitwell.workflow.audit.names import (
+    CATEGORY,
+    NUMBERING,
+    TIME,
+    names_a_code,
+    names_an_entity,
+    names_an_identifier,
+    words,
+)
+from fitwell.workflow.audit.numbering import is_arbitrary, looks_numbered, whole_numbers
 from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
+from fitwell.workflow.audit.strength import scores
 from fitwell.workflow.audit.subject import keep, option
 
 ENTITY_CODE = "repeated-entity"
 _DATE = r"(?i)^(\d{4}[-/. ]?[qmw]\d|\d{4}[-/.]\d\d?\b|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b)"
-_SAMPLE, _MOST_COMPARED, _MOST_TRIED = 30_000, 30, 50
-_FEWEST_NAMED, _FEWEST_UNNAMED, _MOST_ROWS_EACH, _MOST_MISSING, _FEWEST_REPEATS = 15, 40, 25, 0.2, 0.01
+
+SAMPLE_ROWS = 30_000  # of whole entities, in which their rows are compared
+MAX_COMPARED = 30  # other columns
+MAX_TRIED = 50  # candidates, each of which takes a pass over the table
+MIN_NAMED = 5  # labels: fewer are more likely a count, or the first and second driver
+MIN_UNNAMED = 40  # labels: fewer are as likely to be the levels of a category
+MAX_ROWS_EACH = 25  # likewise
+MAX_MISSING = 0.2  # rows without a label form one group, which must not be the largest by far
+MIN_REPEATS = 0.01  # of the rows: fewer are slips in an identifier
+MIN_TIES = 10  # that chance would give within labels, for their absence to show a design
 
 
 @dataclass(frozen=True)
 class _Candidate:
+    """`is_code` by its shape, or `is_arbitrary` as numbers whose order means nothing to the target."""
+
     name: str
-    named: bool
     distinct: int
+    is_named: bool = False
+    is_code: bool = False
+    is_arbitrary: bool = False
 
 
-def find_entity(rows: Rows, sample: pl.DataFrame, names: Sequence[str]) -> str | None:
-    """Of several, a named one comes first, and then the coarsest: a customer holds policies."""
-    count = rows.length
-    candidates = [found for name in names if (found := _candidate(sample.get_column(name), len(sample) == count))]
-    candidates.sort(key=lambda candidate: (not candidate.named, candidate.distinct))
-    for candidate in candidates[:_MOST_TRIED]:
-        others = [name for name in names if name != candidate.name][:_MOST_COMPARED]
+def find_entity(rows: Rows, sample: pl.DataFrame, target: str, names: Sequence[str]) -> str | None:
+    """Of several, a named one comes first, then a code, and then the coarsest: a customer holds policies."""
+    y = scores(sample[target])
+    is_whole = len(sample) == rows.length
+    candidates = [found for name in names if (found := _candidate(sample.get_column(name), y, is_whole))]
+    candidates.sort(key=lambda one: (not one.is_named, not one.is_code, one.distinct, one.name))
+    for candidate in candidates[:MAX_TRIED]:
+        others = [name for name in names if name != candidate.name][:MAX_COMPARED]
         if _is_entity(candidate, _whole_entities(rows, candidate.name, others), others):
             return candidate.name
     return None
@@ -78,62 +103,106 @@ def ungrouped(name: str) -> Finding:
     return Finding("entity-across-splits", "warning", message, remedy, (name,))
 
 
-def _candidate(column: pl.Series, whole_table: bool) -> _Candidate | None:
-    name, found = column.name, words(column.name)
+def too_few(name: str) -> Finding:
+    message = (
+        f"`{name}` seems to label repeated entities, too few to hold some out. So the scores are for more rows of "
+        "these same ones, and will not hold for a new one."
+    )
+    remedy = f"To score new ones all the same, give {option('group', name)}. If there will be none, give {keep(name)}."
+    return Finding("few-entities", "warning", message, remedy, (name,))
+
+
+def _candidate(column: pl.Series, y: Floats, is_whole_table: bool) -> _Candidate | None:
+    name = column.name
     is_text = kind_of(name, column.dtype) == "text"
-    if found & (CATEGORY | TIME) or not (is_text or column.dtype.is_numeric()):
-        return None
-    if not is_text and ((x := whole_numbers(column)) is None or not len(x)):
+    x = whole_numbers(column)
+    if words(name) & (CATEGORY | TIME) or (x is None and not is_text):
         return None
     known = column.drop_nulls() if is_text else column.drop_nulls().drop_nans()
     distinct = known.n_unique()
-    if distinct < _FEWEST_NAMED or len(known) < (1 - _MOST_MISSING) * len(column):
+    if distinct < MIN_NAMED or len(known) < (1 - MAX_MISSING) * len(column):
         return None
-    if whole_table and distinct == len(known):
+    if is_whole_table and distinct == len(known):
         return None
     if is_text and known.cast(pl.String).str.contains(_DATE).all():
         return None
     what = personal_kind(known)
     if names_an_entity(name) or what not in (None, NAMES, ADDRESSES):
-        return _Candidate(name, True, distinct)
-    if distinct < max(_FEWEST_UNNAMED, len(known) / _MOST_ROWS_EACH):
-        return None
-    if is_text:
-        is_code = known.unique().cast(pl.String).str.contains(r"^\S*\d\S*\d\S*$").sum() >= 0.9 * distinct
-    else:
-        assert x is not None
-        is_code = bool((x.min() >= 0 and np.ptp(x) < 1.25 * distinct) or (x.min() >= 1e4 and found & NUMBERING))
-    return _Candidate(name, False, distinct) if what or is_code or names_an_identifier(name) else None
+        return _Candidate(name, distinct, is_named=True)
+    is_fine = distinct >= max(MIN_UNNAMED, len(known) / MAX_ROWS_EACH)
+    is_code = is_fine and (what is not None or names_an_identifier(name) or _is_code(known, x))
+    arbitrary = x is not None and looks_numbered(x) and not names_a_code(name) and is_arbitrary(numbers(column), y)
+    return _Candidate(name, distinct, is_code=is_code, is_arbitrary=arbitrary) if is_code or arbitrary else None
+
+
+def _is_code(known: pl.Series, x: Floats | None) -> bool:
+    """Text with digits in it, numbers that run on, or long ones that are named as a number."""
+    if x is None:
+        labels = known.unique().cast(pl.String)
+        return bool(labels.str.contains(r"^\S*\d\S*\d\S*$").sum() >= 0.9 * len(labels))
+    runs_on = x.min() >= 0 and np.ptp(x) < 1.25 * known.n_unique()
+    return bool(runs_on or (x.min() >= 1e4 and words(known.name) & NUMBERING))
 
 
 def _whole_entities(rows: Rows, name: str, others: Sequence[str]) -> pl.DataFrame:
     """All the rows of some of the labels, without copies: a row that was saved twice is no second visit."""
-    some = sampled(rows, _SAMPLE, by=name).map(
+    some = sampled(rows, SAMPLE_ROWS, by=name).map(
         lambda frame: frame[[name, *others]].insert_column(0, pl.Series(KEY, keys(frame.drop(ROW), 0)))
     )
-    frame = collect(some).unique(KEY, maintain_order=True)
-    return frame.filter(frame[name].is_not_null()).sort(pl.nth(1), maintain_order=True)
+    frame = collect(some).unique(KEY)
+    return frame.filter(frame[name].is_not_null())
 
 
 def _is_entity(candidate: _Candidate, frame: pl.DataFrame, others: Sequence[str]) -> bool:
     label = frame.get_column(candidate.name)
-    repeats = (label == label.shift()).fill_null(False)
-    distinct = len(frame) - int(repeats.sum())
-    if repeats.sum() < max(3, _FEWEST_REPEATS * len(frame)):
+    sizes = label.unique_counts().to_numpy()
+    if len(frame) - len(sizes) < max(3, MIN_REPEATS * len(frame)):
         return False
-    if label.unique_counts().to_numpy().max() > max(0.1, 2 / distinct) * len(frame):
+    if sizes.max() > max(0.1, 2 / len(sizes)) * len(frame):
         return False  # a count or a category, such as the size of a household
-    if candidate.named:
+    if candidate.is_named:
         return True
-    if len(frame) > _MOST_ROWS_EACH * distinct:
+    ties = {name: _Ties.of(label, frame[name]) for name in others if frame[name].n_unique() > 1}
+    if any(
+        words(name) & CATEGORY and one.is_constant and frame[name].n_unique() == len(sizes)
+        for name, one in ties.items()
+    ):
+        return False  # another label for a country or a product
+    has_few_rows = len(frame) <= MAX_ROWS_EACH * len(sizes)
+    if candidate.is_arbitrary and (has_few_rows or any(one.is_occasion for one in ties.values())):
+        return True
+    if not candidate.is_code or not has_few_rows:
         return False
-    shared = [_agreement(frame.get_column(name), repeats) >= 0.9 for name in others if frame[name].n_unique() > 1]
+    constant = sum(one.is_constant for one in ties.values())
     if names_an_identifier(candidate.name):
-        return any(shared) or len(frame) <= 10 * distinct
-    return sum(shared) >= max(1, len(shared) / 2)
+        return constant > 0 or len(frame) <= 10 * len(sizes)
+    has_visits = any(one.is_occasion and words(name) & TIME for name, one in ties.items())
+    return has_visits or constant >= max(1, len(ties) / 2)
 
 
-def _agreement(column: pl.Series, repeats: pl.Series) -> float:
-    """Cohen's kappa between each row and the one before it of the same label."""
-    chance = np.square(column.unique_counts().to_numpy() / len(column)).sum()
-    return float((column.eq_missing(column.shift()).filter(repeats).to_numpy().mean() - chance) / (1 - chance))
+@dataclass(frozen=True)
+class _Ties:
+    """Of the `pairs` of rows with one label, how many agree in another column, and how many would by `chance`."""
+
+    pairs: float
+    found: float
+    chance: float
+
+    @classmethod
+    def of(cls, label: pl.Series, column: pl.Series) -> "_Ties":
+        def pairs(*columns: pl.Series) -> float:
+            counts = np.unique(keys(columns, 0), return_counts=True)[1].astype(float)
+            return float(counts @ (counts - 1) / 2)
+
+        within = pairs(label)
+        return cls(within, pairs(label, column), within * pairs(column) / (len(column) * (len(column) - 1) / 2))
+
+    @property
+    def is_constant(self) -> bool:
+        """Cohen's kappa is 0.9 or more, as for a patient's sex."""
+        return self.found - self.chance >= 0.9 * (self.pairs - self.chance)
+
+    @property
+    def is_occasion(self) -> bool:
+        """A label has each value once, as a patient has each visit."""
+        return self.chance >= MIN_TIES and self.found <= 0.05 * self.chance

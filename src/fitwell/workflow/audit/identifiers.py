@@ -8,8 +8,8 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.finding import Finding
 from fitwell.table.schema import kind_of
-from fitwell.table.values import numbers
 from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, words
+from fitwell.workflow.audit.numbering import are_years, whole_numbers
 from fitwell.workflow.audit.subject import Subject, set_aside
 
 _FEWEST, _NEARLY_ALL, _EXPECTED_TIES, _LONG_NUMBER = 10, 0.9, 12, 1e8
@@ -27,7 +27,7 @@ def identifiers(subject: Subject) -> Iterator[Finding]:
 def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
     """`distinct_share` is the whole column's: in a sample of a large table, even postcodes seldom repeat."""
     kind, found = kind_of(sample.name, sample.dtype), words(sample.name)
-    if kind == "date" or (kind == "number" and not sample.dtype.is_numeric()):
+    if kind == "date":
         return False
     if kind == "text":
         known = len(sample) - sample.null_count()
@@ -44,14 +44,7 @@ def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
         return False
     if kind == "text":
         return distinct >= _NEARLY_ALL * known
-    return x is not None and distinct == known and not found & TIME and _was_handed_out(x)
-
-
-def whole_numbers(column: pl.Series) -> Floats | None:
-    """The values that are not missing, if they are all whole."""
-    x = numbers(column)
-    x = x[~np.isnan(x)]
-    return x if np.isfinite(x).all() and (x == np.round(x)).all() else None
+    return x is not None and distinct == known and not found & TIME and not are_years(x) and _was_handed_out(x)
 
 
 def _was_handed_out(x: Floats) -> bool:

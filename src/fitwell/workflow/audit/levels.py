@@ -6,15 +6,19 @@ from itertools import combinations
 import numpy as np
 
 from fitwell.core.finding import Finding
-from fitwell.core.words import listed
+from fitwell.core.privacy import MIN_CELL
+from fitwell.core.words import counted, listed
 from fitwell.design.preparation import Preparation
+from fitwell.learn.readable.space import POOLING
+from fitwell.learn.trees.grove import MOST_LEVELS
 from fitwell.workflow.audit.subject import Subject
 
-_MOST_FACTORS, _MOST_PAIRS = 60, 5
+MAX_FACTORS = 60  # that are compared, each with every other
+MAX_PAIRS = 5  # that are worth reading about
 
 
 def thin_levels(subject: Subject) -> Iterator[Finding]:
-    least = min(Preparation().thin, max(2, subject.training.count // 20))
+    least = _least_rows(subject)
     thin = {f: count for f in subject.features if (count := sum(rows < least for rows in f.levels.values()))}
     if thin:
         counts = listed([f"`{f.name}` ({count:,} of {f.distinct:,})" for f, count in thin.items()], 5, "")
@@ -23,10 +27,40 @@ def thin_levels(subject: Subject) -> Iterator[Finding]:
         yield Finding("thin-levels", "info", message, "The models pool them.", tuple(evidence), evidence)
 
 
+def capped_levels(subject: Subject) -> Iterator[Finding]:
+    """Levels with rows enough for an estimate, which a model pools all the same because there are so many."""
+    least = _least_rows(subject)
+    chosen = subject.preparation.most_levels
+    caps = {
+        "the GLMs": chosen,
+        "the readable model": POOLING.most_levels,
+        "the trees": MOST_LEVELS if chosen == Preparation.most_levels else chosen,
+    }
+    for feature in subject.features:
+        sizes = sorted((rows for rows in [*feature.levels.values(), feature.missing] if rows >= least), reverse=True)
+        pooled = [
+            f"{models} keep{'' if models.endswith('s') else 's'} the largest {cap:,}, with "
+            f"{sum(sizes[:cap]) / subject.training.count:.0%} of the rows"
+            for models, cap in caps.items()
+            if len(sizes) > cap
+        ]
+        if pooled:
+            message = (
+                f"`{feature.name}` has {counted(len(sizes), 'level')} of {least} rows or more, but "
+                f"{'; '.join(pooled)}. The other levels are pooled."
+            )
+            remedy = "To keep more in the GLMs and the trees, raise `most_levels` under `[preparation]`."
+            yield Finding("levels-capped", "info", message, remedy, (feature.name,), {"levels": len(sizes)})
+
+
+def _least_rows(subject: Subject) -> int:
+    return max(MIN_CELL, min(subject.preparation.thin, subject.training.count // 20))
+
+
 def nested_levels(subject: Subject) -> Iterator[Finding]:
     """Each level of the finer factor occurs with one level of the coarser, as a town does with its region."""
     rows = len(subject.sample.frame)
-    factors = [f for f in subject.features if f.kind == "text" and 1 < f.distinct <= rows / 3][:_MOST_FACTORS]
+    factors = [f for f in subject.features if f.kind == "text" and 1 < f.distinct <= rows / 3][:MAX_FACTORS]
     sizes = {factor: np.bincount(factor.bands) for factor in factors}
     # A factor that is nearly all one level lies above any other by luck.
     factors = sorted((f for f in factors if sizes[f].max() <= 0.95 * rows), key=lambda f: np.count_nonzero(sizes[f]))
@@ -36,7 +70,7 @@ def nested_levels(subject: Subject) -> Iterator[Finding]:
         parent[fine.bands] = coarse.bands
         if (parent[fine.bands] == coarse.bands).all():
             pairs.append((fine, coarse))
-    for fine, coarse in pairs[:_MOST_PAIRS]:
+    for fine, coarse in pairs[:MAX_PAIRS]:
         message = (
             f"Each level of `{fine.name}` occurs with a single level of `{coarse.name}`, so a model cannot tell their "
             "effects apart."

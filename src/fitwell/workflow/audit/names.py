@@ -9,35 +9,65 @@ def vocabulary(text: str) -> frozenset[str]:
 
 ID = vocabulary("id uid uuid guid identifier idx rowid rowname rownames unnamed")
 NUMBERING = ID | vocabulary("no nr num number nbr key ref reference code")
-ENTITY = vocabulary(
-    "account acct applicant borrower caller client claimant contract cust customer donor driver employee guest holder "
-    "household hh individual insured loan member participant patient person player pol policy policyholder pupil "
-    "respondent student subj subject subscriber user visitor"
+PERSON = vocabulary(
+    "applicant athlete baby borrower caller child client claimant cust customer donor driver employee guest holder "
+    "individual infant insured kid man member mom mother participant patient person player policyholder pupil "
+    "respondent student subj subject subscriber user visitor volunteer woman worker"
 )
+# What a study in the field or the laboratory measures again and again.
+SPECIMEN = vocabulary(
+    "animal bird calf chick cow dog ewe fish goat hen horse lamb litter mice monkey mouse pig plant rabbit rat "
+    "sheep specimen tree"
+)
+ENTITY = PERSON | SPECIMEN | vocabulary("account acct contract family firm hh household loan pol policy")
 # Things that recur in new rows, so that their labels are honest predictors.
 CATEGORY = vocabulary(
     "airport area band branch brand canton carrier category channel city class country county department dept diag "
     "diagnosis district drg fips hospital icd industry item location make model municipality naics neighborhood "
     "neighbourhood occupation plan plz post postal postcode procedure product province region route sector segment "
-    "shop site sku source state station status store tariff territory town tract type zip zipcode zone"
+    "shop site sku source state station status store tariff territory town tract type zip zipcode zone "
+    "breed cause color colour ethnicity method occ race reason religion species variety"
 )
 TIME = vocabulary(
     "age date datetime day days duration epoch hour hours minute minutes month months period quarter seconds t time "
     "timestamp trend ts week weeks year years yr"
 )
+# Names of a point in time, as opposed to an age or a duration.
+CALENDAR = vocabulary("cal calendar date day fiscal month period qtr quarter t time timestamp trend ts week year yr")
 EARLIER = vocabulary("baseline before earlier initial lag lagged last ly past pre prev previous prior")
+# Names of what is measured while an outcome unfolds, or once it is known.
+LATER = vocabulary(
+    "actual after approved cancellation cancelled charged closed closing collected completed days discharge duration "
+    "elapsed end exit final follow followup fu futime incurred los outcome paid payment payout post realised realized "
+    "reason recovered recovery refund repaid resolution resolved response result settled settlement stay stop survival "
+    "time"
+)
+# Names of what is given or chosen beforehand.
+SIZE = vocabulary("area exposure n pop population size sqft sqm")
+SETTING = SIZE | vocabulary(
+    "age conc concentration date day distance dose gender group height hour length month period sex species t temp "
+    "temperature time treatment trt week weight year"
+)
+# The last word of a name for codes, whatever their values.
+_CODE = vocabulary("cd code fips icd id naics plz postcode sic sku type zip zipcode")
+# A name with one of these is of an amount, as `years_in_occupation` and `n_stores` are.
+_AMOUNT = vocabulary("amount at avg by count in mean n num number of pct per percent rate share sum total")
 
 _WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+")
-_AFFIXES = re.compile(r"^id|(?:id|no|nr|num|number)$")
+_AFFIXES = re.compile(r"^id|(?:code|id|no|nr|num|number)$")
 
 
 def words(name: str) -> frozenset[str]:
     """`customerID`, `Customer_id` and `customerid` all have the words "customer" and "id"."""
-    found = set()
+    return frozenset(_words_in_order(name))
+
+
+def _words_in_order(name: str) -> list[str]:
+    found = []
     for word in map(str.casefold, _WORD.findall(name)):
         stem = _AFFIXES.sub("", word)
-        found |= {stem, "id"} if stem != word and stem in ENTITY | CATEGORY else {word}
-    return frozenset(found)
+        found += [stem, "id"] if stem != word and stem in ENTITY | CATEGORY else [word]
+    return found
 
 
 def names_an_entity(name: str) -> bool:
@@ -49,3 +79,17 @@ def names_an_entity(name: str) -> bool:
 def names_an_identifier(name: str) -> bool:
     found = words(name)
     return bool(found & ID) or (bool(found & NUMBERING) and names_an_entity(name))
+
+
+def names_a_code(name: str) -> bool:
+    """True of `zip`, `admit_type_id` and `branch_no`, and not of `lines_of_code` or `zip_income`."""
+    *others, last = _words_in_order(name) or [""]
+    if last in NUMBERING and others and others[-1] in CATEGORY:
+        return True
+    return last in _CODE and not _AMOUNT.intersection(others)
+
+
+def names_a_category(name: str) -> bool:
+    """True of `region` and `home_state`, and not of `state_tax`, `years_in_state` or `item_3`, one of many counts."""
+    *others, last = _words_in_order(name) or [""]
+    return last in CATEGORY | {"group"} and not _AMOUNT.intersection(others) and not name[-1].isdigit()

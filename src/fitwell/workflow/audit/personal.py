@@ -9,8 +9,8 @@ import polars as pl
 
 from fitwell.core.finding import Finding
 from fitwell.table.schema import kind_of
-from fitwell.workflow.audit.identifiers import whole_numbers
-from fitwell.workflow.audit.names import CATEGORY, ENTITY, vocabulary, words
+from fitwell.workflow.audit.names import CATEGORY, PERSON, vocabulary, words
+from fitwell.workflow.audit.numbering import whole_numbers
 from fitwell.workflow.audit.subject import Subject, set_aside
 
 BIRTH_DATES, NAMES, ADDRESSES = "dates of birth", "people's names", "street addresses"
@@ -37,8 +37,8 @@ def _passes_luhn(text: str) -> bool:
 
 
 def _could_be_dialled(text: str) -> bool:
-    """Dates, amounts and long ZIP codes are digits and marks too."""
-    if re.fullmatch(r"\d{5}-\d{4}|\d{4}-\d\d-\d\d \d+", text):
+    """Dates, amounts, ranges of amounts and long ZIP codes are digits and marks too."""
+    if re.fullmatch(r"[1-9]\d*(00|01) ?- ?[1-9]\d*(00|99)|\d{5}-\d{4}|\d{4}-\d\d-\d\d \d+", text):
         return False
     digits = sum(map(str.isdecimal, text))
     return 9 <= digits <= 15 and text.count(".") != 1 and (text[0] in "+0" or digits < len(text))
@@ -81,7 +81,7 @@ _NAMED = {
     ADDRESSES: vocabulary("address addr street"),
     NAMES: vocabulary("surname forename firstname lastname fullname username"),
 }
-_WHOSE_NAME = ENTITY - {"account", "loan", "policy", "contract"} | vocabulary("first last full given middle maiden")
+_WHOSE_NAME = PERSON | vocabulary("family first last full given household middle maiden")
 _ABOUT_NOT_OF = vocabulary(
     "amount brand carrier city cost count country domain kind model provider region revenue sales spend state status "
     "type usage zip postcode"
@@ -105,10 +105,10 @@ def personal_kind(column: pl.Series) -> str | None:
         return BIRTH_DATES if born else None
     if kind == "number":
         x = whole_numbers(column)
-        if x is None or not len(x) or np.median(x) < _SHORTEST_NUMBER:
+        if x is None or np.median(x) < _SHORTEST_NUMBER:
             return None
         column = column.cast(pl.Int128, strict=False) if column.dtype.is_float() else column
-    values = column.drop_nulls().cast(pl.String).unique(maintain_order=True).str.strip_chars()
+    values = column.drop_nulls().cast(pl.String).unique().sort().str.strip_chars()
     some = values.gather_every(1 + len(values) // _MOST_CHECKED)
     for shape in _SHAPES:
         if shape.what in _VAGUE and found & (CATEGORY | {"version"}):

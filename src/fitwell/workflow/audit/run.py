@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.inputs import Repair
@@ -16,7 +15,8 @@ from fitwell.table.keys import keys
 from fitwell.table.source import Rows
 from fitwell.workflow.audit import REPAIRS, REPORTS, SCREENS
 from fitwell.workflow.audit.personal import personal_kind
-from fitwell.workflow.audit.subject import Subject, keep
+from fitwell.workflow.audit.subject import Subject
+from fitwell.workflow.options import Options
 
 
 @dataclass(frozen=True)
@@ -26,36 +26,44 @@ class Repaired:
     findings: list[Finding]
 
 
-def repair(rows: Rows, names: Sequence[str], kept: Collection[str]) -> Repaired:
-    rows = standardised(rows, names).cache()
-    survey, repairs, findings = Survey(rows), dict[str, Repair](), []
+def repair(
+    rows: Rows, names: Sequence[str], kept: Collection[str], target: str | None, infinite: list[Finding]
+) -> Repaired:
+    """`infinite` are the findings of `infinities`. No model can use those values, so they go even where `kept`."""
+    repairs = {finding.columns[0]: Repair(blanks_infinity=True) for finding in infinite}
+    rows = _mended(standardised(rows, names), repairs).cache()
+    survey = Survey(rows)
+    in_training = {}
+    findings = list(infinite)
     for name in names:
-        for mend, finding in filter(None, (rule(survey, name) for rule in REPAIRS)):
+        for mending in filter(None, (rule(survey, name, name == target) for rule in REPAIRS)):
             if name in kept:
-                findings.append(_overridden(finding))
-            else:
-                repairs[name] = mend
-                findings.append(finding)
+                findings.append(_overridden(mending.finding))
+                continue
+            repairs[name] = replace(mending.repair, blanks_infinity=name in repairs)
+            in_training[name] = mending.in_training or mending.repair
+            findings.append(mending.finding)
+    return Repaired(_mended(rows, in_training).cache() if in_training else rows, repairs, findings)
 
+
+def _mended(rows: Rows, repairs: dict[str, Repair]) -> Rows:
     def mended(column: pl.Series) -> pl.Series:
-        mend, dtype = repairs[column.name], column.dtype
-        if isinstance(dtype, pl.Enum):  # whose order is the user's
-            return mend.apply(column).cast(dtype)
-        return mend.apply(column)
+        result = repairs[column.name].apply(column)
+        return result.cast(column.dtype) if isinstance(column.dtype, pl.Enum) else result  # whose order is the user's
 
-    if repairs:
-        rows = rows.map(lambda frame: frame.with_columns(mended(frame.get_column(name)) for name in repairs)).cache()
-    return Repaired(rows, repairs, findings)
+    return rows.map(lambda frame: frame.with_columns(mended(frame.get_column(name)) for name in repairs))
 
 
 def audit(
-    training: Training, repaired: Repaired, kept: Collection[str], dated: Collection[str], seed: int
+    training: Training, repaired: Repaired, kept: Collection[str], dated: Collection[str], options: Options
 ) -> tuple[Training, list[Finding]]:
     """The training rows without what was set aside, and the findings. Nothing is asked about the `dated` columns,
     since the user has said when they become known.
     """
     training = training.with_rows(training.rows)  # kept as frames, whose columns can be read one at a time
-    subject, aside, findings = Subject.of(training, frozenset({*kept, *dated}), seed), dict[str, Finding](), []
+    subject = Subject.of(training, frozenset({*kept, *dated}), options.seed, options.preparation)
+    aside: dict[str, Finding] = {}
+    findings = []
     for screen in SCREENS:
         for finding in screen(subject):
             if finding.columns[0] in kept:
@@ -63,12 +71,6 @@ def audit(
             else:
                 aside[finding.columns[0]] = finding
         subject = replace(subject, features=tuple(f for f in subject.features if f.name not in aside))
-    if not subject.features:
-        reasons = " ".join(finding.message for finding in list(aside.values())[:5])
-        raise FitwellError(
-            f"No column is left to predict `{subject.target}` from. {reasons} To use one anyway, give for example "
-            f"{keep(next(iter(aside)))}."
-        )
     # The finding of a repair quotes values, which may be personal in a column that is set aside.
     repairs = [finding for finding in repaired.findings if finding.columns[0] not in aside]
     findings = [*aside.values(), *findings, *repairs, *(finding for rule in REPORTS for finding in rule(subject))]

@@ -5,12 +5,13 @@ from collections import defaultdict
 from unicodedata import normalize
 
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Repair
 from fitwell.design.survey import Survey
-from fitwell.workflow.audit.subject import keep
+from fitwell.workflow.audit.subject import Mending, keep
 
-_MOST_LEVELS = 20_000
+MAX_LEVELS = 20_000  # more are labels of rows, and would take long to compare
 _JOINS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])|\s+")
 # Abbreviations count only where they account for every level of the column.
 _SYNONYMS = (
@@ -19,9 +20,12 @@ _SYNONYMS = (
 )
 
 
-def spellings(survey: Survey, name: str) -> tuple[Repair, Finding] | None:
-    """Levels that differ only in case, spacing or a joining hyphen become the commonest of them."""
-    if not survey.is_text(name) or len(counts := survey.levels(name)) > _MOST_LEVELS:
+def spellings(survey: Survey, name: str, is_target: bool) -> Mending | None:
+    """Levels that differ only in case, spacing or a joining hyphen become the commonest of them.
+
+    A rare spelling is mended in the training rows, but neither quoted nor saved.
+    """
+    if not survey.is_text(name) or len(counts := survey.levels(name)) > MAX_LEVELS:
         return None
     levels = sorted((level for level in counts if level is not None), key=lambda level: (-counts[level], level))
     plain = {level: _JOINS.sub(" ", normalize("NFKC", level).casefold()).strip() for level in levels}
@@ -31,12 +35,17 @@ def spellings(survey: Survey, name: str) -> tuple[Repair, Finding] | None:
         sets[meanings.get(plain[level], plain[level])].append(level)
     if len(sets) in (1, len(levels)):  # with one left, case is all that tells levels apart, as in AA, Aa and aa
         return None
-    mended = {other: usual for usual, *others in sets.values() for other in others}
+    filled = [alike for alike in sets.values() if sum(counts[level] for level in alike) >= MIN_CELL]
+    mended = {other: usual for usual, *others in filled for other in others}
+    if not mended:
+        return None
     rows = sum(counts[level] for level in mended)
-    examples = listed([f"“{other}” as “{usual}”" for other, usual in mended.items()], 3, "")
+    common = {other: usual for other, usual in mended.items() if counts[other] >= MIN_CELL}
+    examples = listed([f"“{other}” as “{usual}”" for other, usual in common.items()], 3, "") or "the usual spelling"
     message = f"`{name}` spells a level in more than one way. In {counted(rows, 'row')}, read {examples}."
     remedy = f"New rows are read in the same way. If these are different levels, give {keep(name)}."
     # New rows will be typed as carelessly, so the likely variants that training happened to lack are mended too.
-    variants = {spell(usual): usual for usual, *_ in sets.values() for spell in (str.lower, str.upper, str.title)}
-    mended = {variant: usual for variant, usual in variants.items() if variant not in counts} | mended
-    return Repair(spellings=mended), Finding("spellings", "info", message, remedy, (name,), {"rows": rows})
+    variants = {spell(usual): usual for usual, *_ in filled for spell in (str.lower, str.upper, str.title)}
+    variants = {variant: usual for variant, usual in variants.items() if variant in mended or variant not in counts}
+    finding = Finding("spellings", "info", message, remedy, (name,), {"rows": rows})
+    return Mending(Repair(spellings=variants | common), finding, Repair(spellings=mended))

@@ -4,17 +4,21 @@ The measure is the share of squared error removed: of the class indicators for c
 ranks for numbers. So it means the same in every family, and no long tail decides it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import Estimate, skill
+from fitwell.table.schema import kind_of
+from fitwell.table.values import numbers
 from fitwell.workflow.audit.subject import FOLDS, Feature, Subject
 
-_MOST_LEAVES = 64
+MAX_LEAVES = 64  # enough steps to follow a curve to a skill of 99.97%
+MAX_JOINT = 15  # columns: the weaker add little but time
+TREES = 15  # enough for a rough figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +53,41 @@ def ranks(x: Floats) -> Floats:
     return np.asarray((pl.Series(x, nan_to_null=True).rank().to_numpy() - 0.5) / max(np.count_nonzero(x == x), 1))
 
 
+def scores(target: pl.Series) -> Floats:
+    """A target of any kind as one number a row, before its family is known: its ranks, or its commonest class."""
+    if kind_of(target.name, target.dtype) != "text":
+        return ranks(numbers(target))
+    text = target.cast(pl.String)
+    return numbers(text == text.drop_nulls().mode().min())
+
+
 def quick_skill(subject: Subject, feature: Feature, view: View) -> Estimate:
     """The skill of the mean in each of the column's bands."""
     return gain(cell_errors(feature.bands, view.y, subject.fold), spread(view.y), subject.sample.cluster)
+
+
+def strongest(subject: Subject, features: Iterable[Feature], view: View) -> dict[Feature, Estimate]:
+    """Each column's `quick_skill`, the greatest first."""
+    skills = {feature: quick_skill(subject, feature, view) for feature in features}
+    return dict(sorted(skills.items(), key=lambda item: (-round(item[1].value, 9), item[0].name)))
+
+
+def joint_skill(subject: Subject, features: Iterable[Feature], view: View) -> float:
+    """The skill of the strongest of some columns together, as extremely randomised trees find it."""
+    from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and few tables need it
+
+    chosen = list(strongest(subject, features, view))[:MAX_JOINT]
+    x = np.column_stack([np.nan_to_num(ranks(feature.x), nan=-1) for feature in chosen])
+    errors = spread(view.y)
+    for held in _held_out(subject.fold):
+        forest = ExtraTreesRegressor(TREES, min_samples_leaf=max(2, len(x) // 1000), random_state=0)
+        predicted = forest.fit(x[~held], view.y[~held].squeeze()).predict(x[held])
+        errors[held] = np.square(view.y[held] - predicted.reshape(view.y[held].shape)).sum(axis=1)
+    return gain(errors, spread(view.y), None).value
+
+
+def _held_out(fold: Ints) -> list[Mask]:
+    return [held for held in (fold == index for index in range(FOLDS)) if held.any() and not held.all()]
 
 
 def gain(errors: Floats, baseline: Floats, cluster: Ints | None) -> Estimate:
@@ -80,13 +116,12 @@ def curve_errors(x: Floats, y: Floats, fold: Ints, is_number: bool) -> Floats:
     """The squared errors of a tree on `x`, out of fold, or those of taking its ranks for y's if they are smaller."""
     from sklearn.tree import DecisionTreeRegressor  # slow to import, and few tables need it
 
-    errors, leaves = spread(y), _MOST_LEAVES if is_number else 2 + 2 * y.shape[1]
+    errors, leaves = spread(y), MAX_LEAVES if is_number else 2 + 2 * y.shape[1]
     scaled = ((x - np.median(x)) / (np.ptp(x) or 1) * 1e6)[:, None]  # the tree works in single precision
-    for held in (fold == index for index in range(FOLDS)):
-        if held.any() and not held.all():
-            tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=2, random_state=0)
-            predicted = tree.fit(scaled[~held], y[~held]).predict(scaled[held])
-            errors[held] = np.square(y[held] - predicted.reshape(y[held].shape)).sum(axis=1)
+    for held in _held_out(fold):
+        tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=2, random_state=0)
+        predicted = tree.fit(scaled[~held], y[~held]).predict(scaled[held])
+        errors[held] = np.square(y[held] - predicted.reshape(y[held].shape)).sum(axis=1)
     if not is_number:
         return errors
     rank = ranks(x)

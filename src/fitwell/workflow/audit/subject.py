@@ -10,13 +10,15 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.finding import Finding, Severity
+from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Column
+from fitwell.design.preparation import Preparation
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import Kind
-from fitwell.table.source import KEY, RESERVED, ROW, Y, collect
+from fitwell.table.source import KEY, RESERVED, Y, collect
 from fitwell.table.tally import Tally
 from fitwell.table.values import coded, numbers
 
@@ -73,14 +75,16 @@ class Subject:
     features: tuple[Feature, ...]
     answered: frozenset[str]
     seed: int
+    preparation: Preparation
 
     @classmethod
-    def of(cls, training: Training, answered: frozenset[str], seed: int) -> "Subject":
+    def of(
+        cls, training: Training, answered: frozenset[str], seed: int, preparation: Preparation | None = None
+    ) -> "Subject":
         names, survey = training.formula.columns, training.survey
-        frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // len(names))), seed).frame()
+        frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // max(len(names), 1))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
             frame = collect(sampled(training.rows, _MOST_ROWS, seed))
-        frame = frame.sort(ROW)  # some rules ask about the table's order
         frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
 
         def feature(name: str) -> Feature:
@@ -93,7 +97,7 @@ class Subject:
             return Feature(name, kind, levels, Tally.of(np.zeros(0)), counts[None], column)
 
         features = tuple(feature(name) for name in names if name != training.task.target)
-        return cls(training, Outcomes(training.task, frame), features, answered, seed)
+        return cls(training, Outcomes(training.task, frame), features, answered, seed, preparation or Preparation())
 
     @property
     def target(self) -> str:
@@ -103,6 +107,15 @@ class Subject:
     def fold(self) -> Ints:
         """The sample's folds, which keep the rows of one key together."""
         return ((keys([self.sample.frame[KEY]], self.seed + 1) - 1) * FOLDS).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Mending:
+    """A rule's `repair`, which models keep. `in_training` takes its place if it mends labels too rare to be saved."""
+
+    repair: Repair
+    finding: Finding
+    in_training: Repair | None = None
 
 
 def set_aside(code: str, severity: Severity, name: str, reason: str, remedy: str, **evidence: float) -> Finding:

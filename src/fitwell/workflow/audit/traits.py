@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
-from fitwell.workflow.audit.names import ENTITY, vocabulary, words
+from fitwell.workflow.audit.names import PERSON, vocabulary, words
 from fitwell.workflow.audit.subject import Feature, Subject, option
 
 _NAMES = vocabulary(
     "sex gender female male race ethnicity ethnic religion nationality citizenship disability disabled pregnant "
     "pregnancy marital married sexuality caste veteran"
 )
-_AGE_OF_A_PERSON = ENTITY | vocabulary("age at band driv entry group in ph years")
+_WHOSE = PERSON | vocabulary("dad driv drv f father husb husband ins m ph pol spouse wife")
+_AGE_OF_A_PERSON = _WHOSE | vocabulary("age at band cat entry group grp in of years yrs")
+MAX_AGE = 120  # older are houses and concrete
 _LEVELS = (
     vocabulary("male female"),
     vocabulary("man woman men women"),
@@ -31,8 +33,19 @@ def traits(subject: Subject) -> Iterator[Finding]:
 
 
 def _is_trait(feature: Feature) -> bool:
-    found = words(feature.name)
-    if found & _NAMES or ("age" in found and found <= _AGE_OF_A_PERSON):
+    found = frozenset(part for word in words(feature.name) for part in _split(word))
+    if found & _NAMES:
         return True
+    if "age" in found and found <= _AGE_OF_A_PERSON:
+        return bool(feature.kind == "text" or feature.tally.values.max(initial=0) <= MAX_AGE)
     levels = {level.casefold() for level, _ in feature.levels.most_common(20)}
     return any(len(levels & telling) >= 2 for telling in _LEVELS)
+
+
+def _split(word: str) -> tuple[str, ...]:
+    """`ageph` and `drivsex` are a trait joined to whose it is. `agec`, `mage` and `average` stay whole."""
+    for trait in ("age", "sex", "gender", "race"):
+        for rest in (word.removeprefix(trait), word.removesuffix(trait)):
+            if rest != word and len(rest) > 1 and rest in _AGE_OF_A_PERSON - {"at", "in", "of", "man", "ins"}:
+                return trait, rest
+    return (word,)

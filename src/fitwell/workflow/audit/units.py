@@ -9,6 +9,7 @@ from fitwell.core.words import figure
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.table.tally import Tally
+from fitwell.workflow.audit.names import TIME, vocabulary, words
 from fitwell.workflow.audit.strength import cell_errors, spread, views
 from fitwell.workflow.audit.subject import Subject
 
@@ -22,6 +23,15 @@ _FACTORS = {
     100: "fractions and percentages, or metres and centimetres",
     1000: "units and thousands",
     1_000_000: "units and millions",
+}
+# Honest columns have humps a small factor apart too, so for these the name must be of something with those units.
+_MEASURES = {
+    2.2046: vocabulary("kg lb lbs mass weight wgt wt"),
+    2.54: vocabulary("cm height hgt ht inches length waist width"),
+    3.2808: vocabulary("altitude depth elevation feet ft height length width"),
+    10.764: vocabulary("area floor size sqft sqm surface"),
+    12: TIME | vocabulary("income pay rent salary tenure term"),
+    60: TIME,
 }
 _APART, _PLAINLY_APART, _FEWEST_ROWS, _FEWEST_VALUES = 4.2, 8, 10, 30
 
@@ -54,6 +64,8 @@ def _two_units(name: str, tally: Tally) -> Finding | None:
     narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in humps)
     shift, rows = means[1] - means[0], int(min(n.sum() for _, n in humps))
     factor = min(_FACTORS, key=lambda factor: abs(np.log(factor) - shift))
+    if factor in _MEASURES and not words(name) & _MEASURES[factor]:
+        return None
     if shift < _APART * wide or wide > 1.3 * narrow * (1 + 2 / np.sqrt(rows)):
         return None
     if abs(np.log(factor) - shift) > 0.02 * shift + 3 * wide / np.sqrt(rows):
