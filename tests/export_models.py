@@ -3,9 +3,10 @@
 import os
 import warnings
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from functools import cache
 from itertools import zip_longest
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -72,7 +73,7 @@ def hard_rows():
     changes = [
         *({name: None} for name in rows[0]),
         *({"x": x} for x in (float("nan"), 0.0, -3.0, 2.0, 1e4, -1e4, -99.0)),
-        *({"region": level} for level in ("NORTH", "nor?h", "nord", "never seen")),
+        *({"region": level} for level in ("NORTH", "north ", "nor?h", "7", "nord", "never seen")),
         *({"when": datetime(*at)} for at in ((2020, 2, 29, 23, 59, 59), (1969, 12, 31, 1), (2100, 3, 1), (2000, 1, 1))),
         {"years": 0.0},
         {"whole": 0},
@@ -184,7 +185,7 @@ OTHERS = {
 
 @cache
 def model(name):
-    return (LINEAR | OTHERS)[name]()
+    return (LINEAR | OTHERS | NOTATIONS)[name]()
 
 
 def expected(fitted, rows):
@@ -202,3 +203,83 @@ def assert_same(got, wanted):
         else:
             assert ours.is_null().to_list() == theirs.is_null().to_list()
             np.testing.assert_allclose(ours.cast(pl.Float64).to_numpy(), theirs.to_numpy(), rtol=1e-9, atol=1e-300)
+
+
+def _trained_on(values, term="C(v)", **notation):
+    """A model that tells some values apart, and tells them from a missing value and from any other."""
+    column = pl.Series("v", values)
+    rows = pl.concat([column] * 12 + [column.clear(12)]).to_frame()
+    rows = rows.with_columns(y=pl.col("v").rank("dense").fill_null(-9) ** 2 + pl.int_range(pl.len()) / 1000)
+    fitted = _fit(fw.GLM(f"y ~ {term}", preparation=fw.Preparation()), rows)
+    hints = fitted.inputs.hints
+    notations = hints.notations | {"v": replace(hints.notation("v"), **notation)}
+    return replace(fitted, inputs=replace(fitted.inputs, hints=replace(hints, notations=notations)))
+
+
+CHICAGO = ZoneInfo("America/Chicago")
+_MOMENTS = [datetime(2023, month, 12, hour) for month in (1, 7) for hour in (1, 3, 9, 20)]
+_AREAS = {"1": "Coast", "2": "Île"}
+NOTATIONS = {
+    "ratio": lambda: _trained_on([0.5, 0.7, 2.1, 3.0], "bands(v, [0.7, 2.1, 3])"),
+    "codes": lambda: _trained_on(["1", "3", "2.5", "007", "1e1", "10", "1D", "12345678901234567"]),
+    "words": lambda: _trained_on(["Mining", "città", "two  spaces", "None"]),
+    "yes or no": lambda: _trained_on(["Yes", "No"]),
+    "shifts": lambda: _trained_on(["8:00", "14:30"]),
+    "boolean": lambda: _trained_on([True, False], "v"),
+    "labels": lambda: _trained_on(["Coast", "Île"], labels=_AREAS),
+    "labelled numbers": lambda: _trained_on([1.0, 2.0, 5.0], "v", labels=_AREAS),
+    "duration": lambda: _trained_on([timedelta(hours=h) for h in (-3, 5, 51, 288)], "v + bands(v, [2.125])"),
+    "time": lambda: _trained_on([time(7, 30), time(0, 41, 9), time(23)], "v + bands(v, [7.5])"),
+    "zoned": lambda: _trained_on([moment.replace(tzinfo=CHICAGO) for moment in _MOMENTS], "hour(v) + month(v)"),
+    "naive": lambda: _trained_on(_MOMENTS, "hour(v) + month(v)"),
+}
+_INSTANTS = [
+    "2023-03-12 07:59:59+00:00",
+    "2023-03-12 08:00:00+00:00",
+    "2023-11-05 02:30:00-05:00",
+    "1950-07-01 01:00:00+09:00",
+]
+# For each of those models: a column's type in SQL, and values that it may hold, as text.
+WRITTEN = [
+    ("ratio", "real", ["0.7", "2.1", "0.69"]),
+    ("ratio", "numeric(3,1)", ["0.7", "3.0"]),
+    ("ratio", "text", [" 0.7 ", "", "1e-400", "true", "n/a"]),
+    ("codes", "float8", ["1", "3", "2.5", "7", "10", "4"]),
+    ("codes", "numeric(4,2)", ["3", "2.5"]),
+    ("codes", "bigint", ["7", "12345678901234567", "12345678901234568"]),
+    ("codes", "text", ["3.0", " 03", "1e1", "1D", "1F", "NA"]),
+    (
+        "words",
+        "text",
+        [" Mining", "Mining\t", "\xa0città", "citta\u0300", "two  spaces ", "None", "NA", "", " ", "new"],
+    ),
+    ("yes or no", "boolean", ["true", "false"]),
+    ("yes or no", "bigint", ["1", "0"]),
+    ("yes or no", "text", ["t", "F", "yes", "1.0"]),
+    ("shifts", "time", ["08:00:00", "14:30:00"]),
+    ("boolean", "text", ["t", "f", "Yes", "FALSE", "1", "maybe"]),
+    ("labels", "float8", ["1", "2", "3"]),
+    ("labelled numbers", "text", ["Coast", "Île", "5", "Hills"]),
+    ("duration", "interval", ["2 days 03:00:00", "12 days", "05:00:00"]),
+    (
+        "duration",
+        "text",
+        ["2 days 03:00:00", "12 days", "-1 days +21:00:00", "1 day, 2:00:00.5", "-03:00:00", "2.5", ""],
+    ),
+    ("duration", "float8", ["2.125"]),
+    ("time", "time", ["07:30:00", "07:29:59.5", "00:41:09"]),
+    ("time", "text", ["7:30", "23:00:01", "7.5", "late"]),
+    *((name, kind, _INSTANTS) for name in ("zoned", "naive") for kind in ("timestamptz", "text")),
+    *((name, "timestamp", ["2023-07-12 00:30:00", "2023-03-12 02:30:00"]) for name in ("zoned", "naive")),
+    ("zoned", "date", ["2023-07-01"]),
+    ("naive", "text", ["2023-07-12 09:00:00", ""]),
+]
+_STORED = {"real": pl.Float32, "float8": pl.Float64, "bigint": pl.Int64}
+
+
+def as_frame(kind, texts):
+    """The values of a column in SQL, and then a NULL, as `predict` would be given them."""
+    column = pl.Series("v", [*texts, None])
+    if kind == "timestamptz":
+        return column.str.to_datetime().to_frame()
+    return column.cast(_STORED.get(kind, pl.String)).to_frame()

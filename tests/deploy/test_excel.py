@@ -3,14 +3,28 @@ import shutil
 import subprocess
 import tempfile
 import zipfile
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import datetime, time, timedelta
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 import openpyxl
 import polars as pl
 import pytest
-from export_models import LEVELS, LINEAR, assert_same, expected, hard_rows, model, needs, training, with_blanks
+from export_models import (
+    LEVELS,
+    LINEAR,
+    WRITTEN,
+    as_frame,
+    assert_same,
+    expected,
+    hard_rows,
+    model,
+    needs,
+    training,
+    with_blanks,
+)
 
 import fitwell as fw
 
@@ -70,6 +84,23 @@ def test_the_recalculated_workbook_gives_the_models_predictions(office, tmp_path
                 assert _typed(value) == pytest.approx(computed, rel=1e-9, abs=1e-12)
 
 
+@pytest.mark.parametrize("name", ["codes", "words", "yes or no", "boolean", "labels", "labelled numbers", "time"])
+def test_a_typed_value_means_what_it_means_to_predict(office, tmp_path, name):
+    fw.to_xlsx(fitted := model(name), path := tmp_path / "rates.xlsx")
+    saved, inputs = _calculator(path)
+    frames = [as_frame(kind, texts) for its, kind, texts in WRITTEN if its == name and kind in ("text", "float8")]
+    values = [value for frame in frames for value in frame["v"]]
+    if fitted.inputs.kinds["v"] == "number":  # such a cell turns digits into a number as they are typed
+        values = [float(value) if str(value).isdecimal() else value for value in values]
+    if name == "time":
+        frames = [pl.DataFrame({"v": [time(7, 30), time(7, 29, 59), time(23)]})]
+        values = [7.5 / 24, 26_999 / 86_400, 23 / 24]
+    untouched, *results = office(path, [[], *([("Calculator", inputs["v"], value)] for value in values)], "B4")
+    wanted = pl.concat(expected(fitted, frame) for frame in frames)
+    assert_same(pl.DataFrame({"prediction": [result[0][0] for result in results]}), wanted)
+    assert untouched[0][0] == pytest.approx(saved[3][1])
+
+
 @pytest.mark.parametrize("data", [None, training()], ids=["coefficients", "rating"])
 def test_a_change_to_a_table_changes_the_price(office, tmp_path, data):
     fw.to_xlsx(model("counts"), path := tmp_path / "rates.xlsx", data)
@@ -103,6 +134,16 @@ def test_text_stays_text_and_the_tables_have_charts_and_drop_downs(tmp_path):
     line = next(row for row in book["Rating tables"].values if row[0] == "north")
     own = training().filter(pl.col("region") == "north")
     assert line[1:4] == pytest.approx((len(own), own["years"].sum(), own["count"].sum() / own["years"].sum()))
+
+
+def test_control_characters_in_levels_names_and_classes(office, tmp_path):
+    rows = pl.DataFrame({"a\x0bb": ["x\x0by", "x\x01y"] * 6, "y": ["n\x0bo", "s\x0bi", "s\x0bi"] * 4})[1:]
+    fitted = replace(fw.GLM("y ~ .", family="binomial").fit(rows).model, cutoff=0.5)
+    fw.to_xlsx(fitted, path := tmp_path / "rates.xlsx", rows)
+    with zipfile.ZipFile(path) as parts:
+        assert all(ElementTree.fromstring(parts.read(name)) is not None for name in parts.namelist())
+    ((chance,), (chosen,)), *_ = office(path, [[("Calculator", "B8", "x\x0by")]], "B4:B5")
+    assert (chance, chosen) == (pytest.approx(4 / 5), "s\x0bi")
 
 
 def test_the_same_model_gives_the_same_file(tmp_path):

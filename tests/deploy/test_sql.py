@@ -14,13 +14,27 @@ import polars as pl
 import psycopg
 import pytest
 import sqlglot
-from export_models import LINEAR, ODD, OTHERS, assert_same, expected, hard_rows, model, needs, of_nodes, training
+from export_models import (
+    CLASSES,
+    LINEAR,
+    ODD,
+    OTHERS,
+    WRITTEN,
+    as_frame,
+    assert_same,
+    expected,
+    hard_rows,
+    model,
+    needs,
+    of_nodes,
+    training,
+)
 from sqlglot import exp
 
 import fitwell as fw
 from fitwell.deploy.sql.dialects import DIALECTS
 from fitwell.design.inputs import Inputs
-from fitwell.design.nodes import DATE_PARTS, Column, Lookup, call
+from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, call
 from fitwell.design.terms import Numbers
 from fitwell.fitted.trees import Nodes, Trees
 
@@ -79,7 +93,20 @@ def run(request):
         titles = [column[0] for column in cursor.description]
         return pl.DataFrame(cursor.fetchall(), titles, orient="row", infer_schema_length=None)
 
+    def typed(fitted, kind, texts):
+        """The predictions for a column `v` of this type, in a session whose zone is neither UTC nor the model's."""
+        loaded[0] = None
+        if dialect != "sqlite":
+            database.execute("SET TimeZone = 'Asia/Kolkata'")
+        database.execute("DROP TABLE IF EXISTS data")
+        database.execute(f"CREATE TABLE data (place bigint, v {kind})")
+        values = [*(f"'{text}'" for text in texts), "NULL"]
+        database.execute(f"INSERT INTO data VALUES {', '.join(f'({i}, {value})' for i, value in enumerate(values))}")
+        query = fw.to_sql(fitted, dialect=dialect, columns=["place"])
+        return pl.DataFrame({"prediction": [row[1] for row in sorted(database.execute(query).fetchall())]})
+
     scored.dialect = dialect
+    scored.typed = typed
     return scored
 
 
@@ -123,6 +150,33 @@ def test_columns_of_other_types_than_in_training(run):
     agree(run, fitted, pl.DataFrame({"x": pl.Series([0.125, 2.75], dtype=pl.Float32), "code": [1.0, 2.0]}))
 
 
+@pytest.mark.parametrize(("name", "kind", "texts"), WRITTEN, ids=[f"{name}, {kind}" for name, kind, _ in WRITTEN])
+def test_a_value_means_what_it_means_to_predict(run, name, kind, texts):
+    assert_same(run.typed(model(name), kind, texts), expected(model(name), as_frame(kind, texts)))
+
+
+@pytest.mark.parametrize("run", ["postgres"], indirect=True)
+@pytest.mark.parametrize("name", ["ratio", "codes"])
+def test_postgres_money(run, name):
+    texts = ["2.5", "3", "1234.5"]
+    assert_same(run.typed(model(name), "money", texts), expected(model(name), as_frame("float8", texts)))
+
+
+def test_a_model_of_format_1_takes_values_as_it_did(run):
+    def old(name):
+        return replace(model(name), inputs=Inputs(model(name).inputs.kinds))
+
+    if run.dialect != "sqlite":  # which has no Float32
+        rows = pl.DataFrame({"v": [0.7, 2.1]}, {"v": pl.Float32})
+        assert not np.allclose(old("ratio").predict(rows), model("ratio").predict(rows))
+        agree(run, old("ratio"), rows)
+    padded = of_nodes([Lookup(Column("x"), ("", " a", "a", "a "), (1.0, 2.0, 3.0, 4.0), 5.0, 6.0)])
+    padded = replace(padded, inputs=Inputs({"x": "text"}))
+    agree(run, padded, pl.DataFrame({"x": ["", " ", " a", "a", "a ", " a ", "b", None]}))
+    with pytest.raises(fw.FitwellError, match="differ only in spaces"):
+        fw.to_sql(padded, dialect="tsql")
+
+
 def test_duckdb_may_read_yes_and_no_as_booleans(tmp_path):
     rows = training()[:20]
     rows.write_csv(tmp_path / "rows.csv")
@@ -145,6 +199,75 @@ def test_names_that_collide_with_ours(run):
     else:
         with pytest.warns(fw.FitwellWarning, match="name twice"):
             fw.to_sql(fitted, dialect=run.dialect)
+
+
+def test_numbers_whose_products_are_too_small_for_a_double(run):
+    x = Column("x")
+    tiny = pl.DataFrame({"x": [1e-110, -1e-200, 1e-310, 5e-324, 1e-20], "whole": [1] * 5})
+    agree(run, of_nodes([call("*", x, x), call("/", x, 1e200), call("/", x, call("exp", Constant(500)))]), tiny)
+    rows = training().with_columns(pl.col("x") - pl.col("x").min())
+    agree(run, fw.GLM("size ~ bs(x, df=4) + x:I(x * whole)").fit(rows).model, tiny)
+    agree(run, fw.GLM("event ~ x - 1", family="binomial", link="probit").fit(rows).model, tiny)
+
+
+def _named(first, second):
+    return fw.GLM("size ~ .").fit(training().select("size", pl.col("x").alias(first), pl.col("whole").alias(second)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "refusing"),
+    [
+        ("x", "X", {"duckdb", "sqlite", "spark", "bigquery", "tsql"}),
+        ("é", "É", {"spark", "bigquery", "tsql"}),
+        ("é" * 32 + "a", "é" * 32 + "b", {"postgres"}),
+        ("a.b", "a_b", {"bigquery"}),
+    ],
+    ids=["case", "accents", "length", "signs"],
+)
+def test_names_that_an_engine_cannot_tell_apart_are_refused(run, first, second, refusing):
+    fitted = _named(first, second).model
+    for dialect in refusing:
+        with pytest.raises(fw.FitwellError, match="cannot tell the columns"):
+            fw.to_sql(fitted, dialect=dialect)
+    if run.dialect not in refusing:
+        agree(run, fitted, pl.DataFrame({first: [1.0, 2.0], second: [7, 3]}))
+
+
+def test_long_and_like_classes_get_a_column_each(run):
+    classes = dict(zip(CLASSES, ["é" * 40 + "a", "é" * 40 + "A", "z"], strict=True))
+    fitted = fw.GLM("kind ~ x", family="multinomial").fit(training().with_columns(pl.col("kind").replace(classes)))
+    rows = pl.DataFrame({"x": [1.0, 4.0]})
+    with pytest.warns(fw.FitwellWarning, match="_2` for `probability_"):
+        result = run(fitted, rows)
+    np.testing.assert_allclose(result[:, 2:], fitted.predict(rows), rtol=1e-9)
+
+
+def test_bigquery_reads_a_name_as_it_stores_it():
+    with pytest.warns(fw.FitwellWarning, match="`Sepal_Length` for `Sepal.Length`"):
+        query = fw.to_sql(_named("Sepal.Length", "% of #2"), dialect="bigquery")
+    assert {"Sepal_Length", "% of #2"} < {
+        column.name for column in sqlglot.parse_one(query, "bigquery").find_all(exp.Column)
+    }
+
+
+def test_each_engine_refuses_or_advises_by_its_own_limit():
+    def trees(count):
+        return _of_trees(Nodes.join([_full_tree(10)] * count))
+
+    with pytest.raises(fw.FitwellError, match="BigQuery takes 1,048,576"):
+        fw.to_sql(trees(22), dialect="bigquery")
+    with pytest.raises(fw.FitwellError, match="SQL Server takes 65,535"):
+        fw.to_sql(trees(22), dialect="tsql")
+    with pytest.warns(fw.FitwellWarning, match="With its steps expanded"):
+        fw.to_sql(trees(12), dialect="tsql")
+    with pytest.warns(fw.FitwellWarning, match="NO_CODEGEN"):
+        fw.to_sql(trees(6), dialect="spark")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_ordinary_model_raises_no_alarm(dialect):
+    fw.to_sql(model("prepared"), dialect=dialect)
 
 
 def _full_tree(depth):
@@ -184,14 +307,15 @@ def test_sql_server_gets_no_more_than_ten_nested_cases():
     assert _nesting(sqlglot.parse_one(fw.to_sql(_of_trees(_full_tree(11)), dialect="SQL Server"), "tsql")) <= 10
 
 
+@pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_each_dialect_parses_as_one_select_in_which_text_stays_text(dialect):
-    for name in ("counts", "dates", "infinite", "blend of classes"):
+    for name in ("counts", "dates", "codes", "duration", "zoned", "infinite", "blend of classes"):
         (query,) = sqlglot.parse(fw.to_sql(model(name), dialect=dialect, table=f"my schema.{ODD}"), dialect)
         assert isinstance(query, exp.Select)
         assert (ODD, "my schema") in {(table.name, table.db) for table in query.find_all(exp.Table)}
-    assert ODD in {column.name for column in query.find_all(exp.Column)}
-    strings = {literal.name.removesuffix("|") for literal in query.find_all(exp.Literal, exp.National)}
+    assert DIALECTS[dialect].stored(ODD) in {column.name for column in query.find_all(exp.Column)}
+    strings = {literal.name for literal in query.find_all(exp.Literal, exp.National)}
     assert '=1+1\'; -- "x"' in strings
 
 

@@ -11,12 +11,13 @@ from fitwell.deploy.excel import pricing
 from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
 from fitwell.deploy.excel.tables import RATIOS, Table
-from fitwell.deploy.excel.workings import Workings
+from fitwell.deploy.excel.workings import Workings, takes_words
 from fitwell.design.nodes import Column
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 
 _UNSCORED = "cannot be scored"
+_UNITS: dict[str | None, str] = {"duration": "In days, or as hours:minutes", "time": "A time of day, such as 07:30"}
 
 
 def write_calculator(
@@ -77,14 +78,20 @@ def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str,
 def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, example: pl.DataFrame) -> Workings:
     kinds = model.inputs.kinds
     sheet.header(["Input"], ["Value", ""])
-    rows, typed = {name: row for row, name in enumerate(model.columns, sheet.row)}, {}
+    rows = {name: row for row, name in enumerate(model.columns, sheet.row)}
+    typed = {}
     for name, row in rows.items():
+        notation, value = model.inputs.hints.notation(name), example[name][0]
         sheet.put(row, 0, name, "label")
-        value = example[name][0] + EPOCH if kinds[name] == "date" else example[name][0]
-        typed[name] = sheet.put(row, 1, value, f"{kinds[name]} input")
+        if notation.type == "time":
+            typed[name] = sheet.put(row, 1, value / 24, "time input")
+        else:
+            typed[name] = sheet.put(row, 1, value + EPOCH if kinds[name] == "date" else value, f"{kinds[name]} input")
+        if unit := f"By the clock of {notation.zone}" if notation.zone else _UNITS.get(notation.type):
+            sheet.put(row, 3, unit, "note")
     sheet.row += len(rows) + 1
     repaired = [repair.apply(example[name]) for name, repair in model.inputs.repairs.items() if name in rows]
-    work = Workings(steps, lists, model.inputs, typed, example.with_columns(repaired))
+    work = Workings(steps, lists, model, typed, example.with_columns(repaired))
     for name, row in rows.items():
         choices = levels(model, linear.design, name) if kinds[name] == "text" else None
         rule, flag = _number_rules(work, model, name) if choices is None else _text_rules(work, name, choices)
@@ -105,8 +112,15 @@ def _number_rules(work: Workings, model: Model, name: str) -> tuple[dict[str, An
     if known and name not in (model.task.exposure, model.task.offset):
         usual = f'IF(OR({x}<{constant(known.least)},{x}>{constant(known.most)}),"out of range"," ")'
         now = " " if known.least <= x.value <= known.most else "out of range"
-    flag = f'IF(ISTEXT({work.typed[name]}),"text, taken as missing",IF(ISERROR({x}),"missing",{usual}))'
-    least = 0 if name == model.task.exposure else -1e300
-    message = f"Enter a {model.inputs.kinds[name]}{' from 0 up' * (least == 0)}, or leave the cell empty."
-    rule = {"validate": "decimal", "criteria": ">=", "value": least, "error_message": message}
+    flag = f'IF(ISERROR({x}),IF(ISTEXT({work.typed[name]}),"text, taken as missing","missing"),{usual})'
+    notation = model.inputs.hints.notation(name)
+    rule: dict[str, Any] = {"validate": "decimal", "criteria": ">=", "value": -1e300}
+    wanted = f"a {model.inputs.kinds[name]}"
+    if name == model.task.exposure:
+        rule["value"] = 0
+        wanted += " from 0 up"
+    elif notation.type == "time":
+        rule |= {"criteria": "<", "value": 1}
+        wanted = "a time of day, such as 07:30"
+    rule |= {"error_message": f"Enter {wanted}, or leave the cell empty.", "show_error": not takes_words(notation)}
     return rule, Cell(flag, "missing" if isnan(x.value) else now)

@@ -1,5 +1,6 @@
 """Writing cells. Text goes in as text whatever it begins with, and a formula always comes with its value."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isfinite
@@ -8,9 +9,12 @@ from typing import Any
 from xlsxwriter.utility import xl_range_abs
 
 from fitwell.core.errors import FitwellError
+from fitwell.table.sheet import MAX_CHARACTERS, MAX_ROWS, fits_a_cell, write_string
 
 NAVY, BLUE, GREY, ORANGE = "#1F3A5F", "#2F6DB5", "#D5DAE1", "#D9772B"
-_MOST_ROWS, _LONGEST_TEXT = 2**20, 32_767
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
+)  # what XML cannot hold, and the escape's sign
 _RULED = {"bottom": 1, "bottom_color": "#E6E9ED", "valign": "top"}
 _HEADER = {"bold": True, "font_color": "white", "bg_color": NAVY}
 _INPUT = {"bg_color": "#FFF8DC", "font_color": "#0000C0", "border": 1, "border_color": GREY, "align": "right"}
@@ -32,6 +36,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "result label": {"bold": True, "font_size": 13, "bg_color": "#E3EDF9"},
     "number input": _INPUT,
     "text input": _INPUT | {"num_format": "@"},
+    "time input": _INPUT | {"num_format": "hh:mm:ss"},
     "date input": _INPUT | {"num_format": "yyyy-mm-dd"},
 }
 EPOCH = 25_569  # 1 January 1970, as Excel counts days
@@ -55,6 +60,13 @@ def constant(value: float | None) -> Cell:
     return Cell(f"({digits})" if digits[0] == "-" else digits, value)
 
 
+def _saved(value: str | float) -> str | float:
+    """A formula's value. XlsxWriter escapes control characters in the text of a cell, but not here."""
+    if isinstance(value, str):
+        return _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
+    return float(value) if isfinite(value) else "#N/A"
+
+
 class Sheet:
     """`row` is the next free row."""
 
@@ -71,25 +83,18 @@ class Sheet:
 
     def put(self, row: int, column: int, content: Cell | str | float | None, style: str = "plain") -> Cell:
         """Write a cell, and give a reference to it. A `Cell` is written as a formula."""
-        if row >= _MOST_ROWS:
-            raise FitwellError(
-                f"The tables need more than the {_MOST_ROWS:,} rows of a sheet. Merge levels, or use SQL."
-            )
+        if row > MAX_ROWS:
+            raise FitwellError(f"The tables need more than the {MAX_ROWS:,} rows of a sheet. Merge levels, or use SQL.")
         look = self.styles[style]
         value: Any = content.value if isinstance(content, Cell) else content
         if isinstance(content, Cell):
-            known = value if isinstance(value, str) else float(value) if isfinite(value) else "#N/A"
-            self.raw.write_formula(row, column, f"={content}", look, known)
+            self.raw.write_formula(row, column, f"={content}", look, _saved(value))
         elif isinstance(content, str):
-            if len(content) > _LONGEST_TEXT:
+            if not fits_a_cell(content):
                 raise FitwellError(
-                    f"`{content[:40]}…` is longer than the {_LONGEST_TEXT:,} characters of a cell. Shorten it."
+                    f"`{content[:40]}…` is longer than the {MAX_CHARACTERS:,} characters of a cell. Shorten it."
                 )
-            # XlsxWriter takes text of this form for its own markup, unless it comes in pieces.
-            if content.startswith("<r>") and content.endswith("</r>"):
-                self.raw.write_rich_string(row, column, content[:1], content[1:2], content[2:], look)
-            else:
-                self.raw.write_string(row, column, content, look)
+            write_string(self.raw, row, column, content, look)
         elif content is None or not isfinite(content):
             self.raw.write_blank(row, column, None, look)
         else:

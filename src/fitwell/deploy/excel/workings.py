@@ -3,17 +3,22 @@
 Text is matched with EXACT, since MATCH and VLOOKUP ignore case and take * ? and ~ for wildcards.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
-from fitwell.design.inputs import Inputs, Repair
+from fitwell.deploy.spellings import Spellings, number_words
+from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, evaluate
 from fitwell.design.subjects import written
+from fitwell.fitted.model import Model
+from fitwell.table.files.hints import Notation
 
 _DATE = "ROUND({0}*86400,0)/86400+" + str(EPOCH)
+_TRIMMED = 'TRIM(SUBSTITUTE(SUBSTITUTE(SUBSTITUTE({0}&"",CHAR(9)," "),CHAR(10)," "),"\N{NO-BREAK SPACE}"," "))'
 _FORMULAS = {
     **{sign: "{0}" + sign + "{1}" for sign in "+-*/"},
     "**": "IF({1}=0,1+0*{0},IF(AND({0}<0,{1}<>INT({1})),NA(),POWER({0},{1})))",
@@ -38,9 +43,14 @@ class Workings:
     """`typed` holds the calculator's input cells, and `example` their first values as a conformed row."""
 
     def __init__(
-        self, steps: Sheet, lists: Sheet, inputs: Inputs, typed: Mapping[str, Cell], example: pl.DataFrame
+        self, steps: Sheet, lists: Sheet, model: Model, typed: Mapping[str, Cell], example: pl.DataFrame
     ) -> None:
-        self.steps, self.lists, self.inputs, self.typed, self.example = steps, lists, inputs, typed, example
+        self.steps = steps
+        self.lists = lists
+        self.inputs = model.inputs
+        self.levels = model.levels
+        self.typed = typed
+        self.example = example
         self._cells: dict[str, Cell] = {}
         self._nodes: dict[Node, Cell] = {}
         steps.header(["Step"], ["Value"])
@@ -82,28 +92,64 @@ class Workings:
         return self._nodes[node]
 
     def text(self, name: str) -> Cell:
-        """A text input, with other spellings replaced. It is empty if the value is missing."""
-        x, value = self.typed[name], self.example[name][0] or ""
-        if not (spellings := self.inputs.repairs.get(name, Repair()).spellings):
-            return self.cell(name, f'{x}&""', value)
+        """The level that a text input stands for. It is empty if the value is missing."""
         if Column(name) not in self._nodes:
-            old, new = self.listed(f"{name}: spellings", {"Spelling": [*spellings], "Level": [*spellings.values()]})
-            place = _place(old, f'{x}&""')
-            self._nodes[Column(name)] = self.cell(name, f'IF({place}=0,{x}&"",INDEX({new},{place}))', value)
+            level = self._matched(name)
+            if spellings := self.inputs.repairs.get(name, Repair()).spellings:
+                mended = self._replaced(f"{name}: spellings", spellings, str(level), str(level))
+                level = self.cell(name, mended, self.example[name][0] or "")
+            self._nodes[Column(name)] = level
         return self._nodes[Column(name)]
+
+    def _matched(self, name: str) -> Cell:
+        """`Levels.match`, in cells."""
+        x, known = self.typed[name], sorted(self.levels[name].known)
+        spellings = Spellings.of(self.levels[name])
+        trimmed = self.cell(f"{name}, trimmed", _TRIMMED.format(x), _trimmed(x.value or ""))
+        level = str(trimmed)
+        if numbers := spellings.numbers:
+            values, levels = self.listed(f"{name}: codes", {"Number": [*numbers], "Level": [*numbers.values()]})
+            number = f'IF(ISNUMBER({x}),{x},_xlfn.NUMBERVALUE({trimmed},"."," "))'
+            level = f'IF({trimmed}="","",IFERROR(INDEX({levels},MATCH({number},{values},0)),{level}))'
+        # TRIM closes up inner spaces too.
+        closed_up = {_trimmed(its): its for its in known if _trimmed(its) not in self.levels[name].known}
+        level = self._replaced(f"{name}: other ways of writing", closed_up | spellings.words, str(trimmed), level)
+        if spaced := {its: its for its in known if _trimmed(its) != its}:
+            level = self._replaced(f"{name}: levels with spaces", spaced, f'{x}&""', level)
+        return self.cell(f"{name}, as a level", f'{level}&""', x.value or "")
+
+    def _replaced(self, title: str, changes: Mapping[str, str | float], text: str, otherwise: str) -> str:
+        """A formula for what some text stands for."""
+        if not changes:
+            return otherwise
+        old, new = self.listed(title, {"Written": [*changes], "Stands for": [*changes.values()]})
+        place = _place(old, text)
+        return f"IF({place}=0,{otherwise},INDEX({new},{place}))"
+
+    def _number(self, name: str) -> str:
+        x, notation = self.typed[name], self.inputs.hints.notation(name)
+        number = f"{x}+0"
+        if self.inputs.kinds[name] == "date":
+            number = f"{x}-{EPOCH}"
+        elif notation.type == "time":  # which a sheet holds as a fraction of a day
+            number = f"ROUND(MOD({x},1)*86400,6)/3600"
+        worded = "NA()"
+        if takes_words(notation):
+            worded = self._replaced(f"{name}: words", number_words(notation), f"LOWER({_TRIMMED.format(x)})", worded)
+        number = f"IF(OR(ISNUMBER({x}),ISLOGICAL({x})),{number},{worded})"
+        if codes := self.inputs.repairs.get(name, Repair()).missing_codes:
+            (listing,) = self.listed(f"{name}: codes for a missing value", {"Code": codes})
+            return f"IF(SUMPRODUCT(--({listing}={number}))>0,NA(),{number})"
+        return number
 
     def _formula(self, node: Node) -> tuple[str, str]:
         label = written(node)
         match node:
             case Column(name):
-                x, codes = self.typed[name], self.inputs.repairs.get(name, Repair()).missing_codes
-                number = f"{x}-{EPOCH}" if self.inputs.kinds[name] == "date" else f"{x}+0"
-                if codes:
-                    (listing,) = self.listed(f"{name}: codes for a missing value", {"Code": codes})
-                    number = f"IF(SUMPRODUCT(--({listing}={number}))>0,NA(),{number})"
-                return label, f"IF(OR(ISNUMBER({x}),ISLOGICAL({x})),{number},NA())"
+                return label, self._number(name)
             case Call(function, arguments):
-                return label + ", filled" * (function == "fill"), _FORMULAS[function].format(*map(self.of, arguments))
+                formula = _FORMULAS[function].format(*map(self.of, arguments))
+                return f"{label}, filled" if function == "fill" else label, formula
             case Lookup():
                 return f"{label}, looked up", self._lookup(node, label)
             case Cut(argument, breaks):
@@ -131,6 +177,15 @@ class Workings:
             hits = f"EXACT({keys},{x})" if is_text else f"({keys}={x})"
             found = f"IF(SUMPRODUCT(--{hits})=0,{found},SUMPRODUCT({hits}*{values}))"
         return f"IF({f'LEN({x})=0' if is_text else f'ISERROR({x})'},{constant(node.missing)},{found})"
+
+
+def takes_words(notation: Notation) -> bool:
+    """Whether a number may be typed as a word, such as yes or the label of a code."""
+    return notation.type == "boolean" or bool(notation.labels)
+
+
+def _trimmed(text: str) -> str:
+    return re.sub("[ \t\n\N{NO-BREAK SPACE}]+", " ", text).strip(" ")
 
 
 def _place(keys: str, x: str) -> str:

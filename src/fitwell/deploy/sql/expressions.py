@@ -3,23 +3,31 @@
 from collections.abc import Sequence
 from math import inf
 
-from fitwell.deploy.sql.program import ROW, Program
-from fitwell.design.inputs import Inputs, Repair
+from fitwell.deploy.sql.columns import Columns
+from fitwell.deploy.sql.program import Program
+from fitwell.design.inputs import Repair
 from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Curve, Cut, Lookup, Node
+from fitwell.fitted.model import Model
 
 LARGEST = 1.79e308
-_HIGHEST_POWER, _LOWEST_POWER = 709.78, -700.0  # of e: beyond them, some engines raise
-_LONGEST_CASE = 500
-_YES, _NO = ("yes", "y", "true", "t"), ("no", "n", "false", "f")
+_HIGHEST_POWER = 709.78  # of e: above it, some engines raise
+_LOWEST_POWER = -700.0  # and below it
+_NEGLIGIBLE = 1e-60  # its fifth power is still a double
+_TINY = 1e-320  # just above the least double
 
 
 class Expressions:
     """Methods take names or literals, which they may repeat, and return names."""
 
-    def __init__(self, program: Program, inputs: Inputs) -> None:
-        self.program, self.inputs, self.dialect = program, inputs, program.dialect
-        self.name, self.value = program.name, program.dialect.value
+    def __init__(self, program: Program, model: Model) -> None:
+        self.program = program
+        self.dialect = program.dialect
+        self.inputs = model.inputs
+        self.columns = Columns(program, model)
+        self.name = program.name
+        self.value = program.dialect.value
         self._done: dict[Node, str] = {}
+        self._texts: dict[str, str] = {}
 
     def of(self, node: Node) -> str:
         if node not in self._done:
@@ -33,25 +41,27 @@ class Expressions:
             case Constant(value):
                 return self.value(value)
             case Call("/", (top, Constant(bottom))) if bottom:
-                return self.name(f"{self.of(top)} / {self.value(bottom)}")
+                return self.name(self._quotient(self.of(top), self.value(bottom)))
             case Call(function, arguments):
                 return self.call(function, *map(self.of, arguments))
             case Lookup(Column(name), keys) if self.inputs.kinds[name] == "text":
-                labels = [str(key) for key in keys]
-                written = [self.dialect.string(label + self.dialect.text_end) for label in labels]
-                return self.look_up(self._text(name, labels), written, node.values, node.other, node.missing)
+                written = [self.dialect.string(str(key)) for key in keys]
+                return self.look_up(self._text(name), written, node.values, node.other, node.missing)
             case Lookup(argument, keys, values, other, missing):
                 return self.look_up(self.of(argument), [self.value(float(key)) for key in keys], values, other, missing)
             case Cut(argument, breaks):
-                return self._by_band(self.of(argument), breaks, [self.value(band) for band in range(len(breaks) + 1)])
+                return self.program.by_band(
+                    self.of(argument), breaks, [self.value(band) for band in range(len(breaks) + 1)]
+                )
             case Curve(argument, breaks, origins, coefficients):
-                x = self.finite(self.of(argument))
+                x = self.flushed(self.finite(self.of(argument)))
                 pieces = zip(origins, coefficients, strict=True)
-                return self._by_band(x, breaks, [self.polynomial(f"({x} - {self.value(at)})", c) for at, c in pieces])
+                return self.program.by_band(
+                    x, breaks, [self.polynomial(f"({x} - {self.value(at)})", c) for at, c in pieces]
+                )
 
     def _number(self, name: str) -> str:
-        template = self.dialect.days if self.inputs.kinds[name] == "date" else self.dialect.number
-        x = self.name(template.format(x=f"{ROW}.{self.dialect.identifier(name)}"))
+        x = self.columns.date(name) if self.inputs.kinds[name] == "date" else self.columns.number(name)
         repair = self.inputs.repairs.get(name, Repair())
         if repair.blanks_infinity:
             x = self.finite(x)
@@ -59,26 +69,13 @@ class Expressions:
             return self.name(f"CASE WHEN {' AND '.join(f'{x} <> {self.value(code)}' for code in codes)} THEN {x} END")
         return x
 
-    def _text(self, name: str, labels: list[str]) -> str:
-        dialect, spellings = self.dialect, self.inputs.repairs.get(name, Repair()).spellings
-        column = f"{ROW}.{dialect.identifier(name)}"
-        text = dialect.text.format(x=column)
-        yes, no = (next((label for label in labels if label.lower() in words), None) for words in (_YES, _NO))
-        if dialect.from_yes_no and (yes or no):
-            yes, no = dialect.string(yes or "true"), dialect.string(no or "false")
-            text = dialect.from_yes_no.format(x=column, text=text, yes=yes, no=no)
-        x = self.name(text)
-        written = [[dialect.string(label + dialect.text_end) for label in pair] for pair in spellings.items()]
-        return self._first([f"WHEN {old} THEN {new}" for old, new in written], x, x)
-
-    def _first(self, branches: list[str], subject: str, otherwise: str | None) -> str:
-        """The first of some branches to match. None may give NULL."""
-        runs = [" ".join(branches[start : start + _LONGEST_CASE]) for start in range(0, len(branches), _LONGEST_CASE)]
-        if len(runs) > 1:
-            found = [self.name(f"CASE {subject} {run} END") for run in runs]
-            return self.name(f"COALESCE({', '.join(filter(None, [*found, otherwise]))})")
-        end = f" ELSE {otherwise} END" if otherwise else " END"
-        return self.name(f"CASE {subject} {runs[0]}{end}" if runs else otherwise or self.value(None))
+    def _text(self, name: str) -> str:
+        if name not in self._texts:
+            x, string = self.columns.level(name), self.dialect.string
+            spellings = self.inputs.repairs.get(name, Repair()).spellings
+            branches = [f"WHEN {string(old)} THEN {string(new)}" for old, new in spellings.items()]
+            self._texts[name] = self.program.first(branches, x, x)
+        return self._texts[name]
 
     def look_up(
         self, x: str, keys: Sequence[str], values: Sequence[float], other: float | None, missing: float | None
@@ -87,13 +84,7 @@ class Expressions:
         otherwise = None if other is None else self.value(other)
         if other != missing:
             otherwise = f"CASE WHEN {x} IS NULL THEN {self.value(missing)} ELSE {self.value(other)} END"
-        return self._first(branches, x, otherwise)
-
-    def _by_band(self, x: str, breaks: Sequence[float], results: list[str]) -> str:
-        tests = [*(f"< {self.value(value)}" for value in breaks), "IS NOT NULL"]
-        return self._first(
-            [f"WHEN {x} {test} THEN {result}" for test, result in zip(tests, results, strict=True)], "", None
-        )
+        return self.program.first(branches, x, otherwise)
 
     def polynomial(self, x: str, coefficients: Sequence[float]) -> str:
         """By Horner's rule. This is an expression, not a name."""
@@ -102,7 +93,29 @@ class Expressions:
             total = f"({total} * {x} + {self.value(coefficient)})"
         return total
 
+    def product(self, first: str, *others: str) -> str:
+        """An expression, not a name. Where an underflow would raise an error, the first factor is taken as 0."""
+        if not self.dialect.raises_on_underflow or not others:
+            return " * ".join([first, *others])
+        *rest, last = others
+        a = self.name(self.product(first, *rest)) if rest else first
+        tiny = self.value(_TINY)
+        return f"CASE WHEN ABS({a}) < {tiny} / GREATEST(LEAST(ABS({last}), 1), {tiny}) THEN 0 ELSE {a} END * {last}"
+
+    def _quotient(self, a: str, b: str) -> str:
+        if self.dialect.raises_on_underflow:
+            a = f"CASE WHEN ABS({a}) < {self.value(_TINY)} * GREATEST(ABS({b}), 1) THEN 0 ELSE {a} END"
+        return f"{a} / {b}"
+
+    def flushed(self, x: str) -> str:
+        """The argument of a polynomial, with 0 for one whose powers could underflow, if that would raise an error."""
+        if not self.dialect.raises_on_underflow:
+            return x
+        return self.name(f"CASE WHEN ABS({x}) < {self.value(_NEGLIGIBLE)} THEN 0 ELSE {x} END")
+
     def finite(self, x: str) -> str:
+        if self.dialect.infinity == self.value(None):
+            return self.name(x)
         return self.name(f"CASE WHEN ABS({x}) <= {self.value(LARGEST)} THEN {x} END")
 
     def clip(self, x: str, low: float, high: float) -> str:
@@ -114,8 +127,10 @@ class Expressions:
         """One of the nodes' `FUNCTIONS`."""
         if function in DATE_PARTS:
             return self._date_part(function, a)
-        if function in ("+", "-", "*"):
+        if function in ("+", "-"):
             return self._not_nan(f"{a} {function} {b}")
+        if function == "*":
+            return self._not_nan(self.product(a, b))
         zero, one, infinity, log = self.value(0), self.value(1), self.dialect.infinity, self.dialect.log
         high, low = self.value(_HIGHEST_POWER), self.value(_LOWEST_POWER)
         if function == "**":
@@ -129,7 +144,8 @@ class Expressions:
                 f"ELSE POWER({self.name(a)}, {self.name(b)}) END"
             )
         if function == "/":
-            return self._not_nan(f"CASE WHEN {b} = 0 THEN {a} * {infinity} ELSE {a} / NULLIF({b}, 0) END")
+            quotient = self._quotient(a, f"NULLIF({b}, 0)")
+            return self._not_nan(f"CASE WHEN {b} = 0 THEN {a} * {infinity} ELSE {quotient} END")
         written = {
             "<": f"WHEN {a} < {b} THEN {one} WHEN {a} >= {b} THEN {zero}",
             "<=": f"WHEN {a} <= {b} THEN {one} WHEN {a} > {b} THEN {zero}",

@@ -23,7 +23,7 @@ def linear_etas(sql: Expressions, linear: Linear) -> list[str]:
     share, failures = sql.value(ESTIMABLE), []
     for direction in linear.null_space.T:
         gap, size = _product(sql, design, direction, True), _product(sql, design, np.abs(direction), True, True)
-        failures.append(f"CASE WHEN ABS({gap}) > {share} * {size} THEN 1 ELSE 0 END")
+        failures.append(f"CASE WHEN ABS({gap}) > {sql.product(share, size)} THEN 1 ELSE 0 END")
     return [sql.name(f"CASE WHEN {sql.program.sum(failures)} = 0 THEN {eta} END") for eta in etas]
 
 
@@ -41,7 +41,7 @@ def _effects(sql: Expressions, term: Term, beta: Floats, absolute: bool) -> list
     numbers_first = np.argsort([isinstance(variable, Factor) for variable in term.variables], kind="stable")
     tables = coefficient_grid(term, beta).transpose(numbers_first).reshape(prod(map(len, numbers)), -1)
     return [
-        " * ".join([_coefficient(sql, factors, table), *(f"ABS({x})" if absolute else x for x in map(sql.of, nodes))])
+        sql.product(_coefficient(sql, factors, table), *(f"ABS({x})" if absolute else x for x in map(sql.of, nodes)))
         for nodes, table in zip(product(*numbers), tables, strict=True)
     ]
 

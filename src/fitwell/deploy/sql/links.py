@@ -32,7 +32,7 @@ def mean(sql: Expressions, link: str, eta: str) -> str:
         case "logit":
             chance = f"{one} / (1 + EXP(-{sql.clip(eta, -200, 200)}))"
         case "probit":
-            held = sql.clip(eta, -20, 20)
+            held = sql.flushed(sql.clip(eta, -20, 20))
             tail = name(f"EXP(-{held} * {held} / 2) * {_scaled_tail(sql, name(f'ABS({held})'))}")
             chance = f"CASE WHEN {held} < 0 THEN {tail} ELSE 1 - {tail} END"
         case "cloglog":
@@ -70,7 +70,7 @@ def eta(sql: Expressions, link: str, mu: str) -> str:
         case "inverse":
             return sql.call("/", one, mu)
         case "inverse_squared":
-            return sql.call("/", one, name(f"{mu} * {mu}"))
+            return sql.call("/", one, sql.call("*", mu, mu))
         case "logit":
             return sql.call("log", sql.call("/", mu, name(f"1 - {mu}")))
         case "probit":

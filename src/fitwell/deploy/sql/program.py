@@ -8,11 +8,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 
 from fitwell.core.errors import FitwellError
-from fitwell.deploy.sql.dialects import Dialect
+from fitwell.deploy.sql.dialect import Dialect
 
 ROW = "d"  # the alias of the user's table
 _LONGEST_SUM = 40
+_LONGEST_CASE = 500
 _WAVE = 400  # so many names, and later ones wait for later steps, so that few are held at once
+# A string, a number, one of our names or a column, as SQL Server's are written.
+_OPERAND = re.compile(r"'(?:[^']|'')*'|(?<!VARCHAR\()\b\d[\d.]*(?:e[-+]?\d+)?|\b_fwx*_\d+|\bd\.\[(?:[^]]|]])*]")
 
 
 class Program:
@@ -47,12 +50,38 @@ class Program:
             names.append(self.name("\n      + ".join(run)))
         return self.sum(names) if len(names) > 1 else names[0] if names else self.name(self.dialect.value(0))
 
+    def first(self, branches: list[str], subject: str, otherwise: str | None) -> str:
+        """The name of the first of some branches to match. None may give NULL."""
+        runs = [" ".join(branches[start : start + _LONGEST_CASE]) for start in range(0, len(branches), _LONGEST_CASE)]
+        if len(runs) > 1:
+            found = [self.name(f"CASE {subject} {run} END") for run in runs]
+            return self.name(f"COALESCE({', '.join(filter(None, [*found, otherwise]))})")
+        end = f" ELSE {otherwise} END" if otherwise else " END"
+        return self.name(f"CASE {subject} {runs[0]}{end}" if runs else otherwise or self.dialect.value(None))
+
+    def by_band(self, x: str, breaks: Sequence[float], results: list[str]) -> str:
+        tests = [*(f"< {self.dialect.value(value)}" for value in breaks), "IS NOT NULL"]
+        branches = [f"WHEN {x} {test} THEN {result}" for test, result in zip(tests, results, strict=True)]
+        return self.first(branches, "", None)
+
+    def operands(self, results: Collection[str]) -> tuple[int, int]:
+        """How many names and constants the results need: as written, and with each name replaced by its definition."""
+        written = 0
+        expanded: dict[str, int] = {}
+        for step in self._steps(results):
+            for name, definition in step.items():
+                *operands, _ = _OPERAND.findall(definition)
+                written += len(operands)
+                expanded[name] = sum(expanded.get(operand, 1) for operand in operands)
+        return written, sum(expanded[name] for name in results)
+
     def query(
-        self, table: str, outputs: Mapping[str, str], columns: Sequence[str] | None, moved: Mapping[str, str]
+        self, table: str, results: Mapping[str, str], columns: Sequence[str] | None, moved: Mapping[str, str]
     ) -> str:
-        """The table's `columns`, or else all, and then the outputs. Those that are `moved` get new names."""
-        quoted, results = self.dialect.identifier, {title: self.name(value) for title, value in outputs.items()}
-        steps, own = self._steps(results.values()), f"{ROW}.*"
+        """The table's `columns`, or else all, and then the named results. Those that are `moved` get new names."""
+        quoted = self.dialect.column
+        steps = self._steps(results.values())
+        own = f"{ROW}.*"
         if columns is not None:
             own = ", ".join(f"{ROW}.{quoted(name)} AS {quoted(moved.get(name, name))}" for name in columns)
         if self.dialect.layout == "nested":
@@ -90,7 +119,7 @@ class Program:
         return "WITH " + ", ".join(parts)
 
     def _all_but(self, names: list[str], moved: Mapping[str, str]) -> str:
-        quoted = self.dialect.identifier
+        quoted = self.dialect.column
         renames = [f"{quoted(old)} AS {quoted(new)}" for old, new in moved.items()]
         if self.dialect.drop == "EXCLUDE":
             return f"* EXCLUDE ({', '.join(names)})" + (f" RENAME ({', '.join(renames)})" if renames else "")
@@ -103,23 +132,29 @@ class Program:
             live = {name: None for name in live if name not in step}
             lists.append([*live, *step.values()])
             live |= dict.fromkeys(sorted(read for name in step for read in self._reads[name]))
-        if (width := max(map(len, lists))) > self.dialect.widest:
+        if (width := max(map(len, lists))) > self.dialect.max_values:
             raise FitwellError(
                 f"This model needs {width:,} values at once, and the most for {self.dialect.title} is "
-                f"{self.dialect.widest:,}. Export a smaller model, or choose another dialect."
+                f"{self.dialect.max_values:,}. Export a smaller model, or choose another dialect."
             )
         return lists[::-1]
 
     def _joins(self, steps: list[dict[str, str]], results: Iterable[str]) -> str:
         self._held(steps, results)
-        join, fence = self.dialect.join, self.dialect.fence
-        bodies = (_select(list(step.values())) + fence for step in steps)
-        return "\n".join(f"{join} (\n  {body}\n) AS {self._step_name(place)}" for place, body in enumerate(bodies))
+        joins = []
+        for place, step in enumerate(steps):
+            body = _select(list(step.values()))
+            reads = sorted({read for name in step for read in self._reads[name]})
+            if reads and self.dialect.fence:
+                # PostgreSQL may cache a step under every mention of an earlier value, and has room for 1,664.
+                body += f"\n  FROM (SELECT {', '.join(reads)}{self.dialect.fence}) AS {self.prefix}_read"
+            joins.append(f"{self.dialect.join} (\n  {body}{self.dialect.fence}\n) AS {self._step_name(place)}")
+        return "\n".join(joins)
 
     def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
         """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""
         chain, source = self._chain(self._held(steps, results.values()), None), self._step_name(len(steps) - 1)
-        titles, names = list(map(self.dialect.identifier, results)), list(results.values())
+        titles, names = list(map(self.dialect.column, results)), list(results.values())
         if len(names) == 1:
             return f"SELECT {own}, (\n{chain}\nSELECT {names[0]} FROM {source}\n) AS {titles[0]}\nFROM {table} AS {ROW}"
         # A function takes at most 127 arguments.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import listed
-from fitwell.deploy.sql import links
+from fitwell.deploy.sql import links, names, sizes
+from fitwell.deploy.sql.dialect import Dialect
 from fitwell.deploy.sql.dialects import dialect_named
 from fitwell.deploy.sql.expressions import Expressions
 from fitwell.deploy.sql.linear import linear_etas
@@ -16,55 +17,50 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 
-_MANY_LEAVES, _MOST_LEAVES = 100_000, 2_000_000
 _LOG_OF_ZERO = -1e300  # not every engine has an infinity
 
 
 def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: Sequence[str] | None = None) -> str:
     """The table's `columns`, or else all of them, and then the predictions. Dots in `table` part its schema's name."""
-    engine, known = dialect_named(dialect), list(dict.fromkeys([*model.inputs.kinds, *(columns or ())]))
+    engine = dialect_named(dialect)
     if not all(parts := table.split(".")):
         raise FitwellError(f"`{table}` is not the name of a table. Write it as name or schema.name, without quotes.")
     if columns is not None and not columns:
         raise FitwellError("The list of columns to keep is empty. Name some, or leave the list out to keep them all.")
-    _check_size(model.predictor)
+    known = list(dict.fromkeys([*model.inputs.kinds, *(columns or ())]))
+    names.require_distinct(engine, model.columns, list(model.inputs.kinds))
+    sizes.check_leaves(engine, sizes.leaf_count(model.predictor))
     program = Program(engine, [*known, table])
-    outputs = _outputs(Expressions(program, model.inputs), model)
+    outputs = _outputs(Expressions(program, model), model)
+    titles = names.fitted_titles(engine, outputs)
+    names.announce_changes(engine, {name: engine.stored(name) for name in model.columns} | titles)
+    results = {titles[title]: program.name(value) for title, value in outputs.items()}
+    sizes.check_operands(engine, *program.operands(results.values()))
+    moved = _moved(engine, model, list(results), columns, known)
+    notes = [
+        f"A Fitwell model for {engine.title}. The prediction is NULL for a row that cannot be scored.",
+        f"A large model takes far longer to compile than to run. First run: {engine.interpret}"
+        if engine.interpret
+        else "",
+    ]
+    body = program.query(".".join(map(engine.identifier, parts)), results, columns, moved)
+    query = "".join(f"-- {note}\n" for note in notes if note) + body + "\n"
+    sizes.check_length(engine, query)
+    return query
+
+
+def _moved(
+    engine: Dialect, model: Model, ours: list[str], columns: Sequence[str] | None, known: list[str]
+) -> dict[str, str]:
+    if columns is not None:
+        return names.moved_aside(columns, ours, known)
     # DuckDB can rename a column that may not be there. Elsewhere, only one that the table must have can be.
-    present = [*model.columns, *(outputs if engine.name == "duckdb" else ())] if columns is None else columns
-    moved = _new_names(present, list(outputs), known)
-    if moved and columns is None and engine.layout != "chain":
+    moved = names.moved_aside([*model.columns, *(ours if engine.name == "duckdb" else ())], ours, known)
+    if moved and engine.layout != "chain":
         warn(
             f"The table has {listed(moved)}, so the result will have that name twice, with Fitwell's last. "
             "List the table's columns (--columns) to have yours renamed."
         )
-    notes = [
-        f"A Fitwell model for {engine.title}. The prediction is NULL for a row that cannot be scored.",
-        engine.advice,
-    ]
-    query = program.query(".".join(map(engine.identifier, parts)), outputs, columns, moved)
-    return "".join(f"-- {note}\n" for note in notes if note) + query + "\n"
-
-
-def _check_size(predictor: Predictor) -> None:
-    members = predictor.members if isinstance(predictor, Blend) else (predictor,)
-    leaves = sum(member.parameters for member in members if not isinstance(member, Linear))
-    size, remedy = f"The trees hold {leaves:,} leaf values", "Export a smaller model, or score with `fitwell predict`."
-    if leaves > _MOST_LEAVES:
-        raise FitwellError(f"{size}, and the most for one query is {_MOST_LEAVES:,}. {remedy}")
-    if leaves > _MANY_LEAVES:
-        warn(f"{size}, so an engine may need gigabytes to plan the query, or refuse it. {remedy}")
-
-
-def _new_names(present: Sequence[str], ours: list[str], known: list[str]) -> dict[str, str]:
-    """Names for the user's columns that have the name of one of ours. Most engines ignore case."""
-    clashing, taken, moved = {name.lower() for name in ours}, {name.lower() for name in (*ours, *known)}, {}
-    for name in present:
-        if name.lower() in clashing:
-            clashing.remove(name.lower())
-            moved[name] = name
-            while moved[name].lower() in taken:
-                moved[name] += "_input"
     return moved
 
 
@@ -96,5 +92,5 @@ def _etas(sql: Expressions, predictor: Predictor) -> list[str]:
     if not isinstance(predictor, Blend):
         return linear_etas(sql, predictor) if isinstance(predictor, Linear) else tree_etas(sql, predictor)
     members = zip(predictor.members, predictor.weights, strict=True)
-    weighted = [[f"{sql.value(weight)} * {eta}" for eta in _etas(sql, member)] for member, weight in members]
+    weighted = [[sql.product(sql.value(weight), eta) for eta in _etas(sql, member)] for member, weight in members]
     return [sql.program.sum(parts) for parts in zip(*weighted, strict=True)]
