@@ -155,6 +155,8 @@ LINEAR = {
     "sqrt": lambda: _fit(fw.GLM("count ~ x", family="poisson", link="sqrt")),
     "inverse": lambda: _fit(fw.GLM("size ~ x", family="gamma", link="inverse")),
     "inverse_squared": lambda: _fit(fw.GLM("size ~ x", family="inverse_gaussian", link="inverse_squared")),
+    "logarithm": lambda: _fit(fw.GLM("log10(size + 1) ~ x + region")),
+    "square root": lambda: _fit(fw.GLM("sqrt(size) ~ x")),
     "readable": lambda: _fit(fw.Readable(f"size ~ {_RIGHT}", family="gamma"), with_blanks()),
 }
 

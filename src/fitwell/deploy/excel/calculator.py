@@ -12,6 +12,7 @@ from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
 from fitwell.deploy.excel.tables import RATIOS, Table
 from fitwell.deploy.excel.workings import Workings, takes_words
+from fitwell.deploy.scoring import predicted_quantity
 from fitwell.design.nodes import Column
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -27,7 +28,9 @@ def write_calculator(
     task, top = model.task, sheet.row
     sheet.raw.set_column(0, 0, 40)
     sheet.raw.set_column(1, 2, 26)
-    sheet.row += 2 + (len(task.classes) if task.is_multiclass else model.cutoff is not None)
+    sheet.row += 2 + (
+        len(task.classes) if task.is_multiclass else model.cutoff is not None or model.smearing is not None
+    )
     example = example_row(model, linear.design, [side for table, _ in tables for side in table.sides])
     work = _inputs(sheet, steps, lists, model, linear, example)
     ratio = RATIOS.get(task.family.link)
@@ -61,6 +64,8 @@ def _or_else(cell: Cell, words: str) -> Cell:
 def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str, Cell]]:
     task, mean = model.task, means[0]
     results = [(f"Probability of {task.classes[-1]}" if task.classes else f"Predicted {task.target}", mean)]
+    if model.smearing is not None:
+        return [(f"Predicted {predicted_quantity(model)}", pricing.retransformed(model, mean)), *results]
     if not task.is_multiclass and model.cutoff is None:
         return results
     classes = task.classes or ("0", "1")

@@ -15,6 +15,7 @@ from fitwell.design.terms import Numbers
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.linear import ESTIMABLE, Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.retransformation import Logarithm, transform_of
 
 _LEAST, _MOST = map(constant, LINKS["logit"].mean(np.array([-np.inf, np.inf])))
 _MEANS = {
@@ -110,6 +111,15 @@ def means(work: Workings, model: Model, etas: list[Cell]) -> list[Cell]:
     eta, link = work.cell("Linear predictor, with any offset and exposure", total, value), task.family.link
     formula = _chance(_CHANCES[link].format(eta)) if link in _CHANCES else _MEANS[link].format(eta)
     return [Cell(f"IF({eta}<-745,0,{formula})" if link == "log" else formula, values[0])]
+
+
+def retransformed(model: Model, mean: Cell) -> Cell:
+    """`Model.retransformed`, as a formula."""
+    smearing = constant(model.smearing)
+    formula = f"({mean})^2+{smearing}"
+    if isinstance(transform := transform_of(model.response), Logarithm):
+        formula = f"EXP({constant(transform.scale)}*({mean}))*{smearing}-{constant(transform.shift)}"
+    return Cell(formula, float(model.retransformed(np.array(mean.value))))
 
 
 def _chance(formula: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import listed
+from fitwell.deploy.scoring import transformed_column
 from fitwell.deploy.sql import links, names, sizes
 from fitwell.deploy.sql.dialect import Dialect
 from fitwell.deploy.sql.dialects import dialect_named
@@ -16,6 +17,7 @@ from fitwell.fitted.blend import Blend
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.retransformation import Logarithm, transform_of
 
 _LOG_OF_ZERO = -1e300  # not every engine has an infinity
 
@@ -81,11 +83,22 @@ def _outputs(sql: Expressions, model: Model) -> dict[str, str]:
             f"WHEN {exposure} = 0 THEN {sql.value(_LOG_OF_ZERO)} END"
         )
     mean = sql.finite(links.mean(sql, task.family.link, sql.program.sum(etas)))
+    if transformed := transformed_column(model):
+        return {"prediction": _retransformed(sql, model, mean), transformed: mean}
     if model.cutoff is None:
         return {"prediction": mean}
     (other, event), cutoff = map(text, task.classes or ("0", "1")), sql.value(model.cutoff)
     chosen = f"CASE WHEN {mean} >= {cutoff} THEN {event} WHEN {mean} < {cutoff} THEN {other} END"
     return {"prediction": mean, "predicted_class": chosen}
+
+
+def _retransformed(sql: Expressions, model: Model, mean: str) -> str:
+    """`Model.retransformed`, in SQL."""
+    smearing = sql.value(model.smearing)
+    if not isinstance(transform := transform_of(model.response), Logarithm):
+        return sql.call("+", sql.call("*", mean, mean), smearing)
+    inverse = sql.call("exp", sql.call("*", sql.value(transform.scale), mean))
+    return sql.finite(sql.call("-", sql.call("*", inverse, smearing), sql.value(transform.shift)))
 
 
 def _etas(sql: Expressions, predictor: Predictor) -> list[str]:
