@@ -68,6 +68,7 @@ _READING = {
     "missing": "Words that mean missing, such as NA,?",
     "ragged": "pad or skip rows with the wrong number of fields.",
     "extra_rows": "keep or drop rows that look like totals or units.",
+    "text": "Columns to read as text, whatever they look like.",
 }
 _TYPES: dict[str, type] = {"header_line": int}
 

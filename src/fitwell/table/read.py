@@ -10,7 +10,6 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, announce
-from fitwell.core.words import listed
 from fitwell.table.convert import as_kind, as_text, converted
 from fitwell.table.files.columns import type_columns
 from fitwell.table.files.containers import Content, open_file
@@ -33,10 +32,9 @@ from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.source import Local
 from fitwell.table.stored_text import parsed
 
-__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table", "with_dates"]
+__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
 
 _NO_OPTIONS = ReadOptions()
-_ISO_DATE = r"^\d{4}-\d\d-\d\d(?:[T ].+)?$"
 
 
 @dataclass(frozen=True)
@@ -124,21 +122,6 @@ def read_table(
         frame, findings, proved = parsed(table.frame, table.options)
         table = Table(frame, tuple(findings), proved)
     return _with_kinds(table, kinds, hints)
-
-
-def with_dates(data: Any) -> Any:
-    """A table in memory, with each column of text that holds nothing but ISO dates read as dates, since that is how
-    other readers of CSV leave them. Files and queries are given back as they are.
-    """
-    if isinstance(data, str | PathLike | pl.LazyFrame | Table | Opened):
-        return data
-    frame = read_table(data).frame
-    texts = [column for column in frame if column.dtype == pl.String and column.count()]
-    alike = [text for text in texts if all(part.str.contains(_ISO_DATE).all() for part in (text.head(100), text))]
-    dates = [date for text in alike if (date := as_kind(text, "date")).count() == text.count()]
-    names = tuple(date.name for date in dates)
-    finding = Finding("text-dates", "info", f"Read the text in {listed(names)} as dates.", "", names)
-    return Table(frame.with_columns(dates), (finding,) if dates else (), NO_HINTS)
 
 
 def open_files(

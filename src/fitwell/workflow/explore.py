@@ -17,7 +17,7 @@ from fitwell.core.words import counted, listed
 from fitwell.learn.unsupervised.clusters import LINKAGES, Clusters, Hierarchical, KMeans
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.pca import PCA
-from fitwell.table.read import read_table, with_dates
+from fitwell.table.read import read_table
 from fitwell.table.schema import find_columns, kind_of, match_column
 from fitwell.table.source import RESERVED, ROW, Y, collect, rows_of
 from fitwell.table.values import numbers
@@ -143,7 +143,7 @@ def _training_rows(data: Any, options: Options) -> _Admitted:
 
 
 def _all_rows(data: Any, options: Options) -> _Admitted:
-    table = read_table(with_dates(data), options.reading)
+    table = read_table(data, options.reading, parse_text=True)
     frame, findings = table.frame, list(table.findings)
     if clash := RESERVED.intersection(frame.columns):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")

@@ -17,7 +17,6 @@ from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.files.hints import Hints
-from fitwell.table.read import with_dates
 from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.scan import open_table
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
@@ -86,7 +85,7 @@ class _Columns:
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
-    table = open_table(with_dates(data), options.reading, prefer_memory=True)
+    table = open_table(data, options.reading, prefer_memory=True, parse_text=True)
     findings = list(table.findings)
     columns = _columns(table.schema, options, findings)
     target = columns.target
