@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -82,3 +84,21 @@ def test_odd_columns_give_a_report():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(fw.FitwellError, match=message):
         fw.explore(table(), **options)
+
+
+def test_p_values_allow_for_groups():
+    """Traits of 40 firms that have nothing to do with the target, which differs by firm."""
+    rng = np.random.default_rng(1)
+    firm = np.repeat(np.arange(40), 15)
+    traits = {f"x{index}": rng.normal(size=40)[firm] for index in range(30)} | {"real": rng.normal(size=600)}
+    data = pl.DataFrame(traits | {"firm": firm, "y": rng.normal(size=40)[firm] + traits["real"]})
+    p = dict(fw.explore(data, "y", group="firm", clusters=2).against_target().select("column", "p_value").rows())
+    assert p.pop("real") < 1e-4
+    assert stats.kstest(list(p.values()), "uniform").pvalue > 0.05
+
+
+@pytest.mark.parametrize("far", [date(1, 1, 1), date(9999, 12, 31)])
+def test_a_far_date_that_is_kept_is_drawn(far):
+    data = table().select("claims", "age", day=pl.when(pl.col("age") > 60).then(far).otherwise("day"))
+    figure = fw.explore(data, "claims", time="day", keep="day", test_size=0).chart("day")
+    assert far.isoformat()[:4] in figure._repr_svg_()

@@ -134,7 +134,7 @@ def test_the_question_of_leaks_waits_behind_real_decisions(study):
     record = replace(behind(study.record, parameters=9), findings=(leak, *real))
     assert [decision.code for decision in sentences.decisions(record)] == ["x", "y", "goal"]
     last = sentences.decisions(replace(record, findings=(leak,)))[-1]
-    assert str(last) == "Is `a` known before `y` is? Much of the skill rests on it. Give `--keep a`."
+    assert last == leak
     assert sentences.decisions(replace(record, verdict="unusable"))[-1].code == "unusable"
 
 

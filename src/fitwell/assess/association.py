@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, suggestion, warn
 from fitwell.core.words import counted, exact, listed
 from fitwell.table.read import as_kind, read_table
@@ -102,6 +102,26 @@ def association(data: Any, first: str, second: str) -> Association:
     if result.caveat:
         warn(result.caveat)
     return result
+
+
+def clustered(a: Variate, b: Variate, cluster: Ints) -> Significance:
+    """The score test of no association, with the variance of its totals by cluster: rows of one may be dependent."""
+    both = ~(np.isnan(a.values) | np.isnan(b.values))
+    cluster = np.unique(cluster[both], return_inverse=True)[1]
+    x = _standardised(a, both)
+    y = _standardised(b, both)
+    totals = np.column_stack([np.bincount(cluster, one * other) for one in x for other in y])
+    # U'V⁺U, for the sum U of the totals and V of their products, is what they explain of a column of ones.
+    slopes, _, rank, _ = np.linalg.lstsq(totals, np.ones(len(totals)))
+    statistic = float(totals.sum(axis=0) @ slopes)
+    return Significance("cluster-robust score", statistic, int(rank), float(stats.chi2.sf(statistic, rank)))
+
+
+def _standardised(variate: Variate, rows: Mask) -> list[Floats]:
+    """A number, or an indicator for each level but the first."""
+    x = variate.values[rows]
+    columns = [x] if variate.levels is None else [(x == level) * 1.0 for level in np.unique(x)[1:]]
+    return [(column - column.mean()) / column.std() for column in columns]
 
 
 def measure_of(a: Variate, b: Variate) -> str:

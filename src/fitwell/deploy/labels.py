@@ -1,16 +1,17 @@
 """Values, ranges and the bins of a profile, in words."""
 
-from datetime import date, timedelta
 from itertools import pairwise
+from math import floor
 
 from fitwell.core.words import exact, figure
+from fitwell.design.rounding import value_text
 from fitwell.fitted.profile import Seen
 from fitwell.table.schema import Kind
 
 
 def value_label(value: float, kind: Kind = "number") -> str:
     if kind == "date":
-        return str(date(1970, 1, 1) + timedelta(days=value))
+        return value_text(float(floor(value)), True)
     return exact(value) if float(value).is_integer() else figure(value, 4)
 
 

@@ -9,12 +9,16 @@ from typing import Any, ParamSpec, TypeVar
 from unicodedata import east_asian_width
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.dates import DateLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
+from fitwell.design.rounding import value_text
 from fitwell.report.labels import label as label_of
 
 P = ParamSpec("P")
@@ -24,6 +28,7 @@ R = TypeVar("R")
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INK, GREY, PALE = "#1F2933", "#6B7785", "#DFE4EA"
 WIDTH = 6.0  # inches: one of a page's two columns, so that text is the same size in every chart
+_SAFE_DAYS = np.array(["1000", "5000"], "M8[D]").astype(float)  # no tick step takes these out of Matplotlib's range
 
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
@@ -66,6 +71,15 @@ class _Separated(ScalarFormatter):
         return [self.fix_minus(f"{value + 0:,.0f}") for value in values]
 
 
+def _mark_far_dates(axis: Axis) -> None:
+    """Matplotlib fails if a margin or a round tick falls outside the years 1 to 9999, so near those we place ticks."""
+    low, high = sorted(axis.get_view_interval())
+    if _SAFE_DAYS[0] < low and high < _SAFE_DAYS[1]:
+        return
+    days = np.unique(np.floor(np.linspace(*axis.get_data_interval(), 4)))
+    axis.set_ticks(days, [value_text(day, True) for day in days.tolist()])
+
+
 def chart(draw: Callable[P, R]) -> Callable[P, R]:
     """Decorates every function that draws, so that it has Fitwell's style and leaves the user's settings alone."""
 
@@ -77,6 +91,8 @@ def chart(draw: Callable[P, R]) -> Callable[P, R]:
                 for axis in (axes.xaxis, axes.yaxis):
                     if type(axis.get_major_formatter()) is ScalarFormatter:
                         axis.set_major_formatter(_Separated())
+                    elif isinstance(axis.get_major_locator(), DateLocator):
+                        _mark_far_dates(axis)
                 # Tick labels are otherwise made when the figure is drawn, outside this style.
                 for label in (*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")):
                     label.set_parse_math("\\mathdefault" in label.get_text())

@@ -128,12 +128,9 @@ def serious(record: Record) -> list[Finding]:
 
 
 def leak_questions(record: Record) -> list[Finding]:
-    """Without their scores, which are those of another model than the study's."""
     if record.verdict == "unusable":
         return []
-    leaks = merged(finding for finding in record.findings if finding.code == "possible-leak")
-    question = "Is `{}` known before `{}` is? Much of the skill rests on it."
-    return [replace(leak, message=question.format(leak.columns[0], record.task.target)) for leak in leaks]
+    return merged(finding for finding in record.findings if finding.code == "possible-leak")
 
 
 def decisions(record: Record, most: int = 3) -> list[Finding]:

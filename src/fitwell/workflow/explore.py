@@ -7,30 +7,33 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from fitwell.assess.association import Variate, between
+from fitwell.assess.association import Variate, between, clustered
 from fitwell.assess.association_matrix import MOST_COLUMNS, Associations, among
 from fitwell.core.arrays import Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.unsupervised.clusters import LINKAGES, Clusters, Hierarchical, KMeans
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.pca import PCA
 from fitwell.table.read import read_table
 from fitwell.table.schema import find_columns, kind_of, match_column
-from fitwell.table.source import RESERVED, ROW, Y, collect, rows_of
+from fitwell.table.source import RESERVED, ROW, collect, rows_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.identifiers import is_identifier
 from fitwell.workflow.audit.infinities import infinities
 from fitwell.workflow.audit.kinds import coded, declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.run import repair
+from fitwell.workflow.audit.strength import ranks, rate
 from fitwell.workflow.audit.subject import set_aside
 from fitwell.workflow.explore_columns import ColumnProfile, pooled, profile_of, trend_of
 from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up
 
+PERIODS = 20  # that count as clusters in a series: long enough to be nearly independent, and enough for a test
 _MOST_ROWS, _MOST_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 2000
 _LINKED_ROWS, _FEWEST_ROWS, _SHOWN_COLUMNS = 2000, 10, 24
 
@@ -137,7 +140,7 @@ def _training_rows(data: Any, options: Options) -> _Admitted:
     ):
         raise FitwellError(f"The target `{task.target}` seems to hold {what}. If it does not, name it in --keep.")
     aside = _set_aside(frame[others[1:]], identifiers=False)
-    names = [task.target, *features, *(name for name in dict.fromkeys(others[1:]) if name not in aside)]
+    names = [name for name in dict.fromkeys([task.target, *features, *others]) if name not in aside]
     findings = [*aside.values(), *_silent_on(aside, setup.findings)]
     return _Admitted(setup.rows_read, frame, names, findings, task, setup.sealed.test.reduce(len))
 
@@ -185,18 +188,25 @@ def _silent_on(aside: dict[str, Finding], findings: list[Finding]) -> list[Findi
 
 
 def _against_target(columns: list[ColumnProfile], frame: pl.DataFrame, task: Task) -> list[ColumnProfile]:
-    y = numbers(frame[Y]) / (numbers(frame[task.exposure]) if task.exposure else 1)
-    target = Variate(task.target, y, task.classes) if task.classes else Variate.of(pl.Series(task.target, y))
-    others = [
-        replace(
-            one, trend=trend_of(frame[one.name], frame, task), association=between(Variate.of(frame[one.name]), target)
-        )
-        for one in columns[1:]
-    ]
-    return [
-        columns[0],
-        *sorted(others, key=lambda one: -np.nan_to_num(abs(one.association.value)) if one.association else 0),
-    ]
+    rows = Outcomes(task, frame)
+    target = (
+        Variate(task.target, rows.y, task.classes) if task.classes else Variate.of(pl.Series(task.target, rate(rows)))
+    )
+    cluster = rows.cluster if task.group else None
+    if task.time and not task.group:
+        cluster = (PERIODS * ranks(numbers(frame[task.time]))).astype(np.int64)
+
+    def related(profile: ColumnProfile) -> ColumnProfile:
+        variate = Variate.of(frame[profile.name])
+        found = between(variate, target)
+        if cluster is not None and found.significance:
+            found = replace(found, significance=(clustered(variate, target, cluster),))
+        return replace(profile, trend=trend_of(frame[profile.name], frame, task), association=found)
+
+    def strength(profile: ColumnProfile) -> float:
+        return float(np.nan_to_num(abs(profile.association.value))) if profile.association else 0
+
+    return [columns[0], *sorted(map(related, columns[1:]), key=strength, reverse=True)]
 
 
 def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: str, seed: int) -> Structure | None:

@@ -79,7 +79,7 @@ def against_target(found: Explored) -> list[Part]:
     task, best = found.task, table.row(0, named=True)
     what = f"`{task.target}`" + (f" per `{task.exposure}`" if task.exposure else "")
     event = f" A positive sign means more `{task.classes[1]}`." if len(task.classes) == 2 else ""
-    ignored = [f"the {role}" for role in ("weights", "exposure", "offset", "group") if role in task.roles]
+    units = "groups" if task.group else "periods" if task.time else "rows"
     tests = [
         one.association.tests().select(pl.lit(one.name).alias("column"), pl.all())
         for one in found.columns[: MOST_CHARTS + 1]
@@ -88,7 +88,7 @@ def against_target(found: Explored) -> list[Part]:
     note = (
         "Each column is taken alone, so one that matters only beside others may rank low. Measures of different kinds "
         f"compare only roughly. Among {counted(len(table), 'column')}, a p-value above {figure(0.05 / len(table), 2)} "
-        "may well be chance. The tests take rows as independent and equal"
+        f"may well be chance. The tests take {units} as independent, and give every row the same weight."
     )
     rough = [
         f"`{one.name}`"
@@ -99,7 +99,7 @@ def against_target(found: Explored) -> list[Part]:
         Text(f"`{best['column']}` goes most closely with {what} ({best['measure']} {best['value']:.2f}).{event}"),
         *_paged(_readable(table)),
         Table(_readable(pl.concat(tests)), "Every test, for the strongest columns"),
-        Text(f"{note}{', without regard to ' + ' or '.join(ignored) if ignored else ''}.", "note"),
+        Text(note, "note"),
         *(
             [Text(f"Thin cells make the chi-squared p-value rough for {listed(rough, quote='')}.", "note")]
             if rough

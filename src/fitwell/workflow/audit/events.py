@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
@@ -16,7 +17,8 @@ def events(subject: Subject) -> Iterator[Finding]:
     task, tally = subject.training.task, subject.training.survey.tally(Column(Y))
     if task.classes:
         place = int(tally.counts.argmin())
-        count, what = int(tally.counts[place]), f"is `{task.classes[int(tally.values[place])]}`"
+        count = int(tally.counts[place])
+        what = f"is `{task.classes[int(tally.values[place])]}`" if count >= MIN_CELL else "has its rarest class"
     elif tally.values[0] == 0 and tally.counts[0] > tally.total / 2:
         count, what = tally.total - int(tally.counts[0]), "is above 0"
     else:

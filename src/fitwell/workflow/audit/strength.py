@@ -12,6 +12,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import Estimate, skill
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.subject import FOLDS, Feature, Subject
@@ -32,20 +33,26 @@ class View:
 
 def views(subject: Subject) -> Iterator[View]:
     """The target as it is modelled comes first. A leak may be a rate where the target is a total, or the reverse."""
-    task, y, offset = subject.training.task, subject.sample.y, subject.sample.offset
+    task = subject.training.task
+    y = subject.sample.y
     name = f"`{task.target}`"
     if task.classes:
         yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else y[:, None], False)
         return
-    if np.ptp(offset):
-        with np.errstate(over="ignore"):
-            rate = y - offset if task.family.link == "identity" else y * np.exp(offset.mean() - offset)
-        yield View(f"the rate of {name}", ranks(rate)[:, None], True)
+    if np.ptp(subject.sample.offset):
+        yield View(f"the rate of {name}", ranks(rate(subject.sample))[:, None], True)
     yield View(name, ranks(y)[:, None], True)
     if task.weights:
         yield View(f"{name} times `{task.weights}`", ranks(y * subject.sample.weight)[:, None], True)
     if y.min() == 0 and min(np.count_nonzero(y), np.count_nonzero(y == 0)) >= 10:
         yield View(f"whether {name} is 0", (y == 0)[:, None].astype(float), False)
+
+
+def rate(rows: Outcomes) -> Floats:
+    """A numeric target as it would be at the mean exposure and offset."""
+    with np.errstate(over="ignore"):
+        shift = rows.offset.mean() - rows.offset
+        return np.asarray(rows.y + shift if rows.task.family.link == "identity" else rows.y * np.exp(shift))
 
 
 def ranks(x: Floats) -> Floats:
