@@ -83,6 +83,33 @@ def test_outcome_intervals_match_simulated_rows(family):
     assert_allclose(totals.row(-1)[-2:], np.quantile(sums, [0.025, 0.975]), atol=0.4 * sums.std())
 
 
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_intervals_cover_overdispersed_totals(family, tmp_path):
+    rng = np.random.default_rng(0)
+
+    def mean(x):
+        return np.exp(1 + 0.5 * x) if family == "poisson" else 1 / (1 + np.exp(-0.5 * x))
+
+    def drawn(x):
+        if family == "poisson":
+            return rng.poisson(mean(x) * rng.exponential(size=len(x)))
+        return rng.binomial(20, rng.beta(4 * mean(x), 4 - 4 * mean(x))) / 20
+
+    trials = 1 if family == "poisson" else 20
+    book, changes, outcomes = rng.normal(size=200), 0, 0
+    for _ in range(60):
+        x = rng.normal(size=1000)
+        fw.GLM("y ~ x", family=family, weights="n").fit(pl.DataFrame({"x": x, "y": drawn(x), "n": trials})).save(
+            tmp_path / "m.json"
+        )
+        total = (
+            fw.whatif(tmp_path / "m.json", pl.DataFrame({"x": book, "n": trials}), "x += 0.3").totals().to_dicts()[0]
+        )
+        changes += total["change_low"] < trials * (mean(book + 0.3) - mean(book)).sum() < total["change_high"]
+        outcomes += total["outcome_low"] <= trials * drawn(book + 0.3).sum() <= total["outcome_high"]
+    assert min(changes, outcomes) >= 52
+
+
 def test_a_few_rows_may_have_no_event():
     totals = fw.whatif(model("binomial"), rows(3, 1, "binomial"), "age += 1").totals()
     assert totals["outcome_low"][0] == 0

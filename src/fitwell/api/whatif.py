@@ -11,6 +11,7 @@ from fitwell.api.given import loaded, table_for
 from fitwell.api.monitor import profiled
 from fitwell.assess.simulation import draw
 from fitwell.core.errors import FitwellError, require_whole
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.outputs import write_text
 from fitwell.deploy.whatif.actions import allocate
@@ -19,7 +20,7 @@ from fitwell.deploy.whatif.impact import impact
 from fitwell.deploy.whatif.movement import movement
 from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan, scenarios_of
-from fitwell.deploy.whatif.uncertainty import Scatter
+from fitwell.deploy.whatif.uncertainty import Scatter, measured_dispersion
 from fitwell.fitted.model import Model
 from fitwell.report.whatif_text import whatif_text
 from fitwell.table.read import ReadOptions
@@ -108,7 +109,7 @@ def whatif(
         against: Another model, to compare with this one.
         config: A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
         reference: The training rows of a model that no study made, for their ranges and for refits.
-        dispersion: The family's φ, where the model keeps none.
+        dispersion: The dispersion φ, in place of the measured one.
         draws: The number of Monte Carlo draws.
         level: The intervals' coverage.
         seed: Seeds the draws.
@@ -136,9 +137,12 @@ def whatif(
     effect = allocation = moved = None
     notes = [*table.findings, *frozen.sealed_rows(open_table(table))]
     if changes:
-        scatter = _scatter(model, frozen, dispersion)
+        family = frozen.task.family
+        known = _dispersion(model, frozen, dispersion)
+        usual = None if family.estimates_dispersion else Scatter(draw, 1.0)
+        scatter = usual if known is None else Scatter(draw, known)
         effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)
-        notes += _left_out(bool(effect.source), scatter is not None)
+        notes += _left_out(family, bool(effect.source), known is not None)
     if options:
         limit = number(plan["budget"], "The budget") if "budget" in plan else None
         allocation = allocate(rows, options, number_or_column(plan["value"], "The value"), limit, plan.get("outcome"))
@@ -153,19 +157,19 @@ def whatif(
     return WhatIf(frozen.task, len(table.frame), effect, allocation, moved, tuple(findings))
 
 
-def _scatter(given: Any, model: Model, dispersion: float | None) -> Scatter | None:
-    """φ is the user's, or else the fit's own, or else that of the out-of-fold residuals."""
-    if dispersion is not None and number(dispersion, "The dispersion") < 0:
-        raise FitwellError(f"The dispersion must be 0 or more, not {dispersion}.")
-    if not model.task.family.estimates_dispersion:
-        return Scatter(draw, 1.0)
-    performance = model.profile.performance if model.profile else None
-    known = [dispersion, getattr(getattr(given, "fit_", None), "dispersion", None)]
-    known.append(performance.dispersion if performance else None)
-    return next((Scatter(draw, float(value)) for value in known if value is not None and value >= 0), None)
+def _dispersion(given: Any, model: Model, chosen: float | None) -> float | None:
+    """φ is the user's, or else the one that the model keeps, or else the fit's own. Classes take none from the user."""
+    if chosen is not None and number(chosen, "The dispersion") < 0:
+        raise FitwellError(f"The dispersion must be 0 or more, not {chosen}.")
+    known = [None if model.task.classes else chosen, measured_dispersion(model)]
+    if model.task.family.estimates_dispersion:
+        known.append(getattr(getattr(given, "fit_", None), "dispersion", None))
+    elif model.task.weights_count_rows:
+        known.append(1.0)  # a class has no other, and a negative binomial's θ was measured
+    return next((float(value) for value in known if value is not None and value >= 0), None)
 
 
-def _left_out(parameters: bool, outcomes: bool) -> list[Finding]:
+def _left_out(family: Family, parameters: bool, dispersion: bool) -> list[Finding]:
     notes = []
     if not parameters:
         message = (
@@ -174,9 +178,13 @@ def _left_out(parameters: bool, outcomes: bool) -> list[Finding]:
         )
         remedy = "A GLM has one, and so has a study's linear model unless its folds follow time."
         notes.append(Finding("no-parameter-uncertainty", "warning", message, remedy))
-    if not outcomes:
+    remedy = "Give the dispersion, or the reference rows."
+    if not dispersion and family.estimates_dispersion:
         message = "This model keeps no dispersion, so the outcome has no interval."
-        notes.append(Finding("no-dispersion", "info", message, "Give the dispersion, or the reference rows."))
+        notes.append(Finding("no-dispersion", "info", message, remedy))
+    elif not dispersion:
+        message = "This model keeps no dispersion. The intervals take it as 1, and are too narrow if it is more."
+        notes.append(Finding("no-dispersion", "warning", message, remedy))
     return notes
 
 

@@ -33,7 +33,7 @@ def whatif(
     out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="Write a report.")] = None,
     rows: Annotated[Path | None, Option(metavar="FILE", help="Write each row's action or move.")] = None,
     reference: Annotated[str | None, Option(metavar="FILE", help="Training rows, if no study made the model.")] = None,
-    dispersion: Annotated[float | None, Option(help="The family's dispersion, if the model keeps none.")] = None,
+    dispersion: Annotated[float | None, Option(help="The dispersion, in place of the measured one.")] = None,
     draws: Annotated[int, Option(help="The number of Monte Carlo draws.")] = 1000,
     level: Annotated[float, Option(help="The intervals' coverage.")] = 0.95,
     seed: Annotated[int, Option(help="Seeds the draws.")] = 0,

@@ -28,7 +28,8 @@ class Solution:
 
     `root` is S with SS' the inverse of the expected information at φ = 1. Aliased columns have coefficient 0, and a row
     x can be predicted only if x'`null_space` is 0. `diverging` marks the coefficients that separation makes infinite.
-    `null_deviance` is that of the model with one mean, if the first pass happened to give it.
+    `null_deviance` is that of the model with one mean, if the first pass happened to give it. `dispersion` is the
+    variance that the scores show over the family's, unless the fit is by least squares.
     """
 
     coefficients: Floats
@@ -41,6 +42,7 @@ class Solution:
     converged: bool
     diverging: Mask
     null_deviance: float | None = None
+    dispersion: float | None = None
 
     @property
     def rank(self) -> int:
@@ -88,6 +90,7 @@ def _solve(problem: Problem, family: Family, start: Floats | None, penalty: Floa
         best.converged,
         best.diverging,
         _null_deviance(problem, family, first),
+        sums.squared_scores / sums.information if sums.information > 0 else None,
     )
 
 

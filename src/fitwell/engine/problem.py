@@ -19,12 +19,17 @@ _QR_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Sums:
-    """At some coefficients: the deviance, X' score, X'WX, and Pearson's χ² if W is the expected information."""
+    """At some coefficients: the deviance, X' score, X'WX, and Pearson's χ² if W is the expected information.
+
+    But for least squares, it also has the sums of the `squared_scores` and of W, the `information`.
+    """
 
     deviance: float
     gradient: Floats
     gram: Floats
     pearson: float
+    squared_scores: float = 0.0
+    information: float = 0.0
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
@@ -32,6 +37,8 @@ class Sums:
             self.gradient + other.gradient,
             self.gram + other.gram,
             self.pearson + other.pearson,
+            self.squared_scores + other.squared_scores,
+            self.information + other.information,
         )
 
 
@@ -74,10 +81,21 @@ class Problem:
             deviance, score, weight = working(family, x.y, x.weight, eta, observed)
             if deviance == inf:
                 return Sums(inf, np.zeros(1), np.zeros(1), inf)
+            if family.is_least_squares:
+                return Sums(deviance, *x.products(score, weight), deviance)
             pearson = deviance
-            if family.estimates_dispersion and not family.is_least_squares:
+            if family.estimates_dispersion:
                 pearson = float(score @ (score / np.maximum(weight, np.finfo(float).tiny)))
-            return Sums(deviance, *x.products(score, weight), pearson)
+            return Sums(deviance, *x.products(score, weight), pearson, float(score @ score), float(weight.sum()))
+
+        return self.matrices.reduce(one)
+
+    def score_products(self, family: Family, beta: Floats) -> Floats:
+        """X' diag(score²) X, the middle of White's sandwich, at centred coefficients."""
+
+        def one(x: Matrix) -> Floats:
+            score = working(family, x.y, x.weight, x.times(beta) + x.offset, False).score
+            return x.products(score, score**2)[1]
 
         return self.matrices.reduce(one)
 

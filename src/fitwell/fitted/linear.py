@@ -21,6 +21,9 @@ class Linear:
     `root` is S with SS' the covariance of the coefficients, where they have a valid one. `aliased` columns have
     coefficient 0, and a row x has a prediction only if x'`null_space` = 0: any other would depend on which column was
     set aside.
+
+    `dispersion` is what counts or proportions showed in training, whatever their family assumes. `robust_root` is the
+    root of a sandwich covariance, if one was asked for or they were overdispersed.
     """
 
     design: Design
@@ -29,6 +32,8 @@ class Linear:
     aliased: tuple[int, ...] = ()
     null_space: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     kind: Literal["linear"] = "linear"
+    dispersion: float | None = None
+    robust_root: Floats | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -8,7 +8,16 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
-from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.families import (
+    Binomial,
+    Family,
+    Gaussian,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    QuasiPoisson,
+    Tweedie,
+)
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.design.survey import Moments
@@ -26,6 +35,7 @@ from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
 _EXPLODED = 1e6  # times the variance that a coefficient would have if every row had the overall mean
+OVERDISPERSED = 1.2  # below this, how the dispersion varies with the mean is not worth another pass
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,8 @@ def fit_design(
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
     root[solution.diverging.T.ravel() | (not settled(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
+    if isinstance(family, Poisson | QuasiPoisson | Binomial) and not training.task.classes:
+        linear = _with_dispersion(linear, problem, solution, fit)
     doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
     return Fitted(linear, fit, solution, doubts + (_power_found(family) if estimate_power else []))
 
@@ -140,6 +152,22 @@ def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | Non
     if isinstance(family, Multinomial):
         return solve_multinomial(problem, classes, penalty)
     return solve(problem, family, penalty=penalty)
+
+
+def _with_dispersion(linear: Linear, problem: Problem, solution: Solution, fit: Fit) -> Linear:
+    """With the dispersion that counts or proportions show and, if it is large, White's covariance (HC1). That is kept
+    from falling below the family's in any direction, as it would for a level of a few rows.
+    """
+    if not (solution.dispersion and fit.df_residual > 0):
+        return linear
+    correction = fit.rows / fit.df_residual
+    linear = replace(linear, dispersion=correction * solution.dispersion)
+    if linear.root is None or np.isnan(linear.root).any() or correction * solution.dispersion < OVERDISPERSED:
+        return linear
+    root = problem.centred(solution.root)
+    products = problem.score_products(fit.family, problem.centred(solution.coefficients))
+    values, vectors = np.linalg.eigh(correction * root.T @ products @ root)
+    return replace(linear, robust_root=solution.root @ (vectors * np.sqrt(np.maximum(values, 1))))
 
 
 def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:

@@ -57,12 +57,13 @@ class Profiler:
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
-        linear = [refit.predictor for refit in refits if isinstance(refit.predictor, Linear)]
+        predictors = [refit.predictor for refit in refits]
+        linear = [replace(one, root=None, robust_root=None) for one in predictors if isinstance(one, Linear)]
         profile = replace(
             self.shared,
             predicted=self._predicted(model, by_class(mean)),
             performance=self._performance(mean, held_out),
-            refits=tuple(replace(refit, root=None) for refit in linear) if len(linear) == len(refits) else (),
+            refits=tuple(linear) if len(linear) == len(refits) else (),
         )
         return replace(model, profile=profile)
 

@@ -42,7 +42,8 @@ def impact(
     seed: int,
 ) -> Impact:
     """Every scenario gets the same draws of the parameters, and is compared with the rows as they are draw by draw."""
-    parameters, task = parameter_draws(rows.model, draws, np.random.default_rng(seed)), rows.model.task
+    task = rows.model.task
+    parameters = parameter_draws(rows.model, scatter.dispersion if scatter else 1, draws, np.random.default_rng(seed))
     scored, tables, findings = ~np.isnan(rows.means()[:, 0]), [], list[Finding]()
 
     def drawn(population: Population, kept: Mask) -> tuple[Floats, Floats]:

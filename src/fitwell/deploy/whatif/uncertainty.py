@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.families import Binomial, Family
+from fitwell.core.families import Binomial, Family, Poisson, QuasiPoisson
 from fitwell.deploy.whatif.population import Population, Segments
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -88,17 +88,27 @@ class Jackknife:
         return np.asarray(totals(rows, kept, segments)[..., None] + deviations @ self.mix)
 
 
-def parameter_draws(model: Model, draws: int, rng: np.random.Generator) -> Normal | Jackknife | None:
+def measured_dispersion(model: Model) -> float | None:
+    """The variance of a total over the family's: out of fold, with what groups add, or else in a GLM's training."""
+    if model.profile and (performance := model.profile.performance):
+        return performance.dispersion * performance.inflation
+    return model.predictor.dispersion if isinstance(model.predictor, Linear) else None
+
+
+def parameter_draws(model: Model, dispersion: float, draws: int, rng: np.random.Generator) -> Normal | Jackknife | None:
+    """By a sandwich covariance if there is one. One that takes the dispersion as 1 is multiplied by `dispersion`."""
     linear = model.predictor
     if isinstance(linear, Linear) and linear.root is not None and np.isfinite(linear.root).all():
-        return Normal.of(linear, linear.root, draws, rng)
+        root = linear.root if model.task.family.estimates_dispersion else linear.root * np.sqrt(dispersion)
+        return Normal.of(linear, root if linear.robust_root is None else linear.robust_root, draws, rng)
     return Jackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None
 
 
 @dataclass(frozen=True)
 class Scatter:
     """A total of independent outcomes is drawn at once, from the family with that total's mean and variance. That is
-    exact for Poisson and Gaussian rows, and for others it is closer the more rows there are.
+    exact for Poisson and Gaussian rows, and for others it is closer the more rows there are. The `dispersion` holds for
+    every family, so overdispersed counts are drawn as negative binomial.
     """
 
     draw: Draw
@@ -106,13 +116,18 @@ class Scatter:
 
     def totals(self, rows: Population, kept: Mask, segments: Segments, expected: Floats, seed: Sequence[int]) -> Floats:
         """One outcome for each draw of the `expected` totals."""
-        task, weight = rows.model.task, np.where(kept, rows.weight, 0)[:, None]
+        task = rows.model.task
+        weight = np.where(kept, rows.weight, 0)[:, None]
         family = Binomial(link="logit") if task.is_multiclass else task.family
+        if isinstance(family, Poisson):
+            family = QuasiPoisson(link=family.link)
         mean = np.where(kept[:, None], rows.means(), 0)
         size = segments.sums(weight)
-        variance = segments.sums((weight**2 if task.classes else weight) * family.variance(mean))
+        variance = segments.sums((weight**2 if task.weights_count_rows else weight) * family.variance(mean))
         with np.errstate(all="ignore"):
             precision = size**2 * family.variance(segments.sums(weight * mean) / size) / variance
+            if not family.estimates_dispersion:
+                precision = precision / self.dispersion
             centre = expected / size[..., None]
         if family.name != "gaussian":
             centre = centre.clip(0, 1 if family.has_classes else None)
@@ -121,5 +136,5 @@ class Scatter:
         rng = np.random.default_rng(seed)
         centre[varies] = self.draw(family, centre[varies], precision[varies], self.dispersion, rng)
         # A count of events is whole, and an interval for a few rows must be able to reach 0.
-        whole = family.name == "poisson" or (family.has_classes and not (weight % 1).any())
+        whole = isinstance(task.family, Poisson) or (family.has_classes and not (weight % 1).any())
         return np.asarray(np.rint(centre * size[..., None]) if whole else centre * size[..., None])

@@ -81,7 +81,8 @@ class Method:
         sandwich = self.covariance.sandwich(information, training.rows)
         root = np.where(np.isnan(fitted.linear.root).any(axis=1, keepdims=True), nan, sandwich.root)
         fit = replace(fitted.fit, errors=sandwich.description, cluster_df=sandwich.df)
-        return Fitted(replace(fitted.linear, root=root), fit, fitted.solution, [*fitted.findings, *sandwich.findings])
+        linear = replace(fitted.linear, root=root, robust_root=root)
+        return Fitted(linear, fit, fitted.solution, [*fitted.findings, *sandwich.findings])
 
 
 def _beyond_constant(training: Training, fitted: Fitted) -> Hypothesis:
