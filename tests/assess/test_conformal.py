@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
 
 import fitwell as fw
+from fitwell.fitted.sketch import Sketch
 
 OPTIONS = {
     "poisson": {"exposure": "years"},
@@ -45,6 +48,31 @@ def test_fresh_rows_are_covered(kind, options, family):
         covered = fresh["y"].is_between(ranges["low"], ranges["high"]).mean()
     assert 0.875 < covered < (0.98 if family == "tweedie" else 0.93)
     assert conformal.coverage(fresh).value == pytest.approx(covered)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
+def test_training_rows_are_cross_validated_or_refused(family, tmp_path):
+    train, fresh = table(family, 600, 0), table(family, 3000, 2)
+    model = fw.Forest("y ~ x + years + n", family=family, trees=15).fit(train)
+    assert 0.87 < fw.conformal(model, train).coverage(fresh).value < 0.95
+    model.save(tmp_path / "m.json")
+    train.reverse().write_csv(tmp_path / "train.csv")
+    frozen = fw.load(tmp_path / "m.json")
+    for rows in (tmp_path / "train.csv", train[400:], pl.concat([fresh[:600], train])):
+        with pytest.raises(fw.FitwellError, match="was fitted to"):
+            fw.conformal(frozen, rows)
+    assert fw.conformal(frozen, fresh).limit == fw.conformal(model, fresh).limit
+
+
+@pytest.mark.parametrize("levels", [3, 30, 300])
+def test_new_rows_that_equal_training_rows_by_chance_are_accepted(levels):
+    def coarse(seed):
+        rng = np.random.default_rng(seed)
+        return pl.DataFrame({"a": rng.integers(levels, size=900), "y": rng.poisson(3, 900)})
+
+    frozen = fw.GLM("y ~ a").fit(coarse(0)).model
+    frozen = replace(frozen, sketch=Sketch.of(frozen.rows(coarse(0), outcomes=True), ["a"]))
+    assert all(fw.conformal(frozen, coarse(seed)).rows == 900 for seed in range(1, 21))
 
 
 def test_coverage_holds_for_small_and_large_means_and_weights():

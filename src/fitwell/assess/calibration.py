@@ -7,6 +7,7 @@ import numpy as np
 from fitwell.assess.cuts import even_parts
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.metrics import Estimate
+from fitwell.core.privacy import MIN_CELL
 from fitwell.fitted.actual_expected import Comparison, Interval
 from fitwell.fitted.outcomes import Outcomes
 
@@ -25,11 +26,13 @@ class Band:
 
 def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10, among: Mask | None = None) -> tuple[Band, ...]:
     """The rows, or those `among` them, in order of their predicted rate and cut into bands. Equal predictions share a
-    band.
+    band, and fewer than `MIN_CELL` rows make none.
 
     For more than two classes, every pair of a row and a class is one yes/no prediction.
     """
     among = np.ones(len(mean), bool) if among is None else among
+    if among.sum() < MIN_CELL:
+        return ()
     compared = Comparison.of(outcomes, mean).take(among)
     volume = outcomes.volume[among]
     if mean.ndim == 2:

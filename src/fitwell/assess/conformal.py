@@ -8,18 +8,21 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.classification import class_shares, every_class
+from fitwell.assess.held_out import cross_validated, refuse_training_rows, was_fitted_to
+from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.errors import FitwellError, require_level, warn
+from fitwell.core.errors import FitwellError, require_level, require_whole, warn
 from fitwell.core.families import Binomial, Family, Gaussian, Tweedie
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import Estimator
 from fitwell.table.source import WEIGHT
 
-_HALVINGS = 60
+HALVINGS = 60  # of a bisection, which then has all the digits of a float
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,18 +121,27 @@ def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 
     return Conformal(model, level, limit, len(y), dispersion, whole)
 
 
-def conformal(model: Fitted, held_out: Any, level: float = 0.9) -> Conformal:
+def conformal(model: Fitted, held_out: Any, level: float = 0.9, *, folds: int = 5, seed: int = 0) -> Conformal:
     """Set prediction intervals, or sets of classes, on rows that the model was not fitted to.
 
-    fw.conformal(model, held_out, level=0.9).predict(new)
+    If the table holds its training rows, an estimator is cross-validated on it in `folds`, and a frozen model refuses.
+
+        fw.conformal(model, held_out, level=0.9).predict(new)
     """
-    return conformal_of(model_of(model), *judged(model, held_out), level)
+    frozen = model_of(model)
+    outcomes, mean = judged(frozen, held_out)
+    if not isinstance(model, Estimator):
+        refuse_training_rows(frozen, outcomes, "the intervals would be too narrow")
+    elif was_fitted_to(frozen, outcomes):
+        require_whole("folds", folds, 2)
+        outcomes, mean = cross_validated(model, training_of(model, held_out, None, seed), folds, seed)
+    return conformal_of(frozen, outcomes, mean, level)
 
 
 def _edge(family: Family, mean: Floats, far: Floats, reach: Floats) -> Floats:
     """The y between the mean and `far` at which the deviance passes `reach`, or `far` if it never does."""
     near = mean
-    for _ in range(_HALVINGS):
+    for _ in range(HALVINGS):
         middle = (near + far) / 2
         inside = family.unit_deviance(middle, mean) <= reach
         near, far = np.where(inside, middle, near), np.where(inside, far, middle)

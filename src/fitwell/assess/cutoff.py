@@ -8,11 +8,12 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from fitwell.assess.classification import Confusion, confusion
+from fitwell.assess.held_out import cross_validated, refuse_training_rows
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError, warn
+from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, figure
@@ -20,7 +21,6 @@ from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.validation import FoldFits, tested
 
 F = TypeVar("F", bound=Estimator | Model)
 
@@ -140,16 +140,12 @@ def cutoff(model: Fitted, data: Any, rule: str | float = "f1", *, folds: int = 5
     parsed = CutoffRule.parse(rule)
     if isinstance(model, Model):
         outcomes, mean = judged(model, data)
+        refuse_training_rows(model, outcomes, "the cut-off would do worse on new ones than it promises")
     else:
         training = training_of(model, data, None, seed)
         require_two_classes(training.task)
         announce(training.findings)
-        plan = training.folds(folds, seed)
-        outcomes = tested(training, plan)
-        mean = FoldFits.of(model, training, plan).mean(outcomes.frame)
-        if not (scored := ~np.isnan(mean)).all():
-            warn(f"Left out {counted(int((~scored).sum()), 'row')} that the other folds' model could not score.")
-            outcomes, mean = replace(outcomes, frame=outcomes.frame.filter(scored)), mean[scored]
+        outcomes, mean = cross_validated(model, training, folds, seed)
     chosen = choose_cutoff(outcomes, mean, parsed)
     announce(chosen.findings)
     return chosen

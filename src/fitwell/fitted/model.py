@@ -20,11 +20,14 @@ from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
+from fitwell.fitted.sketch import Sketch
 from fitwell.table.culprits import Culprits
 from fitwell.table.levels import Levels
 from fitwell.table.scan import Opened
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
+
+AMPLE_ROWS = 50  # for each parameter; the training rows' squared misses are then within 4% of new rows'
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Model:
     """Everything that scoring needs, as plain data. `response` computes the target from a table that has it.
 
     With a `cutoff`, scoring predicts the event for the rows whose probability is at least that. `smearing`
-    takes a prediction of log(y) or sqrt(y) back to the mean of y.
+    takes a prediction of log(y) or sqrt(y) back to the mean of y. The `sketch` recognises the training rows.
     """
 
     task: Task
@@ -43,6 +46,7 @@ class Model:
     rating: Rating | None = None
     cutoff: float | None = None
     smearing: float | None = None
+    sketch: Sketch | None = None
 
     def __post_init__(self) -> None:
         if self.cutoff is not None and not (self.task.family.name == "binomial" and 0 <= self.cutoff <= 1):
@@ -70,6 +74,12 @@ class Model:
     @property
     def classes_(self) -> list[str]:
         return list(self.task.classes)
+
+    def sketched(self, rows: Rows) -> "Model":
+        """With a sketch of its training rows, unless it is too simple to fit them much better than new ones."""
+        if 0 < AMPLE_ROWS * self.predictor.parameters <= rows.length:
+            return self
+        return replace(self, sketch=Sketch.of(rows, self.predictor.columns))
 
     def predict(self, data: Any) -> Floats:
         """Each row's mean, with its own exposure and offset: for two classes the event's probability, and for more a

@@ -68,7 +68,11 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         return self.warned()
 
     def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:
-        self.fit_training(self.training(table, y, sample_weight))
+        self._fit_own(self.training(table, y, sample_weight))
+
+    def _fit_own(self, training: Training) -> None:
+        """Fit to the user's rows, which unlike those of a fold may be handed back as if they were new."""
+        self.model_: Model = self.fit_training(training).model.sketched(training.rows)
 
     def warned(self) -> Self:
         """Give the doubts of the last fit as warnings."""

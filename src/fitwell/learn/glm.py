@@ -70,7 +70,7 @@ class GLM(Regression):
         plain = type(self) is GLM and not self.ridge and self.preparation is None
         if plain and self.chosen_family().is_least_squares:
             with suppress(FitwellError), np.errstate(invalid="ignore"):
-                self.fit_training(self._intake(table, y, sample_weight, trusting=True))
+                self._fit_own(self._intake(table, y, sample_weight, trusting=True))
                 return
         super()._fit_table(table, y, sample_weight)
 

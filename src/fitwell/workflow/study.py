@@ -92,7 +92,7 @@ def run_study(
 def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
     """Folds that follow time train on nested sets of rows, so the scatter of their models measures nothing."""
     refits = [] if found.folds.forward else [found.model(name, fold) for fold in range(found.folds.count)]
-    return profiler.profiled(found.model(name), found.means[name], refits)
+    return profiler.profiled(found.model(name).sketched(profiler.survey.rows), found.means[name], refits)
 
 
 def _with_theta(training: Training) -> Training:

@@ -64,6 +64,8 @@ def comparison(record: Record) -> list[Part]:
 def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (WIDTH, 3.6)) -> Chart:
     task = record.task
     what = Terms.of(task).rate
+    if not bands:
+        return Chart(calibration_bands(bands, what, size), "There are too few rows to make a band.")
     off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in bands)
     low, high = (f"{b.actual.value:.1%}" if what == "share" else figure(b.actual.value) for b in (bands[0], bands[-1]))
     caption = (
