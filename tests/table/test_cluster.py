@@ -26,11 +26,17 @@ FRAME = portfolio()
 
 
 @pytest.fixture(scope="module")
-def client():
+def connection():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health page would take a fixed port
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+@pytest.fixture
+def client(connection):
+    connection.wait_for_workers(2)  # of which an earlier test may have killed one
+    return connection
 
 
 def tasks_run(client):
