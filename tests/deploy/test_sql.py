@@ -186,6 +186,14 @@ def test_duckdb_may_read_yes_and_no_as_booleans(tmp_path):
     np.testing.assert_allclose(got, model("counts").predict(rows), rtol=1e-9)
 
 
+def test_duckdb_may_read_a_batch_of_two_of_three_answers_as_booleans(tmp_path):
+    fitted = fw.GLM("size ~ kind").fit(training().with_columns(pl.col("kind").replace(CLASSES, ["yes", "no", "maybe"])))
+    (path := tmp_path / "rows.csv").write_text("kind\nyes\nno\n")
+    database = duckdb.connect()
+    database.read_csv(str(path), dtype={"kind": "BOOLEAN"}).create("data")
+    np.testing.assert_allclose(database.sql(fw.to_sql(fitted)).fetchnumpy()["prediction"], fitted.predict(path))
+
+
 def test_names_that_collide_with_ours(run):
     names = {"x": "prediction", "whole": "_fw_1", "years": "d", "shift": "prediction_input"}
     rows = training().select("size", *names).rename(names)

@@ -30,15 +30,17 @@ class Spellings:
     def of(cls, levels: Levels) -> "Spellings":
         known = sorted(levels.known)
         values = sorted({value for text in (*known, *levels.labels, "0", "1") if (value := _value(text)) is not None})
-        numbers = {value: level for value in values if (level := levels.match(exact(value))) in levels.known}
+        matches = {value: levels.match(exact(value)) for value in values}
+        numbers = {value: level for value, level in matches.items() if level and level in levels.known}
         tried = {*MARKERS, *levels.missing, *levels.labels}
         tried |= {spelled for word in BOOLEANS for spelled in (word, word.title(), word.upper())}
         tried |= {spelled for level in known for spelled in _respelled(level.strip())}
         words = {text: levels.match(text) or "" for text in sorted(tried)}
         words = {text: level for text, level in words.items() if level != text and _value(text) not in numbers}
         if numbers:  # a level such as 03 or 1e1 must not be taken for another of its value
-            words |= {level: level for level in known if any(map(str.isdigit, level)) and level not in numbers.values()}
-        return cls([level for level in known if tidy(level) != level], words, numbers)  # type: ignore[arg-type]
+            by_value = set(numbers.values())
+            words |= {level: level for level in known if any(map(str.isdigit, level)) and level not in by_value}
+        return cls([level for level in known if tidy(level) != level], words, numbers)
 
 
 def number_words(notation: Notation) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Reading the table's columns, whatever their types, so that a value means what it means to `predict`."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitwell.deploy.spellings import Spellings, number_words
 from fitwell.deploy.sql.dialect import ascii_lower
 from fitwell.deploy.sql.program import ROW, Program
 from fitwell.fitted.model import Model
+from fitwell.table.files.markers import BOOLEANS
 from fitwell.table.files.times import MICROSECONDS
 
 _MINUTE = 60_000_000  # microseconds
@@ -27,7 +29,8 @@ class Columns:
         self.model = model
 
     def number(self, name: str) -> str:
-        dialect, notation = self.dialect, self.model.inputs.hints.notation(name)
+        dialect = self.dialect
+        notation = self.model.inputs.hints.notation(name)
         x = self._column(name)
         text = self._trimmed(x)
         readings = [dialect.number.format(x=x)]
@@ -45,7 +48,8 @@ class Columns:
 
     def date(self, name: str) -> str:
         """Days from 1970. A time that has a zone is read by the clock of training's zone, or else of UTC."""
-        dialect, hints = self.dialect, self.model.inputs.hints
+        dialect = self.dialect
+        hints = self.model.inputs.hints
         x = self._column(name)
         clock = dialect.clock.format(x=x)
         if name in hints.notations:
@@ -57,23 +61,33 @@ class Columns:
         return self.program.name(f"{clock} / {dialect.value(_DAY)}")
 
     def level(self, name: str) -> str:
-        program, dialect, string = self.program, self.dialect, self.dialect.string
-        spellings = Spellings.of(levels := self.model.levels[name])
+        dialect = self.dialect
+        levels = self.model.levels[name]
         if dialect.pads and len({level.rstrip(" ") for level in levels.known}) < len(levels.known):
             raise FitwellError(
                 f"`{name}` has levels that differ only in spaces at the end, which {dialect.title} ignores. Fit the "
                 "model again, which merges them."
             )
-        level = text = program.name(self._trimmed(self._column(name)))
-        if spellings.numbers:
-            branches = [f"WHEN {dialect.value(value)} THEN {string(its)}" for value, its in spellings.numbers.items()]
-            level = program.first(branches, program.name(dialect.number.format(x=text)), level)
-        branches = [f"WHEN {string(word)} THEN {string(its)}" for word, its in spellings.words.items()]
-        level = program.name(f"NULLIF({program.first(branches, text, level)}, '')")
-        if spellings.untidy:
-            branches = [f"WHEN {string(its)} THEN {string(its)}" for its in spellings.untidy]
-            level = program.first(branches, program.name(dialect.text.format(x=self._column(name))), level)
-        return level
+        x = self._column(name)
+        text = self._trimmed(x)
+        spellings = Spellings.of(levels)
+        # Each table is laid over those before it, and so is tried first.
+        level = self.program.name(text)
+        numerals = {dialect.value(value): its for value, its in spellings.numbers.items()}
+        level = self._replaced(dialect.number.format(x=level), numerals, level)
+        level = self._replaced(text, {dialect.string(word): its for word, its in spellings.words.items()}, level)
+        level = self.program.name(f"NULLIF({level}, '')")
+        if dialect.was_word:
+            truths = {str(BOOLEANS[its.lower()]): its for its in sorted(levels.known) if its.lower() in BOOLEANS}
+            level = self._replaced(dialect.was_word.format(x=x), truths, level)
+        return self._replaced(dialect.text.format(x=x), {dialect.string(its): its for its in spellings.untidy}, level)
+
+    def _replaced(self, subject: str, levels: Mapping[str, str], otherwise: str) -> str:
+        """The level of the literal that an expression equals, if there is one."""
+        if not levels:
+            return otherwise
+        branches = [f"WHEN {literal} THEN {self.dialect.string(level)}" for literal, level in levels.items()]
+        return self.program.first(branches, self.program.name(subject), otherwise)
 
     def _column(self, name: str) -> str:
         return f"{ROW}.{self.dialect.column(name)}"

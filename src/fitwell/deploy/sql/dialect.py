@@ -25,6 +25,7 @@ class Dialect:
         text: A column of any type as text that is compared exactly.
         trim: Text without white space at its ends.
         pads: Whether every comparison ignores spaces at the end.
+        was_word: A boolean that the engine may have made from a word, such as yes, as it loaded a file.
         seconds: The seconds in the text of a duration or a time of day.
         clock: The microseconds from 1970 to a date or time, as its clock shows it.
         instant: Those to a time that has a zone, in UTC. `{had_zone}` says whether the times had one in training.
@@ -49,6 +50,7 @@ class Dialect:
     text: str
     trim: str
     pads: bool = False
+    was_word: str = ""
     seconds: str
     clock: str
     instant: str

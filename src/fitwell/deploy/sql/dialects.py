@@ -18,6 +18,7 @@ _DUCKDB = Dialect(
     single="NULLIF(TRY_CAST({x} AS DOUBLE), CAST('nan' AS DOUBLE))",
     text="(CAST({x} AS VARCHAR) COLLATE C)",
     trim="trim({x}, ' ' || chr(9) || chr(10) || chr(13) || chr(160))",
+    was_word="CASE WHEN typeof({x}) = 'BOOLEAN' THEN TRY_CAST({x} AS BOOLEAN) END",
     seconds="CASE WHEN regexp_matches({x}, " + _DURATION + ") "
     "THEN epoch(TRY_CAST(translate({x}, '+,', '') AS INTERVAL)) END",
     clock="epoch_us(TRY_CAST({x} AS TIMESTAMP))",
