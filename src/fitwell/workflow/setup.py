@@ -89,7 +89,11 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     findings = list(table.findings)
     columns = _columns(table.schema, options, findings)
     target = columns.target
-    rows = _complete(table.rows(columns.usable).cache(), target, columns.roles, findings)
+    # A placeholder in the time would decide which rows are the latest, so it is repaired before the seal.
+    times = [name for role, name in columns.roles.items() if role == "time" and not table.schema[name].is_float()]
+    timed = repair(table.rows(columns.usable), times, columns.kept, None, [])
+    findings += timed.findings
+    rows = _complete(timed.rows, target, columns.roles, findings)
     sample = collect(sampled(rows, SAMPLE_ROWS))
     findings += protect(sample, columns.protected)
 
@@ -127,14 +131,15 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     typed, unfit = with_kinds(ordered, columns.kinds, codes, table.options)
     findings += unfit
     repaired = repair(typed, names, columns.kept, target, infinities(rows, names))
+    repaired = replace(repaired, repairs=timed.repairs | repaired.repairs)
     training = _training(repaired, columns, options, table.options, findings)
     findings += [*sealed.findings, *training.findings]
     dated = [name for name, note in columns.notes.items() if note.known]
     training, audited = audit(training, repaired, columns.kept, dated, options)
     findings += [*coded([name for name in codes if name in training.inputs.kinds]), *audited]
     if time and time not in columns.dropped:
-        training, timed = with_time_as_predictor(training, time in columns.kept)
-        findings += timed
+        training, reasons = with_time_as_predictor(training, time in columns.kept)
+        findings += reasons
     if not training.formula.columns:
         raise _nothing_left(target, [*split.findings, *audited])
 

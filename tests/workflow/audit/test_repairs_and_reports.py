@@ -84,6 +84,13 @@ def test_placeholder_dates(code, rows):
     assert scored(setup, "z", [code, days[-1]]) == [None, days[-1]]
 
 
+def test_rows_with_a_placeholder_for_their_time_are_not_the_latest():
+    day = pl.when(SOME).then(date(9999, 12, 31)).otherwise(pl.date(2020, 1, 1) + pl.duration(days=pl.int_range(ROWS)))
+    setup = audited(T, planted={"day": day}, time="day")
+    assert named(setup, "missing-code") == named(setup, "rows-missing") == ["day"]
+    assert collect(setup.sealed.test)["day"].max() == date(2020, 1, 1) + timedelta(ROWS - 1)
+
+
 def test_a_placeholder_is_exact_in_a_column_too_varied_to_tally():
     x = np.where(RNG.random(100_000) < 0.01, -999.9, RNG.normal(size=100_000))
     mending = placeholders(Survey(rows_of(pl.DataFrame({"x": x}))), "x", False)

@@ -33,7 +33,9 @@ TIME = vocabulary(
     "timestamp trend ts week weeks year years yr"
 )
 # Names of a point in time, as opposed to an age or a duration.
-CALENDAR = vocabulary("cal calendar date day fiscal month period qtr quarter t time timestamp trend ts week year yr")
+CALENDAR = vocabulary(
+    "cal calendar date day fiscal month period qtr quarter step t tick time timestamp trend ts week year yr"
+)
 EARLIER = vocabulary("baseline before earlier initial lag lagged last ly past pre prev previous prior")
 # Names of what is measured while an outcome unfolds, or once it is known.
 LATER = vocabulary(
@@ -51,7 +53,7 @@ SETTING = SIZE | vocabulary(
 # The last word of a name for codes, whatever their values.
 _CODE = vocabulary("cd code fips icd id naics plz postcode sic sku type zip zipcode")
 # A name with one of these is of an amount, as `years_in_occupation` and `n_stores` are.
-_AMOUNT = vocabulary("amount at avg by count in mean n num number of pct per percent rate share sum total")
+_AMOUNT = vocabulary("amount at avg by count in mean n no num number of pct per percent rate share sum total")
 
 _WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+")
 _AFFIXES = re.compile(r"^id|(?:code|id|no|nr|num|number)$")

@@ -9,6 +9,7 @@ from fitwell.table.values import numbers
 
 MIN_LABELS = 15  # among fewer, a curve with a few turns is as ragged as labels are
 MAX_SPREAD = 1.5  # of the range over the number of labels, in a numbering that has lost a few
+MAX_SHARE = 0.25  # of the rows at one value: more is the usual number of something
 ALPHA = 1e-6  # every column of whole numbers is tested, and a false call spoils a predictor
 
 
@@ -45,7 +46,7 @@ def is_arbitrary(x: Floats, y: Floats) -> bool:
     known = ~np.isnan(x + y)
     y = y[known]
     _, label, rows = np.unique(x[known], return_inverse=True, return_counts=True)
-    if len(rows) < MIN_LABELS or len(y) < 2 * len(rows):
+    if len(rows) < MIN_LABELS or len(y) < 2 * len(rows) or rows.max() > MAX_SHARE * len(y):
         return False
     if rows.var() > max(rows.mean(), np.mean(np.square(np.diff(rows)))):
         return False  # the counts vary, and smoothly, as in a histogram

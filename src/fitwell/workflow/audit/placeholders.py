@@ -9,7 +9,7 @@ import re
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import polars as pl
@@ -89,10 +89,16 @@ class _Column:
     is_target: bool
 
     def cuts(self, inwards: range) -> list[int]:
-        """How many values might be cut from an end: none, or those up to one that recurs or looks like a code."""
+        """How many values might be cut from an end: none, or those up to one that recurs or looks like a code.
+
+        Only a negative value can be a placeholder with no more than the least step between it and the next.
+        """
+        least_step = np.diff(self.values).min()
         sizes = [0]
-        for size, place in enumerate(inwards[:MAX_CODES], 1):
-            if self.counts[place] >= MIN_CELL or self._is_written_like_a_code(float(self.values[place])):
+        for size, (place, inner) in enumerate(pairwise(inwards[: MAX_CODES + 1]), 1):
+            value = float(self.values[place])
+            has_gap = abs(value - self.values[inner]) > least_step or value < 0 <= self.values[inner]
+            if has_gap and (self.counts[place] >= MIN_CELL or self._is_written_like_a_code(value)):
                 sizes.append(size)
         return sizes
 

@@ -31,7 +31,7 @@ def repair(
 ) -> Repaired:
     """`infinite` are the findings of `infinities`. No model can use those values, so they go even where `kept`."""
     repairs = {finding.columns[0]: Repair(blanks_infinity=True) for finding in infinite}
-    rows = _mended(standardised(rows, names), repairs).cache()
+    rows = (_mended(standardised(rows, names), repairs) if names else rows).cache()
     survey = Survey(rows)
     in_training = {}
     findings = list(infinite)

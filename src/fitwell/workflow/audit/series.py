@@ -31,9 +31,11 @@ MAX_MISSING = 0.02  # rows without a time are left out, so they must be few
 MIN_DEPENDENCE = 0.5  # at which a row's two neighbours give away 40% of its variance
 MIN_DRIFT = 0.8  # the same with the trend left in, for a series that is little else
 MIN_Z = 3  # standard errors of a serial correlation
+MIN_ROWS = 30  # in fewer, a variance ratio is mostly chance
 LAG = 7  # long enough for a walk to leave its noise behind, and a whole week
-MIN_VARIANCE_RATIO = 2  # of changes over LAG steps to those over one: 7 for a random walk, and 1 for noise
-MIN_PERSISTENCE = 0.65  # the correlation at that lag: a walk of 200 steps has about 0.8, and neighbouring towns 0.5
+SPANS = 50  # a longer table allows a longer lag, in which a steady trend still hardly moves
+MIN_VARIANCE_RATIO = 2  # of changes over a lag to those over one step: the lag for a random walk, and 1 for noise
+MIN_PERSISTENCE = 0.65  # the correlation at LAG: a walk of 200 steps has about 0.8, and neighbouring towns 0.5
 MIN_TURNS = 0.1  # the share of steps at which the target turns: a half for a random walk, and none if it is sorted
 ROWS_A_LEVEL = 10  # that it takes to estimate a calendar effect
 
@@ -50,7 +52,7 @@ def find_series(sample: pl.DataFrame, target: str, names: Sequence[str]) -> str 
     for column in columns:
         if _is_time(column) and _is_dependent(sample, column.name, y, names):
             return column.name
-        if _is_counter(column) and wanders(y[np.argsort(numbers(column))]):
+        if _is_counter(column) and wanders(y[np.argsort(numbers(column))], is_numbered=True):
             return column.name
     return None
 
@@ -96,14 +98,15 @@ def _is_time(column: pl.Series) -> bool:
     tally = Tally.of(numbers(column))
     if len(tally.values) < MIN_TIMES or tally.missing > MAX_MISSING * len(column):
         return False
-    if not np.isfinite(tally.values).all() or find_placeholders(tally, is_date):
-        return False
-    if is_date:
-        return personal_kind(column) is None
     found = words(column.name)
-    if not found & CALENDAR or not found <= CALENDAR | NUMBERING:
-        return are_years(tally.values) and _is_counter(column)
-    return are_years(tally.values) or len(tally.values) == tally.total or bool(found & {"date", "period", "timestamp"})
+    if is_date:
+        is_time = personal_kind(column) is None
+    elif found & CALENDAR and found <= CALENDAR | NUMBERING:
+        never_recurs = len(tally.values) == tally.total or bool(found & {"date", "period", "timestamp"})
+        is_time = never_recurs or are_years(tally.values)
+    else:
+        is_time = are_years(tally.values) and _is_counter(column)
+    return is_time and bool(np.isfinite(tally.values).all()) and not find_placeholders(tally, is_date)
 
 
 def _is_counter(column: pl.Series) -> bool:
@@ -167,16 +170,26 @@ def _exceeds(residuals: Floats, unit: Ints, time: Ints, limit: float) -> bool:
     return bool(variance > 1e-12 and products.mean() >= variance * max(limit, MIN_Z / np.sqrt(len(products))))
 
 
-def wanders(y: Floats) -> bool:
+def wanders(y: Floats, is_numbered: bool = False) -> bool:
     """Lo and MacKinlay's variance ratio, which tells a walk from a table that was sorted by something.
 
     Sorted by the target, a table never turns back. Sorted by a predictor, it has the same noise at any short lag.
+    Rows that someone numbered take less evidence: they need only be close to the next, and may spread over a longer
+    lag, at which medians ignore the few jumps of a sorted table.
     """
     y = y[~np.isnan(y)]
-    if len(y) < LAG * MIN_TIMES:
+    if len(y) < MIN_ROWS:
         return False
+
+    def squares(lag: int) -> Floats:
+        return np.square(y[lag:] - y[:-lag])
+
+    if is_numbered:
+        is_close = squares(1).mean() <= 2 * (1 - MIN_DRIFT) * y.var()
+        spreads = np.median(squares(max(LAG, len(y) // SPANS))) > MIN_VARIANCE_RATIO * np.median(squares(1))
+    else:
+        is_close = squares(LAG).mean() <= 2 * (1 - MIN_PERSISTENCE) * y.var()
+        spreads = squares(LAG).mean() > MIN_VARIANCE_RATIO * squares(1).mean()
     steps = np.diff(y)
-    short = np.mean(np.square(steps))
-    long = np.mean(np.square(y[LAG:] - y[:-LAG]))
-    turns = np.mean(steps[1:] * steps[:-1] < 0)
-    return bool(turns >= MIN_TURNS and MIN_VARIANCE_RATIO * short <= long <= 2 * (1 - MIN_PERSISTENCE) * y.var())
+    turns = np.mean(steps[1:] * steps[:-1] < 0) >= MIN_TURNS
+    return bool(is_close and spreads and turns)
