@@ -1,0 +1,168 @@
+"""A model matrix whose penalised terms are held as codes.
+
+A term's columns are a small basis B, with a row for each distinct value or cell of its variables. So a pass over the
+rows only adds weights into a table T of two terms' codes, and their block of X'WX is B'TB (Li and Wood, 2020).
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.matrix import Matrix
+from fitwell.engine.penalised import kernels
+from fitwell.engine.penalised.gram import Gram
+
+_CELLS_A_ROW = 2  # a table of pairs with more cells for each row costs more to clear and multiply than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some `columns` of the model matrix, which in a row are the row of `basis` at its code, times any scale.
+
+    Without a basis, code c puts a 1 in the column `columns[c]`.
+    """
+
+    columns: Ints
+    basis: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of codes."""
+        return len(self.columns if self.basis is None else self.basis)
+
+    def folded(self, by_code: Floats) -> Floats:
+        """B' times sums by code."""
+        return by_code if self.basis is None else self.basis.T @ by_code
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A part in some rows. `scale` is the number of a random slope, or of a smooth's `by`."""
+
+    part: Part
+    code: Ints
+    scale: Floats | None = None
+
+    def scaled(self, values: Floats) -> Floats:
+        return values if self.scale is None else values * self.scale
+
+    def sums(self, values: Floats) -> Floats:
+        return kernels.code_sums(self.code, self.part.size, self.scaled(values))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns of a penalised model: unpenalised terms and smooths, then random effects from `random` on.
+
+    The largest random effect lies from `apart` to `width`, with `size` columns for one level after another.
+    """
+
+    random: int
+    apart: int
+    width: int
+    size: int = 1
+
+
+class CodedMatrix:
+    """The unpenalised columns `plain`, which lead, beside coded parts."""
+
+    def __init__(self, plain: Matrix, coded: list[Coded], shape: Shape):
+        self.plain = plain
+        self.coded = coded
+        self.shape = shape
+        self.y = plain.y
+        self.weight = plain.weight
+        self.offset = plain.offset
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    def times(self, beta: Floats) -> Floats:
+        """Xβ."""
+        eta = self.plain.times(beta[: self.plain.layout.width])
+        for coded in self.coded:
+            own = beta[coded.part.columns]
+            effects = own if coded.part.basis is None else coded.part.basis @ own
+            if coded.scale is None:
+                kernels.add_by_code(eta, coded.code, effects)
+            else:
+                eta += effects.take(coded.code) * coded.scale
+        return eta
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """X'r."""
+        result = np.zeros(self.shape.width)
+        result[: self.plain.layout.width] = self.plain.transposed_times(values)
+        for coded in self.coded:
+            result[coded.part.columns] += coded.part.folded(coded.sums(values))
+        return result
+
+    def sandwich(self, weight: Floats) -> Gram:
+        """X'WX."""
+        shape = self.shape
+        weight = np.require(weight, float, ["C", "W"])  # one compiled signature
+        inner = [coded for coded in self.coded if coded.part.columns[0] < shape.apart]
+        dense = np.zeros((shape.apart, shape.apart))
+        plain = self.plain.layout.width
+        for coded in inner:
+            dense[coded.part.columns, :plain] += self._with_plain(coded, weight)
+        for first, second in combinations(inner, 2):
+            dense[np.ix_(first.part.columns, second.part.columns)] += crossed(first, second, weight)
+        dense += dense.T
+        dense[:plain, :plain] = self.plain.sandwich(weight)
+        for coded in inner:
+            columns = coded.part.columns
+            squares = coded.sums(coded.scaled(weight))
+            if coded.part.basis is None:
+                dense[columns, columns] += squares
+            else:
+                dense[np.ix_(columns, columns)] += coded.part.folded(squares[:, None] * coded.part.basis)
+        return self._with_last_factor(dense, inner, weight) if shape.width > shape.apart else Gram.of(dense)
+
+    def _with_last_factor(self, dense: Floats, inner: list[Coded], weight: Floats) -> Gram:
+        shape = self.shape
+        last = [coded for coded in self.coded if coded not in inner]
+        count = shape.width - shape.apart
+        blocks = np.array([[one.sums(other.scaled(weight)) for other in last] for one in last]).transpose(2, 0, 1)
+        cross = np.zeros((count, shape.random))
+        others = sparse.csr_array((count, shape.apart - shape.random))
+        for place, coded in enumerate(last):
+            own = cross[place :: shape.size]
+            own[:, : self.plain.layout.width] = self._with_plain(coded, weight)
+            for other in inner:
+                if other.part.columns[0] < shape.random:
+                    own[:, other.part.columns] += crossed(coded, other, weight)
+                else:
+                    at = coded.code * shape.size + place, (other.part.columns - shape.random).take(other.code)
+                    others += sparse.csr_array((coded.scaled(other.scaled(weight)), at), others.shape)
+        return Gram(dense, blocks, cross, others)
+
+    def _with_plain(self, coded: Coded, weight: Floats) -> Floats:
+        """A part's products with the unpenalised columns. As in `Matrix`, a spare column takes what belongs to none."""
+        plain = self.plain
+        result = np.zeros((len(coded.part.columns), plain.layout.width + 1))
+        result[:, plain.columns[0]] = coded.part.folded(coded.sums(weight))
+        for column, values in zip(plain.columns[1:], plain.numbers[1:] if plain.layout.numbers else (), strict=True):
+            result[:, column] = coded.part.folded(coded.sums(weight * values))
+        starts = plain.joining.starts
+        for start, stop, joined in zip(starts, starts[1:], plain.joined, strict=False):
+            by_level = crossed(coded, Coded(Part(np.arange(stop - start)), joined), weight)
+            for columns in plain.joining.members[start:stop].T:
+                np.add.at(result.T, columns, by_level.T)
+        return result[:, :-1]
+
+
+def crossed(first: Coded, second: Coded, weight: Floats) -> Floats:
+    """Two parts' block of X'WX."""
+    values = first.scaled(second.scaled(weight))
+    one, other = first.part, second.part
+    is_small = one.size * other.size <= _CELLS_A_ROW * len(weight)
+    if is_small or (one.basis is None and other.basis is None):
+        table = kernels.pair_sums(first.code, one.size, second.code, other.size, values)
+        return one.folded(other.folded(table.T).T)
+    if other.basis is None or (one.basis is not None and len(one.columns) < len(other.columns)):
+        return crossed(second, first, weight).T
+    return one.folded(kernels.basis_sums(first.code, one.size, second.code, other.basis, values))
