@@ -104,7 +104,7 @@ class Matrix:
         return result[:-1]
 
     def sandwich(self, weight: Floats) -> Floats:
-        """X'WX, for weights that are not negative."""
+        """X'WX."""
         return self.products(weight, weight)[1]
 
     def products(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -151,5 +151,7 @@ def _whole(square: Floats, count: int) -> Floats:
 
 def _wide(numbers: Floats, weight: Floats) -> Floats:
     """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
+    if weight.min(initial=0) < 0:
+        return (numbers * weight) @ numbers.T
     scaled = numbers * np.sqrt(weight)
     return scaled @ scaled.T
