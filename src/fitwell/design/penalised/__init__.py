@@ -1,0 +1,1 @@
+"""Terms with penalties: smooths, surfaces and random effects."""

@@ -1,0 +1,91 @@
+"""The cells by which a term's rows are coded: the distinct values of its variables or, if those are many, a grid.
+
+The fit treats a row as if it lay at its cell's mean. Predictions use the row's own values.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.design.nodes import Node, evaluate
+from fitwell.design.survey import Survey
+from fitwell.engine.penalised.kernels import cells_of
+from fitwell.table.tally import Tally
+
+_MAX_VALUES = 5000  # of one variable that are kept as they are
+_GRID = 512  # cells for one variable with more, which moves a straight line by under a thousandth of its range
+_MAX_CELLS = 30_000  # of several variables together; a basis of 100 columns then takes 24 MB
+_EVEN_SHARE = 0.25  # of a grid's cuts are evenly spaced, so that a long tail is not left as one cell
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One variable's cells, with the mean value and the rows of each."""
+
+    node: Node
+    cuts: Floats
+    values: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, node: Node, tally: Tally, most: int) -> "Axis":
+        if len(tally.values) <= most:
+            return cls(node, tally.values[1:], tally.values, tally.counts)
+        even = np.linspace(tally.values[0], tally.values[-1], int(_EVEN_SHARE * most))[1:-1]
+        quantiles = tally.cuts(np.linspace(0, 1, int((1 - _EVEN_SHARE) * most))[1:-1])
+        starts = np.unique(np.r_[0, np.searchsorted(tally.values, np.r_[even, quantiles])])
+        counts = np.add.reduceat(tally.counts, starts)
+        means = np.add.reduceat(tally.values * tally.counts, starts) / counts
+        return cls(node, tally.values[starts[1:]], means, counts)
+
+    def code(self, frame: pl.DataFrame) -> Ints:
+        return cells_of(np.require(evaluate(self.node, frame), float, ["C", "W"]), self.cuts)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The combinations of the axes' cells that rows have, as rising `keys`, with their `counts`."""
+
+    axes: tuple[Axis, ...]
+    keys: Floats
+    counts: Ints
+
+    @classmethod
+    def of(cls, survey: Survey, numbers: Sequence[Node], tallies: Sequence[Tally], factor: Node | None) -> "Cells":
+        """The cells of some numbers, and then of a factor's code if there is one."""
+        if len(numbers) == 1 and factor is None:
+            axis = Axis.of(numbers[0], tallies[0], _MAX_VALUES if len(tallies[0].values) <= _MAX_VALUES else _GRID)
+            return cls((axis,), np.arange(len(axis.values), dtype=float), axis.counts)
+        last = () if factor is None else (Axis.of(factor, survey.tally(factor), _MAX_CELLS),)
+
+        def crossed(most: int) -> "Cells | None":
+            axes = (*(Axis.of(node, tally, most) for node, tally in zip(numbers, tallies, strict=True)), *last)
+            found = survey.tally_of(lambda frame: _keys(axes, frame))
+            is_few = not found.dropped and len(found.values) <= _MAX_CELLS
+            return cls(axes, found.values, found.counts) if is_few else None
+
+        cells = crossed(_MAX_CELLS) if all(len(tally.values) <= _MAX_CELLS for tally in tallies) else None
+        side = (_MAX_CELLS / prod(len(axis.values) for axis in last)) ** (1 / len(numbers))
+        cells = cells or crossed(min(int(side), _GRID))
+        assert cells is not None
+        return cells
+
+    @property
+    def places(self) -> tuple[Ints, ...]:
+        """Each cell's place on each axis."""
+        return np.unravel_index(self.keys.astype(np.int64), [len(axis.values) for axis in self.axes])
+
+    def code(self, frame: pl.DataFrame) -> Ints:
+        return self.axes[0].code(frame) if len(self.axes) == 1 else cells_of(_keys(self.axes, frame), self.keys[1:])
+
+
+def _keys(axes: Sequence[Axis], frame: pl.DataFrame) -> Floats:
+    keys = np.zeros(len(frame))
+    for axis in axes:
+        keys *= len(axis.values)
+        keys += axis.code(frame)
+    return keys
