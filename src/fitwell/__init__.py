@@ -17,6 +17,7 @@ _HOMES = {
     "Finding": "core.finding",
     "FitwellError": "core.errors",
     "FitwellWarning": "core.errors",
+    "GAM": "learn.penalised.gam",
     "GLM": "learn.glm",
     "IV": "learn.iv",
     "PCA": "learn.unsupervised.pca",

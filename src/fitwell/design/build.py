@@ -34,7 +34,8 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
             parts = [_coded(variables[a], coding.get(a, False)) for a in product if a in coding or a not in factors]
             terms.append(Term(label_of(product), tuple(parts)))
     if preparation is not None and preparation.impute != "none" and preparation.indicators:
-        terms += _indicators(variables, survey)
+        filled = [name for atom, part in variables.items() if isinstance(part, Numbers) for name in atom.columns]
+        terms += missing_indicators(filled, survey)
     if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
         raise FitwellError(
             f"The formula makes {width:,} columns, and the most is {MOST_COLUMNS:,}. Cross factors with fewer levels."
@@ -69,9 +70,8 @@ def _require_filled(variables: dict[Atom, Variable], survey: Survey) -> None:
             )
 
 
-def _indicators(variables: dict[Atom, Variable], survey: Survey) -> list[Term]:
+def missing_indicators(filled: list[str], survey: Survey) -> list[Term]:
     """A term for each column of numbers that has missing values, so that their fill is not taken at its word."""
-    filled = (name for atom, part in variables.items() if isinstance(part, Numbers) for name in atom.columns)
     return [
         Term(f"missing({name})", (Numbers(f"missing({name})", (call("missing", Column(name)),)),))
         for name in dict.fromkeys(filled)

@@ -18,28 +18,40 @@ from fitwell.table.schema import kind_of
 from fitwell.table.values import ordered
 
 MOST_LEVELS = 50_000
+_MAX_COUNTED = 1_000_000  # values of a number that are counted as levels, in about 200 MB
 
 
 def levels(survey: Survey, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
     """A level for each value. Without a preparation, a missing or unseen value has none."""
-    keys: list[Any]
-    counts: Counter[Any]
-    if isinstance(node, Column) and survey.is_text(node.name):
-        counts = Counter() if preparation is None else survey.levels(node.name)
-        keys = names = ordered(survey.present(node.name), survey.schema[node.name])
+    keys: Sequence[Any]
+    if preparation is None and isinstance(node, Column) and survey.is_text(node.name):  # which needs no counts
+        keys = names = tuple(ordered(survey.present(node.name), survey.schema[node.name]))
     else:
-        tally = survey.tally(node)
-        keys = tally.values.tolist()
-        counts = Counter(dict(zip(keys, tally.counts.tolist(), strict=True)) | {None: tally.missing})
-        names = [value_text(key, _holds_dates(survey, node) and key.is_integer()) for key in keys]
-    if preparation is not None:
-        return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
+        keys, names, counts = every_level(survey, label, node, _MAX_COUNTED)
+        if preparation is not None:
+            return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
     if len(keys) > MOST_LEVELS:
         raise FitwellError(
             f"`{label}` has more than {MOST_LEVELS:,} levels, the most that a factor takes. If it is an identifier, "
             "leave it out; otherwise merge levels, or pass preparation=fw.Preparation() to pool the thin ones."
         )
-    return Factor(label, Lookup(node, tuple(keys), tuple(map(float, range(len(keys))))), tuple(names))
+    return Factor(label, Lookup(node, tuple(keys), tuple(map(float, range(len(keys))))), names)
+
+
+def every_level(
+    survey: Survey, label: str, node: Node, most: int
+) -> tuple[tuple[Any, ...], tuple[str, ...], Counter[Any]]:
+    """The keys in order, their labels, and the rows of each key. `None` counts the missing."""
+    if isinstance(node, Column) and survey.is_text(node.name):
+        names = tuple(ordered(survey.present(node.name), survey.schema[node.name]))
+        return names, names, survey.levels(node.name)
+    values, counts, missing = survey.distinct(node, most)
+    if len(values) > most:
+        raise FitwellError(f"`{label}` has more than {most:,} values, too many to be levels. Use it as a number.")
+    keys = tuple(values.tolist())
+    dates = _holds_dates(survey, node)
+    names = tuple(value_text(key, dates and key.is_integer()) for key in keys)
+    return keys, names, Counter(dict(zip(keys, counts.tolist(), strict=True)) | {None: missing})
 
 
 def with_reference(factor: Factor, level: object) -> Factor:

@@ -11,6 +11,9 @@ from fitwell.table.schema import find_column
 
 MOST_TERMS, MOST_DEPTH, MOST_VARIABLES_IN_A_TERM, LONGEST_CALL = 50_000, 30, 8, 5000
 
+RANDOM = "|"  # the function of a random effect, whose arguments are its groups, whether it has an intercept, and slopes
+_PENALISED = ("s", "te", "ti", "geo", RANDOM)
+
 _QUOTED = r"""(?:`[^`]*`)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(rf"{_QUOTED}|[^\W\d][\w.]*|\d+|\*\*|\S")
 
@@ -30,6 +33,23 @@ class Atom:
     @property
     def is_column(self) -> bool:
         return isinstance(self.tree, ast.Name)
+
+    @property
+    def function(self) -> str:
+        """The name of the function that it calls, if it is a call."""
+        return self.tree.func.id if isinstance(self.tree, ast.Call) and isinstance(self.tree.func, ast.Name) else ""
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.function in _PENALISED
+
+    def part(self, tree: ast.expr) -> "Atom":
+        """An argument of this call, as an atom of its own."""
+        if isinstance(tree, ast.Name):
+            return replace(self, label=tree.id, columns=(tree.id,), tree=tree)
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        columns = tuple(name for name in self.columns if name in names)
+        return replace(self, label=ast.unparse(tree), columns=columns, tree=tree)
 
     def __str__(self) -> str:
         return quoted(self.label) if self.is_column else self.label
@@ -153,7 +173,7 @@ class _Parser:
 
     def power(self, depth: int) -> _Terms:
         if self.takes("("):
-            terms = self.sum(depth + 1)
+            terms = self._random_effects(depth + 1) if self._is_random_effect() else self.sum(depth + 1)
             if not self.takes(")"):
                 raise self.fault("a bracket is not closed")
         elif self.takes("."):
@@ -169,6 +189,31 @@ class _Parser:
             for _ in range(int(degree) - 1):
                 self._add(terms, self._crossed(terms.values(), base))
         return terms
+
+    def _is_random_effect(self) -> bool:
+        """Whether the bracket that has just opened holds a bar of its own."""
+        depth = 0
+        for token in self.tokens[self.place :]:
+            depth += (token == "(") - (token == ")")
+            if depth < 0 or (token == "|" and not depth):
+                return not depth
+        return False
+
+    def _random_effects(self, depth: int) -> _Terms:
+        """As in lme4: `a/b` nests b within a, and a double bar makes the effects independent."""
+        outer = self.intercept
+        self.intercept = True
+        varying = list(self.sum(depth).values())
+        intercept = self.intercept
+        self.intercept = outer
+        if not self.takes("|") or any(len(term) > 1 or term[0].is_penalised for term in varying):
+            raise self.fault("a random effect is written (1 | g) or (1 + x | g), with I(x * z) for a product")
+        slopes = [term[0] for term in varying]
+        sets = [(intercept, slopes)]
+        if self.takes("|"):
+            sets = [(True, []), *((False, [slope]) for slope in slopes)][0 if intercept else 1 :]
+        groups = self.product(depth).values()
+        return self._add({}, [(_random_effect(*one, group),) for group in groups for one in sets])
 
     def atom(self) -> Atom:
         start, token = self.place, self.next
@@ -234,6 +279,13 @@ class _Parser:
         if len(terms) > MOST_TERMS:
             raise self.fault(f"it expands to more than {MOST_TERMS:,} terms")
         return terms
+
+
+def _random_effect(intercept: bool, slopes: Sequence[Atom], group: Product) -> Atom:
+    label = f"({' + '.join([str(int(intercept)), *map(str, slopes)])} | {':'.join(map(str, group))})"
+    columns = dict.fromkeys(name for atom in (*slopes, *group) for name in atom.columns)
+    arguments = [ast.Tuple([atom.tree for atom in group]), ast.Constant(intercept), *(atom.tree for atom in slopes)]
+    return Atom(label, tuple(columns), ast.Call(ast.Name(RANDOM), arguments, []))
 
 
 def _deeper_than(tree: ast.AST, depth: int) -> bool:

@@ -36,6 +36,10 @@ _ARITHMETIC = {
 
 def variable(atom: Atom, survey: Survey, preparation: Preparation | None = None) -> Variable:
     """Learn an atom's state (levels, knots, scales, fills) from the training rows."""
+    if atom.is_penalised:
+        raise FitwellError(
+            f"`{atom.label}` is a penalised term, which only fw.GAM fits. Use that, or write bs(x, df=5)."
+        )
     if atom.is_column and survey.is_text(atom.label):
         return factors.levels(survey, atom.label, Column(atom.label), preparation)
     compiler = _Compiler(atom.label, survey, preparation, atom.treatments if isinstance(atom, Treated) else {})
@@ -139,7 +143,10 @@ class _Compiler:
         return _FUNCTIONS[name](self, *arguments, **keywords)
 
 
-def _literal(tree: ast.expr) -> Any:
+def literal(tree: ast.expr) -> Any:
+    """A plain value. R's `c(1, 2)` is a list."""
+    if isinstance(tree, ast.Call) and getattr(tree.func, "id", "") == "c" and not tree.keywords:
+        return list(map(literal, tree.args))
     try:
         return ast.literal_eval(tree)
     except (ValueError, TypeError, OverflowError):
@@ -147,7 +154,7 @@ def _literal(tree: ast.expr) -> Any:
 
 
 def _number(tree: ast.expr) -> float:
-    value = _literal(tree)
+    value = literal(tree)
     if not isinstance(value, int | float) or abs(value) > 1e300 or not isfinite(value):
         raise FitwellError(f"`{ast.unparse(tree)[:40]}` must be a finite number")
     return float(value)
@@ -176,7 +183,7 @@ def _category(c: _Compiler, x: ast.expr, ref: ast.expr | None = None) -> Factor:
     match ref:  # the spellings of patsy and formulaic are understood too
         case ast.Call(_, [level], []) | ast.Call(_, [], [ast.keyword(_, level)]):
             ref = level
-    return factor if ref is None else factors.with_reference(factor, _literal(ref))
+    return factor if ref is None else factors.with_reference(factor, literal(ref))
 
 
 def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = None) -> Factor:
@@ -188,7 +195,7 @@ def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = N
     else:
         raise FitwellError(f"give a list of break points, or a number of bands from 2 to {bases.MOST_DF}")
     factor = factors.bands(c.survey, c.label, node, values)
-    return factor if ref is None else factors.with_reference(factor, _literal(ref))
+    return factor if ref is None else factors.with_reference(factor, literal(ref))
 
 
 def _rescaled(how: str, c: _Compiler, x: ast.expr) -> Node:
@@ -207,7 +214,7 @@ def _hinge(c: _Compiler, x: ast.expr, knots: ast.expr) -> _Built:
 def _poly(c: _Compiler, x: ast.expr, degree: ast.expr, raw: ast.expr | None = None) -> list[Node]:
     node = c.node(x)
     basis = bases.poly(c.survey, node, _whole(degree))
-    return [call("**", node, k + 1) for k in range(len(basis))] if raw and _literal(raw) else basis
+    return [call("**", node, k + 1) for k in range(len(basis))] if raw and literal(raw) else basis
 
 
 def _bs(
@@ -238,7 +245,7 @@ def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
 _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "C": _category,
     "I": lambda c, x: c.node(x),
-    **{name: partial(_plain, name) for name in ("log", "exp", "sqrt", "abs", *DATE_PARTS)},
+    **{name: partial(_plain, name) for name in ("log", "exp", "sqrt", "abs", "floor", *DATE_PARTS)},
     "log1p": lambda c, x: c.finite(call("log", call("+", c.node(x), 1))),
     "log2": partial(_logarithm, 2),
     "log10": partial(_logarithm, 10),

@@ -135,6 +135,7 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "exp": np.exp,
     "sqrt": np.sqrt,
     "abs": np.abs,
+    "floor": np.floor,
     "min": np.minimum,
     "max": np.maximum,
     "fill": lambda a, b: np.asarray(np.where(np.isnan(a), b, a)),
@@ -177,13 +178,19 @@ def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
             case Cut(argument, breaks):
                 x = evaluate(argument, frame)
                 return np.where(np.isnan(x), np.nan, reached(x, breaks))
-            case Curve(argument, breaks, origins, coefficients):
-                x = evaluate(argument, frame)
-                band = reached(x, breaks)
-                distance, total = x - np.take(origins, band), 0.0 * x
-                for coefficient in np.transpose(coefficients)[::-1]:
-                    total = total * distance + coefficient.take(band)
-                return total
+            case Curve():
+                return piecewise(node, np.array(node.coefficients), evaluate(node.argument, frame))
+
+
+def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:
+    """A curve with other coefficients, by band and power. Any further axes of theirs follow the rows'."""
+    band = reached(x, curve.breaks)
+    distance = (x - np.take(curve.origins, band)).reshape(-1, *[1] * (coefficients.ndim - 2))
+    total = 0.0 * distance
+    with np.errstate(all="ignore"):
+        for power in reversed(range(coefficients.shape[1])):
+            total = total * distance + coefficients[:, power].take(band, axis=0)
+    return total
 
 
 def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:

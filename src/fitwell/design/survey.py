@@ -9,7 +9,7 @@ from math import inf, sqrt
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats
+from fitwell.core.arrays import Floats, Ints
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.table.schema import kind_of
 from fitwell.table.source import RESERVED, Rows, Source
@@ -100,6 +100,22 @@ class Survey:
 
     def tally(self, node: Node) -> Tally:
         return tally_of(self._values(node), np.asarray)
+
+    def tally_of(self, values: Callable[[pl.DataFrame], Floats]) -> Tally:
+        return tally_of(self.rows, values)
+
+    def distinct(self, node: Node, most: int) -> tuple[Floats, Ints, int]:
+        """The values in order, their counts, and the count of the missing. Past `most` values, only some are given."""
+
+        def counts(values: Floats) -> pl.DataFrame:
+            return merged(pl.DataFrame({"value": values + 0.0, "count": 1}, {"value": float, "count": int}))
+
+        def merged(*parts: pl.DataFrame) -> pl.DataFrame:
+            return pl.concat(parts).group_by("value").sum().head(most + 2)
+
+        table = self._values(node).reduce(counts, merged).sort("value")
+        known = table.filter(pl.col("value").is_not_nan())
+        return known["value"].to_numpy(), known["count"].to_numpy(), int(table["count"].sum() - known["count"].sum())
 
     def quantiles(self, node: Node, shares: Floats) -> Floats:
         return quantiles(self._values(node), np.asarray, shares)

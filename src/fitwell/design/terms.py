@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
-from fitwell.design.nodes import BY_KIND, Lookup, Node, columns_of, evaluate, looked_up
+from fitwell.design.nodes import BY_KIND, Curve, Lookup, Node, columns_of, evaluate, looked_up, piecewise
 from fitwell.table.source import OFFSET, WEIGHT, Y
 
 
@@ -33,6 +33,30 @@ class Numbers:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for node in self.nodes for name in columns_of(node)))
+
+    @property
+    def width(self) -> int:
+        return len(self.nodes)
+
+    @cached_property
+    def curves(self) -> tuple[Curve, Floats] | None:
+        """If the nodes are curves with the same pieces: the first, and the coefficients of them all."""
+        curves = [node for node in self.nodes if isinstance(node, Curve)]
+        pieces = {(curve.argument, curve.breaks, curve.origins, len(curve.coefficients[0])) for curve in curves}
+        if len(curves) < len(self.nodes) or len(pieces) != 1:
+            return None
+        return curves[0], np.array([curve.coefficients for curve in curves])
+
+    def combined(self, frame: pl.DataFrame, weights: Floats, absolute: bool = False) -> Floats:
+        """Σ_j node_j × weights[j] in each row. Curves are added before they are evaluated."""
+        if self.curves and not absolute:
+            curve, coefficients = self.curves
+            return piecewise(curve, np.tensordot(coefficients, weights, (0, 0)), evaluate(curve.argument, frame))
+        total = np.zeros((len(frame), *weights.shape[1:]))
+        for node, weight in zip(self.nodes, weights, strict=True):
+            values = evaluate(node, frame)
+            total += np.multiply.outer(np.abs(values) if absolute else values, weight)
+        return total
 
 
 @dataclass(frozen=True)
@@ -88,7 +112,7 @@ class Term:
 
     @property
     def width(self) -> int:
-        return prod(v.width if isinstance(v, Factor) else len(v.nodes) for v in self.variables)
+        return prod(variable.width for variable in self.variables)
 
     @property
     def columns(self) -> list[str]:
@@ -121,12 +145,48 @@ class Term:
         If `absolute`, the term's numbers are taken without their signs.
         """
         if self.is_coded:
-            edge = np.zeros((1, *coefficients.shape[1:]))
-            return np.concatenate([edge, coefficients, edge + np.nan]).take(self.codes(frame), axis=0)
-        total = np.zeros((len(frame), *coefficients.shape[1:]))
-        for values, coefficient in zip(self.numbers(frame), coefficients, strict=True):
-            total += np.multiply.outer(np.abs(values) if absolute else values, coefficient)
+            return _at_codes(coefficients, self.codes(frame))
+        factors = [variable for variable in self.variables if isinstance(variable, Factor)]
+        numbers = [variable for variable in self.variables if isinstance(variable, Numbers)]
+        # An axis for each variable, with the factors' first and as one, and then any for the classes.
+        classes = coefficients.shape[1:]
+        table = coefficients.reshape(*(variable.width for variable in self.variables[::-1]), *classes)
+        places = {id(variable): place for place, variable in enumerate(self.variables)}
+        axes = [len(self.variables) - 1 - places[id(one)] for one in (*factors[::-1], *numbers)]
+        table = np.moveaxis(table, axes, range(len(axes)))
+        if factors:
+            table = table.reshape(prod(factor.width for factor in factors), *table.shape[len(factors) :])
+            total = _at_codes(table, self.codes(frame))
+        else:
+            total = numbers.pop(0).combined(frame, table, absolute)
+        for variable in numbers:
+            values = np.array([evaluate(node, frame) for node in variable.nodes])
+            total = np.einsum("kn,nk...->n...", np.abs(values) if absolute else values, total)
         return total
+
+    def entries(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
+        """Each row's columns that may not be 0, and its values in them. What is unknown is 0."""
+        columns = np.zeros((len(frame), 1), np.int64)
+        values = np.ones((len(frame), 1))
+        stride = 1
+        for variable in self.variables:
+            if isinstance(variable, Factor):
+                codes = variable.codes(frame)[:, None]
+                own_columns, own_values = np.maximum(codes - 1, 0), (codes > 0).astype(float)
+            else:
+                own_values = np.column_stack([evaluate(node, frame) for node in variable.nodes])
+                own_columns = np.arange(variable.width)[None]
+            shape = len(frame), own_values.shape[1] * values.shape[1]
+            columns = (stride * own_columns[:, :, None] + columns[:, None, :]).reshape(shape)
+            values = (own_values[:, :, None] * values[:, None, :]).reshape(shape)
+            stride *= variable.width
+        return columns, np.nan_to_num(values)
+
+
+def _at_codes(table: Floats, codes: Ints) -> Floats:
+    """The table's rows at codes from 1, with 0 for the reference and NaN for a row that has no level."""
+    edge = np.zeros((1, *table.shape[1:]))
+    return np.concatenate([edge, table, edge + np.nan]).take(codes, axis=0)
 
 
 def _written_out(variable: Variable, frame: pl.DataFrame) -> list[Floats]:
@@ -198,6 +258,19 @@ class Design:
         codes = tuple((code if code.min(initial=0) >= 0 else np.maximum(code, 0)).view(np.uint32) for code in codes)
         y, weight, offset = (frame.get_column(name).to_numpy() for name in (Y, WEIGHT, OFFSET))
         return Block(self.layout, numbers, codes, y, weight, offset)
+
+    def sparse_matrix(self, frame: pl.DataFrame) -> Any:
+        """The model matrix as compressed sparse rows, with 0 for what is unknown."""
+        from scipy import sparse
+
+        entries = [(np.zeros((len(frame), 1), np.int64), np.ones((len(frame), 1)))] if self.intercept else []
+        for term, span in self:
+            if span:
+                columns, values = term.entries(frame)
+                entries.append((span.start + columns, values))
+        columns, values = (np.hstack(side) for side in zip(*entries, strict=True))
+        starts = np.arange(len(frame) + 1) * values.shape[1]
+        return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(frame), self.layout.width))
 
     def matrix(self, frame: pl.DataFrame) -> Floats:
         """The model matrix of any rows, with dummies written out and NaN for what is unknown."""

@@ -99,6 +99,10 @@ class Problem:
 
         return self.matrices.reduce(one)
 
+    def means(self, family: Family, beta: Floats) -> Source[tuple[Floats, Floats, Floats]]:
+        """Each block's targets, weights and means, at centred coefficients."""
+        return self.matrices.map(lambda x: (x.y, x.weight, family.mean(x.times(beta) + x.offset))).cache()
+
     def triangle(self, family: Family, beta: Floats, observed: bool = False) -> Floats:
         """R with R'R = X'WX, by QR, which loses half as many digits as X'WX does. Triangles merge by another QR."""
         width = self.layout.width

@@ -8,9 +8,9 @@ from scipy.special import digamma
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import NegativeBinomial, Poisson
-from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.problem import Problem
+from fitwell.table.source import Source
 
 LARGEST_THETA = 1e6  # beyond it the model is Poisson for every practical purpose, and the score is lost in rounding
 _SMALLEST_THETA, _MOST_ROUNDS = 1e-6, 50
@@ -22,7 +22,7 @@ def solve_with_theta(
     """Alternate between the coefficients and θ, from a Poisson fit. The two are orthogonal, so few rounds do."""
     solution = solve(problem, Poisson(link=family.link), penalty=penalty)
     for turn in range(_MOST_ROUNDS):
-        theta = _best_theta(problem, family, problem.centred(solution.coefficients))
+        theta = best_theta(problem.means(family, problem.centred(solution.coefficients)))
         if turn and abs(theta / family.theta - 1) < 1e-9 * max(1, theta):
             return solution, family
         family = replace(family, theta=theta)
@@ -30,11 +30,12 @@ def solve_with_theta(
     return replace(solution, converged=False), family
 
 
-def _best_theta(problem: Problem, family: NegativeBinomial, beta: Floats) -> float:
-    def with_means(x: Matrix) -> tuple[Floats, Floats, Floats]:
-        return x.y, x.weight, family.mean(x.times(beta) + x.offset)
+def best_theta(rows: Source[tuple[Floats, Floats, Floats]], leverage: float = 0.0) -> float:
+    """For blocks of targets, weights and means.
 
-    rows = problem.matrices.map(with_means).cache()
+    Means that were fitted with a mean `leverage` lie closer to their targets than the true ones do. Cox and Reid's
+    adjustment, -½ log |X'WX|, allows for that.
+    """
 
     def score(log_theta: float) -> float:
         theta = np.exp(log_theta)
@@ -43,7 +44,8 @@ def _best_theta(problem: Problem, family: NegativeBinomial, beta: Floats) -> flo
             y, weight, mu = block
             some = y > 0
             counted = weight[some] @ (digamma(y[some] + theta) - digamma(theta))
-            return float(counted + weight @ ((mu - y) / (mu + theta) - np.log1p(mu / theta)))
+            adjustment = leverage / (2 * theta) * np.sum(mu / (mu + theta)) if leverage else 0
+            return float(counted + weight @ ((mu - y) / (mu + theta) - np.log1p(mu / theta)) - adjustment)
 
         return float(theta * rows.reduce(one))
 

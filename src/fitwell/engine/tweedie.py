@@ -1,5 +1,6 @@
 """The Tweedie density, and the power that makes the likelihood greatest."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import exp, lgamma, log, sqrt
 
@@ -12,21 +13,34 @@ from fitwell.core.families import Tweedie
 from fitwell.engine.kernels import kernel
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.problem import Problem
+from fitwell.table.source import Source
 
 POWERS = (1.01, 1.99)
 
 
 def solve_with_power(problem: Problem, family: Tweedie, penalty: Floats | None = None) -> tuple[Solution, Tweedie]:
     """Maximise the likelihood over the power, with the coefficients and the dispersion at their best for each."""
-    amounts = problem.matrices.map(lambda x: (x.y[x.y > 0], x.weight[x.y > 0])).cache()
-    count, start = amounts.reduce(lambda pair: len(pair[0])), None
+    start = None
+
+    def deviance(power: float) -> float:
+        nonlocal start
+        solution = solve(problem, replace(family, power=power), start, penalty)
+        start = solution.coefficients if solution.converged else None
+        return solution.deviance
+
+    family = replace(family, power=best_power(problem.matrices.map(lambda x: (x.y, x.weight)), deviance))
+    return solve(problem, family, start, penalty), family
+
+
+def best_power(rows: Source[tuple[Floats, Floats]], deviance_at: Callable[[float], float]) -> float:
+    """For blocks of targets and weights, given the deviance at any power."""
+    amounts = rows.map(lambda pair: (pair[0][pair[0] > 0], pair[1][pair[0] > 0])).cache()
+    count = amounts.reduce(lambda pair: len(pair[0]))
     if count < 2:
         raise FitwellError("The Tweedie power cannot be estimated from fewer than 2 amounts above 0. Give `power`.")
 
     def loss(power: float) -> float:
-        nonlocal start
-        solution = solve(problem, replace(family, power=power), start, penalty)
-        start, deviance = solution.coefficients if solution.converged else None, max(solution.deviance, 1e-300)
+        deviance = max(deviance_at(power), 1e-300)
 
         def at(log_dispersion: float) -> float:
             dispersion = exp(log_dispersion)
@@ -35,8 +49,7 @@ def solve_with_power(problem: Problem, family: Tweedie, penalty: Floats | None =
         guess = log(deviance / count)  # the saddlepoint estimate, which is within a factor of about 2
         return float(minimize_scalar(at, bounds=(guess - 3, guess + 1), options={"xatol": 1e-5}).fun)
 
-    family = replace(family, power=round(float(minimize_scalar(loss, bounds=POWERS, options={"xatol": 1e-4}).x), 3))
-    return solve(problem, family, start, penalty), family
+    return round(float(minimize_scalar(loss, bounds=POWERS, options={"xatol": 1e-4}).x), 3)
 
 
 @kernel

@@ -54,10 +54,13 @@ def ratio_table(linear: Linear, table: pl.DataFrame, name: str, scale: float = 1
     return pl.concat(map(one, table.iter_slices(design.layout.width)))
 
 
-def wald_table(estimate: Floats, error: Floats, df: float, level: float, null: Floats | float = 0.0) -> pl.DataFrame:
+def wald_table(
+    estimate: Floats, error: Floats, df: Floats | float, level: float, null: Floats | float = 0.0
+) -> pl.DataFrame:
     """Two-sided tests that each estimate's true value is `null`, and intervals."""
     with np.errstate(all="ignore"):
-        statistic, margin = (estimate - null) / error, critical(level, df) * error
+        statistic = (estimate - null) / error
+        margin = np.vectorize(critical, [float])(level, df) * error
     columns = {
         "estimate": estimate,
         "std_error": error,

@@ -22,7 +22,7 @@ class Test:
     df_residual: float = nan
 
     @classmethod
-    def of(cls, chi_square: float, df: int, df_residual: float = inf) -> "Test":
+    def of(cls, chi_square: float, df: float, df_residual: float = inf) -> "Test":
         """A χ² test or, where its scale was estimated on `df_residual` degrees of freedom, the F test of χ² / df."""
         if df < 1 or df_residual < 1:
             return cls(nan, nan, df)

@@ -12,13 +12,14 @@ class Fit:
     """The sums from which the statistics follow.
 
     `null_rank` is 1 if the model spans a constant, and 0 otherwise; with more than two classes, it and `rank` count
-    the coefficients of every class. `errors` names the covariance, and clustered errors set `cluster_df`. Where the
+    the coefficients of every class. A penalised fit's `rank` is its effective degrees of freedom.
+    `errors` names the covariance, and clustered errors set `cluster_df`. Where the
     deviance cannot test all the terms together, `wald` does.
     """
 
     family: Family
     rows: int
-    rank: int
+    rank: float
     null_rank: int
     deviance: float
     null_deviance: float
@@ -31,7 +32,7 @@ class Fit:
     wald: Test | None = None
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
         return self.rows - self.rank
 
     @property

@@ -32,8 +32,9 @@ def summary(
     table: pl.DataFrame,
     lines: Sequence[str],
     findings: Iterable[Finding],
+    tables: Sequence[str] = (),
 ) -> Summary:
-    """`table` holds the coefficients, and `lines` follow it. What makes the results invalid comes before them."""
+    """`table` holds the coefficients, and `tables` and `lines` follow. What makes them invalid comes first."""
     right = " + ".join(["0"] * (not design.intercept) + list(design.groups)) or "1"
     head = [title, f"Formula: {task.target} ~ {right}"]
     if task.is_multiclass:
@@ -45,7 +46,7 @@ def summary(
     notes = sorted(findings, key=lambda finding: finding.severity == "info")
     dangers = [f"WARNING: {note}" for note in notes if note.severity == "danger"]
     others = [f"Note: {note}" for note in notes if note.severity != "danger"]
-    parts = [_wrapped(head), _wrapped(dangers), _coefficients(table, fit), _wrapped(lines), _wrapped(others)]
+    parts = [_wrapped(head), _wrapped(dangers), _coefficients(table, fit), *tables, _wrapped(lines), _wrapped(others)]
     return Summary("\n\n".join(filter(None, parts)))
 
 
@@ -82,6 +83,22 @@ def described(test: Test) -> str:
     return f"{name} = {figure(test.statistic, 4)} on {df} df, p {'= ' * (test.p_value >= 1e-16)}{_p(test.p_value)}"
 
 
+def text_table(title: str, table: pl.DataFrame) -> str:
+    """The title stands over the first column."""
+
+    def cell(name: str, value: float | None) -> str:
+        return "-" if value is None else _p(value) if name == "p_value" else f"{value:.4g}"
+
+    names = table.columns[1:]
+    rows = [[label, *map(cell, names, values)] for label, *values in table.iter_rows()]
+    return "\n".join(_aligned([[title, *names], *rows]))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+
+
 def _wrapped(lines: Iterable[str]) -> str:
     return "\n".join(fill(line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
 
@@ -100,10 +117,6 @@ def _coefficients(table: pl.DataFrame, fit: Fit) -> str:
             cells[1:] = f"{row['std_error']:.4g}", f"{row['statistic']:.3f}", _p(p_value)
         rows.append([f"{row['term']} | {row['class']}" if "class" in row else row["term"], *cells])
         marks.append(next((mark for mark, below in _MARKS.items() if p_value < below), ""))
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
-        ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) + f" {mark}").rstrip()
-        for (name, *cells), mark in zip(rows, marks, strict=True)
-    ]
+    lines = [f"{line} {mark}".rstrip() for line, mark in zip(_aligned(rows), marks, strict=True)]
     legend = ", ".join(f"{mark} p < {below}" for mark, below in _MARKS.items())
     return "\n".join(lines + ["---", legend] * any(marks))

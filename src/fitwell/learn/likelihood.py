@@ -97,7 +97,7 @@ def fit_design(
     if isinstance(family, Poisson | QuasiPoisson | Binomial) and not training.task.classes:
         linear = _with_dispersion(linear, problem, solution, fit)
     doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
-    return Fitted(linear, fit, solution, doubts + (_power_found(family) if estimate_power else []))
+    return Fitted(linear, fit, solution, doubts + of_extra_parameter(family, estimate_power))
 
 
 def solve_design(training: Training, design: Design, family: Family | None = None) -> Solution:
@@ -200,7 +200,7 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
     return penalty
 
 
-def _named(design: Design, marks: Mask) -> tuple[list[str], tuple[str, ...]]:
+def named_columns(design: Design, marks: Mask) -> tuple[list[str], tuple[str, ...]]:
     """The marked coefficients, and the table's columns behind them."""
     marks = np.asarray(marks.reshape(len(marks), -1).any(axis=1))
     terms = [term for term, span in design if marks[span].any()]
@@ -211,7 +211,7 @@ def _named(design: Design, marks: Mask) -> tuple[list[str], tuple[str, ...]]:
 def aliasing(design: Design, aliased: Mask) -> list[Finding]:
     findings = []
     if aliased.any():
-        names, columns = _named(design, aliased)
+        names, columns = named_columns(design, aliased)
         message = (
             f"{listed(names)} cannot be told from the terms before, so {counted(len(names), 'coefficient')} "
             f"{'is' if len(names) == 1 else 'are'} aliased and set aside."
@@ -223,8 +223,11 @@ def aliasing(design: Design, aliased: Mask) -> list[Finding]:
     return findings
 
 
-def _power_found(family: Family) -> list[Finding]:
-    if not isinstance(family, Tweedie):
+def of_extra_parameter(family: Family, estimate_power: bool) -> list[Finding]:
+    if isinstance(family, NegativeBinomial) and family.theta >= LARGEST_THETA:
+        message = "The counts vary no more than Poisson counts do, so theta has no finite estimate."
+        return [Finding("theta-unbounded", "warning", message, "Use the poisson family.")]
+    if not (estimate_power and isinstance(family, Tweedie)):
         return []
     message = f"The Tweedie power was estimated as {family.power:g}"
     if POWERS[0] + 0.005 < family.power < POWERS[1] - 0.005:
@@ -236,7 +239,7 @@ def _power_found(family: Family) -> list[Finding]:
 def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
     findings = []
     if solution.diverging.any():
-        names, columns = _named(design, solution.diverging)
+        names, columns = named_columns(design, solution.diverging)
         message = (
             f"There is separation in {listed(columns) or 'the target'}: some rows' outcomes are predicted perfectly, "
             f"so {listed(names)} {'has' if len(names) == 1 else 'have'} no finite estimate, and no valid test."
@@ -247,9 +250,6 @@ def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> li
         message = f"The fit did not converge: after {counted(solution.steps, 'step')}, its estimates are not valid."
         remedy = "The best fit may need means on or past the edge of the possible ones. Try the family's usual link."
         findings.append(Finding("not-converged", "danger", message, remedy))
-    if isinstance(fit.family, NegativeBinomial) and fit.family.theta >= LARGEST_THETA:
-        message = "The counts vary no more than Poisson counts do, so theta has no finite estimate."
-        findings.append(Finding("theta-unbounded", "warning", message, "Use the poisson family."))
     if fit.df_residual <= 0 and fit.family.estimates_dispersion and not penalised:
         message = f"{counted(fit.rank, 'coefficient')} on {counted(fit.rows, 'row')} leave nothing to estimate errors."
         findings.append(Finding("saturated", "danger", message, "Use fewer terms, or fw.ElasticNet."))

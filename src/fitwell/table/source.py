@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 from typing import Any, Generic, TypeVar
 
@@ -106,6 +107,16 @@ def rows_of(frame: pl.DataFrame) -> Rows:
         count += count % 2  # an even number shares out better
     size = ceil(len(frame) / count) if count else 1
     return Local([frame.slice(start, size) for start in range(0, len(frame), size)] or [frame])
+
+
+def in_blocks_of(rows: Rows, size: int) -> Rows:
+    """Rows in memory as blocks of about so many, for work that costs much for each block. Others stay as they are."""
+    if not isinstance(rows, Local) or len(rows.parts) == 1:
+        return rows
+    blocks = list[pl.DataFrame](rows)
+    count = min(2 * ceil(rows.length / (2 * size)), len(blocks))  # an even number shares out better
+    edges = [len(blocks) * place // count for place in range(count + 1)]
+    return Local(list(pairwise(edges)), lambda span: pl.concat(blocks[slice(*span)], rechunk=True))
 
 
 def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:

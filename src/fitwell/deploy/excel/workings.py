@@ -29,6 +29,7 @@ _FORMULAS = {
     "exp": "EXP({0})",
     "sqrt": "SQRT({0})",
     "abs": "ABS({0})",
+    "floor": "INT({0})",
     "min": "MIN({0},{1})",
     "max": "MAX({0},{1})",
     "fill": "IF(ISERROR({0}),{1},{0})",

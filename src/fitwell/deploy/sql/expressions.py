@@ -154,6 +154,7 @@ class Expressions:
             "exp": f"WHEN {a} > {high} THEN {infinity} WHEN {a} < {low} THEN {zero} ELSE EXP({a})",
             "sqrt": f"WHEN {a} >= 0 THEN SQRT({a})",
             "abs": f"WHEN {a} < 0 THEN -{a} ELSE {a}",
+            "floor": f"WHEN {a} IS NOT NULL THEN FLOOR({a})",
             "min": f"WHEN {a} <= {b} THEN {a} WHEN {a} > {b} THEN {b}",
             "max": f"WHEN {a} >= {b} THEN {a} WHEN {a} < {b} THEN {b}",
             "fill": f"WHEN {a} IS NULL THEN {b} ELSE {a}",

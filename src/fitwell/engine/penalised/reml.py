@@ -4,8 +4,8 @@ With H = X'WX + S and D the deviance plus β'Sβ at its least, the criterion is
 
     D / φ + log |H| - log |S|    or, if φ is estimated,    (n - m) log D + log |H| - log |S|,
 
-for n rows and m unpenalised coefficients (Wood, 2011). It needs X'WX alone, and no pass over the rows. Its steps use the
-average information in place of the second derivatives (Gilmour, Thompson and Cullis, 1995).
+for n rows and m unpenalised coefficients (Wood, 2011). It needs X'WX alone, and no pass over the rows. Its steps use
+the average information in place of the second derivatives (Gilmour, Thompson and Cullis, 1995).
 """
 
 from collections.abc import Sequence
@@ -103,17 +103,13 @@ class Posterior:
         return np.maximum(freedom, 0)
 
     @cached_property
-    def slopes(self) -> tuple[Floats, Floats]:
-        """The criterion's gradient in θ, and the average information.
-
-        With S_j = ∂S/∂θ_j and u_j = S_j β, they are β'u_j / φ + tr(H⁻¹S_j) - tr(S⁻¹S_j) and u_j'(S⁻¹ - H⁻¹)u_k / φ.
-        """
-        quadratic = self.quadratic
+    def _pulls(self) -> tuple[Floats, Floats, Floats]:
+        """With S_j = ∂S/∂θ_j: a column u_j = S_j β for each j, the same of S⁻¹u_j, and tr(H⁻¹S_j) - tr(S⁻¹S_j)."""
         pulls = np.zeros((len(self.beta), len(self.theta)))
         spread = np.zeros_like(pulls)
         traces: list[float] = []
         for penalty, theta, blocks, posterior in zip(
-            quadratic.penalties, self.thetas, self.blocks, self.covariance_blocks, strict=True
+            self.quadratic.penalties, self.thetas, self.blocks, self.covariance_blocks, strict=True
         ):
             columns = penalty.columns.ravel()
             prior = block_inverse(blocks)
@@ -121,15 +117,32 @@ class Posterior:
                 pulls[columns, len(traces)] = pull = by_blocks(derivative, self.beta[columns])
                 spread[columns, len(traces)] = by_blocks(prior, pull)
                 traces.append(float(((posterior - prior) * derivative).sum()))
-        moves = self.factors.solve(pulls)
-        sizes = self.beta @ pulls / self.dispersion
-        gradient = sizes + traces
-        information = pulls.T @ (spread - moves) / self.dispersion
-        if quadratic.dispersion is None:
-            information -= np.outer(sizes, sizes) / quadratic.spare_rows
-        if quadratic.tilt is not None:
-            gradient -= quadratic.tilt @ moves
-        return gradient, information
+        return pulls, spread, np.array(traces)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Of the criterion in θ: β'u_j / φ + tr(H⁻¹S_j) - tr(S⁻¹S_j)."""
+        pulls, _, traces = self._pulls
+        gradient: Floats = self.beta @ pulls / self.dispersion + traces
+        if self.quadratic.tilt is not None and self.quadratic.tilt.any():
+            gradient -= self.factors.solve(self.quadratic.tilt) @ pulls
+        return gradient
+
+    @cached_property
+    def information(self) -> Floats:
+        """The average information of θ, u_j'(S⁻¹ - H⁻¹)u_k / φ, with a last row and column for log φ."""
+        pulls, spread, _ = self._pulls
+        of_theta = pulls.T @ (spread - self.factors.solve(pulls)) / self.dispersion
+        mixed = -self.beta @ pulls / self.dispersion
+        return np.block([[of_theta, mixed[:, None]], [mixed, self.quadratic.spare_rows]])
+
+    @property
+    def curvature(self) -> Floats:
+        """The information of θ, with any φ at its best for each."""
+        information = self.information
+        if self.quadratic.dispersion is not None:
+            return information[:-1, :-1]
+        return information[:-1, :-1] - np.outer(information[-1, :-1], information[-1, :-1]) / information[-1, -1]
 
 
 def best_posterior(quadratic: Quadratic, start: Floats | None, tolerance: float) -> tuple[Posterior, bool]:
@@ -137,11 +150,11 @@ def best_posterior(quadratic: Quadratic, start: Floats | None, tolerance: float)
     least, usual, greatest = np.hstack([np.zeros((3, 0)), *quadratic.limits])
     current = Posterior(quadratic, usual if start is None else np.clip(start, least, greatest))
     for _ in range(_MAX_STEPS if len(usual) else 0):
-        gradient, information = current.slopes
+        gradient = current.gradient
         free = np.where(gradient > 0, current.theta > least, current.theta < greatest) & (gradient != 0)
         # Far from the optimum, half the gradient's size on the diagonal makes this about the Fellner-Schall step, the
         # logarithm of a ratio. That step is at most 2, and does not dwindle as a penalty heads for infinity.
-        curvature = (information + np.diag(np.abs(gradient) / 2))[np.ix_(free, free)]
+        curvature = (current.curvature + np.diag(np.abs(gradient) / 2))[np.ix_(free, free)]
         lengths = np.sqrt(np.abs(np.diag(curvature)))
         step = np.zeros(len(free))
         step[free] = -np.linalg.lstsq(curvature / lengths / lengths[:, None], gradient[free] / lengths)[0] / lengths
@@ -163,7 +176,7 @@ def _halved(current: Posterior, step: Floats, least: Floats, greatest: Floats) -
         theta = np.clip(current.theta + step, least, greatest)
         with suppress(NotPositiveError):
             trial = Posterior(current.quadratic, theta)
-            if trial.criterion < current.criterion + 0.1 * min(current.slopes[0] @ (theta - current.theta), 0):
+            if trial.criterion < current.criterion + 0.1 * min(current.gradient @ (theta - current.theta), 0):
                 return trial
         step = step / 2
     return None

@@ -1,5 +1,6 @@
 """Intervals for the mean of new rows and for their outcomes, and the mean behind a logged target."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -23,21 +24,33 @@ from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
 
-def intervals(model: Model, fit: Fit, data: Any, kind: str, level: float) -> pl.DataFrame:
+def intervals(
+    model: Model,
+    fit: Fit,
+    data: Any,
+    kind: str,
+    level: float,
+    errors_of: Callable[[pl.DataFrame], Floats] | None = None,
+    width: int | None = None,
+) -> pl.DataFrame:
     """`prediction`, `lower` and `upper`, one row out for each row in.
 
     A confidence interval is made on the link's scale. A prediction interval takes the family's quantiles, widened for
-    the errors in the mean and in the dispersion.
+    the errors in the mean and in the dispersion. `errors_of` gives the errors of rows' η, from so wide a matrix, for a
+    model that does not store its whole covariance.
     """
     require_choice("kind of interval", kind, ("confidence", "prediction"))
     require_one_mean(model, "intervals for its predictions")
     linear, family, reach = linear_of(model), model.task.family, critical(level, fit.test_df)
     frame = model.inputs.read(data)
-    step = max(256, 250_000 // linear.design.layout.width)
+    step = max(256, 250_000 // (width or linear.design.layout.width))
+
+    def stored(part: pl.DataFrame) -> Floats:
+        return np.asarray(np.linalg.norm(roots(linear, np.nan_to_num(linear.design.matrix(part))), axis=1))
 
     def one(block: pl.DataFrame) -> Floats:
         parts = (block.slice(start, step) for start in range(0, max(len(block), 1), step))
-        errors = [np.linalg.norm(roots(linear, np.nan_to_num(linear.design.matrix(part))), axis=1) for part in parts]
+        errors = list(map(errors_of or stored, parts))
         return np.array([linear.eta(block) + numbers(block[OFFSET]), np.concatenate(errors)])
 
     mu, (eta, error) = model.predict(frame), np.hstack(list(model.rows(frame).map(one)))

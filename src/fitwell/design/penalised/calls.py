@@ -1,0 +1,198 @@
+"""Reading `s`, `te`, `ti` and `geo` from a formula, and placing their knots."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, require_choice, require_whole
+from fitwell.core.words import counted
+from fitwell.design.formula import Atom
+from fitwell.design.functions import literal, variable
+from fitwell.design.nodes import Node, call
+from fitwell.design.penalised.cells import Cells
+from fitwell.design.penalised.smooths import Reduction, Smooth, interaction, surface, tensor
+from fitwell.design.penalised.splines import Spline
+from fitwell.design.preparation import Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor, Numbers
+from fitwell.table.tally import Tally
+
+_MIN_KNOTS = 3  # with two, a natural spline is a line
+_MIN_CYCLIC_KNOTS = 4  # the last repeats the first
+_MAX_KNOTS = 200  # along one variable, as for any spline in a formula
+_MAX_COEFFICIENTS = 2000  # of one term, whose basis for 30,000 cells then takes half a gigabyte
+_MAX_LATITUDE = 89.0  # nearer a pole, a degree of longitude has almost no length
+_DIRECTIONS = {"increasing": 1, "decreasing": -1}
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """`knots` is the default of `k`, which for the first three is mgcv's."""
+
+    variables: range
+    knots: int
+    options: tuple[str, ...]
+    reduction: Callable[[Sequence[Spline], Cells, bool], Reduction]
+
+
+_KINDS = {
+    "s": _Kind(range(1, 2), 10, ("k", "by", "cyclic", "monotone", "bs"), interaction),
+    "te": _Kind(range(1, 4), 5, ("k", "by", "cyclic", "bs"), tensor),
+    "ti": _Kind(range(1, 4), 5, ("k", "by", "cyclic", "bs"), interaction),
+    "geo": _Kind(range(2, 3), 100, ("k", "by"), surface),
+}
+
+
+def by_of(atom: Atom) -> Atom | None:
+    assert isinstance(atom.tree, ast.Call)
+    return next((atom.part(keyword.value) for keyword in atom.tree.keywords if keyword.arg == "by"), None)
+
+
+def learn_smooth(atom: Atom, survey: Survey, preparation: Preparation | None, select: bool) -> Smooth:
+    assert isinstance(atom.tree, ast.Call)
+    parts = [atom.part(argument) for argument in atom.tree.args]
+    variables = [variable(part, survey, preparation) for part in parts]
+    by = None if (multiplier := by_of(atom)) is None else variable(multiplier, survey, preparation)
+    try:
+        return _smooth(atom, variables, by, survey, select)
+    except FitwellError as error:
+        raise FitwellError(f"`{atom.label}` cannot be used. {error}") from None
+
+
+def _smooth(
+    atom: Atom, variables: Sequence[Numbers | Factor], by: Numbers | Factor | None, survey: Survey, select: bool
+) -> Smooth:
+    assert isinstance(atom.tree, ast.Call)
+    kind = _KINDS[atom.function]
+    if len(variables) not in kind.variables:
+        raise FitwellError(
+            "`s` takes one variable, `geo` a longitude and a latitude, and `te` and `ti` up to three. Name any option, "
+            "as in k=20."
+        )
+    for keyword in atom.tree.keywords:
+        require_choice(f"option of `{atom.function}`", keyword.arg, kind.options)
+    options = {keyword.arg: literal(keyword.value) for keyword in atom.tree.keywords if keyword.arg != "by"}
+    if options.get("bs", "cr") != "cr":
+        raise FitwellError(
+            'Splines are cubic, as with bs="cr". For a cycle give `cyclic`, and for levels write (1 | g).'
+        )
+    names = tuple(one.label for one in variables)
+    nodes = [_number(one) for one in variables]
+    if atom.function == "geo":
+        splines, tallies = _geographic(nodes, names, options.get("k", kind.knots), survey)
+    else:
+        knots = _for_each("k", options.get("k", kind.knots), len(nodes))
+        cycles = _for_each("cyclic", options.get("cyclic", False), len(nodes))
+        placed = [_spline(*own, survey) for own in zip(nodes, names, knots, cycles, strict=True)]
+        splines, tallies = [spline for spline, _ in placed], [tally for _, tally in placed]
+
+    copies = len(by.levels) if isinstance(by, Factor) else 1
+    if (width := copies * prod(spline.size for spline in splines)) > _MAX_COEFFICIENTS:
+        raise FitwellError(f"It has {width:,} coefficients, and the most is {_MAX_COEFFICIENTS:,}. Lower `k`.")
+    if isinstance(by, Numbers):
+        _number(by)
+    cells = Cells.of(survey, [one.argument for one in splines], tallies, by.code if isinstance(by, Factor) else None)
+    # A smooth that multiplies a number has a level that the intercept cannot take.
+    reduction = kind.reduction(splines, cells, not isinstance(by, Numbers))
+    reduction = (reduction.selecting() if select else reduction).repeated(copies)
+    by = replace(by, reference=None) if isinstance(by, Factor) else by
+    return Smooth(atom.label, names, tuple(splines), cells, reduction, by, _direction(options.get("monotone"), splines))
+
+
+def _number(made: Numbers | Factor) -> Node:
+    if isinstance(made, Factor):
+        raise FitwellError(f"`{made.label}` is a category. Write (1 | {made.label}), or give it as `by`.")
+    if len(made.nodes) != 1:
+        raise FitwellError(f"`{made.label}` makes several columns, where one number is needed.")
+    return made.nodes[0]
+
+
+def _for_each(name: str, value: object, count: int) -> list[object]:
+    if not isinstance(value, list | tuple):
+        return [value] * count
+    if len(value) != count:
+        raise FitwellError(f"`{name}` takes one value, or a list with one for each variable.")
+    return list(value)
+
+
+def _direction(monotone: object, splines: Sequence[Spline]) -> int:
+    if monotone is None:
+        return 0
+    require_choice("direction", monotone, _DIRECTIONS)
+    if splines[0].cyclic:
+        raise FitwellError("A cyclic curve returns to its start, so it cannot be monotone.")
+    return _DIRECTIONS[str(monotone)]
+
+
+def _spline(node: Node, name: str, count: object, cyclic: object, survey: Survey) -> tuple[Spline, Tally]:
+    """A spline with so many knots, and the tally of its argument."""
+    require_whole("k", count, _MIN_CYCLIC_KNOTS if cyclic else _MIN_KNOTS, _MAX_KNOTS)
+    assert isinstance(count, int)
+    tally = survey.tally(node)
+    if not cyclic:
+        return Spline(node, _knots(tally, name, count)), tally
+    start = float(tally.values[0])
+    period = _period(cyclic, tally)
+    wrapped = call("-", node, call("*", period, call("floor", call("/", call("-", node, start), period))))
+    tally = survey.tally(wrapped)
+    closed = replace(tally, values=np.r_[tally.values, start + period], counts=np.r_[tally.counts, 1])
+    return Spline(wrapped, _knots(closed, name, count), cyclic=True), tally
+
+
+def _period(cyclic: object, tally: Tally) -> float:
+    """Whole numbers such as months come round one step after the last, and a measurement at its greatest value."""
+    if cyclic is True:
+        is_whole = not (tally.values % 1).any()
+        return float(np.ptp(tally.values) + is_whole) or 1.0
+    if not isinstance(cyclic, int | float) or not 0 < cyclic < np.inf:
+        raise FitwellError(f"`cyclic` is True or the length of the cycle, such as 24, not {cyclic!r}.")
+    return float(cyclic)
+
+
+def _knots(tally: Tally, name: str, count: int) -> Floats:
+    """Evenly through the sorted distinct values."""
+    if (distinct := len(tally.values)) < count:
+        remedy = f"Give k={distinct} or less" if distinct >= _MIN_KNOTS else "Use it as a plain term"
+        raise FitwellError(f"`{name}` has {counted(distinct, 'distinct value')}, too few for {count} knots. {remedy}.")
+    # Where the tally has merged near values, its counts stand for theirs, but for one that many rows share.
+    merged = np.minimum(tally.counts, np.quantile(tally.counts, 0.99)) if tally.dropped else np.ones(distinct)
+    ranks = np.cumsum(merged)
+    return np.interp(np.linspace(ranks[0], ranks[-1], count), ranks, tally.values)
+
+
+def _geographic(
+    nodes: Sequence[Node], names: Sequence[str], count: object, survey: Survey
+) -> tuple[list[Spline], list[Tally]]:
+    """About `count` knots in all, as far apart from east to west as from north to south."""
+    require_whole("k", count, _MIN_KNOTS**2, _MAX_COEFFICIENTS)
+    assert isinstance(count, int)
+    east, north = nodes
+    longitudes = survey.tally(east)
+    latitudes = survey.tally(north)
+    for name, tally, least, most in (
+        (names[0], longitudes, -180, 360),
+        (names[1], latitudes, -_MAX_LATITUDE, _MAX_LATITUDE),
+    ):
+        if tally.values[0] < least or tally.values[-1] > most:
+            raise FitwellError(
+                f"`{name}` runs from {tally.values[0]:g} to {tally.values[-1]:g}, and must lie between {least:g} and "
+                f"{most:g}. Give the longitude and then the latitude, in degrees. For other coordinates, use `te`."
+            )
+    if np.diff(longitudes.values).max(initial=0) > 180:  # the places lie on both sides of where longitudes start again
+        gap = longitudes.values[np.diff(longitudes.values).argmax()] + 90
+        east = call("+", east, call("*", 360, call("<", east, float(gap))))
+        longitudes = survey.tally(east)
+    width = np.ptp(longitudes.values) * np.cos(np.radians(np.median(latitudes.values)))
+    height = np.ptp(latitudes.values)
+    across = int(np.clip(round(np.sqrt(count * width / (height or 1))), _MIN_KNOTS, count // _MIN_KNOTS))
+    splines = [
+        Spline(node, _knots(tally, name, max(min(knots, len(tally.values)), _MIN_KNOTS)))
+        for node, name, tally, knots in zip(
+            (east, north), names, (longitudes, latitudes), (across, count // across), strict=True
+        )
+    ]
+    return splines, [longitudes, latitudes]

@@ -1,0 +1,124 @@
+"""Random effects: an intercept or slopes for each level of a group, drawn from one normal distribution."""
+
+import ast
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.design.factors import every_level
+from fitwell.design.formula import Atom
+from fitwell.design.functions import variable
+from fitwell.design.nodes import Column, Lookup, Node, call
+from fitwell.design.preparation import MISSING, OTHER, Preparation
+from fitwell.design.survey import Survey
+from fitwell.design.terms import Factor, Numbers, Term
+
+MAX_LEVELS = 1_000_000  # their labels then make a model file of about 50 MB
+_MAX_EFFECTS = 8  # for each level, whose covariance then has 36 parameters
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffect:
+    """The last level of `factor` is its reference. It stands for any new level, whose effects are 0.
+
+    `slopes` are fitted as `standardised` nodes, whose effects `transform` takes back to the numbers' own scales.
+    """
+
+    label: str
+    factor: Factor
+    intercept: bool
+    slopes: tuple[Numbers, ...]
+    standardised: tuple[Node, ...]
+    transform: Floats
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.factor.levels[:-1]
+
+    @property
+    def names(self) -> list[str]:
+        """Of each level's effects."""
+        return [*(["Intercept"] if self.intercept else []), *(slope.label for slope in self.slopes)]
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) * len(self.names)
+
+    @property
+    def scales(self) -> list[Node | None]:
+        return [None, *self.standardised] if self.intercept else [*self.standardised]
+
+    @property
+    def terms(self) -> list[Term]:
+        slopes = [Term(self.label, (self.factor, slope)) for slope in self.slopes]
+        return [Term(self.label, (self.factor,)), *slopes] if self.intercept else slopes
+
+
+def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | None) -> RandomEffect:
+    assert isinstance(atom.tree, ast.Call)
+    groups, has_intercept, *varying = atom.tree.args
+    assert isinstance(groups, ast.Tuple)
+    intercept = bool(ast.literal_eval(has_intercept))
+    factor = _groups([atom.part(tree) for tree in groups.elts], survey, preparation)
+    slopes = [one for tree in varying for one in _columns(variable(atom.part(tree), survey, preparation), intercept)]
+    if len(factor.levels) < 3:
+        raise FitwellError(
+            f"`{factor.label}` has one level in the rows fitted, so `{atom.label}` has no variance to estimate. "
+            "Leave that term out."
+        )
+    if not 0 < intercept + len(slopes) <= _MAX_EFFECTS:
+        raise FitwellError(f"`{atom.label}` must give each level from 1 to {_MAX_EFFECTS} effects.")
+    transform = np.eye(intercept + len(slopes))
+    standardised = []
+    for place, slope in enumerate(slopes, intercept):
+        moments = survey.moments(slope.nodes[0])
+        if moments.least == moments.most:
+            raise FitwellError(f"`{slope.label}` does not vary, so it can have no slope in `{atom.label}`.")
+        centre = moments.mean if intercept else 0.0
+        spread = float(np.hypot(moments.deviation, moments.mean - centre))
+        standardised.append(call("/", call("-", slope.nodes[0], centre), spread))
+        transform[0, place] = -centre / spread
+        transform[place, place] = 1 / spread
+    return RandomEffect(atom.label, factor, intercept, tuple(slopes), tuple(standardised), transform)
+
+
+def _groups(atoms: list[Atom], survey: Survey, preparation: Preparation | None) -> Factor:
+    """A level for each combination that occurs."""
+    first, *others = (_group(atom, survey, preparation) for atom in atoms)
+    for other in others:
+        count = len(other.levels)
+        crossed = call("+", call("*", first.code, count), other.code)
+        keys = survey.distinct(crossed, MAX_LEVELS)[0]
+        names = tuple(f"{first.levels[key // count]}:{other.levels[key % count]}" for key in keys.astype(int).tolist())
+        first = _with_new_levels(f"{first.label}:{other.label}", crossed, tuple(keys.tolist()), names)
+    return first
+
+
+def _group(atom: Atom, survey: Survey, preparation: Preparation | None) -> Factor:
+    made = None if atom.is_column else variable(atom, survey, preparation)
+    if isinstance(made, Factor):
+        codes = survey.distinct(made.code, MAX_LEVELS)[0]
+        names = tuple(made.levels[int(code)] for code in codes)
+        return _with_new_levels(atom.label, made.code, tuple(codes.tolist()), names)
+    node = Column(atom.label) if made is None else made.nodes[0]
+    keys, names, counts = every_level(survey, atom.label, node, MAX_LEVELS)
+    return _with_new_levels(atom.label, node, keys, (*names, MISSING) if counts[None] else names)
+
+
+def _with_new_levels(
+    label: str, node: Node, keys: tuple[str, ...] | tuple[float, ...], names: tuple[str, ...]
+) -> Factor:
+    """A missing value has the level after the keys', which is that of new levels unless `names` has one for it."""
+    if len(names) > MAX_LEVELS:
+        raise FitwellError(f"`{label}` has more than {MAX_LEVELS:,} levels, the most that a random effect takes.")
+    code = Lookup(node, keys, tuple(map(float, range(len(keys)))), float(len(names)), float(len(keys)))
+    return Factor(label, code, (*names, OTHER), len(names))
+
+
+def _columns(made: Numbers | Factor, intercept: bool) -> list[Numbers]:
+    if isinstance(made, Numbers):
+        return [Numbers(name, (node,)) for name, node in zip(made.names, made.nodes, strict=True)]
+    places = [place for place in range(len(made.levels)) if place != made.reference or not intercept]
+    return [Numbers(f"{made.label}[{made.levels[place]}]", (call("==", made.code, place),)) for place in places]

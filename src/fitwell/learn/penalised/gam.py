@@ -1,0 +1,268 @@
+"""Generalised additive and mixed models."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.families import Family, family_named
+from fitwell.core.finding import Finding
+from fitwell.core.words import counted, figure, listed
+from fitwell.design.penalised.build import PenalisedDesign
+from fitwell.design.terms import Design
+from fitwell.engine.factor import cholesky, null_space
+from fitwell.engine.newton import raw_null_space
+from fitwell.fitted.coefficients import coefficient_table, wald_table
+from fitwell.fitted.hypotheses import Test
+from fitwell.fitted.linear import Linear
+from fitwell.fitted.model import Model
+from fitwell.fitted.statistics import Fit
+from fitwell.fitted.summary import Summary, summary, text_table
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.inference.intervals import intervals
+from fitwell.learn.inference.rows import linear_of
+from fitwell.learn.level import off_balance
+from fitwell.learn.likelihood import aliasing, log_likelihood, named_columns, of_extra_parameter, solve_design
+from fitwell.learn.penalised.components import Components
+from fitwell.learn.penalised.curves import curve_table, smooth_table
+from fitwell.learn.penalised.fitting import Fitted, fit_penalised
+from fitwell.learn.training import Training
+
+_MAX_STORED_COVARIANCE = 400  # coefficients, whose covariance takes about a megabyte of a saved model
+_RUNAWAY = 0.1  # a last step that moves η so far, and yet gains nothing, is heading for infinity
+
+
+@dataclass(eq=False, repr=False)
+class GAM(Estimator):
+    """A GLM with smooth curves, surfaces and random effects, whose smoothness and variances are estimated by REML.
+
+    Beside a GLM's terms, the formula takes `s(x)`, `te(x, z)`, `ti(x, z)`, `geo(long, lat)`, `(1 | g)` and
+    `(1 + x | g)`. The answers are those of mgcv with cubic regression splines, and of lme4.
+
+    Parameters
+    ----------
+    select : bool
+        Also penalise each smooth's straight line, so that the whole term can shrink to nothing.
+    power : float or "estimate", optional
+        The Tweedie power.
+
+    The other parameters are those of `GLM`.
+
+    Examples
+    --------
+    >>> model = GAM("claims ~ s(age) + fuel + (1 | region)", family="poisson", exposure="years").fit(data)
+    >>> model.smooths()
+    >>> model.random_effects("region")
+    """
+
+    _: KW_ONLY
+    power: float | Literal["estimate"] | None = None  # type: ignore[assignment]
+    select: bool = False
+
+    def chosen_family(self) -> Family:
+        if isinstance(self.power, str) and self.power != "estimate":
+            raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {self.power!r}.")
+        return family_named(self.family, self.link, 1.5 if self.power == "estimate" else self.power)
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        task = training.task
+        predictors = len(task.classes) - 1 if task.is_multiclass else 1
+        design = PenalisedDesign.learn(training.formula, training.survey, self.preparation, self.select, predictors)
+        self.fitted_ = fitted = fit_penalised(training, design, self.power == "estimate")
+        family = fitted.family
+        self.fit_ = Fit(
+            family,
+            training.count,
+            fitted.edf,
+            predictors * design.plain.intercept,
+            fitted.fit.deviance,
+            solve_design(training, Design(intercept=design.plain.intercept), family).deviance,
+            fitted.fit.pearson,
+            log_likelihood(training, family, fitted.fit.deviance),
+            fitted.fit.passes,
+            fitted.fit.converged,
+            wald=Test(np.nan, np.nan),
+        )
+        model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
+        findings = [*_doubts(fitted), *of_extra_parameter(family, self.power == "estimate")]
+        return model, [*findings, *off_balance(model, training)]
+
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        """The unpenalised terms' estimates, with Wald tests and intervals.
+
+        With random effects and an estimated dispersion, each has Satterthwaite's degrees of freedom, in `df`.
+        """
+        fitted = self._fitted
+        plain = fitted.design.plain
+        linear = linear_of(self.model)
+        rows = np.arange(len(linear.coefficients) * linear.coefficients[0].size)
+        rows = rows[rows % len(linear.coefficients) < plain.layout.width]
+        root = None if linear.root is None else linear.root[rows]
+        own = Linear(plain, linear.coefficients[: plain.layout.width], root, linear.aliased)
+        table = coefficient_table(own, self.fit_.test_df, level, self.model.task.classes)
+        if not (fitted.design.effects and fitted.family.estimates_dispersion):
+            return table
+        df = Components(fitted).satterthwaite(fitted.to_stored[rows].toarray())
+        tests = wald_table(table["estimate"].to_numpy(), table["std_error"].to_numpy(), df, level)
+        return table.select("term").hstack(tests).insert_column(4, pl.Series("df", df))
+
+    def smooths(self) -> pl.DataFrame:
+        """Each smooth's effective degrees of freedom `edf`, the most that it could have, and the test that it is 0."""
+        return smooth_table(self._fitted, self.fit_.test_df)
+
+    def curve(self, term: str, level: float = 0.95) -> pl.DataFrame:
+        """A smooth's values on a grid, on the scale of the link, with a band. Name the term, or its one variable."""
+        smooths = {smooth.label: smooth for smooth in self._fitted.design.smooths}
+        for smooth in list(smooths.values()):
+            smooths.setdefault(", ".join(smooth.names), smooth)
+        require_choice("smooth", term, smooths)
+        return curve_table(self._fitted, smooths[term], self.model.task.classes, level, self.fit_.test_df)
+
+    def variances(self, level: float = 0.95) -> pl.DataFrame:
+        """Each random effect's `std_dev` with its interval, and the residual's if the family has a dispersion.
+
+        `correlation` is that of a slope with the first effect of its term.
+        """
+        return Components(self._fitted).variances(level)
+
+    def random_effects(self, group: str, level: float = 0.95) -> pl.DataFrame:
+        """Each level's effects on the scale of the link, with their errors, intervals and credibility."""
+        effects = self._fitted.design.effects
+        require_choice("random effect", group, [effect.factor.label for effect in effects])
+        components = Components(self._fitted)
+        own = [effect for effect in effects if effect.factor.label == group]
+        return pl.concat(components.levels(effect, self.model.task.classes, level) for effect in own)
+
+    def statistics(self) -> dict[str, float]:
+        """As a GLM's, with `edf` in place of the number of coefficients. The likelihood is given the random effects."""
+        return {"edf": self._fitted.edf} | self.fit_.statistics()
+
+    def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
+        """`prediction`, `lower` and `upper` for new rows: of their mean ("confidence") or outcome ("prediction").
+
+        A row of a new level is scored as the average, and its interval includes the variance between levels.
+        """
+        fitted = self._fitted
+
+        def errors(frame: pl.DataFrame) -> Floats:
+            known = fitted.errors(fitted.design.stored.sparse_matrix(frame) @ fitted.to_stored)
+            return np.sqrt(known**2 + Components(fitted).of_new_levels(frame))
+
+        return intervals(self.model, self.fit_, data, kind, level, errors, fitted.design.shape.apart)
+
+    def summary(self) -> Summary:
+        """The coefficients, smooths, variances and statistics as text."""
+        fitted = self._fitted
+        family = fitted.family
+        values = self.statistics()
+        tables = [text_table("Smooth terms", self.smooths())] if fitted.design.smooths else []
+        if fitted.design.effects:
+            variances = self.variances().drop("variance")
+            tables.append(text_table("Random effects", variances[[c.name for c in variances if c.count()]]))
+        groups = {effect.factor.label: len(effect.levels) for effect in fitted.design.effects}
+        lines = [f"Levels: {', '.join(f'{count:,} of {name}' for name, count in groups.items())}"] if groups else []
+        lines.append(f"Effective degrees of freedom: {values['edf']:.2f}; deviance explained: {values['r2']:.4f}")
+        extras = [name for name in ("theta", "power") if name in values]
+        extras = ["dispersion", *extras] if family.estimates_dispersion else extras
+        if extras:
+            lines.append("; ".join(f"{name}: {figure(values[name], 4)}" for name in extras).capitalize())
+        if "aic" in values:
+            lines.append(f"Log-likelihood: {values['log_likelihood']:,.2f}, AIC: {values['aic']:,.2f}")
+        title = f"GAM: {family.name} family, {family.link} link, by REML"
+        return summary(
+            title, self.model.task, fitted.design.stored, self.fit_, self.coefficients(), lines, self.findings_, tables
+        )
+
+    @property
+    def _fitted(self) -> Fitted:
+        self.require_fitted()
+        return self.fitted_
+
+
+def _linear(fitted: Fitted) -> Linear:
+    design = fitted.design
+    width = design.stored.layout.width
+    coefficients = fitted.to_stored @ fitted.fit.beta
+    if design.predictors > 1:
+        coefficients = coefficients.reshape(-1, width).T
+    plain = design.plain.layout.width
+    kept = fitted.posterior.quadratic.kept[:plain]
+    nulls = np.zeros((0, 0))
+    gram = fitted.posterior.quadratic.gram.dense[:plain, :plain]
+    if not kept.all() and (factor := cholesky(gram, kept)):
+        nulls = raw_null_space(null_space(gram, factor), fitted.shift, design.plain.intercept)
+        nulls = np.pad(nulls, ((0, width - plain), (0, 0)))
+    root = _root(fitted)
+    root[np.tile(np.pad(_diverging(fitted), (0, width - plain)), len(root) // width)] = np.nan
+    aliased = tuple(np.flatnonzero(~kept).tolist()) if nulls.size else ()
+    return Linear(design.stored, coefficients, root, aliased, nulls)
+
+
+def _root(fitted: Fitted) -> Floats:
+    """S with SS' the stored coefficients' covariance. Past a size, the rows of random effects are NaN."""
+    design = fitted.design
+    factors = fitted.posterior.factors
+    total = len(fitted.fit.beta)
+    if total <= _MAX_STORED_COVARIANCE:
+        columns = np.arange(total)
+        inverse = factors.solve(np.eye(total))
+    else:
+        columns = design.in_every_predictor(np.arange(design.shape.random))
+        inverse = factors.dense_inverse[np.ix_(columns, columns)]
+    kept = np.diag(inverse) > 0
+    lengths = np.sqrt(np.diag(inverse)[kept])
+    values, vectors = np.linalg.eigh(inverse[np.ix_(kept, kept)] / lengths / lengths[:, None])
+    half = lengths[:, None] * vectors * np.sqrt(fitted.dispersion * np.maximum(values, 0))
+    root: Floats = fitted.to_stored[:, columns[kept]] @ half
+    left_out = np.ones(total)
+    left_out[columns] = 0
+    root[abs(fitted.to_stored) @ left_out > 0] = np.nan
+    return root
+
+
+def _diverging(fitted: Fitted) -> Any:
+    """Which plain coefficients were still moving when the likelihood had stopped rising."""
+    plain = fitted.design.plain.layout.width
+    if fitted.family.is_least_squares:
+        return np.zeros(plain, bool)
+    steps = np.abs(fitted.fit.last_step.reshape(fitted.design.predictors, -1)[:, :plain]).max(axis=0)
+    gram = np.diag(fitted.posterior.quadratic.gram.dense)[:plain]
+    sizes = np.ones(plain)
+    numbers = list(fitted.design.plain.layout.numbers)
+    sizes[numbers] = np.sqrt(gram[numbers] / gram[0])
+    return (steps * sizes > _RUNAWAY) & (fitted.family.link != "identity")
+
+
+def _doubts(fitted: Fitted) -> list[Finding]:
+    design = fitted.design
+    findings = aliasing(design.plain, ~fitted.posterior.quadratic.kept[: design.plain.layout.width])
+    if (diverging := _diverging(fitted)).any():
+        names, columns = named_columns(design.plain, diverging)
+        message = (
+            f"There is separation in {listed(columns) or 'the target'}: some rows' outcomes are predicted perfectly, "
+            f"so {listed(names)} can have no finite estimate, and no valid test."
+        )
+        remedy = "Merge levels, or write the factor as (1 | g), which shrinks them."
+        findings.append(Finding("separation", "danger", message, remedy, columns))
+    elif not fitted.fit.converged:
+        message = f"The fit did not converge: after {counted(fitted.fit.passes, 'step')}, its estimates are not valid."
+        remedy = "Try the family's usual link, a lower `k`, or fewer random slopes."
+        findings.append(Finding("not-converged", "danger", message, remedy))
+    for effect in design.effects:
+        if Components(fitted).is_singular(effect):
+            what = "The variance of" if len(effect.names) == 1 else "The variance of some combination of the effects in"
+            message = (
+                f"{what} `{effect.label}` is estimated at 0: the levels of `{effect.factor.label}` differ in it no "
+                "more than chance explains."
+            )
+            remedy = "The fit is valid. " + ("The term can go." if len(effect.names) == 1 else "Fewer effects will do.")
+            findings.append(Finding("variance-zero", "warning", message, remedy, tuple(effect.factor.columns)))
+        if len(effect.levels) >= fitted.rows and fitted.family.is_least_squares:
+            raise FitwellError(
+                f"`{effect.factor.label}` has a level for every row, so its variance cannot be told from the "
+                f"residual's. Leave `{effect.label}` out."
+            )
+    return findings
