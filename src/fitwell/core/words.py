@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import floor, isfinite, log10
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
+def counted(count: float, noun: str, plural: str | None = None) -> str:
     """`counted(1200, "row")` is "1,200 rows"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -186,7 +186,7 @@ def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:
     """A curve with other coefficients, by band and power. Any further axes of theirs follow the rows'."""
     band = reached(x, curve.breaks)
     distance = (x - np.take(curve.origins, band)).reshape(-1, *[1] * (coefficients.ndim - 2))
-    total = 0.0 * distance
+    total: Floats = 0.0 * distance
     with np.errstate(all="ignore"):
         for power in reversed(range(coefficients.shape[1])):
             total = total * distance + coefficients[:, power].take(band, axis=0)

@@ -115,7 +115,11 @@ class Survey:
 
         table = self._values(node).reduce(counts, merged).sort("value")
         known = table.filter(pl.col("value").is_not_nan())
-        return known["value"].to_numpy(), known["count"].to_numpy(), int(table["count"].sum() - known["count"].sum())
+        return (
+            known["value"].to_numpy(),
+            known["count"].to_numpy(),
+            int(table["count"].sum()) - int(known["count"].sum()),
+        )
 
     def quantiles(self, node: Node, shares: Floats) -> Floats:
         return quantiles(self._values(node), np.asarray, shares)

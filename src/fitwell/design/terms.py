@@ -263,7 +263,7 @@ class Design:
         """The model matrix as compressed sparse rows, with 0 for what is unknown."""
         from scipy import sparse
 
-        entries = [(np.zeros((len(frame), 1), np.int64), np.ones((len(frame), 1)))] if self.intercept else []
+        entries = [Term("Intercept", ()).entries(frame)] if self.intercept else []
         for term, span in self:
             if span:
                 columns, values = term.entries(frame)

@@ -9,7 +9,7 @@ from fitwell.core.words import figure
 _LARGE, _MOST_ERRORS = 0.5, 2
 
 
-def limit(rank: int) -> float:
+def limit(rank: float) -> float:
     """With k coefficients, a row of Cook's distance D moves some combination of them by √(kD) standard errors."""
     return min(_LARGE, _MOST_ERRORS**2 / rank)
 

@@ -66,12 +66,16 @@ class PenalisedDesign:
             numbers += [name for effect in effects for slope in effect.slopes for name in slope.columns]
             more = [term for term in missing_indicators(numbers, survey) if term.label not in design.groups]
             design = Design((*design.terms, *more), design.intercept)
-        return cls(design, tuple(smooths), tuple(sorted(effects, key=lambda effect: effect.width)), predictors)
+        return cls(design, tuple(smooths), tuple(effects), predictors)
+
+    @property
+    def _by_size(self) -> list[RandomEffect]:
+        return sorted(self.effects, key=lambda effect: effect.width)
 
     @cached_property
     def spans(self) -> dict[Smooth | RandomEffect, Ints]:
         """Each penalised term's columns. A random effect has a row of them for each level."""
-        terms: list[Smooth | RandomEffect] = [*self.smooths, *self.effects]
+        terms: list[Smooth | RandomEffect] = [*self.smooths, *self._by_size]
         starts = accumulate((term.width for term in terms), initial=self.plain.layout.width)
         spans = {term: np.arange(start, start + term.width) for term, start in zip(terms, starts, strict=False)}
         return spans | {effect: spans[effect].reshape(len(effect.levels), -1) for effect in self.effects}
@@ -82,7 +86,8 @@ class PenalisedDesign:
         width = random + sum(effect.width for effect in self.effects)
         if not self.effects or self.predictors > 1:
             return Shape(random, width, width)
-        return Shape(random, width - self.effects[-1].width, width, len(self.effects[-1].names))
+        largest = self._by_size[-1]
+        return Shape(random, width - largest.width, width, len(largest.names))
 
     def in_every_predictor(self, columns: Ints) -> Ints:
         return np.concatenate([columns + place * self.shape.width for place in range(self.predictors)])
@@ -124,14 +129,14 @@ class PenalisedDesign:
     def stored(self) -> Design:
         """The design that a model keeps: the plain terms, the splines at their knots, and each level's effects."""
         terms = [*self.plain.terms, *(smooth.term for smooth in self.smooths)]
-        return Design((*terms, *(term for effect in self.effects for term in effect.terms)), self.plain.intercept)
+        return Design((*terms, *(term for effect in self._by_size for term in effect.terms)), self.plain.intercept)
 
     def to_stored(self, shift: Floats) -> Sparse:
         """The matrix that takes one predictor's coefficients to those of the `stored` design."""
         plain = np.eye(self.plain.layout.width)
         plain[:1] -= shift
         blocks = [sparse.csr_array(plain), *(sparse.csr_array(smooth.reduction.transform) for smooth in self.smooths)]
-        for effect in self.effects:
+        for effect in self._by_size:
             levels = sparse.eye_array(len(effect.levels))
             blocks.append(sparse.vstack([sparse.kron(levels, row[None]) for row in effect.transform]))
         return sparse.block_diag(blocks, format="csr")

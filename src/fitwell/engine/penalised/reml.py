@@ -100,7 +100,7 @@ class Posterior:
         freedom[np.flatnonzero(~self.quadratic.kept)] = 0
         for penalty, blocks, inverse in zip(self.quadratic.penalties, self.blocks, self.covariance_blocks, strict=True):
             freedom[penalty.columns] -= (inverse * blocks).sum(axis=2)
-        return np.maximum(freedom, 0)
+        return freedom
 
     @cached_property
     def _pulls(self) -> tuple[Floats, Floats, Floats]:
@@ -142,7 +142,8 @@ class Posterior:
         information = self.information
         if self.quadratic.dispersion is not None:
             return information[:-1, :-1]
-        return information[:-1, :-1] - np.outer(information[-1, :-1], information[-1, :-1]) / information[-1, -1]
+        mixed = information[-1, :-1]
+        return np.asarray(information[:-1, :-1] - np.outer(mixed, mixed) / information[-1, -1])
 
 
 def best_posterior(quadratic: Quadratic, start: Floats | None, tolerance: float) -> tuple[Posterior, bool]:
@@ -176,7 +177,7 @@ def _halved(current: Posterior, step: Floats, least: Floats, greatest: Floats) -
         theta = np.clip(current.theta + step, least, greatest)
         with suppress(NotPositiveError):
             trial = Posterior(current.quadratic, theta)
-            if trial.criterion < current.criterion + 0.1 * min(current.gradient @ (theta - current.theta), 0):
+            if trial.criterion < current.criterion + 0.1 * min(float(current.gradient @ (theta - current.theta)), 0):
                 return trial
         step = step / 2
     return None

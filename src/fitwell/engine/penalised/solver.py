@@ -82,7 +82,7 @@ class PenalisedProblem:
             kept=kept,
             penalties=self.penalties,
             dispersion=self.dispersion,
-            spare_rows=max(self.rows - np.count_nonzero(free[: len(kept)] & kept), 1),
+            spare_rows=max(self.rows - int((free[: len(kept)] & kept).sum()), 1),
             tilt=expansion.tilt,
         )
 

@@ -55,8 +55,8 @@ class Components:
             rows.append(("Residual", float(np.sqrt(self.fitted.dispersion)), error, np.nan))
         table = pl.DataFrame(rows, {"term": str, "std_dev": float, "error": float, "correlation": float}, orient="row")
         reach = (critical(level) * pl.col("error")).exp()
-        deviation = pl.col("std_dev")
-        bounds = {"variance": deviation**2, "conf_low": deviation / reach, "conf_high": deviation * reach}
+        value = pl.col("std_dev")
+        bounds = {"variance": value**2, "conf_low": value / reach, "conf_high": value * reach}
         return table.select("term", "std_dev", **bounds, correlation="correlation").fill_nan(None)
 
     def levels(self, effect: RandomEffect, classes: tuple[str, ...], level: float) -> pl.DataFrame:

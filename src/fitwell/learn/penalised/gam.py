@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding
@@ -165,8 +165,8 @@ class GAM(Estimator):
         groups = {effect.factor.label: len(effect.levels) for effect in fitted.design.effects}
         lines = [f"Levels: {', '.join(f'{count:,} of {name}' for name, count in groups.items())}"] if groups else []
         lines.append(f"Effective degrees of freedom: {values['edf']:.2f}; deviance explained: {values['r2']:.4f}")
-        extras = [name for name in ("theta", "power") if name in values]
-        extras = ["dispersion", *extras] if family.estimates_dispersion else extras
+        extras = ["dispersion"] if family.estimates_dispersion else []
+        extras += [name for name in ("theta", "power") if name in values]
         if extras:
             lines.append("; ".join(f"{name}: {figure(values[name], 4)}" for name in extras).capitalize())
         if "aic" in values:
@@ -207,7 +207,7 @@ def _root(fitted: Fitted) -> Floats:
     factors = fitted.posterior.factors
     total = len(fitted.fit.beta)
     if total <= _MAX_STORED_COVARIANCE:
-        columns = np.arange(total)
+        columns: Ints = np.arange(total)
         inverse = factors.solve(np.eye(total))
     else:
         columns = design.in_every_predictor(np.arange(design.shape.random))
@@ -223,7 +223,7 @@ def _root(fitted: Fitted) -> Floats:
     return root
 
 
-def _diverging(fitted: Fitted) -> Any:
+def _diverging(fitted: Fitted) -> Mask:
     """Which plain coefficients were still moving when the likelihood had stopped rising."""
     plain = fitted.design.plain.layout.width
     if fitted.family.is_least_squares:
@@ -233,7 +233,7 @@ def _diverging(fitted: Fitted) -> Any:
     sizes = np.ones(plain)
     numbers = list(fitted.design.plain.layout.numbers)
     sizes[numbers] = np.sqrt(gram[numbers] / gram[0])
-    return (steps * sizes > _RUNAWAY) & (fitted.family.link != "identity")
+    return np.asarray((steps * sizes > _RUNAWAY) & (fitted.family.link != "identity"))
 
 
 def _doubts(fitted: Fitted) -> list[Finding]:
