@@ -75,6 +75,7 @@ def test_a_change_of_level_is_told_from_one_of_shape(family):
         ("tweedie", pl.col("y") * 1.4, "multiply every prediction by 1."),
         ("tweedie", pl.col("y") * 5, "multiply every prediction by"),
         ("gamma", pl.col("y") * 0.7, "multiply every prediction by 0."),
+        ("gamma", pl.col("y") * 1200, "multiply every prediction by 1,"),
         ("gamma", pl.col("y") + 2000, "add "),
         ("gaussian", pl.col("y") * 2, "multiply every prediction by"),
         ("poisson", pl.col("y") * 3, "multiply every prediction by"),
@@ -140,6 +141,9 @@ def test_unknown_outcomes_are_never_kept_quiet(tmp_path):
     typo = fw.monitor(model("binomial"), relabelled(two, 1, "Ann Example"))
     assert (typo.advice, alarms(typo)) == ("watch", {("outcomes-unknown", "y")})
     assert "Ann" not in str(typo)
+    with_rare = replace(model("multinomial"), profile=replace(model("multinomial").profile, rare_outcomes=200))
+    assert fw.monitor(with_rare, relabelled(three, 20, "d")).advice == "keep"
+    assert fw.monitor(with_rare, relabelled(three, 200, "d")).advice == "refit"
 
 
 @pytest.mark.parametrize("column", ["day", "year"])

@@ -136,6 +136,7 @@ class Profile:
     """`effective_rows` is (Σv)² / Σv² for the rows' exposures v, and `exposure` their mean.
 
     `refits` are a linear model as fitted without each fold in turn, whose scatter measures its uncertainty.
+    `rare_outcomes` counts the rows that a study left out because their classes were too rare.
     """
 
     columns: dict[str, Seen]
@@ -144,3 +145,4 @@ class Profile:
     predicted: tuple[Predicted, ...] = ()
     performance: Performance | None = None
     refits: tuple[Linear, ...] = field(default=(), repr=False)
+    rare_outcomes: int = 0

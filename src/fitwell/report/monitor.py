@@ -4,6 +4,7 @@ import polars as pl
 
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import figure
+from fitwell.deploy.monitor.amounts import has_skewed_amounts
 from fitwell.deploy.monitor.results import Monitoring, Relation, Shift
 from fitwell.report.monitor_text import scope
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
@@ -34,10 +35,13 @@ def _outcomes(result: Monitoring) -> list[Part]:
         return []
     measure = "actual - expected" if result.task.family.name == "gaussian" else "actual / expected"
     shown = [relation for relation in concept.changed or concept.relations[:2] if relation.bins][:_MOST_CHARTS]
+    note = "The loss moves with the level and the mix of rows, so it raises an alarm only if those held."
+    if has_skewed_amounts(result.task):
+        note += " The robust ratio takes the amounts at their geometric mean, so a few huge ones cannot hide a change."
     return [
         Text(f"The new rows (`now`), beside the {result.source} values (`before`)."),
         Table(_readable(result.outcomes())),
-        Text("The loss moves with the level and the mix of rows, so it raises an alarm only if those held.", "note"),
+        Text(note, "note"),
         *(Chart(drift.relation(r, measure, result.source), _along(r), _bins(r)) for r in shown),
         Table(_readable(result.relations()), "The test along each column"),
     ]

@@ -49,7 +49,7 @@ def _changes(table: pl.DataFrame, name: str, title: str, impact: Impact) -> Char
     largest = table["change"].abs().arg_max() or 0
     caption = f"The expected total changes most for `{labels[largest]}`, by {figure(table['change'][largest])}."
     ends = table.select("change_low", "change_high") if impact.source else None
-    lines = f" Lines are {impact.level * 100:g}% intervals." * bool(impact.source)
+    lines = f" Lines are {impact.level * 100:g}% intervals." if impact.source else ""
     return Chart(changes.bars(labels, table["change"], "Change in the expected total", title, ends), caption + lines)
 
 

@@ -56,7 +56,8 @@ def run_study(
 
     progress("Checking and explaining the models")
     analysis = analyse(setup, found, chosen, options)
-    profiler = Profiler.of(training.survey, training.formula.columns, found.outcomes)
+    rare = sum(int(finding.evidence["rows"]) for finding in setup.findings if finding.code == "rare-classes")
+    profiler = Profiler.of(training.survey, training.formula.columns, found.outcomes, rare)
     files = {name: name for name in found.entries} | {
         "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
     }

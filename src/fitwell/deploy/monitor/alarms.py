@@ -64,7 +64,7 @@ def advise(whole: Batch, periods: Sequence[Batch], unknown: Sequence[Finding]) -
         return "watch", f"The rows{when} differ from those of training in {moved}. {holds}"
     if passed := [period.label for period in periods if period.advice != "keep"]:
         return "watch", f"There was drift in {listed(passed, quote='')}, but not in the latest period or overall."
-    if unknown:
+    if unknown and unknown[0].severity != "info":
         return "watch", f"{unknown[0].message} The other rows show no clear drift."
     return "keep", f"No {'' if concept else 'data '}drift is both clear and large enough to matter."
 

@@ -23,7 +23,7 @@ from fitwell.fitted.profile import RARE, Performance, Profile, Residuals
 from fitwell.table.source import Source
 
 MAX_NAMED = 5  # columns that are corrected in turn; each takes some passes over the rows
-MAX_STEPS = 30  # of Newton's method, which needs about five unless a class has no rows
+MAX_STEPS = 30  # of Newton's method, which needs about five, and one more for each factor of e
 SETTLED = 1e-3  # a change in a miss, far below any tolerance
 
 

@@ -133,8 +133,8 @@ class DataDrift:
         later, rank = (0.0, 0.0) if times is None else times
         unseen = max(float(now[NEW] - later), 0)
         psi, shape = _compared(*_known_bins(seen, now), sizes, seen.levels is None)
-        blank = _share_test(seen.shares[MISSING], now[MISSING], sizes)
-        novel = _share_test(seen.unlisted_share, max(unseen, seen.unlisted_share), sizes)
+        blank = share_test(seen.shares[MISSING], now[MISSING], sizes)
+        novel = share_test(seen.unlisted_share, max(unseen, seen.unlisted_share), sizes)
         shape, blank, novel = (min(1.0, 3 * self.tests * p) for p in (shape, blank, novel))
         is_later = bool(rank > 0 and (later >= self.limits.share or shape < self.limits.alpha))
         return _Tests(psi, 1.0 if is_later else shape, blank, novel, unseen, is_later)
@@ -265,7 +265,7 @@ def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple
     return psi, 2 * min(p, 2 * float(ndtr(-abs((now - before) @ rank) / np.sqrt(both @ rank**2 * sizes.noise))))
 
 
-def _share_test(before: float, now: float, sizes: Sizes) -> float:
+def share_test(before: float, now: float, sizes: Sizes) -> float:
     """Given how many rows of both sets are of a kind, those of the new set are binomial. Two-sided."""
     if before + now > 1:
         before, now = 1 - before, 1 - now

@@ -11,11 +11,13 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, exact, listed
+from fitwell.deploy.monitor.data import Sizes, share_test
 from fitwell.deploy.monitor.results import Limits
 from fitwell.design.nodes import Lookup, columns_of, evaluate
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Performance, Profile
 from fitwell.table.files.markers import MARKERS
+from fitwell.table.levels import relabelled
 from fitwell.table.values import level_counts
 
 MIN_MISSED_ROWS = 10  # a class that is expected in so many rows is absent by chance in 1 batch of 22,000
@@ -27,10 +29,8 @@ def outcomes_of(model: Model, frame: pl.DataFrame) -> Floats:
     if isinstance(response, Lookup) and response.reads_text:
         (name,) = columns_of(response)
         folded = Counter(_folded(str(key)) for key in response.keys)
-        classes = {_folded(str(key)): key for key in response.keys if folded[_folded(str(key))] == 1}
-        text = frame[name].cast(pl.String)
-        matches = {label: classes.get(_folded(label), label) for label in text.drop_nulls().unique()}
-        frame = frame.with_columns(text.replace(matches))
+        classes = {_folded(str(key)): str(key) for key in response.keys if folded[_folded(str(key))] == 1}
+        frame = frame.with_columns(relabelled(frame[name], lambda label: classes.get(_folded(label), label)))
     return evaluate(response, frame)
 
 
@@ -83,6 +83,9 @@ class UnknownOutcomes:
         remedy = f"Write them as in training ({listed(task.classes)})" if task.classes else "Write them as numbers"
         remedy += ", or leave them blank."
         evidence = {"rows": self.count, "share": self.count / rows}
+        if self._is_usual(profile, rows, limits):
+            message += " Training had about as many in classes too rare to learn."
+            return [Finding("outcomes-unknown", "info", message, "", (task.target,), evidence)]
         if self.count < min(limits.share, limits.tolerance * usual.min()) * rows:
             message += " They count only for data drift."
             return [Finding("outcomes-unknown", "warning", message, remedy, (task.target,), evidence)]
@@ -91,6 +94,16 @@ class UnknownOutcomes:
             raise FitwellError(f"{message} Without them the other outcomes would mislead. {remedy}")
         remedy = f"If they are a new class, refit with recent rows. If not: {remedy[0].lower()}{remedy[1:]}"
         return [Finding("new-class", "danger", message, remedy, (task.target,), evidence)]
+
+    def _is_usual(self, profile: Profile, rows: int, limits: Limits) -> bool:
+        """Whether the classes that a study left out explain them. As many rows as one more such class could have had
+        are allowed for those that training never met.
+        """
+        if not profile.rare_outcomes:
+            return False
+        sizes = Sizes(profile.effective_rows, rows)
+        usual = (profile.rare_outcomes + MIN_CELL) / (profile.rare_outcomes + profile.effective_rows)
+        return share_test(usual, max(self.count / rows, usual), sizes) >= limits.alpha
 
     def _usual_shares(self, profile: Profile, before: Performance) -> Floats:
         """Each class's share of the reference rows."""

@@ -27,7 +27,7 @@ class Power:
             return []
         least = listed([words for _, words in blind.values()], quote="")
         message = f"These rows cannot show every change that matters. The tests would find, 4 times in 5, only {least}."
-        remedy = "Gather more rows, as of several periods together. The noise of the training rows sets a limit too."
+        remedy = "Gather more rows, or take several periods together. The noise of the training rows sets a limit too."
         evidence = {name: size for name, (size, _) in blind.items()}
         return [Finding("low-power", "info", message, remedy, (), evidence)]
 
@@ -35,7 +35,7 @@ class Power:
         """The least changes that the rows could show, where those are more than what matters."""
         found = {}
         concept = self.batch.concept
-        if concept and concept.least_level > self.limits.tolerance:
+        if concept and concept.least_level > self.limits.tolerance and "(level)" not in concept.alarms:
             words = f"a change in the level of {self._level(concept.least_level)}"
             found["least_level"] = (concept.least_level, words)
         if concept and concept.relations and concept.least_relation > self.limits.tolerance:

@@ -10,7 +10,7 @@ from fitwell.core.task import Task
 from fitwell.core.words import figure, listed
 from fitwell.fitted.actual_expected import MIN_MEAN, support_of
 
-MAX_SHIFT = 4.0  # on any scale but the identity; a factor of 55 is all but infinite, and a bin with no events needs one
+MAX_SHIFT = 14.0  # but for the identity: a factor of a million, as for new units; a bin with no events needs a bound
 MAX_STEP = 1.0  # of Newton's method on those scales, which overshoots where a mean is near its bound
 
 

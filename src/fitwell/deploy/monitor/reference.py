@@ -38,7 +38,7 @@ class Profiler:
     groups: Ints | None
 
     @classmethod
-    def of(cls, survey: Survey, features: Sequence[str], outcomes: Outcomes) -> "Profiler":
+    def of(cls, survey: Survey, features: Sequence[str], outcomes: Outcomes, rare_outcomes: int = 0) -> "Profiler":
         task, columns = outcomes.task, {name: _seen(survey, name, outcomes.task) for name in features}
 
         def sums(frame: pl.DataFrame) -> list[Floats]:
@@ -53,7 +53,8 @@ class Profiler:
         for name, part in zip(features, volumes, strict=True):
             inflation = 1.0 if groups is None else _share_inflation(bins[name], outcomes.volume, groups)
             columns[name] = replace(columns[name], shares=_short(part / volume), inflation=inflation)
-        return cls(survey, outcomes, Profile(columns, float(volume**2 / squares), float(volume / rows)), bins, groups)
+        shared = Profile(columns, float(volume**2 / squares), float(volume / rows), rare_outcomes=rare_outcomes)
+        return cls(survey, outcomes, shared, bins, groups)
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
