@@ -86,7 +86,9 @@ class Problem:
             pearson = deviance
             if family.estimates_dispersion:
                 pearson = float(score @ (score / np.maximum(weight, np.finfo(float).tiny)))
-            return Sums(deviance, *x.products(score, weight), pearson, float(score @ score), float(weight.sum()))
+            with np.errstate(over="ignore"):  # at a trial step that will be halved
+                squared_scores = float(score @ score)
+            return Sums(deviance, *x.products(score, weight), pearson, squared_scores, float(weight.sum()))
 
         return self.matrices.reduce(one)
 
