@@ -18,7 +18,7 @@ from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.files.hints import Hints
 from fitwell.table.samples import ordered_by_value, sampled
-from fitwell.table.scan import open_table
+from fitwell.table.scan import Opened, open_table
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.seal import Seal
 from fitwell.table.source import RESERVED, ROW, Rows, collect, where
@@ -85,7 +85,7 @@ class _Columns:
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
-    table = open_table(data, options.reading, prefer_memory=True, parse_text=True)
+    table = _opened(data, options)
     findings = list(table.findings)
     columns = _columns(table.schema, options, findings)
     target = columns.target
@@ -146,6 +146,18 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     labels = {name: _label(name, note) for name, note in columns.notes.items()}
     used = tuple(name for name in columns.usable if name in training.formula.columns)
     return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected))
+
+
+def _opened(data: Any, options: Options) -> Opened:
+    """A categorical column is read again as text if, as numbers, it lost a label such as `U` among 1, 2 and 3."""
+    reading = options.reading
+    table = open_table(data, reading, prefer_memory=True, parse_text=True)
+    kinds = declared_kinds(options, table.schema, {})
+    lossy = [finding.columns[0] for finding in table.findings if finding.code == "stray-values"]
+    if labels := [name for name in lossy if kinds.get(name) == "text"]:
+        reading = replace(reading, text=",".join([*reading.text_columns(table.schema), *labels]))
+        return open_table(data, reading, prefer_memory=True, parse_text=True)
+    return table
 
 
 def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list[Finding]) -> _Columns:

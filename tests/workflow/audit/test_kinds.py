@@ -43,7 +43,7 @@ def test_codes_by_an_effect_that_ignores_their_order(effect, expected):
 
 
 def test_the_user_says_either_way():
-    planted = {"zip": ZIP, "z": PLACE, "n": [*map(str, PLACE[:-6]), *["few"] * 6]}
+    planted = {"zip": ZIP, "z": PLACE, "n": [*map(str, PLACE[:-300]), *["few", "many"] * 150]}
     setup = audited(T, planted=planted, categorical="z", columns={name: {"kind": "number"} for name in ("zip", "n")})
     assert [kind(setup, name) for name in planted] == ["number", "text", "number"]
     assert found(setup, "not-of-kind")[0].evidence["rows"] == setup.training.frame()["n"].null_count()
@@ -52,6 +52,11 @@ def test_the_user_says_either_way():
         audited(T, planted=planted, categorical="z", columns={"z": {"kind": "number"}})
     with pytest.raises(fw.FitwellError, match="is the exposure, so it cannot be categorical"):
         audited(T, "claims", exposure="years", categorical="years")
+
+
+def test_a_label_among_declared_codes_is_not_lost():
+    setup = audited(T, planted={"z": [*map(str, PLACE[:-8]), *["7a"] * 8]}, categorical="z", test_size=0)
+    assert setup.training.frame()["z"].eq("7a").sum() == 8
 
 
 def test_a_target_of_codes_has_classes():
