@@ -118,7 +118,7 @@ def test_copies_are_counted_a_range_of_keys_at_a_time(monkeypatch):
 
 
 def test_a_label_for_each_row_of_a_large_table_is_set_aside_before_it_is_counted(monkeypatch):
-    monkeypatch.setattr(setup, "_MOST_LABELS", 1000)
+    monkeypatch.setattr(setup, "MAX_LABELS", 1000)
     frame = portfolio(6000).with_columns(note=pl.format("see {}", pl.int_range(pl.len())))
     found = sealed_rows(frame)[1]
     assert "note" not in found.training.survey.schema
