@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from fitwell import FitwellError
 from fitwell.core.families import NegativeBinomial, family_named
 from fitwell.core.links import LINKS
 from fitwell.core.task import Task
+from fitwell.design.nodes import FUNCTIONS
 
 MU, PHI = np.array([0.3, 0.55, 0.8]), 0.4
 COUNTS, AMOUNTS = np.array([0.0, 1, 7]), np.array([0.1, 1.5, 6])
@@ -34,6 +35,21 @@ def test_a_link_inverts_and_has_its_slope(name):
     eta = link.eta(MU)
     np.testing.assert_allclose(link.mean(eta), MU)
     np.testing.assert_allclose(link.slope(eta), (link.mean(eta + 1e-6) - link.mean(eta - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+def computed(function, *arguments):
+    more = {"expm1": np.expm1, "log1p": np.log1p, "tan": np.tan, "atan": np.arctan}
+    more |= {"normal_cdf": special.ndtr, "normal_quantile": special.ndtri}
+    return (more | FUNCTIONS)[function](*arguments)
+
+
+@pytest.mark.parametrize("name", sorted(LINKS))
+def test_a_links_expressions_compute_what_it_does(name):
+    link = LINKS[name]
+    etas = np.array([[-np.inf, -800, -30, -1, 0, 1e-9, 2, 40, 800, np.nan], np.linspace(-2, 2, 10)])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(link.mean_expressions(computed, list(etas)), link.mean(etas.T).T, rtol=1e-13)
+    np.testing.assert_allclose(link.eta_expression(computed, MU), link.eta(MU), rtol=1e-13)
 
 
 @pytest.mark.parametrize(

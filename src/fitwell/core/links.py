@@ -1,62 +1,319 @@
 """Links between the linear predictor η and the mean μ."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 from scipy import special
 
 from fitwell.core.arrays import Floats
 
-_Function = Callable[[Floats], Floats]
-_EPSILON = float(np.finfo(float).eps)
+MIN_PROBABILITY = float(np.finfo(float).tiny) ** 0.25  # above 0, and so are its square and its cube
+MAX_PROBABILITY = 1 - float(np.finfo(float).eps)  # below 1, since a certain event can have an infinite deviance
+MAX_EXPONENT = 700  # exp overflows at 710
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Link:
-    """`eta` is g(μ), `mean` its inverse, and `slope` dμ/dη as a function of η. The mean is NaN where η has none."""
+class Call(Protocol[T]):
+    """Builds the expression that applies a function to expressions and numbers, as `design.nodes.call` does.
 
-    eta: _Function
-    mean: _Function
-    slope: _Function
+    A link may use `+`, `-`, `*`, `/`, `**`, `<`, `min`, `max`, `abs`, `sqrt`, `exp`, `expm1`, `log`, `log1p`, `tan`,
+    `atan`, `normal_cdf` and `normal_quantile`. Each is missing wherever an argument is, and so is 0 / 0.
+    """
+
+    def __call__(self, function: str, /, *arguments: T | float) -> T: ...
 
 
-def _probability(values: Floats) -> Floats:
-    """Rounding must not turn a likely event into a certain one, whose deviance would be infinite."""
-    return np.clip(values, np.finfo(float).tiny ** 0.25, 1 - _EPSILON)
+class Link(ABC):
+    """A function g, with η = g(μ). It computes g and its inverse on arrays, and writes both out for the exports."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def eta(self, mu: Floats) -> Floats:
+        """g(μ)."""
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """g⁻¹(η), or NaN where η has no mean."""
+
+    @abstractmethod
+    def slope(self, eta: Floats) -> Floats:
+        """dμ/dη."""
+
+    @abstractmethod
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        """`eta`, as an expression."""
+
+    @abstractmethod
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        """`mean`, as an expression."""
+
+    def mean_expressions(self, call: Call[T], etas: Sequence[T]) -> list[T]:
+        """`mean` for a row's linear predictors, as an expression for each."""
+        return [self.mean_expression(call, eta) for eta in etas]
+
+
+def probability(values: Floats) -> Floats:
+    """Values kept strictly between 0 and 1: rounding must not turn a likely event into a certain one."""
+    return np.clip(values, MIN_PROBABILITY, MAX_PROBABILITY)
+
+
+def probability_expression(call: Call[T], value: T) -> T:
+    """`probability`, as an expression."""
+    return call("min", call("max", value, MIN_PROBABILITY), MAX_PROBABILITY)
 
 
 def _positive(eta: Floats) -> Floats:
     return np.where(eta > 0, eta, np.nan)
 
 
-LINKS = {
-    "identity": Link(lambda mu: mu, lambda eta: eta, np.ones_like),
-    "log": Link(np.log, np.exp, np.exp),
-    "logit": Link(
-        special.logit,
-        lambda eta: _probability(special.expit(eta)),
-        lambda eta: special.expit(eta) * special.expit(-eta),
-    ),
-    "probit": Link(
-        special.ndtri,
-        lambda eta: _probability(special.ndtr(eta)),
-        lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
-    ),
-    "cloglog": Link(
-        lambda mu: np.log(-np.log1p(-mu)),
-        lambda eta: _probability(-np.expm1(-np.exp(np.minimum(eta, 700)))),
-        lambda eta: np.exp(eta - np.exp(np.minimum(eta, 700))),
-    ),
-    "cauchit": Link(
-        lambda mu: np.tan(np.pi * (mu - 0.5)),
-        lambda eta: _probability(0.5 + np.arctan(eta) / np.pi),
-        lambda eta: 1 / (np.pi * (1 + eta**2)),
-    ),
-    "sqrt": Link(np.sqrt, lambda eta: _positive(eta) ** 2, lambda eta: 2 * eta),
-    "inverse": Link(lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / eta**2),
-    "inverse_squared": Link(
-        lambda mu: 1 / mu**2, lambda eta: _positive(eta) ** -0.5, lambda eta: -0.5 * _positive(eta) ** -1.5
-    ),
-    "softmax": Link(np.log, lambda eta: _probability(special.softmax(eta, axis=-1)), np.ones_like),
+def _positive_expression(call: Call[T], eta: T) -> T:
+    """η where it is positive. Elsewhere it is 0 / 0, which is missing."""
+    return call("/", call("max", eta, 0), call("<", 0, eta))
+
+
+class Identity(Link):
+    """η = μ."""
+
+    name = "identity"
+
+    def eta(self, mu: Floats) -> Floats:
+        return mu
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return mu
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return eta
+
+
+class Log(Link):
+    """η = log μ."""
+
+    name = "log"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("log", mu)
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return call("exp", eta)
+
+
+class Logit(Link):
+    """η = log(μ / (1 - μ))."""
+
+    name = "logit"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.asarray(special.logit(mu))
+
+    def mean(self, eta: Floats) -> Floats:
+        return probability(special.expit(eta))
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.asarray(special.expit(eta) * special.expit(-eta))
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("log", call("/", mu, call("-", 1, mu)))
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        odds_against = call("exp", call("min", call("-", 0, eta), MAX_EXPONENT))
+        return probability_expression(call, call("/", 1, call("+", 1, odds_against)))
+
+
+class Probit(Link):
+    """η = Φ⁻¹(μ), with Φ the standard normal distribution function."""
+
+    name = "probit"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.asarray(special.ndtri(mu))
+
+    def mean(self, eta: Floats) -> Floats:
+        return probability(special.ndtr(eta))
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.asarray(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi))
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("normal_quantile", mu)
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return probability_expression(call, call("normal_cdf", eta))
+
+
+class ComplementaryLogLog(Link):
+    """η = log(-log(1 - μ)): μ is the chance of at least one event, when their Poisson rate is exp(η)."""
+
+    name = "cloglog"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.log(-np.log1p(-mu))
+
+    def mean(self, eta: Floats) -> Floats:
+        return probability(-np.expm1(-np.exp(np.minimum(eta, MAX_EXPONENT))))
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.exp(eta - np.exp(np.minimum(eta, MAX_EXPONENT)))
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("log", call("-", 0, call("log1p", call("-", 0, mu))))
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        rate = call("exp", call("min", eta, MAX_EXPONENT))
+        return probability_expression(call, call("-", 0, call("expm1", call("-", 0, rate))))
+
+
+class Cauchit(Link):
+    """η = tan(π (μ - ½)), the quantile function of the Cauchy distribution."""
+
+    name = "cauchit"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.tan(np.pi * (mu - 0.5))
+
+    def mean(self, eta: Floats) -> Floats:
+        return probability(0.5 + np.arctan(eta) / np.pi)
+
+    def slope(self, eta: Floats) -> Floats:
+        return 1 / (np.pi * (1 + eta**2))
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("tan", call("*", np.pi, call("-", mu, 0.5)))
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return probability_expression(call, call("+", 0.5, call("/", call("atan", eta), np.pi)))
+
+
+class SquareRoot(Link):
+    """η = √μ."""
+
+    name = "sqrt"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.sqrt(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return _positive(eta) ** 2
+
+    def slope(self, eta: Floats) -> Floats:
+        return 2 * eta
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("sqrt", mu)
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        root = _positive_expression(call, eta)
+        return call("*", root, root)
+
+
+class Inverse(Link):
+    """η = 1 / μ."""
+
+    name = "inverse"
+
+    def eta(self, mu: Floats) -> Floats:
+        return 1 / mu
+
+    def mean(self, eta: Floats) -> Floats:
+        return 1 / eta
+
+    def slope(self, eta: Floats) -> Floats:
+        return -1 / eta**2
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("/", 1, mu)
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return call("/", 1, eta)
+
+
+class InverseSquared(Link):
+    """η = 1 / μ²."""
+
+    name = "inverse_squared"
+
+    def eta(self, mu: Floats) -> Floats:
+        return 1 / mu**2
+
+    def mean(self, eta: Floats) -> Floats:
+        return _positive(eta) ** -0.5
+
+    def slope(self, eta: Floats) -> Floats:
+        return -0.5 * _positive(eta) ** -1.5
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("/", 1, call("*", mu, mu))
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        return call("/", 1, call("sqrt", _positive_expression(call, eta)))
+
+
+class Softmax(Link):
+    """μ_k = exp(η_k) / Σ exp(η), with a column for each class k."""
+
+    name = "softmax"
+
+    def eta(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def mean(self, eta: Floats) -> Floats:
+        return probability(special.softmax(eta, axis=-1))
+
+    def slope(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def eta_expression(self, call: Call[T], mu: T) -> T:
+        return call("log", mu)
+
+    def mean_expression(self, call: Call[T], eta: T) -> T:
+        raise TypeError("A class's probability depends on every linear predictor: use `mean_expressions`.")
+
+    def mean_expressions(self, call: Call[T], etas: Sequence[T]) -> list[T]:
+        greatest = _folded(call, "max", etas)  # taken from each η, so that nothing overflows
+        odds = [call("exp", call("-", eta, greatest)) for eta in etas]
+        total = _folded(call, "+", odds)
+        return [probability_expression(call, call("/", part, total)) for part in odds]
+
+
+def _folded(call: Call[T], function: str, values: Sequence[T]) -> T:
+    """A function of two arguments over many values, by halves, so that the expression is shallow."""
+    if len(values) == 1:
+        return values[0]
+    half = len(values) // 2
+    return call(function, _folded(call, function, values[:half]), _folded(call, function, values[half:]))
+
+
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (
+        Identity(),
+        Log(),
+        Logit(),
+        Probit(),
+        ComplementaryLogLog(),
+        Cauchit(),
+        SquareRoot(),
+        Inverse(),
+        InverseSquared(),
+        Softmax(),
+    )
 }
