@@ -1,10 +1,10 @@
 """Values, ranges and the bins of a profile, in words."""
 
-from itertools import pairwise
 from math import floor
 
 from fitwell.core.words import exact, figure
-from fitwell.design.rounding import value_text
+from fitwell.design.band_labels import band_labels
+from fitwell.design.rounding import shortened, value_text
 from fitwell.fitted.profile import Seen
 from fitwell.table.schema import Kind
 
@@ -16,10 +16,8 @@ def value_label(value: float, kind: Kind = "number") -> str:
 
 
 def range_labels(edges: tuple[float, ...], kind: Kind = "number") -> list[str]:
-    ends = [value_label(edge, kind) for edge in edges]
-    if not ends:
-        return ["all"]
-    return [f"under {ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f"{ends[-1]} up"]
+    dates = kind == "date"
+    return list(band_labels(shortened(edges, dates), dates))
 
 
 def bin_labels(seen: Seen, kind: Kind) -> tuple[str, ...]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
+from fitwell.design.band_labels import band_labels
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
 from fitwell.design.rounding import value_text
@@ -63,9 +63,7 @@ def with_reference(factor: Factor, level: object) -> Factor:
 
 def bands(survey: Survey, label: str, node: Node, breaks: Sequence[float]) -> Factor:
     """Bands that include their lower end. The outer two are open."""
-    ends = [value_text(value, _holds_dates(survey, node)) for value in breaks]
-    names = [f"<{ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f"{ends[-1]}+"] if ends else ["all"]
-    return Factor(label, Cut(node, tuple(breaks)), tuple(names))
+    return Factor(label, Cut(node, tuple(breaks)), band_labels(breaks, _holds_dates(survey, node)))
 
 
 def _holds_dates(survey: Survey, node: Node) -> bool:

@@ -1,5 +1,7 @@
 """Break points that a person would have chosen."""
 
+import sys
+from collections.abc import Sequence
 from itertools import pairwise
 from math import floor, log10
 
@@ -7,6 +9,8 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.words import exact
+
+MIN_DIGITS = 3  # significant digits in a label: enough to place a value, and short enough for an axis
 
 
 def roundest(low: float, high: float, dates: bool = False) -> float:
@@ -40,6 +44,18 @@ def round_range(least: float, most: float, dates: bool = False) -> tuple[float, 
     if dates or least - slack == least or most + slack == most:
         return (float(floor(least)), float(-floor(-most))) if dates else (least, most)
     return roundest(least - slack, least), 0.0 - roundest(-most - slack, -most)
+
+
+def shortened(values: Sequence[float], dates: bool = False) -> list[float]:
+    """Distinct values to show in labels: in the fewest digits that keep them distinct, or for dates as whole days."""
+    if dates:
+        days = [float(floor(value)) for value in values]
+        return days if len(set(days)) == len(days) else list(values)
+    for digits in range(MIN_DIGITS, sys.float_info.dig + 1):
+        rounded = [value if value % 1 == 0 else float(f"{value:.{digits}g}") for value in values]
+        if len(set(rounded)) == len(rounded):
+            return rounded
+    return list(values)
 
 
 def value_text(value: float, dates: bool = False) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact, separated
+from fitwell.design.band_labels import band_labels, whole_range
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.design.rounding import round_breaks, round_range, value_text
@@ -158,7 +158,9 @@ class Subject:
         if np.array_equal(start, middle) and np.array_equal(middle, end):
             marks = marks[(start[1:] != start[:-1]).any(axis=1)]
             inner = np.r_[_under(marks[:1]), marks] if len(marks) else seen[:1]
-            dimension = Dimension("", "bands", self._band_labels(marks, seen), Cut(self.node, tuple(marks.tolist())))
+            breaks = tuple(marks.tolist())
+            bands = band_labels(breaks, self.dates, whole_range(seen))
+            dimension = Dimension("", "bands", bands, Cut(self.node, breaks))
             return self._with_blanks(dimension, variables, inner, fills)
         flat = np.array_equal(start[[0, -1]], middle[[0, -1]])
         bent = not np.allclose(start + end, 2 * middle, rtol=_NEARLY, atol=_NEARLY * np.abs(middle).max())
@@ -206,21 +208,6 @@ class Subject:
         if self._is_discrete:
             return np.isin(points, values)
         return np.asarray((points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf)))
-
-    def _band_labels(self, breaks: Floats, seen: Floats) -> tuple[str, ...]:
-        if not len(breaks):
-            return ("all",)
-        whole = not self.dates and not (np.r_[seen, breaks] % 1).any()
-
-        def between(low: float, high: float) -> str:
-            if whole:
-                return exact(low) if high == low + 1 else f"{exact(low)} to {exact(high - 1)}"
-            return f"{value_text(low, self.dates)} to <{value_text(high, self.dates)}"
-
-        first, last = value_text(breaks[0], self.dates), value_text(breaks[-1], self.dates)
-        first = exact(seen[0]) if whole and seen[0] == breaks[0] - 1 else f"<{first}"
-        last = last if whole and seen[-1] == breaks[-1] else f"{last}+"
-        return (first, *(between(low, high) for low, high in pairwise(breaks.tolist())), last)
 
     def _with_blanks(
         self, bare: Dimension, variables: Sequence[Variable], values: Floats, fills: list[float]
