@@ -37,7 +37,7 @@ def score(model, folder, out):
 
     from fitwell.deploy.scoring import score_blocks
     from fitwell.fitted.store import load_model
-    from fitwell.table.write import write_table
+    from fitwell.table.writing.write import write_table
 
     write_table(score_blocks(load_model(model), folder), out)
     return pl.scan_parquet(out).select(pl.len()).collect().item()

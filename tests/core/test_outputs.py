@@ -9,7 +9,7 @@ import pytest
 
 import fitwell as fw
 from fitwell.core.outputs import write_text
-from fitwell.table.write import write_table
+from fitwell.table.writing.write import write_table
 
 resource = pytest.importorskip("resource")
 

@@ -26,8 +26,8 @@ from fitwell.deploy.service.refusal import Limits
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Lookup
 from fitwell.fitted.store import load_model
-from fitwell.table.levels import Levels
-from fitwell.table.read import ReadOptions, read_table
+from fitwell.table.reading.levels import Levels
+from fitwell.table.reading.read import ReadOptions, read_table
 
 FORMULA = "y ~ bands(ratio, [0.7, 2.1]) + C(zone) + sector + area + garaged + stay + clock + hour(at)"
 AREAS = {1: "Coast", 2: "Hills", 3: "Plain"}

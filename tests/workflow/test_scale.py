@@ -13,8 +13,8 @@ from fitwell.learn.blend import cross_blended
 from fitwell.learn.glm import GLM
 from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.grove import Ground
-from fitwell.table import copies, seal
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
+from fitwell.table.splits import copies, seal
 from fitwell.workflow import scores, search, setup
 from fitwell.workflow.options import Options
 

@@ -12,7 +12,7 @@ from sklearn.metrics import mean_poisson_deviance
 import fitwell as fw
 from fitwell.api.demo import portfolio
 from fitwell.deploy.scoring import score
-from fitwell.table.scan import open_table
+from fitwell.table.reading.scan import open_table
 from fitwell.workflow import folder as folders
 from fitwell.workflow.audit.subject import keep
 from fitwell.workflow.verdict import judged

@@ -10,8 +10,8 @@ from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.glm import GLM
 from fitwell.learn.selection.best_subset import BestSubset
 from fitwell.learn.selection.stepwise import Stepwise
-from fitwell.table.read import ReadOptions
-from fitwell.table.scan import open_table
+from fitwell.table.reading.read import ReadOptions
+from fitwell.table.reading.scan import open_table
 
 Linear = GLM | ElasticNet | PCR | PLS
 

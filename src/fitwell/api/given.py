@@ -6,7 +6,7 @@ from typing import Any
 from fitwell.api.saved import Study, load
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
-from fitwell.table.read import ReadOptions, Table, read_table
+from fitwell.table.reading.read import ReadOptions, Table, read_table
 
 
 def loaded(given: Any) -> Model:

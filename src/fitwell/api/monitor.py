@@ -16,8 +16,8 @@ from fitwell.design.survey import Survey
 from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.monitor_text import monitor_text
-from fitwell.table.read import ReadOptions
-from fitwell.table.scan import open_table
+from fitwell.table.reading.read import ReadOptions
+from fitwell.table.reading.scan import open_table
 from fitwell.table.source import OFFSET, WEIGHT, Y, collect, where
 
 _FOLDS = 5

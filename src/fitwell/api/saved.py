@@ -12,7 +12,7 @@ from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
-from fitwell.table.scan import Opened
+from fitwell.table.reading.scan import Opened
 from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
 from fitwell.workflow.looks import with_look, with_unscored_look
 from fitwell.workflow.recognition import sealed_rows_in

@@ -7,7 +7,7 @@ from typing import Any
 from fitwell.api.saved import Study, finalize
 from fitwell.core.errors import FitwellError
 from fitwell.report.study import study_report
-from fitwell.table.resources import resources
+from fitwell.table.scale.resources import resources
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import read_options
 from fitwell.workflow.saving import save_run

@@ -23,8 +23,8 @@ from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan,
 from fitwell.deploy.whatif.uncertainty import Scatter, measured_dispersion
 from fitwell.fitted.model import Model
 from fitwell.report.whatif_text import whatif_text
-from fitwell.table.read import ReadOptions
-from fitwell.table.scan import open_table
+from fitwell.table.reading.read import ReadOptions
+from fitwell.table.reading.scan import open_table
 from fitwell.table.schema import find_columns
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from scipy import stats
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, suggestion, warn
 from fitwell.core.words import counted, exact, listed
-from fitwell.table.read import as_kind, read_table
+from fitwell.table.reading.read import as_kind, read_table
 from fitwell.table.schema import find_column, kind_of
 from fitwell.table.values import level_counts, numbers, ordered
 

@@ -12,7 +12,7 @@ from scipy import sparse, stats
 from fitwell.assess.association import Variate, between, cramers_v, crossed
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.table.read import read_table
+from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns
 
 MOST_COLUMNS = 2000

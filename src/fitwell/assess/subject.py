@@ -17,7 +17,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import scored_rows
 from fitwell.table.keys import keys
-from fitwell.table.scan import open_table
+from fitwell.table.reading.scan import open_table
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
 

@@ -75,7 +75,7 @@ _TYPES: dict[str, type] = {"header_line": int}
 
 def require_other_file(out: Path, source: str, is_model: bool = False) -> None:
     """Refuse, before the work is done, an output that would be refused after it."""
-    from fitwell.table.files.listing import several_files
+    from fitwell.table.reading.listing import several_files
 
     protect(source)
     with suppress(FitwellError):  # the reader says so if there is nothing to read

@@ -46,8 +46,8 @@ def fit(
     from dataclasses import asdict
 
     from fitwell.api.fit import fit_one
-    from fitwell.table.read import ReadOptions
-    from fitwell.table.resources import resources
+    from fitwell.table.reading.read import ReadOptions
+    from fitwell.table.scale.resources import resources
 
     if save:
         shared.require_other_file(save, data, is_model=True)

@@ -37,8 +37,8 @@ def monitor(
     """Compare new rows with the training rows, and say whether to recalibrate or refit."""
     from fitwell.api.monitor import monitor
     from fitwell.api.saved import load
-    from fitwell.table.read import ReadOptions
-    from fitwell.table.resources import resources
+    from fitwell.table.reading.read import ReadOptions
+    from fitwell.table.scale.resources import resources
 
     out = out or (None if as_json else Path("monitor.html"))
     for source in filter(None, [new, reference, str(folder)] if out else []):

@@ -35,9 +35,9 @@ def predict(
     from fitwell.api.saved import load
     from fitwell.core.words import counted
     from fitwell.deploy.scoring import score_blocks
-    from fitwell.table.read import ReadOptions
-    from fitwell.table.resources import resources
-    from fitwell.table.write import write_csv, write_table
+    from fitwell.table.reading.read import ReadOptions
+    from fitwell.table.scale.resources import resources
+    from fitwell.table.writing.write import write_csv, write_table
 
     if out:
         shared.require_other_file(out, new)

@@ -46,8 +46,8 @@ def whatif(
     """Apply scenarios to a table, choose the best action for each row, or compare two models."""
     from fitwell.api.saved import load
     from fitwell.api.whatif import whatif
-    from fitwell.table.read import ReadOptions
-    from fitwell.table.write import write_table
+    from fitwell.table.reading.read import ReadOptions
+    from fitwell.table.writing.write import write_table
     from fitwell.workflow.folder import Folder
 
     for written in filter(None, [out, rows]):

@@ -11,7 +11,7 @@ from fitwell.design.subjects import written as as_formula
 from fitwell.fitted.flags import doubts, flag_column, needs_cells
 from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.retransformation import transform_of
-from fitwell.table.read import ReadOptions
+from fitwell.table.reading.read import ReadOptions
 from fitwell.table.source import Rows
 
 

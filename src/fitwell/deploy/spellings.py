@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from fitwell.core.words import exact
-from fitwell.table.files.hints import Notation
-from fitwell.table.files.markers import BOOLEANS, MARKERS
-from fitwell.table.levels import Levels, tidy
+from fitwell.table.reading.hints import Notation
+from fitwell.table.reading.levels import Levels, tidy
+from fitwell.table.reading.markers import BOOLEANS, MARKERS
 
 MAX_NUMERAL = 1e15  # longer codes are compared as text, since a double would not tell them apart
 

@@ -13,11 +13,11 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact, listed
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
-from fitwell.table.convert import as_kind, in_notation
-from fitwell.table.files.hints import NO_HINTS, Hints, Notation, notation_of
-from fitwell.table.levels import Levels, relabelled, tidy
-from fitwell.table.read import ReadOptions, read_table
-from fitwell.table.scan import Opened, open_table
+from fitwell.table.reading.convert import as_kind, in_notation
+from fitwell.table.reading.hints import NO_HINTS, Hints, Notation, notation_of
+from fitwell.table.reading.levels import Levels, relabelled, tidy
+from fitwell.table.reading.read import ReadOptions, read_table
+from fitwell.table.reading.scan import Opened, open_table
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.values import numbers
 

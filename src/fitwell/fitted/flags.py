@@ -15,10 +15,10 @@ from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.substitutes import TYPICAL, Substitutes
 from fitwell.table.culprits import Culprits
-from fitwell.table.files.dates import zones
-from fitwell.table.files.numbers import in_other_currency
-from fitwell.table.levels import Levels
-from fitwell.table.scan import Opened
+from fitwell.table.reading.dates import zones
+from fitwell.table.reading.levels import Levels
+from fitwell.table.reading.numbers import in_other_currency
+from fitwell.table.reading.scan import Opened
 from fitwell.table.values import coded, numbers
 
 NOT_SCORED = "not scored"

@@ -22,8 +22,8 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
 from fitwell.fitted.sketch import Sketch
 from fitwell.table.culprits import Culprits
-from fitwell.table.levels import Levels
-from fitwell.table.scan import Opened
+from fitwell.table.reading.levels import Levels
+from fitwell.table.reading.scan import Opened
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
 

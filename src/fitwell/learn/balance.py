@@ -16,9 +16,9 @@ from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import with_prior
 from fitwell.learn.training import Training
-from fitwell.table.folds import tally_by_stratum
 from fitwell.table.samples import draws
 from fitwell.table.source import WEIGHT, Y
+from fitwell.table.splits.folds import tally_by_stratum
 
 _MOST_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 

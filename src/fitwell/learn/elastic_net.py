@@ -30,8 +30,8 @@ from fitwell.fitted.summary import Summary
 from fitwell.learn.elastic_net_options import falling, penalty_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.folds import Folds
 from fitwell.table.source import KEY, Source
+from fitwell.table.splits.folds import Folds
 
 _FOLDS, _THETA_ROUNDS = 10, 6
 _NO_TESTS = (

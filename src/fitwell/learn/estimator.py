@@ -25,8 +25,8 @@ from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.likelihood import solve_design
 from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
-from fitwell.table.read import Table, read_table
-from fitwell.table.scan import open_table
+from fitwell.table.reading.read import Table, read_table
+from fitwell.table.reading.scan import open_table
 from fitwell.table.source import RESERVED, rows_of
 
 _SAMPLE_WEIGHT = "sample_weight"

@@ -19,14 +19,14 @@ from fitwell.design.response import learn_response
 from fitwell.design.survey import Survey
 from fitwell.fitted.model import offsets, weights
 from fitwell.learn.training import Training
-from fitwell.table.convert import standardised
 from fitwell.table.culprits import Culprits
-from fitwell.table.files.hints import NO_HINTS, Hints
 from fitwell.table.keys import keys
-from fitwell.table.levels import are_tidy
+from fitwell.table.reading.convert import standardised
+from fitwell.table.reading.hints import NO_HINTS, Hints
+from fitwell.table.reading.levels import are_tidy
 from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
-from fitwell.table.timeline import with_times
+from fitwell.table.splits.timeline import with_times
 
 ROLES = ("exposure", "offset", "weights", "group", "time")
 

@@ -24,10 +24,10 @@ from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
-from fitwell.table.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
-from fitwell.table.resources import current
 from fitwell.table.samples import has_distinct, sampled
+from fitwell.table.scale.resources import current_cluster
 from fitwell.table.source import KEY, ORDER, ROW, WEIGHT, WHEN, Local, Rows, Source, Y, collect, in_memory, where
+from fitwell.table.splits.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers, reached
 
@@ -138,7 +138,7 @@ class Training:
 
     def spread(self, job: Callable[[T], R], items: Sequence[T], here: Callable[..., Iterator[R]] = each) -> Iterator[R]:
         """Jobs on these rows, such as a fit to each fold. If the rows are in memory, a cluster takes whole jobs."""
-        cluster = current().cluster
+        cluster = current_cluster()
         return cluster.spread(job, items) if cluster and isinstance(self.rows, Local) else here(job, items)
 
     def frame(self) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.folds import Folds
+from fitwell.table.splits.folds import Folds
 
 
 @dataclass(frozen=True)

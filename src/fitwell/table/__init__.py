@@ -1,1 +1,1 @@
-"""Rows: reading them, their column types, sources of blocks, the seal and folds."""
+"""Rows: their column types, their values, and sources of blocks."""

@@ -12,9 +12,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 
 from fitwell.core.arrays import Mask
-from fitwell.core.errors import FitwellError
 from fitwell.core.threads import each
-from fitwell.table.resources import current
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -55,6 +53,10 @@ class Source(ABC, Generic[T]):
     def first(self) -> T:
         """The first block that has rows, or else the last one."""
 
+    @abstractmethod
+    def gather(self: "Source[pl.DataFrame]") -> list[pl.DataFrame]:
+        """All the frames at once, in this process. A source that may outgrow the memory refuses when it does."""
+
     def reduce(self, function: Callable[[T], R], combine: Callable[[R, R], R] = operator.add) -> R:
         """Combine `function(block)` over the blocks. The order is fixed, so no sum depends on the number of threads."""
         return functools.reduce(combine, self.map(function))
@@ -85,6 +87,9 @@ class Local(Source[T]):
 
     def cache(self) -> "Local[T]":
         return Local(list(self))
+
+    def gather(self: Source[pl.DataFrame]) -> list[pl.DataFrame]:
+        return list(self)
 
     def first(self) -> T:
         block: T
@@ -125,19 +130,8 @@ def where(rows: Rows, keep: Callable[[pl.DataFrame], Mask]) -> Rows:
 
 def collect(rows: Rows) -> pl.DataFrame:
     """The rows as one frame, by their ORDER if they have one."""
-    frame = pl.concat(list[pl.DataFrame](rows if isinstance(rows, Local) else _within_memory(rows)), rechunk=True)
+    frame = pl.concat(rows.gather(), rechunk=True)
     return frame.sort(ORDER) if ORDER in frame.columns and not frame[ORDER].is_sorted() else frame
-
-
-def _within_memory(rows: Rows) -> Iterator[pl.DataFrame]:
-    size = 0.0
-    for block in rows:
-        if (size := size + block.estimated_size()) > (most := current().largest_sample):
-            raise FitwellError(
-                f"This step needs its rows in memory, and they take more than {most / 2**30:.1f} GB. Give it a sample "
-                "of the table, or allow more with --memory."
-            )
-        yield block
 
 
 def in_memory(rows: Rows) -> Rows:

@@ -18,7 +18,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.unsupervised.clusters import LINKAGES, Clusters, Hierarchical, KMeans
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.pca import PCA
-from fitwell.table.read import read_table
+from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns, kind_of, match_column
 from fitwell.table.source import RESERVED, ROW, collect, rows_of
 from fitwell.table.values import numbers

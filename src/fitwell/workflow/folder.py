@@ -32,7 +32,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
-from fitwell.table.scan import open_table
+from fitwell.table.reading.scan import open_table
 from fitwell.table.source import Rows, rows_of
 from fitwell.workflow.record import ModelRecord, Record
 

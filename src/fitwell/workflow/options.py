@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.design.preparation import Preparation
-from fitwell.table.read import ReadOptions
-from fitwell.table.seal import Seal
+from fitwell.table.reading.read import ReadOptions
+from fitwell.table.splits.seal import Seal
 
 Effort = Literal["quick", "normal", "thorough"]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]

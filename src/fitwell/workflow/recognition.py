@@ -16,7 +16,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.table.keys import keys
-from fitwell.table.scan import Opened
+from fitwell.table.reading.scan import Opened
 from fitwell.table.schema import match_column
 from fitwell.table.source import Rows
 from fitwell.workflow.folder import ROW_HASHES, Folder

@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.task import Task
-from fitwell.table.seal import Seal
+from fitwell.table.splits.seal import Seal
 
 Verdict = Literal["usable", "caution", "unusable"]
 

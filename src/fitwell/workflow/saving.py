@@ -11,7 +11,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
 from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
-from fitwell.table.write import write_parquet
+from fitwell.table.writing.write import write_parquet
 from fitwell.workflow.folder import OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, WITNESSES, Folder, fingerprint
 from fitwell.workflow.recognition import row_hashes
 from fitwell.workflow.record import Record

@@ -10,8 +10,8 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
-from fitwell.table.seal import Seal, latest_start, learn_seal, with_lookalikes
 from fitwell.table.source import KEY, WHEN, Rows, where
+from fitwell.table.splits.seal import Seal, latest_start, learn_seal, with_lookalikes
 from fitwell.table.values import numbers
 from fitwell.workflow.record import Record
 

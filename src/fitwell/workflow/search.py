@@ -20,8 +20,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, out_of_fold, tested
-from fitwell.table.folds import Folds
 from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Y
+from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.record import Scores

@@ -16,12 +16,12 @@ from fitwell.design.survey import Survey
 from fitwell.learn.intake import find_roles, intake
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
-from fitwell.table.files.hints import Hints
+from fitwell.table.reading.hints import Hints
+from fitwell.table.reading.scan import Opened, open_table
 from fitwell.table.samples import ordered_by_value, sampled
-from fitwell.table.scan import Opened, open_table
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
-from fitwell.table.seal import Seal
 from fitwell.table.source import RESERVED, ROW, Rows, collect, where
+from fitwell.table.splits.seal import Seal
 from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
 from fitwell.workflow.audit.entities import with_unknown_entity
 from fitwell.workflow.audit.infinities import infinities

@@ -36,8 +36,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
-from fitwell.table.folds import Folds, random_folds
 from fitwell.table.source import ROW
+from fitwell.table.splits.folds import Folds, random_folds
 
 MOST_LEFT_OUT = 2000  # refits that leave-one-out may ask for
 

@@ -30,7 +30,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.read import read_table
+from fitwell.table.reading.read import read_table
 from fitwell.table.source import ROW, rows_of
 from fitwell.table.values import numbers
 

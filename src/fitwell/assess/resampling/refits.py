@@ -20,7 +20,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
-from fitwell.table.read import read_table
+from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, ROW
 

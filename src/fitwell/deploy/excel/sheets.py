@@ -9,7 +9,7 @@ from typing import Any
 from xlsxwriter.utility import xl_range_abs
 
 from fitwell.core.errors import FitwellError
-from fitwell.table.sheet import MAX_CHARACTERS, MAX_ROWS, fits_a_cell, write_string
+from fitwell.table.writing.sheet import MAX_CHARACTERS, MAX_ROWS, fits_a_cell, write_string
 
 NAVY, BLUE, GREY, ORANGE = "#1F3A5F", "#2F6DB5", "#D5DAE1", "#D9772B"
 _UNSAFE = re.compile(

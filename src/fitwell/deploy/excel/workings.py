@@ -15,7 +15,7 @@ from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, evaluate
 from fitwell.design.subjects import written
 from fitwell.fitted.model import Model
-from fitwell.table.files.hints import Notation
+from fitwell.table.reading.hints import Notation
 
 _DATE = "ROUND({0}*86400,0)/86400+" + str(EPOCH)
 _TRIMMED = 'TRIM(SUBSTITUTE(SUBSTITUTE(SUBSTITUTE({0}&"",CHAR(9)," "),CHAR(10)," "),"\N{NO-BREAK SPACE}"," "))'

@@ -16,8 +16,8 @@ from fitwell.deploy.monitor.results import Limits
 from fitwell.design.nodes import Lookup, columns_of, evaluate
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Performance, Profile
-from fitwell.table.files.markers import MARKERS
-from fitwell.table.levels import relabelled
+from fitwell.table.reading.levels import relabelled
+from fitwell.table.reading.markers import MARKERS
 from fitwell.table.values import level_counts
 
 MIN_MISSED_ROWS = 10  # a class that is expected in so many rows is absent by chance in 1 batch of 22,000

@@ -26,7 +26,7 @@ from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
-from fitwell.table.scan import Opened
+from fitwell.table.reading.scan import Opened
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y
 

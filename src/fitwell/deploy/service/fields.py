@@ -12,10 +12,10 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.words import exact
 from fitwell.design.inputs import Repair
 from fitwell.fitted.model import Model
-from fitwell.table.convert import in_notation
-from fitwell.table.files.hints import Notation
-from fitwell.table.files.markers import BOOLEANS
-from fitwell.table.files.times import MICROSECONDS, is_time, parse_times
+from fitwell.table.reading.convert import in_notation
+from fitwell.table.reading.hints import Notation
+from fitwell.table.reading.markers import BOOLEANS
+from fitwell.table.reading.times import MICROSECONDS, is_time, parse_times
 from fitwell.table.schema import Kind
 
 Value = float | str | datetime | None

@@ -12,8 +12,8 @@ from fitwell.deploy.spellings import Spellings, number_words
 from fitwell.deploy.sql.dialect import ascii_lower
 from fitwell.deploy.sql.program import ROW, Program
 from fitwell.fitted.model import Model
-from fitwell.table.files.markers import BOOLEANS
-from fitwell.table.files.times import MICROSECONDS
+from fitwell.table.reading.markers import BOOLEANS
+from fitwell.table.reading.times import MICROSECONDS
 
 _MINUTE = 60_000_000  # microseconds
 _DAY = 1440 * _MINUTE

@@ -16,7 +16,7 @@ from fitwell.deploy.labels import outside, range_labels, value_label
 from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
 from fitwell.fitted.model import Model, by_class, checked_weights, offsets
 from fitwell.table.culprits import Culprits
-from fitwell.table.read import as_kind
+from fitwell.table.reading.read import as_kind
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, collect, rows_of
 from fitwell.table.values import numbers

@@ -17,8 +17,8 @@ from fitwell.engine.net.slab import Slab
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem, require_squarable
 from fitwell.engine.working import working
-from fitwell.table.folds import Folds
 from fitwell.table.source import Source
+from fitwell.table.splits.folds import Folds
 
 MOST_GRAM_COLUMNS = 1000
 

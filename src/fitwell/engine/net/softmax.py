@@ -11,8 +11,8 @@ from fitwell.core.families import Family
 from fitwell.engine.net.curvature import Curvature, Gram
 from fitwell.engine.net.losses import Losses, Null, Values
 from fitwell.engine.net.slab import Slab
-from fitwell.table.folds import Folds
 from fitwell.table.source import Source
+from fitwell.table.splits.folds import Folds
 
 MOST_COEFFICIENTS = 2500
 

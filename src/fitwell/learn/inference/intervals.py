@@ -18,7 +18,7 @@ from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
 from fitwell.learn.inference.quantiles import outcome_quantile
 from fitwell.learn.inference.rows import linear_of, require_one_mean
-from fitwell.table.convert import as_kind
+from fitwell.table.reading.convert import as_kind
 from fitwell.table.schema import match_column
 from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers

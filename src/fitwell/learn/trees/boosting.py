@@ -22,11 +22,11 @@ from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import Ground, TreeEstimator, with_theta
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
+from fitwell.table.scale.streamed import Streamed
 from fitwell.table.source import Local, Source
-from fitwell.table.streamed import Streamed
 
 if TYPE_CHECKING:
-    from fitwell.table.cluster import Remote
+    from fitwell.table.scale.cluster import Remote
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 _MAX_SHARDS = 16  # each adds a booster that every row is scored by, so beyond this the shards grow instead

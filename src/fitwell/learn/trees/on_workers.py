@@ -8,8 +8,8 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.fitted.trees import feature_matrix
 from fitwell.learn.trees.grove import Ground
-from fitwell.table.cluster import Remote
 from fitwell.table.keys import keys
+from fitwell.table.scale.cluster import Remote
 from fitwell.table.source import RESERVED, ROW, Local, Source
 
 _Piece = tuple[pl.DataFrame, Floats]  # Fitwell's own columns of some rows, and their `feature_matrix`

@@ -17,7 +17,7 @@ from fitwell.engine.descend import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
 from fitwell.learn.rates import Rates
 from fitwell.learn.trees.grove import Ground
-from fitwell.table.folds import Folds
+from fitwell.table.splits.folds import Folds
 
 _MOST_SIZES = 60  # in a pruning table
 _ERRORS = -1

@@ -18,7 +18,7 @@ from fitwell.learn.rates import exact
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_theta
 from fitwell.learn.trees.pruning import Grower, Prunable
-from fitwell.table.folds import Folds
+from fitwell.table.splits.folds import Folds
 
 
 @dataclass(eq=False, repr=False)

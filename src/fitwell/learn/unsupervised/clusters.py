@@ -20,7 +20,7 @@ from fitwell.engine.geometry import by_size, distinct_rows, k_means
 from fitwell.learn.conventions import tabular
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.numeric import Numeric
-from fitwell.table.read import read_table
+from fitwell.table.reading.read import read_table
 
 LINKAGES = ("single", "complete", "average", "centroid", "ward")
 MOST_LINKED_ROWS, _SILHOUETTE_ROWS, _TRIAL_ROWS = 20_000, 2000, 20_000

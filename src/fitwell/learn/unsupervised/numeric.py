@@ -14,7 +14,7 @@ from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.learn.conventions import Conventional, tabular
-from fitwell.table.read import Table, read_table
+from fitwell.table.reading.read import Table, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
 

@@ -16,8 +16,8 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
-from fitwell.table.folds import Folds
 from fitwell.table.source import RESERVED, rows_of
+from fitwell.table.splits.folds import Folds
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
 from fitwell.workflow.audit.strength import ranks, strongest, views
 from fitwell.workflow.audit.subject import Feature, Subject, keep, option

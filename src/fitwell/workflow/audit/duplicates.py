@@ -6,9 +6,9 @@ import polars as pl
 
 from fitwell.core.finding import Finding, Severity
 from fitwell.core.words import counted, listed
-from fitwell.table.copies import count_copies
-from fitwell.table.seal import Seal
 from fitwell.table.source import Rows, where
+from fitwell.table.splits.copies import count_copies
+from fitwell.table.splits.seal import Seal
 from fitwell.workflow.audit.identifiers import is_identifier
 
 _MANY = 0.25  # the share of copies from which they overstate the evidence enough for a warning

@@ -13,11 +13,11 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.finding import Finding
-from fitwell.table.copies import count_copies
 from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
 from fitwell.table.source import KEY, ROW, Rows, collect
+from fitwell.table.splits.copies import count_copies
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.names import (
     CATEGORY,

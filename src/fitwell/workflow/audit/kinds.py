@@ -8,8 +8,8 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
-from fitwell.table.convert import as_kind
-from fitwell.table.files.hints import Hints
+from fitwell.table.reading.convert import as_kind
+from fitwell.table.reading.hints import Hints
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import Rows
 from fitwell.table.values import numbers

@@ -10,8 +10,8 @@ from fitwell.design.formula import Atom, Formula
 from fitwell.design.inputs import Repair
 from fitwell.design.survey import Survey
 from fitwell.learn.training import Training
-from fitwell.table.convert import standardised
 from fitwell.table.keys import keys
+from fitwell.table.reading.convert import standardised
 from fitwell.table.source import Rows
 from fitwell.workflow.audit import REPAIRS, REPORTS, SCREENS
 from fitwell.workflow.audit.personal import personal_kind

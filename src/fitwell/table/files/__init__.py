@@ -1,1 +1,0 @@
-"""Files as people save them: containers, text layout, workbooks, and the types of columns."""

@@ -1,0 +1,188 @@
+"""Any table that a user has, as a Polars frame with the right column types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding, announce
+from fitwell.table.reading.columns import type_columns
+from fitwell.table.reading.containers import Content, open_file
+from fitwell.table.reading.convert import as_kind, as_text, converted
+from fitwell.table.reading.delimited import read_delimited
+from fitwell.table.reading.frames import as_frame
+from fitwell.table.reading.hints import NO_HINTS, Hints, Notation
+from fitwell.table.reading.layout import trim
+from fitwell.table.reading.limits import require_width
+from fitwell.table.reading.listing import File, several_files
+from fitwell.table.reading.options import ReadOptions
+from fitwell.table.reading.parquet_parts import ParquetFiles
+from fitwell.table.reading.parts import Opened, Start
+from fitwell.table.reading.raw import bytes_of
+from fitwell.table.reading.stored import Labels, as_factor, as_levels, read_stored
+from fitwell.table.reading.stored_text import parsed
+from fitwell.table.reading.text_parts import open_text
+from fitwell.table.reading.times import parse_times
+from fitwell.table.reading.workbook import read_workbook
+from fitwell.table.scale.budget import current_budget
+from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
+from fitwell.table.source import Local
+
+__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
+
+_NO_OPTIONS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows, what was changed or left out in reading them, and the options with what the file itself proved."""
+
+    frame: pl.DataFrame
+    findings: tuple[Finding, ...]
+    options: Hints
+
+
+def read(
+    data: Any,
+    *,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header_line: int | None = None,
+    missing: str | None = None,
+    ragged: str | None = None,
+    extra_rows: str | None = None,
+    text: str | None = None,
+) -> pl.DataFrame:
+    """Read a text, Parquet, Arrow, Excel, SAS, Stata or SPSS file, which may be compressed, or a table in memory.
+    A folder or a pattern of Parquet or text files is read as one table.
+
+    The layout and the types are worked out from the file. Where it could be read in two ways, a `FitwellError` names
+    the option that settles it, and values that had to be blanked give a `FitwellWarning`. `ReadOptions` describes
+    the options.
+    """
+    options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text)
+    table = read_table(data, options)
+    announce(table.findings)
+    return table.frame
+
+
+def read_table(
+    data: Any,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    kinds: Mapping[str, Kind] | None = None,
+    hints: Hints = NO_HINTS,
+    verbatim: bool = False,
+    parse_text: bool = False,
+) -> Table:
+    """Read a table, with its findings.
+
+    Args:
+        data: A path, a Polars or pandas frame, a dictionary of columns, or an array with two dimensions.
+        options: What the user says of the file.
+        kinds: The kinds to read these columns as, such as a model's. A value that does not fit is missing.
+        hints: What the training table showed, which settles whatever this one leaves open.
+        verbatim: Give the same rows, but with the cells as they were written.
+        parse_text: Read dates, times and amounts that a frame or a typed file holds as text.
+    """
+    if isinstance(data, Table):
+        return data
+    kinds = kinds or {}
+    labels: dict[str, Labels] = {}
+    if not isinstance(data, str | PathLike):
+        frame = as_frame(data)
+    elif files := several_files(data):
+        parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
+        opened = open_files(parquet or files, Local, options, kinds, hints)
+        if verbatim:
+            return Table(pl.concat(cells for cells, _ in opened.beside_cells()), opened.findings, opened.options)
+        frame = pl.concat(opened.rows(names := list(opened.schema)), rechunk=True)[names]
+        if not parquet:
+            return Table(frame, opened.findings, opened.options)
+    elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
+        return _read_cells(content, options, kinds, hints, verbatim)
+    else:
+        frame, labels = read_stored(content, options.encoding)
+        if frame.is_empty():
+            raise FitwellError("The file has no rows. Give one with rows of data.")
+    require_width(frame.width)
+    table = Table(with_usable_names(frame), (), Hints.of(options))
+    kinds = {} if verbatim else matched(kinds, table.frame.columns)
+    hints = hints.for_columns(table.frame.columns)
+    if labels:
+        table = _with_labels(table, labels, kinds, hints)
+    if parse_text:
+        frame, findings, proved = parsed(table.frame, table.options)
+        table = Table(frame, tuple(findings), proved)
+    return _with_kinds(table, kinds, hints)
+
+
+def open_files(
+    files: ParquetFiles | Sequence[File],
+    start: Start,
+    options: ReadOptions,
+    kinds: Mapping[str, Kind] | None,
+    hints: Hints,
+) -> Opened:
+    if isinstance(files, ParquetFiles):
+        return files.opened(start, current_budget().part, options)
+    return open_text(files, start, current_budget().part, options, kinds or {}, hints)
+
+
+def _read_cells(
+    content: Content, options: ReadOptions, kinds: Mapping[str, Kind], hints: Hints, verbatim: bool
+) -> Table:
+    """A text file or a sheet, whose types are not stored."""
+    is_text = content.format == "text"
+    if is_text:
+        raw = bytes_of(content.source)
+        grid = trim(read_delimited(raw, options, not verbatim, not (verbatim or kinds), hints), options)
+    else:
+        grid = read_workbook(content.read(), options)
+    if verbatim:
+        return Table(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, Hints.of(options))
+    names = grid.cells.columns
+    frame, findings, proved = type_columns(grid, options, matched(kinds, names), hints.for_columns(names))
+    return Table(frame, (*grid.findings, *findings), proved)
+
+
+def _with_labels(table: Table, labels: Mapping[str, Labels], kinds: Mapping[str, Kind], hints: Hints) -> Table:
+    """Whether a model's column shows its codes or their labels depends on the model, and not on the other rows."""
+    columns = []
+    notations = {}
+    for name, by_code in labels.items():
+        if name not in kinds:
+            column, levels = as_factor(table.frame[name], by_code)
+            columns.append(column)
+            notations[name] = Notation(labels=levels)
+        elif kinds[name] == "text":
+            columns.append(as_levels(table.frame[name], by_code, hints.notation(name)))
+    return Table(table.frame.with_columns(columns), (), replace(table.options, notations=notations))
+
+
+def _with_kinds(table: Table, kinds: Mapping[str, Kind], hints: Hints) -> Table:
+    frame = table.frame
+    others = {name: kind for name, kind in kinds.items() if kind_of(name, frame[name].dtype) != kind}
+    results = [converted(frame[name], kind, table.options, hints) for name, kind in others.items()]
+    findings = tuple(finding for _, found in results for finding in found)
+    return Table(frame.with_columns(column for column, _ in results), findings, table.options) if results else table
+
+
+def _as_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:
+    """A sheet's columns, with numbers and dates as such wherever that changes no cell."""
+
+    def restored(text: pl.Series) -> pl.Series:
+        readings = [text.cast(pl.Int64, strict=False), text.cast(pl.Float64, strict=False)]
+        readings.append(text.str.to_date("%Y-%m-%d", strict=False))
+        if text.str.starts_with("P").all():
+            readings.append(parse_times(text).alias(text.name))
+        return next((reading for reading in readings if as_text(reading).equals(text)), text)
+
+    return pl.DataFrame([restored(column) for column in cells])

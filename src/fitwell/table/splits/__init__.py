@@ -1,0 +1,1 @@
+"""Which rows are held out: the seal on the test rows, and folds."""
