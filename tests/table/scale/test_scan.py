@@ -236,17 +236,17 @@ def test_a_cache_keeps_within_its_quota_and_leaves_no_file(disk_is_full, tmp_pat
 
     with fw.resources(memory="400KB"):
         source = Streamed.of(range(20)).map(block).cache()
-    allowance, whole = source.quota, source.allowance.left
+    quota, whole = source.quota, source.quota.left
     for _ in range(2):
         for number, (array, frame) in enumerate(source):
             assert array.tolist() == [number] * 300
             assert_frame_equal(frame, FRAME[number : number + 2].with_columns(gap=None))
-    assert 0 <= allowance.left < whole
+    assert 0 <= quota.left < whole
     assert 30 < len(made) < 40 if disk_is_full else len(made) == 20
     assert not os.listdir(tmp_path)  # noqa: PTH208
     del source
     gc.collect()
-    assert allowance.left == whole
+    assert quota.left == whole
 
 
 def test_a_pass_over_one_column_reads_no_other_from_the_disk():
