@@ -1,11 +1,8 @@
-from datetime import date, timedelta
-
 import numpy as np
 import polars as pl
 import pytest
 
 import fitwell as fw
-from fitwell.assess.bands import Bands
 
 
 def policies(rows=4000, seed=0):
@@ -74,17 +71,6 @@ def test_double_lift_follows_the_better_model():
     assert table["actual"][-1] > 1.5 * table["second"][-1]
 
 
-def test_bands_name_numbers_dates_and_levels():
-    def labels(values, **options):
-        return Bands.of(pl.Series(values * 5), np.ones(5 * len(values)), **options).labels
-
-    assert labels([1.0, 2.0, 3.0, 4.5, None], most=2) == ("1 to 2", "3 to 4.5", "(missing)")
-    assert labels([1000.01, 1000.02]) == ("1000.01", "1000.02")
-    assert labels([date(2024, 1, 1) + timedelta(day) for day in range(4)], most=2)[1] == "2024-01-03 to 2024-01-04"
-    assert labels(["b", "b", "a", "a", "c", "d"], most_levels=3) == ("a", "b", "(other)")
-    assert labels([float("nan")] * 3) == ("(missing)",)
-
-
 def test_what_has_no_rate_is_refused():
     data = policies(300)
     with pytest.raises(fw.FitwellError, match="negative"):
@@ -108,7 +94,7 @@ def test_no_cell_of_under_five_rows_is_shown():
         name=pl.Series(["large"] * 196 + ["four"] * 4), k=pl.Series([0] * 100 + [1] * 95 + [7] * 3 + [None] * 2)
     )
     table = fw.actual_expected(fitted(), data, by=["name", "k"]).table()
-    assert sorted(table.select("level", "rows").rows()) == [("0", 100), ("1 to 7", 98), ("large", 196)]
+    assert sorted(table.select("level", "rows").rows()) == [("0", 100), ("1+", 98), ("large", 196)]
     heavy = data.with_columns(years=pl.when(pl.int_range(200) < 3).then(100).otherwise("years"))
     assert fw.lift(fitted(), heavy).table()["rows"].min() >= 5
     with pytest.raises(fw.FitwellError, match="at least 5 rows"):

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitwell.assess.cuts import even_parts
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.metrics import Estimate
 from fitwell.core.privacy import MIN_CELL
+from fitwell.design.binning import quantile_bands
 from fitwell.fitted.actual_expected import Comparison, Interval
 from fitwell.fitted.outcomes import Outcomes
 
@@ -39,8 +39,9 @@ def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10, among: Mask |
         compared = compared.by_row_and_class()
         volume = compared.weight
     # Rates are rounded, so that those which differ only through dividing by the exposure count as equal.
-    rank = np.unique((compared.expected / volume).astype(np.float32), return_inverse=True)[1]
-    band = even_parts(rank, volume, max(2, min(bands, len(rank) // MIN_MEAN_ROWS)))[rank]
+    rate = (compared.expected / volume).astype(np.float32).astype(float)
+    count = max(2, min(bands, len(rate) // MIN_MEAN_ROWS))
+    band = quantile_bands(rate, count, volume, MIN_CELL)
     totals = compared.totals(band)
     volumes = np.bincount(band, volume).astype(float)
     figures = (np.bincount(band), volumes, totals.expected / volumes)

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.bands import Bands
 from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
@@ -16,6 +15,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.metrics import Estimate, from_influence
 from fitwell.core.privacy import MIN_CELL
+from fitwell.design.binning import Bands
 from fitwell.fitted.actual_expected import Comparison
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.outcomes import Outcomes
@@ -188,7 +188,7 @@ def _experience(name: str, bands: Bands, volume: Floats, compared: Comparison) -
     return Experience(
         name,
         tuple(bands.labels[band] for band in shown),
-        ordered=bool(bands.ends),
+        ordered=bool(bands.starts),
         rows=bands.sums()[shown],
         exposure=exposure,
         actual=totals.actual[shown] / exposure,

@@ -8,9 +8,9 @@ import polars as pl
 from fitwell.assess.association import Association
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.families import QuasiPoisson
-from fitwell.core.pooling import pools
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
+from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.actual_expected import Comparison
 from fitwell.fitted.outcomes import Outcomes
@@ -132,16 +132,9 @@ def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
 
 def _bands(column: pl.Series) -> tuple[Ints, Floats]:
     if kind_of(column.name, column.dtype) == "text":
-        places, bands = np.unique(coded(column)[1], return_inverse=True)
-        return bands, places.astype(float)
+        places, levels = np.unique(coded(column)[1], return_inverse=True)
+        return levels, places.astype(float)
     x = numbers(column)
-    known = np.sort(x[~np.isnan(x)])
-    starts, most = np.unique(known), int(np.clip(len(known) // 25, 3, _MOST_BANDS))
-    if len(starts) > _MOST_BANDS:
-        cuts = known[np.arange(most) * len(known) // most]
-        starts = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))  # a common value stands alone
-    part = np.searchsorted(starts, x, "right")
-    is_known = ~np.isnan(x)
-    part[is_known] = pools(np.bincount(part[is_known]), MIN_CELL)[part[is_known]]
-    bands = np.unique(np.where(is_known, part, len(starts) + 1), return_inverse=True)[1]
+    count = int(np.clip(np.count_nonzero(~np.isnan(x)) // 25, 3, _MOST_BANDS))
+    bands = Bands.of(column, max_bands=count, max_values=_MOST_BANDS).index
     return bands, np.bincount(bands, x) / np.bincount(bands)

@@ -54,7 +54,7 @@ def test_the_true_model_is_calibrated_in_every_band_with_exposure():
 def test_many_classes_by_year_of_birth():
     setup = audited(clean(), "kind", {"dob": pl.date(1950 + pl.int_range(ROWS) % 40, 3, 17)}, protected="dob")
     _, result = judged(setup, lambda frame: np.tile([0.34, 0.33, 0.33], (len(frame), 1)))
-    assert result.traits[0].groups[0].label.startswith("1950 to 19")
+    assert result.traits[0].groups[0].label == "<1958"
     assert [group.predicted for group in result.traits[0].groups] == pytest.approx([0.34] * 5)
 
 

@@ -8,14 +8,17 @@ import polars as pl
 from scipy.special import betaincinv, ndtri
 from scipy.stats import norm
 
-from fitwell.assess.cuts import largest_levels
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95
+from fitwell.design.binning import Bands, quantile_bands, square_root_rule
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-_MOST_LAGS, _ROWS_TO_RANK = 30, 50_000
+MAX_BINS = 20  # more would crowd a small chart
+MAX_LEVELS = 12  # their names must fit under one
+MAX_LAGS = 30  # a month of days, or over two years of months
+MAX_RANKED_ROWS = 50_000  # enough to tell which columns show a pattern
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,8 @@ class Bins:
     @classmethod
     def of(cls, values: Floats, most: int | None = None) -> "Bins":
         """Bins of about equal size. Equal values share a bin."""
-        known = ~np.isnan(values)
-        ranked = np.sort(values[known])
-        most = most or int(np.clip(np.sqrt(len(ranked)) / 2, 3, 20))
-        cuts = np.unique(ranked)
-        if len(cuts) > most:
-            cuts = ranked[np.arange(most) * len(ranked) // most]
-            cuts = np.unique(np.r_[cuts, ranked[ranked > ranked[0]][:1] if cuts[1] == cuts[0] else []])
-        index = np.where(known, np.searchsorted(cuts, values, side="right") - 1, -1)
+        index = quantile_bands(values, most or square_root_rule(values, MAX_BINS))
+        known = index >= 0
         return cls(index, np.bincount(index[known], values[known]) / np.bincount(index[known]))
 
     @classmethod
@@ -44,8 +41,8 @@ class Bins:
         """Of text, the largest levels have bins of their own, and the others share one."""
         if kind_of(column.name, column.dtype) != "text":
             return cls.of(numbers(column), most)
-        index, names = largest_levels(column, None, most or 12)
-        return cls(index, np.arange(len(names), dtype=float), names)
+        bands = Bands.of(column, max_levels=most or MAX_LEVELS)
+        return cls(bands.index, np.arange(len(bands.labels), dtype=float), bands.labels)
 
     def sums(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.index + 1, values, len(self.places) + 1)[1:], float)
@@ -116,7 +113,7 @@ def autocorrelations(residuals: Residuals) -> pl.DataFrame:
     rows, series = residuals.order
     values = residuals.normal[rows] - residuals.normal.mean()
     count, total, found = len(values), float(values @ values), []
-    for lag in range(1, min(_MOST_LAGS, max(count // 5, 1)) + 1):
+    for lag in range(1, min(MAX_LAGS, max(count // 5, 1)) + 1):
         same = series[lag:] == series[:-lag]
         if (pairs := int(same.sum())) and total > 0:
             correlation = float((values[lag:] * same) @ values[:-lag]) / total * (count - lag) / pairs
@@ -129,7 +126,7 @@ def most_patterned(residuals: Residuals, names: Sequence[str], most: int) -> lis
     """The columns whose bins differ most in their mean residual, beyond chance, in their given order."""
     if len(names) <= most:
         return list(names)
-    rows = residuals.take(np.arange(0, len(residuals), len(residuals) // _ROWS_TO_RANK + 1))
+    rows = residuals.take(np.arange(0, len(residuals), len(residuals) // MAX_RANKED_ROWS + 1))
 
     def strength(name: str) -> float:
         bins = Bins.of_column(rows.frame[name])

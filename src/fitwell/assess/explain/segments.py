@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.bands import Bands
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_choice, require_whole
+from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.actual_expected import Comparison
 from fitwell.fitted.holders import model_of
@@ -86,23 +86,26 @@ class _Conditions:
     @classmethod
     def of(cls, column: pl.Series, volume: Floats) -> "_Conditions":
         bands = Bands.of(column, volume)
-        ordered, every = len(bands.ends), np.arange(len(bands.labels))
+        ordered = len(bands.starts)
+        every = np.arange(len(bands.labels))
         spans = list(combinations_with_replacement(range(ordered), 2))
         spans += [(band, band) for band in range(ordered, len(every))]
         first, last = np.array(spans).T[:, :, None]
         return cls(column.name, bands, spans, (first <= every) & (every <= last))
 
     def words(self, condition: int) -> str:
-        (first, last), ends, name = self.spans[condition], self.bands.ends, f"`{self.name}`"
-        if first >= len(ends):
-            label = self.bands.labels[first]
+        first, last = self.spans[condition]
+        starts = self.bands.starts
+        label = self.bands.labels[first]
+        name = f"`{self.name}`"
+        if first >= len(starts):
             return f"{name} is " + {MISSING: "missing", OTHER: "a small level"}.get(label, label)
-        low, high = ends[first][0], ends[last][1]
-        if low == high:
-            return f"{name} is {low}"
-        if first == 0:
-            return f"{name} is known" if last == len(ends) - 1 else f"{name} ≤ {high}"
-        return f"{name} ≥ {low}" if last == len(ends) - 1 else f"{name} is {low} to {high}"
+        if first == last and label == starts[first]:
+            return f"{name} is {label}"
+        if last == len(starts) - 1:
+            return f"{name} is known" if first == 0 else f"{name} ≥ {starts[first]}"
+        below = f"{name} < {starts[last + 1]}"
+        return below if first == 0 else f"{starts[first]} ≤ {below}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,6 +100,6 @@ def _telling(first: Population, second: Population, move: Floats) -> list[str]:
     centred = move[known] - move[known].mean()
     for name in dict.fromkeys([*first.model.predictor.columns, *second.model.predictor.columns]):
         if name in first.frame.columns:
-            codes = segmented(first.frame[name])[1][known]
+            codes = segmented(first.frame[name]).index[known]
             explained[name] = np.sum(np.bincount(codes, centred) ** 2 / np.maximum(np.bincount(codes), 1))
     return sorted(explained, key=lambda name: -explained[name])[:_MOST_COLUMNS]

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csc_array
 
-from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.deploy.labels import outside, range_labels, value_label
+from fitwell.deploy.labels import outside
 from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
+from fitwell.design.binning import Bands
 from fitwell.fitted.model import Model, by_class, checked_weights, offsets
 from fitwell.table.culprits import Culprits
 from fitwell.table.reading.read import as_kind
@@ -97,9 +98,9 @@ class Population:
         labels, places = [("", "all rows")], [np.zeros(len(self.frame), int)]
         for name in by:
             column = self.column(name, "given to segment by")
-            own, codes = segmented(column)
-            places.append(codes + len(labels))
-            labels += [(column.name, label) for label in own]
+            bands = segmented(column)
+            places.append(bands.index + len(labels))
+            labels += [(column.name, label) for label in bands.labels]
         rows, size = np.tile(np.arange(len(self.frame)), len(places)), (len(labels), len(self.frame))
         return Segments(labels, csc_array((np.ones(len(rows)), (np.concatenate(places), rows)), size))
 
@@ -166,26 +167,9 @@ class Population:
         return findings
 
 
-def segmented(column: pl.Series) -> tuple[list[str], Ints]:
-    """Labels, and each row's place among them: the commonest levels, a few distinct numbers, or fifths."""
-    kind = kind_of(column.name, column.dtype)
-    if kind == "text":
-        text = column.cast(pl.String).alias("level")
-        counts = text.drop_nulls().value_counts().sort("count", "level", descending=[True, False])
-        labels = sorted(counts["level"][:_MOST_SEGMENTS])
-        codes = text.replace_strict(labels, range(len(labels)), default=len(labels), return_dtype=pl.Int64).to_numpy()
-        missing = text.is_null().to_numpy()
-    else:
-        x = numbers(column)
-        missing = np.isnan(x)
-        edges = np.unique(x[~missing])
-        labels = [value_label(value, kind) for value in edges[:13]]
-        if len(edges) > 12:
-            edges = np.union1d(edges[:1], np.quantile(x[~missing], [0.2, 0.4, 0.6, 0.8], method="higher"))
-            labels = range_labels(tuple(edges[1:]), kind)
-        codes = np.searchsorted(edges[1:], x, side="right")
-    used, codes = np.unique(np.where(missing, len(labels) + 1, codes), return_inverse=True)
-    return [[*labels, "(other levels)", "(missing)"][place] for place in used], codes
+def segmented(column: pl.Series) -> Bands:
+    """The commonest levels, a few distinct numbers, or fifths. The rows are the user's own, so none is too few."""
+    return Bands.of(column, max_bands=5, max_levels=_MOST_SEGMENTS, min_rows=1, max_values=12)
 
 
 def _plain(column: pl.Series, kind: Kind) -> pl.Series:

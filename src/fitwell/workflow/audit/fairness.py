@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.bands import Bands
 from fitwell.assess.calibration import Band, calibration
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
+from fitwell.design.binning import Bands
 from fitwell.fitted.actual_expected import Comparison, Interval
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
@@ -94,7 +94,7 @@ def _bands(outcomes: Outcomes, name: str) -> Bands:
         column = column.dt.year()
     elif column.dtype == pl.Boolean:
         column = column.cast(pl.String)
-    return Bands.of(column, outcomes.volume, 8 if column.n_unique() <= 8 else 5, 12)
+    return Bands.of(column, outcomes.volume, max_bands=5, max_levels=12, max_values=8)
 
 
 def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None) -> tuple[Group, ...]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.finding import Finding, Severity
+from fitwell.design.binning import quantile_bands, square_root_rule
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Column
 from fitwell.design.preparation import Preparation
@@ -56,14 +57,8 @@ class Feature:
     @cached_property
     def bands(self) -> Ints:
         """The sample's levels, or bands of about equal size, from 1. Missing values have 0."""
-        x = self.x
-        known = np.sort(x[~np.isnan(x)])
-        edges, most = np.unique(known), int(np.clip(np.sqrt(len(known)) / 2, 3, _MOST_BANDS))
-        if self.kind != "text" and len(edges) > most:
-            # The ends of each quantile's run of ties, so that a value as common as 0 has a band to itself.
-            cuts = known[np.arange(most) * len(known) // most]
-            edges = np.union1d(cuts, np.nextafter(cuts[1:][np.diff(cuts) == 0], np.inf))
-        return np.where(np.isnan(x), 0, np.searchsorted(edges, x, side="right"))
+        count = len(self.x) if self.kind == "text" else square_root_rule(self.x, _MOST_BANDS)
+        return quantile_bands(self.x, count) + 1
 
 
 @dataclass(frozen=True, eq=False)
