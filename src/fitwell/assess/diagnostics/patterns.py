@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import betaincinv, ndtri
 from scipy.stats import norm
 
+from fitwell.assess.calibration import calibration
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95
@@ -65,17 +66,11 @@ def binned(bins: Bins, values: Floats) -> pl.DataFrame:
 
 
 def observed_and_predicted(residuals: Residuals) -> pl.DataFrame:
-    """In bins of the prediction, per unit of exposure: both means, and the 95% `margin` that the model allows."""
-    bins, weight = Bins.of(residuals.mean / residuals.exposure), residuals.weight
-    volume = bins.sums(residuals.volume)
-    return pl.DataFrame(
-        {
-            "rows": bins.counts.astype(int),
-            "predicted": bins.sums(weight * residuals.mean) / volume,
-            "observed": bins.sums(weight * residuals.y) / volume,
-            "margin": Z95 * np.sqrt(bins.sums(weight**2 * residuals.variance)) / volume,
-        }
-    )
+    """In bands of the prediction, per unit of exposure: both means, and the 95% interval of the observed one."""
+    bands = calibration(residuals, residuals.mean, square_root_rule(residuals.mean, MAX_BINS))
+    rows = [(band.rows, band.predicted, band.actual.value, band.actual.low, band.actual.high) for band in bands]
+    schema = {"rows": int, "predicted": float, "observed": float, "conf_low": float, "conf_high": float}
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def normal_quantiles(values: Floats, most: int = 150) -> pl.DataFrame:

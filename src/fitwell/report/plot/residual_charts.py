@@ -42,7 +42,7 @@ def residuals_by(model: Estimator, data: Any, columns: str | Sequence[str] | Non
 
 
 def observed_predicted(model: Estimator, data: Any) -> Figure:
-    """The observed mean in bins of the prediction, with the band that the model allows. With an exposure, rates."""
+    """The observed mean in bins of the prediction, with its 95% interval. With an exposure, rates."""
     return observed_against_predicted(residuals_of(model, data))
 
 
@@ -121,13 +121,17 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_PO
 @chart
 def observed_against_predicted(rows: Residuals, points: int = MOST_POINTS) -> Figure:
     figure, axes = canvas()
-    table, task = patterns.observed_and_predicted(rows), rows.task
-    predicted, margin = table["predicted"].to_numpy(), table["margin"].to_numpy()
+    task = rows.task
+    table = patterns.observed_and_predicted(rows)
+    predicted, observed, low, high = table["predicted", "observed", "conf_low", "conf_high"].to_numpy().T
     if rows.distribution.is_continuous and not task.exposure and len(rows) <= points:
         _dots(axes, rows.mean, rows.y)
-    axes.fill_between(predicted, predicted - margin, predicted + margin, color=PALE, label="95% band of a bin's mean")
-    axes.axline((predicted[0], predicted[0]), slope=1, color=INK, linewidth=0.8)
-    axes.plot(predicted, table["observed"], "o", color=RED, label="Mean of a bin")
+    rate = rows.mean[0] / rows.exposure[0]
+    axes.axline((rate, rate), slope=1, color=INK, linewidth=0.8)
+    reach = np.abs([observed - low, high - observed])
+    axes.errorbar(
+        predicted, observed, reach, fmt="o", color=RED, elinewidth=1.2, label="Mean of a bin, with 95% interval"
+    )
     what = short(task.target) + (f" per {short(task.exposure)}" if task.exposure else "")
     axes.set(title="Observed against predicted", xlabel=f"Predicted {what}", ylabel="Observed")
     _legend(figure)

@@ -56,7 +56,7 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
     failed = {one.code for one in diagnosis.checks if one.finding}
     said = {one.code: one.message for one in diagnosis.checks if one.status != "not applicable"}
     table = patterns.observed_and_predicted(rows)
-    outside = int(((table["observed"] - table["predicted"]).abs() > table["margin"]).sum())
+    outside = int((~table["predicted"].is_between(table["conf_low"], table["conf_high"])).sum())
     quantiles = patterns.normal_quantiles(rows.normal, _POINTS)
     inside = quantiles["observed"].is_between(quantiles["low"], quantiles["high"]).sum()
     shape = f"If the family is right, points follow the line. {inside} of the {len(quantiles)} drawn lie in its band."
@@ -65,8 +65,8 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
     parts: list[Part] = [
         Chart(
             residual_charts.observed_against_predicted(rows, _POINTS),
-            f"In {outside} of {counted(len(table), 'bin')}, the observed mean is outside the band that the model "
-            "allows. Chance puts about 1 in 20 there.",
+            f"In {outside} of {counted(len(table), 'bin')}, the prediction is outside the observed mean's interval. "
+            "Chance puts about 1 in 20 there.",
             table,
         ),
         Chart(
