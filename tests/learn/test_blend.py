@@ -9,9 +9,10 @@ from sklearn.svm import SVC, SVR
 from tree_tables import simulated
 
 import fitwell as fw
+from fitwell.fitted.blend import blend_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.store import save_model
-from fitwell.learn.blend import blend_of, blend_weights, cross_blended
+from fitwell.learn.blend import blend_weights, cross_blended
 
 
 def outcomes(y, family="gaussian"):

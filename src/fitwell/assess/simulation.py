@@ -24,7 +24,6 @@ from fitwell.core.task import Task
 from fitwell.core.words import counted
 from fitwell.engine.resamples import stream
 from fitwell.fitted.holders import model_of
-from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.statistics import Fit
@@ -99,7 +98,7 @@ class Noise:
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)
-        spent = model.predictor.parameters if isinstance(model.predictor, Linear) else len(mean)
+        spent = model.predictor.parameters if model.predictor.linear else len(mean)
         if spent >= len(mean):
             judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
         residuals = (outcomes.y - judge) * np.sqrt(outcomes.weight / family.variance(judge))

@@ -75,6 +75,10 @@ class Factor:
         return [f"{self.label}[{mark}{level}]" for i, level in enumerate(self.levels) if i != self.reference]
 
     @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.code,)
+
+    @property
     def columns(self) -> list[str]:
         return columns_of(self.code)
 
@@ -114,7 +118,7 @@ class Term:
     def width(self) -> int:
         return prod(variable.width for variable in self.variables)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
 
@@ -215,6 +219,10 @@ class Design:
     def columns(self) -> list[str]:
         """The table's columns that it reads."""
         return list(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [node for term in self.terms for variable in term.variables for node in variable.nodes]
 
     @cached_property
     def shared_columns(self) -> list[str]:

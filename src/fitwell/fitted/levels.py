@@ -3,28 +3,7 @@
 from collections.abc import Iterable
 
 from fitwell.design.nodes import Lookup, Node, columns_of
-from fitwell.design.subjects import nodes_of, within
-from fitwell.design.terms import Variable
-from fitwell.fitted.blend import Blend
-from fitwell.fitted.linear import Linear
-from fitwell.fitted.predictor import Predictor
-from fitwell.fitted.trees import Trees
-
-
-def members_of(predictor: Predictor) -> tuple[Linear | Trees, ...]:
-    return predictor.members if isinstance(predictor, Blend) else (predictor,)
-
-
-def variables_of(member: Linear | Trees) -> tuple[Variable, ...]:
-    if isinstance(member, Trees):
-        return member.variables
-    return tuple(variable for term in member.design.terms for variable in term.variables)
-
-
-def predictor_nodes(predictor: Predictor) -> list[Node]:
-    """The expressions through which a predictor reads its columns."""
-    variables = (variable for member in members_of(predictor) for variable in variables_of(member))
-    return [node for variable in variables for node in nodes_of(variable)]
+from fitwell.design.subjects import within
 
 
 def named_levels(nodes: Iterable[Node]) -> dict[str, set[str]]:

@@ -1,21 +1,25 @@
 """A linear predictor: a design and its coefficients."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
+from fitwell.core.families import Family
+from fitwell.design.nodes import Node
 from fitwell.design.terms import Design
 from fitwell.fitted.contributions import Contributions
+from fitwell.fitted.predictor import Predictor
 from fitwell.table.values import precoded
 
 ESTIMABLE = 1e-6  # how far a row may stray into the null space, as a share of its size
+_COLUMN_COST = 5  # a number or a factor takes about as long to score as so many steps down a tree
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Linear(Predictor):
     """η = Xβ. For more than two classes, `coefficients` has a column per class.
 
     `root` is S with SS' the covariance of the coefficients, where they have a valid one. `aliased` columns have
@@ -36,12 +40,24 @@ class Linear:
     robust_root: Floats | None = None
 
     @property
+    def expressions(self) -> list[Node]:
+        return self.design.expressions
+
+    @property
     def columns(self) -> list[str]:
         return self.design.columns
 
     @property
     def parameters(self) -> int:
         return int(np.count_nonzero(self.coefficients))
+
+    @property
+    def linear(self) -> "Linear":
+        return self
+
+    @property
+    def cost(self) -> float:
+        return _COLUMN_COST * sum(1 if term.is_coded else term.width for term in self.design.terms)
 
     def eta(self, frame: pl.DataFrame) -> Floats:
         frame = precoded(frame, self.design.shared_columns)
@@ -57,7 +73,22 @@ class Linear:
         parts: dict[str, Floats] = {}
         for term, span in self.design:
             parts[term.label] = parts.get(term.label, 0) + term.effect(frame, self.coefficients[span])
-        return Contributions(np.sum(self.coefficients[: self.design.intercept], axis=0), parts)
+        base = np.sum(self.coefficients[: self.design.intercept], axis=0)
+        return Contributions(base, parts, {term.label: term.columns for term in self.design.terms})
+
+    def shifted(self, shift: Floats, stretch: float, family: Family) -> "Linear":
+        linear = self if self.design.intercept else self._with_intercept()
+        coefficients = stretch * linear.coefficients
+        coefficients[0] += shift
+        return replace(linear, coefficients=coefficients, root=None)
+
+    def _with_intercept(self) -> "Linear":
+        return Linear(
+            replace(self.design, intercept=True),
+            np.insert(self.coefficients, 0, 0.0, axis=0),
+            aliased=tuple(column + 1 for column in self.aliased),
+            null_space=np.insert(self.null_space, 0, 0.0, axis=0),
+        )
 
 
 def _product(design: Design, frame: pl.DataFrame, coefficients: Floats, absolute: bool = False) -> Floats:

@@ -15,8 +15,8 @@ from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.fitted.flags import Flag, Flagger, doubts, flag_warnings, needs_cells
-from fitwell.fitted.levels import named_levels, predictor_nodes
-from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.levels import named_levels
+from fitwell.fitted.predictor import StoredPredictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
@@ -41,7 +41,7 @@ class Model:
     task: Task
     inputs: Inputs
     response: Node
-    predictor: Predictor
+    predictor: StoredPredictor
     profile: Profile | None = None
     rating: Rating | None = None
     cutoff: float | None = None
@@ -62,7 +62,7 @@ class Model:
     def levels(self) -> dict[str, Levels]:
         """What new text is matched to, for each text column."""
         texts = [name for name, kind in self.inputs.kinds.items() if kind == "text"]
-        named = named_levels([self.response, *predictor_nodes(self.predictor)]) if texts else {}
+        named = named_levels([self.response, *self.predictor.expressions]) if texts else {}
         for name, seen in self.profile.columns.items() if self.profile else ():
             named.setdefault(name, set()).update(seen.levels or ())
         return {name: self.inputs.levels(name, named.get(name, ())) for name in texts}

@@ -61,10 +61,8 @@ class _Range:
         return " and ".join(ends) + " (or missing)" * self.missing if ends else "not missing"
 
 
-def outline(model: Model, rows: Ints, gappy: Collection[int]) -> Branch:
+def outline(model: Model, trees: Trees, rows: Ints, gappy: Collection[int]) -> Branch:
     """A model of one tree, given each node's training `rows`. Missing values are spoken of for the `gappy` features."""
-    trees = model.predictor
-    assert isinstance(trees, Trees)
     nodes = trees.nodes
     eta = LINKS[trees.link].eta(trees.base + nodes.value)
     means = model.task.family.mean(eta)

@@ -12,6 +12,7 @@ from fitwell.core.outputs import written_whole
 from fitwell.fitted.blend import Blend
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.predictor import STORED_KINDS, Predictor
 from fitwell.fitted.trees import Trees
 
 
@@ -26,13 +27,19 @@ def _adapter() -> TypeAdapter[_File]:
     return TypeAdapter(_File)
 
 
+def register(kind: type[Predictor]) -> None:
+    """Let files hold a kind of predictor: a dataclass of plain data, with a field `kind` that is a unique literal."""
+    STORED_KINDS.append(kind)
+    _adapter.cache_clear()
+
+
+register(Linear)
+register(Trees)
+register(Blend)
+
+
 def save_model(model: Model, path: Path) -> None:
-    for member in model.predictor.members if isinstance(model.predictor, Blend) else (model.predictor,):
-        if not isinstance(member, Linear | Trees):
-            raise FitwellError(
-                f"A model with {member} in it cannot be saved: that would take a pickle, which runs code when it is "
-                "loaded. Save one of Fitwell's own models instead."
-            )
+    _require_registered(model.predictor)
     with written_whole(path, is_model=True) as file:
         file.write(_adapter().dump_json(_File(2, model)))
 
@@ -46,3 +53,13 @@ def load_model(path: Path) -> Model:
         if any(fault["loc"] == ("format",) and fault["type"] == "literal_error" for fault in error.errors()):
             raise FitwellError(f"`{path}` was saved by a later Fitwell. Upgrade to read it.") from None
         raise FitwellError(f"`{path}` is damaged, or is not a Fitwell model. Restore it, or fit it again.") from None
+
+
+def _require_registered(predictor: Predictor) -> None:
+    if type(predictor) not in STORED_KINDS:
+        raise FitwellError(
+            f"A model with {predictor.title} in it cannot be saved: that would take a pickle, which runs code when it "
+            "is loaded. Save one of Fitwell's own models instead."
+        )
+    for child in predictor.children:
+        _require_registered(child)

@@ -12,14 +12,13 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.design.nodes import DATE_PARTS, Call, Constant, Node, columns_of, evaluate
+from fitwell.design.nodes import Call, Constant, Node, columns_of, evaluate
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.design.rounding import value_text
-from fitwell.design.subjects import nodes_of, within
+from fitwell.design.subjects import within
 from fitwell.fitted import profile
-from fitwell.fitted.levels import members_of, named_levels, predictor_nodes, variables_of
+from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import Predictor
-from fitwell.fitted.trees import Trees
 from fitwell.table.schema import Kind
 
 T = TypeVar("T", str, float)
@@ -71,14 +70,7 @@ class Substitutes:
 
     def _limit(self, end: float, direction: int, clamp: str) -> float | None:
         assert self.seen is not None
-        # No split lies beyond the training range, so trees tell such values apart only by a part of a date.
-        nodes = [
-            node
-            for member in members_of(self.predictor)
-            for variable in variables_of(member)
-            for node in nodes_of(variable)
-            if self.name in columns_of(node) and (not isinstance(member, Trees) or _has_date_part(node))
-        ]
+        nodes = [node for node in self.predictor.extrapolated if self.name in columns_of(node)]
         steps = direction * _STEPS_BEYOND * max(self.seen.most - self.seen.least, 1)
         further = [limit for limit in self._constants(clamp) if direction * (limit - end) > 0]
         for limit in [end, *sorted(further, reverse=direction < 0)]:
@@ -88,7 +80,7 @@ class Substitutes:
 
     @cached_property
     def _nodes(self) -> list[Node]:
-        return [node for node in predictor_nodes(self.predictor) if self.name in columns_of(node)]
+        return [node for node in self.predictor.expressions if self.name in columns_of(node)]
 
     @property
     def _levels(self) -> list[str]:
@@ -114,7 +106,3 @@ class Substitutes:
         column = pl.Series(values, dtype=pl.String if self.kind == "text" else pl.Float64)
         frame = pl.DataFrame(others | {self.name: column})
         return np.array([evaluate(node, frame) for node in nodes]).reshape(len(nodes), len(values)).T
-
-
-def _has_date_part(node: Node) -> bool:
-    return any(isinstance(part, Call) and part.function in DATE_PARTS for part in within(node))

@@ -44,7 +44,7 @@ def rating_tables(model: Model, rows: Rows, refits: Sequence[Model] = ()) -> Rat
     refits repeat. For a band or level it is never narrower than the plain error of its own rows against the base's.
     Without refits it is Wald's, if the model has a covariance.
     """
-    linears = [each.predictor for each in (model, *refits) if isinstance(each.predictor, Linear)]
+    linears = [linear for each in (model, *refits) if (linear := each.predictor.linear)]
     if len(linears) <= len(refits):
         raise FitwellError("Only a linear model, such as a GLM or the readable model, has rating tables.")
     survey = Survey(rows)

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from math import log2
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from scipy.special import expit, logit
 
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.families import Family
 from fitwell.core.links import LINKS
-from fitwell.design.nodes import evaluate
+from fitwell.design.nodes import DATE_PARTS, Call, Node, evaluate
+from fitwell.design.subjects import within
 from fitwell.design.terms import Factor, Variable
 from fitwell.fitted.contributions import Contributions
+from fitwell.fitted.predictor import Predictor
 
 ABOVE_ALL = 1e300  # the threshold of a split that parts the missing from all numbers
 
@@ -79,7 +84,7 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
+class Trees(Predictor):
     """η = g(`base` + the sum of a row's leaves), with the sum first held within `limits`, if there are any.
 
     Feature j is `variables[j]`: one number, or a factor. `link` names g. A booster adds on the scale of η, so its g is
@@ -107,8 +112,22 @@ class Trees:
         return np.flatnonzero(np.bincount(self.nodes.feature + 1)[1:]).tolist()
 
     @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for variable in self.variables for name in variable.columns))
+    def expressions(self) -> list[Node]:
+        return [node for variable in self.variables for node in variable.nodes]
+
+    @property
+    def extrapolated(self) -> list[Node]:
+        """No split lies beyond the training range, so trees tell such values apart only by a part of a date."""
+        return [node for node in self.expressions if _has_date_part(node)]
+
+    @property
+    def averages_means(self) -> bool:
+        return self.link != "identity"
+
+    @property
+    def cost(self) -> float:
+        trees = max(len(self.nodes.roots), 1)
+        return trees * (1 + log2(1 + self.nodes.leaves / trees))
 
     @property
     def parameters(self) -> int:
@@ -144,10 +163,31 @@ class Trees:
             moved = np.where(np.abs(moved) > 1e-9 * np.abs(start), moved, 1e-9 * np.abs(start) + 1e-300)
             steps *= ((self._linked(start + moved) - base) / moved)[:, None]
         parts: dict[str, Floats] = {}
+        columns = {}
         for j in self.used:
             name = ", ".join(self.variables[j].columns)
+            columns[name] = self.variables[j].columns
             parts[name] = parts.get(name, 0) + self._squeezed(steps[:, j])
-        return Contributions(self._squeezed(base), parts)
+        return Contributions(self._squeezed(base), parts, columns)
+
+    def shifted(self, shift: Floats, stretch: float, family: Family) -> "Trees":
+        value = self.nodes.value
+        if not self.averages_means:
+            trees = self._with_values(stretch * value, stretch * self.base + shift)
+            if self.limits is None:
+                return trees
+            low, high = sorted(float(stretch * end + shift) for end in self.limits)
+            return replace(trees, limits=(low, high))
+        if family.has_classes and len(self.base) == 1:  # each tree holds its share of a probability
+            count = len(self.nodes.roots)
+            log_odds = logit(np.clip(self.base + count * value, 0, 1))
+            return self._with_values(expit(log_odds + shift) / count, np.zeros(1))
+        # The classes' probabilities are rescaled to add up to 1, so only the differences of their shifts count.
+        factors = np.exp(shift - shift.max() if len(self.base) > 1 else shift)
+        return self._with_values(value * factors, self.base * factors)
+
+    def _with_values(self, value: Floats, base: Floats) -> "Trees":
+        return replace(self, nodes=replace(self.nodes, value=value), base=base)
 
     def _linked(self, total: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -155,6 +195,10 @@ class Trees:
 
     def _squeezed(self, values: Floats) -> Floats:
         return values if len(self.base) > 1 else values[..., 0]
+
+
+def _has_date_part(node: Node) -> bool:
+    return any(isinstance(part, Call) and part.function in DATE_PARTS for part in within(node))
 
 
 def level_counts(variables: Sequence[Variable]) -> Ints:

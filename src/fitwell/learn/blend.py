@@ -14,10 +14,9 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import listed
 from fitwell.design.formula import parse
 from fitwell.engine.working import working
-from fitwell.fitted import blend
+from fitwell.fitted.blend import blend_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.predictor import Predictor
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import with_theta
@@ -51,18 +50,6 @@ def cross_blended(outcomes: Outcomes, means: Sequence[Floats], folds: Ints) -> F
             weights = _best_weights(family, y[others], weight[others], etas[:, others])
             eta[~others] = np.tensordot(weights, etas[:, ~others], 1)
     return family.mean(eta)
-
-
-def blend_of(predictors: Sequence[Predictor], weights: Sequence[float] | Floats) -> Predictor:
-    """The predictors that have weight, as one. A blend among them is opened up, and a lone predictor stays as it is."""
-    pairs: list[tuple[blend.Member, float]] = []
-    for predictor, weight in zip(predictors, weights, strict=True):
-        if weight > 0 and isinstance(predictor, blend.Blend):
-            pairs += zip(predictor.members, (float(weight) * inner for inner in predictor.weights), strict=True)
-        elif weight > 0 and not isinstance(predictor, blend.Blend):
-            pairs.append((predictor, float(weight)))
-    members, shares = zip(*pairs, strict=True)
-    return members[0] if len(members) == 1 else blend.Blend(members, tuple(share / sum(shares) for share in shares))
 
 
 def _usable(family: Family, means: Sequence[Floats]) -> tuple[list[int], Floats]:

@@ -19,6 +19,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.inference.rows import linear_of
 from fitwell.learn.selection.selected import require_least_squares
 from fitwell.learn.sizes import RULES, Curve, Nest
 from fitwell.learn.training import Training
@@ -143,8 +144,7 @@ class _ComponentRegression(Estimator):
 
     def coefficients(self) -> pl.DataFrame:
         """On the predictors' own scales. They are shrunk, so they have no standard errors or p-values."""
-        assert isinstance(self.model.predictor, Linear)
-        return coefficient_table(self.model.predictor)
+        return coefficient_table(linear_of(self.model))
 
     def statistics(self) -> dict[str, float]:
         """`r2` is that of the rows fitted. `cv_loss` was the best of a search, and so is a little optimistic."""

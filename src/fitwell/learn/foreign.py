@@ -1,7 +1,7 @@
 """Any scikit-learn estimator, as one of Fitwell's."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Binomial, Family
 from fitwell.core.finding import Finding
+from fitwell.design.nodes import Node
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor, Term
 from fitwell.fitted.contributions import Contributions
@@ -23,12 +24,12 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.rates import Rates
 from fitwell.learn.training import Training
 
-_MOST_CELLS = 250_000_000  # 2 GB
+MAX_CELLS = 250_000_000  # 2 GB
 _FLOOR = 0.01  # the least share of the overall mean that is predicted, where a mean must be positive
 
 
 @dataclass(frozen=True, eq=False)
-class Foreign:
+class Foreign(Predictor):
     """A fitted scikit-learn estimator, as a predictor that lives only in memory.
 
     It reads (design's columns - `centre`) / `spread`. A regressor's answer times `scale`, plus `shift`, is the mean at
@@ -45,12 +46,13 @@ class Foreign:
     scale: float
     floor: float
 
-    def __str__(self) -> str:
+    @property
+    def title(self) -> str:
         return f"scikit-learn's {type(self.estimator).__name__}"
 
     @property
-    def columns(self) -> list[str]:
-        return self.design.columns
+    def expressions(self) -> list[Node]:
+        return self.design.expressions
 
     @property
     def parameters(self) -> int:
@@ -72,7 +74,11 @@ class Foreign:
     def contributions(self, frame: pl.DataFrame) -> Contributions:
         """The estimator cannot be taken apart, so it is one part."""
         eta = self.eta(frame)
-        return Contributions(np.zeros(eta.shape[1:]), {type(self.estimator).__name__: eta})
+        name = type(self.estimator).__name__
+        return Contributions(np.zeros(eta.shape[1:]), {name: eta}, {name: self.columns})
+
+    def shifted(self, shift: Floats, stretch: float, family: Family) -> Predictor:
+        raise FitwellError("The true prior can be restored only in Fitwell's own models. Leave the balancing out.")
 
 
 @dataclass(eq=False, repr=False)
@@ -124,7 +130,7 @@ class Sklearn(Estimator, _Wrapping):
         target = y.astype(int) if is_classifier(estimator) else (y - shift) / scale
         self.estimator_ = estimator.fit(x, target, **_weighting(estimator, weight, training))
         foreign = Foreign(estimator, design, centre, spread, rates.family, rates.width, shift, scale, floor)
-        return training.model(cast(Predictor, foreign)), []
+        return training.model(foreign), []
 
     def _fresh(self, family: Family) -> Any:
         if not isinstance(self.estimator, BaseEstimator) or isinstance(self.estimator, Estimator):
@@ -156,9 +162,9 @@ class Sklearn(Estimator, _Wrapping):
             )
 
         design = Design(tuple(map(full, learned.terms)), intercept=False)
-        if not 0 < training.count * design.layout.width <= _MOST_CELLS:
+        if not 0 < training.count * design.layout.width <= MAX_CELLS:
             raise FitwellError(
-                f"A scikit-learn estimator takes from 1 to {_MOST_CELLS:,} values, and there are {training.count:,} "
+                f"A scikit-learn estimator takes from 1 to {MAX_CELLS:,} values, and there are {training.count:,} "
                 f"rows of {design.layout.width:,} columns. Change the formula, or fit a sample."
             )
         return design

@@ -1,7 +1,6 @@
 """Moving the level of a frozen model: so that it balances, or to give a classifier other shares of its classes."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,16 +9,12 @@ from scipy.special import expit, logit
 
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
-from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Severity
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
-from fitwell.fitted.blend import Blend
-from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
-from fitwell.fitted.trees import Trees
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Local
 
@@ -97,7 +92,7 @@ def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats
     scored = ~np.isnan(means[:, 0])
     rows, odds = Outcomes(task, frame.filter(scored)), np.log(factors[0] / factors[1:])
     eta, start, stretch = predictor.eta(rows.frame), odds, 1.0
-    if _adds(predictor) and task.family.link not in ("logit", "softmax"):
+    if not predictor.averages_means and task.family.link not in ("logit", "softmax"):
         wanted = expit(logit(np.clip(means[scored, 0], 0, 1)) + odds)
         block = Block(Layout(numbers=(1,)), (eta,), (), wanted, rows.weight, rows.offset)
         line = solve(Problem.of(Local([block])), task.family).coefficients
@@ -112,13 +107,15 @@ def _shifted(
 ) -> Model:
     """Solves for the shift of η at which the predicted totals are the `goal`. Misses are measured against `size`."""
     task = model.task
-    is_additive = _adds(model.predictor) or (task.family.link in ("log", "softmax") and task.family.name != "binomial")
+    is_additive = not model.predictor.averages_means or (
+        task.family.link in ("log", "softmax") and task.family.name != "binomial"
+    )
 
     def full(shift: Floats) -> Floats:
         return np.r_[0, shift] if task.is_multiclass else np.asarray(shift[0])
 
-    def moved(shift: Floats) -> Any:
-        return _moved(model.predictor, full(shift), stretch, task.family.name == "binomial")
+    def moved(shift: Floats) -> Predictor:
+        return model.predictor.shifted(full(shift), stretch, task.family)
 
     def misses(shift: Floats) -> Floats:
         new = stretch * eta + full(shift) if is_additive else moved(shift).eta(rows.frame)
@@ -133,47 +130,3 @@ def _shifted(
 def _means(rows: Outcomes, eta: Floats) -> Floats:
     with np.errstate(all="ignore"):
         return by_class(rows.task.family.mean(eta if rows.task.is_multiclass else eta + rows.offset))
-
-
-def _adds(predictor: Predictor) -> bool:
-    """Whether its parts add up on the scale of η, and not on that of the mean."""
-    if isinstance(predictor, Blend):
-        return all(map(_adds, predictor.members))
-    return not isinstance(predictor, Trees) or predictor.link == "identity"
-
-
-def _moved(predictor: Predictor, shift: Floats, stretch: float, is_binary: bool) -> Any:
-    match predictor:
-        case Blend():
-            members = tuple(_moved(member, shift, stretch, is_binary) for member in predictor.members)
-            return replace(predictor, members=members)
-        case Linear():
-            linear = predictor if predictor.design.intercept else _with_intercept(predictor)
-            coefficients = stretch * linear.coefficients
-            coefficients[0] += shift
-            return replace(linear, coefficients=coefficients, root=None)
-        case Trees() if _adds(predictor):
-            nodes = replace(predictor.nodes, value=stretch * predictor.nodes.value)
-            limits = predictor.limits and tuple(sorted(float(stretch * end + shift) for end in predictor.limits))
-            return replace(predictor, nodes=nodes, base=stretch * predictor.base + shift, limits=limits)  # type: ignore[arg-type]
-        case Trees():
-            return _tilted(predictor, shift, is_binary)
-    raise FitwellError("The true prior can be restored only in Fitwell's own models. Leave the balancing out.")
-
-
-def _tilted(trees: Trees, shift: Floats, is_binary: bool) -> Trees:
-    """Trees that average means, with every node's mean, or of two classes its odds, multiplied by exp(`shift`)."""
-    nodes, count = trees.nodes, len(trees.nodes.roots)
-    if not is_binary:
-        factors = np.exp(shift - shift.max() if trees.link == "softmax" else shift)
-        return replace(trees, nodes=replace(nodes, value=nodes.value * factors), base=trees.base * factors)
-    value = expit(logit(np.clip(trees.base + count * nodes.value, 0, 1)) + shift) / count
-    return replace(trees, nodes=replace(nodes, value=value), base=np.zeros(1))
-
-
-def _with_intercept(linear: Linear) -> Linear:
-    def padded(array: Floats) -> Floats:
-        return np.insert(array, 0, 0.0, axis=0)
-
-    design, aliased = replace(linear.design, intercept=True), tuple(column + 1 for column in linear.aliased)
-    return Linear(design, padded(linear.coefficients), None, aliased, padded(linear.null_space))

@@ -13,9 +13,10 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import listed
+from fitwell.fitted.blend import blend_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.blend import blend_of, blend_weights, cross_blended
+from fitwell.learn.blend import blend_weights, cross_blended
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.training import Training

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from math import log2
 
 import numpy as np
 import polars as pl
@@ -10,12 +9,8 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.threads import each
-from fitwell.fitted.blend import Blend
-from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, offsets, unscored
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.predictor import Predictor
-from fitwell.fitted.trees import Trees
 from fitwell.table.schema import match_column
 from fitwell.table.source import OFFSET
 
@@ -24,19 +19,7 @@ _BATCH_CELLS, _BATCH_ROWS = 2_000_000, 16_384
 
 def affordable(model: Model, work: float) -> int:
     """How many rows can be scored with so much work. Its unit is one step down a tree."""
-    return int(work / (50 + _steps(model.predictor) + 4 * len(model.columns)))
-
-
-def _steps(predictor: Predictor) -> float:
-    match predictor:
-        case Linear():
-            return sum(5 if term.is_coded else 5 * term.width for term in predictor.design.terms)
-        case Trees():
-            trees = max(len(predictor.nodes.roots), 1)
-            return trees * (1 + log2(1 + predictor.nodes.leaves / trees))
-        case Blend():
-            return sum(map(_steps, predictor.members))
-    return 5000
+    return int(work / (50 + model.predictor.cost + 4 * len(model.columns)))
 
 
 def altered(
@@ -71,23 +54,12 @@ def leading(model: Model, frame: pl.DataFrame, most: int, seed: int) -> list[str
     columns = model.predictor.columns
     if len(columns) <= most:
         return columns
-    sizes, sources = dict.fromkeys(columns, 0.0), _sources(model.predictor)
-    for label, part in model.predictor.contributions(typical(model, frame, 500, seed)[0]).parts.items():
-        for name in sources.get(label, [label]):
+    sizes = dict.fromkeys(columns, 0.0)
+    contributions = model.predictor.contributions(typical(model, frame, 500, seed)[0])
+    for label, part in contributions.parts.items():
+        for name in contributions.columns[label]:
             sizes[name] += float(np.sum(np.std(part, axis=0)))
     return sorted(columns, key=lambda name: -sizes[name])[:most]
-
-
-def _sources(predictor: Predictor) -> dict[str, list[str]]:
-    """The columns behind each part of a prediction."""
-    match predictor:
-        case Linear():
-            return {term.label: term.columns for term in predictor.design.terms}
-        case Trees():
-            return {", ".join(variable.columns): variable.columns for variable in predictor.variables}
-        case Blend():
-            return {label: names for member in predictor.members for label, names in _sources(member).items()}
-    return {}
 
 
 def predictors_named(model: Model, names: str | Iterable[str]) -> list[str]:

@@ -21,6 +21,7 @@ from fitwell.engine.resamples import Resamples
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.inference.rows import linear_of
 from fitwell.learn.training import Training
 
 Statistic = Callable[[Estimator], Any]
@@ -84,8 +85,8 @@ class Batched:
     @classmethod
     def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
-        model, linear = fitted.model, fitted.model.predictor
-        if not is_plain_glm(fitted) or model.task.is_multiclass or not isinstance(linear, Linear):
+        model, linear = fitted.model, fitted.model.predictor.linear
+        if not is_plain_glm(fitted) or model.task.is_multiclass or linear is None:
             return None
         if fitted.preparation and not fitted.preparation.only_pools:  # it must be learned again in each replicate
             return None
@@ -109,12 +110,13 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
                 "`statistic` must be a function of the fitted estimator, such as lambda m: m.score(new)."
             )
         return lambda refit: _named(statistic(refit))
-    if not isinstance(fitted.model.predictor, Linear):
+    linear = fitted.model.predictor.linear
+    if linear is None:
         return lambda refit: {}
-    own, candidates = fitted.model.predictor.design, training.design(fitted.preparation)
+    own, candidates = linear.design, training.design(fitted.preparation)
     design = candidates if set(own.names) <= set(candidates.names) else own
     # Where the first class is the reference, its coefficients are 0 by definition.
-    fixed = training.task.is_multiclass and not fitted.model.predictor.coefficients[:, 0].any()
+    fixed = training.task.is_multiclass and not linear.coefficients[:, 0].any()
     return lambda refit: dict(list(_coefficients(refit.model, design, training).items())[fixed * len(design.names) :])
 
 
@@ -131,8 +133,8 @@ def _named(result: Any) -> dict[str, float]:
 
 def _coefficients(model: Model, design: Design, training: Training) -> dict[str, float]:
     """On the terms of `design`: 0 if the term was not selected, and NaN if the coefficient is not identified."""
-    linear, references = model.predictor, _references(design)
-    assert isinstance(linear, Linear)
+    linear = linear_of(model)
+    references = _references(design)
     if any(references.get(label, level) != level for label, level in _references(linear.design).items()):
         table = _rebased(linear, design, training)
     else:

@@ -21,12 +21,13 @@ _CREATED = datetime(2000, 1, 1, tzinfo=UTC)  # a fixed date, so that the same mo
 
 
 def require_linear(model: Model) -> Linear:
-    if not isinstance(model.predictor, Linear):
+    linear = model.predictor.linear
+    if linear is None:
         raise FitwellError(
-            "Only a linear model has rating tables, and this one is made of trees or is a blend. Export a linear "
+            "Only a linear model has rating tables, and this one has no coefficients. Export a linear "
             'model (--model readable, or model="readable" in fw.load), or export this one as SQL.'
         )
-    return model.predictor
+    return linear
 
 
 def write_workbook(model: Model, rating: Rating | None, file: BinaryIO) -> None:

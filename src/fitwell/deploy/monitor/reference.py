@@ -15,7 +15,6 @@ from fitwell.deploy.monitor.amounts import amount_sums, has_skewed_amounts, log_
 from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
 from fitwell.design.nodes import Column
 from fitwell.design.survey import Survey
-from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
@@ -58,8 +57,8 @@ class Profiler:
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
-        predictors = [refit.predictor for refit in refits]
-        linear = [replace(one, root=None, robust_root=None) for one in predictors if isinstance(one, Linear)]
+        predictors = [refit.predictor.linear for refit in refits]
+        linear = [replace(one, root=None, robust_root=None) for one in predictors if one]
         profile = replace(
             self.shared,
             predicted=self._predicted(model, by_class(mean)),

@@ -18,6 +18,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.retransformation import Logarithm, transform_of
+from fitwell.fitted.trees import Trees
 
 _LOG_OF_ZERO = -1e300  # not every engine has an infinity
 
@@ -103,6 +104,7 @@ def _retransformed(sql: Expressions, model: Model, mean: str) -> str:
 
 def _etas(sql: Expressions, predictor: Predictor) -> list[str]:
     if not isinstance(predictor, Blend):
+        assert isinstance(predictor, Linear | Trees)
         return linear_etas(sql, predictor) if isinstance(predictor, Linear) else tree_etas(sql, predictor)
     members = zip(predictor.members, predictor.weights, strict=True)
     weighted = [[sql.product(sql.value(weight), eta) for eta in _etas(sql, member)] for member, weight in members]

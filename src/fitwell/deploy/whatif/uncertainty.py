@@ -92,13 +92,14 @@ def measured_dispersion(model: Model) -> float | None:
     """The variance of a total over the family's: out of fold, with what groups add, or else in a GLM's training."""
     if model.profile and (performance := model.profile.performance):
         return performance.dispersion * performance.inflation
-    return model.predictor.dispersion if isinstance(model.predictor, Linear) else None
+    linear = model.predictor.linear
+    return linear.dispersion if linear else None
 
 
 def parameter_draws(model: Model, dispersion: float, draws: int, rng: np.random.Generator) -> Normal | Jackknife | None:
     """By a sandwich covariance if there is one. One that takes the dispersion as 1 is multiplied by `dispersion`."""
-    linear = model.predictor
-    if isinstance(linear, Linear) and linear.root is not None and np.isfinite(linear.root).all():
+    linear = model.predictor.linear
+    if linear and linear.root is not None and np.isfinite(linear.root).all():
         root = linear.root if model.task.family.estimates_dispersion else linear.root * np.sqrt(dispersion)
         return Normal.of(linear, root if linear.robust_root is None else linear.robust_root, draws, rng)
     return Jackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None

@@ -18,9 +18,10 @@ from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, collect, rows_of
 
 
 def linear_of(model: Model) -> Linear:
-    if not isinstance(model.predictor, Linear):
+    linear = model.predictor.linear
+    if linear is None:
         raise FitwellError("This needs a model with coefficients, such as fw.GLM.")
-    return model.predictor
+    return linear
 
 
 def require_one_mean(model: Model, what: str) -> None:

@@ -67,7 +67,7 @@ class Tree(TreeEstimator):
     @property
     def root(self) -> Branch:
         """The fitted tree, in words."""
-        return outline(self.model, self.node_rows_, self.gappy_)
+        return outline(self.model, self.trees_, self.node_rows_, self.gappy_)
 
     def pruning(self) -> pl.DataFrame:
         """For each size of tree: `cp`, `leaves`, `training_error`, `cv_error`, `cv_se` and whether it was `chosen`.
