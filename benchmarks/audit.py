@@ -20,7 +20,7 @@ from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up
 
 TABLES = pl.read_csv(Path(__file__).with_name("audit_tables.csv"))
-NOTES_COUNTED = {"possible-leak", "codes", "levels-capped", "identifier", "protected-trait"}
+NOTES_COUNTED = {"possible-leak", "codes", "ordered-codes", "levels-capped", "identifier", "protected-trait"}
 
 
 def audited(package, table, target):

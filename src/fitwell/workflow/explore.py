@@ -24,7 +24,7 @@ from fitwell.table.source import RESERVED, ROW, collect, rows_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.identifiers import is_identifier
 from fitwell.workflow.audit.infinities import infinities
-from fitwell.workflow.audit.kinds import coded, declared_kinds, find_codes, with_kinds
+from fitwell.workflow.audit.kinds import declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.run import repair
 from fitwell.workflow.audit.strength import ranks, rate
@@ -163,9 +163,9 @@ def _all_rows(data: Any, options: Options) -> _Admitted:
         raise FitwellError(" ".join(["No column is left to explore.", *map(str, list(aside.values())[:3])]))
     declared = declared_kinds(options, table.frame.columns, {})
     codes = find_codes(frame, [name for name in names if name not in (*kept, *declared)], {}, options)
-    rows, unfit = with_kinds(rows_of(frame[names]), declared, codes, table.options)
+    rows, unfit = with_kinds(rows_of(frame[names]), declared, codes.levels, table.options)
     repaired = repair(rows, names, kept, None, infinities(rows, names))
-    findings = [*aside.values(), *_silent_on(aside, findings), *coded(codes), *unfit, *repaired.findings]
+    findings = [*aside.values(), *_silent_on(aside, findings), *codes.findings(names), *unfit, *repaired.findings]
     return _Admitted(len(frame), collect(repaired.rows), names, findings)
 
 

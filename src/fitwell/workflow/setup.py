@@ -25,7 +25,7 @@ from fitwell.table.splits.seal import Seal
 from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
 from fitwell.workflow.audit.entities import with_unknown_entity
 from fitwell.workflow.audit.infinities import infinities
-from fitwell.workflow.audit.kinds import coded, declared_kinds, find_codes, with_kinds
+from fitwell.workflow.audit.kinds import declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.protected import protect
 from fitwell.workflow.audit.run import Repaired, audit, repair
 from fitwell.workflow.audit.splitting import find_split
@@ -128,7 +128,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     ordered = ordered_by_value(sealed.training, [target, *columns.features])
     undecided = [name for name in names if name not in (*columns.kept, *columns.kinds)]
     codes = find_codes(collect(sampled(ordered, SAMPLE_ROWS)), undecided, columns.roles, options, target)
-    typed, unfit = with_kinds(ordered, columns.kinds, codes, table.options)
+    typed, unfit = with_kinds(ordered, columns.kinds, codes.levels, table.options)
     findings += unfit
     repaired = repair(typed, names, columns.kept, target, infinities(rows, names))
     repaired = replace(repaired, repairs=timed.repairs | repaired.repairs)
@@ -136,7 +136,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     findings += [*sealed.findings, *training.findings]
     dated = [name for name, note in columns.notes.items() if note.known]
     training, audited = audit(training, repaired, columns.kept, dated, options)
-    findings += [*coded([name for name in codes if name in training.inputs.kinds]), *audited]
+    findings += [*codes.findings(training.inputs.kinds), *audited]
     if time and time not in columns.dropped:
         training, reasons = with_time_as_predictor(training, time in columns.kept)
         findings += reasons

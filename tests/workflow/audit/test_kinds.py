@@ -42,6 +42,16 @@ def test_codes_by_an_effect_that_ignores_their_order(effect, expected):
     assert kind(audited(table, "y"), "z") == expected
 
 
+@pytest.mark.parametrize(
+    ("effect", "code"), [(RNG.normal(size=150), "codes"), (np.sin(np.arange(150) / 9), "ordered-codes")]
+)
+def test_many_postcodes_stay_in_order_if_neighbours_are_alike(effect, code):
+    place = RNG.integers(0, 150, 2000)
+    setup = audited(pl.DataFrame({"zip": 1001 + 7 * place, "y": effect[place] + RNG.normal(size=2000)}), "y")
+    assert named(setup, code) == ["zip"]
+    assert kind(setup, "zip") == ("text" if code == "codes" else "number")
+
+
 def test_the_user_says_either_way():
     planted = {"zip": ZIP, "z": PLACE, "n": [*map(str, PLACE[:-300]), *["few", "many"] * 150]}
     setup = audited(T, planted=planted, categorical="z", columns={name: {"kind": "number"} for name in ("zip", "n")})

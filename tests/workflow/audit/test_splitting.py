@@ -126,6 +126,11 @@ def test_too_few_entities_to_hold_out_are_levels_with_a_warning():
     assert (named(setup, "few-entities"), setup.training.inputs.kinds["Subject"]) == (["Subject"], "text")
 
 
+def test_a_few_firms_do_not_hide_their_many_workers():
+    table = herd("worker", np.arange(60)).with_columns(firm=pl.col("worker") % 6 + 1)
+    assert audited(table, "y").training.task.group == "worker"
+
+
 def walks(rows=300, seed=0):
     return pl.DataFrame(np.random.default_rng(seed).normal(size=(rows, 3)).cumsum(axis=0), schema=["a", "b", "y"])
 

@@ -5,7 +5,7 @@ told from these by its name, or by being a code whose rows are repeated measures
 columns, or they are one for each visit, or they are few and alike in the target.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,8 +58,8 @@ class _Candidate:
     is_arbitrary: bool = False
 
 
-def find_entity(rows: Rows, sample: pl.DataFrame, target: str, names: Sequence[str]) -> str | None:
-    """Of several, a named one comes first, then a code, and then the coarsest: a customer holds policies."""
+def find_entities(rows: Rows, sample: pl.DataFrame, target: str, names: Sequence[str]) -> Iterator[str]:
+    """Named ones come first, then codes, and then the coarsest: a customer holds policies."""
     y = scores(sample[target])
     is_whole = len(sample) == rows.length
     candidates = [found for name in names if (found := _candidate(sample.get_column(name), y, is_whole))]
@@ -67,8 +67,7 @@ def find_entity(rows: Rows, sample: pl.DataFrame, target: str, names: Sequence[s
     for candidate in candidates[:MAX_TRIED]:
         others = [name for name in names if name != candidate.name][:MAX_COMPARED]
         if _is_entity(candidate, _whole_entities(rows, candidate.name, others), others):
-            return candidate.name
-    return None
+            yield candidate.name
 
 
 def with_unknown_entity(rows: Rows, name: str) -> Rows:

@@ -1,6 +1,7 @@
 """Columns that are used as another kind than they were stored as: whole numbers that are codes, above all."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,10 @@ from fitwell.table.reading.hints import Hints
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import Rows
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.names import TIME, names_a_category, names_a_code, names_an_entity, words
+from fitwell.workflow.audit.names import HIERARCHY, TIME, names_a_category, names_a_code, names_an_entity, words
 from fitwell.workflow.audit.numbering import is_arbitrary, looks_numbered, whole_numbers
 from fitwell.workflow.audit.strength import scores
-from fitwell.workflow.audit.subject import keep
+from fitwell.workflow.audit.subject import keep, option
 from fitwell.workflow.options import Options
 
 MAX_DISTINCT = 0.5  # of the rows: with more, the numbers label rows, or else measure something
@@ -39,38 +40,54 @@ def declared_kinds(options: Options, columns: Collection[str], roles: Mapping[st
     return kinds
 
 
+@dataclass(frozen=True)
+class Codes:
+    """The columns of codes that become `levels`, and those that stay numbers for the sake of their `order`."""
+
+    levels: list[str]
+    order: list[str]
+
+    def findings(self, used: Collection[str]) -> Iterator[Finding]:
+        if names := tuple(name for name in self.levels if name in used):
+            message = f"The numbers in {listed(names)} seem to be codes, so each is a level, and not an amount."
+            yield Finding("codes", "info", message, f"To use one as a number, give {keep(names[0])}.", names)
+        if names := tuple(name for name in self.order if name in used):
+            message = (
+                f"The codes in {listed(names)} are used as numbers, so that near ones share an effect: there are too "
+                "many for each to have its own, and none is seen to need it."
+            )
+            remedy = f"To use one as levels, give {option('categorical', names[0])}."
+            yield Finding("ordered-codes", "info", message, remedy, names)
+
+
 def find_codes(
     sample: pl.DataFrame, names: Sequence[str], roles: Mapping[str, str], options: Options, target: str | None = None
-) -> list[str]:
+) -> Codes:
     """A code is told by its name and its values, or by an effect on the target that ignores their order.
 
     The latter takes independent rows: any trait of a group or a period has a ragged effect.
     """
-    y = scores(sample[target]) if target and not roles.keys() & {"group", "time"} else None
+    y = scores(sample[target]) if target else None
+    are_independent = not roles.keys() & {"group", "time"}
     is_modelled = any(choice is not None for choice in (options.family, options.link, options.power, options.positive))
     is_amount = is_modelled or bool(roles.keys() & {"exposure", "offset"})
-    codes = []
+    codes = Codes([], [])
     for name in names:
         x = whole_numbers(sample[name])
         if x is None or (name == target and is_amount):
             continue
         values, rows = np.unique(x, return_counts=True)
-        if not 2 < len(values) <= (MAX_CLASSES if name == target else MAX_DISTINCT * len(x)):
-            continue
-        is_numbered = looks_numbered(x) and values[rows.argmax()] != 0  # a count is most often 0
-        is_testable = is_numbered and not words(name) & TIME
-        is_ragged = y is not None and is_testable and is_arbitrary(numbers(sample[name]), y)
-        is_subject = names_an_entity(name) and name != target and rows.max() <= 2 * rows.mean()
-        if names_a_code(name) or is_subject or (is_numbered and names_a_category(name)) or is_ragged:
-            codes.append(name)
+        is_ragged = y is not None and is_arbitrary(numbers(sample[name]), y)
+        is_fine = name != target and len(values) > min(options.preparation.most_levels, MAX_DISTINCT * len(x))
+        if is_fine and words(name) & HIERARCHY and names_a_code(name) and not is_ragged:
+            codes.order.append(name)
+        elif 2 < len(values) <= (MAX_CLASSES if name == target else MAX_DISTINCT * len(x)):
+            is_subject = names_an_entity(name) and name != target and rows.max() <= 2 * rows.mean()
+            is_numbered = looks_numbered(x) and values[rows.argmax()] != 0  # a count is most often 0
+            is_category = names_a_category(name) or (is_ragged and are_independent and not words(name) & TIME)
+            if names_a_code(name) or is_subject or (is_numbered and is_category):
+                codes.levels.append(name)
     return codes
-
-
-def coded(names: Sequence[str]) -> list[Finding]:
-    if not names:
-        return []
-    message = f"The numbers in {listed(names)} seem to be codes, so each is a level, and not an amount."
-    return [Finding("codes", "info", message, f"To use one as a number, give {keep(names[0])}.", tuple(names))]
 
 
 def with_kinds(

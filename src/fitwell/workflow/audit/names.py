@@ -50,6 +50,8 @@ SETTING = SIZE | vocabulary(
     "age conc concentration date day distance dose gender group height hour length month period sex species t temp "
     "temperature time treatment trt week weight year"
 )
+# Codes that are given out by place or by kind, so that near ones are alike.
+HIERARCHY = vocabulary("fips icd naics plz post postal postcode sic zip zipcode")
 # The last word of a name for codes, whatever their values.
 _CODE = vocabulary("cd code fips icd id naics plz postcode sic sku type zip zipcode")
 # A name with one of these is of an amount, as `years_in_occupation` and `n_stores` are.
@@ -68,7 +70,8 @@ def _words_in_order(name: str) -> list[str]:
     found = []
     for word in map(str.casefold, _WORD.findall(name)):
         stem = _AFFIXES.sub("", word)
-        found += [stem, "id"] if stem != word and stem in ENTITY | CATEGORY else [word]
+        affix = "code" if word.endswith("code") else "id"
+        found += [stem, affix] if stem != word and stem in ENTITY | CATEGORY else [word]
     return found
 
 

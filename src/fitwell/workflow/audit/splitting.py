@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.core.finding import Finding
 from fitwell.table.samples import has_distinct
 from fitwell.table.source import ROW, Rows
-from fitwell.workflow.audit.entities import ENTITY_CODE, find_entity, grouped, too_few, ungrouped
+from fitwell.workflow.audit.entities import ENTITY_CODE, find_entities, grouped, too_few, ungrouped
 from fitwell.workflow.audit.series import SERIES_CODE, find_series, serial_rows, timed, untimed
 from fitwell.workflow.record import Record
 
@@ -33,24 +33,39 @@ def find_split(
     """
     if "group" in roles:
         return Split()
-    seal = earlier.seal if earlier else None
-    codes = {finding.code for finding in earlier.findings} if earlier else set()
-    is_sealed = bool(seal and seal.share)
-    if seal and seal.time and seal.time in names and SERIES_CODE in codes and "time" not in roles:
-        return Split([timed(seal.time, target)], {"time": seal.time})
-    is_known = seal and seal.group in names and ENTITY_CODE in codes
-    if entity := seal.group if seal and is_known else find_entity(rows, sample, target, names):
-        if not is_known and not has_distinct(rows, entity, MIN_GROUPS):
-            return Split([too_few(entity)])
-        if seal and is_sealed and seal.group is None:
-            return Split([ungrouped(entity)], dropped=(entity,))
-        return Split([grouped(rows, entity)], {"group": entity})
+    if earlier and (found := _found_before(earlier, rows, target, roles, names)):
+        return found
+    seal = earlier.seal if earlier and earlier.seal.share else None
+    findings = []
+    entity = None
+    for name in find_entities(rows, sample, target, names):
+        if has_distinct(rows, name, MIN_GROUPS):
+            entity = name
+            break
+        findings.append(too_few(name))
+    if entity and seal and seal.group is None:
+        return Split([*findings, ungrouped(entity)], dropped=(entity,))
+    if entity:
+        return Split([*findings, grouped(rows, entity)], {"group": entity})
     if "time" in roles:
-        return Split()
+        return Split(findings)
     if time := find_series(sample, target, names):
-        if seal and is_sealed and seal.time is None:
-            return Split([untimed(time, target)])
-        return Split([timed(time, target)], {"time": time})
+        if seal and seal.time is None:
+            return Split([*findings, untimed(time, target)])
+        return Split([*findings, timed(time, target)], {"time": time})
     # A user who keeps the time as a predictor has said that new rows fall between these.
     is_meant = find_series(sample, target, [name for name in sample.columns if name not in (*names, target, ROW)])
-    return Split([] if is_meant else serial_rows(sample, target, names))
+    return Split(findings if is_meant else [*findings, *serial_rows(sample, target, names)])
+
+
+def _found_before(
+    earlier: Record, rows: Rows, target: str, roles: dict[str, str], names: Sequence[str]
+) -> Split | None:
+    codes = {finding.code for finding in earlier.findings}
+    group = earlier.seal.group
+    time = earlier.seal.time
+    if group and group in names and ENTITY_CODE in codes:
+        return Split([grouped(rows, group)], {"group": group})
+    if time and time in names and SERIES_CODE in codes and "time" not in roles:
+        return Split([timed(time, target)], {"time": time})
+    return None

@@ -13,6 +13,7 @@ _NAMES = vocabulary(
 )
 _WHOSE = PERSON | vocabulary("dad driv drv f father husb husband ins m ph pol spouse wife")
 _AGE_OF_A_PERSON = _WHOSE | vocabulary("age at band cat entry group grp in of years yrs")
+_MAKE_OTHER_WORDS = vocabulary("at f in ins m man of")  # as in "manage"
 MAX_AGE = 120  # older are houses and concrete
 _LEVELS = (
     vocabulary("male female"),
@@ -46,6 +47,6 @@ def _split(word: str) -> tuple[str, ...]:
     """`ageph` and `drivsex` are a trait joined to whose it is. `agec`, `mage` and `average` stay whole."""
     for trait in ("age", "sex", "gender", "race"):
         for rest in (word.removeprefix(trait), word.removesuffix(trait)):
-            if rest != word and len(rest) > 1 and rest in _AGE_OF_A_PERSON - {"at", "in", "of", "man", "ins"}:
+            if rest != word and rest in _AGE_OF_A_PERSON - _MAKE_OTHER_WORDS:
                 return trait, rest
     return (word,)
