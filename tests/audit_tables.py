@@ -1,9 +1,11 @@
 """A clean simulated table to plant faults in, and the audit of a table."""
 
+import re
+
 import numpy as np
 import polars as pl
 
-from fitwell.workflow.options import Options
+from fitwell.workflow.options import Options, read_options
 from fitwell.workflow.setup import set_up
 
 ROWS = 800
@@ -35,7 +37,18 @@ def audited(table, target="sold", planted=None, earlier=None, witnesses=(), **op
     if "colour" in table.columns:
         table = table.drop(others, strict=False)
     table = table.with_columns(**{name: _column(values) for name, values in (planted or {}).items()})
-    return set_up(table, Options(target=target, **options), earlier, np.array(witnesses, float))
+    setup = set_up(table, Options(target=target, **options), earlier, np.array(witnesses, float))
+    assert_options_match_remedies(setup.findings)
+    return setup
+
+
+def assert_options_match_remedies(findings):
+    """A program can give whatever option a remedy names, and no other."""
+    for finding in findings:
+        named = set(re.findall(r"(?<![Ll]eave out )(?<![\w-])--[a-z-]+", finding.remedy))
+        assert {option.flag for option in finding.options} == named, finding
+        for option in finding.options:
+            read_options({"target": "y", option.name: option.value})
 
 
 def _column(values):

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fitwell as fw
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.report import sentences
 from fitwell.report.study import refreshed
@@ -79,7 +79,7 @@ def test_a_notebook_shows_the_first_screen(study):
 def test_the_first_screen_holds_the_longest_items(browser, study):
     said = f"`{LONG}` goes with `{LONG}` far more closely than is usual for a column known in advance. " * 2
     advice = f"It may be filled in after the outcome. If it is known before, give `--keep {LONG}`."
-    findings = tuple(Finding(code, "warning", said, advice, (LONG,)) for code in "abc")
+    findings = tuple(Finding(code, "warning", said, advice, (LONG,), options=(Option("keep", LONG),)) for code in "abc")
     driver = f"Where `{LONG}` is 19,000 rather than 25,000, mean `{LONG}` is 45% lower, if `{LONG}` is {LONG[:60]}."
     record = replace(study.record, reason=said * 3, findings=findings, drivers=(driver,) * 4)
     page = browser.new_page(viewport={"width": 1366, "height": 768})
@@ -110,10 +110,20 @@ def test_the_terminal_keeps_a_flag_on_one_line(study):
         assert "`--keep a b`" in study_text(replace(study.record, findings=(finding,)), study.path)
 
 
+def asking(code, severity, message, option):
+    return Finding(code, severity, message, f"Give {option}.", (option.value,), options=(option,))
+
+
 def test_like_findings_are_one_decision(study):
-    alike = tuple(Finding("leak", "warning", f"Set aside `{c}`.", f"Give `--keep {c}`.", (c,)) for c in "abc")
+    alike = tuple(asking("leak", "warning", f"Set aside `{c}`.", Option("keep", c)) for c in "abc")
     first = sentences.decisions(replace(study.record, findings=alike))[0]
     assert str(first) == "Set aside `a`. Give `--keep a`. Likewise for `b` and `c`."
+    assert first.options == tuple(Option("keep", c) for c in "abc")
+
+
+def test_dashes_in_a_remedy_make_no_decision(study):
+    dashed = Finding("x", "warning", "Look.", "Correct `low--high`.", ("low--high",))
+    assert dashed not in sentences.decisions(replace(study.record, findings=(dashed,)))
 
 
 def test_an_unusable_model_is_not_sent_to_the_test(study):
@@ -129,8 +139,8 @@ def behind(record, parameters):
 
 
 def test_the_question_of_leaks_waits_behind_real_decisions(study):
-    leak = Finding("possible-leak", "info", "Is `a` known? A quick model has 9%.", "Give `--keep a`.", ("a",))
-    real = tuple(Finding(code, "warning", "Look.", "Give `--drop b`.", ("b",)) for code in "xy")
+    leak = asking("possible-leak", "info", "Is `a` known? A quick model has 9%.", Option("keep", "a"))
+    real = tuple(asking(code, "warning", "Look.", Option("drop", "b")) for code in "xy")
     record = replace(behind(study.record, parameters=9), findings=(leak, *real))
     assert [decision.code for decision in sentences.decisions(record)] == ["x", "y", "goal"]
     last = sentences.decisions(replace(record, findings=(leak,)))[-1]

@@ -7,8 +7,12 @@ from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
+import pytest
 
 import fitwell as fw
+from fitwell.core.finding import Finding, Option
+from fitwell.report.sentences import decisions
+from fitwell.workflow.format_1 import options_in
 
 
 def test_a_study_of_format_1_opens_whole(tmp_path):
@@ -23,6 +27,21 @@ def test_a_study_of_format_1_opens_whole(tmp_path):
     assert study.load("readable").rating.tables
     assert not fw.monitor(study.load(), new.drop("claims")).drifted
     assert len(study.predictions()) == study.record.rows_trained
+    asked = {finding.code: finding.options for finding in decisions(study.record)}
+    assert asked["missing-code"] == (Option("keep", "power"),)
+    assert asked["possible-leak"] == (Option("keep", "bonus"), Option("drop", "bonus"))
 
     first, second = study.finalize().record.test.looks
     np.testing.assert_allclose(second.scores["best"].loss.value, first.scores["best"].loss.value, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["âge", "car age", "driver's age", "a`b", "low--high", "a --drop b", "NAME"])
+def test_a_remedy_of_format_1_gives_its_options_whatever_the_column_is_called(name):
+    options = (Option("group", name), Option("keep", name))
+    assert options_in(Finding("x", "warning", "", "Confirm this with {}. If not, give {}.".format(*options))) == options
+
+
+def test_a_placeholder_in_a_remedy_of_format_1_is_no_value():
+    remedy = "Give `--header-line N`, `--missing -` or --family."
+    expected = (Option("header_line"), Option("missing", "-"), Option("family"))
+    assert options_in(Finding("x", "warning", "", remedy)) == expected

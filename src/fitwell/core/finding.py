@@ -1,5 +1,6 @@
 """What reading, the audit, the checks and monitoring have to say."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,11 +11,36 @@ Severity = Literal["info", "warning", "danger"]
 
 
 @dataclass(frozen=True)
+class Option:
+    """An option of a study or of reading, by its keyword in Python, and the value to give it.
+
+    The value is None if only the user can know it. Where the option lists columns, as `keep` does, the value is one
+    column to add. As text, it is what one would type:
+
+    >>> print(Option("keep", "car age"))
+    `--keep 'car age'`
+    """
+
+    name: str
+    value: str | None = None
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"`{self.flag}`"
+        # shlex would quote any letter outside ASCII.
+        return f"`{self.flag} {self.value if self.value.isidentifier() else shlex.quote(self.value)}`"
+
+
+@dataclass(frozen=True)
 class Finding:
     """One thing that was noticed, changed or set aside.
 
-    `code` is stable, for programs. `message` says what happened, with its count, and `remedy` what to do about it or
-    which option overrides it. `evidence` holds the figures behind the message.
+    `code` is stable, for programs. `message` says what happened, with its count, and `remedy` what to do about it.
+    `evidence` holds the figures behind the message, and `options` the answers that the remedy offers.
     """
 
     code: str
@@ -23,6 +49,7 @@ class Finding:
     remedy: str = ""
     columns: tuple[str, ...] = ()
     evidence: dict[str, float] = field(default_factory=dict)
+    options: tuple[Option, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".strip()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
 from fitwell.workflow.record import Record
@@ -37,7 +37,9 @@ def subject(record: Record) -> str:
         target += f" per unit of `{task.exposure}`"
     if task.exposure and task.classes:
         target += f", given the exposure `{task.exposure}`"
-    return labelled(target + f", given the offset `{task.offset}`" * bool(task.offset), record)
+    if task.offset:
+        target += f", given the offset `{task.offset}`"
+    return labelled(target, record)
 
 
 def modelled(record: Record) -> str:
@@ -113,14 +115,17 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     """The worst first. Of those that say the same of several columns, the first speaks for the others."""
     kinds: dict[object, list[Finding]] = {}
     for finding in worst_first(findings):
-        is_of_one = finding.columns and "--" in finding.remedy
+        is_of_one = finding.columns and finding.options
         kinds.setdefault((finding.code, finding.severity) if is_of_one else str(finding), []).append(finding)
-    return [
-        replace(first, remedy=f"{first.remedy} Likewise for {listed([one.columns[0] for one in others], 3)}.")
-        if others
-        else first
-        for first, *others in kinds.values()
-    ]
+    return [_speaking_for(first, others) for first, *others in kinds.values()]
+
+
+def _speaking_for(first: Finding, others: list[Finding]) -> Finding:
+    columns = [other.columns[0] for other in others if other.columns]
+    if not columns:
+        return first
+    options = dict.fromkeys(option for finding in (first, *others) for option in finding.options)
+    return replace(first, remedy=f"{first.remedy} Likewise for {listed(columns, 3)}.", options=tuple(options))
 
 
 def serious(record: Record) -> list[Finding]:
@@ -135,7 +140,8 @@ def leak_questions(record: Record) -> list[Finding]:
 
 def decisions(record: Record, most: int = 3) -> list[Finding]:
     """What the user should settle, each with the option that settles it. Routine questions come last."""
-    asked, readable = [finding for finding in serious(record) if "--" in finding.remedy], record.model("readable")
+    asked = [finding for finding in serious(record) if finding.options]
+    readable = record.model("readable")
     if record.verdict == "unusable":
         advice = "If so, add them and study again. If not, do not use this model."
         return [*asked[: most - 1], Finding("unusable", "info", "Are there more rows, or other columns?", advice)]
@@ -143,12 +149,17 @@ def decisions(record: Record, most: int = 3) -> list[Finding]:
     is_choice = is_behind and readable.parameters > record.model("baseline").parameters
     if is_choice and record.chosen == "readable":
         question = "Is accuracy worth more to you than a model that can be read?"
-        asked.append(Finding("goal", "info", question, "Then use `--goal predict`, or `--model best`."))
+        asked.append(_goal(question, "predict", "best"))
     elif is_choice:
         question = "Must the model be one that a person can read?"
-        asked.append(Finding("goal", "info", question, "Then use `--goal explain`, or `--model readable`."))
+        asked.append(_goal(question, "explain", "readable"))
     asked += [*leak_questions(record), *(finding for finding in record.findings if finding.code == "protected-trait")]
     if record.test.rows and not record.look:
         advice = "Then open the test rows, once: `fitwell finalize DIR`."
         asked.append(Finding("finalize", "info", "Is the model settled?", advice))
     return asked[:most]
+
+
+def _goal(question: str, goal: str, model: str) -> Finding:
+    option = Option("goal", goal)
+    return Finding("goal", "info", question, f"Then use {option}, or `--model {model}`.", options=(option,))

@@ -5,6 +5,7 @@ from itertools import dropwhile
 
 from markupsafe import Markup
 
+from fitwell.core.finding import Finding
 from fitwell.core.words import figure
 from fitwell.report import sentences
 from fitwell.report.canvas import named, short
@@ -62,12 +63,13 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     reason, modelled = _brief(record.reason, 330), _brief(sentences.modelled(record))
     # A model with no skill has nothing that drives it.
     drivers = [_brief(driver) for driver in record.drivers if record.model("readable").cv.skill.low > 0]
-    decisions = [(_brief(finding.message), finding.remedy) for finding in sentences.decisions(record)]
+    asked = sentences.decisions(record)
+    decisions = [(_brief(finding.message), finding.remedy) for finding in asked]
     challenge = sentences.challenge(record)
     dense = _letters(challenge, drivers, decisions) + len(reason) // 2 > _ROOMY
     if _letters(challenge, drivers, decisions) > _FULL:
         drivers = [_brief(driver, name_length=24) for driver in drivers]
-        decisions = [(_brief(question, 120, 24), _from_flag(remedy)) for question, remedy in decisions]
+        decisions = [(_brief(finding.message, 120, 24), _brief_remedy(finding)) for finding in asked]
     while len(drivers) > 1 and _letters(challenge, drivers, decisions) > _FULL:
         drivers.pop()
     return fragment(
@@ -94,9 +96,12 @@ def _letters(challenge: str, drivers: list[str], decisions: list[tuple[str, str]
     return sum(map(len, [challenge, *drivers, *map("".join, decisions)]))
 
 
-def _from_flag(remedy: str) -> str:
-    """Without the sentences that come before the first option."""
-    return " ".join(dropwhile(lambda sentence: "--" not in sentence, _SENTENCE_END.split(remedy))) or remedy
+def _brief_remedy(finding: Finding) -> str:
+    """Without the sentences that come before its first option."""
+    if not finding.options:
+        return finding.remedy
+    flag = finding.options[0].flag
+    return " ".join(dropwhile(lambda sentence: flag not in sentence, _SENTENCE_END.split(finding.remedy)))
 
 
 def _brief(text: str, most: int = 280, name_length: int = 36) -> str:

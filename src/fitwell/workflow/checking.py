@@ -7,11 +7,14 @@ import polars as pl
 from fitwell.assess.checks.subject import Subject
 from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis, diagnose
 from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.core.finding import Option
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT
 from fitwell.workflow.search import Search
 from fitwell.workflow.verdict import DOUBTS_OF_THE_MEAN, DOUBTS_OF_THE_SCATTER
 
+_NEGATIVE_BINOMIAL = Option("family", "negative_binomial")
+_OPTIONS = {"overdispersion": (_NEGATIVE_BINOMIAL,), "excess-zeros": (_NEGATIVE_BINOMIAL,)}
 # A check's own advice is for a formula, and a study has none.
 _REMEDIES = {
     "exposure": (
@@ -20,8 +23,8 @@ _REMEDIES = {
     ),
     "overfitting": "Add rows, or leave out columns that are unlikely to matter.",
     "autocorrelation": "The scores' intervals are too narrow. Declare the group or the time that ties the rows.",
-    "overdispersion": "For counts, try `--family negative_binomial`.",
-    "excess-zeros": "Try `--family negative_binomial`.",
+    "overdispersion": f"For counts, try {_NEGATIVE_BINOMIAL}.",
+    "excess-zeros": f"Try {_NEGATIVE_BINOMIAL}.",
     "unequal-variance": "For single rows, take intervals from fw.conformal.",
     "normality": "For single rows, take intervals from fw.conformal.",
 }
@@ -44,4 +47,5 @@ def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> 
 def _with_remedy(check: Check) -> Check:
     if check.finding is None or check.code not in _REMEDIES:
         return check
-    return replace(check, finding=replace(check.finding, remedy=_REMEDIES[check.code]))
+    finding = replace(check.finding, remedy=_REMEDIES[check.code], options=_OPTIONS.get(check.code, ()))
+    return replace(check, finding=finding)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, family_named
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import exact, listed
 from fitwell.design.nodes import Column, call
 from fitwell.design.survey import Survey
@@ -44,7 +44,8 @@ def choose_family(
         positive = exact(float(tally.values[-1]))
     called = family.name.replace("_", " ")
     message = f"`{target}` is modelled with the {called} family and the {family.link} link, {reason}."
-    return family, positive, Finding("family", "info", message, "Choose another with `--family`.", (target,))
+    remedy = "Choose another with `--family`."
+    return family, positive, Finding("family", "info", message, remedy, (target,), options=(Option("family"),))
 
 
 def _for_numbers(survey: Survey, target: str, tally: Tally, roles: dict[str, str]) -> tuple[str, str]:

@@ -34,6 +34,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.table.reading.scan import open_table
 from fitwell.table.source import Rows, rows_of
+from fitwell.workflow.format_1 import upgraded
 from fitwell.workflow.record import ModelRecord, Record
 
 T = TypeVar("T")
@@ -89,7 +90,8 @@ class Folder:
             raise FitwellError(f"`{self.path}` has no run {run}. Its runs are 1 to {last}.")
         path = (self.path if run is None else self.run(run)) / RECORD
         try:
-            return _adapter().validate_json(path.read_bytes())
+            record = _adapter().validate_json(path.read_bytes())
+            return upgraded(record) if record.format == 1 else record
         except OSError:
             problem = "is missing"
         except ValidationError as error:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
@@ -129,7 +129,7 @@ def _notes(seal: Seal, wanted: Seal) -> list[Finding]:
     if seal.by_position:
         message = "Many rows look alike, and in a table this large they are told apart by their position."
         remedy = "For later runs, add new rows at the end and keep the order, or name an identifier with --group."
-        findings.append(Finding("seal-by-position", "info", message, remedy))
+        findings.append(Finding("seal-by-position", "info", message, remedy, options=(Option("group"),)))
     if seal.group and _is_by_time(seal):
         message = (
             f"Most groups of `{seal.group}` run to the end of `{seal.time}`, so rows are split by time alone. The "

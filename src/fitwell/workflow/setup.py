@@ -9,7 +9,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.survey import Survey
@@ -29,7 +29,7 @@ from fitwell.workflow.audit.kinds import declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.protected import protect
 from fitwell.workflow.audit.run import Repaired, audit, repair
 from fitwell.workflow.audit.splitting import find_split
-from fitwell.workflow.audit.subject import keep, set_aside
+from fitwell.workflow.audit.subject import set_aside
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import ColumnNote, Options
 from fitwell.workflow.rare_classes import without_rare_classes
@@ -206,7 +206,8 @@ def _training(
     )
     if len(classes := training.task.classes) == 2:
         message = f"{why.message} The event is `{classes[1]}`."
-        why = replace(why, message=message, remedy="Change these with --family and --positive.")
+        remedy = "Change these with --family and --positive."
+        why = replace(why, message=message, remedy=remedy, options=(*why.options, Option("positive")))
     findings += [*rare, why]
     return training
 
@@ -217,8 +218,8 @@ def _label(name: str, note: ColumnNote) -> str:
 
 def _nothing_left(target: str, findings: list[Finding]) -> FitwellError:
     """With the first few reasons that `--keep` would override."""
-    reasons = [one for one in findings if one.columns and one.remedy.endswith(f"{keep(one.columns[0])}.")][:5]
-    advice = [f"To use one anyway, give for example {keep(reasons[0].columns[0])}."] if reasons else []
+    reasons = [one for one in findings if one.columns and one.options == (Option("keep", one.columns[0]),)][:5]
+    advice = [f"To use one anyway, give for example {reasons[0].options[0]}."] if reasons else []
     messages = [reason.message for reason in reasons]
     return FitwellError(" ".join([f"No column is left to predict `{target}` from.", *messages, *advice]))
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from fitwell.core.arrays import Floats
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
 from fitwell.design.calendar import recurring_parts
 from fitwell.design.formula import Atom
@@ -15,7 +15,6 @@ from fitwell.fitted.model import by_class
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.training import Training
 from fitwell.table.values import reached
-from fitwell.workflow.audit.subject import option
 
 _MAX_ROWS = 200_000  # enough to see any difference that matters
 _PERIODS = 6  # few enough to show a trend in a small table, and enough to show one that turns
@@ -36,9 +35,11 @@ def with_time_as_predictor(training: Training, is_asked: bool) -> tuple[Training
         f"The time `{name}` is a predictor too, {why}. So new rows need it. For later times, the readable model and "
         "the trees keep the latest level."
     )
-    remedy = "" if is_asked else f"To split by it alone, give {option('drop', name)}."
+    options = () if is_asked else (Option("drop", name),)
+    remedy = f"To split by it alone, give {options[0]}." if options else ""
+    finding = Finding("time-predictor", "info", message, remedy, (name,), options=options)
     formula = training.formula.with_terms([*training.formula.terms, (Atom.of(name),)])
-    return replace(training, formula=formula), [Finding("time-predictor", "info", message, remedy, (name,))]
+    return replace(training, formula=formula), [finding]
 
 
 def _patterns(sample: Training, name: str) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
 import pytest
+from audit_tables import assert_options_match_remedies
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,7 +20,9 @@ def load(tmp_path_factory):
 
     def load(text, verbatim=False, **options):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_table(path, ReadOptions(**options), verbatim=verbatim)
+        table = read_table(path, ReadOptions(**options), verbatim=verbatim)
+        assert_options_match_remedies(table.findings)
+        return table
 
     load.path = path
     return load

@@ -113,12 +113,23 @@ def test_a_streamed_text_file_is_read_as_a_whole_one_is(sample_cells, tmp_path, 
     assert counts(table.findings) == counts(whole.findings)
 
 
-def test_a_faulty_line_deep_in_a_file_is_named(tmp_path):
+@pytest.mark.parametrize(("ending", "fault"), [(",7", "has 7 fields"), (',"7', "opens a quot"), ("\0", "holds a zero")])
+def test_a_faulty_line_deep_in_a_file_is_named(ending, fault, tmp_path):
     lines = FRAME.write_csv().splitlines()
-    lines[2499] += ",7"
+    lines[2499] += ending
     (path := tmp_path / "long.csv").write_text("\n".join(lines))
-    with pytest.raises(fw.FitwellError, match=r"long\.csv`: Line 2,500 has 7 fields"):
+    with pytest.raises(fw.FitwellError, match=rf"long\.csv`: Line 2,500 {fault}"):
         streamed(path)
+
+
+@pytest.mark.parametrize(("ragged", "place"), [("skip", "(line 2500)"), ("pad", "in line 2,500")])
+def test_a_finding_deep_in_a_file_names_the_line_of_the_file(ragged, place, tmp_path):
+    lines = FRAME.write_csv().splitlines()
+    lines[2499] = lines[2499].rpartition(",")[0]
+    (path := tmp_path / "long.csv").write_text("\n".join(lines))
+    with fw.resources(memory=SMALL):
+        (finding,) = open_table(path, ReadOptions(ragged=ragged)).findings
+    assert place in finding.message
 
 
 def test_files_may_differ_in_order_width_of_numbers_and_compression(tmp_path):

@@ -1,6 +1,7 @@
 """Alarms and advice, in words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isfinite
 
 from fitwell.core.finding import Finding
@@ -25,7 +26,7 @@ def alarms(task: Task, source: str, whole: Batch, periods: Sequence[Batch]) -> l
         label, last = cases[-1]
         others = list(dict.fromkeys(other for other, _ in cases if other != label))
         message = f"In {label}: {last.message}" + (f" So too in {listed(others, quote='')}." if others else "")
-        found.append(Finding(last.code, last.severity, message, last.remedy, last.columns, last.evidence))
+        found.append(replace(last, message=message))
     return found
 
 

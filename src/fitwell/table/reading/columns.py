@@ -13,7 +13,7 @@ from typing import TypeVar
 import polars as pl
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option, Severity
 from fitwell.core.words import counted, listed
 from fitwell.table.reading.dates import DATE_LIKE, SHORT_YEAR, parse_dates, zones
 from fitwell.table.reading.hints import Hints, Notation
@@ -27,7 +27,7 @@ from fitwell.table.reading.numbers import (
     parse_numbers,
     units,
 )
-from fitwell.table.reading.options import ReadOptions, option
+from fitwell.table.reading.options import ReadOptions
 from fitwell.table.reading.plain import plain_dates, plain_numbers, proves_point
 from fitwell.table.reading.times import MICROSECONDS, TIME_LIKE, as_durations, parse_times
 from fitwell.table.schema import Kind
@@ -77,9 +77,12 @@ class _Column:
             return self.cells.cast(reading.dtype)
         return reading.gather(self.cells.cast(pl.Enum(self.written)).to_physical())
 
-    def finding(self, code: str, message: str, remedy: str, count: int, doubt: bool = True) -> Finding:
+    def finding(
+        self, code: str, message: str, remedy: str, count: int, *options: Option, doubt: bool = True
+    ) -> Finding:
         name = self.cells.name
-        return Finding(code, "warning" if doubt else "info", f"`{name}` {message}", remedy, (name,), {"count": count})
+        severity: Severity = "warning" if doubt else "info"
+        return Finding(code, severity, f"`{name}` {message}", remedy, (name,), {"count": count}, options)
 
 
 def type_columns(
@@ -282,8 +285,8 @@ def _judge(column: _Column, words: pl.Series, readings: dict[str, pl.Series], wh
         f"holds mostly {what}, but also {counted(strays, 'other value')}{_such_as(column.typos(stray))}, "
         "so it is read as text."
     )
-    remedy = f"If those mean missing, name them with {option('missing', 'WORDS')}."
-    return replace(column, findings=(column.finding("mixed-column", message, remedy, strays),))
+    remedy = "If those mean missing, name them with `--missing WORDS`."
+    return replace(column, findings=(column.finding("mixed-column", message, remedy, strays, Option("missing")),))
 
 
 def _such_as(examples: list[str]) -> str:
@@ -303,11 +306,11 @@ def _settle(column: _Column, grid: Grid, options: ReadOptions, hints: Hints) -> 
         by_layout = point if grid.cells.width > 1 else None
         choice = options.decimal or by_layout or hints.decimal or point or dollars
         doubt = "its decimal mark could be a point or a comma"
-        remedy = f"{option('decimal', '.')} or {option('decimal', ',')}"
+        remedy = "`--decimal .` or `--decimal ,`"
     else:
         choice = options.dates or hints.dates
         doubt = "the day or the month could come first"
-        remedy = f"{option('dates', 'day-first')} or {option('dates', 'month-first')}"
+        remedy = "`--dates day-first` or `--dates month-first`"
     if choice and not contradict:
         return readings[choice]
     differ = first.is_null() != second.is_null() if contradict else first.ne_missing(second)
@@ -331,14 +334,16 @@ def _losses(column: _Column, reading: pl.Series, options: ReadOptions) -> list[F
         examples = sorted(SPREADSHEET_ERRORS.intersection(values.filter(lost))) + column.typos(lost & ~meant)
         what = "a date" if _are_dates(reading) else "a time" if reading.dtype.is_temporal() else "a number"
         message = f"has {counted(count, 'value')} that cannot be read as {what}{_such_as(examples)}, now missing."
-        remedy = f"Correct the data if a value was meant. If the column holds labels, give {option('text', 'COLUMN')}."
-        findings.append(column.finding("stray-values", message, remedy, count))
+        as_text = Option("text", column.cells.name)
+        remedy = f"Correct the data if a value was meant. If the column holds labels, give {as_text}."
+        findings.append(column.finding("stray-values", message, remedy, count, as_text))
     dashes = lost & values.is_in(["-", "–"]) & ~values.is_in(options.missing_words)
     if dashes.any() and _look_like_accounts(values, reading):
         count = column.count(dashes)
         message = f"has amounts but no zero, and {counted(count, 'dash', 'dashes')} read as missing."
-        remedy = f"If a dash means zero, as in accounts, write 0. If not, give {option('missing', '-')}."
-        findings.append(column.finding("possible-zeros", message, remedy, count))
+        as_missing = Option("missing", "-")
+        remedy = f"If a dash means zero, as in accounts, write 0. If not, give {as_missing}."
+        findings.append(column.finding("possible-zeros", message, remedy, count, as_missing))
     return findings
 
 
@@ -353,9 +358,10 @@ def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list
     values = column.values
     findings = []
 
-    def note(rows: pl.Series, code: str, noun: str, how: str, remedy: str = "") -> None:
+    def note(rows: pl.Series, code: str, noun: str, how: str, remedy: str = "", *options: Option) -> None:
         if count := column.count(rows & reading.is_not_null()):
-            findings.append(column.finding(code, f"has {counted(count, noun)} {how}.", remedy, count, code in _DOUBTS))
+            message = f"has {counted(count, noun)} {how}."
+            findings.append(column.finding(code, message, remedy, count, *options, doubt=code in _DOUBTS))
 
     if _are_dates(reading):
         how = "with a two-digit year, read as 1969 to 2068"
@@ -363,7 +369,8 @@ def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list
         note(zones(values).is_not_null(), "time-zones", "time", f"with a zone, moved to {trained.zone or 'UTC'}")
     elif reading.dtype.is_temporal():
         how = "read as times of day" if reading.dtype == pl.Time else "read as durations"
-        note(values.is_not_null(), "text-times", "value", how, f"If they are labels, give {option('text', 'COLUMN')}.")
+        as_text = Option("text", column.cells.name)
+        note(values.is_not_null(), "text-times", "value", how, f"If they are labels, give {as_text}.", as_text)
     elif reading.dtype.is_numeric():
         note(values.str.ends_with("%"), "percentages", "percentage", "read as fractions: 5% is 0.05")
         note(column.written.str.contains(ACCOUNTING_ZERO), "accounting-zeros", "value", "written as a dash, read as 0")
@@ -396,12 +403,13 @@ def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -
     else:
         missing = style.missing_among(values.drop_nulls())
     if missing:
-        remedy = f"If that is a level, list only the words that mean missing with {option('missing', 'WORDS')}."
-        findings.append(_markers_finding(column, missing, column.count(values.is_in(list(missing))), remedy))
+        remedy = "If that is a level, list only the words that mean missing with `--missing WORDS`."
+        count = column.count(values.is_in(list(missing)))
+        findings.append(_markers_finding(column, missing, count, remedy, Option("missing")))
         values = values.replace(list(missing), None)
     return values, findings
 
 
-def _markers_finding(column: _Column, words: set[str], count: int, remedy: str) -> Finding:
+def _markers_finding(column: _Column, words: set[str], count: int, remedy: str, *options: Option) -> Finding:
     message = f"has {listed(sorted(words))} in {counted(count, 'row')}, read as missing."
-    return column.finding("missing-markers", message, remedy, count, doubt=False)
+    return column.finding("missing-markers", message, remedy, count, *options, doubt=False)

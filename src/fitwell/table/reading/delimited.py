@@ -22,7 +22,7 @@ from fitwell.table.reading.encoding import find_encoding
 from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.layout import HEAD_ROWS, NOTE, Grid, find_header, left_out, name_columns
 from fitwell.table.reading.limits import require_width
-from fitwell.table.reading.options import ReadOptions, option
+from fitwell.table.reading.options import ReadOptions
 from fitwell.table.reading.plain import are_ordinary, foreseen_type, lost_zeros
 from fitwell.table.reading.raw import Mapped, Raw, count, lines_of
 
@@ -30,14 +30,15 @@ _BATCH_CELLS = 500_000
 
 
 def read_delimited(
-    raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False, hints: Hints = NO_HINTS
+    raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False, hints: Hints = NO_HINTS, skipped: int = 0
 ) -> Grid:
     """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart.
 
-    With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text.
+    With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text. If `raw`
+    is a file's header and then a later part of it, so many lines were `skipped` between them, which line numbers count.
     """
     encoding, findings = (options.encoding, ()) if options.encoding else find_encoding(raw, hints.encoding)
-    raw = to_utf8(raw, encoding)
+    raw = to_utf8(raw, encoding, skipped)
     separator = options.delimiter
     if declared := re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
         separator, raw = separator or declared[1].decode(), raw[declared.end() :]
@@ -63,16 +64,16 @@ def read_delimited(
     if numbers and not options.text and options.allow_plain_numbers:
         sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
         if (types := list(map(foreseen_type, sample))) != texts:
-            grid = _split_even(raw, first_line, types, dialect)
-    if (grid := grid or _split_even(raw, first_line, texts, dialect)) is None:
+            grid = _split_even(raw, first_line, types, dialect, skipped)
+    if (grid := grid or _split_even(raw, first_line, texts, dialect, skipped)) is None:
         padding = re.search(f"{re.escape(dialect.separator)} +{dialect.quote}".encode(), raw)
         dialect = replace(dialect, padded=dialect.separator == " " or bool(padding))
         try:
-            grid = _split_records(raw, first_line, len(header), dialect, options)
+            grid = _split_records(raw, first_line, len(header), dialect, options, skipped)
         except QuoteError:
             if not count(raw, b'\\"'):
                 raise
-            grid = _split_records(raw, first_line, len(header), replace(dialect, escape="\\"), options)
+            grid = _split_records(raw, first_line, len(header), replace(dialect, escape="\\"), options, skipped)
     grid = replace(
         grid,
         findings=(*findings, *titles, *grid.findings),
@@ -108,7 +109,7 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect) -> Grid | None:
+def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect, skipped: int) -> Grid | None:
     """The cells, if every line is one whole row of these types, and every quotation mark is where Polars expects it."""
     separator, quote, width = dialect.separator.encode(), dialect.quote.encode(), len(types)
     quoted = raw.find(quote) >= 0
@@ -127,7 +128,7 @@ def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect
     except pl.exceptions.PolarsError:
         return None
     above = sum(map(len, islice(lines_of(raw), first_line - 1)))
-    lines = pl.int_range(first_line, first_line + cells.height, eager=True)
+    lines = pl.int_range(first_line, first_line + cells.height, eager=True) + skipped
     texts = [column for column in cells if column.dtype == pl.String]
     # Only an empty cell and one that starts with white space sort before "!", and comparing is quick.
     for column in [column for column in texts if quoted and (column < "!").any()]:
@@ -149,7 +150,7 @@ def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect
     return Grid(cells, lines)
 
 
-def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, options: ReadOptions) -> Grid:
+def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, options: ReadOptions, skipped: int) -> Grid:
     blocks: list[pl.DataFrame] = []
     batch: list[list[str]] = []
     lines: list[int] = []
@@ -158,8 +159,8 @@ def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, opti
     footer: list[tuple[int, int]] = []
     after_blank, lines_read = False, iterdecode(BytesIO(raw), "utf-8-sig")
     text = (line if number >= first_line else "\n" for number, line in enumerate(lines_read, 1))
-    for line, fields in dialect.records(text, strict=True):
-        if line < first_line:
+    for line, fields in dialect.records(text, strict=True, start=1 + skipped):
+        if line < first_line + skipped:
             continue
         blank = not any(map(str.strip, fields))
         if not blank and len(fields) != width and (len(fields) < width or any(map(str.strip, fields[width:]))):
@@ -183,7 +184,7 @@ def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, opti
             batch = []
     grid = Grid(pl.concat([*blocks, _block(batch, width)]), pl.Series(lines, dtype=pl.Int64))
     if notes := sorted(notes + [line for line, _ in footer]):
-        grid = replace(grid, findings=(left_out("note-rows", "of comments or notes", notes, "", "line"),))
+        grid = replace(grid, findings=(left_out("note-rows", "of comments or notes", notes, "line"),))
     return _account_for(sorted(uneven), grid, options) if uneven else grid
 
 
@@ -196,18 +197,18 @@ def _account_for(uneven: list[tuple[int, int]], grid: Grid, options: ReadOptions
     """Report the rows with the wrong number of fields, or refuse them if no option says what to do."""
     lines = [line for line, _ in uneven]
     if options.ragged == "skip":
-        finding = left_out("ragged-rows", "with the wrong number of fields", lines, "", "line", doubt=True)
+        finding = left_out("ragged-rows", "with the wrong number of fields", lines, "line", doubt=True)
         return replace(grid, findings=(*grid.findings, finding))
     kept = set(grid.lines)
     if refused := [(line, fields) for line, fields in uneven if line not in kept]:
         (line, fields), width = refused[0], grid.cells.width
-        pad = f"{option('ragged', 'pad')} to fill short rows with missing values, " if fields < width else ""
+        pad = "`--ragged pad` to fill short rows with missing values, " if fields < width else ""
         cause = " A decimal comma or a separator inside a value needs quotation marks." if fields > width else ""
         raise FitwellError(
             f"Line {line:,} has {counted(fields, 'field')}, but the header has {width:,} "
             f"({counted(len(refused), 'such row')} in all).{cause} Correct the file, or give {pad}"
-            f"{option('ragged', 'skip')} to leave such rows out, or the right {option('separator', 'MARK')} or "
-            f"{option('header_line', 'N')}."
+            f"`--ragged skip` to leave such rows out, or the right `--separator MARK` or "
+            f"`--header-line N`."
         )
     message = f"Filled {counted(len(lines), 'short row')} with missing values, the first in line {lines[0]:,}."
     finding = Finding("ragged-rows", "info", message, evidence={"count": len(lines)})

@@ -13,7 +13,6 @@ from fitwell.core.arrays import Ints, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.table.reading.encoding import NOT_A_TABLE, NOT_TEXT
 from fitwell.table.reading.layout import NOTE, VALUE
-from fitwell.table.reading.options import option
 from fitwell.table.reading.raw import Raw, places
 
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
@@ -28,8 +27,11 @@ class Dialect:
     escape: str | None = None
     padded: bool = True
 
-    def records(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each record's fields, with the line where it starts. If strict, a quote that is out of place is refused."""
+    def records(self, lines: Iterable[str], strict: bool = False, start: int = 1) -> Iterator[tuple[int, list[str]]]:
+        """Each record's fields, with the number of its first line, counted from `start`.
+
+        If strict, a quote that is out of place is refused.
+        """
         csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
         if self.separator == " ":
             lines = (self._spaced(line) for line in lines)
@@ -41,11 +43,11 @@ class Dialect:
             skipinitialspace=self.padded,
             strict=strict,
         )
-        line = 1
+        line = start
         try:
             for fields in reader:
                 yield line, fields
-                line = reader.line_num + 1
+                line = start + reader.line_num
         except csv.Error as error:
             raise QuoteError(line) from error
 
@@ -64,23 +66,23 @@ class QuoteError(FitwellError):
         )
 
 
-def to_utf8(raw: Raw, encoding: str | None) -> Raw:
-    """The text in UTF-8, with \\n or \\r\\n at the ends of lines."""
+def to_utf8(raw: Raw, encoding: str | None, skipped: int) -> Raw:
+    """The text in UTF-8, with \\n or \\r\\n at the ends of lines. Line numbers count so many `skipped` lines too."""
     if encoding:
         try:
             raw = str(raw, encoding).encode()
         except LookupError as error:
             raise FitwellError(f"There is no encoding called `{encoding}`. Try `utf-8` or `cp1252`.") from error
         except UnicodeError as error:
-            line = raw[: getattr(error, "start", 0)].count(b"\n") + 1
-            remedy = f"Give the file's encoding with {option('encoding', 'NAME')}."
+            line = raw[: getattr(error, "start", 0)].count(b"\n") + 1 + skipped
+            remedy = "Give the file's encoding with `--encoding NAME`."
             raise FitwellError(f"Line {line:,} is not valid {encoding}. {remedy}") from error
     if raw[-1:] == b"\x1a":
         raw = raw[:-1]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x1a]", raw[:4096])) > len(raw[:4096]) // 50:
         raise FitwellError(NOT_TEXT)
     if (nul := raw.find(b"\0")) >= 0:
-        line = raw[:nul].count(b"\n") + 1
+        line = raw[:nul].count(b"\n") + 1 + skipped
         raise FitwellError(f"Line {line:,} holds a zero byte, which is not text. Remove it, or save the file again.")
     if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200].removeprefix(BOM_UTF8)):
         raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {NOT_A_TABLE}")

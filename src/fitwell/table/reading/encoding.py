@@ -4,9 +4,8 @@ import re
 from codecs import getincrementaldecoder, lookup
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
-from fitwell.table.reading.options import option
 from fitwell.table.reading.raw import Raw
 
 NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
@@ -60,8 +59,10 @@ def _found(how: str, doubtful_letters: list[str]) -> Finding:
     message = f"The file is not UTF-8, and was read as {how}."
     if doubtful_letters:
         message += f" That is a guess, by which it holds {listed(doubtful_letters)}."
-    remedy = f"If letters look wrong, give {option('encoding', 'NAME')}."
-    return Finding("encoding", "warning" if doubtful_letters else "info", message, remedy)
+    remedy = "If letters look wrong, give `--encoding NAME`."
+    return Finding(
+        "encoding", "warning" if doubtful_letters else "info", message, remedy, options=(Option("encoding"),)
+    )
 
 
 def _first_fault(raw: Raw) -> int | None:

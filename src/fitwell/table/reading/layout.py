@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.table.reading.markers import MARKERS
 from fitwell.table.reading.numbers import parse_numbers
-from fitwell.table.reading.options import ReadOptions, option
+from fitwell.table.reading.options import ReadOptions
 from fitwell.table.schema import literal_name, positional_name
 
 HEAD_ROWS = 200
@@ -55,17 +55,18 @@ class Grid:
     def without(self, rows: Sequence[int], code: str, what: str, doubt: bool = False) -> "Grid":
         if not rows:
             return self
-        remedy = f"To read such rows as data, give {option('extra_rows', 'keep')}."
-        finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), remedy, self.line_word, doubt)
+        as_data = Option("extra_rows", "keep")
+        finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), self.line_word, doubt)
+        finding = replace(finding, remedy=f"To read such rows as data, give {as_data}.", options=(as_data,))
         keep = pl.repeat(True, len(self.lines), eager=True).scatter(rows, False)
         cells, lines = self.cells.filter(keep), self.lines.filter(keep)
         return replace(self, cells=cells, lines=lines, findings=(*self.findings, finding))
 
 
-def left_out(code: str, what: str, lines: Sequence[int], remedy: str, word: str, doubt: bool = False) -> Finding:
-    where = f"{word}{'s' * (len(lines) > 1)} {listed(lines, quote='')}"
+def left_out(code: str, what: str, lines: Sequence[int], word: str, doubt: bool = False) -> Finding:
+    where = f"{word}{'s' if len(lines) > 1 else ''} {listed(lines, quote='')}"
     message = f"Left out {counted(len(lines), 'row')} {what} ({where})."
-    return Finding(code, "warning" if doubt else "info", message, remedy, evidence={"count": len(lines)})
+    return Finding(code, "warning" if doubt else "info", message, evidence={"count": len(lines)})
 
 
 def find_header(
@@ -83,7 +84,7 @@ def find_header(
         if _is_data(rows[header], [row for row in rows[header + 1 :] if any(row)]):
             raise FitwellError(
                 f"{word.capitalize()} {lines[header]} holds values where the names of columns were expected. Give "
-                f"{option('header_line', 0)} if there is no header, or {option('header_line', lines[header])} "
+                f"`--header-line 0` if there is no header, or `--header-line {lines[header]}` "
                 "if these are the names."
             )
     elif options.header_line in [lines[i] for i in filled]:
@@ -91,10 +92,13 @@ def find_header(
     else:
         raise FitwellError(f"The header cannot be {word} {options.header_line}, which is empty. Count from 1.")
     above = [lines[i] for i in filled if i < header]
-    remedy = f"If the header is elsewhere, give {option('header_line', 'N')}."
+    if not above:
+        return header, ()
     # Rows of values above the header suggest that the wrong row was taken for it.
     doubt = options.header_line is None and any(sum(map(_is_value, row)) > 1 for row in rows[:header])
-    return header, (left_out("title-rows", "above the header", above, remedy, word, doubt),) if above else ()
+    finding = left_out("title-rows", "above the header", above, word, doubt)
+    remedy = "If the header is elsewhere, give `--header-line N`."
+    return header, (replace(finding, remedy=remedy, options=(Option("header_line"),)),)
 
 
 def _is_value(cell: str) -> bool:
@@ -146,7 +150,7 @@ def name_columns(grid: Grid, header: Sequence[str], place: str) -> Grid:
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise FitwellError(
             f"More than one column is called {listed(repeated)} in {place}. Give each its own name or, if the header "
-            f"is elsewhere, give {option('header_line', 'N')}."
+            f"is elsewhere, give `--header-line N`."
         )
     taken, columns, unnamed = set(names), [], []
     for position, (name, cells) in enumerate(zip(names, grid.cells, strict=True), 1):
@@ -260,8 +264,11 @@ def _without_totals(grid: Grid, options: ReadOptions) -> Grid:
         (totals if proved or options.extra_rows == "drop" else doubtful).append(row)
     if doubtful:
         message = f"Kept {grid.place(doubtful[0])}, which is labelled like a total but is not that of the rows above."
-        remedy = f"If it is not data, give {option('extra_rows', 'drop')}."
-        finding = Finding("possible-total", "warning", message, remedy, evidence={"count": len(doubtful)})
+        extra_rows = Option("extra_rows", "drop")
+        remedy = f"If it is not data, give {extra_rows}."
+        finding = Finding(
+            "possible-total", "warning", message, remedy, evidence={"count": len(doubtful)}, options=(extra_rows,)
+        )
         grid = replace(grid, findings=(*grid.findings, finding))
     return grid.without(totals, "totals-row", "of totals")
 

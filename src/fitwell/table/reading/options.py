@@ -75,8 +75,3 @@ class ReadOptions:
         """The separator as a character."""
         names = {"tab": "\t", "\\t": "\t", "space": " "}
         return None if self.separator is None else names.get(self.separator, str(self.separator))
-
-
-def option(name: str, value: object) -> str:
-    """An option as a remedy spells it. In Python it is the keyword `name`."""
-    return f"`--{name.replace('_', '-')} {value}`"

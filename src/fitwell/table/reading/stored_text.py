@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
 from fitwell.table.reading.columns import type_columns
 from fitwell.table.reading.convert import grid_of
 from fitwell.table.reading.hints import NO_HINTS, Hints, notation_of
-from fitwell.table.reading.options import option
 from fitwell.table.reading.parts import Opened, as_schema, common_type, merged
 from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
@@ -84,10 +83,13 @@ def _may_hold_values(column: pl.Series) -> bool:
 
 def _conversions(columns: list[pl.Series]) -> list[Finding]:
     """Times of day and durations have a finding of their own in every table."""
+    dates = tuple(column.name for column in columns if column.dtype in (pl.Date, pl.Datetime))
+    numbers = tuple(column.name for column in columns if column.dtype.is_numeric())
     findings = []
-    remedy = f"If they are labels, give {option('text', 'COLUMN')}."
-    if dates := tuple(column.name for column in columns if column.dtype in (pl.Date, pl.Datetime)):
-        findings.append(Finding("text-dates", "info", f"Read the text in {listed(dates)} as dates.", remedy, dates))
-    if names := tuple(column.name for column in columns if column.dtype.is_numeric()):
-        findings.append(Finding("text-numbers", "info", f"Read the text in {listed(names)} as numbers.", remedy, names))
+    for code, what, names in [("text-dates", "dates", dates), ("text-numbers", "numbers", numbers)]:
+        if names:
+            message = f"Read the text in {listed(names)} as {what}."
+            remedy = "If they are labels, give `--text COLUMN`."
+            options = tuple(Option("text", name) for name in names)
+            findings.append(Finding(code, "info", message, remedy, names, options=options))
     return findings

@@ -4,7 +4,6 @@ A first pass counts the rows and draws a sample, which also has each column's fi
 reader of whole files settles the types from that sample, and a second pass holds every part to them.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import BufferedReader, BytesIO
@@ -49,13 +48,10 @@ class _Part:
 
     def grid(self, mark_bare_na: bool) -> Grid:
         with self.file.blamed():
-            try:
-                grid = read_delimited(self._bytes(), self.options, mark_bare_na, hints=self.hints)
-            except FitwellError as error:
-                raise FitwellError(re.sub(r"(?<=^Line )[\d,]+", self._line, str(error))) from None
+            grid = read_delimited(self._bytes(), self.options, mark_bare_na, hints=self.hints, skipped=self.skipped)
             # Only the first part of a file speaks of the lines above the rows.
             findings = tuple(one for one in grid.findings if not self.start or one.code != "title-rows")
-            grid = replace(grid, lines=grid.lines + self.skipped, findings=self.findings + findings)
+            grid = replace(grid, findings=self.findings + findings)
             grid = grid if grid.cells.is_empty() else trim(grid, self.options)
         return replace(grid, cells=self.file.labelled(grid.cells))
 
@@ -67,9 +63,6 @@ class _Part:
         with self.file.path.open("rb") as file:
             file.seek(self.start)
             return self.header + file.read(self.end - self.start)
-
-    def _line(self, match: re.Match[str]) -> str:
-        return f"{int(match[0].replace(',', '')) + self.skipped:,}"
 
 
 @dataclass(frozen=True)

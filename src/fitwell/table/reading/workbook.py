@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from fitwell.core.errors import FitwellError, suggestion
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.table.reading.containers import decoding
 from fitwell.table.reading.layout import HEAD_ROWS, Grid, find_header, name_columns, trim
 from fitwell.table.reading.limits import MAX_SHEET_CELLS
 from fitwell.table.reading.merged import filled_across, filled_down, merged_header
-from fitwell.table.reading.options import ReadOptions, option
+from fitwell.table.reading.options import ReadOptions
 from fitwell.table.reading.sheet_markup import Cell, Markup, read_markup
 from fitwell.table.schema import match_column
 
@@ -89,10 +89,11 @@ def _choose_sheet(book: "ExcelReader", wanted: str | None) -> tuple[str, tuple[F
     if len(tables) > 1:
         raise FitwellError(
             f"The workbook has {len(tables)} sheets with data: {listed(tables, limit=12)}. "
-            f"Choose one with {option('sheet', 'NAME')}."
+            f"Choose one with `--sheet NAME`."
         )
     message = f"Read sheet `{tables[0]}`, the only one of {len(names)} that shows a table."
-    return tables[0], (Finding("sheet", "info", message, f"Choose another with {option('sheet', 'NAME')}."),)
+    remedy = "Choose another with `--sheet NAME`."
+    return tables[0], (Finding("sheet", "info", message, remedy, options=(Option("sheet"),)),)
 
 
 def _cells(book: "ExcelReader", sheet: str, markup: Markup) -> pl.DataFrame:

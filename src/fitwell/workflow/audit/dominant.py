@@ -9,7 +9,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import NegativeBinomial, family_named
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.design.formula import Atom
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.outcomes import Outcomes
@@ -20,7 +20,7 @@ from fitwell.table.source import RESERVED, rows_of
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
 from fitwell.workflow.audit.strength import ranks, strongest, views
-from fitwell.workflow.audit.subject import Feature, Subject, keep, option
+from fitwell.workflow.audit.subject import Feature, Subject
 
 # The quick model is kept small, since it is fitted again without each suspect.
 MAX_COLUMNS = 15
@@ -90,9 +90,11 @@ def _question(subject: Subject, feature: Feature, whole: float, without: float) 
         f"Is `{feature.name}` known before `{subject.target}` is? In a quick model, {1 - without / whole:.0%} of the "
         "skill rests on it."
     )
-    remedy = f"If it is, say so with {keep(feature.name)}. If not, give {option('drop', feature.name)}."
+    keep = Option("keep", feature.name)
+    drop = Option("drop", feature.name)
+    remedy = f"If it is, say so with {keep}. If not, give {drop}."
     evidence = {"skill_with": whole, "skill_without": without}
-    return Finding("possible-leak", "info", message, remedy, (feature.name,), evidence)
+    return Finding("possible-leak", "info", message, remedy, (feature.name,), evidence, options=(keep, drop))
 
 
 @dataclass(frozen=True)

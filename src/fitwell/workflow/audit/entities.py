@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
@@ -31,7 +31,6 @@ from fitwell.workflow.audit.names import (
 from fitwell.workflow.audit.numbering import is_arbitrary, looks_numbered, whole_numbers
 from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
 from fitwell.workflow.audit.strength import scores
-from fitwell.workflow.audit.subject import keep, option
 
 ENTITY_CODE = "repeated-entity"
 _DATE = r"(?i)^(\d{4}[-/. ]?[qmw]\d|\d{4}[-/.]\d\d?\b|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b)"
@@ -89,8 +88,11 @@ def grouped(rows: Rows, name: str) -> Finding:
         f"`{name}` seems to label {distinct:,} repeated entities in {count:,} rows. The rows of each stay on one side "
         "of every split, so the scores are for new entities, and it is not a predictor."
     )
-    remedy = f"Confirm this with {option('group', name)}. If new rows will have the same labels, give {keep(name)}."
-    return Finding(ENTITY_CODE, "warning", message, remedy, (name,), {"rows": count, "entities": distinct})
+    by_group = Option("group", name)
+    keep = Option("keep", name)
+    remedy = f"Confirm this with {by_group}. If new rows will have the same labels, give {keep}."
+    evidence: dict[str, float] = {"rows": count, "entities": distinct}
+    return Finding(ENTITY_CODE, "warning", message, remedy, (name,), evidence, (by_group, keep))
 
 
 def ungrouped(name: str) -> Finding:
@@ -98,8 +100,9 @@ def ungrouped(name: str) -> Finding:
         f"`{name}` seems to label repeated entities, but this folder's test rows were sealed one by one, and stay so. "
         "It is set aside. The scores may flatter the model, since one entity can be on both sides of a split."
     )
-    remedy = f"Study in a new folder. If new rows will have the same labels, give {keep(name)}."
-    return Finding("entity-across-splits", "warning", message, remedy, (name,))
+    keep = Option("keep", name)
+    remedy = f"Study in a new folder. If new rows will have the same labels, give {keep}."
+    return Finding("entity-across-splits", "warning", message, remedy, (name,), options=(keep,))
 
 
 def too_few(name: str) -> Finding:
@@ -107,8 +110,10 @@ def too_few(name: str) -> Finding:
         f"`{name}` seems to label repeated entities, too few to hold some out. So the scores are for more rows of "
         "these same ones, and will not hold for a new one."
     )
-    remedy = f"To score new ones all the same, give {option('group', name)}. If there will be none, give {keep(name)}."
-    return Finding("few-entities", "warning", message, remedy, (name,))
+    by_group = Option("group", name)
+    keep = Option("keep", name)
+    remedy = f"To score new ones all the same, give {by_group}. If there will be none, give {keep}."
+    return Finding("few-entities", "warning", message, remedy, (name,), options=(by_group, keep))
 
 
 def _candidate(column: pl.Series, y: Floats, is_whole_table: bool) -> _Candidate | None:

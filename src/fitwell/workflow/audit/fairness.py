@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from fitwell.assess.calibration import Band, calibration
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
@@ -18,7 +18,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.strength import View, quick_skill, ranks
-from fitwell.workflow.audit.subject import Subject, option
+from fitwell.workflow.audit.subject import Subject
 from fitwell.workflow.setup import Setup
 
 MIN_PROXY_SKILL = 0.02  # a column that says less about a trait is not worth a reader's time
@@ -153,8 +153,9 @@ def _findings(trait: Trait) -> list[Finding]:
     if strong := {column: skill for column, skill in skills.items() if skill >= STRONG_PROXY_SKILL}:
         shares = listed([f"`{column}` ({skill:.0%})" for column, skill in strong.items()], 4, "")
         message = f"The protected `{trait.name}` can be guessed in good part from {shares}, which the models may use."
-        remedy = f"If that is not acceptable, give for example {option('drop', next(iter(strong)))}."
-        findings.append(Finding("proxy", "warning", message, remedy, (trait.name, *strong), strong))
+        options = tuple(Option("drop", name) for name in strong)
+        remedy = f"If that is not acceptable, give for example {options[0]}."
+        findings.append(Finding("proxy", "warning", message, remedy, (trait.name, *strong), strong, options))
     if odd := [group for group in trait.groups if group.differs]:
         gaps = [f"{g.label} ({figure(g.actual.value)} actual, {figure(g.predicted)} predicted)" for g in odd]
         message = f"By `{trait.name}`, the predictions are off beyond noise for {listed(gaps, 3, '')}."

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.table.reading.convert import as_kind
 from fitwell.table.reading.hints import Hints
@@ -17,7 +17,6 @@ from fitwell.table.values import numbers
 from fitwell.workflow.audit.names import HIERARCHY, TIME, names_a_category, names_a_code, names_an_entity, words
 from fitwell.workflow.audit.numbering import is_arbitrary, looks_numbered, whole_numbers
 from fitwell.workflow.audit.strength import scores
-from fitwell.workflow.audit.subject import keep, option
 from fitwell.workflow.options import Options
 
 MAX_DISTINCT = 0.5  # of the rows: with more, the numbers label rows, or else measure something
@@ -50,14 +49,17 @@ class Codes:
     def findings(self, used: Collection[str]) -> Iterator[Finding]:
         if names := tuple(name for name in self.levels if name in used):
             message = f"The numbers in {listed(names)} seem to be codes, so each is a level, and not an amount."
-            yield Finding("codes", "info", message, f"To use one as a number, give {keep(names[0])}.", names)
+            options = tuple(Option("keep", name) for name in names)
+            remedy = f"To use one as a number, give {options[0]}."
+            yield Finding("codes", "info", message, remedy, names, options=options)
         if names := tuple(name for name in self.order if name in used):
             message = (
                 f"The codes in {listed(names)} are used as numbers, so that near ones share an effect: there are too "
                 "many for each to have its own, and none is seen to need it."
             )
-            remedy = f"To use one as levels, give {option('categorical', names[0])}."
-            yield Finding("ordered-codes", "info", message, remedy, names)
+            options = tuple(Option("categorical", name) for name in names)
+            remedy = f"To use one as levels, give {options[0]}."
+            yield Finding("ordered-codes", "info", message, remedy, names, options=options)
 
 
 def find_codes(

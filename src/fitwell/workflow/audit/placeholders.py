@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, exact, listed
 from fitwell.design.inputs import Repair
@@ -25,7 +25,7 @@ from fitwell.design.survey import Survey
 from fitwell.table.schema import kind_of
 from fitwell.table.tally import Tally, tally_of
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.subject import Mending, keep
+from fitwell.workflow.audit.subject import Mending
 
 MAX_CODES = 7  # at each end: a survey has a code for each reason that an answer is lacking
 MIN_ROWS = 3  # of a value that is written like a code; any other needs MIN_CELL
@@ -53,8 +53,9 @@ def placeholders(survey: Survey, name: str, is_target: bool) -> Mending | None:
     rows = sum(found.values())
     values = listed([value_text(value, True) if is_date else _written(value) for value in sorted(found)], quote="")
     message = f"`{name}` is {values} in {counted(rows, 'row')}, unlike its other values, and that is read as missing."
-    remedy = f"New rows are read in the same way. If it is a real value, give {keep(name)}."
-    finding = Finding("missing-code", "warning", message, remedy, (name,), {"rows": rows})
+    keep = Option("keep", name)
+    remedy = f"New rows are read in the same way. If it is a real value, give {keep}."
+    finding = Finding("missing-code", "warning", message, remedy, (name,), {"rows": rows}, options=(keep,))
     return Mending(Repair(tuple(sorted(found))), finding)
 
 

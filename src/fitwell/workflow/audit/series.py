@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.design.nodes import Column, call, evaluate
 from fitwell.table.schema import kind_of
 from fitwell.table.source import ROW
@@ -22,7 +22,6 @@ from fitwell.workflow.audit.numbering import are_years, whole_numbers
 from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.placeholders import find_placeholders
 from fitwell.workflow.audit.strength import ranks, scores
-from fitwell.workflow.audit.subject import keep, option
 
 SERIES_CODE = "series"
 
@@ -62,8 +61,10 @@ def timed(name: str, target: str) -> Finding:
         f"The rows form a series along `{name}`: `{target}` stays close to its earlier values. So `{name}` is taken "
         "as the time, and the models are tested on later rows than they learn from."
     )
-    remedy = f"Confirm this with {option('time', name)}. If new rows will fall between these, give {keep(name)}."
-    return Finding(SERIES_CODE, "warning", message, remedy, (name,))
+    by_time = Option("time", name)
+    keep = Option("keep", name)
+    remedy = f"Confirm this with {by_time}. If new rows will fall between these, give {keep}."
+    return Finding(SERIES_CODE, "warning", message, remedy, (name,), options=(by_time, keep))
 
 
 def untimed(name: str, target: str) -> Finding:
@@ -71,8 +72,9 @@ def untimed(name: str, target: str) -> Finding:
         f"The rows form a series along `{name}`, but this folder's test rows were sealed at random, and stay so. The "
         f"scores flatter the model, since `{target}` stays close to its values in the training rows on either side."
     )
-    remedy = f"Study in a new folder. If new rows will fall between these, give {keep(name)}."
-    return Finding("series-across-splits", "danger", message, remedy, (name,))
+    keep = Option("keep", name)
+    remedy = f"Study in a new folder. If new rows will fall between these, give {keep}."
+    return Finding("series-across-splits", "danger", message, remedy, (name,), options=(keep,))
 
 
 def serial_rows(sample: pl.DataFrame, target: str, names: Sequence[str]) -> list[Finding]:
@@ -87,7 +89,7 @@ def serial_rows(sample: pl.DataFrame, target: str, names: Sequence[str]) -> list
         "before. They were split at random, which makes even unrelated series seem to predict each other."
     )
     remedy = "Add a column with each row's time or number, and name it with `--time`. For subjects, give `--group`."
-    return [Finding("serial-rows", "danger", message, remedy, (target,))]
+    return [Finding("serial-rows", "danger", message, remedy, (target,), options=(Option("time"), Option("group")))]
 
 
 def _is_time(column: pl.Series) -> bool:

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from unicodedata import normalize
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Repair
 from fitwell.design.survey import Survey
-from fitwell.workflow.audit.subject import Mending, keep
+from fitwell.workflow.audit.subject import Mending
 
 MAX_LEVELS = 20_000  # more are labels of rows, and would take long to compare
 _JOINS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])|\s+")
@@ -43,9 +43,10 @@ def spellings(survey: Survey, name: str, is_target: bool) -> Mending | None:
     common = {other: usual for other, usual in mended.items() if counts[other] >= MIN_CELL}
     examples = listed([f"“{other}” as “{usual}”" for other, usual in common.items()], 3, "") or "the usual spelling"
     message = f"`{name}` spells a level in more than one way. In {counted(rows, 'row')}, read {examples}."
-    remedy = f"New rows are read in the same way. If these are different levels, give {keep(name)}."
+    keep = Option("keep", name)
+    remedy = f"New rows are read in the same way. If these are different levels, give {keep}."
     # New rows will be typed as carelessly, so the likely variants that training happened to lack are mended too.
     variants = {spell(usual): usual for usual, *_ in filled for spell in (str.lower, str.upper, str.title)}
     variants = {variant: usual for variant, usual in variants.items() if variant in mended or variant not in counts}
-    finding = Finding("spellings", "info", message, remedy, (name,), {"rows": rows})
+    finding = Finding("spellings", "info", message, remedy, (name,), {"rows": rows}, (keep,))
     return Mending(Repair(spellings=variants | common), finding, Repair(spellings=mended))

@@ -1,6 +1,5 @@
 """What the audit's rules look at: counts from all the training rows, and a sample for the statistical tests."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.finding import Finding, Severity
+from fitwell.core.finding import Finding, Option, Severity
 from fitwell.design.binning import quantile_bands, square_root_rule
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Column
@@ -115,13 +114,5 @@ class Mending:
 
 def set_aside(code: str, severity: Severity, name: str, reason: str, remedy: str, **evidence: float) -> Finding:
     """The finding by which a rule keeps a column out of the models. The `remedy` leads up to the option."""
-    return Finding(code, severity, f"Set aside `{name}`: {reason}.", f"{remedy} {keep(name)}.", (name,), evidence)
-
-
-def keep(name: str) -> str:
-    return option("keep", name)
-
-
-def option(flag: str, name: str) -> str:
-    """An option as it would be typed."""
-    return f"`--{flag} {name if name.isidentifier() else shlex.quote(name)}`"
+    keep = Option("keep", name)
+    return Finding(code, severity, f"Set aside `{name}`: {reason}.", f"{remedy} {keep}.", (name,), evidence, (keep,))

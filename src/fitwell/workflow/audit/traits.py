@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
 from fitwell.workflow.audit.names import PERSON, vocabulary, words
-from fitwell.workflow.audit.subject import Feature, Subject, option
+from fitwell.workflow.audit.subject import Feature, Subject
 
 _NAMES = vocabulary(
     "sex gender female male race ethnicity ethnic religion nationality citizenship disability disabled pregnant "
@@ -29,8 +29,9 @@ def traits(subject: Subject) -> Iterator[Finding]:
         message = (
             f"{listed(names)} may describe a protected trait, and the models may use {'them' if names[1:] else 'it'}."
         )
-        remedy = f"To keep one out and check the model by its groups, give for example {option('protected', names[0])}."
-        yield Finding("protected-trait", "info", message, remedy, tuple(names))
+        options = tuple(Option("protected", name) for name in names)
+        remedy = f"To keep one out and check the model by its groups, give for example {options[0]}."
+        yield Finding("protected-trait", "info", message, remedy, tuple(names), options=options)
 
 
 def _is_trait(feature: Feature) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate, ratio
 from fitwell.core.words import figure
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.subject import Subject, option
+from fitwell.workflow.audit.subject import Subject
 
 _ERRORS, _SIZE, _FEWEST_ROWS, _MOST_DATES = 3.5, 0.1, 20, 3
 
@@ -31,12 +31,14 @@ def trend(subject: Subject) -> Iterator[Finding]:
                 f"From the earliest third of the training rows by `{name}` to the latest, {what} "
                 f"{'rises' if last > first else 'falls'} from {figure(first)} to {figure(last)}."
             )
-            remedy = (
-                "Later rows may move further, so monitor the model."
-                if task.time
-                else f"If the model is for later rows, test it on them with {option('time', name)}."
-            )
-            yield Finding("trend", "info", message, remedy, (name,), {"first": first, "last": last})
+            evidence = {"first": first, "last": last}
+            if task.time:
+                remedy = "Later rows may move further, so monitor the model."
+                yield Finding("trend", "info", message, remedy, (name,), evidence)
+            else:
+                by_time = Option("time", name)
+                remedy = f"If the model is for later rows, test it on them with {by_time}."
+                yield Finding("trend", "info", message, remedy, (name,), evidence, (by_time,))
 
 
 def _thirds(subject: Subject, when: Floats, y: Floats) -> tuple[Estimate, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from fitwell.core.finding import Finding
+from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
 from fitwell.workflow.audit.strength import ranks
 from fitwell.workflow.audit.subject import Subject
@@ -24,4 +24,5 @@ def near_duplicates(subject: Subject) -> Iterator[Finding]:
         names = tuple(features[place].name for place in np.flatnonzero(labels == label))
         message = f"{listed(names)} say nearly the same: their rank correlation is {_CORRELATION} or more in size."
         remedy = "Predictions do not suffer, but their separate effects are uncertain. `--drop` leaves one out."
-        yield Finding("near-duplicate-columns", "info", message, remedy, names)
+        options = tuple(Option("drop", name) for name in names)
+        yield Finding("near-duplicate-columns", "info", message, remedy, names, options=options)
