@@ -13,6 +13,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Binomial, Family, NegativeBinomial, Poisson, Tweedie
 from fitwell.core.finding import Finding, Severity
+from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
 from fitwell.engine.net.leave_one_out import leave_one_out
@@ -101,7 +102,7 @@ class ElasticNet(Estimator):
     seed: int = 0
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        require_choice("rule", self.rule, ("min", "1se"))
+        require_choice("rule", self.rule, RULES)
         if not isinstance(self.relax, int | float) or not 0 <= self.relax <= 1:
             raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
         design, family = training.design(self.preparation), training.task.family

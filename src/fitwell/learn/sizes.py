@@ -8,13 +8,13 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
-from fitwell.core.threads import each
+from fitwell.core.one_standard_error import RULES as RULES
+from fitwell.core.one_standard_error import chosen_by, pooled_over_folds
 from fitwell.design.terms import Design
 from fitwell.engine.matrix import Matrix
 from fitwell.learn.training import Training
+from fitwell.learn.validation import Split, Splits
 from fitwell.table.source import Rows
-
-RULES = ("min", "1se")
 
 
 @dataclass(frozen=True)
@@ -48,26 +48,18 @@ class Curve:
         cls, build: Callable[[Training], Nest], training: Training, family: Family, count: int, folds: int, seed: int
     ) -> "Curve":
         """The first `count` places. A fold whose sequence ends sooner stays at its last model."""
-        plan = training.folds(folds, seed)
 
-        def one(fold: int) -> Floats:
-            train, test = training.split(plan, fold)
-            nest = build(train)
-            sums = replace(nest, coefficients=nest.coefficients[:count]).losses(family, test)
+        def one(split: Split) -> Floats:
+            nest = build(split.train)
+            sums = replace(nest, coefficients=nest.coefficients[:count]).losses(family, split.test)
             return np.append(np.pad(sums[:-1], (0, count + 1 - len(sums)), "edge"), sums[-1])
 
-        sums = np.array([row for row in each(one, range(plan.count)) if row[-1]])
-        weight, means = sums[:, -1], sums[:, :-1] / sums[:, -1:]
-        loss = np.average(means, axis=0, weights=weight)
-        with np.errstate(all="ignore"):
-            return cls(loss, np.sqrt(np.average((means - loss) ** 2, axis=0, weights=weight) / max(len(sums) - 1, 1)))
+        splits = Splits(training, training.folds(folds, seed))
+        sums = np.array(list(splits.map(one)))
+        return cls(*pooled_over_folds(sums[:, :-1], sums[:, -1]))
 
     def choose(self, rule: str, sizes: Floats | None = None) -> int:
-        """The place of the smallest model whose loss is the least or, by "1se", within a standard error of it."""
-        best = int(np.argmin(self.loss))
-        bar = self.loss[best] + (np.nan_to_num(self.se[best]) if rule == "1se" else 0)
-        good = np.flatnonzero(self.loss <= bar)
-        return int(good[0] if sizes is None else good[np.argmin(sizes[good])])
+        return chosen_by(rule, self.loss, self.se, sizes)
 
     @property
     def columns(self) -> dict[str, Floats]:

@@ -17,7 +17,7 @@ from partitioned import FORMULA, TASK, portfolio, written
 from polars.testing import assert_frame_equal
 
 import fitwell as fw
-from fitwell.assess.tuning.search import Race
+from fitwell.assess.tuning.search import Tuner
 from fitwell.engine.problem import Problem
 from fitwell.table.scale import cluster as remote
 from fitwell.table.scale.budget import MemoryBudget
@@ -81,6 +81,21 @@ def test_folds_and_trials_of_a_frame_go_to_the_workers(client):
         assert_frame_equal(ours, theirs, rel_tol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda: fw.learning_curve(fw.GLM("claims ~ power", **TASK), FRAME, shares=[0.5, 1], folds=2).table(),
+        lambda: fw.Stepwise("claims ~ age + power", criterion="cv", folds=4, **TASK).fit(FRAME).steps_,
+    ],
+)
+def test_every_loop_over_folds_goes_to_the_workers(client, table):
+    before = tasks_run(client)
+    with fw.resources(scheduler=client):
+        got = table()
+    assert (tasks_run(client) - before).sum() >= 4
+    assert_frame_equal(got, table(), rel_tol=1e-10)
+
+
 def test_a_whole_study_on_the_workers_is_the_study_in_memory(client, tmp_path, monkeypatch):
     monkeypatch.setattr(MemoryBudget, "largest_table", 0)
     frame = FRAME.drop("bonus", "age")[-800:]
@@ -100,9 +115,9 @@ def test_a_wave_of_trials_is_begun_before_any_is_judged(client, monkeypatch):
         search = {"space": {"ridge": (0.1, 1e5, "log")}, "trials": 5, "folds": 2, "holdout": None}
         return fw.tune(fw.GLM("claims ~ power", **TASK), FRAME, **search).history()
 
-    want, events, submit, judged = history(), [], remote.Cluster.submit, Race._judged
+    want, events, submit, judged = history(), [], remote.Cluster.submit, Tuner._judged
     monkeypatch.setattr(remote.Cluster, "submit", lambda *given: events.append("+") or submit(*given))
-    monkeypatch.setattr(Race, "_judged", lambda *given: events.append("-") or judged(*given))
+    monkeypatch.setattr(Tuner, "_judged", lambda *given: events.append("-") or judged(*given))
     with fw.resources(scheduler=client):
         assert_frame_equal(history(), want, rel_tol=1e-10)
     assert "".join(events) == "+++---+-+-"

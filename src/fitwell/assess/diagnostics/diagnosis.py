@@ -13,7 +13,7 @@ from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Subject
 from fitwell.assess.diagnostics.remedies import Remedy, restated
 from fitwell.assess.diagnostics.residuals import Residuals, fitted_training
-from fitwell.assess.diagnostics.trials import Bench, Trial
+from fitwell.assess.diagnostics.trials import RemedyTester, Trial
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
@@ -178,13 +178,13 @@ def _tried(
     base, rows = restated(glm, subject.training), subject.residuals
     densities = subject.family.has_likelihood and rows.distribution.can_give(rows.y)
     folds, most = (5, 8) if glm.linear.design.layout.width <= _WIDE else (3, 2)
-    bench = Bench(base, subject.training, subject.sampled, folds, subject.seed, densities)
+    tester = RemedyTester(base, subject.training, subject.sampled, folds, subject.seed, densities)
     rounds = zip_longest(*(proposed for _, proposed in results))
     distinct: dict[str, Remedy] = {}
     for remedy in filter(None, chain.from_iterable(rounds)):
         distinct.setdefault(remedy.code(base), remedy)
     queue = list(distinct.items())
-    trials = {code: bench.trial(remedy) for code, remedy in queue[: None if asked is True else asked or most]}
+    trials = {code: tester.trial(remedy) for code, remedy in queue[: None if asked is True else asked or most]}
     checks = [
         replace(one, trials=tuple(trials[code] for remedy in proposed if (code := remedy.code(base)) in trials))
         for one, proposed in results

@@ -12,11 +12,11 @@ from fitwell.assess.diagnostics.remedies import Forecast, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate, weighted_mean
-from fitwell.core.threads import each
 from fitwell.core.words import figure, listed
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
+from fitwell.learn.validation import Splits
 from fitwell.table.source import collect, rows_of
 
 Verdict = Literal["helps", "mixed", "no clear gain", "hurts", "matters", "changes little", "failed"]
@@ -66,7 +66,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class RemedyTester:
     """Tries remedies against `base`. Estimates come from all of `training`, and losses from folds of `sample`."""
 
     base: GLM
@@ -101,19 +101,25 @@ class Bench:
         return "hurts" if first.is_costly else "helps", effect + f" {errors}" * matters, comparisons, estimates
 
     @cached_property
-    def _splits(self) -> list[tuple[Training, pl.DataFrame]]:
+    def _splits(self) -> Splits:
         frame = self.sample.frame()
         text = frame.select(pl.col(pl.String))  # coded once here, and not again in every fit
         frame = frame.with_columns(column.cast(pl.Enum(column.drop_nulls().unique().sort())) for column in text)
         sample = self.sample.with_rows(rows_of(frame))
-        return [(train, collect(test)) for train, test in sample.splits(sample.folds(self.folds, self.seed))]
+        return Splits(sample, sample.folds(self.folds, self.seed), reused=True)
+
+    @cached_property
+    def _tests(self) -> list[pl.DataFrame]:
+        return [collect(self._splits.split(fold).test) for fold in range(self._splits.folds.count)]
 
     @cached_property
     def _before(self) -> Forecast:
         return self._held_out(Remedy("", "loss"), self.densities)
 
     def _held_out(self, remedy: Remedy, densities: bool) -> Forecast:
-        parts = list(each(lambda split: remedy.forecast(self.base, *split, densities), self._splits))
+        base = self.base  # a cluster is sent what the job refers to, and needs no more than these
+        tests = self._tests
+        parts = list(self._splits.map(lambda split: remedy.forecast(base, split.train, tests[split.fold], densities)))
         return Forecast(np.concatenate([p.mean for p in parts]), np.concatenate([p.log_density for p in parts]))
 
     def _compared(self, remedy: Remedy) -> tuple[Comparison, ...]:
@@ -123,7 +129,7 @@ class Bench:
         both = np.isfinite(before.mean + after.mean)
         if both.sum() < len(both) / 2:
             raise FitwellError("Most held-out rows have levels that the other folds lack. Merge the thin levels.")
-        rows = Outcomes(task, pl.concat([test for _, test in self._splits]).filter(both))
+        rows = Outcomes(task, pl.concat(self._tests).filter(both))
 
         def compared(measure: str, old: Floats, new: Floats, weight: Floats) -> Comparison:
             if not np.isfinite(old + new).all():

@@ -35,6 +35,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
+from fitwell.learn.validation import Split, Splits, in_row_order
 from fitwell.table.culprits import Culprits
 from fitwell.table.source import ROW
 from fitwell.table.splits.folds import Folds, random_folds
@@ -218,18 +219,16 @@ def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> R
     """Only the predictions of each fold's model are kept, so memory does not grow with the folds."""
     if folds is None and _has_shortcut(estimator, training):
         return Round(np.arange(training.count), _left_out_means(training), (training.task.family,))
-    plan, frame, task = folds or _single_folds(training), training.frame(), training.task
+    plan = folds or _single_folds(training)
+    frame = training.frame()
     labels = plan.of(frame)
 
-    def one(fold: int) -> tuple[Floats, Family, list[Finding]]:
-        fitted = refitted(estimator, training.split(plan, fold)[0], f"the rows that train fold {fold + 1}")
-        return fitted.model.mean(frame.filter(labels == fold)), fitted.model.task.family, dangers(fitted)
+    def one(split: Split) -> tuple[Floats, Family, list[Finding]]:
+        fitted = refitted(estimator, split.train, f"the rows that train fold {split.fold + 1}")
+        return fitted.model.mean(frame.filter(labels == split.fold)), fitted.model.task.family, dangers(fitted)
 
-    parts, families, doubts = zip(*training.spread(one, range(plan.count)), strict=True)
-    means = np.full((len(frame), len(task.classes)) if task.is_multiclass else len(frame), np.nan)
-    for fold, part in enumerate(parts):
-        means[labels == fold] = part
-    return Round(labels, means, families, doubts)
+    means, families, doubts = zip(*Splits(training, plan).map(one), strict=True)
+    return Round(labels, in_row_order(training.task, labels, dict(enumerate(means))), families, doubts)
 
 
 def pooled_outcomes(training: Training, rounds: Sequence[Round]) -> Outcomes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
+from fitwell.learn.validation import Split, Splits
 from fitwell.table.reading.read import read_table
 from fitwell.table.source import ROW, rows_of
 from fitwell.table.values import numbers
@@ -82,27 +84,28 @@ def learning_curve(
     task = training.task
     if task.family.name == "negative_binomial" or getattr(estimator, "power", None) == "estimate":
         task = refitted(estimator, training, "the whole table").model.task  # whose θ or power sets the loss
-    plan, outcomes = training.folds(folds, seed), Outcomes(task, training.frame())
-    labels = plan.of(outcomes.frame)
+    outcomes = Outcomes(task, training.frame())
+    splits = Splits(training, training.folds(folds, seed))
+    labels = splits.folds.of(outcomes.frame)
 
-    def one(job: tuple[int, int]) -> tuple[int, float, Floats, list[Finding]]:
-        size, fold = job
-        frame = training.split(plan, fold)[0].frame()
+    def one(share: float, split: Split) -> tuple[int, float, Floats, list[Finding]]:
+        frame = split.train.frame()
         unit = np.unique(units_of(frame), return_inverse=True)[1]
-        rank = stream(seed, fold).permutation(unit.max() + 1)
-        seen = Outcomes(task, frame.filter(rank[unit] < shares[size] * len(rank)))
-        part = f"a share of {shares[size]:g} of a fold, which `shares` sets"
-        fitted = refitted(estimator, training.with_rows(rows_of(seen.frame)), part)
-        unseen = Outcomes(task, outcomes.frame.filter(labels == fold))
+        rank = stream(seed, split.fold).permutation(unit.max() + 1)
+        seen = Outcomes(task, frame.filter(rank[unit] < share * len(rank)))
+        part = f"a share of {share:g} of a fold, which `shares` sets"
+        fitted = refitted(estimator, split.train.with_rows(rows_of(seen.frame)), part)
+        unseen = Outcomes(task, outcomes.frame.filter(labels == split.fold))
         inside, outside = (row_losses(rows, fitted.model.mean(rows.frame)) for rows in (seen, unseen))
         return len(seen.frame), known_mean(seen, inside).value, outside, dangers(fitted)
 
-    jobs = [(size, fold) for size in range(len(shares)) for fold in range(plan.count)]
-    losses, doubts = np.full((len(shares), len(labels)), np.nan), []
-    rows, own = np.zeros((2, len(shares), plan.count))
-    for (size, fold), result in zip(jobs, each(one, jobs), strict=True):
-        rows[size, fold], own[size, fold], losses[size, labels == fold], found = result
-        doubts.append(found)
+    losses = np.full((len(shares), len(labels)), np.nan)
+    rows, own = np.zeros((2, len(shares), splits.folds.count))
+    doubts = []
+    for size, share in enumerate(shares):
+        for fold, result in enumerate(splits.map(partial(one, share))):
+            rows[size, fold], own[size, fold], losses[size, labels == fold], found = result
+            doubts.append(found)
     unscored, findings = np.isnan(losses[:, labels >= 0]), [*training.findings, *tallied(doubts)]
     if lost := int(unscored.any(axis=0).sum()):
         message = f"{counted(lost, 'held-out row')} could not be scored at some size, and every size leaves them out."

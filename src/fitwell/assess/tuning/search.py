@@ -1,4 +1,4 @@
-"""The search itself: Optuna proposes settings, and each races the best so far on the same folds."""
+"""The search itself: Optuna proposes settings, and each is compared with the best so far on the same folds."""
 
 import threading
 from collections.abc import Iterator
@@ -21,12 +21,14 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
+from fitwell.learn.validation import Splits
 from fitwell.table.splits.folds import Folds
 
 METHODS = ("bayesian", "random", "grid", "evolutionary")
-USUAL_TRIALS, _MOST_GRID = 30, 10_000
-_MOST_AT_ONCE = 32
-_BEHIND = 2.0  # standard errors of the paired difference
+USUAL_TRIALS = 30  # a random search this long finds the best tenth of the space 95% of the time
+MAX_GRID = 10_000  # a larger grid is more likely a mistake than a wish
+MAX_WAVE = 32  # trials that a cluster begins at once, whose models wait in its memory
+PRUNING_ERRORS = 2.0  # a trial that is this many standard errors behind the best is unlikely to catch up
 _LOGGING = threading.Lock()
 
 
@@ -43,7 +45,7 @@ class Trial:
 
 
 @dataclass
-class Race:
+class Tuner:
     """Trials, judged in turn. `best` is the first with the lowest loss.
 
     A cluster fits all the folds of a wave of trials at once. That changes neither proposals nor pruning.
@@ -60,7 +62,7 @@ class Race:
     def __post_init__(self) -> None:
         self._outcomes = Outcomes(self.training.task, self.training.frame())
         self._labels = self.folds.of(self._outcomes.frame)
-        self._parts = [train for train, _ in self.training.splits(self.folds)]
+        self._splits = Splits(self.training, self.folds, reused=True)
 
     def search(self, space: dict[str, Dimension], method: str, budget: int | None, seed: int) -> Trial:
         grid = _grid(space, budget) if method == "grid" else []
@@ -77,7 +79,7 @@ class Race:
                 for point in points
                 if point not in seen
             }
-            fits = {point: self._fits(settings) for point, settings in fresh.items()}
+            fits = {point: self._models(settings) for point, settings in fresh.items()}
             seen |= {point: self._judged(settings, fits.pop(point)) for point, settings in fresh.items()}
             for asked, point in zip(wave, points, strict=True):
                 self.trials.append(trial := seen[point])
@@ -86,22 +88,23 @@ class Race:
             raise FitwellError(f"All {counted(count, 'trial')} failed. The first: {self.trials[0].error}")
         return self.best
 
-    def _fits(self, settings: dict[str, Any]) -> Iterator[Estimator]:
+    def _models(self, settings: dict[str, Any]) -> Iterator[Model]:
         """A cluster begins them now. Without one, a fold is fitted only if it is asked for."""
-        return self.training.spread(clone(self.estimator).set_params(**settings).refit, self._parts, map)
+        estimator: Estimator = clone(self.estimator).set_params(**settings)
+        return self._splits.map(lambda split: estimator.refit(split.train).model, in_turn=True)
 
-    def _judged(self, settings: dict[str, Any], fits: Iterator[Estimator]) -> Trial:
+    def _judged(self, settings: dict[str, Any], models: Iterator[Model]) -> Trial:
         losses = np.full(len(self._labels), np.nan)
         for fold in range(self.folds.count):
             try:
-                losses[self._labels == fold] = self._fold_losses(next(fits).model, fold)
+                losses[self._labels == fold] = self._fold_losses(next(models), fold)
             except FitwellError as error:
                 return Trial(settings, "failed", np.nan, fold, error=str(error))
             done = fold + 1
             unscored = int(np.isnan(losses[(self._labels >= 0) & (self._labels < done)]).sum())
             if self.best is not None:
                 gap = known_mean(self._outcomes, losses - self._best_losses)
-                if self.prune and done < self.folds.count and gap.value > _BEHIND * gap.se > 0:
+                if self.prune and done < self.folds.count and gap.value > PRUNING_ERRORS * gap.se > 0:
                     return Trial(settings, "pruned", self.best.loss + gap.value, done, unscored)
         trial = Trial(settings, "complete", known_mean(self._outcomes, losses).value, done, unscored)
         if np.isnan(trial.loss):
@@ -120,7 +123,7 @@ class Race:
 
 def _grid(space: dict[str, Dimension], budget: int | None) -> list[dict[str, Any]]:
     """Ranges get as many points as the budget allows. A grid is searched whole, or not at all."""
-    most = budget or _MOST_GRID
+    most = budget or MAX_GRID
 
     def size(points: int) -> int:
         return prod(len(dimension.grid(points)) for dimension in space.values())
@@ -146,7 +149,7 @@ def _waves(method: str, trials: int) -> Iterator[int]:
     size = _first_wave(method, trials)
     while trials:
         size = min(size, trials)
-        yield from (min(_MOST_AT_ONCE, size - start) for start in range(0, size, _MOST_AT_ONCE))
+        yield from (min(MAX_WAVE, size - start) for start in range(0, size, MAX_WAVE))
         trials, size = trials - size, 1 if method == "bayesian" else size
 
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from fitwell.assess.resampling.cross_validation import known_mean
 from fitwell.assess.resampling.refits import require_estimator, row_losses, with_clusters
-from fitwell.assess.tuning.search import METHODS, Race
+from fitwell.assess.tuning.search import METHODS, Tuner
 from fitwell.assess.tuning.space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.families import Family
@@ -77,8 +77,8 @@ class Tuned(Estimator):
             parts = sample.folds(self.holdout, self.seed)
             seen, rows = sample.split(parts, parts.count - 1)
             unseen = Outcomes(training.task, collect(rows))
-        race = Race(inner, seen, seen.folds(self.folds, self.seed), self.prune)
-        self.best_, self.trials_ = race.search(space, self.method, self.trials, self.seed).settings, race.trials
+        tuner = Tuner(inner, seen, seen.folds(self.folds, self.seed), self.prune)
+        self.best_, self.trials_ = tuner.search(space, self.method, self.trials, self.seed).settings, tuner.trials
         chosen, findings = clone(inner).set_params(**self.best_), []
         if sample is not training:
             message = f"The settings were chosen on a random sample of {sample.count:,} of the {training.count:,} rows."
@@ -87,8 +87,8 @@ class Tuned(Estimator):
         if unseen is not None:
             self.held_out_ = _held_out(chosen, inner, seen, unseen)
             findings += _doubts(self.held_out_, len(unseen.frame))
-        if failed := [trial for trial in race.trials if trial.state == "failed"]:
-            message = f"{len(failed):,} of {counted(len(race.trials), 'trial')} failed. The first: {failed[0].error}"
+        if failed := [trial for trial in tuner.trials if trial.state == "failed"]:
+            message = f"{len(failed):,} of {counted(len(tuner.trials), 'trial')} failed. The first: {failed[0].error}"
             findings.append(Finding("trials-failed", "warning", message, "Narrow the space."))
         self.estimator_: Estimator = chosen.fit_training(training)
         return self.estimator_.model, [*findings, *self.estimator_.findings_]

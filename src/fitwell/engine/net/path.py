@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.one_standard_error import chosen_by, pooled_over_folds
 from fitwell.engine.net.lanes import Lanes
 from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import Penalty
@@ -34,13 +35,12 @@ class Path:
 
     @property
     def best(self) -> int:
-        return int(np.argmin(np.nan_to_num(self.loss, nan=np.inf, posinf=np.inf)))
+        return chosen_by("min", self.loss, self.se)
 
     @property
     def simplest(self) -> int:
         """The largest lambda whose loss is within one standard error of the least."""
-        near = np.flatnonzero(self.loss <= self.loss[self.best] + self.se[self.best])
-        return int(near[0]) if len(near) else self.best
+        return chosen_by("1se", self.loss, self.se)
 
 
 def follow(
@@ -125,10 +125,8 @@ def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
     """The mean deviance over all folds, and its standard error from the spread of theirs."""
     if not len(weights):
         return np.nan, np.nan
-    mean = float(deviances.sum() / weights.sum())
-    if len(weights) < 2 or not mean < 1e150:
-        return mean, np.nan
-    return mean, float(np.sqrt(weights @ (deviances / weights - mean) ** 2 / weights.sum() / (len(weights) - 1)))
+    mean, se = pooled_over_folds(deviances, weights)
+    return float(mean), float(se) if len(weights) > 1 and np.isfinite(se) else np.nan
 
 
 def _is_spent(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:

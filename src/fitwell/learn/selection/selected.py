@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
+from fitwell.core.one_standard_error import RULES
 from fitwell.fitted.model import Model
 from fitwell.learn.glm import GLM
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.sizes import RULES
 from fitwell.learn.training import Training
 
 
