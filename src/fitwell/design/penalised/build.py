@@ -14,7 +14,7 @@ from fitwell.design.build import learn_design, missing_indicators
 from fitwell.design.formula import RANDOM, Formula, label_of
 from fitwell.design.nodes import Node, evaluate
 from fitwell.design.penalised.calls import by_of, learn_smooth
-from fitwell.design.penalised.random import RandomEffect, learn_random_effect
+from fitwell.design.penalised.random import RandomEffect, largest_nested, learn_random_effect
 from fitwell.design.penalised.smooths import Smooth
 from fitwell.design.preparation import Preparation
 from fitwell.design.survey import Survey
@@ -28,7 +28,7 @@ from fitwell.engine.penalised.solver import Constraint
 
 @dataclass(frozen=True, eq=False)
 class PenalisedDesign:
-    """The solver's columns are those of `plain`, then each smooth's, then each random effect's, the largest last.
+    """The solver's columns are those of `plain`, then each smooth's, then each random effect's, with those `apart` last.
 
     There is a set of them for each of the `predictors`, which are several only for more than two classes.
     """
@@ -36,7 +36,8 @@ class PenalisedDesign:
     plain: Design
     smooths: tuple[Smooth, ...]
     effects: tuple[RandomEffect, ...]
-    predictors: int = 1
+    apart: tuple[RandomEffect, ...]
+    predictors: int
 
     @classmethod
     def learn(
@@ -66,16 +67,17 @@ class PenalisedDesign:
             numbers += [name for effect in effects for slope in effect.slopes for name in slope.columns]
             more = [term for term in missing_indicators(numbers, survey) if term.label not in design.groups]
             design = Design((*design.terms, *more), design.intercept)
-        return cls(design, tuple(smooths), tuple(effects), predictors)
+        apart = largest_nested(effects, survey) if predictors == 1 else ()
+        return cls(design, tuple(smooths), tuple(effects), apart, predictors)
 
     @property
-    def _by_size(self) -> list[RandomEffect]:
-        return sorted(self.effects, key=lambda effect: effect.width)
+    def _in_order(self) -> list[RandomEffect]:
+        return [*(effect for effect in self.effects if effect not in self.apart), *self.apart]
 
     @cached_property
     def spans(self) -> dict[Smooth | RandomEffect, Ints]:
         """Each penalised term's columns. A random effect has a row of them for each level."""
-        terms: list[Smooth | RandomEffect] = [*self.smooths, *self._by_size]
+        terms: list[Smooth | RandomEffect] = [*self.smooths, *self._in_order]
         starts = accumulate((term.width for term in terms), initial=self.plain.layout.width)
         spans = {term: np.arange(start, start + term.width) for term, start in zip(terms, starts, strict=False)}
         return spans | {effect: spans[effect].reshape(len(effect.levels), -1) for effect in self.effects}
@@ -84,10 +86,10 @@ class PenalisedDesign:
     def shape(self) -> Shape:
         random = self.plain.layout.width + sum(smooth.width for smooth in self.smooths)
         width = random + sum(effect.width for effect in self.effects)
-        if not self.effects or self.predictors > 1:
+        if not self.apart:
             return Shape(random, width, width)
-        largest = self._by_size[-1]
-        return Shape(random, width - largest.width, width, len(largest.names))
+        (start, size), *nested = ((int(self.spans[effect][0, 0]), len(effect.names)) for effect in self.apart)
+        return Shape(random, start, width, size, tuple(nested))
 
     def in_every_predictor(self, columns: Ints) -> Ints:
         return np.concatenate([columns + place * self.shape.width for place in range(self.predictors)])
@@ -129,14 +131,14 @@ class PenalisedDesign:
     def stored(self) -> Design:
         """The design that a model keeps: the plain terms, the splines at their knots, and each level's effects."""
         terms = [*self.plain.terms, *(smooth.term for smooth in self.smooths)]
-        return Design((*terms, *(term for effect in self._by_size for term in effect.terms)), self.plain.intercept)
+        return Design((*terms, *(term for effect in self._in_order for term in effect.terms)), self.plain.intercept)
 
     def to_stored(self, shift: Floats) -> Sparse:
         """The matrix that takes one predictor's coefficients to those of the `stored` design."""
         plain = np.eye(self.plain.layout.width)
         plain[:1] -= shift
         blocks = [sparse.csr_array(plain), *(sparse.csr_array(smooth.reduction.transform) for smooth in self.smooths)]
-        for effect in self._by_size:
+        for effect in self._in_order:
             levels = sparse.eye_array(len(effect.levels))
             blocks.append(sparse.vstack([sparse.kron(levels, row[None]) for row in effect.transform]))
         return sparse.block_diag(blocks, format="csr")

@@ -17,6 +17,7 @@ from fitwell.design.terms import Factor, Numbers, Term
 
 MAX_LEVELS = 1_000_000  # their labels then make a model file of about 50 MB
 _MAX_EFFECTS = 8  # for each level, whose covariance then has 36 parameters
+_MIN_APART = 300  # columns, below which a dense factorisation costs less than the sparse products that would spare it
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +85,31 @@ def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | N
     return RandomEffect(atom.label, factor, intercept, tuple(slopes), tuple(standardised), transform)
 
 
+def largest_nested(effects: list[RandomEffect], survey: Survey) -> tuple[RandomEffect, ...]:
+    """The largest effect and any other large ones that nest with it, each nested in the one before."""
+
+    def nest(one: Factor, other: Factor) -> bool:
+        most = max(len(one.levels), len(other.levels)) - 1
+        return len(survey.distinct(_pairs(one, other), most)[0]) == most
+
+    by_size = sorted(effects, key=lambda effect: -effect.width)
+    chosen = by_size[:1]
+    for effect in by_size[1:]:
+        if effect.width >= _MIN_APART and all(nest(effect.factor, other.factor) for other in chosen):
+            chosen.append(effect)
+    return tuple(sorted(chosen, key=lambda effect: len(effect.levels)))
+
+
+def _pairs(one: Factor, other: Factor) -> Node:
+    return call("+", call("*", one.code, len(other.levels)), other.code)
+
+
 def _groups(atoms: list[Atom], survey: Survey, preparation: Preparation | None) -> Factor:
     """A level for each combination that occurs."""
     first, *others = (_group(atom, survey, preparation) for atom in atoms)
     for other in others:
         count = len(other.levels)
-        crossed = call("+", call("*", first.code, count), other.code)
+        crossed = _pairs(first, other)
         keys = survey.distinct(crossed, MAX_LEVELS)[0]
         names = tuple(f"{first.levels[key // count]}:{other.levels[key % count]}" for key in keys.astype(int).tolist())
         first = _with_new_levels(f"{first.label}:{other.label}", crossed, tuple(keys.tolist()), names)
@@ -102,6 +122,8 @@ def _group(atom: Atom, survey: Survey, preparation: Preparation | None) -> Facto
         codes = survey.distinct(made.code, MAX_LEVELS)[0]
         names = tuple(made.levels[int(code)] for code in codes)
         return _with_new_levels(atom.label, made.code, tuple(codes.tolist()), names)
+    if made is not None and made.width > 1:
+        raise FitwellError(f"`{atom.label}` makes several columns, so it cannot name the levels of a random effect.")
     node = Column(atom.label) if made is None else made.nodes[0]
     keys, names, counts = every_level(survey, atom.label, node, MAX_LEVELS)
     return _with_new_levels(atom.label, node, keys, (*names, MISSING) if counts[None] else names)

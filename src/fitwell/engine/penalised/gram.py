@@ -1,11 +1,13 @@
-"""X'WX of a model with a large random effect, and the factors of that matrix plus a penalty.
+"""X'WX of a model with large random effects, and the factors of that matrix plus a penalty.
 
 No row has two levels of one factor, so the factor's own part of X'WX has only a small block for each level. The
-largest factor's columns come last, and are eliminated first, as in the blocked Cholesky factor of MixedModels.jl. What
-is left, the Schur complement, is dense and much smaller.
+largest factor's columns come last, and are eliminated first, as in the blocked Cholesky factor of MixedModels.jl. A
+factor in which it is nested keeps its blocks, and can go next. What is left, the Schur complement, is dense and much
+smaller.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,37 +22,74 @@ Sparse = Any  # scipy.sparse.csr_array
 
 
 @dataclass(frozen=True)
-class Gram:
-    """`dense` is the square of all but the last factor's columns, and `blocks` has that factor's block for each level.
+class Border:
+    """The rows of X'WX, up to its diagonal, for a random effect that is set apart.
 
-    Its products with the other columns are `cross`, for the leading ones, and then `sparse`, for other random effects.
+    They are `cross` in the leading columns, `sparse` in those of other random effects, and then a block for each level.
     """
 
-    dense: Floats
-    blocks: Floats
     cross: Floats
     sparse: Sparse
+    blocks: Floats
 
-    @classmethod
-    def of(cls, dense: Floats) -> "Gram":
-        """With no factor set apart."""
-        return cls(dense, np.zeros((0, 1, 1)), np.zeros((0, len(dense))), sparse.csr_array((0, 0)))
+    @property
+    def span(self) -> slice:
+        """Its own columns."""
+        start = self.cross.shape[1] + self.sparse.shape[1]
+        return slice(start, start + len(self.cross))
+
+    def __add__(self, other: "Border") -> "Border":
+        return Border(self.cross + other.cross, self.sparse + other.sparse, self.blocks + other.blocks)
+
+    def times(self, right: Floats) -> Floats:
+        """B times the part of `right` before its own columns, where B is `cross` beside `sparse`."""
+        leading = self.cross.shape[1]
+        return np.asarray(self.cross @ right[:leading] + self.sparse @ right[leading : self.span.start])
+
+    def transposed_times(self, own: Floats) -> Floats:
+        return np.concatenate([self.cross.T @ own, self.sparse.T @ own])
+
+    def whitened(self) -> "Border":
+        """WB beside W, where W'W is the inverse of the blocks."""
+        whitener = block_whitener(self.blocks)
+        others = _block_diagonal(whitener) @ self.sparse if self.sparse.nnz else self.sparse
+        return Border(by_blocks(whitener, self.cross), others, whitener)
+
+    def without(self, nested: "Border") -> "Border":
+        """What is left once the whitened border of a factor nested in this one has been eliminated."""
+        before = self.sparse.shape[1]
+        shared = nested.sparse[:, before : before + len(self.cross)]
+        square = (shared.T @ shared).tocoo()
+        size = self.blocks.shape[1]
+        blocks = self.blocks.copy()
+        blocks[square.row // size, square.row % size, square.col % size] -= square.data
+        others = sparse.csr_array(self.sparse - shared.T @ nested.sparse[:, :before])
+        return Border(self.cross - shared.T @ nested.cross, others, blocks)
+
+
+@dataclass(frozen=True)
+class Gram:
+    """`dense` is the square of the first columns, and the `borders` follow. Each is nested in the one before."""
+
+    dense: Floats
+    borders: tuple[Border, ...] = ()
 
     def __add__(self, other: "Gram") -> "Gram":
-        return Gram(
-            self.dense + other.dense, self.blocks + other.blocks, self.cross + other.cross, self.sparse + other.sparse
-        )
+        return Gram(self.dense + other.dense, tuple(a + b for a, b in zip(self.borders, other.borders, strict=True)))
 
-    def __matmul__(self, vector: Floats) -> Floats:
-        head, tail = np.split(vector, [len(self.dense)])
-        leading = self.cross.shape[1]
-        upper = self.dense @ head + np.r_[tail @ self.cross, tail @ self.sparse]
-        lower = by_blocks(self.blocks, tail) + self.cross @ head[:leading] + self.sparse @ head[leading:]
-        return np.concatenate([upper, lower])
+    def __matmul__(self, right: Floats) -> Floats:
+        result = np.zeros(right.shape)
+        result[: len(self.dense)] = self.dense @ right[: len(self.dense)]
+        for border in self.borders:
+            own = right[border.span]
+            result[: border.span.start] += border.transposed_times(own)
+            result[border.span] = border.times(right) + by_blocks(border.blocks, own)
+        return result
 
     def diagonal_blocks(self, columns: Ints) -> Floats:
-        """The square of each row of `columns`, which are all of the last factor's or none of them."""
-        return self.blocks if columns.flat[0] >= len(self.dense) else self.dense[block_index(columns)]
+        """The square of each row of `columns`, which are all of one border's or none of any."""
+        place = _place(self.borders, columns)
+        return self.dense[block_index(columns)] if place is None else self.borders[place].blocks
 
 
 class NotPositiveError(ArithmeticError):
@@ -60,30 +99,24 @@ class NotPositiveError(ArithmeticError):
 class Factors:
     """Of H = X'WX + S, for a penalty S given as (columns, blocks) pairs. Columns that are not `kept` stay at 0.
 
-    With D the last factor's blocks, B its products with the other columns and A their square, `whitener` W has
-    W'W = D⁻¹, and `upper` is the Cholesky factor of A - (WB)'(WB).
+    The `borders` are whitened. With A the dense square, `upper` is the Cholesky factor of A - Σ (WB)'(WB).
     """
 
     def __init__(self, gram: Gram, penalties: list[tuple[Ints, Floats]], kept: Mask):
         schur = gram.dense.copy()
-        blocks = gram.blocks
+        waiting = list(gram.borders)
         for columns, penalty in penalties:
-            if columns.flat[0] >= len(schur):
-                blocks = blocks + penalty
-            else:
+            if (place := _place(waiting, columns)) is None:
                 schur[block_index(columns)] += penalty
+            else:
+                waiting[place] = replace(waiting[place], blocks=waiting[place].blocks + penalty)
         self.kept = kept
-        self.whitener = block_whitener(blocks)
-        self.cross = by_blocks(self.whitener, gram.cross)
-        self.sparse = gram.sparse
-        leading = self.cross.shape[1]
-        if len(blocks):
-            schur[:leading, :leading] -= self.cross.T @ self.cross
-        if gram.sparse.nnz:
-            levels = np.arange(len(blocks) + 1)
-            self.sparse = sparse.bsr_array((self.whitener, levels[:-1], levels)).tocsr() @ gram.sparse
-            schur[:leading, leading:] -= (self.sparse.T @ self.cross).T
-            kernels.subtract_squares(schur[leading:, leading:], *_arrays(self.sparse))
+        self.borders: list[Border] = []
+        while waiting:
+            last = waiting.pop().whitened()
+            _eliminate(last, schur)
+            waiting = [border.without(last) for border in waiting]
+            self.borders.insert(0, last)
         dropped = np.flatnonzero(~kept)
         schur[dropped] = 0
         schur[:, dropped] = 0
@@ -96,20 +129,28 @@ class Factors:
 
     @property
     def log_determinant(self) -> float:
-        whitened = np.log(np.diagonal(self.whitener, axis1=1, axis2=2)).sum()
+        whitened = sum(np.log(np.diagonal(border.blocks, axis1=1, axis2=2)).sum() for border in self.borders)
         return float(2 * (np.log(np.diag(self.upper)).sum() - whitened))
 
     def solve(self, right: Floats) -> Floats:
         """H⁻¹ times a vector, or times each column of a matrix."""
-        head, tail = self._reduced(right)
-        head = cho_solve((self.upper.T, True), head, check_finite=False)
-        leading = self.cross.shape[1]
-        tail = tail - self.cross @ head[:leading] - self.sparse @ head[leading:]
-        return np.concatenate([head, by_blocks(self.whitener.transpose(0, 2, 1), tail)])
+        result = np.array(right, float)
+        for border in reversed(self.borders):
+            result[border.span] = by_blocks(border.blocks, result[border.span])
+            result[: border.span.start] -= border.transposed_times(result[border.span])
+        head = result[: len(self.upper)]
+        head[~self.kept] = 0
+        head[:] = cho_solve((self.upper.T, True), head, check_finite=False)
+        for border in self.borders:
+            left = result[border.span] - border.times(result)
+            result[border.span] = by_blocks(border.blocks.transpose(0, 2, 1), left)
+        return result
 
     @cached_property
     def dense_inverse(self) -> Floats:
-        """The part of H⁻¹ for all but the last factor's columns."""
+        """The part of H⁻¹ for all but the borders' columns."""
+        if not len(self.upper):  # which LAPACK refuses
+            return np.zeros((0, 0))
         half = lapack.dpotri(self.upper.T, lower=True)[0].T
         inverse: Floats = half + half.T
         np.fill_diagonal(inverse, np.diag(half) * self.kept)
@@ -117,38 +158,57 @@ class Factors:
 
     def inverse_blocks(self, columns: Ints) -> Floats:
         """The blocks on the diagonal of H⁻¹ for each row of `columns`."""
-        inverse = self.dense_inverse
-        if columns.flat[0] < len(inverse):
-            return inverse[block_index(columns)]
-        levels, size = columns.shape
-        leading = self.cross.shape[1]
-        left = self.cross @ inverse[:leading, :leading]
-        forms = np.broadcast_to(np.eye(size), (levels, size, size))
-        if self.sparse.nnz:
-            left += 2 * (self.sparse @ inverse[leading:, :leading])
-            forms = forms + kernels.block_forms(inverse[leading:, leading:], *_arrays(self.sparse), size)
-        mixed = np.einsum("lap,lbp->lab", left.reshape(levels, size, -1), self.cross.reshape(levels, size, -1))
-        forms = forms + (mixed + mixed.transpose(0, 2, 1)) / 2
-        return np.asarray(np.einsum("lba,lbc,lcd->lad", self.whitener, forms, self.whitener))
+        if (place := _place(self.borders, columns)) is None:
+            return self.dense_inverse[block_index(columns)]
+        border = self.borders[place]
+        size = columns.shape[1]
+        forms = np.eye(size) + self._forms(border.cross, border.sparse, size, self.borders[:place])
+        return np.asarray(np.einsum("lba,lbc,lcd->lad", border.blocks, forms, border.blocks))
 
     def quadratic_forms(self, rows: Sparse) -> Floats:
         """x'H⁻¹x for each row x of a sparse matrix."""
-        width = len(self.upper)
-        head = rows[:, :width].toarray()
-        own = np.zeros(len(head))
-        if len(self.whitener):
-            levels = np.arange(len(self.whitener) + 1)
-            tail = rows[:, width:] @ sparse.bsr_array((self.whitener, levels[:-1], levels)).T.tocsr()
-            head -= np.hstack([tail @ self.cross, (tail @ self.sparse).toarray()])
-            own = tail.power(2).sum(axis=1)
-        return np.asarray(own + np.einsum("ij,ij->i", head @ self.dense_inverse, head))
+        leading = self.borders[0].cross.shape[1] if self.borders else len(self.upper)
+        return self._forms(rows[:, :leading].toarray(), rows[:, leading:], 1, self.borders).ravel()
 
-    def _reduced(self, right: Floats) -> tuple[Floats, Floats]:
-        head, tail = np.split(right, [len(self.upper)])
-        tail = by_blocks(self.whitener, tail)
-        head = head - np.concatenate([self.cross.T @ tail, self.sparse.T @ tail])
-        head[~self.kept] = 0
-        return head, tail
+    def _forms(self, cross: Floats, others: Sparse, size: int, borders: Sequence[Border]) -> Floats:
+        """The blocks on the diagonal of BH⁻¹B'. B is `cross` beside `others`, and ends with the `borders`."""
+        leading = cross.shape[1]
+        forms = np.zeros((len(cross) // size, size, size))
+        for border in reversed(borders):
+            before = border.sparse.shape[1]
+            own = others[:, before:] @ _block_diagonal(border.blocks).T
+            for a, b in np.ndindex(size, size):
+                forms[:, a, b] += (own[a::size] * own[b::size]).sum(axis=1)
+            cross = cross - own @ border.cross
+            others = others[:, :before] - own @ border.sparse
+        inverse = self.dense_inverse
+        left = cross @ inverse[:leading, :leading]
+        if others.nnz:
+            left += 2 * (others @ inverse[leading:, :leading])
+            forms += kernels.block_forms(inverse[leading:, leading:], *_arrays(others), size)
+        shape = len(forms), size, leading
+        mixed = np.einsum("lap,lbp->lab", left.reshape(shape), cross.reshape(shape))
+        return np.asarray(forms + (mixed + mixed.transpose(0, 2, 1)) / 2)
+
+
+def _eliminate(whitened: Border, schur: Floats) -> None:
+    """Take (WB)'(WB) off the upper triangle of the dense square."""
+    leading = whitened.cross.shape[1]
+    schur[:leading, :leading] -= whitened.cross.T @ whitened.cross
+    if len(schur) > leading:
+        others = whitened.sparse[:, : len(schur) - leading]
+        schur[:leading, leading:] -= (others.T @ whitened.cross).T
+        kernels.subtract_squares(schur[leading:, leading:], *_arrays(others))
+
+
+def _place(borders: Sequence[Border], columns: Ints) -> int | None:
+    """Which border has these columns, if any."""
+    return next((place for place, border in enumerate(borders) if border.span.start == columns.flat[0]), None)
+
+
+def _block_diagonal(blocks: Floats) -> Sparse:
+    levels = np.arange(len(blocks) + 1)
+    return sparse.bsr_array((blocks, levels[:-1], levels)).tocsr()
 
 
 def block_index(columns: Ints) -> tuple[Ints, Ints]:
@@ -158,7 +218,7 @@ def block_index(columns: Ints) -> tuple[Ints, Ints]:
 
 def by_blocks(blocks: Floats, right: Floats) -> Floats:
     """A block-diagonal matrix times a vector or a matrix. A single block stands for any number of its like."""
-    if not len(right):
+    if not right.size:
         return right
     stacked = right.reshape(len(right) // blocks.shape[1], blocks.shape[1], -1)
     return np.asarray(blocks * stacked if blocks.shape[1] == 1 else blocks @ stacked).reshape(right.shape)

@@ -41,7 +41,7 @@ class Expansion:
         )
 
 
-_INVALID = Expansion(inf, inf, np.zeros(0), Gram.of(np.zeros((0, 0))), np.zeros(0))
+_INVALID = Expansion(inf, inf, np.zeros(0), Gram(np.zeros((0, 0))), np.zeros(0))
 
 Variances = Sequence[tuple[Ints, Floats]]  # for each random effect, its columns and each level's own covariance
 
@@ -118,6 +118,6 @@ class Softmax:
             -2 * float(x.weight @ own),
             float(x.weight @ np.expm1(np.minimum(-own, 300))),
             np.concatenate(gradient),
-            Gram.of(gram.reshape(len(beta), len(beta))),
+            Gram(gram.reshape(len(beta), len(beta))),
             np.zeros(len(beta)),
         )

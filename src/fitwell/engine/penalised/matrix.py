@@ -13,7 +13,7 @@ from scipy import sparse
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.penalised import kernels
-from fitwell.engine.penalised.gram import Gram
+from fitwell.engine.penalised.gram import Border, Gram
 
 _CELLS_A_ROW = 2  # a table of pairs with more cells for each row costs more to clear and multiply than it saves
 
@@ -57,13 +57,22 @@ class Coded:
 class Shape:
     """The columns of a penalised model: unpenalised terms and smooths, then random effects from `random` on.
 
-    The largest random effect lies from `apart` to `width`, with `size` columns for one level after another.
+    The largest random effect is set `apart` from there to `width`, with `size` columns for one level after another.
+    Several can be, if each is `nested` in the one before: that has the first column and the size of the later ones.
     """
 
     random: int
     apart: int
     width: int
     size: int = 1
+    nested: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def borders(self) -> list[tuple[range, int]]:
+        """The columns and the size of each random effect that is set apart."""
+        starts, sizes = zip((self.apart, self.size), *self.nested, strict=True)
+        spans = map(range, starts, (*starts[1:], self.width))
+        return [(span, size) for span, size in zip(spans, sizes, strict=True) if span]
 
 
 class CodedMatrix:
@@ -120,25 +129,25 @@ class CodedMatrix:
                 dense[columns, columns] += squares
             else:
                 dense[np.ix_(columns, columns)] += coded.part.folded(squares[:, None] * coded.part.basis)
-        return self._with_last_factor(dense, inner, weight) if shape.width > shape.apart else Gram.of(dense)
+        return Gram(dense, tuple(self._border(span, size, weight) for span, size in shape.borders))
 
-    def _with_last_factor(self, dense: Floats, inner: list[Coded], weight: Floats) -> Gram:
-        shape = self.shape
-        last = [coded for coded in self.coded if coded not in inner]
-        count = shape.width - shape.apart
-        blocks = np.array([[one.sums(other.scaled(weight)) for other in last] for one in last]).transpose(2, 0, 1)
-        cross = np.zeros((count, shape.random))
-        others = sparse.csr_array((count, shape.apart - shape.random))
-        for place, coded in enumerate(last):
-            own = cross[place :: shape.size]
+    def _border(self, span: range, size: int, weight: Floats) -> Border:
+        random = self.shape.random
+        before = [coded for coded in self.coded if coded.part.columns[0] < span.start]
+        parts = [coded for coded in self.coded if span.start <= coded.part.columns[0] < span.stop]
+        blocks = np.array([[one.sums(other.scaled(weight)) for other in parts] for one in parts]).transpose(2, 0, 1)
+        cross = np.zeros((len(span), random))
+        others = sparse.csr_array((len(span), span.start - random))
+        for place, coded in enumerate(parts):
+            own = cross[place::size]
             own[:, : self.plain.layout.width] = self._with_plain(coded, weight)
-            for other in inner:
-                if other.part.columns[0] < shape.random:
+            for other in before:
+                if other.part.columns[0] < random:
                     own[:, other.part.columns] += crossed(coded, other, weight)
                 else:
-                    at = coded.code * shape.size + place, (other.part.columns - shape.random).take(other.code)
+                    at = coded.code * size + place, (other.part.columns - random).take(other.code)
                     others += sparse.csr_array((coded.scaled(other.scaled(weight)), at), others.shape)
-        return Gram(dense, blocks, cross, others)
+        return Border(cross, others, blocks)
 
     def _with_plain(self, coded: Coded, weight: Floats) -> Floats:
         """A part's products with the unpenalised columns. As in `Matrix`, a spare column takes what belongs to none."""
