@@ -1,5 +1,6 @@
 """Learning a design from a formula and training rows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import combinations
 
@@ -25,7 +26,7 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
     variables = {atom: variable(atom, survey, preparation) for atom in atoms}
     if preparation is not None and preparation.leaves_missing:
-        _require_filled(variables, survey)
+        require_filled(variables.values(), survey)
     spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
     terms = []
     for product in formula.terms:
@@ -61,8 +62,8 @@ def _coded(part: Variable, full: bool) -> Variable:
     return replace(part, reference=None) if full and isinstance(part, Factor) else part
 
 
-def _require_filled(variables: dict[Atom, Variable], survey: Survey) -> None:
-    for part in variables.values():
+def require_filled(variables: Iterable[Variable], survey: Survey) -> None:
+    for part in variables:
         if count := survey.moments(part.nodes[0] if isinstance(part, Numbers) else part.code).missing:
             raise FitwellError(
                 f"`{part.label}` is missing in {counted(count, 'row')}, and with impute 'none' this model cannot use "

@@ -243,6 +243,8 @@ class _Parser:
             after = "".join(self.tokens[place + 1 : min(place + 3, self.place)])
             named = after.startswith("(") or (after.startswith("=") and after != "==")
             in_number = match.start() == end and bool(re.fullmatch(r"[\d.]+", self.tokens[place - 1])) and place > start
+            if token in ("TRUE", "FALSE") and token not in self.columns:  # as R spells them
+                token = token.capitalize()
             is_word = re.match(r"`.+`|[^\W\d]", token, re.DOTALL) and token not in ("True", "False")
             if is_word and not named and not in_number:
                 names[f"_{len(names)}"] = self._column(token)

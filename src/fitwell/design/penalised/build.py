@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
-from fitwell.design.build import learn_design, missing_indicators
+from fitwell.design.build import learn_design, missing_indicators, require_filled
 from fitwell.design.formula import RANDOM, Formula, label_of
 from fitwell.design.nodes import Node, evaluate
 from fitwell.design.penalised.calls import by_of, learn_smooth
@@ -28,7 +28,7 @@ from fitwell.engine.penalised.solver import Constraint
 
 @dataclass(frozen=True, eq=False)
 class PenalisedDesign:
-    """The solver's columns are those of `plain`, then each smooth's, then each random effect's, with those `apart` last.
+    """The solver's columns are those of `plain`, each smooth's and each random effect's, with those `apart` last.
 
     There is a set of them for each of the `predictors`, which are several only for more than two classes.
     """
@@ -62,6 +62,9 @@ class PenalisedDesign:
             if isinstance(smooth.by, Factor) and (by := by_of(term[0])) and not _has_means(by.label, formula):
                 plain.append((by,))
         design = learn_design(formula.with_terms(dict.fromkeys(plain)), survey, preparation)
+        if preparation is not None and preparation.leaves_missing:
+            require_filled([part for smooth in smooths for part in smooth.term.variables], survey)
+            require_filled([slope for effect in effects for slope in effect.slopes], survey)
         if preparation is not None and preparation.indicators:
             numbers = [name for smooth in smooths for name in smooth.term.columns]
             numbers += [name for effect in effects for slope in effect.slopes for name in slope.columns]

@@ -19,6 +19,7 @@ from fitwell.design.penalised.splines import Spline
 from fitwell.design.preparation import Preparation
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers
+from fitwell.design.treatment import Treated
 from fitwell.table.tally import Tally
 
 _MIN_KNOTS = 3  # with two, a natural spline is a line
@@ -53,6 +54,8 @@ def by_of(atom: Atom) -> Atom | None:
 
 
 def learn_smooth(atom: Atom, survey: Survey, preparation: Preparation | None, select: bool) -> Smooth:
+    if isinstance(atom, Treated):  # a scale would change nothing but the meaning of a cycle, a degree or `by`
+        atom = replace(atom, treatments={name: replace(one, scale="none") for name, one in atom.treatments.items()})
     assert isinstance(atom.tree, ast.Call)
     parts = [atom.part(argument) for argument in atom.tree.args]
     variables = [variable(part, survey, preparation) for part in parts]
@@ -70,7 +73,7 @@ def _smooth(
     kind = _KINDS[atom.function]
     if len(variables) not in kind.variables:
         raise FitwellError(
-            "`s` takes one variable, `geo` a longitude and a latitude, and `te` and `ti` up to three. Name any option, "
+            "`s` takes one variable, `te` and `ti` up to three, and `geo` a longitude and a latitude. Name any option, "
             "as in k=20."
         )
     for keyword in atom.tree.keywords:
@@ -81,6 +84,8 @@ def _smooth(
             'Splines are cubic, as with bs="cr". For a cycle give `cyclic`, and for levels write (1 | g).'
         )
     names = tuple(one.label for one in variables)
+    if len(set(names)) < len(names):
+        raise FitwellError("It has the same variable twice.")
     nodes = [_number(one) for one in variables]
     if atom.function == "geo":
         splines, tallies = _geographic(nodes, names, options.get("k", kind.knots), survey)
@@ -182,9 +187,10 @@ def _geographic(
                 f"`{name}` runs from {tally.values[0]:g} to {tally.values[-1]:g}, and must lie between {least:g} and "
                 f"{most:g}. Give the longitude and then the latitude, in degrees. For other coordinates, use `te`."
             )
-    if np.diff(longitudes.values).max(initial=0) > 180:  # the places lie on both sides of where longitudes start again
-        gap = longitudes.values[np.diff(longitudes.values).argmax()] + 90
-        east = call("+", east, call("*", 360, call("<", east, float(gap))))
+    gaps = np.diff(longitudes.values)
+    if gaps.max(initial=0) > 360 - gaps.sum():  # the map is cut at its widest gap, and not where longitudes start again
+        seam = longitudes.values[gaps.argmax()] + gaps.max() / 2
+        east = call("+", east, call("*", 360, call("<", east, float(seam))))
         longitudes = survey.tally(east)
     width = np.ptp(longitudes.values) * np.cos(np.radians(np.median(latitudes.values)))
     height = np.ptp(latitudes.values)

@@ -59,6 +59,10 @@ class Smooth:
     direction: int = 0
 
     @property
+    def function(self) -> str:
+        return self.label.partition("(")[0]
+
+    @property
     def width(self) -> int:
         return self.reduction.width
 

@@ -12,6 +12,7 @@ from fitwell.core.arrays import Floats, Ints
 
 # The logarithm of a penalty's ratio to the information, past which a coefficient is as good as free, or as good as 0.
 _REACH = 16.0
+_REACH_OF_VARIANCE = 24.0  # the same for a large variance: levels may differ by 10,000 times the residual's deviation
 _MAX_REGRESSION = 1e4  # of one standardised random effect on another, which only a variance of 0 asks for
 
 
@@ -66,7 +67,8 @@ class Precision:
     def limits(self, information: Floats) -> Floats:
         usual = np.log(np.diagonal(information, axis1=1, axis2=2).mean(axis=0))
         regressions = np.ones(len(self._below[0])) * _MAX_REGRESSION
-        return np.array([np.r_[usual + side * _REACH, side * regressions] for side in (-1, 0, 1)])
+        least = np.r_[usual - _REACH_OF_VARIANCE, -regressions]
+        return np.array([least, np.r_[usual, 0 * regressions], np.r_[usual + _REACH, regressions]])
 
     def blocks(self, theta: Floats) -> Floats:
         precisions, triangle = self._parts(theta)

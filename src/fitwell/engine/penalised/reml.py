@@ -156,7 +156,7 @@ def best_posterior(quadratic: Quadratic, start: Floats | None, tolerance: float)
         # Far from the optimum, half the gradient's size on the diagonal makes this about the Fellner-Schall step, the
         # logarithm of a ratio. That step is at most 2, and does not dwindle as a penalty heads for infinity.
         curvature = (current.curvature + np.diag(np.abs(gradient) / 2))[np.ix_(free, free)]
-        lengths = np.sqrt(np.abs(np.diag(curvature)))
+        lengths = np.sqrt(np.maximum(np.diag(curvature), np.abs(gradient[free]) / 2))  # despite any rounding
         step = np.zeros(len(free))
         step[free] = -np.linalg.lstsq(curvature / lengths / lengths[:, None], gradient[free] / lengths)[0] / lengths
         if abs(step @ gradient) < tolerance:

@@ -6,8 +6,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
+from scipy.linalg import block_diag
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.design.nodes import evaluate
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.engine.penalised.gram import block_inverse, by_blocks
@@ -17,6 +18,7 @@ from fitwell.learn.penalised.curves import estimates
 from fitwell.learn.penalised.fitting import Fitted
 
 _NO_CREDIBILITY = 1e-4  # a variance that gives the average level less is 0 for every purpose
+_MIN_INFORMATION = 1e-6  # on the logarithm of a variance, or on a combination of them; any less is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,23 @@ class Components:
     def is_singular(self, effect: RandomEffect) -> bool:
         """Whether its variance is 0, or with several effects that of some combination of them."""
         return not self._are_interior(effect).all()
+
+    @cached_property
+    def unidentified(self) -> list[RandomEffect]:
+        """The effects whose variances could change, alone or together, at no cost in the likelihood."""
+        information = self.fitted.posterior.information[np.ix_(self._free, self._free)]
+        lengths = np.sqrt(np.maximum(np.diag(information), _MIN_INFORMATION))
+        values, vectors = np.linalg.eigh(information / lengths / lengths[:, None])
+        is_loose = np.zeros(len(self._free), bool)
+        is_loose[self._free] = np.sum(vectors[:, values < _MIN_INFORMATION] ** 2, axis=1) > 0.01
+        return [effect for effect, places in self._places.items() if is_loose[places].any()]
+
+    def correlations(self, effects: list[RandomEffect]) -> pl.DataFrame:
+        covariance = block_diag(*map(self._covariance, effects))
+        deviations = np.sqrt(np.diag(covariance))
+        names = [name for effect in effects for name in effect.names]
+        columns = dict(zip(names, covariance / deviations / deviations[:, None], strict=True))
+        return pl.DataFrame({"term": names} | columns)
 
     def variances(self, level: float) -> pl.DataFrame:
         """Intervals are Wald's for the logarithm of each deviation, and are left out where it is 0."""
@@ -43,12 +62,12 @@ class Components:
                 change = effect.transform @ prior @ derivative[0] @ prior @ effect.transform.T
                 slopes[:, place] = -self.fitted.posterior.dispersion * np.diag(change) / variances
             errors = np.sqrt(self._variances_of(slopes)) / 2
-            correlations = covariance[0] / np.sqrt(variances[0] * variances)
+            correlations = covariance[0] / np.sqrt(variances[0]) / np.sqrt(variances)
             vanishes = not self._are_interior(effect).any()
             for place, name in enumerate(effect.names):
                 term = effect.factor.label if name == "Intercept" else f"{name} | {effect.factor.label}"
                 deviation = 0.0 if vanishes else float(np.sqrt(variances[place]))
-                error = np.nan if self.is_singular(effect) else errors[place]
+                error = np.nan if self.is_singular(effect) or effect in self.unidentified else errors[place]
                 rows.append((term, deviation, error, correlations[place] if place and not vanishes else np.nan))
         if self.fitted.family.estimates_dispersion:
             error = np.sqrt(self._variances_of(np.eye(parameters)[-1:]))[0] / 2
@@ -139,12 +158,19 @@ class Components:
         edges = list(pairwise(accumulate(map(len, self.fitted.posterior.thetas), initial=0)))
         return {effect: np.arange(*edges[self._index(effect)]) for effect in self.fitted.design.effects}
 
-    def _variances_of(self, slopes: Floats) -> Floats:
-        """Of functions of the parameters with these gradients. Smooths' penalties and variances of 0 count as known."""
-        free = np.zeros(slopes.shape[1], bool)
+    @cached_property
+    def _free(self) -> Mask:
+        """The parameters that count as estimated. Smooths' penalties and variances of 0 count as known."""
+        free = np.zeros(len(self.fitted.posterior.theta) + 1, bool)
         free[-1] = self.fitted.family.estimates_dispersion
         for effect, places in self._places.items():
             interior = self._are_interior(effect)
             free[places] = np.r_[interior, interior[np.tril_indices(len(interior), -1)[1]]]
+        return free
+
+    def _variances_of(self, slopes: Floats) -> Floats:
+        """Of functions of the parameters with these gradients."""
+        free = self._free
         covariance = 2 * np.linalg.pinv(self.fitted.posterior.information[np.ix_(free, free)], hermitian=True)
-        return np.asarray(np.einsum("ij,jk,ik->i", slopes[:, free], covariance, slopes[:, free]))
+        variances = np.einsum("ij,jk,ik->i", slopes[:, free], covariance, slopes[:, free])
+        return np.asarray(np.maximum(variances, np.finfo(float).eps))

@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 from scipy import sparse
+from scipy.linalg import orth
 
 from fitwell.core.arrays import Floats
+from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, NegativeBinomial, Poisson, Tweedie
 from fitwell.design.penalised.build import PenalisedDesign
@@ -28,17 +30,22 @@ from fitwell.table.source import Source, in_blocks_of
 
 _BLOCK_ROWS = 250_000  # in a smaller block, clearing and multiplying the tables of codes takes much of the time
 _MAX_ROUNDS = 20  # between the coefficients and a family's own parameter; three or four is usual
+_BINDING = 1e-7  # of the coefficients' length, within which a constraint is met exactly but for rounding
 _SETTLED = 1e-3  # the relative change in that parameter, which is far below its standard error
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A fit in the solver's columns. `shift` was taken off the plain numbers, and `family` has any estimated θ."""
+    """A fit in the solver's columns, whose `family` has any estimated θ.
+
+    `shift` was taken off the plain columns, and those that are numbers have these `deviations` about it.
+    """
 
     design: PenalisedDesign
     family: Family
     fit: PenalisedFit
     shift: Floats
+    deviations: Floats
     rows: int
 
     @property
@@ -46,8 +53,32 @@ class Fitted:
         return self.fit.posterior
 
     @cached_property
+    def freedom(self) -> Floats:
+        """Each coefficient's effective degrees of freedom, less what the constraints that bind take away.
+
+        With those as Aβ = 0, the covariance loses H⁻¹A'(AH⁻¹A')⁻¹AH⁻¹.
+        """
+        posterior = self.posterior
+        beta = self.fit.beta
+        binding = [np.zeros((len(beta), 0))]
+        for constraint in self.design.constraints:
+            columns = constraint.columns
+            rows = constraint.rows / np.linalg.norm(constraint.rows, axis=1, keepdims=True)
+            is_binding = np.abs(rows @ beta[columns]) < _BINDING * np.linalg.norm(posterior.beta[columns])
+            if is_binding.any():
+                own = orth(rows[is_binding].T, _BINDING)
+                binding.append(np.zeros((len(beta), own.shape[1])))
+                binding[-1][columns] = own
+        if len(binding) == 1:
+            return posterior.freedom
+        normals = np.hstack(binding)
+        moves = posterior.factors.solve(normals)
+        lost = moves @ np.linalg.pinv(normals.T @ moves, hermitian=True) * (posterior.quadratic.gram @ moves)
+        return np.asarray(posterior.freedom - lost.sum(axis=1))
+
+    @property
     def edf(self) -> float:
-        return float(self.posterior.freedom.sum())
+        return float(self.freedom.sum())
 
     @cached_property
     def dispersion(self) -> float:
@@ -74,6 +105,7 @@ class Fitted:
 
 def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: bool = False) -> Fitted:
     _require_size(design)
+    _require_replicates(training, design)
     plain = Problem.of(training.blocks(design.plain), keep=False)
 
     def encode(frame: pl.DataFrame) -> CodedMatrix:
@@ -93,7 +125,7 @@ def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: b
     problem = _problem(training, design, matrices, family)
     if problem.likelihood == OneMean(family, observed=True):  # errors take the expected information
         fit = refactored(replace(problem, likelihood=OneMean(family)), fit)
-    return Fitted(design, family, fit, plain.shift, training.count)
+    return Fitted(design, family, fit, plain.shift, _deviations(plain, training.count), training.count)
 
 
 def _require_size(design: PenalisedDesign) -> None:
@@ -104,6 +136,24 @@ def _require_size(design: PenalisedDesign) -> None:
             f"The model has {width:,} coefficients{beside}, and the most is {MOST_COLUMNS:,}. Lower `k`, merge "
             "levels, or write a factor of many levels as (1 | g)."
         )
+
+
+def _require_replicates(training: Training, design: PenalisedDesign) -> None:
+    for effect in design.effects:
+        if effect.intercept and len(effect.levels) >= training.count and training.task.family.estimates_dispersion:
+            raise FitwellError(
+                f"`{effect.factor.label}` has a level for every row, so its variance cannot be told from the "
+                f"residual's. Leave `{effect.label}` out."
+            )
+
+
+def _deviations(plain: Problem, rows: int) -> Floats:
+    shifts = plain.shift[list(plain.layout.numbers)]
+
+    def squares(block: Block) -> Floats:
+        return np.array([np.sum((x - shift) ** 2) for x, shift in zip(block.numbers, shifts, strict=True)])
+
+    return np.sqrt(plain.blocks.reduce(squares) / rows) if len(shifts) else shifts
 
 
 def _problem(
@@ -131,7 +181,10 @@ def _start(training: Training, design: PenalisedDesign, family: Family) -> Float
     start = np.zeros((design.predictors, design.shape.width))
     if design.predictors == 1:
         simplest = Design() if design.plain.intercept else design.plain
-        start[0, : simplest.layout.width] = solve_design(training, simplest, family).coefficients
+        solution = solve_design(training, simplest, family)
+        if solution.deviance == np.inf:
+            raise FitwellError(f"Under the {family.link} link the model needs an intercept, since smooths average 0.")
+        start[0, : simplest.layout.width] = solution.coefficients
     return start.ravel()
 
 

@@ -6,12 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding
-from fitwell.core.words import counted, figure, listed
+from fitwell.core.words import figure
 from fitwell.design.penalised.build import PenalisedDesign
+from fitwell.design.penalised.random import RandomEffect
+from fitwell.design.penalised.smooths import Smooth
 from fitwell.design.terms import Design
 from fitwell.engine.factor import cholesky, null_space
 from fitwell.engine.newton import raw_null_space
@@ -25,14 +27,15 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.intervals import intervals
 from fitwell.learn.inference.rows import linear_of
 from fitwell.learn.level import off_balance
-from fitwell.learn.likelihood import aliasing, log_likelihood, named_columns, of_extra_parameter, solve_design
+from fitwell.learn.likelihood import constant_of, log_likelihood, of_extra_parameter, solve_design
 from fitwell.learn.penalised.components import Components
-from fitwell.learn.penalised.curves import curve_table, smooth_table
+from fitwell.learn.penalised.curves import curve_table
+from fitwell.learn.penalised.doubts import diverging, doubts
 from fitwell.learn.penalised.fitting import Fitted, fit_penalised
+from fitwell.learn.penalised.significance import smooth_table
 from fitwell.learn.training import Training
 
 _MAX_STORED_COVARIANCE = 400  # coefficients, whose covariance takes about a megabyte of a saved model
-_RUNAWAY = 0.1  # a last step that moves η so far, and yet gains nothing, is heading for infinity
 
 
 @dataclass(eq=False, repr=False)
@@ -73,13 +76,15 @@ class GAM(Estimator):
         design = PenalisedDesign.learn(training.formula, training.survey, self.preparation, self.select, predictors)
         self.fitted_ = fitted = fit_penalised(training, design, self.power == "estimate")
         family = fitted.family
+        plain = design.plain
+        has_constant = plain.intercept or (plain.layout.width > 0 and constant_of(training, plain) is not None)
         self.fit_ = Fit(
             family,
             training.count,
             fitted.edf,
-            predictors * design.plain.intercept,
+            predictors * has_constant,
             fitted.fit.deviance,
-            solve_design(training, Design(intercept=design.plain.intercept), family).deviance,
+            solve_design(training, Design(intercept=has_constant), family).deviance,
             fitted.fit.pearson,
             log_likelihood(training, family, fitted.fit.deviance),
             fitted.fit.passes,
@@ -87,7 +92,7 @@ class GAM(Estimator):
             wald=Test(np.nan, np.nan),
         )
         model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
-        findings = [*_doubts(fitted), *of_extra_parameter(family, self.power == "estimate")]
+        findings = [*doubts(fitted, training), *of_extra_parameter(family, self.power == "estimate")]
         return model, [*findings, *off_balance(model, training)]
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
@@ -114,12 +119,20 @@ class GAM(Estimator):
         return smooth_table(self._fitted, self.fit_.test_df)
 
     def curve(self, term: str, level: float = 0.95) -> pl.DataFrame:
-        """A smooth's values on a grid, on the scale of the link, with a band. Name the term, or its one variable."""
+        """A smooth's values on a grid, on the scale of the link, with a band. Name the term, or its variables.
+
+        `near_data` marks the points that lie near some training row.
+        """
+        dates = [name for name, kind in self.model.inputs.kinds.items() if kind == "date"]
+        return curve_table(self._fitted, self.smooth(term), self.model.task.classes, dates, level, self.fit_.test_df)
+
+    def smooth(self, term: str) -> Smooth:
+        """The learned term of that label, such as "s(age, k=20)", or of those variables, such as "long, lat"."""
         smooths = {smooth.label: smooth for smooth in self._fitted.design.smooths}
         for smooth in list(smooths.values()):
             smooths.setdefault(", ".join(smooth.names), smooth)
         require_choice("smooth", term, smooths)
-        return curve_table(self._fitted, smooths[term], self.model.task.classes, level, self.fit_.test_df)
+        return smooths[term]
 
     def variances(self, level: float = 0.95) -> pl.DataFrame:
         """Each random effect's `std_dev` with its interval, and the residual's if the family has a dispersion.
@@ -130,11 +143,12 @@ class GAM(Estimator):
 
     def random_effects(self, group: str, level: float = 0.95) -> pl.DataFrame:
         """Each level's effects on the scale of the link, with their errors, intervals and credibility."""
-        effects = self._fitted.design.effects
-        require_choice("random effect", group, [effect.factor.label for effect in effects])
         components = Components(self._fitted)
-        own = [effect for effect in effects if effect.factor.label == group]
-        return pl.concat(components.levels(effect, self.model.task.classes, level) for effect in own)
+        return pl.concat(components.levels(effect, self.model.task.classes, level) for effect in self._effects(group))
+
+    def correlations(self, group: str) -> pl.DataFrame:
+        """The correlation of each pair of a group's effects: a row and a column for each."""
+        return Components(self._fitted).correlations(self._effects(group))
 
     def statistics(self) -> dict[str, float]:
         """As a GLM's, with `edf` in place of the number of coefficients. The likelihood is given the random effects."""
@@ -176,6 +190,11 @@ class GAM(Estimator):
             title, self.model.task, fitted.design.stored, self.fit_, self.coefficients(), lines, self.findings_, tables
         )
 
+    def _effects(self, group: str) -> list[RandomEffect]:
+        effects = self._fitted.design.effects
+        require_choice("random effect", group, dict.fromkeys(effect.factor.label for effect in effects))
+        return [effect for effect in effects if effect.factor.label == group]
+
     @property
     def _fitted(self) -> Fitted:
         self.require_fitted()
@@ -196,7 +215,7 @@ def _linear(fitted: Fitted) -> Linear:
         nulls = raw_null_space(null_space(gram, factor), fitted.shift, design.plain.intercept)
         nulls = np.pad(nulls, ((0, width - plain), (0, 0)))
     root = _root(fitted)
-    root[np.tile(np.pad(_diverging(fitted), (0, width - plain)), len(root) // width)] = np.nan
+    root[np.tile(np.pad(diverging(fitted), (0, width - plain)), len(root) // width)] = np.nan
     aliased = tuple(np.flatnonzero(~kept).tolist()) if nulls.size else ()
     return Linear(design.stored, coefficients, root, aliased, nulls)
 
@@ -221,48 +240,3 @@ def _root(fitted: Fitted) -> Floats:
     left_out[columns] = 0
     root[abs(fitted.to_stored) @ left_out > 0] = np.nan
     return root
-
-
-def _diverging(fitted: Fitted) -> Mask:
-    """Which plain coefficients were still moving when the likelihood had stopped rising."""
-    plain = fitted.design.plain.layout.width
-    if fitted.family.is_least_squares:
-        return np.zeros(plain, bool)
-    steps = np.abs(fitted.fit.last_step.reshape(fitted.design.predictors, -1)[:, :plain]).max(axis=0)
-    gram = np.diag(fitted.posterior.quadratic.gram.dense)[:plain]
-    sizes = np.ones(plain)
-    numbers = list(fitted.design.plain.layout.numbers)
-    sizes[numbers] = np.sqrt(gram[numbers] / gram[0])
-    return np.asarray((steps * sizes > _RUNAWAY) & (fitted.family.link != "identity"))
-
-
-def _doubts(fitted: Fitted) -> list[Finding]:
-    design = fitted.design
-    findings = aliasing(design.plain, ~fitted.posterior.quadratic.kept[: design.plain.layout.width])
-    if (diverging := _diverging(fitted)).any():
-        names, columns = named_columns(design.plain, diverging)
-        message = (
-            f"There is separation in {listed(columns) or 'the target'}: some rows' outcomes are predicted perfectly, "
-            f"so {listed(names)} can have no finite estimate, and no valid test."
-        )
-        remedy = "Merge levels, or write the factor as (1 | g), which shrinks them."
-        findings.append(Finding("separation", "danger", message, remedy, columns))
-    elif not fitted.fit.converged:
-        message = f"The fit did not converge: after {counted(fitted.fit.passes, 'step')}, its estimates are not valid."
-        remedy = "Try the family's usual link, a lower `k`, or fewer random slopes."
-        findings.append(Finding("not-converged", "danger", message, remedy))
-    for effect in design.effects:
-        if Components(fitted).is_singular(effect):
-            what = "The variance of" if len(effect.names) == 1 else "The variance of some combination of the effects in"
-            message = (
-                f"{what} `{effect.label}` is estimated at 0: the levels of `{effect.factor.label}` differ in it no "
-                "more than chance explains."
-            )
-            remedy = "The fit is valid. " + ("The term can go." if len(effect.names) == 1 else "Fewer effects will do.")
-            findings.append(Finding("variance-zero", "warning", message, remedy, tuple(effect.factor.columns)))
-        if len(effect.levels) >= fitted.rows and fitted.family.is_least_squares:
-            raise FitwellError(
-                f"`{effect.factor.label}` has a level for every row, so its variance cannot be told from the "
-                f"residual's. Leave `{effect.label}` out."
-            )
-    return findings
