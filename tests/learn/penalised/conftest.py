@@ -1,0 +1,10 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Simulated by reference.R."""
+    return pl.read_csv(Path(__file__).parent / "rows.csv")
