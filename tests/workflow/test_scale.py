@@ -16,6 +16,8 @@ from fitwell.learn.trees.grove import Ground
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
 from fitwell.table.splits import copies, seal
 from fitwell.workflow import scores, search, setup
+from fitwell.workflow.ensemble import Ensemble
+from fitwell.workflow.entries import Entry
 from fitwell.workflow.options import Options
 
 FRAME = portfolio(1500).drop("bonus")
@@ -158,8 +160,9 @@ def test_the_blend_of_every_row_is_the_blend_in_memory(task):
     outcomes = validation.tested(training, folds)
     for name in ("power", "region"):
         fits = validation.FoldFits.of(GLM(), GLM(f"claims ~ {name}", **task).training(frame), folds)
-        entries[name] = search.Entry(None, fits, None, fits.mean(outcomes.frame))
-    got = collect(search._every_row(training, folds, outcomes, entries, entries, list(entries)))["best"].to_numpy()
+        entries[name] = Entry(None, fits, None, fits.mean(outcomes.frame))
+    ensemble = Ensemble.of(outcomes, {name: entry.mean for name, entry in entries.items()}, folds)
+    got = collect(search._every_row(training, folds, entries, ensemble))["best"].to_numpy()
     want = cross_blended(outcomes, [entry.mean for entry in entries.values()], folds.of(outcomes.frame))
     assert not any(np.allclose(want, entry.mean) for entry in entries.values())
     np.testing.assert_allclose(got, want, rtol=1e-9)

@@ -1,6 +1,6 @@
 """Blends: the weights that out-of-fold predictions give to models, and an honest score for the result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
@@ -37,19 +37,33 @@ def blend_weights(outcomes: Outcomes, means: Sequence[Floats]) -> Floats:
     return weights
 
 
-def cross_blended(outcomes: Outcomes, means: Sequence[Floats], folds: Ints) -> Floats:
-    """Means by which to score a blend: each row's, with the weights that the other `folds` (a label a row) choose.
+def cross_weights(outcomes: Outcomes, means: Sequence[Floats], labels: Ints, count: int) -> Floats:
+    """For each of `count` folds, a row with the weights that the other folds choose. `labels` has the rows' folds.
 
     With a single fold nothing is left to choose on, and the members count alike.
     """
-    family, y, weight = outcomes.task.family, outcomes.y, outcomes.fitting_weight
-    etas = _usable(family, means)[1]
-    eta = etas.mean(axis=0)
-    for fold in np.unique(folds):
-        if (others := folds != fold).any():
-            weights = _best_weights(family, y[others], weight[others], etas[:, others])
-            eta[~others] = np.tensordot(weights, etas[:, ~others], 1)
-    return family.mean(eta)
+    family = outcomes.task.family
+    y = outcomes.y
+    weight = outcomes.fitting_weight
+    usable, etas = _usable(family, means)
+    weights = np.zeros((count, len(means)))
+    weights[:, usable] = 1 / len(usable)
+    for fold in range(count):
+        if (others := labels != fold).any():
+            weights[fold, usable] = _best_weights(family, y[others], weight[others], etas[:, others])
+    return weights
+
+
+def blended(family: Family, means: Sequence[Floats], weights: Iterable[Floats]) -> Floats:
+    """Means averaged on the scale of the link. Each member has a weight for each row."""
+    parts = [(family.eta(mean).T * weight).T for mean, weight in zip(means, weights, strict=True) if weight.any()]
+    return family.mean(np.sum(parts, axis=0)) if parts else means[0]  # a block may have no rows
+
+
+def cross_blended(outcomes: Outcomes, means: Sequence[Floats], labels: Ints) -> Floats:
+    """Means by which to score a blend: each row's, with the weights that the other folds choose."""
+    weights = cross_weights(outcomes, means, labels, int(labels.max()) + 1)
+    return blended(outcomes.task.family, means, weights[labels].T)
 
 
 def _usable(family: Family, means: Sequence[Floats]) -> tuple[list[int], Floats]:

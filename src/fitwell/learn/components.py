@@ -10,6 +10,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
+from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure
 from fitwell.design.terms import Design
 from fitwell.engine.directions import least_squares_directions, principal_directions
@@ -21,7 +22,7 @@ from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import linear_of
 from fitwell.learn.selection.selected import require_least_squares
-from fitwell.learn.sizes import RULES, Curve, Nest
+from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 MOST_SIDE, MOST_CELLS = 5000, 10**8
@@ -119,11 +120,11 @@ class _ComponentRegression(Estimator):
         count, findings, self.cv_ = directions.shape[1], [], None
         if self.components is None:
 
-            def build(train: Training) -> Nest:
+            def build(train: Training) -> ModelSequence:
                 own, scaled, found = self._fit(train, count)
-                return Nest(own, scaled.coefficients(found))
+                return ModelSequence(own, scaled.coefficients(found))
 
-            curve = Curve.of(build, training, training.task.family, count + 1, self.folds, self.seed)
+            curve = LossCurve.of(build, training, training.task.family, count + 1, self.folds, self.seed)
             self.cv_ = pl.DataFrame({"components": range(count + 1), **curve.columns})
             count = curve.choose(self.rule)
             if count == most < min(len(standard.cross), training.count - 1):

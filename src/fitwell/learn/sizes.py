@@ -8,7 +8,6 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
-from fitwell.core.one_standard_error import RULES as RULES
 from fitwell.core.one_standard_error import chosen_by, pooled_over_folds
 from fitwell.design.terms import Design
 from fitwell.engine.matrix import Matrix
@@ -18,7 +17,7 @@ from fitwell.table.source import Rows
 
 
 @dataclass(frozen=True)
-class Nest:
+class ModelSequence:
     """Models of one design, from the first place in a sequence to the last. `coefficients` has a row for each."""
 
     design: Design
@@ -37,7 +36,7 @@ class Nest:
 
 
 @dataclass(frozen=True)
-class Curve:
+class LossCurve:
     """The cross-validated loss at each place in a sequence, and its standard error between folds."""
 
     loss: Floats
@@ -45,13 +44,19 @@ class Curve:
 
     @classmethod
     def of(
-        cls, build: Callable[[Training], Nest], training: Training, family: Family, count: int, folds: int, seed: int
-    ) -> "Curve":
+        cls,
+        build: Callable[[Training], ModelSequence],
+        training: Training,
+        family: Family,
+        count: int,
+        folds: int,
+        seed: int,
+    ) -> "LossCurve":
         """The first `count` places. A fold whose sequence ends sooner stays at its last model."""
 
         def one(split: Split) -> Floats:
-            nest = build(split.train)
-            sums = replace(nest, coefficients=nest.coefficients[:count]).losses(family, split.test)
+            models = build(split.train)
+            sums = replace(models, coefficients=models.coefficients[:count]).losses(family, split.test)
             return np.append(np.pad(sums[:-1], (0, count + 1 - len(sums)), "edge"), sums[-1])
 
         splits = Splits(training, training.folds(folds, seed))

@@ -121,9 +121,6 @@ class Training:
         train = self.where(lambda frame: folds.trains(fold, folds.of(frame)))
         return train, where(self.rows, lambda frame: folds.of(frame) == fold)
 
-    def splits(self, folds: Folds) -> Iterator[tuple["Training", Rows]]:
-        return (self.split(folds, fold) for fold in range(folds.count))
-
     def sample(self, most: int, seed: int = 0) -> "Training":
         """All the rows if there are at most so many, or else a seeded sample of about that size, in memory.
 

@@ -1,7 +1,7 @@
 """The loop over folds. Whatever an estimator learns, it learns again in each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.source import Rows
+from fitwell.table.source import Local, Rows
 from fitwell.table.splits.folds import Folds
 
 R = TypeVar("R")
@@ -73,7 +73,10 @@ class Splits:
 
     @cached_property
     def _kept(self) -> list[Split]:
-        return [self._made(fold) for fold in range(self.whole + 1)]
+        splits = [self._made(fold) for fold in range(self.whole + 1)]
+        if isinstance(self.training.rows, Local):  # or else each would take all the rows with it to a cluster
+            return [replace(split, test=split.test.cache()) for split in splits]
+        return splits
 
     def _made(self, fold: int) -> Split:
         if fold == self.whole:
@@ -89,19 +92,14 @@ def _reported(folds: Iterable[int], results: Iterator[R], on_fold: Callable[[int
 
 @dataclass(frozen=True)
 class FoldFits:
-    """An estimator fitted once for each fold, without that fold's rows."""
+    """An estimator's model for each fold, fitted without that fold's rows."""
 
     folds: Folds
-    estimators: tuple[Estimator, ...]
+    models: list[Model]
 
     @classmethod
     def of(cls, estimator: Estimator, training: Training, folds: Folds) -> "FoldFits":
-        fits = Splits(training, folds).map(lambda split: estimator.refit(split.train))
-        return cls(folds, tuple(fits))
-
-    @property
-    def models(self) -> list[Model]:
-        return [estimator.model for estimator in self.estimators]
+        return cls(folds, list(Splits(training, folds).map(lambda split: estimator.refit(split.train).model)))
 
     def mean(self, frame: pl.DataFrame) -> Floats:
         """Each training row's mean from the model that did not see it, or NaN if no fold tests the row."""

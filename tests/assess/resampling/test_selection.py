@@ -5,7 +5,7 @@ from selection_tables import noise
 
 import fitwell as fw
 from fitwell.assess.resampling.selection import SelectionFrequency
-from fitwell.learn.validation import FoldFits
+from fitwell.learn.validation import Splits
 
 
 def signal():
@@ -25,8 +25,8 @@ def test_a_true_term_is_always_selected_and_noise_seldom():
 def test_frequency_from_fitted_folds():
     estimator = fw.Stepwise("y ~ .", criterion="bic").fit(signal())
     training = estimator.training(signal())
-    folds = FoldFits.of(estimator, training, training.folds(3))
-    assert SelectionFrequency.of(estimator, folds.estimators).table().row(0) == ("x3", 3, 1.0, True)
+    fits = list(Splits(training, training.folds(3)).map(lambda split: estimator.refit(split.train)))
+    assert SelectionFrequency.of(estimator, fits).table().row(0) == ("x3", 3, 1.0, True)
 
 
 @pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")

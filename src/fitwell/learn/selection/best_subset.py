@@ -16,7 +16,7 @@ from fitwell.engine.submodels import Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
 from fitwell.learn.selection.criteria import Judge
 from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
-from fitwell.learn.sizes import Curve, Nest
+from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
@@ -43,13 +43,13 @@ class BestSubset(SelectedGLM):
         table = found.table(training, candidates)
         if self.criterion == "cv":
 
-            def build(train: Training) -> Nest:
+            def build(train: Training) -> ModelSequence:
                 own = Candidates.of(train, self.preparation, self.keep)
                 fold = _Subsets.of(train, own, self.max_size)
                 places = np.maximum(np.searchsorted(fold.sizes, found.sizes, side="right") - 1, 0)
-                return Nest(own.design, fold.coefficients[places])
+                return ModelSequence(own.design, fold.coefficients[places])
 
-            curve = Curve.of(build, training, training.task.family, len(table), self.folds, self.seed)
+            curve = LossCurve.of(build, training, training.task.family, len(table), self.folds, self.seed)
             chosen, table = curve.choose(self.rule), table.with_columns(**curve.columns)
         elif table[self.criterion].has_nulls():
             raise FitwellError(

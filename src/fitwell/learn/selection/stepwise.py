@@ -11,7 +11,7 @@ from fitwell.core.words import counted
 from fitwell.learn.selection.candidates import Candidates
 from fitwell.learn.selection.search import Rules, Step, Walk
 from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
-from fitwell.learn.sizes import Curve, Nest
+from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 DIRECTIONS = ("both", "forward", "backward")
@@ -44,18 +44,18 @@ class Stepwise(SelectedGLM):
         chosen, table = len(steps) - 1, self._table(training, candidates, steps)
         if self.criterion == "cv":
 
-            def build(train: Training) -> Nest:
+            def build(train: Training) -> ModelSequence:
                 own = Candidates.of(train, self.preparation, self.keep)
                 taken = zip(steps, Walk(train, own, rules), strict=False)
-                return Nest(own.design, np.array([step.coefficients for _, step in taken]))
+                return ModelSequence(own.design, np.array([step.coefficients for _, step in taken]))
 
             family = max(steps, key=lambda step: step.size).family
             curve, sizes = (
-                Curve.of(build, training, family, len(steps), self.folds, self.seed),
+                LossCurve.of(build, training, family, len(steps), self.folds, self.seed),
                 table["size"].to_numpy(),
             )
             too_large = sizes > max(sizes.min(), sizes.max() if self.max_size is None else self.max_size)
-            chosen = Curve(np.where(too_large, np.inf, curve.loss), curve.se).choose(self.rule, sizes)
+            chosen = LossCurve(np.where(too_large, np.inf, curve.loss), curve.se).choose(self.rule, sizes)
             table = table.with_columns(**curve.columns)
         self.steps_ = table.with_columns(chosen=pl.col("step") == chosen)
         capped = walk.capped and chosen == len(steps) - 1

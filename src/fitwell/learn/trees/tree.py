@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_choice, require_not_negative, require_whole
 from fitwell.core.finding import Finding
+from fitwell.core.one_standard_error import chosen_by
 from fitwell.core.words import counted
 from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
@@ -120,9 +121,7 @@ class Tree(TreeEstimator):
             return len(table) - 1
         if table["cv_error"].has_nulls():
             return 0  # one row or group cannot vouch for any split
-        errors = table["cv_error"].to_numpy()
-        best = int(errors.argmin())
-        return int(np.argmax(errors <= errors[best] + (self.rule == "1se") * table["cv_se"][best]))
+        return chosen_by(self.rule, table["cv_error"].to_numpy(), table["cv_se"].to_numpy())
 
 
 def _overgrown(grower: Grower) -> tuple[float, Prunable]:

@@ -12,12 +12,12 @@ from fitwell.core.families import NegativeBinomial, family_named
 from fitwell.core.finding import Finding, Option
 from fitwell.design.formula import Atom
 from fitwell.design.preparation import Preparation
+from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
-from fitwell.learn.validation import FoldFits, tested
+from fitwell.learn.validation import FoldFits, Split, Splits, tested
 from fitwell.table.source import RESERVED, rows_of
-from fitwell.table.splits.folds import Folds
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
 from fitwell.workflow.audit.strength import ranks, strongest, views
 from fitwell.workflow.audit.subject import Feature, Subject
@@ -99,10 +99,9 @@ def _question(subject: Subject, feature: Feature, whole: float, without: float) 
 
 @dataclass(frozen=True)
 class _QuickModel:
-    """An additive GLM in cross-validation. `terms` are the columns that stand for each feature in the `parts`."""
+    """An additive GLM in cross-validation. `terms` are the columns that stand for each feature in the `splits`."""
 
-    folds: Folds
-    parts: list[Training]
+    splits: Splits
     outcomes: Outcomes
     terms: dict[Feature, list[str]]
 
@@ -110,13 +109,16 @@ class _QuickModel:
     def of(cls, subject: Subject, features: list[Feature]) -> "_QuickModel":
         training, terms = _quick_training(subject, features)
         folds = training.folds(FOLDS, subject.seed)
-        return cls(folds, [part for part, _ in training.splits(folds)], tested(training, folds), terms)
+        return cls(Splits(training, folds, reused=True), tested(training, folds), terms)
 
     def means(self, features: Sequence[Feature]) -> Floats:
         terms = [(Atom.of(term),) for feature in features for term in self.terms[feature]]
         model = GLM(ridge=1, preparation=Preparation())
-        fits = tuple(model.refit(replace(part, formula=part.formula.with_terms(terms))) for part in self.parts)
-        return FoldFits(self.folds, fits).mean(self.outcomes.frame)
+
+        def fitted(split: Split) -> Model:
+            return model.refit(replace(split.train, formula=split.train.formula.with_terms(terms))).model
+
+        return FoldFits(self.splits.folds, list(self.splits.map(fitted))).mean(self.outcomes.frame)
 
 
 def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training, dict[Feature, list[str]]]:

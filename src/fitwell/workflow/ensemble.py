@@ -1,0 +1,53 @@
+"""Choosing the members of `best`, and their weights, from out-of-fold predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.families import Family
+from fitwell.fitted.blend import blend_of
+from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.blend import blend_weights, blended, cross_weights
+from fitwell.table.splits.folds import Folds
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """`weights` has the members, from the heaviest down.
+
+    A blend is scored in each fold with the weights that the other folds choose. `fold_weights` has those for every
+    model that was offered.
+    """
+
+    weights: dict[str, float]
+    fold_weights: dict[str, Floats]
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, means: Mapping[str, Floats], folds: Folds) -> "Ensemble":
+        """The blend, unless a single model does as well as it does out of fold."""
+        labels = folds.of(outcomes.frame)
+        offered = list(means.values())
+        shares = dict(zip(means, blend_weights(outcomes, offered).tolist(), strict=True))
+        weights = {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name]) if shares[name]}
+        blend = cls(weights, dict(zip(means, cross_weights(outcomes, offered, labels, folds.count).T, strict=True)))
+        winner = min(means, key=lambda name: outcomes.loss(means[name]).value)
+        if blend.is_blend and outcomes.gap(blend.mean(outcomes.task.family, means, labels), means[winner]).value < 0:
+            return blend
+        return cls({winner: 1.0}, {})
+
+    @property
+    def is_blend(self) -> bool:
+        return len(self.weights) > 1
+
+    def mean(self, family: Family, means: Mapping[str, Floats], labels: Ints) -> Floats:
+        """Out-of-fold means, from those of each model and the rows' folds."""
+        if not self.is_blend:
+            return means[next(iter(self.weights))]
+        by_row = [weights[labels] for weights in self.fold_weights.values()]
+        return blended(family, [means[name] for name in self.fold_weights], by_row)
+
+    def model(self, models: Mapping[str, Model]) -> Model:
+        members = [models[name] for name in self.weights]
+        predictor = blend_of([member.predictor for member in members], list(self.weights.values()))
+        return replace(members[0], predictor=predictor)
