@@ -27,9 +27,22 @@ class Call(Protocol[T]):
 
 
 class Link(ABC):
-    """A function g, with η = g(μ). It computes g and its inverse on arrays, and writes both out for the exports."""
+    """A function g, with η = g(μ). It computes g and its inverse on arrays, and writes both out for the exports.
+
+    Attributes
+    ----------
+    name : As users write it.
+    families : The names of any families that can have it, beside those that list it themselves.
+    gives_probability : Whether g⁻¹ is a distribution function, which rises from 0 to 1 and reaches neither.
+    has_units : Whether η changes in scale with the units of the target.
+    takes_exposure : Whether adding log e to η multiplies the mean, or the rate of events behind it, by e.
+    """
 
     name: ClassVar[str]
+    families: ClassVar[tuple[str, ...]] = ()
+    gives_probability: ClassVar[bool] = False
+    has_units: ClassVar[bool] = True
+    takes_exposure: ClassVar[bool] = False
 
     @abstractmethod
     def eta(self, mu: Floats) -> Floats:
@@ -54,6 +67,32 @@ class Link(ABC):
     def mean_expressions(self, call: Call[T], etas: Sequence[T]) -> list[T]:
         """`mean` for a row's linear predictors, as an expression for each."""
         return [self.mean_expression(call, eta) for eta in etas]
+
+    def mean_bounds(self, eta: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest mean within a margin of η."""
+        ends = self.mean(eta - margin), self.mean(eta + margin)
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def reaches(self, mu: float) -> bool:
+        """Whether a finite η gives this bound of the means, which is 0 or 1."""
+        with np.errstate(all="ignore"):
+            return not self.gives_probability and bool(np.isfinite(self.eta(np.array(mu, float))))
+
+
+class ProbabilityLink(Link):
+    """The quantile function of some distribution."""
+
+    gives_probability = True
+    has_units = False
+
+
+class ReciprocalLink(Link):
+    """One whose mean falls as η rises, and has a pole at 0."""
+
+    def mean_bounds(self, eta: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        least = np.where((eta < 0) & (eta + margin >= 0), -np.inf, self.mean(eta + margin))
+        greatest = np.where((eta > 0) & (eta - margin <= 0), np.inf, self.mean(eta - margin))
+        return least, greatest
 
 
 def probability(values: Floats) -> Floats:
@@ -100,6 +139,8 @@ class Log(Link):
     """η = log μ."""
 
     name = "log"
+    has_units = False
+    takes_exposure = True
 
     def eta(self, mu: Floats) -> Floats:
         return np.log(mu)
@@ -117,7 +158,7 @@ class Log(Link):
         return call("exp", eta)
 
 
-class Logit(Link):
+class Logit(ProbabilityLink):
     """η = log(μ / (1 - μ))."""
 
     name = "logit"
@@ -139,7 +180,7 @@ class Logit(Link):
         return probability_expression(call, call("/", 1, call("+", 1, odds_against)))
 
 
-class Probit(Link):
+class Probit(ProbabilityLink):
     """η = Φ⁻¹(μ), with Φ the standard normal distribution function."""
 
     name = "probit"
@@ -160,10 +201,11 @@ class Probit(Link):
         return probability_expression(call, call("normal_cdf", eta))
 
 
-class ComplementaryLogLog(Link):
+class ComplementaryLogLog(ProbabilityLink):
     """η = log(-log(1 - μ)): μ is the chance of at least one event, when their Poisson rate is exp(η)."""
 
     name = "cloglog"
+    takes_exposure = True
 
     def eta(self, mu: Floats) -> Floats:
         return np.log(-np.log1p(-mu))
@@ -182,7 +224,7 @@ class ComplementaryLogLog(Link):
         return probability_expression(call, call("-", 0, call("expm1", call("-", 0, rate))))
 
 
-class Cauchit(Link):
+class Cauchit(ProbabilityLink):
     """η = tan(π (μ - ½)), the quantile function of the Cauchy distribution."""
 
     name = "cauchit"
@@ -224,8 +266,11 @@ class SquareRoot(Link):
         root = _positive_expression(call, eta)
         return call("*", root, root)
 
+    def mean_bounds(self, eta: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        return np.maximum(eta - margin, 0) ** 2, self.mean(eta + margin)
 
-class Inverse(Link):
+
+class Inverse(ReciprocalLink):
     """η = 1 / μ."""
 
     name = "inverse"
@@ -246,7 +291,7 @@ class Inverse(Link):
         return call("/", 1, eta)
 
 
-class InverseSquared(Link):
+class InverseSquared(ReciprocalLink):
     """η = 1 / μ²."""
 
     name = "inverse_squared"
@@ -271,6 +316,7 @@ class Softmax(Link):
     """μ_k = exp(η_k) / Σ exp(η), with a column for each class k."""
 
     name = "softmax"
+    has_units = False
 
     def eta(self, mu: Floats) -> Floats:
         return np.log(mu)

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Family, Multinomial
+from fitwell.core.families import StoredFamily
+from fitwell.core.families.family import WeightKind
 
 
 @dataclass(frozen=True)
@@ -14,10 +18,15 @@ class Task:
 
     With `rate_weighted`, an amount is fitted and scored as a rate whose weight is its exposure. That is the variance of
     a sum over the exposure. Without it, the exposure is only an offset, as in R.
+
+    `weight_kind` says what a weight means. A precision divides the variance of the row's target, as the trials of a
+    proportion and the units of a rate do. A frequency is how many rows the row stands for, and leaves its distribution
+    alone. The coefficients are the same under both. Classes have frequencies, and numbers one of the family's
+    `weight_kinds`: any other is replaced by the first of those.
     """
 
     target: str
-    family: Family
+    family: StoredFamily
     exposure: str | None = None
     offset: str | None = None
     weights: str | None = None
@@ -25,30 +34,42 @@ class Task:
     time: str | None = None
     classes: tuple[str, ...] = ()
     rate_weighted: bool = False
+    weight_kind: WeightKind = "precision"
 
     def __post_init__(self) -> None:
-        if isinstance(self.family, Multinomial) and (self.exposure or self.offset):
+        if not self.family.takes_offset and (self.exposure or self.offset):
             raise FitwellError("A target of more than two classes takes no exposure or offset. Use weights instead.")
-        if self.exposure and self.family.link not in ("log", "cloglog"):
+        if self.exposure and not self.family.link_function.takes_exposure:
             raise FitwellError(
                 f"The exposure `{self.exposure}` multiplies the mean, which needs the log link (or cloglog for a "
                 f"yes/no target), not {self.family.link}. Change the link, or model the rate with "
                 f"`{self.exposure}` as weights."
             )
+        if self.weight_kind not in self.weight_kinds:
+            object.__setattr__(self, "weight_kind", self.weight_kinds[0])
+
+    @property
+    def weight_kinds(self) -> tuple[WeightKind, ...]:
+        """What the weights could mean."""
+        return ("frequency",) if self.classes else self.family.weight_kinds
 
     @property
     def weights_count_rows(self) -> bool:
-        """Whether a weight is how many rows a row stands for, and so leaves its distribution alone. That is so for
-        classes, and in the likelihood from which a negative binomial's θ comes. Other weights are precisions.
-        """
-        return bool(self.classes) or self.family.name == "negative_binomial"
+        return self.weight_kind == "frequency"
 
     @property
     def exposure_power(self) -> float:
         """The power of the exposure e that multiplies a row's weight. For the variance μ^p, a rate's deviance is
         e × d(y / e, μ / e) = e^(p - 1) × d(y, μ).
         """
-        return getattr(self.family, "power", 1.0) - 1 if self.rate_weighted and self.exposure else 0.0
+        power = self.family.variance_power
+        return power - 1 if self.rate_weighted and self.exposure and power is not None else 0.0
+
+    def precision(self, weight: Floats, exposure: Floats) -> Floats:
+        """The w in the variance φ V(μ) / w of each row's own target."""
+        precision = np.ones_like(weight) if self.weights_count_rows else weight
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return precision * exposure**self.exposure_power if self.exposure_power else precision
 
     @property
     def roles(self) -> dict[str, str]:
@@ -57,11 +78,24 @@ class Task:
         return {role: name for role, name in names.items() if name is not None}
 
     @property
+    def linear_predictors(self) -> int:
+        """How many values of η a row has. If more than one, they are columns."""
+        return self.family.linear_predictors(len(self.classes))
+
+    @property
+    def free_predictors(self) -> int:
+        """How many of those have coefficients to estimate."""
+        return self.family.free_predictors(len(self.classes))
+
+    @property
+    def outputs(self) -> int:
+        """How many means a row has. If more than one, they are columns, with the probability of each class."""
+        return self.family.outputs(len(self.classes))
+
+    @property
     def is_multiclass(self) -> bool:
-        return isinstance(self.family, Multinomial)
+        return self.outputs > 1
 
     @property
     def loss_name(self) -> str:
-        if self.family.has_classes:
-            return "log loss"
-        return "mean squared error" if self.family.name == "gaussian" else "mean deviance"
+        return self.family.loss_name

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from fitwell.core.errors import FitwellError, suggestion
-from fitwell.core.families import Binomial, Family
+from fitwell.core.families import Family
 from fitwell.core.words import counted, listed
 from fitwell.design import factors
 from fitwell.design.formula import Atom
@@ -20,7 +20,7 @@ MOST_CLASSES = 50
 def learn_response(atom: Atom, survey: Survey, family: Family, positive: object = None) -> tuple[Node, tuple[str, ...]]:
     """The target as a number, and the labels of its classes. Of two classes, the event is 1 and comes last."""
     target = variable(atom, survey)
-    if positive is not None and not isinstance(family, Binomial):
+    if positive is not None and not family.is_binary:
         raise FitwellError(f"`positive` names the event of a binomial target, but the family is {family.name}.")
     if isinstance(target, Factor):
         if not family.has_classes:
@@ -35,7 +35,7 @@ def learn_response(atom: Atom, survey: Survey, family: Family, positive: object 
         if not family.has_classes:
             return node, ()
         is_boolean = atom.is_column and survey.schema[atom.label] == pl.Boolean
-        if isinstance(family, Binomial) and positive is None and set(survey.tally(node).values) != {0, 1}:
+        if family.is_binary and positive is None and set(survey.tally(node).values) != {0, 1}:
             return node, ()  # proportions, whose range is checked with the rows
         target = factors.levels(survey, atom.label, node)
         if is_boolean and len(target.levels) == 2:
@@ -47,7 +47,7 @@ def _classes(target: Factor, family: Family, positive: object) -> tuple[Node, tu
     levels, name = target.levels, target.label
     if len(levels) < 2:
         raise FitwellError(f"The target `{name}` has {counted(len(levels), 'class', 'classes')}. It needs at least 2.")
-    if not isinstance(family, Binomial):
+    if not family.is_binary:
         if len(levels) > MOST_CLASSES:
             raise FitwellError(
                 f"The target `{name}` has {len(levels):,} classes, and the most is {MOST_CLASSES}. Merge classes or, "

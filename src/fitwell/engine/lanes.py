@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block
-from fitwell.core.families import Binomial, Family, Gamma, Poisson, QuasiPoisson, Tweedie
+from fitwell.core.families import Family
 from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.vectors import exp
@@ -54,14 +54,15 @@ def _zeros(rows: int) -> Floats:
 
 def _scores(family: Family, y: Floats, weight: Floats, counts: Ints, eta: Floats) -> Floats:
     """count × weight × (y - μ) μ' / V(μ). The shortcuts for the commonest families write it over `eta`."""
-    if family.link == "log" and isinstance(family, Poisson | QuasiPoisson):
+    power = family.log_linear_power
+    if power == 1:
         _exp(eta.ravel(), 1.0)
-    elif family.link == "logit" and isinstance(family, Binomial):
+    elif family.is_logistic:
         _exp(eta.ravel(), -1.0)
         np.reciprocal(np.add(eta, 1, out=eta), out=eta)
-    elif family.link == "log" and isinstance(family, Gamma | Tweedie):
+    elif power is not None:
         factor = eta.copy()
-        _exp(factor.ravel(), 1 - family.power)
+        _exp(factor.ravel(), 1 - power)
         _exp(eta.ravel(), 1.0)
         _residuals(y, weight, counts.ravel(), eta.ravel())
         return np.multiply(eta, factor, out=eta)

@@ -8,14 +8,14 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Binomial, Family, Gaussian, Multinomial
+from fitwell.core.families import Family, Gaussian
 from fitwell.core.threads import serial_blas
 from fitwell.engine.factor import Factor, cholesky, null_space, reveal, stacked
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import CONVERGED, Minimum, Moves, Newton, Point
 from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.refine import refined
-from fitwell.engine.working import exponentials, has_observed
+from fitwell.engine.working import exponentials
 
 MOST_COLUMNS = 5000
 _WORTH_THREADS = 1000  # columns, from which factoring X'WX gains from BLAS's threads
@@ -51,7 +51,7 @@ class Solution:
 
 def solve(problem: Problem, family: Family, start: Floats | None = None, penalty: Floats | None = None) -> Solution:
     """Minimise deviance + Σ penalty × β², from raw coefficients `start` or else from the model with one mean."""
-    assert not isinstance(family, Multinomial)
+    assert family.link != "softmax"
     if problem.layout.width > MOST_COLUMNS:
         raise FitwellError(
             f"The model has {problem.layout.width:,} coefficients, and a GLM takes at most "
@@ -72,7 +72,7 @@ def _solve(problem: Problem, family: Family, start: Floats | None, penalty: Floa
         point = Point(beta, objective(beta), factor)
     best = _least_squares(point) if family.is_least_squares else _iterated(objective, point, kept)
     sums, inverse = best.sums, best.inverse
-    if has_observed(family):  # the steps took the observed information, and the errors take the expected
+    if family.has_observed_information:  # the steps took the observed information, and the errors take the expected
         expected = replace(objective, observed=False)
         sums = expected(best.beta)
         inverse = expected.factor(best.beta, sums, kept)
@@ -107,8 +107,8 @@ def separating_moves(problem: Problem, family: Family) -> Moves | None:
     """Separation needs targets on the edge of the possible means: classes, or zeros under a log link. A row on an edge
     gains by moving towards it without end, and any other row loses by moving far.
     """
-    capped = isinstance(family, Binomial)
-    if not (capped or (family.link == "log" and _has_zeros(family))):
+    capped = family.support.is_proportion
+    if not (family.support.has_zeros and (capped or not family.link_function.reaches(0))):
         return None
 
     def moves(step: Floats) -> Floats:
@@ -180,8 +180,8 @@ def _iterated(objective: _Penalised, start: Point, kept: Mask) -> Minimum:
 
 def _on_the_edge(problem: Problem, family: Family, beta: Floats) -> bool:
     """Some links reach a mean of 0 or 1 at finite coefficients. Steps stop there, though the score is not 0."""
-    capped = isinstance(family, Binomial) and family.link in ("log", "identity")
-    floored = family.link in ("identity", "sqrt") and _has_zeros(family)
+    capped = family.support.is_proportion and family.link_function.reaches(1)
+    floored = family.support.has_zeros and family.link_function.reaches(0)
     if not (capped or floored):
         return False
 
@@ -191,11 +191,6 @@ def _on_the_edge(problem: Problem, family: Family, beta: Floats) -> bool:
 
     least, most = np.abs(problem.matrices.reduce(ends, lambda a, b: np.maximum(a, b)))
     return bool((floored and least < _EDGE * most) or (capped and most > 1 - _EDGE))
-
-
-def _has_zeros(family: Family) -> bool:
-    """Whether the target can be 0, the least mean there is."""
-    return not isinstance(family, Gaussian) and bool(family.accepts(np.zeros(1))[0])
 
 
 def _starts(problem: Problem, family: Family) -> list[Floats]:

@@ -14,12 +14,12 @@ from scipy.linalg import lapack
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.block import Block
-from fitwell.core.families import Family, NegativeBinomial
+from fitwell.core.families import Family
 from fitwell.engine.lanes import LANES, LaneMatrix
 from fitwell.engine.newton import Solution, solve
+from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
 from fitwell.engine.resamples import Resamples, stream
-from fitwell.engine.theta import solve_with_theta
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
@@ -59,7 +59,7 @@ class Refits:
         return cls(problem, matrices, family, solve(problem, family, start))
 
     def run(self, resamples: Resamples, count: int) -> Iterator[Refit]:
-        if isinstance(self.family, NegativeBinomial):  # θ is estimated afresh, which the lanes do not do
+        if self.family.estimates_parameter:  # afresh in each resample, which the lanes do not do
             yield from (self.exact(resamples, each) for each in range(count))
             return
         for first in range(0, count, LANES):
@@ -81,8 +81,8 @@ class Refits:
             return replace(x.block, weight=x.weight * counts).take(counts > 0)
 
         problem = Problem.of(self.matrices.map(taken))
-        if isinstance(self.family, NegativeBinomial):
-            solution = solve_with_theta(problem, self.family)[0]
+        if self.family.estimates_parameter:
+            solution = solve_with_parameters(problem, self.family)[0]
         else:
             solution = solve(problem, self.family, self.full.coefficients)
         separated = bool(solution.diverging.any())

@@ -10,12 +10,12 @@ import numpy as np
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Family, NegativeBinomial
+from fitwell.core.families import Family
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import solve
+from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.quadratic import independent, inverse_root
-from fitwell.engine.theta import solve_with_theta
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
@@ -85,10 +85,10 @@ class Submodels:
         return extent
 
     def afresh(self, columns: Ints) -> Submodel:
-        """A fit that owes nothing to another, with the negative binomial's θ estimated again."""
+        """A fit that owes nothing to another, with any parameter of the family's estimated again."""
         problem, family = Problem.of(self._blocks(columns)), self.null.family
-        if isinstance(family, NegativeBinomial):
-            solution, family = solve_with_theta(problem, family)
+        if family.estimates_parameter:
+            solution, family = solve_with_parameters(problem, family)
         else:
             solution = solve(problem, family)
         beta = np.zeros(self.problem.layout.width)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.core.families import Binomial, Family, Gamma, NegativeBinomial, Poisson, QuasiPoisson, Tweedie
+from fitwell.core.families import Family
 from fitwell.engine.kernels import kernel, summing_kernel
 from fitwell.engine.vectors import exp
 
@@ -27,12 +27,13 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
         residual = y - eta
         score = weight * residual
         return Working(float(score @ residual), score, weight)
-    if family.link == "log" and isinstance(family, Poisson | QuasiPoisson):
+    power = family.log_linear_power
+    if power == 1:
         deviance, score, information = _poisson(y, weight, eta, exponentials(eta, 1.0))
-    elif family.link == "log" and isinstance(family, Gamma | Tweedie):
-        powers = exponentials(eta, 1 - family.power), exponentials(eta, 2 - family.power)
-        deviance, score, information = _power(y, weight, *powers, family.power, observed)
-    elif family.link == "logit" and isinstance(family, Binomial):
+    elif power is not None:
+        powers = exponentials(eta, 1 - power), exponentials(eta, 2 - power)
+        deviance, score, information = _power(y, weight, *powers, power, observed)
+    elif family.is_logistic:
         deviance, score, information = _logistic(y, weight, eta, exponentials(np.abs(eta), -1.0))
     else:
         return general(family, y, weight, eta, observed)
@@ -41,18 +42,20 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
 
 def has_observed(family: Family) -> bool:
     """Whether `working` gives other weights when asked for the observed information."""
-    return family.link == "log" and isinstance(family, Gamma | Tweedie | NegativeBinomial)
+    return family.has_observed_information
 
 
 def general(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bool = False) -> Working:
     """Any family and link, from their definitions. The kernels below are shortcuts for the commonest."""
     with np.errstate(all="ignore"):
-        mu, slope = family.mean(eta), family.slope(eta)
+        mu = family.mean(eta)
+        slope = family.slope(eta)
         deviance = float(weight @ family.unit_deviance(y, mu))
         ratio = weight * slope / family.variance(mu)
-        score, information = ratio * (y - mu), ratio * slope
-        if observed and isinstance(family, NegativeBinomial) and family.link == "log":
-            information *= (y + family.theta) / (mu + family.theta)
+        score = ratio * (y - mu)
+        information = ratio * slope
+        if observed and family.has_observed_information:
+            information *= family.information_ratio(y, mu)
         valid = deviance < inf and family.accepts_mean(mu).all()
     return Working(deviance if valid else inf, score, information)
 
@@ -68,7 +71,8 @@ def exponentials(values: Floats, factor: float) -> Floats:
 @summing_kernel
 def _poisson(y: Floats, weight: Floats, eta: Floats, mu: Floats) -> tuple[float, Floats, Floats]:
     """Like the kernels below, it writes its results over the exponentials that it is given."""
-    half, score = 0.0, np.empty(len(y))
+    half = 0.0
+    score = np.empty(len(y))
     for i in range(len(y)):
         half += weight[i] * (mu[i] - y[i] * (1 + eta[i])) if y[i] * (y[i] - 1) == 0 else 0.0
         score[i] = weight[i] * (y[i] - mu[i])
@@ -84,9 +88,12 @@ def _power(
     y: Floats, weight: Floats, mu_a: Floats, mu_b: Floats, power: float, observed: bool
 ) -> tuple[float, Floats, Floats]:
     """`mu_a` is μ^(1 - power), and `mu_b` is μ^(2 - power)."""
-    half, a, b = 0.0, 1 - power, 2 - power
+    half = 0.0
+    a = 1 - power
+    b = 2 - power
     for i in range(len(y)):
-        y_term, mu_term = y[i] * mu_a[i], mu_b[i]
+        y_term = y[i] * mu_a[i]
+        mu_term = mu_b[i]
         if b == 0:
             half += weight[i] * (y_term - 1 - log(y_term))
         else:
@@ -99,7 +106,8 @@ def _power(
 @kernel
 def _logistic(y: Floats, weight: Floats, eta: Floats, odds: Floats) -> tuple[float, Floats, Floats]:
     """`odds` are those of the less likely class, so that nothing overflows or cancels."""
-    half, score = 0.0, np.empty(len(y))
+    half = 0.0
+    score = np.empty(len(y))
     for i in range(len(y)):
         lesser = odds[i] / (1 + odds[i])
         surprise = 1 - y[i] if eta[i] > 0 else y[i]

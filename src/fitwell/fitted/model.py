@@ -49,7 +49,7 @@ class Model:
     sketch: Sketch | None = None
 
     def __post_init__(self) -> None:
-        if self.cutoff is not None and not (self.task.family.name == "binomial" and 0 <= self.cutoff <= 1):
+        if self.cutoff is not None and not (self.task.family.is_binary and 0 <= self.cutoff <= 1):
             raise FitwellError("A cut-off is a probability from 0 to 1, and needs a target of two classes.")
 
     @property

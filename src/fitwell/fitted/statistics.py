@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf, log, nan, sqrt
 
-from fitwell.core.families import Family, NegativeBinomial, Tweedie
+from fitwell.core.families import Family
 from fitwell.fitted.hypotheses import Test
 
 
@@ -73,12 +73,9 @@ class Fit:
         if self.log_likelihood is not None:
             values |= {"log_likelihood": self.log_likelihood, "aic": self.criterion(2)}
             values["bic"] = self.criterion(log(self.rows))
-        if isinstance(self.family, NegativeBinomial):
-            values["theta"] = self.family.theta
-        if isinstance(self.family, Tweedie):
-            values["power"] = self.family.power
+        values |= self.family.parameters
         values["r2"] = 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else nan
-        if self.family.name == "gaussian" and self.df_residual > 0:
+        if self.family.has_constant_variance and self.df_residual > 0:
             values["adj_r2"] = 1 - (1 - values["r2"]) * (self.rows - self.null_rank) / self.df_residual
             values["sigma"] = sqrt(self.dispersion)
         if self.rank > self.null_rank:

@@ -65,7 +65,7 @@ def fit_lines(fit: Fit) -> list[str]:
             f"Null deviance: {figure(fit.null_deviance, 5)} on {fit.rows - fit.null_rank:,}; "
             f"share explained: {values['r2']:.4f}",
             f"Dispersion: {figure(fit.dispersion, 4) if fit.family.estimates_dispersion else 'fixed at 1'}"
-            + "".join(f"; {name}: {figure(values[name], 4)}" for name in ("theta", "power") if name in values),
+            + "".join(f"; {name}: {figure(values[name], 4)}" for name in fit.family.parameters),
         ]
     if isfinite(fit.overall.p_value):
         lines.append(f"All terms together: {described(fit.overall)}")

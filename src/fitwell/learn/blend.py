@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
-from fitwell.core.families import Family, Multinomial
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
 from fitwell.design.formula import parse
@@ -82,7 +82,7 @@ def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Fl
 
     def deviance(weights: Floats) -> tuple[float, Floats]:
         eta = (weights @ flat).reshape(etas.shape[1:])
-        if not isinstance(family, Multinomial):
+        if family.link != "softmax":
             total, score, _ = working(family, y, weight, eta)
             return total, -2 * (flat @ score)
         mu = family.mean(eta)

@@ -11,7 +11,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.families import Binomial, Family, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding, Severity
 from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure, listed
@@ -22,8 +22,8 @@ from fitwell.engine.net.path import Path, automatic, follow, restricted, runaway
 from fitwell.engine.net.penalty import Penalty
 from fitwell.engine.net.slab import Slab
 from fitwell.engine.net.softmax import Softmax
+from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
-from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
 from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -107,12 +107,12 @@ class ElasticNet(Estimator):
             raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
         design, family = training.design(self.preparation), training.task.family
         design.require_coefficients()
-        outputs = len(training.task.classes) if training.task.is_multiclass else 1
+        outputs = training.task.linear_predictors
         penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped, outputs)
         folds = self._folds(training)
         blocks = training.blocks(design, folds)
-        if isinstance(family, NegativeBinomial):
-            search, losses = self._search_with_theta(training, design, blocks.cache(), folds, penalty, family)
+        if family.estimates_parameter:
+            search, losses = self._search_with_parameters(training, design, blocks.cache(), folds, penalty, family)
         else:
             losses = _losses(design, blocks, family, folds, outputs)
             search = self._search(training, design, losses, penalty)
@@ -172,11 +172,7 @@ class ElasticNet(Estimator):
         if search.folds:
             values |= {"cv_loss": float(path.loss[step]), "cv_se": float(path.se[step])}
             values |= {"lambda_min": float(path.lambdas[path.best]), "lambda_1se": float(path.lambdas[path.simplest])}
-        if isinstance(search.family, NegativeBinomial):
-            values["theta"] = search.family.theta
-        if isinstance(search.family, Tweedie):
-            values["power"] = search.family.power
-        return values | {"converged": bool(path.converged[step])}
+        return values | search.family.parameters | {"converged": bool(path.converged[step])}
 
     def summary(self) -> Summary:
         search, task, values = self.search, self.model.task, self.statistics()
@@ -248,22 +244,23 @@ class ElasticNet(Estimator):
         folds = rows if self.folds == "loo" else losses.folds
         return Search(design, family, classes, tuple(paths), path, step, losses.raw(path.b), rows, folds, null, weight)
 
-    def _search_with_theta(
+    def _search_with_parameters(
         self,
         training: Training,
         design: Design,
         blocks: Source[Block],
         folds: Folds | None,
         penalty: Penalty,
-        family: NegativeBinomial,
+        family: Family,
     ) -> tuple[Search, Losses]:
-        """One θ serves a whole path, so that its losses compare. It is that of the chosen fit, from a Poisson start."""
-        current: Family = Poisson(link=family.link)
-        for _ in range(_THETA_ROUNDS):
+        """One value of a parameter such as θ, the chosen fit's, serves a whole path, so that its losses compare."""
+        current = family.pilot
+        for turn in range(_THETA_ROUNDS):
             losses = _losses(design, blocks, current, folds, 1)
             search = self._search(training, design, losses, penalty)
-            last, current = current, _with_theta(losses, search.path.b[search.step], family)
-            if isinstance(last, NegativeBinomial) and abs(current.theta / last.theta - 1) < (1e-2 if folds else 1e-5):
+            last = current
+            current = _with_parameters(losses, search.path.b[search.step], family)
+            if turn and current.change_from(last) < (1e-2 if folds else 1e-5):
                 break
         return search, losses
 
@@ -298,9 +295,8 @@ class ElasticNet(Estimator):
         if self.lambdas is not None and step == len(path.lambdas) - 1 > 0 and self.lambda_ > 0:
             message = f"The held-out loss is least at the smallest lambda given, {figure(self.lambda_)}."
             findings.append(Finding("lambda-at-edge", "info", message, "Give smaller lambdas too, or none."))
-        if isinstance(family, NegativeBinomial) and family.theta >= LARGEST_THETA:
-            message = "About the chosen fit the counts show no overdispersion, so theta has no finite estimate."
-            findings.append(Finding("theta-unbounded", "warning", message, "Use the poisson family."))
+        if family.estimates_parameter:
+            findings += family.findings()
         return findings
 
     def _separated(self, losses: Losses, penalty: Penalty) -> Mask:
@@ -308,7 +304,7 @@ class ElasticNet(Estimator):
         b, strength = self.search_.path.b[self.search_.step], self.lambda_ * (1 - self.relax)
         free = (strength * penalty.l2 == 0) & (b != 0)
         free[: losses.outputs] = False
-        if free.any() and (losses.family.has_classes or losses.family.link == "log"):
+        if free.any() and (losses.family.support.is_proportion or losses.family.link == "log"):
             free &= runaway(losses, restricted(penalty, b, strength, self.l1_ratio_), b)
             return np.asarray(free.reshape(-1, losses.outputs).any(axis=1)[1:])
         return np.zeros(len(b) // losses.outputs - 1, bool)
@@ -325,14 +321,14 @@ def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds 
 def _entropy(slab: Slab, family: Family) -> float:
     """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
     y, weight = slab.block.y[slab.edges[1] :], slab.block.weight[slab.edges[1] :]
-    return float(weight @ family.loss(y, y)) if isinstance(family, Binomial) else 0.0
+    return float(weight @ family.loss(y, y)) if family.is_binary else 0.0
 
 
-def _with_theta(losses: Losses, b: Floats, family: NegativeBinomial) -> NegativeBinomial:
-    """The likeliest θ, given a fit's linear predictor as an offset."""
+def _with_parameters(losses: Losses, b: Floats, family: Family) -> Family:
+    """The family with its likeliest parameters, given a fit's linear predictor as an offset."""
     beta = losses.scaling.shifted(np.array([-1]), b[None])
 
     def held(slab: Slab) -> Block:
         return Block(Layout(), (), (), slab.block.y, slab.block.weight, slab.block.offset + slab.times(beta)[0])
 
-    return solve_with_theta(Problem.of(losses.slabs.map(held)), family)[1]
+    return solve_with_parameters(Problem.of(losses.slabs.map(held)), family)[1]

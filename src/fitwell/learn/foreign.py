@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Binomial, Family
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.design.nodes import Node
 from fitwell.design.preparation import Preparation
@@ -68,7 +68,7 @@ class Foreign(Predictor):
             means[known] = shares[:, -self.width :]
         elif known.any():
             means[known, 0] = self.shift + self.scale * np.ravel(self.estimator.predict(x[known]))
-        means = np.clip(means, self.floor, 1 - self.floor if self.family.has_classes else np.inf)
+        means = np.clip(means, self.floor, 1 - self.floor if self.family.support.is_proportion else np.inf)
         return self.family.eta(means if self.width > 1 else means[:, 0])
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:
@@ -121,7 +121,7 @@ class Sklearn(Estimator, _Wrapping):
         x /= spread
         overall, y, weight = rates.overall(), rates.y, rates.weight
         shift, scale, floor = 0.0, float(overall[0]), _FLOOR * float(overall[0])
-        if rates.family.has_classes:
+        if rates.family.support.is_proportion:
             scale, floor = 1.0, min(_FLOOR * min(overall.min(), 1 - overall.max()), 0.5 / len(y))
         elif not rates.is_positive:
             shift, scale, floor = float(overall[0]), float(y.std()) or 1.0, -np.inf
@@ -141,7 +141,7 @@ class Sklearn(Estimator, _Wrapping):
                 raise FitwellError(f"{name} is a classifier. Use the binomial or multinomial family, or a regressor.")
             if not hasattr(self.estimator, "predict_proba"):
                 raise FitwellError(f"{name} gives no probabilities. Wrap it in scikit-learn's CalibratedClassifierCV.")
-        elif not hasattr(self.estimator, "predict") or (family.has_classes and not isinstance(family, Binomial)):
+        elif not hasattr(self.estimator, "predict") or (family.has_classes and not family.is_binary):
             raise FitwellError(f"{name} cannot predict a {family.name} target. Choose another estimator.")
         unseeded = (key for key, value in self.estimator.get_params().items() if value is None)
         return clone(self.estimator).set_params(**{key: self.seed for key in unseeded if key.endswith("random_state")})

@@ -107,9 +107,8 @@ def _shifted(
 ) -> Model:
     """Solves for the shift of η at which the predicted totals are the `goal`. Misses are measured against `size`."""
     task = model.task
-    is_additive = not model.predictor.averages_means or (
-        task.family.link in ("log", "softmax") and task.family.name != "binomial"
-    )
+    is_binary = task.family.support.is_proportion and task.outputs == 1
+    is_additive = not model.predictor.averages_means or (task.family.link in ("log", "softmax") and not is_binary)
 
     def full(shift: Floats) -> Floats:
         return np.r_[0, shift] if task.is_multiclass else np.asarray(shift[0])

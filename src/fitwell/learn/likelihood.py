@@ -9,14 +9,8 @@ import polars as pl
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
 from fitwell.core.families import (
-    Binomial,
     Family,
     Gaussian,
-    Multinomial,
-    NegativeBinomial,
-    Poisson,
-    QuasiPoisson,
-    Tweedie,
 )
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
@@ -25,9 +19,8 @@ from fitwell.design.terms import Design
 from fitwell.engine.firth import solve_firth
 from fitwell.engine.multinomial import solve_multinomial
 from fitwell.engine.newton import Solution, solve
+from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem, Sums
-from fitwell.engine.theta import LARGEST_THETA, solve_with_theta
-from fitwell.engine.tweedie import POWERS, solve_with_power
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.statistics import Fit
@@ -66,10 +59,8 @@ def fit_design(
         penalty = ridge * _unit_penalty(training, problem, solve_design(training, Design(intercept=design.intercept)))
     if firth:
         solution = solve_firth(problem, family)
-    elif isinstance(family, NegativeBinomial) and not hold:
-        solution, family = solve_with_theta(problem, family, penalty)
-    elif isinstance(family, Tweedie) and estimate_power:
-        solution, family = solve_with_power(problem, family, penalty)
+    elif estimate_power or (family.estimates_parameter and not hold):
+        solution, family = solve_with_parameters(problem, family, penalty)
     else:
         solution = _solve(problem, family, len(training.task.classes), penalty)
     constant = design.intercept or constant_of(training, design) is not None
@@ -77,12 +68,11 @@ def fit_design(
         null_deviance = solve_design(training, Design(intercept=constant), family).deviance
     if solution.diverging.any():
         solution = replace(solution, diverging=solution.diverging | _undetermined(training, problem, solution))
-    equations = len(training.task.classes) - 1 if training.task.is_multiclass else 1
     fit = Fit(
         family,
         training.count,
-        solution.rank * equations,
-        constant * equations,
+        solution.rank * training.task.free_predictors,
+        constant * training.task.free_predictors,
         solution.deviance,
         null_deviance,
         solution.pearson,
@@ -94,7 +84,7 @@ def fit_design(
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
     root[solution.diverging.T.ravel() | (not settled(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
-    if isinstance(family, Poisson | QuasiPoisson | Binomial) and not training.task.classes:
+    if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
         linear = _with_dispersion(linear, problem, solution, fit)
     doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
     return Fitted(linear, fit, solution, doubts + of_extra_parameter(family, estimate_power))
@@ -106,7 +96,7 @@ def solve_design(training: Training, design: Design, family: Family | None = Non
     problem, none, flat = Problem.of(training.blocks(design)), np.zeros(0), np.zeros((0, 0))
     if design.layout.width:
         return _solve(problem, family, classes)
-    if isinstance(family, Multinomial):
+    if family.link == "softmax":
         sums = Sums(2 * training.weight * log(classes), none, flat, training.weight * (classes - 1))
     else:
         sums = problem.sums(family, none)
@@ -120,9 +110,7 @@ def settled(solution: Solution) -> bool:
 
 def takes_firth(family: Family) -> bool:
     """Under other links, Jeffreys' prior may pull the means to the edge of the possible ones."""
-    if isinstance(family, Binomial):
-        return family.link not in ("log", "identity")
-    return isinstance(family, Poisson) and family.link == "log"
+    return not family.extra_parameters and (family.link_function.gives_probability or family.log_linear_power == 1)
 
 
 def log_likelihood(training: Training, family: Family, deviance: float) -> float | None:
@@ -149,7 +137,7 @@ def constant_of(training: Training, design: Design) -> Floats | None:
 
 
 def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | None = None) -> Solution:
-    if isinstance(family, Multinomial):
+    if family.link == "softmax":
         return solve_multinomial(problem, classes, penalty)
     return solve(problem, family, penalty=penalty)
 
@@ -184,9 +172,9 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
     """The penalty of a prior with deviation 1 on a log or logit scale, and otherwise that of the target itself."""
     family, layout = training.task.family, problem.layout
     scale = 1.0
-    if family.link == "log" and family.estimates_dispersion:
+    if not family.link_function.has_units and family.estimates_dispersion:
         scale = null.deviance / training.count
-    elif family.link in ("identity", "inverse", "sqrt", "inverse_squared") and layout.intercept:
+    elif family.link_function.has_units and layout.intercept:
         scale = 1 / float(null.root[0, 0] ** 2 * training.count)  # the information in one row
     penalty = np.full(layout.width, scale)
     penalty[: layout.intercept] = 0
@@ -224,16 +212,7 @@ def aliasing(design: Design, aliased: Mask) -> list[Finding]:
 
 
 def of_extra_parameter(family: Family, estimate_power: bool) -> list[Finding]:
-    if isinstance(family, NegativeBinomial) and family.theta >= LARGEST_THETA:
-        message = "The counts vary no more than Poisson counts do, so theta has no finite estimate."
-        return [Finding("theta-unbounded", "warning", message, "Use the poisson family.")]
-    if not (estimate_power and isinstance(family, Tweedie)):
-        return []
-    message = f"The Tweedie power was estimated as {family.power:g}"
-    if POWERS[0] + 0.005 < family.power < POWERS[1] - 0.005:
-        return [Finding("power-estimated", "info", f"{message}, and the standard errors take it as known.")]
-    remedy = f"Consider the {'quasipoisson' if family.power < 1.5 else 'gamma'} family."
-    return [Finding("power-at-limit", "warning", f"{message}, which is at the end of its range.", remedy)]
+    return family.findings() if estimate_power or family.estimates_parameter else []
 
 
 def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:

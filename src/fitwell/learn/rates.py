@@ -6,7 +6,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Binomial, Family, Gaussian, Multinomial, NegativeBinomial, Poisson
+from fitwell.core.families import Family, Gaussian, Poisson
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.grove import flat_eta
@@ -35,24 +35,25 @@ class Rates:
     @classmethod
     def of(cls, rows: Outcomes) -> "Rates":
         family, y, weight, offset = rows.task.family, np.array(rows.y), np.array(rows.weight), rows.offset
-        if isinstance(family, Multinomial):
-            return cls(family, y, weight, len(rows.task.classes))
-        if isinstance(family, NegativeBinomial):
-            family = Poisson(link=family.link)
+        if rows.task.outputs > 1:
+            return cls(family, y, weight, rows.task.outputs)
+        if family.variance_power is None and not family.support.is_proportion:
+            # Splits are scored by a power's deviance. Under any power, the means are consistent for the family's.
+            family = Gaussian(link=family.link) if family.support.is_real else Poisson(link=family.link)
         if not offset.any():
             return cls(family, y, weight)
         if family.is_least_squares:
             return cls(family, y - offset, weight)
-        if isinstance(family, Binomial) and family.link not in ("log", "identity"):
+        if family.link_function.gives_probability:
             base = flat_eta(family, y, weight, offset)
             _, score, information = working(family, y, weight, base + offset)
             information = np.maximum(information, 1e-6 * information.mean())
             return cls(Gaussian(link="identity"), base + score / information, information, linearised=True)
-        if family.link == "log" and not isinstance(family, Binomial):
-            return cls(family, y * np.exp(-offset), weight * np.exp((2 - family.power) * offset))
+        if family.link == "log" and family.variance_power is not None:
+            return cls(family, y * np.exp(-offset), weight * np.exp((2 - family.variance_power) * offset))
         raise FitwellError(
             f"This model cannot take an offset or exposure with the {family.name} family's {family.link} link. Use "
-            f"the {'cloglog' if isinstance(family, Binomial) else family.links[0]} link, or fw.Boosting."
+            f"the {'cloglog' if family.support.is_proportion else family.links[0]} link, or fw.Boosting."
         )
 
     @property
@@ -63,7 +64,7 @@ class Rates:
     @property
     def is_positive(self) -> bool:
         """Whether a mean must be above 0."""
-        return not isinstance(self.family, Gaussian) or self.family.link == "log"
+        return not self.family.support.is_real or self.family.link == "log"
 
     def overall(self) -> Floats:
         """The mean of all rows, as one row of `inside`."""
@@ -80,16 +81,17 @@ class Rates:
         means, total = sums / weights[:, None], weights[:, None]
         if not self.is_positive:
             return means
-        binary = isinstance(self.family, Binomial)
+        is_proportion = self.family.support.is_proportion
+        binary = is_proportion and self.width == 1
         shares = np.c_[means, 1 - means] if binary else means
         half = float(self.weight.mean()) / 2
-        if self.family.has_classes:
+        if is_proportion:
             half = min(half, 0.5)  # a weight may count trials
         elif (amounts := np.abs(self.weight * self.y)).any():
             half = float(amounts[amounts > 0].mean()) / 2
         prior = np.where(shares[0] > 1e-12 * binary, shares[0], half / (total[0] + 2 * half))
         shares = np.where(shares > 1e-12 * binary, shares, half / (total + half / prior))
-        if self.family.has_classes:
+        if is_proportion:
             shares /= shares.sum(axis=1, keepdims=True)
         return shares[:, : self.width]
 

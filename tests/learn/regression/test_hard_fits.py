@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitwell as fw
-from fitwell.engine.tweedie import saturated
+from fitwell.core.families import family_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitwell.core.errors.FitwellWarning")
 
@@ -95,7 +95,8 @@ def test_firth_adds_a_half_to_each_cell_of_a_table():
 
 def test_tweedie_density_and_power(data, r):
     for row in r["density"]:
-        got = saturated(np.array([row["y"]], float), np.ones(1), row["power"], float(row["dispersion"]))
+        family = family_named("tweedie", power=row["power"])
+        (got,) = family.saturated(np.array([row["y"]], float), np.ones(1), float(row["dispersion"]))
         assert got == pytest.approx(row["log_density"], abs=1e-7)
     for target in ("cost", "I(1e6 * cost)"):
         model = fw.GLM(f"{target} ~ x + g", family="tweedie", power="estimate").fit(data)

@@ -63,7 +63,7 @@ def test_the_division_of_levels_is_the_best_of_all(family):
             counts = rows["y"].value_counts()["count"].to_numpy()
             return counts @ np.log(counts.sum() / counts)
         y, years = rows["y"].to_numpy(), rows["years"].to_numpy() ** bool(exposure)
-        return kind.unit_deviance(y, years * np.average(y / years, weights=years ** (2 - kind.power))).sum()
+        return kind.unit_deviance(y, years * np.average(y / years, weights=years ** (2 - kind.variance_power))).sum()
 
     level = data["g"].str.slice(1).cast(int).to_numpy()
     sides = [np.array([True, *side])[level] for side in product([False, True], repeat=5)][:-1]

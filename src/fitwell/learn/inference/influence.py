@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from fitwell.core.families import Binomial, Poisson
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.information import CERTAIN, Information
 from fitwell.learn.inference.rows import linear_of, require_one_mean
@@ -33,7 +32,7 @@ def influence(model: Model, rows: Rows) -> pl.DataFrame:
             p = residual * np.sqrt(x.weight / family.variance(mu))
             d = np.sign(residual) * np.sqrt(np.maximum(x.weight * family.unit_deviance(x.y, mu), 0))
             studentized = np.sign(d) * np.sqrt(d**2 + h * p**2 / free)
-            if not isinstance(family, Binomial | Poisson):
+            if family.extra_parameters:
                 studentized /= np.sqrt(np.maximum(sums.deviance - d**2 / free, 0) / (df - 1 if df > 1 else np.nan))
             columns = {
                 "observed": x.y,

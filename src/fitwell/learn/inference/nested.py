@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Gaussian, NegativeBinomial
+from fitwell.core.families import Gaussian
 from fitwell.design.terms import Design
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
@@ -63,10 +63,7 @@ def anova(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
 def likelihood_ratio(models: Sequence[Model], fits: Sequence[Fit], rows: Sequence[Rows]) -> Test:
     """Of two fits, in either order, each with its own rows. Where the dispersion is estimated, it is an F test."""
     (a, b), (first, second) = models, map(collect, rows)
-    families = [
-        replace(m.task.family, theta=1) if isinstance(m.task.family, NegativeBinomial) else m.task.family
-        for m in models
-    ]
+    families = [(m.task.family.name, m.task.family.pilot) for m in models]  # which leaves out estimates, such as θ
     if families[0] != families[1]:
         raise FitwellError(
             "The models differ in family, link or power, so neither is nested in the other. Compare them with "
@@ -85,7 +82,7 @@ def likelihood_ratio(models: Sequence[Model], fits: Sequence[Fit], rows: Sequenc
     both = rows_of(first.hstack(second.drop(first.columns, strict=False)))
     joined = both.map(Design(one.terms + two.terms, one.intercept or two.intercept).encode)
     span = solve(Problem.of(joined, keep=False), Gaussian(link="identity")).rank
-    if span * (len(a.task.classes) - 1 if a.task.is_multiclass else 1) > large.rank:
+    if span * a.task.free_predictors > large.rank:
         raise FitwellError(
             "The models are not nested: each has a term that the other cannot express. Compare them by AIC, or with "
             "fw.cross_validate."

@@ -36,12 +36,14 @@ def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
     x = information.matrix(frame)
     mu = task.family.mean(x.times(information.beta) + x.offset)
     residuals = (x.y - mu) * np.sqrt(x.weight / task.family.variance(mu))
-    names = ["breusch_pagan", "durbin_watson", *["jarque_bera", "shapiro_wilk"] * isinstance(task.family, Gaussian)]
+    names = ["breusch_pagan", "durbin_watson"]
+    if task.family.has_constant_variance:
+        names += ["jarque_bera", "shapiro_wilk"]
     if len(x) - information.rank < 3 or np.abs(x.y - mu).max() <= 1e-13 * np.abs(x.y).max():
         return results_table({name: Test(nan, nan) for name in names})
     residuals /= np.sqrt(np.mean(residuals**2))
     tests = [_breusch_pagan(information, frame, residuals), _durbin_watson(information, x, residuals)]
-    if isinstance(task.family, Gaussian):
+    if task.family.has_constant_variance:
         tests += [jarque_bera(residuals), shapiro_wilk(residuals)]
     return results_table(dict(zip(names, tests, strict=True)))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Binomial, Family, Gamma, NegativeBinomial, Poisson, QuasiPoisson, Tweedie
+from fitwell.core.families import Family
 from fitwell.core.words import counted
 from fitwell.engine.newton import MOST_COLUMNS
 from fitwell.engine.quadratic import additions, removals
@@ -114,7 +114,7 @@ class Walk:
         p_value, last = None, self._slopes.fit
         if term is not None and self.rules.criterion == "p_value":
             p_value = float(np.exp(self._log_p(np.array([fit.deviance]), np.array([fit.rank]))[0]))
-        if isinstance(fit.family, NegativeBinomial) and fit is not self.models.null and fit.rank:
+        if fit.family.estimates_parameter and fit is not self.models.null and fit.rank:
             fit = self.models.afresh(fit.columns)
         self._slopes = self.models.slopes(fit, self._slopes)
         self._seen.add(self._terms)
@@ -219,10 +219,8 @@ class Walk:
         family = self.training.task.family
         if self.rules.screen and family.is_least_squares:
             return np.full(len(reach), 1 + 1e-6)
-        counts = family.link == "log" and isinstance(
-            family, Poisson | QuasiPoisson | NegativeBinomial | Gamma | Tweedie
-        )
-        if self.rules.screen and (counts or family.link in ("logit", "probit", "cloglog")):
+        is_log_linear = family.log_linear_power is not None or (family.link == "log" and family.support.is_count)
+        if self.rules.screen and (is_log_linear or family.link in ("logit", "probit", "cloglog")):
             return _LEAST_DOUBT * np.exp(np.minimum(reach * (2 if family.link == "probit" else 1), 30))
         return np.full(len(reach), inf)
 
@@ -247,7 +245,7 @@ class Walk:
 def _roomy_size(training: Training) -> int:
     """A third of the rows, where a yes/no target counts as twice its rarer class. Small tables get up to half."""
     rows = units = training.count
-    if isinstance(training.task.family, Binomial):
+    if training.task.family.is_binary:
         events = training.rows.reduce(lambda frame: float(frame[Y].to_numpy() @ frame[WEIGHT].to_numpy()))
         units = min(rows, int(2 * min(events, training.weight - events) * max(1, rows / training.weight)))
     return max(units // 3, min(10, rows // 2))

@@ -11,7 +11,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_not_negative, require_share, require_whole, suggestion
-from fitwell.core.families import Family, NegativeBinomial, Poisson
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.threads import each, thread_count
 from fitwell.core.words import counted
@@ -80,8 +80,8 @@ class Boosting(TreeEstimator):
         self._check()
         ground = self.ground(training)
         family = training.task.family
-        if isinstance(family, NegativeBinomial):
-            family = self._with_theta(ground, family, self._options(ground), *self._splits(ground)[0])
+        if family.estimates_parameter:
+            family = self._with_parameters(ground, family, self._options(ground), *self._splits(ground)[0])
         objective = Objective.of(ground.outcomes, family)
         if ground.training is training or isinstance(training.rows, Local | Streamed):
             grounds: Source[Ground] = Local([ground])
@@ -94,7 +94,7 @@ class Boosting(TreeEstimator):
         nodes = Nodes.join([bag.nodes for bag in bags])
         limits = None if training.task.offset or training.task.exposure else objective.limits
         trees = Trees(ground.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
-        if family.link == "log" and not family.has_classes:
+        if family.link == "log" and not family.support.is_proportion:
             trees = _balanced(trees, grounds)
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
@@ -136,9 +136,11 @@ class Boosting(TreeEstimator):
         numbered = shards(cast("Remote[pl.DataFrame]", training.rows), sample, count, self.seed)
         return numbered.map(lambda shard: shard[1]), numbered.reduce(boost)
 
-    def _with_theta(self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask) -> Family:
-        """θ from the spread about a Poisson booster's means, in its held rows if it has any."""
-        counts, rows = Objective.of(ground.outcomes, Poisson(link=family.link)), held if held.any() else train
+    def _with_parameters(
+        self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask
+    ) -> Family:
+        """The family's parameters from the spread about a pilot booster's means, in its held rows if it has any."""
+        counts, rows = Objective.of(ground.outcomes, family.pilot), held if held.any() else train
         pilot = Trees(
             ground.variables, self._boost(ground, counts, options, train, held, self.rounds).nodes, counts.base
         )
@@ -162,7 +164,7 @@ class Boosting(TreeEstimator):
         return {
             "objective": "none",
             "metric": "none",
-            "num_class": len(ground.training.task.classes) if ground.training.task.is_multiclass else 1,
+            "num_class": ground.training.task.linear_predictors,
             "learning_rate": self.learning_rate or (0.05 if rows < 200_000 else 0.1),
             "num_leaves": self.leaves or int(np.clip(rows**0.5 / 8, 4, 63)),
             "min_data_in_leaf": min_leaf,

@@ -11,7 +11,6 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError, require_whole
-from fitwell.core.families import Gaussian
 from fitwell.core.finding import Finding
 from fitwell.core.links import LINKS
 from fitwell.core.threads import each
@@ -90,9 +89,10 @@ class Forest(TreeEstimator):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, most)
         has_classes = ground.training.task.family.has_classes
+        support = rates.family.support
         # Squared error on the indicators of classes is the Gini index.
         return DecisionTreeRegressor(
-            criterion="squared_error" if has_classes or isinstance(rates.family, Gaussian) else "poisson",
+            criterion="squared_error" if support.is_proportion or support.is_real else "poisson",
             max_features=int(self.mtry or ceil(sqrt(features) if has_classes else features / 3)),
             min_samples_leaf=int(self.min_leaf or ceil(sqrt(rows) / 4)),
             max_leaf_nodes=int(self.max_leaves),
@@ -128,7 +128,7 @@ class Nursery:
     def _standard(self) -> tuple[Floats, float, float]:
         """The target less a shift and over a scale, since scikit-learn takes a tiny impurity for none."""
         y = self.rates.columns
-        shift = float(y.mean()) if isinstance(self.rates.family, Gaussian) else 0.0
+        shift = float(y.mean()) if self.rates.family.support.is_real else 0.0
         scale = float(np.abs(y - shift).mean()) or 1.0
         return (y - shift) / scale, shift, scale
 

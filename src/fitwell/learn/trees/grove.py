@@ -8,8 +8,9 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import require_whole
-from fitwell.core.families import Family, NegativeBinomial
+from fitwell.core.families import Family
 from fitwell.core.finding import Finding
+from fitwell.core.links import LINKS
 from fitwell.core.words import listed
 from fitwell.design.calendar import recurring_parts
 from fitwell.design.functions import variable
@@ -17,8 +18,8 @@ from fitwell.design.nodes import Column, call
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.engine.newton import solve
+from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
-from fitwell.engine.theta import solve_with_theta
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import Nodes, Trees, feature_matrix, level_counts
@@ -113,10 +114,12 @@ def flat_eta(family: Family, y: Floats, weight: Floats, offset: Floats) -> float
 
 
 def with_theta(family: Family, y: Floats, weight: Floats, mean: Floats) -> Family:
-    """A negative binomial with the θ that best fits the spread about these means; any other family as it is."""
-    if not isinstance(family, NegativeBinomial) or not y.any():
+    """The family with any parameter that it estimates, such as θ, fitted to the spread about these means."""
+    if not family.estimates_parameter or not y.any():
         return family
-    return replace(family, theta=solve_with_theta(_flat(y, weight, np.log(mean)), replace(family, link="log"))[1].theta)
+    link = "log" if family.support.is_count else family.link  # under which a change of level leaves every mean valid
+    offset = LINKS[link].eta(mean)
+    return replace(solve_with_parameters(_flat(y, weight, offset), replace(family, link=link))[1], link=family.link)
 
 
 def _flat(y: Floats, weight: Floats, offset: Floats) -> Problem:

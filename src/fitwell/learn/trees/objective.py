@@ -6,12 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.families import Binomial, Family, Gaussian, Multinomial
+from fitwell.core.families import Family
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.grove import flat_eta
-
-_FREE_OF_UNITS = ("log", "logit", "probit", "cloglog", "cauchit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ class Objective:
         offset = np.array(rows.offset)
         scale = float(rows.weight.mean())
         weight = rows.weight / scale
-        if isinstance(family, Multinomial):
+        if family.link == "softmax":
             counts = np.maximum(np.bincount(y.astype(int), weight, len(rows.task.classes)), 0.5)
             return cls(family, y, weight, offset, np.log(counts / counts.sum()), scale)
         base = flat_eta(family, y, weight, offset)
@@ -49,7 +47,7 @@ class Objective:
             weight /= dispersion
             scale *= dispersion
         unit = 1.0
-        if family.link not in _FREE_OF_UNITS:
+        if family.link_function.has_units:
             unit = float(np.sign(slope[0]) / np.sqrt(np.mean(weight * slope**2 / family.variance(mu))))
         return cls(family, y, weight, offset, np.array([base]), scale, unit, _limits(family, y))
 
@@ -69,13 +67,13 @@ class Objective:
         return score * self.unit if self.limits is None else np.clip(score * self.unit, *self.limits)
 
     def deviance(self, score: Floats) -> float:
-        if isinstance(self.family, Multinomial):
+        if self.family.link == "softmax":
             return float(self.weight @ self.family.unit_deviance(self.y, self.family.mean(score)))
         return working(self.family, self.y, self.weight, self.eta(score)).deviance
 
     def derivatives(self, score: Floats) -> tuple[Floats, Floats]:
         """Each row's first and second derivative of half the deviance, by its score."""
-        if isinstance(self.family, Multinomial):
+        if self.family.link == "softmax":
             slope, weight = softmax(score, axis=1), self.weight[:, None]
             # Friedman's factor K / (K - 1), since the K trees of a round all move at once.
             curvature = weight * slope * (1 - slope) * (len(self.base) / (len(self.base) - 1))
@@ -86,11 +84,11 @@ class Objective:
 
 
 def _limits(family: Family, y: Floats) -> tuple[float, float] | None:
-    if isinstance(family, Binomial):
-        if family.link not in ("log", "identity"):
-            return None
+    if family.link_function.gives_probability:
+        return None
+    if family.support.is_proportion:
         means = [0.1 / len(y), 1 - 0.1 / len(y)]
-    elif family.link == "log" or (isinstance(family, Gaussian) and (family.link == "identity" or y.min() <= 0)):
+    elif family.link == "log" or (family.support.is_real and (family.link == "identity" or y.min() <= 0)):
         return None
     else:
         means = [y.min() / 2 or y.mean() / 100, 2 * y.max()]

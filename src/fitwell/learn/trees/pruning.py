@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.core.families import Binomial, Multinomial
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
 from fitwell.engine import cart_split
@@ -81,8 +80,9 @@ class Grower:
     def of(cls, ground: Ground, entropy: bool, by_errors: bool, min_split: int, min_leaf: int, depth: int) -> "Grower":
         rates = Rates.of(ground.outcomes)
         family, criterion, power = rates.family, cart_split.ENTROPY if entropy else cart_split.GINI, 0.0
-        if not isinstance(family, Binomial | Multinomial):
-            criterion, power = cart_split.POWER, float(family.power)
+        if family.variance_power is not None:
+            criterion = cart_split.POWER
+            power = family.variance_power
         rule = Rule(criterion, power, rates.width, int(min_split), int(min_leaf), int(depth))
         return cls(ground, rates, rule, by_errors and family.has_classes)
 
@@ -119,7 +119,7 @@ class Grower:
         """The tree of these rows, pruned at `cp`."""
         order = self._order.copy() if rows is None else self._order[rows[self._order]].reshape(len(self._order), -1)
         pruning = self.rule
-        if self.rates.family.has_classes:
+        if self.rates.family.support.is_proportion:
             pruning = self.rule._replace(criterion=_ERRORS if self.by_errors else cart_split.ENTROPY)
         grown = grow(self._x, self.ground.levels, order, *self._sample, self.rule, pruning, float(cp))
         means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
