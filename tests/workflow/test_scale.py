@@ -9,7 +9,7 @@ from fitwell.core.families import family_named
 from fitwell.core.task import Task
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn import validation
-from fitwell.learn.blend import cross_blended
+from fitwell.learn.blend import cross_blended, cross_weights
 from fitwell.learn.glm import GLM
 from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.grove import Ground
@@ -55,7 +55,7 @@ def test_a_streamed_study_that_analyses_a_sample_still_scores_every_row(whole, t
 def test_a_model_that_learned_from_a_sample_is_named_even_if_it_is_not_chosen(tmp_path, monkeypatch):
     ground = Ground.of
     monkeypatch.setattr(Ground, "of", lambda training, preparation, _, seed: ground(training, preparation, 30, seed))
-    monkeypatch.setattr(search, "_best", lambda _, entries, labels: ({"glm": 1.0}, entries["glm"].mean))
+    monkeypatch.setattr(Ensemble, "of", lambda *_: Ensemble({"glm": 1.0}, {}))
     study = fw.study(FRAME["power", "years", "claims"][:300], out=tmp_path, **OPTIONS)
     (said,) = (finding.message for finding in study.findings if finding.code == "sampled")
     assert said.startswith("`boosting`: The model learned from a random sample")
@@ -161,7 +161,8 @@ def test_the_blend_of_every_row_is_the_blend_in_memory(task):
     for name in ("power", "region"):
         fits = validation.FoldFits.of(GLM(), GLM(f"claims ~ {name}", **task).training(frame), folds)
         entries[name] = Entry(None, fits, None, fits.mean(outcomes.frame))
-    ensemble = Ensemble.of(outcomes, {name: entry.mean for name, entry in entries.items()}, folds)
+    weights = cross_weights(outcomes, [entry.mean for entry in entries.values()], folds.of(outcomes.frame), 3)
+    ensemble = Ensemble(dict.fromkeys(entries, 0.5), dict(zip(entries, weights.T, strict=True)))
     got = collect(search._every_row(training, folds, entries, ensemble))["best"].to_numpy()
     want = cross_blended(outcomes, [entry.mean for entry in entries.values()], folds.of(outcomes.frame))
     assert not any(np.allclose(want, entry.mean) for entry in entries.values())
