@@ -3,20 +3,25 @@
 from dataclasses import fields, replace
 from typing import Any
 
+import polars as pl
+
 from fitwell.assess.diagnostics.diagnosis import Diagnosis, check
 from fitwell.core.errors import FitwellError, require_choice
+from fitwell.design.formula import parse
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.glm import GLM
+from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.selection.best_subset import BestSubset
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
 
-Linear = GLM | ElasticNet | PCR | PLS
+Linear = GLM | GAM | ElasticNet | PCR | PLS
 
 METHODS: dict[str, Linear] = {
     "glm": GLM(),
+    "gam": GAM(),
     "lasso": ElasticNet(l1_ratio=1.0),
     "ridge": ElasticNet(l1_ratio=0.0),
     "elastic-net": ElasticNet(l1_ratio=(0.1, 0.5, 0.9, 1.0)),
@@ -30,7 +35,11 @@ METHODS: dict[str, Linear] = {
 def fit_one(
     data: Any, reading: ReadOptions, method: str, options: dict[str, Any], checked: bool
 ) -> tuple[Linear, Diagnosis | None]:
+    """A GLM whose formula has a smooth or a random effect is a GAM."""
     require_choice("method", method, METHODS)
+    table = open_table(data, reading)
+    if method == "glm" and parse(options["formula"], list(table.schema)).is_penalised:
+        method = "gam"
     for name in options.keys() - {field.name for field in fields(METHODS[method])}:
         raise FitwellError(f"--{name.replace('_', '-')} is not an option of --method {method}. Leave it out.")
     if options.get("power", "estimate") != "estimate":
@@ -39,6 +48,15 @@ def fit_one(
         except ValueError:
             raise FitwellError(f"--power takes a number or `estimate`, not `{options['power']}`.") from None
     model = replace(METHODS[method], **options)
-    training = model.training(open_table(data, reading))
+    training = model.training(table)
     model.fit_training(training).warned()
     return model, check(model, training) if checked else None
+
+
+def result_tables(model: Linear) -> dict[str, pl.DataFrame]:
+    tables = {"coefficients": model.coefficients()}
+    if isinstance(model, GAM):
+        tables |= {"smooths": model.smooths(), "variances": model.variances()}
+        levels = [model.random_effects(group).insert_column(0, pl.lit(group).alias("group")) for group in model.groups]
+        tables["random_effects"] = pl.concat(levels) if levels else pl.DataFrame()
+    return tables

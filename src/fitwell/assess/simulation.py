@@ -1,6 +1,6 @@
 """New responses, drawn from a fitted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,9 @@ class Noise:
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)
-        spent = model.predictor.parameters if model.predictor.linear else len(mean)
+        spent: float = model.predictor.parameters if model.predictor.linear else len(mean)
+        if isinstance(fit := getattr(fitted, "fit_", None), Fit):  # which counts a penalised coefficient in part
+            spent = fit.rank
         if spent >= len(mean):
             judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
         residuals = (outcomes.y - judge) * np.sqrt(outcomes.weight / family.variance(judge))
@@ -107,6 +109,13 @@ class Noise:
             raise FitwellError("The model leaves no row from which to estimate the dispersion. Use fewer terms.")
         residuals *= np.sqrt(len(residuals) / (len(residuals) - spent))
         return cls(outcomes, mean, residuals - residuals.mean(), float(np.mean(residuals**2)))
+
+    def about(self, model: Model) -> "Noise":
+        """The same scatter, about another model's means."""
+        mean = model.mean(self.outcomes.frame)
+        if not model.task.family.accepts_mean(mean).all():
+            raise FitwellError("Some rows got a mean that the family cannot have. Use its usual link.")
+        return replace(self, mean=mean)
 
     def drawn(self, rng: np.random.Generator) -> Floats:
         """New responses from the family."""

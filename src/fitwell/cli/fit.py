@@ -11,7 +11,7 @@ from fitwell.cli.printing import echo_json
 
 @shared.reads_files
 def fit(
-    formula: Annotated[str, Argument(metavar="FORMULA", help="Such as 'claims ~ bs(age, df=5) + region'.")],
+    formula: Annotated[str, Argument(metavar="FORMULA", help="Such as 'claims ~ s(age) + fuel + (1 | town)'.")],
     data: shared.Data,
     family: shared.Family = None,
     link: shared.Link = None,
@@ -23,10 +23,11 @@ def fit(
     group: shared.Group = None,
     time: shared.Time = None,
     method: Annotated[
-        str, Option(metavar="NAME", help="glm, lasso, ridge, elastic-net, stepwise, best-subset, pcr or pls.")
+        str, Option(metavar="NAME", help="glm, gam, lasso, ridge, elastic-net, stepwise, best-subset, pcr or pls.")
     ] = "glm",
     cov: Annotated[str | None, Option(metavar="KIND", help="Robust errors: HC0 to HC3, cluster or newey-west.")] = None,
     firth: Annotated[bool | None, Option("--firth", help="Firth's method, for separation.")] = None,
+    select: Annotated[bool | None, Option("--select", help="Let a whole smooth shrink to nothing.")] = None,
     l1_ratio: Annotated[float | None, Option(help="The lasso's share of an elastic net; by default chosen.")] = None,
     rule: Annotated[str | None, Option(metavar="min|1se", help="How cross-validation picks the penalty.")] = None,
     criterion: Annotated[str | None, Option(metavar="NAME", help="For selection, such as aic or bic.")] = None,
@@ -45,7 +46,7 @@ def fit(
     options = {name: value for name, value in given.items() if name not in others and value is not None}
     from dataclasses import asdict
 
-    from fitwell.api.fit import fit_one
+    from fitwell.api.fit import fit_one, result_tables
     from fitwell.table.reading.read import ReadOptions
     from fitwell.table.scale.resources import resources
 
@@ -61,7 +62,7 @@ def fit(
             echo(f"\n{diagnosis}")
         return
     result = {
-        "coefficients": model.coefficients().to_dicts(),
+        **{name: table.to_dicts() for name, table in result_tables(model).items()},
         "statistics": model.statistics(),
         "findings": [asdict(finding) for finding in (*model.findings_, *(diagnosis.findings if diagnosis else ()))],
     }

@@ -75,6 +75,11 @@ class Formula:
     def labels(self) -> list[str]:
         return [label_of(term) for term in self.terms]
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether it has a smooth or a random effect."""
+        return any(atom.is_penalised for term in self.terms for atom in term)
+
     def with_terms(self, terms: Iterable[Product]) -> "Formula":
         return replace(self, terms=tuple(sorted(terms, key=len)))
 

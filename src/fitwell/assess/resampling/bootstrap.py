@@ -11,6 +11,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from fitwell.assess.resampling.cross_validation import known_mean, with_roles
+from fitwell.assess.resampling.mixed import has_random_effects, outermost_group
 from fitwell.assess.resampling.refits import listed_units, repeated, row_losses, training_of, units_of
 from fitwell.assess.resampling.replicates import (
     SEPARATED,
@@ -30,6 +31,7 @@ from fitwell.engine.resamples import Draws, Jackknife, stream
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y, rows_of
 
@@ -160,13 +162,17 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit the estimator to resamples, and keep its coefficients or `statistic(fitted estimator)`.
 
-    `method` is "rows", "groups" (the default if there is a group), "residuals" or "parametric".
+    `method` is "rows", "groups" (the default if there is a group), "residuals" or "parametric". Random effects are
+    resampled as whole groups if they are nested. Crossed ones are drawn afresh by "parametric", their default.
 
         bootstrap(GLM("claims ~ age", family="poisson"), data).coefficients(interval="bca")
     """
     require_whole("replicates", replicates, 2)
     estimator = with_roles(estimator, group, None)
     training = training_of(estimator, data, y, seed)
+    if method in (None, "groups") and not training.task.group and (outermost := outermost_group(training)):
+        estimator = with_roles(estimator, outermost, None)
+        training = training_of(estimator, data, y, seed)
     method, units = _method(method, training), listed_units(training)
     findings = [*training.findings, *_cautions(training, units)]
     training = replace(training, findings=())
@@ -213,7 +219,7 @@ def bootstrap(
 def _method(method: str | None, training: Training) -> str:
     task = training.task
     if method is None:
-        return "groups" if task.group else "rows"
+        return "groups" if task.group else "parametric" if has_random_effects(training) else "rows"
     require_choice("bootstrap method", method, ("rows", "groups", "residuals", "parametric"))
     if method == "groups" and not task.group:
         raise FitwellError("To resample groups, name their column with `group`.")
@@ -249,10 +255,12 @@ def _new_responses(fitted: Estimator, training: Training, method: str, seed: int
     if training.task.weights and training.task.family.name == "negative_binomial":
         training = _written_out(training)
     noise = Noise.of(fitted, training, seed)
-    draw = noise.resampled if method == "residuals" else noise.drawn
+    draw = Noise.resampled if method == "residuals" else Noise.drawn
 
     def rows(index: int) -> Training:
-        y = pl.Series(Y, draw(stream(seed, index)))
+        rng = stream(seed, index)
+        about = noise.about(fitted.redrawn(rng)) if isinstance(fitted, GAM) else noise
+        y = pl.Series(Y, draw(about, rng))
         return training.with_rows(rows_of(noise.outcomes.frame.with_columns(y)))
 
     return rows

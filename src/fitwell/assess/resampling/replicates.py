@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fitwell.assess.resampling.mixed import Relabelling, has_random_effects
 from fitwell.assess.resampling.refits import is_plain_glm, repeated, units_of
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
@@ -22,6 +23,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import linear_of
+from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 
 Statistic = Callable[[Estimator], Any]
@@ -49,9 +51,12 @@ class OneByOne:
     estimates: dict[str, float]
 
     def run(self, resamples: Resamples, count: int) -> Iterator[Replicate]:
+        relabelled = Relabelling(self.training)
+
         def resampled(index: int) -> Training:
             def take(frame: pl.DataFrame) -> pl.DataFrame:
-                return repeated(frame, resamples.counts(units_of(frame), [index])[:, 0])
+                counts = resamples.counts(units_of(frame), [index])[:, 0]
+                return relabelled(repeated(frame, counts), counts)
 
             return self.training.with_rows(self.training.rows.map(take))
 
@@ -103,21 +108,33 @@ class Batched:
 
 
 def measure_of(fitted: Estimator, training: Training, statistic: Statistic | None) -> _Measure:
-    """The user's statistic, or else the coefficients of a linear model, or else nothing."""
+    """The user's statistic, or else the coefficients of a linear model and any variances, or else nothing."""
     if statistic is not None:
         if not callable(statistic):
             raise FitwellError(
                 "`statistic` must be a function of the fitted estimator, such as lambda m: m.score(new)."
             )
         return lambda refit: _named(statistic(refit))
-    linear = fitted.model.predictor.linear
-    if linear is None:
+    if fitted.model.predictor.linear is None:
         return lambda refit: {}
-    own, candidates = linear.design, training.design(fitted.preparation)
-    design = candidates if set(own.names) <= set(candidates.names) else own
+    linear = _reported(fitted)
+    candidates = linear.design if isinstance(fitted, GAM) else training.design(fitted.preparation)
+    design = candidates if set(linear.design.names) <= set(candidates.names) else linear.design
     # Where the first class is the reference, its coefficients are 0 by definition.
     fixed = training.task.is_multiclass and not linear.coefficients[:, 0].any()
-    return lambda refit: dict(list(_coefficients(refit.model, design, training).items())[fixed * len(design.names) :])
+
+    def measure(refit: Estimator) -> dict[str, float]:
+        values = dict(list(_coefficients(_reported(refit), design, training).items())[fixed * len(design.names) :])
+        if isinstance(refit, GAM) and has_random_effects(training):
+            values |= {f"sd({term})": value for term, value in refit.variances().select("term", "std_dev").rows()}
+        return values
+
+    return measure
+
+
+def _reported(fitted: Estimator) -> Linear:
+    """A smooth's coefficients depend on its knots, and a level's on its being drawn, so neither is compared."""
+    return fitted.unpenalised if isinstance(fitted, GAM) else linear_of(fitted.model)
 
 
 def _named(result: Any) -> dict[str, float]:
@@ -131,9 +148,8 @@ def _named(result: Any) -> dict[str, float]:
     return dict(zip(names, values.tolist(), strict=True))
 
 
-def _coefficients(model: Model, design: Design, training: Training) -> dict[str, float]:
+def _coefficients(linear: Linear, design: Design, training: Training) -> dict[str, float]:
     """On the terms of `design`: 0 if the term was not selected, and NaN if the coefficient is not identified."""
-    linear = linear_of(model)
     references = _references(design)
     if any(references.get(label, level) != level for label, level in _references(linear.design).items()):
         table = _rebased(linear, design, training)
@@ -146,7 +162,7 @@ def _coefficients(model: Model, design: Design, training: Training) -> dict[str,
         for name, values in zip(linear.design.names, own, strict=True):
             if name in place:
                 table[place[name]] = values
-    suffixes = [f" ({name})" for name in model.task.classes] if model.task.is_multiclass else [""]
+    suffixes = [f" ({name})" for name in training.task.classes] if training.task.is_multiclass else [""]
     names = [name + suffix for suffix in suffixes for name in design.names]
     return dict(zip(names, table.T.ravel().tolist(), strict=True))
 

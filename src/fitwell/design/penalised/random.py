@@ -57,13 +57,24 @@ class RandomEffect:
         return [Term(self.label, (self.factor,)), *slopes] if self.intercept else slopes
 
 
+def group_atoms(effect: Atom) -> list[Atom]:
+    """What stands after the bar."""
+    assert isinstance(effect.tree, ast.Call)
+    groups = effect.tree.args[0]
+    assert isinstance(groups, ast.Tuple)
+    return [effect.part(tree) for tree in groups.elts]
+
+
+def slope_atoms(effect: Atom) -> list[Atom]:
+    assert isinstance(effect.tree, ast.Call)
+    return [effect.part(tree) for tree in effect.tree.args[2:]]
+
+
 def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | None) -> RandomEffect:
     assert isinstance(atom.tree, ast.Call)
-    groups, has_intercept, *varying = atom.tree.args
-    assert isinstance(groups, ast.Tuple)
-    intercept = bool(ast.literal_eval(has_intercept))
-    factor = _groups([atom.part(tree) for tree in groups.elts], survey, preparation)
-    slopes = [one for tree in varying for one in _columns(variable(atom.part(tree), survey, preparation), intercept)]
+    intercept = bool(ast.literal_eval(atom.tree.args[1]))
+    factor = _groups(group_atoms(atom), survey, preparation)
+    slopes = [one for part in slope_atoms(atom) for one in _columns(variable(part, survey, preparation), intercept)]
     if len(factor.levels) < 3:
         raise FitwellError(
             f"`{factor.label}` has one level in the rows fitted, so `{atom.label}` has no variance to estimate. "

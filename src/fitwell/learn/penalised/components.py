@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.design.nodes import evaluate
 from fitwell.design.penalised.random import RandomEffect
-from fitwell.engine.penalised.gram import block_inverse, by_blocks
+from fitwell.engine.penalised.gram import block_inverse, block_whitener, by_blocks
 from fitwell.engine.penalised.likelihoods import Softmax
 from fitwell.fitted.coefficients import critical
 from fitwell.learn.penalised.curves import estimates
@@ -115,6 +115,15 @@ class Components:
             z = np.array([np.ones(len(frame)), *slopes] if effect.intercept else slopes)
             total += (effect.factor.codes(frame) == 0) * np.einsum("an,ab,bn->n", z, self._covariance(effect), z)
         return total
+
+    def redrawn(self, rng: np.random.Generator) -> Floats:
+        """The coefficients, with every level's effects drawn afresh."""
+        beta = self.fitted.fit.beta.copy()
+        for effect in self.fitted.design.effects:
+            columns = self.fitted.design.penalties[effect].columns
+            root = np.sqrt(self.fitted.posterior.dispersion) * block_whitener(self._precision(effect))[0]
+            beta[columns] = rng.normal(size=columns.shape) @ root
+        return beta
 
     def satterthwaite(self, rows: Floats) -> Floats:
         """The degrees of freedom of each row of a matrix times the coefficients: 2 / Var(log of its variance).

@@ -98,6 +98,11 @@ class Fitted:
         by_class = Softmax(self.design.predictors + 1).contrasts.T
         return sparse.kron(by_class - by_class[0], own, format="csr")
 
+    def stored_coefficients(self, beta: Floats) -> Floats:
+        """With more than two classes, they have a column for each."""
+        stored: Floats = self.to_stored @ beta
+        return stored if self.design.predictors == 1 else stored.reshape(self.design.predictors + 1, -1).T
+
     def errors(self, rows: Sparse) -> Floats:
         """The posterior standard deviation of each row of a matrix times the solver's coefficients."""
         return np.sqrt(self.dispersion * np.maximum(self.posterior.factors.quadratic_forms(rows), 0))

@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding
-from fitwell.core.words import figure
+from fitwell.core.words import counted, figure
 from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.design.penalised.smooths import Smooth
@@ -101,18 +101,27 @@ class GAM(Estimator):
         With random effects and an estimated dispersion, each has Satterthwaite's degrees of freedom, in `df`.
         """
         fitted = self._fitted
-        plain = fitted.design.plain
-        linear = linear_of(self.model)
-        rows = np.arange(len(linear.coefficients) * linear.coefficients[0].size)
-        rows = rows[rows % len(linear.coefficients) < plain.layout.width]
-        root = None if linear.root is None else linear.root[rows]
-        own = Linear(plain, linear.coefficients[: plain.layout.width], root, linear.aliased)
-        table = coefficient_table(own, self.fit_.test_df, level, self.model.task.classes)
+        table = coefficient_table(self.unpenalised, self.fit_.test_df, level, self.model.task.classes)
         if not (fitted.design.effects and fitted.family.estimates_dispersion):
             return table
-        df = Components(fitted).satterthwaite(fitted.to_stored[rows].toarray())
+        df = Components(fitted).satterthwaite(fitted.to_stored[: len(table)].toarray())
         tests = wald_table(table["estimate"].to_numpy(), table["std_error"].to_numpy(), df, level)
         return table.select("term").hstack(tests).insert_column(4, pl.Series("df", df))
+
+    @property
+    def unpenalised(self) -> Linear:
+        """The part of the predictor that has no penalty."""
+        plain = self._fitted.design.plain
+        linear = linear_of(self.model)
+        rows = np.arange(linear.coefficients.size) % len(linear.coefficients) < plain.layout.width
+        root = None if linear.root is None else linear.root[rows]
+        return Linear(plain, linear.coefficients[: plain.layout.width], root, linear.aliased)
+
+    def redrawn(self, rng: np.random.Generator) -> Model:
+        """The model with new random effects for its levels, drawn from their estimated distribution."""
+        fitted = self._fitted
+        coefficients = fitted.stored_coefficients(Components(fitted).redrawn(rng))
+        return replace(self.model, predictor=replace(linear_of(self.model), coefficients=coefficients))
 
     def smooths(self) -> pl.DataFrame:
         """Each smooth's effective degrees of freedom `edf`, the most that it could have, and the test that it is 0."""
@@ -140,6 +149,11 @@ class GAM(Estimator):
         `correlation` is that of a slope with the first effect of its term.
         """
         return Components(self._fitted).variances(level)
+
+    @property
+    def groups(self) -> list[str]:
+        """What stands after the bar in each random effect."""
+        return list(dict.fromkeys(effect.factor.label for effect in self._fitted.design.effects))
 
     def random_effects(self, group: str, level: float = 0.95) -> pl.DataFrame:
         """Each level's effects on the scale of the link, with their errors, intervals and credibility."""
@@ -172,12 +186,17 @@ class GAM(Estimator):
         fitted = self._fitted
         family = fitted.family
         values = self.statistics()
-        tables = [text_table("Smooth terms", self.smooths())] if fitted.design.smooths else []
+        tables = []
+        lines = []
+        if fitted.design.smooths:
+            smooths = self.smooths().with_columns(pl.col("edf", "statistic", "df").round(2))
+            tables.append(text_table("Smooth terms", smooths))
         if fitted.design.effects:
             variances = self.variances().drop("variance")
             tables.append(text_table("Random effects", variances[[c.name for c in variances if c.count()]]))
-        groups = {effect.factor.label: len(effect.levels) for effect in fitted.design.effects}
-        lines = [f"Levels: {', '.join(f'{count:,} of {name}' for name, count in groups.items())}"] if groups else []
+            lines += [self._levels_line(group) for group in self.groups]
+            if family.estimates_dispersion:
+                lines.append("The t tests have Satterthwaite's degrees of freedom")
         lines.append(f"Effective degrees of freedom: {values['edf']:.2f}; deviance explained: {values['r2']:.4f}")
         extras = ["dispersion"] if family.estimates_dispersion else []
         extras += [name for name in ("theta", "power") if name in values]
@@ -190,10 +209,16 @@ class GAM(Estimator):
             title, self.model.task, fitted.design.stored, self.fit_, self.coefficients(), lines, self.findings_, tables
         )
 
+    def _levels_line(self, group: str) -> str:
+        levels = self.random_effects(group)
+        credibility = levels.filter(term=levels["term"][0])["credibility"].to_numpy()
+        low, high = credibility.min(), credibility.max()
+        spread = f"{low:.2f}" if high - low < 0.005 else f"{low:.2f} to {high:.2f}"
+        return f"`{group}`: {counted(levels['level'].n_unique(), 'level')}, with credibility {spread}"
+
     def _effects(self, group: str) -> list[RandomEffect]:
-        effects = self._fitted.design.effects
-        require_choice("random effect", group, dict.fromkeys(effect.factor.label for effect in effects))
-        return [effect for effect in effects if effect.factor.label == group]
+        require_choice("random effect", group, self.groups)
+        return [effect for effect in self._fitted.design.effects if effect.factor.label == group]
 
     @property
     def _fitted(self) -> Fitted:
@@ -204,9 +229,6 @@ class GAM(Estimator):
 def _linear(fitted: Fitted) -> Linear:
     design = fitted.design
     width = design.stored.layout.width
-    coefficients = fitted.to_stored @ fitted.fit.beta
-    if design.predictors > 1:
-        coefficients = coefficients.reshape(-1, width).T
     plain = design.plain.layout.width
     kept = fitted.posterior.quadratic.kept[:plain]
     nulls = np.zeros((0, 0))
@@ -217,7 +239,7 @@ def _linear(fitted: Fitted) -> Linear:
     root = _root(fitted)
     root[np.tile(np.pad(diverging(fitted), (0, width - plain)), len(root) // width)] = np.nan
     aliased = tuple(np.flatnonzero(~kept).tolist()) if nulls.size else ()
-    return Linear(design.stored, coefficients, root, aliased, nulls)
+    return Linear(design.stored, fitted.stored_coefficients(fitted.fit.beta), root, aliased, nulls)
 
 
 def _root(fitted: Fitted) -> Floats:
