@@ -4,14 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from fitwell.core.arrays import Mask
 from fitwell.core.outputs import write_text, written_whole
 from fitwell.fitted.holders import model_of
-from fitwell.fitted.model import Model
-from fitwell.table.source import WEIGHT, Y
+from fitwell.table.source import where
 
 
 def to_sql(
@@ -56,12 +51,6 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     rating = frozen.rating
     if data is not None:
         rows = frozen.rows(data, outcomes=True)
-        rating = rating_tables(frozen, rows.map(lambda block: block.filter(_usable(frozen, block))))
+        rating = rating_tables(frozen, where(rows, frozen.scorable))
     with written_whole(Path(path)) as file:
         write_workbook(frozen, rating, file)
-
-
-def _usable(model: Model, rows: pl.DataFrame) -> Mask:
-    """The rows that have a prediction, an outcome and a weight."""
-    means = model.mean(rows).reshape(len(rows), -1)[:, 0]
-    return np.asarray(np.isfinite(means + rows[Y].to_numpy() + rows[WEIGHT].to_numpy()))

@@ -4,8 +4,6 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fitwell.api.given import loaded
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
@@ -13,12 +11,12 @@ from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import Limits, Monitoring
 from fitwell.design.survey import Survey
-from fitwell.fitted.model import Model, unscored
+from fitwell.fitted.model import Model, has_outcome, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.monitor_text import monitor_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
-from fitwell.table.source import OFFSET, WEIGHT, Y, collect, where
+from fitwell.table.source import collect, where
 
 _FOLDS = 5
 
@@ -83,8 +81,7 @@ def profiled(model: Any, reference: Any) -> Model:
         survey, features, outcomes = training.survey, training.formula.columns, tested(training, folds)
         mean, refits = fits.mean(outcomes.frame), [] if folds.forward else fits.models
     else:
-        rows = frozen.rows(reference, outcomes=True)
-        rows = where(rows, lambda f: np.isfinite((f[Y] + f[OFFSET]).to_numpy()) & (f[WEIGHT].to_numpy() > 0)).cache()
+        rows = where(frozen.rows(reference, outcomes=True), has_outcome).cache()
         survey, features, outcomes = Survey(rows), frozen.predictor.columns, Outcomes(frozen.task, collect(rows))
         mean, refits = frozen.mean(outcomes.frame), []
     scored = ~unscored(mean)

@@ -174,6 +174,10 @@ class Model:
             mean = self.task.family.mean(eta if self.task.is_multiclass else eta + numbers(frame.get_column(OFFSET)))
         return np.where(np.isfinite(mean), mean, np.nan)
 
+    def scorable(self, frame: pl.DataFrame) -> Mask:
+        """Which conformed rows a prediction can be judged on: those that have one, and an outcome."""
+        return has_outcome(frame) & ~unscored(self.mean(frame))
+
     def _why_unscored(self, frame: pl.DataFrame) -> str:
         values = frame.select(pl.selectors.by_name(self.columns)).fill_nan(None)
         missing = [column.name for column in values if column.has_nulls()]
@@ -188,6 +192,17 @@ class Model:
             f"{counted(len(frame), 'prediction is', 'predictions are')} NaN: {'; '.join(causes)}. Correct those rows, "
             "or fit with preparation=fw.Preparation() to score every row."
         )
+
+
+def has_volume(frame: pl.DataFrame) -> Mask:
+    """Which conformed rows count for something: their weight and exposure are positive, and their offset is known."""
+    weight = numbers(frame.get_column(WEIGHT))
+    return np.asarray((weight > 0) & np.isfinite(weight + numbers(frame.get_column(OFFSET))))
+
+
+def has_outcome(frame: pl.DataFrame) -> Mask:
+    """Which conformed rows count for something, and have a target."""
+    return np.asarray(has_volume(frame) & np.isfinite(numbers(frame.get_column(Y))))
 
 
 def unscored(means: Floats) -> Mask:

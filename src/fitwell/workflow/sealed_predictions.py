@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.design.formula import Formula
 from fitwell.design.terms import Design
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, has_outcome
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.likelihood import solve_design
 from fitwell.learn.training import Training
@@ -24,8 +24,7 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
 
     def predict(block: pl.DataFrame) -> pl.DataFrame:
         frame = models["baseline"].conform(block, {name: name for name in names}, outcomes=True).hstack([block[KEY]])
-        y, weight, offset = (numbers(frame[name]) for name in (Y, WEIGHT, OFFSET))
-        frame = frame.filter(np.isfinite(y + weight + offset) & (weight > 0) & task.family.accepts(y))
+        frame = frame.filter(has_outcome(frame) & task.family.accepts(numbers(frame[Y])))
         means = {name: model.mean(frame) for name, model in models.items()}
         scored = np.asarray(~np.isnan(np.column_stack(list(means.values()))).any(axis=1))
         kept = [frame[[Y, WEIGHT, OFFSET, KEY]], pl.DataFrame({EXPOSURE: Outcomes(task, frame).exposure} | means)]

@@ -23,12 +23,12 @@ from fitwell.deploy.monitor.power import Power
 from fitwell.deploy.monitor.results import Batch, Limits, Monitoring
 from fitwell.deploy.monitor.sums import Gauge
 from fitwell.design.nodes import columns_of
-from fitwell.fitted.model import Model, by_class, checked_weights, require_possible
+from fitwell.fitted.model import Model, by_class, checked_weights, has_volume, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
 from fitwell.table.reading.scan import Opened
 from fitwell.table.schema import find_column, match_column
-from fitwell.table.source import OFFSET, WEIGHT, WHEN, Source, Y
+from fitwell.table.source import WEIGHT, WHEN, Source, Y
 
 MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this the mix of rows has changed
 
@@ -124,7 +124,7 @@ class _Score:
         weight = checked_weights(model.task, frame)
         times = [block[self.time].alias(WHEN)] if self.time else []
         frame = frame.hstack([pl.Series(Y, y), pl.Series(WEIGHT, weight), *times])
-        frame = frame.filter((weight > 0) & np.isfinite(frame[OFFSET].to_numpy()))
+        frame = frame.filter(has_volume(frame))
         return Scored(frame, by_class(model.mean(frame))), unknown
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
@@ -11,10 +10,10 @@ from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import counted
 from fitwell.design.formula import Formula
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model, require_possible, unscored
+from fitwell.fitted.model import Model, require_possible
 from fitwell.learn.training import Training
 from fitwell.table.schema import find_column, kind_of, match_column
-from fitwell.table.source import OFFSET, WEIGHT, Rows, Y, collect, rows_of
+from fitwell.table.source import Rows, Y, collect, rows_of
 
 
 def linear_of(model: Model) -> Linear:
@@ -42,12 +41,10 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
 
     def usable(block: pl.DataFrame) -> pl.DataFrame:
         block = model.conform(block, located, outcomes=True)
-        y, eta = block[Y].to_numpy(), model.predictor.eta(block)
-        keep = np.isfinite(y + block[OFFSET].to_numpy() + (eta.sum(axis=1) if task.is_multiclass else eta))
-        keep &= block[WEIGHT].to_numpy() > 0
+        keep = model.scorable(block)
         for column in map(block.get_column, required):
             keep &= (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
-        require_possible(task, block, y, keep)
+        require_possible(task, block, block[Y].to_numpy(), keep)
         return block.filter(keep)
 
     rows = rows_of(frame).map(usable).cache()
@@ -59,15 +56,12 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
 def scored_rows(model: Model, table: pl.DataFrame) -> tuple[pl.DataFrame, Floats]:
     """The rows that have an outcome and a prediction, and their means. Any others are left out with a warning."""
     frame = collect(usable_rows(model, table, complete=False))
-    mean = model.mean(frame)
-    if not (scored := ~unscored(mean)).all():
-        frame, mean = frame.filter(scored), mean[scored]
     if lost := len(table) - len(frame):
         warn(
             f"Left out {counted(lost, 'row')} of {len(table):,} with no prediction, no weight or exposure, or a "
             f"missing or unknown `{model.task.target}`. Correct them to have them counted."
         )
-    return frame, mean
+    return frame, model.mean(frame)
 
 
 def with_column(model: Model, data: Any, name: str) -> tuple[Model, str]:
