@@ -78,3 +78,13 @@ def test_a_target_without_classes_is_refused():
         fw.Balanced(fw.GLM("y ~ x", family="poisson")).fit(table(200))
     with pytest.raises(fw.FitwellError, match="Did you mean `oversample`"):
         fw.Balanced(fw.GLM("y ~ x", family="binomial"), "oversampled").fit(table(200))
+
+
+def test_wrappers_nest_and_pass_on_what_they_are_told():
+    inner = fw.GLM("y ~ x", family="binomial", cluster="firm")
+    outer = fw.Balanced(fw.Tuned(estimator=inner, space={"ridge": [1]}, trials=1, folds=2, holdout=None), weights="w")
+    assert {"formula": "y ~ x", "family": "binomial", "weights": "w"}.items() <= outer.shared_options().items()
+    assert outer.covariance_options().cluster == "firm"
+    assert inner.weights is None
+    with pytest.raises(fw.FitwellError, match="Balanced wraps an estimator"):
+        fw.Balanced("glm").fit(table(200))

@@ -26,7 +26,6 @@ from fitwell.engine.resamples import stream
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored, weights
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.statistics import Fit
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
@@ -99,7 +98,7 @@ class Noise:
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)
         spent: float = model.predictor.parameters if model.predictor.linear else len(mean)
-        if isinstance(fit := getattr(fitted, "fit_", None), Fit):  # which counts a penalised coefficient in part
+        if fit := fitted.likelihood_fit():  # which counts a penalised coefficient in part
             spent = fit.rank
         if spent >= len(mean):
             judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
@@ -171,19 +170,8 @@ def _weights(model: Model, data: Any, rows: int) -> Floats:
 def _dispersion(source: Estimator | Model, model: Model, data: Any, seed: int) -> float:
     if not model.task.family.estimates_dispersion:
         return 1.0
-    if isinstance(fit := getattr(source, "fit_", None), Fit):
-        return fit.dispersion
-    if isinstance(source, Model):
+    if not isinstance(source, Estimator):
         raise FitwellError(f"A saved {model.task.family.name} model keeps no dispersion. Give it with `dispersion`.")
+    if fit := source.likelihood_fit():
+        return fit.dispersion
     return Noise.of(source, source.training(data), seed).dispersion
-
-
-def dispersion_of(estimator: Estimator, outcomes: Outcomes, mean: Floats) -> float:
-    """The fit's own φ if it has one, and otherwise the mean squared Pearson residual of these rows."""
-    family = outcomes.task.family
-    if not family.estimates_dispersion:
-        return 1.0
-    own = float(getattr(getattr(estimator, "fit_", None), "dispersion", np.nan))
-    if np.isfinite(own):
-        return own
-    return float(np.nanmean(outcomes.weight * (outcomes.y - mean) ** 2 / family.variance(mean)))

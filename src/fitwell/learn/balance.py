@@ -1,21 +1,21 @@
 """Learning from classes of equal size, and then restoring their true shares."""
 
-from dataclasses import fields, replace
-from operator import attrgetter
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
-from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import with_prior
+from fitwell.learn.preparing import prepared
 from fitwell.learn.training import Training
+from fitwell.learn.wrapper import Wrapper
 from fitwell.table.samples import draws
 from fitwell.table.source import WEIGHT, Y
 from fitwell.table.splits.folds import tally_by_stratum
@@ -23,7 +23,8 @@ from fitwell.table.splits.folds import tally_by_stratum
 _MOST_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 
 
-class Balanced(Estimator):
+@dataclass(eq=False, repr=False)
+class Balanced(Wrapper):
     """Fits `estimator` to rows resampled so that every class weighs about the same, and restores the true prior.
 
     "oversample" copies the rows of the smaller classes. A row's copies are its weight, so no inner split can part them.
@@ -33,30 +34,17 @@ class Balanced(Estimator):
         Balanced(Boosting("fraud ~ .", family="binomial"), how="undersample").fit(data)
     """
 
-    def __init__(self, estimator: Estimator, how: Literal["oversample", "undersample"] = "oversample", seed: int = 0):
-        self.estimator, self.how, self.seed = estimator, how, seed
+    estimator: Estimator
+    how: Literal["oversample", "undersample"] = "oversample"
+    seed: int = 0
+    formula: str | None = field(default=None, kw_only=True)
 
-    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
-        if not isinstance(self.estimator, Estimator):
-            raise FitwellError(
-                f"Balanced wraps an estimator such as fw.GLM(...), not a {type(self.estimator).__name__}."
-            )
-        return self.estimator.training(X, y, sample_weight)
+    def members(self) -> list[Estimator]:
+        return [self._configured(self.estimator)]
 
-    def set_params(self, **params: Any) -> Self:
-        """The formula and the Task's options go to the wrapped estimator."""
-        shared = {field.name for field in fields(Estimator)}
-        super().set_params(**{f"estimator__{name}" if name in shared else name: it for name, it in params.items()})
-        return self
-
-    def chosen_family(self) -> Family:
-        return self.estimator.chosen_family()
-
-    def keeps_missing(self) -> bool:
-        return self.estimator.keeps_missing()
-
-    def carried(self, columns: list[str]) -> tuple[str, ...]:
-        return self.estimator.carried(columns)
+    def fit_training(self, training: Training) -> Self:
+        """Rows are prepared before they are resampled, so that those which the preparation drops are not counted."""
+        return super().fit_training(prepared(training, self.shared_options()["preparation"]))
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("way to balance", self.how, ("oversample", "undersample"))
@@ -72,7 +60,7 @@ class Balanced(Estimator):
             absent = listed(name for name, count in zip(classes, rows, strict=True) if not count)
             raise FitwellError(f"No training row has the class {absent}, so it cannot be balanced. Merge rare classes.")
         resampled, (counts, new_weights) = self._resampled(training, rows, weights)
-        self.estimator_ = self.estimator.refit(replace(resampled, findings=()))
+        self.estimator_ = self.members()[0].refit(replace(resampled, findings=()))
         frame = training.sample(_MOST_ROWS, self.seed).frame()
         model = with_prior(self.estimator_.model, frame, weights / weights.sum(), new_weights / weights)
         return model, [self._finding(training, rows, counts), *self.estimator_.findings_]
@@ -111,11 +99,6 @@ class Balanced(Estimator):
         )
         remedy = "Balancing seldom improves probabilities: compare the log loss without it."
         return Finding("resampled", "info", message, remedy, (training.task.target,), evidence)
-
-
-# The formula and the Task's options are those of the wrapped estimator.
-for _field in fields(Estimator):
-    setattr(Balanced, _field.name, property(attrgetter(f"estimator.{_field.name}")))
 
 
 def _totals(frame: pl.DataFrame, classes: int, copies: Floats) -> Floats:

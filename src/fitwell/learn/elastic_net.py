@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf, nan
 from textwrap import fill
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -100,6 +101,11 @@ class ElasticNet(Estimator):
     grouped: bool = False
     relax: float = 0.0
     seed: int = 0
+
+    selects_terms: ClassVar[bool] = True
+
+    def usual_space(self, features: int) -> dict[str, Any]:
+        return {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("rule", self.rule, RULES)

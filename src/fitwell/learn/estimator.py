@@ -1,9 +1,9 @@
 """What all estimators share: a formula, the Task's options, and the way from a table to a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.statistics import Fit
 from fitwell.learn.conventions import Conventional, tabular
 from fitwell.learn.inference.rows import frozen_training, scored_rows
 from fitwell.learn.intake import find_roles, intake
@@ -30,6 +31,15 @@ from fitwell.table.reading.scan import open_table
 from fitwell.table.source import RESERVED, rows_of
 
 _SAMPLE_WEIGHT = "sample_weight"
+_FIRST_POWER = 1.5  # where the search for a Tweedie power starts: the middle of its range
+
+
+class CovarianceOptions(NamedTuple):
+    """What an estimator was told about its standard errors."""
+
+    cov: str | None = None
+    cluster: str | None = None
+    lags: int | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -38,6 +48,9 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
 
     Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing
     values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out.
+
+    Other code learns what an estimator can do from what it declares: `can_estimate_power`, `selects_terms`, and the
+    methods from `keeps_missing` to `usual_space`.
     """
 
     formula: str | None = None
@@ -52,6 +65,9 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     group: str | None = None
     time: str | None = None
     preparation: Preparation | None = None
+
+    can_estimate_power: ClassVar[bool] = False  # whether it takes power="estimate"
+    selects_terms: ClassVar[bool] = False  # whether a fit leaves the labels of the chosen terms in `selected_`
 
     @abstractmethod
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -141,8 +157,17 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         tags.target_tags.required = False  # a formula may name the target
         return tags
 
+    def shared_options(self) -> dict[str, Any]:
+        """The formula, the Task's options and the preparation."""
+        return {option.name: getattr(self, option.name) for option in fields(Estimator)}
+
     def chosen_family(self) -> Family:
-        return family_named(self.family, self.link, self.power)
+        power: float | str | None = self.power
+        if not (self.can_estimate_power and isinstance(power, str)):
+            return family_named(self.family, self.link, self.power)
+        if power != "estimate":
+            raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {power!r}.")
+        return family_named(self.family, self.link, _FIRST_POWER)
 
     def keeps_missing(self) -> bool:
         """Whether rows with missing predictors can be learned from."""
@@ -151,6 +176,25 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     def carried(self, columns: list[str]) -> tuple[str, ...]:
         """Columns that `learn` needs beside the formula's and the Task's."""
         return ()
+
+    def is_plain_glm(self) -> bool:
+        """Whether it fits a GLM of the formula as written, with no search over terms or the size of a penalty."""
+        return False
+
+    def is_maximum_likelihood(self) -> bool:
+        """Whether it is a plain GLM with no penalty, of a family that is known, which the engine alone can refit."""
+        return False
+
+    def covariance_options(self) -> CovarianceOptions:
+        return CovarianceOptions()
+
+    def likelihood_fit(self) -> Fit | None:
+        """The fit's dispersion, rank and likelihood, if it has those."""
+        return None
+
+    def usual_space(self, features: int) -> dict[str, Any]:
+        """The options that are worth tuning, with the range or the choices of each, for so many predictors."""
+        return {}
 
     @property
     def model(self) -> Model:
@@ -187,7 +231,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         """
         model, frame = self.model, self.model.inputs.read(self._new_rows(X))
         if y is not None:
-            frame = _attach(frame, _target_name(self.formula or "", frame.columns), y)
+            frame = _attach(frame, _target_name(self.shared_options()["formula"] or "", frame.columns), y)
         if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:
             frame = _attach(frame, _SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
             inputs = replace(model.inputs, kinds=model.inputs.kinds | {_SAMPLE_WEIGHT: "number"})

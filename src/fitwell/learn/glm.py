@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
-from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding
 from fitwell.fitted.coefficients import ratio_table
 from fitwell.fitted.hypotheses import Test
@@ -49,10 +48,14 @@ class GLM(Regression):
     ridge: float = 0.0
     firth: bool = False
 
-    def chosen_family(self) -> Family:
-        if isinstance(self.power, str) and self.power != "estimate":
-            raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {self.power!r}.")
-        return family_named(self.family, self.link, 1.5 if self.power == "estimate" else self.power)
+    can_estimate_power: ClassVar[bool] = True
+
+    def is_plain_glm(self) -> bool:
+        """A subclass that learns in its own way is not."""
+        return type(self).learn is GLM.learn
+
+    def is_maximum_likelihood(self) -> bool:
+        return self.is_plain_glm() and not (self.ridge or self.firth or self.power == "estimate")
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self.method_ = Method(self.ridge, self.firth, self._covariance(training.task, list(training.inputs.kinds)))

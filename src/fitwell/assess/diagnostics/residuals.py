@@ -9,7 +9,6 @@ import polars as pl
 from scipy.special import ndtri
 
 from fitwell.assess.diagnostics.distributions import Distribution, row_precisions
-from fitwell.assess.simulation import dispersion_of
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.fitted.outcomes import Outcomes
@@ -39,7 +38,14 @@ class Residuals(Outcomes):
 
     @classmethod
     def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "Residuals":
-        task = estimator.model.task
+        """With the fitted estimator's Task, and its dispersion if it has one."""
+        fit = estimator.likelihood_fit()
+        return cls.of_means(Outcomes(estimator.model.task, frame), mean, seed, fit.dispersion if fit else np.nan)
+
+    @classmethod
+    def of_means(cls, rows: Outcomes, mean: Floats, seed: int = 0, dispersion: float = np.nan) -> "Residuals":
+        """A dispersion that the family leaves free, and that is not given, is the mean squared Pearson residual."""
+        task = rows.task
         if task.is_multiclass:
             raise FitwellError(
                 f"The target `{task.target}` has more than two classes, and such a target has no residuals. Fit one "
@@ -47,9 +53,13 @@ class Residuals(Outcomes):
             )
         if not (scored := np.isfinite(mean)).any():
             raise FitwellError("The model can score none of these rows. Give the table that it was fitted to.")
-        outcomes = Outcomes(task, frame if scored.all() else frame.filter(scored))
-        dispersion = dispersion_of(estimator, outcomes, mean[scored])
-        return cls(task, outcomes.frame, mean[scored], dispersion, len(frame), seed)
+        known = rows if scored.all() else Outcomes(task, rows.frame.filter(scored))
+        mean = mean[scored]
+        if not task.family.estimates_dispersion:
+            dispersion = 1.0
+        elif not np.isfinite(dispersion):
+            dispersion = float(np.nanmean(known.weight * (known.y - mean) ** 2 / task.family.variance(mean)))
+        return cls(task, known.frame, mean, dispersion, len(rows.frame), seed)
 
     def __len__(self) -> int:
         return len(self.mean)

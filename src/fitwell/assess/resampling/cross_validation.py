@@ -12,7 +12,6 @@ from sklearn.base import clone
 from fitwell.assess.resampling.refits import (
     by_row,
     dangers,
-    is_plain_glm,
     listed_units,
     refitted,
     require_estimator,
@@ -267,7 +266,7 @@ def _single_folds(training: Training) -> Folds:
 
 
 def _has_shortcut(estimator: Estimator, training: Training) -> bool:
-    plain = is_plain_glm(estimator) and estimator.preparation is None
+    plain = estimator.is_maximum_likelihood() and estimator.preparation is None
     return plain and training.task.family.is_least_squares and not training.task.group
 
 

@@ -17,7 +17,6 @@ from fitwell.core.words import counted, figure, listed
 from fitwell.engine.resamples import stream
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, WHEN, rows_of
 
@@ -69,7 +68,7 @@ def permutation_test(
         require_choice("predictor", name, known)
     if not names:
         raise FitwellError("There is no predictor to shuffle. Name one in the formula, and in `columns`.")
-    plan = None if type(estimator) is GLM else training.folds(folds, seed)
+    plan = None if estimator.is_plain_glm() else training.folds(folds, seed)
     frame = training.frame()
     shuffler = _Shuffler.of(frame, names)
 

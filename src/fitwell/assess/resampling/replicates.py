@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.resampling.mixed import Relabelling, has_random_effects
-from fitwell.assess.resampling.refits import is_plain_glm, repeated, units_of
+from fitwell.assess.resampling.refits import repeated, units_of
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
@@ -91,7 +91,7 @@ class Batched:
     def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor.linear
-        if not is_plain_glm(fitted) or model.task.is_multiclass or linear is None:
+        if not fitted.is_maximum_likelihood() or model.task.is_multiclass or linear is None:
             return None
         if fitted.preparation and not fitted.preparation.only_pools:  # it must be learned again in each replicate
             return None

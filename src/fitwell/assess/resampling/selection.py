@@ -102,14 +102,15 @@ def split_intervals(
     selected = _selected(estimator.refit(first))
     wanted = set(selected)
     terms = [t for t in training.formula.terms if wanted & {label_of(t), f"missing({label_of(t)})"}]
-    task, (own, cluster, lags) = training.task, (getattr(estimator, name, None) for name in ("cov", "cluster", "lags"))
+    task = training.task
+    own, cluster, lags = estimator.covariance_options()
     if cov is not None:
         cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
     elif not (cov := own) and cluster is None and lags is None and not task.is_multiclass:
         cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
-    shared = {name: getattr(estimator, name) for name in Estimator.__dataclass_fields__ if name != "formula"}
     formula = training.formula.with_terms(terms)
-    refit = GLM(str(formula), cov=cov, cluster=cluster, lags=lags, **shared)
+    shared: dict[str, Any] = estimator.shared_options() | {"formula": str(formula)}
+    refit = GLM(**shared, cov=cov, cluster=cluster, lags=lags)
     refit.fit_training(replace(second, formula=formula))
     announce(refit.findings_)
     return SplitIntervals(selected, refit, first.count, second.count)
@@ -117,11 +118,11 @@ def split_intervals(
 
 def _selected(estimator: Estimator) -> tuple[str, ...]:
     estimator.require_fitted()
-    if (terms := getattr(estimator, "selected_", None)) is None:
+    if not estimator.selects_terms:
         raise FitwellError(
             f"{type(estimator).__name__} selects no terms. Use fw.Stepwise, fw.BestSubset or fw.ElasticNet."
         )
-    return tuple(terms)
+    return tuple(estimator.selected_)
 
 
 def _draw(training: Training, seed: int) -> _Order:

@@ -1,6 +1,6 @@
 """Choosing an estimator's options by cross-validation, with a score from rows that the choice did not see."""
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from fitwell.assess.resampling.refits import require_estimator, row_losses, with
 from fitwell.assess.tuning.search import METHODS, Tuner
 from fitwell.assess.tuning.space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole
-from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
@@ -20,6 +19,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
+from fitwell.learn.wrapper import Wrapper
 from fitwell.table.source import collect
 
 _MOST_ROWS = 1_000_000
@@ -37,7 +37,7 @@ class HeldOut:
 
 
 @dataclass(eq=False, repr=False)
-class Tuned(Estimator):
+class Tuned(Wrapper):
     """An estimator whose fit includes the search for its options, so that cross-validating it nests the search.
 
     The search leaves out one of `holdout` parts of the rows, which scores its choice; with None it uses them all.
@@ -54,22 +54,16 @@ class Tuned(Estimator):
     holdout: int | None = 5
     seed: int = 0
 
-    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
-        inner = self._inner()
-        return with_clusters(inner, inner.training(X, y, sample_weight))
-
-    def chosen_family(self) -> Family:
-        return self._inner().chosen_family()
-
-    def keeps_missing(self) -> bool:
-        return self._inner().keeps_missing()
+    def members(self) -> list[Estimator]:
+        return [self._configured(self.estimator)]
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("search method", self.method, METHODS)
         require_whole("seed", self.seed, 0)
         if self.trials is not None:
             require_whole("trials", self.trials, 1)
-        inner, training = self._inner(), replace(training, findings=())
+        (inner,) = self.members()
+        training = with_clusters(inner, replace(training, findings=()))
         sample = training.sample(_MOST_ROWS, self.seed)
         space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), sample, None
         if self.holdout is not None:
@@ -123,13 +117,6 @@ class Tuned(Estimator):
             )
         return "\n".join([*lines, *map(str, self.findings_)])
 
-    def _inner(self) -> Estimator:
-        """The estimator, with any of the shared options that were set on this one."""
-        require_estimator(self.estimator)
-        given = {it.name: getattr(self, it.name) for it in fields(Estimator) if getattr(self, it.name) != it.default}
-        inner: Estimator = clone(self.estimator).set_params(**given)
-        return inner
-
 
 def tune(
     estimator: Estimator,
@@ -150,7 +137,7 @@ def tune(
     """
     require_estimator(estimator)
     search: dict[str, Any] = {"method": method, "trials": trials, "folds": folds, "prune": prune, "holdout": holdout}
-    return Tuned(estimator.formula, estimator=estimator, space=space, seed=seed, **search).fit(data, y)
+    return Tuned(estimator=estimator, space=space, seed=seed, **search).fit(data, y)
 
 
 def _held_out(chosen: Estimator, untuned: Estimator, seen: Training, unseen: Outcomes) -> HeldOut:

@@ -14,7 +14,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.summary import Summary, summary
 from fitwell.fitted.wald import Hypothesis
-from fitwell.learn.estimator import Estimator
+from fitwell.learn.estimator import CovarianceOptions, Estimator
 from fitwell.learn.inference.covariance import Covariance
 from fitwell.learn.inference.rows import linear_of
 from fitwell.table.schema import find_column
@@ -40,6 +40,12 @@ class Regression(Estimator):
         if self.cluster is not None and not isinstance(self.cluster, str):
             raise FitwellError(f"`cluster` must be the name of a column, not {type(self.cluster).__name__}.")
         return (find_column(self.cluster, columns, "given as the cluster"),) if self.cluster else ()
+
+    def covariance_options(self) -> CovarianceOptions:
+        return CovarianceOptions(self.cov, self.cluster, self.lags)
+
+    def likelihood_fit(self) -> Fit:
+        return self._fit
 
     def caveat(self) -> str:
         """Why the tests and intervals cannot be taken at their word, if a subclass knows of a reason.

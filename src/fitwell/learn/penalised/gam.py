@@ -1,14 +1,13 @@
 """Generalised additive and mixed models."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.families import Family, family_named
+from fitwell.core.errors import require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, figure
 from fitwell.design.penalised.build import PenalisedDesign
@@ -65,10 +64,10 @@ class GAM(Estimator):
     power: float | Literal["estimate"] | None = None  # type: ignore[assignment]
     select: bool = False
 
-    def chosen_family(self) -> Family:
-        if isinstance(self.power, str) and self.power != "estimate":
-            raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {self.power!r}.")
-        return family_named(self.family, self.link, 1.5 if self.power == "estimate" else self.power)
+    can_estimate_power: ClassVar[bool] = True
+
+    def likelihood_fit(self) -> Fit:
+        return self.fit_
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         task = training.task

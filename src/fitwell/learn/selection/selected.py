@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
 
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
@@ -26,6 +27,8 @@ class SelectedGLM(GLM):
     folds: int = 10
     rule: str = "min"
     seed: int = 0
+
+    selects_terms: ClassVar[bool] = True
 
     @abstractmethod
     def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
