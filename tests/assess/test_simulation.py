@@ -4,7 +4,6 @@ import pytest
 from resampling_tables import counts, linear
 
 import fitwell as fw
-from fitwell.assess.simulation import draw
 from fitwell.core.families import FAMILIES, family_named
 
 
@@ -12,8 +11,8 @@ from fitwell.core.families import FAMILIES, family_named
 @pytest.mark.parametrize(("weight", "dispersion"), [(1, 0.5), (3, 2.0), (2.5, 1.0)])
 def test_draws_have_the_family_mean_and_variance(name, weight, dispersion):
     family, mean = family_named(name), np.full(100_000, 0.6)
-    y = draw(family, mean, np.full(len(mean), float(weight)), dispersion, np.random.default_rng(0))
-    variance = family.variance(mean)[0] * (dispersion if family.estimates_dispersion else 1) / weight
+    y = family.distribution(mean, np.full(len(mean), float(weight)), dispersion).sample(np.random.default_rng(0))
+    variance = family.variance(mean)[0] * dispersion / weight
     assert family.accepts(y).all()
     assert y.mean() == pytest.approx(0.6, rel=0.02)
     assert y.var() == pytest.approx(variance, rel=0.05)
@@ -21,7 +20,7 @@ def test_draws_have_the_family_mean_and_variance(name, weight, dispersion):
 
 def test_classes_are_drawn_by_their_probabilities():
     means = np.tile([0.2, 0.5, 0.3], (50_000, 1))
-    y = draw(family_named("multinomial"), means, np.ones(50_000), 1, np.random.default_rng(0))
+    y = family_named("multinomial").distribution(means, np.ones(50_000), 1).sample(np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(y.astype(int)) / 50_000, means[0], atol=0.01)
 
 

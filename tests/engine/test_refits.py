@@ -5,7 +5,6 @@ from resampling_tables import linear
 
 import fitwell as fw
 from fitwell.assess.resampling.refits import listed_units, units_of
-from fitwell.assess.simulation import draw
 from fitwell.core.families import FAMILIES, family_named
 from fitwell.engine.refits import Refits
 from fitwell.engine.resamples import Draws, Jackknife
@@ -25,7 +24,7 @@ def refits_of(model, data, parts=1):
 def test_lanes_equal_fits_to_repeated_rows(name, link, monkeypatch):
     data = linear(600).with_columns(w=pl.col("w").ceil() * 8, o=0.01 * pl.col("z"))
     mean = 0.4 + 0.03 * data["x"].to_numpy()
-    y = draw(family_named(name), mean, data["w"].to_numpy(), 0.5, np.random.default_rng(1))
+    y = family_named(name).distribution(mean, data["w"].to_numpy(), 0.5).sample(np.random.default_rng(1))
     data = data.with_columns(y=np.random.default_rng(1).negative_binomial(2, 1 - mean) if "negative" in name else y)
     model = fw.GLM("y ~ x + g", family=name, link=link, weights="w", offset="o")
     refits, units = refits_of(model, data, parts=2)

@@ -24,12 +24,12 @@ def compared(family, y, mean, **columns):
 def test_plain_counts_and_shares_get_the_exact_intervals(events):
     y = 1.0 * (np.arange(10_000) < events)
     rows = (y, np.ones(10_000), np.full(10_000, 1e-4))
-    counts = Comparison.by_family(task_of("poisson"), *rows).totals()
+    counts = Comparison.by_family(task_of("poisson"), *rows, np.ones(len(rows[0]))).totals()
     garwood = np.nan_to_num(stats.chi2.ppf([0.025, 0.975], [2 * events, 2 * events + 2]) / 2)
     assert_allclose(np.ravel(counts.limits()), garwood, rtol=1e-3)
     tail = {0: stats.poisson.cdf(0, 1), 1: 0.5, 7: stats.poisson.sf(6, 1)}[events]
     assert_allclose(stats.norm.sf(np.abs(counts.z())), tail, rtol=1e-2)
-    shares = Comparison.by_family(task_of("binomial"), *rows).totals()
+    shares = Comparison.by_family(task_of("binomial"), *rows, np.ones(len(rows[0]))).totals()
     assert_allclose(np.ravel(shares.limits()) / 10_000, stats.binomtest(events, 10_000).proportion_ci(), rtol=1e-3)
 
 

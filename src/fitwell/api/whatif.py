@@ -9,7 +9,6 @@ import polars as pl
 
 from fitwell.api.given import loaded, table_for
 from fitwell.api.monitor import profiled
-from fitwell.assess.simulation import draw
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
@@ -139,8 +138,8 @@ def whatif(
     if changes:
         family = frozen.task.family
         known = _dispersion(model, frozen, dispersion)
-        usual = None if family.estimates_dispersion else Scatter(draw, 1.0)
-        scatter = usual if known is None else Scatter(draw, known)
+        usual = None if family.estimates_dispersion else Scatter(1.0)
+        scatter = usual if known is None else Scatter(known)
         effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)
         notes += _left_out(family, bool(effect.source), known is not None)
     if options:
@@ -164,7 +163,7 @@ def _dispersion(given: Any, model: Model, chosen: float | None) -> float | None:
     known = [None if model.task.classes else chosen, measured_dispersion(model)]
     if model.task.family.estimates_dispersion:
         known.append(getattr(getattr(given, "fit_", None), "dispersion", None))
-    elif model.task.weights_count_rows:
+    elif model.task.classes or model.task.family.estimates_parameter:
         known.append(1.0)  # a class has no other, and a negative binomial's θ was measured
     return next((float(value) for value in known if value is not None and value >= 0), None)
 

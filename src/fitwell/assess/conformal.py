@@ -13,14 +13,13 @@ from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_level, require_whole, warn
-from fitwell.core.families import Binomial, Family, Gaussian, Tweedie
+from fitwell.core.families import Family
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
-from fitwell.table.source import WEIGHT
 
 HALVINGS = 60  # of a bisection, which then has all the digits of a float
 
@@ -50,9 +49,9 @@ class Conformal:
             likeliest = [task.classes[int(row.argmax())] if row.max() > 0 else None for row in chances]
             columns = {"prediction": likeliest, "classes": [names[row].tolist() or None for row in sets]}
             return pl.DataFrame(columns, {"prediction": pl.String, "classes": pl.List(pl.String)})
-        if task.weights and task.weights not in frame.columns:
+        if task.weights and not task.weights_count_rows and task.weights not in frame.columns:
             warn(f"The table has no weights `{task.weights}`, so these intervals are for a weight of 1. Add them.")
-        low, high = self.bounds(mean, frame[WEIGHT].to_numpy())
+        low, high = self.bounds(mean, Outcomes(task, frame).precision)
         return pl.DataFrame({"prediction": mean, "low": low, "high": high}, nan_to_null=True)
 
     def coverage(self, data: Any) -> Estimate:
@@ -63,7 +62,7 @@ class Conformal:
         if outcomes.task.classes:
             covered = (self.sets(mean) * class_shares(outcomes)).sum(axis=1)
         else:
-            (low, high), y = self.bounds(mean, outcomes.weight), outcomes.y
+            (low, high), y = self.bounds(mean, outcomes.precision), outcomes.y
             covered = (low <= y + 1e-12 * np.abs(y)) & (y - 1e-12 * np.abs(y) <= high)
         return weighted_mean(covered.astype(float), np.ones(len(covered)), outcomes.cluster)
 
@@ -72,20 +71,23 @@ class Conformal:
         chances = every_class(mean)
         return np.asarray((1 - chances <= self.limit) | (chances == chances.max(axis=1, keepdims=True)))
 
-    def bounds(self, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    def bounds(self, mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
+        """Of rows with these means, and these w in their variances φ V(μ) / w."""
         family = self.model.task.family
+        support = family.support
         with np.errstate(all="ignore"):
-            weight = np.where(weight > 0, weight, np.nan)
-            reach, mean = self.limit / weight, mean + 0 * weight
-            if isinstance(family, Gaussian):
+            weight = np.where(precision > 0, precision, np.where(mean == 0, 1, np.nan))  # 0 with no exposure
+            reach = self.limit / weight
+            mean = np.where(np.isnan(weight), np.nan, mean)
+            if family.has_constant_variance:
                 return mean - np.sqrt(reach), mean + np.sqrt(reach)
-            zero, far = 0 * mean, np.ones_like(mean) if isinstance(family, Binomial) else 2 * mean
-            while not isinstance(family, Binomial) and (near := family.unit_deviance(far, mean) < reach).any():
-                far = np.where(near, 4 * far, far)
-            low, high = _edge(family, mean, zero, reach), _edge(family, mean, far, reach)
-            if family.accepts(np.zeros(1))[0]:
+            low = _edge(family, mean, support.lower, reach)
+            high = _edge(family, mean, support.upper, reach)
+            if support.has_zeros:
                 # P(y = 0) = exp(-w d(0, μ) / 2φ). With many 0s the limit is small, and would shut likely ones out.
-                likely = weight * family.unit_deviance(zero, mean) <= 2 * self.dispersion * log(2 / (1 - self.level))
+                likely = weight * family.unit_deviance(0 * mean, mean) <= 2 * self.dispersion * log(
+                    2 / (1 - self.level)
+                )
                 low = np.where(likely, 0.0, low)
             if self.whole == "no":
                 return low, high
@@ -101,7 +103,9 @@ class Conformal:
 def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 0.9) -> Conformal:
     """`mean` holds predictions of rows that they were not learned from: the model's own, or out-of-fold ones."""
     require_level(level)
-    family, y, weight = model.task.family, outcomes.y, outcomes.weight
+    family = model.task.family
+    y = outcomes.y
+    weight = outcomes.precision
     rank = ceil(level * (len(y) + 1) - 1e-9)
     if rank > len(y):
         raise FitwellError(
@@ -116,7 +120,7 @@ def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 
     limit = max(float(np.sort(weight * family.unit_deviance(y, mean))[rank - 1]), 0.0)
     dispersion = float(np.mean(weight * (y - mean) ** 2 / family.variance(mean)))
     whole: Literal["no", "target", "total"] = "no"
-    if not isinstance(family, Gaussian | Tweedie) and family.accepts(np.zeros(1))[0] and y.any():
+    if family.support.is_discrete and y.any():
         whole = "total" if _is_whole(y * weight) else "target" if _is_whole(y) else "no"
     return Conformal(model, level, limit, len(y), dispersion, whole)
 
@@ -138,8 +142,13 @@ def conformal(model: Fitted, held_out: Any, level: float = 0.9, *, folds: int = 
     return conformal_of(frozen, outcomes, mean, level)
 
 
-def _edge(family: Family, mean: Floats, far: Floats, reach: Floats) -> Floats:
-    """The y between the mean and `far` at which the deviance passes `reach`, or `far` if it never does."""
+def _edge(family: Family, mean: Floats, bound: float, reach: Floats) -> Floats:
+    """The y between the mean and a `bound` of the support at which the deviance passes `reach`, or else that bound."""
+    far = np.full_like(mean, bound)
+    if np.isinf(bound):
+        far = mean + np.sign(bound) * np.sqrt(family.variance(mean))
+        while (inside := family.unit_deviance(far, mean) < reach).any():
+            far = np.where(inside, mean + 4 * (far - mean), far)
     near = mean
     for _ in range(HALVINGS):
         middle = (near + far) / 2

@@ -87,7 +87,7 @@ class Cutoff:
 
 
 def require_two_classes(task: Task) -> None:
-    if task.family.name != "binomial":
+    if not task.family.is_binary:
         raise FitwellError(
             f"A cut-off needs a target of two classes, and `{task.target}` has the {task.family.name} family. Leave "
             "the cut-off out, or model one class against the rest with `positive`."

@@ -71,6 +71,11 @@ class Task:
         with np.errstate(divide="ignore", invalid="ignore"):
             return precision * exposure**self.exposure_power if self.exposure_power else precision
 
+    def variance_weight(self, weight: Floats, exposure: Floats) -> Floats:
+        """The variance of each row's weight times its target, over φ V(μ). It is 0 for a row that adds nothing."""
+        precision = self.precision(weight, exposure)
+        return np.asarray(np.divide(weight**2, precision, out=np.zeros(len(weight)), where=precision > 0))
+
     @property
     def roles(self) -> dict[str, str]:
         """The declared columns, by role."""

@@ -40,11 +40,6 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
     return Working(deviance if deviance < inf else inf, score, information)
 
 
-def has_observed(family: Family) -> bool:
-    """Whether `working` gives other weights when asked for the observed information."""
-    return family.has_observed_information
-
-
 def general(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bool = False) -> Working:
     """Any family and link, from their definitions. The kernels below are shortcuts for the commonest."""
     with np.errstate(all="ignore"):

@@ -113,7 +113,8 @@ class Comparison:
     def of(cls, outcomes: Outcomes, mean: Floats) -> "Comparison":
         """With the dispersion that these rows show. More than two classes have a column each."""
         task = outcomes.task
-        rows = replace(cls.by_family(task, outcomes.observed, outcomes.weight, mean), cluster=outcomes.cluster)
+        rows = cls.by_family(task, outcomes.observed, outcomes.weight, mean, outcomes.exposure)
+        rows = replace(rows, cluster=outcomes.cluster)
         if task.classes:
             return rows
         if rows.support == "real" and outcomes.y.min() >= 0:
@@ -127,14 +128,14 @@ class Comparison:
         return replace(rows, variance=dispersion * rows.variance)
 
     @classmethod
-    def by_family(cls, task: Task, observed: Floats, weight: Floats, mean: Floats) -> "Comparison":
+    def by_family(cls, task: Task, observed: Floats, weight: Floats, mean: Floats, exposure: Floats) -> "Comparison":
         """With the family's variance at a dispersion of 1. `observed` has the shape of `mean`."""
         support = support_of(task)
         if support != "real":
             mean = np.clip(mean, MIN_MEAN, 1 - MIN_MEAN if support == "share" else None)
+        variance = (task.variance_weight(weight, exposure) * task.family.variance(mean).T).T
         if mean.ndim == 2:
             weight = np.broadcast_to(weight[:, None], mean.shape)
-        variance = task.family.variance(mean) * (weight**2 if task.weights_count_rows else weight)
         return cls(support, weight, weight * observed, weight * mean, variance)
 
     def take(self, rows: Ints | Mask) -> "Comparison":
@@ -173,9 +174,9 @@ class Comparison:
 
 
 def support_of(task: Task) -> Support:
-    if task.family.has_classes:
+    if task.family.support.is_proportion:
         return "share"
-    return "real" if task.family.accepts_mean(np.array([-1.0]))[0] else "amount"
+    return "real" if task.family.support.is_real else "amount"
 
 
 def dispersion_of(support: Support, sums: Floats) -> float:

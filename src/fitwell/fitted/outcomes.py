@@ -27,7 +27,7 @@ class Outcomes:
     @property
     def observed(self) -> Floats:
         """The target in the shape of its means: with an indicator for each class, if there are more than two."""
-        return np.eye(len(self.task.classes))[self.y.astype(int)] if self.task.is_multiclass else self.y
+        return np.eye(len(self.task.classes))[self.y.astype(int)] if self.task.outputs > 1 else self.y
 
     @property
     def weight(self) -> Floats:
@@ -50,6 +50,11 @@ class Outcomes:
     def fitting_weight(self) -> Floats:
         """The prior weight under which the family's deviance is the Task's loss."""
         return self.weight * self.exposure**power if (power := self.task.exposure_power) else self.weight
+
+    @property
+    def precision(self) -> Floats:
+        """The w in the variance φ V(μ) / w of each row's own target."""
+        return self.task.precision(self.weight, self.exposure)
 
     @cached_property
     def cluster(self) -> Ints | None:

@@ -19,7 +19,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import with_theta
+from fitwell.learn.trees.grove import with_parameters
 from fitwell.learn.validation import FoldFits, tested
 
 _LEAST_WEIGHT = 0.01  # a member with less is not worth storing and scoring
@@ -137,7 +137,7 @@ class Blend(Estimator):
         trainings, outcomes = [self._own(member, training) for member in members], tested(training, folds)
         means = [FoldFits.of(*pair, folds).mean(outcomes.frame) for pair in zip(members, trainings, strict=True)]
         honest = cross_blended(outcomes, means, folds.of(outcomes.frame))
-        task = replace(training.task, family=with_theta(training.task.family, outcomes.y, outcomes.weight, honest))
+        task = replace(training.task, family=with_parameters(training.task.family, outcomes.y, outcomes.weight, honest))
         outcomes = replace(outcomes, task=task)
         self.weights_ = blend_weights(outcomes, means)
         self.losses_, self.loss_ = [outcomes.loss(mean) for mean in means], outcomes.loss(honest)

@@ -9,6 +9,8 @@ import polars as pl
 from fitwell.core.arrays import Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
+from fitwell.core.families.distribution import is_whole
+from fitwell.core.families.family import WeightKind
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import listed
@@ -92,6 +94,8 @@ def intake(
     training = Training(task, formula, inputs, response, rows, findings)
     if not training.count:
         raise FitwellError(" ".join(["There is no row to fit.", *(finding.message for finding in findings)]))
+    if task.weights and len(task.weight_kinds) > 1:
+        training = replace(training, task=replace(task, weight_kind=_weight_kind(rows)))
     # The levels are counted for the design anyway, so the usual table, whose text is tidy, costs no further pass.
     texts = [name for name in formula.columns if inputs.kinds[name] == "text"]
     if untidy := [name for name in texts if not are_tidy(training.survey.levels(name))]:
@@ -113,6 +117,20 @@ def _plain_terms(formula: Formula) -> set[str]:
     """The columns that are terms by themselves, and that no function reads."""
     computed = {name for term in formula.terms for atom in term if not atom.is_column for name in atom.columns}
     return {term[0].label for term in formula.terms if len(term) == 1 and term[0].is_column} - computed
+
+
+def _weight_kind(rows: Rows) -> WeightKind:
+    """What the weights of counts mean. A rate over w units is seldom whole, so where the counts all are, the weights
+    count rows. But where some weights are below 1 and every rate gives a whole count, they are units after all.
+    """
+
+    def facts(frame: pl.DataFrame) -> Mask:
+        y = frame[Y].to_numpy()
+        weight = frame[WEIGHT].to_numpy()
+        return np.array([is_whole(y), (weight >= 1).all(), is_whole(y * weight)])
+
+    are_whole, are_at_least_one, are_rates = rows.only([Y, WEIGHT]).reduce(facts, lambda a, b: a & b)
+    return "frequency" if are_whole and (are_at_least_one or not are_rates) else "precision"
 
 
 @dataclass(frozen=True)

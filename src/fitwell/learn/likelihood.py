@@ -13,6 +13,7 @@ from fitwell.core.families import (
     Gaussian,
 )
 from fitwell.core.finding import Finding
+from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
 from fitwell.design.survey import Moments
 from fitwell.design.terms import Design
@@ -85,7 +86,7 @@ def fit_design(
     root[solution.diverging.T.ravel() | (not settled(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
     if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
-        linear = _with_dispersion(linear, problem, solution, fit)
+        linear = _with_dispersion(linear, training.task, problem, solution, fit)
     doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
     return Fitted(linear, fit, solution, doubts + of_extra_parameter(family, estimate_power))
 
@@ -142,20 +143,34 @@ def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | Non
     return solve(problem, family, penalty=penalty)
 
 
-def _with_dispersion(linear: Linear, problem: Problem, solution: Solution, fit: Fit) -> Linear:
+def _with_dispersion(linear: Linear, task: Task, problem: Problem, solution: Solution, fit: Fit) -> Linear:
     """With the dispersion that counts or proportions show and, if it is large, White's covariance (HC1). That is kept
     from falling below the family's in any direction, as it would for a level of a few rows.
     """
     if not (solution.dispersion and fit.df_residual > 0):
         return linear
     correction = fit.rows / fit.df_residual
-    linear = replace(linear, dispersion=correction * solution.dispersion)
+    dispersion = correction * solution.dispersion
+    if task.weights_count_rows:  # the variance of a total then has the weights squared already
+        dispersion /= _typical_weight(problem, fit.family, solution)
+    linear = replace(linear, dispersion=dispersion)
     if linear.root is None or np.isnan(linear.root).any() or correction * solution.dispersion < OVERDISPERSED:
         return linear
     root = problem.centred(solution.root)
     products = problem.score_products(fit.family, problem.centred(solution.coefficients))
     values, vectors = np.linalg.eigh(correction * root.T @ products @ root)
     return replace(linear, robust_root=solution.root @ (vectors * np.sqrt(np.maximum(values, 1))))
+
+
+def _typical_weight(problem: Problem, family: Family, solution: Solution) -> float:
+    """Σ w² V(μ) / Σ w V(μ)."""
+
+    def sums(block: tuple[Floats, Floats, Floats]) -> Floats:
+        _, weight, mu = block
+        return np.asarray(np.array([weight**2, weight]) @ family.variance(mu))
+
+    squared, plain = problem.means(family, problem.centred(solution.coefficients)).reduce(sums)
+    return float(squared / plain)
 
 
 def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:

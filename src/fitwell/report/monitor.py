@@ -33,7 +33,7 @@ def _readable(frame: pl.DataFrame) -> pl.DataFrame:
 def _outcomes(result: Monitoring) -> list[Part]:
     if (concept := result.whole.concept) is None:
         return []
-    measure = "actual - expected" if result.task.family.name == "gaussian" else "actual / expected"
+    measure = "actual - expected" if result.task.family.support.is_real else "actual / expected"
     shown = [relation for relation in concept.changed or concept.relations[:2] if relation.bins][:_MOST_CHARTS]
     note = "The loss moves with the level and the mix of rows, so it raises an alarm only if those held."
     if has_skewed_amounts(result.task):

@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-import polars as pl
-
 from fitwell.assess.checks.subject import Subject
 from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis, diagnose
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.finding import Option
 from fitwell.learn.training import Training
-from fitwell.table.source import WEIGHT
 from fitwell.workflow.search import Search
 from fitwell.workflow.verdict import DOUBTS_OF_THE_MEAN, DOUBTS_OF_THE_SCATTER
 
@@ -37,8 +34,7 @@ def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> 
     outcomes = search.outcomes
     residuals = None
     if not outcomes.task.is_multiclass:
-        frame = outcomes.frame.with_columns(pl.Series(WEIGHT, outcomes.fitting_weight))
-        residuals = Residuals.about(search.means[chosen], estimator, frame, seed)
+        residuals = Residuals.about(search.means[chosen], estimator, outcomes.frame, seed)
     subject = Subject(estimator, training, seed, cross_validated=residuals)
     diagnosis = diagnose(subject, [*DOUBTS_OF_THE_MEAN, *DOUBTS_OF_THE_SCATTER], remedies=0)
     return replace(diagnosis, checks=tuple(map(_with_remedy, diagnosis.checks)), notes=())

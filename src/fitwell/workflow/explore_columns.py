@@ -123,7 +123,7 @@ def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
         shares = np.column_stack([np.bincount(bands, outcomes.weight * y) / volume for y in outcomes.observed.T])[shown]
         return Trend(places[shown], rows[shown], shares, shares, shares)
     means = np.bincount(bands, outcomes.weight * outcomes.y) / volume
-    if not task.family.has_classes and outcomes.y.min() >= 0:
+    if not task.family.support.is_proportion and outcomes.y.min() >= 0:
         # No model says how large an event is in a band that has none, so it is taken to be alike in all bands.
         outcomes = Outcomes(replace(task, family=QuasiPoisson(link="log")), frame)
     low, high = Comparison.of(outcomes, means[bands] * outcomes.exposure).totals(bands).limits()

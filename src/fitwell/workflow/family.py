@@ -36,11 +36,9 @@ def choose_family(
         name, reason = "multinomial", f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"
     else:
         name, reason = _for_numbers(survey, target, tally, roles)
-    link = options.link
-    if link is None and "exposure" in roles:
-        link = {"binomial": "cloglog", "gaussian": "log"}.get(name.lower())
-    family, positive = family_named(name, link, options.power), options.positive
-    if family.name == "binomial" and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
+    family = family_named(name, options.link, options.power, exposed="exposure" in roles)
+    positive = options.positive
+    if family.is_binary and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
         positive = exact(float(tally.values[-1]))
     called = family.name.replace("_", " ")
     message = f"`{target}` is modelled with the {called} family and the {family.link} link, {reason}."

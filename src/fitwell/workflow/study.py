@@ -8,7 +8,6 @@ from typing import Any
 
 from fitwell.assess.calibration import calibration
 from fitwell.assess.cutoff import CutoffRule, require_two_classes
-from fitwell.core.families import NegativeBinomial
 from fitwell.core.words import listed
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.design.preparation import Preparation
@@ -44,7 +43,7 @@ def run_study(
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
     setup, options = set_up_under_seal(data, options, earlier, folder.witnesses(earlier))
-    training = _with_theta(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
+    training = _with_parameters(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
     setup = replace(setup, training=training)
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
@@ -96,9 +95,9 @@ def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
     return profiler.profiled(found.model(name).sketched(profiler.survey.rows), found.means[name], refits)
 
 
-def _with_theta(training: Training) -> Training:
-    """Negative binomial deviances compare only at one θ, so all models are scored at the GLM's."""
-    if not isinstance(training.task.family, NegativeBinomial):
+def _with_parameters(training: Training) -> Training:
+    """Deviances compare only at one value of a parameter such as θ, so all models are scored at the GLM's."""
+    if not training.task.family.estimates_parameter:
         return training
     return replace(training, task=GLM(ridge=1, preparation=Preparation()).refit(training).model.task)
 

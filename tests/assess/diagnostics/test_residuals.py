@@ -5,9 +5,7 @@ from scipy import stats
 
 import fitwell as fw
 from fitwell.assess.diagnostics import patterns
-from fitwell.assess.diagnostics.distributions import Distribution
 from fitwell.assess.diagnostics.residuals import residuals_of
-from fitwell.assess.simulation import draw
 from fitwell.core.families import family_named
 
 
@@ -20,7 +18,8 @@ def test_residuals_of_a_right_model_are_standard_normal(name, level):
     rng, family = np.random.default_rng(1), family_named(name)
     x, w = rng.normal(size=4000), rng.integers(1, 5, 4000).astype(float)
     counted = name == "negative_binomial"  # whose weights count rows
-    y = draw(family, family.mean(level + 0.4 * x), w**0 if counted else w, 2.0, rng)
+    dispersion = 2.0 if family.estimates_dispersion else 1.0
+    y = family.distribution(family.mean(level + 0.4 * x), w**0 if counted else w, dispersion).sample(rng)
     data = pl.DataFrame({"x": x, "w": w, "y": y})
     rows = residuals_of(fw.GLM("y ~ x", family=name, weights="w").fit(data), data)
     assert rows.kind != "deviance residual"
@@ -32,7 +31,7 @@ def test_tweedie_tails_match_the_closed_form_at_power_one_and_a_half():
     # The amounts are then exponential, and 2Y / scale is a noncentral χ² with no degrees of freedom.
     y, mean = np.array([0, 0.1, 2, 40, 95, 120.0]), np.array([2, 2, 2, 2, 100, 100.0])
     weight = np.array([1, 1, 1, 1, 5, 5.0])
-    below, at, above = Distribution(family_named("tweedie"), mean, weight, 1.0).tails(y)
+    below, at, above = family_named("tweedie").distribution(mean, weight, 1.0).tails(y)
     rate, scale = 2 * weight * np.sqrt(mean), np.sqrt(mean) / 2 / weight
     assert above[1:] == pytest.approx(stats.ncx2.cdf(2 * rate, 2, 2 * y / scale)[1:], rel=5e-3)
     assert at[0] == pytest.approx(np.exp(-rate[0]))

@@ -6,6 +6,8 @@ import numpy as np
 
 from fitwell.assess.checks.subject import Subject
 from fitwell.assess.diagnostics.remedies import Logarithm, Remedy
+from fitwell.core.families import FAMILIES
+from fitwell.core.families.support import POSITIVE
 from fitwell.core.words import counted
 from fitwell.design.formula import Formula, parse, quoted
 from fitwell.table.culprits import Culprits
@@ -51,7 +53,11 @@ def curved(subject: Subject, formula: Formula, names: Iterable[str]) -> Formula:
 def other_scales(subject: Subject) -> list[Remedy]:
     """For a positive target of a Gaussian model: the gamma family, and least squares on the logarithm."""
     task, response = subject.task, subject.formula.response
-    if task.family.name != "gaussian" or subject.residuals.y.min() <= 0 or (task.offset and task.family.link != "log"):
+    if (
+        not task.family.has_constant_variance
+        or subject.residuals.y.min() <= 0
+        or (task.offset and task.family.link != "log")
+    ):
         return []
     remedies = [Remedy("Use the gamma family, with a log link", "likelihood", {"family": "gamma", "link": None})]
     if task.family.is_least_squares and response is not None and response.is_column:
@@ -61,11 +67,12 @@ def other_scales(subject: Subject) -> list[Remedy]:
 
 
 def other_skew(subject: Subject) -> list[Remedy]:
-    """The gamma family for the inverse Gaussian, and the reverse."""
-    other = {"gamma": "inverse_gaussian", "inverse_gaussian": "gamma"}.get(subject.family.name)
-    if other is None or subject.family.link == "inverse_squared":
+    """For positive amounts: the other families that have those, and this link."""
+    family = subject.family
+    if family.support != POSITIVE:
         return []
-    return [Remedy(f"Use the {other} family", "likelihood", {"family": other})]
+    others = [kind.name for kind in FAMILIES.values() if kind.support == POSITIVE and family.link in kind.links]
+    return [Remedy(f"Use the {name} family", "likelihood", {"family": name}) for name in others if name != family.name]
 
 
 def has_robust_errors(subject: Subject) -> bool:
@@ -82,7 +89,7 @@ def robust_errors(subject: Subject) -> list[Remedy]:
 
 
 def negative_binomial(subject: Subject) -> list[Remedy]:
-    if subject.family.name != "poisson":
+    if not subject.family.support.is_count or subject.family.extra_parameters:
         return []
     return [Remedy("Use the negative binomial family", "likelihood", {"family": "negative_binomial"})]
 

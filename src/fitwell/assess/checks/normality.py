@@ -12,7 +12,7 @@ _SKEWED, _HEAVY, _LIGHT = 0.5, 1.0, -0.8  # the skewness and excess kurtosis tha
 def run(subject: Subject) -> Passed | Failed:
     """The Jarque-Bera and Shapiro-Wilk tests, on quantile residuals, which for least squares are the usual ones."""
     rows, family = subject.sample, subject.family.name
-    if not rows.distribution.is_continuous:
+    if not (rows.distribution.is_continuous and rows.distribution.can_give(rows.y)):
         raise NotApplicable(f"The residuals of the {family} family need not be normal.")
     values = rows.normal
     if not values.std() > 1e-6:

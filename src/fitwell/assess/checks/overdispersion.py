@@ -6,7 +6,6 @@ from scipy.special import ndtr
 from fitwell.assess.checks.cures import has_robust_errors, negative_binomial, robust_errors
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
 from fitwell.assess.diagnostics.remedies import Remedy
-from fitwell.core.families import NegativeBinomial
 
 _MOST, _LEAST = 1.25, 0.7  # beyond these, standard errors are out by more than a tenth
 
@@ -19,10 +18,9 @@ def run(subject: Subject) -> Passed | Failed:
     rows = subject.residuals
     if family.has_classes and np.isin(rows.y, (0, 1)).all() and rows.precision.max() <= 1:
         raise NotApplicable("A yes/no outcome cannot vary more than its probability says.")
-    squares, variance = rows.pearson**2, family.variance(rows.mean)
+    squares = rows.pearson**2
     df = len(rows) * (subject.glm.fit_.df_residual / subject.training.count if subject.is_glm else 1)
-    shape = 6 / family.theta if isinstance(family, NegativeBinomial) else -6 * family.has_classes
-    expected = np.median(2 + (1 / variance + shape) / rows.precision)  # the variance of a squared residual
+    expected = np.median(2 + family.excess_kurtosis(rows.mean) / rows.precision)  # the variance of a squared residual
     ratio = float(squares.sum() / df)
     error = float(np.sqrt(max(squares.var() / max(ratio, 1) ** 2, expected, 0.1) / df))
     p = float(2 * ndtr(-abs(np.log(max(ratio, 1e-12))) / error))
@@ -31,8 +29,8 @@ def run(subject: Subject) -> Passed | Failed:
     if p >= ALPHA or _LEAST < ratio < _MOST:
         return Passed(f"{message}, a difference {'within chance' if p >= ALPHA else 'too small to matter'}.", evidence)
     robust, remedies = has_robust_errors(subject), negative_binomial(subject) * (ratio > 1)
-    if family.name == "poisson" and not robust:
-        remedies.append(Remedy("Use the quasipoisson family", "errors", {"family": "quasipoisson"}))
+    if family.quasi_name and not robust:
+        remedies.append(Remedy(f"Use the {family.quasi_name} family", "errors", {"family": family.quasi_name}))
     else:
         remedies += robust_errors(subject)
     return Failed(

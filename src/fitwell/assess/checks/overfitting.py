@@ -54,7 +54,7 @@ def _shrinking(subject: Subject, rows: Residuals, eta: Floats, slope: float) -> 
     """The prior under which the terms' effects add up to the variance that held-out rows bear out."""
     layout, family = subject.glm.linear.design.layout, subject.family
     ridge = (len(layout.numbers) + len(layout.codes)) / (max(slope, 0.05) * eta.var())
-    if family.link in ("identity", "inverse", "sqrt", "inverse_squared"):  # there, a ridge counts in rows
+    if family.link_function.has_units:  # there, a ridge counts in rows
         ridge /= np.mean(family.slope(family.eta(rows.mean)) ** 2 / rows.variance)
     ridge = max(float(f"{ridge:.2g}"), 2 * subject.glm.ridge)
     return Remedy(

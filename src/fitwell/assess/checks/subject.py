@@ -153,7 +153,11 @@ class Subject:
 
     def classical(self, test: str) -> dict[str, float]:
         """One of a Gaussian GLM's `tests`, as evidence. Other models, and those of many columns, have none."""
-        if not self.is_glm or self.family.name != "gaussian" or len(self.sample) < min(len(self.residuals), 20_000):
+        if (
+            not self.is_glm
+            or not self.family.has_constant_variance
+            or len(self.sample) < min(len(self.residuals), 20_000)
+        ):
             return {}
         row = self._classical.filter(pl.col("test") == test).row(0, named=True)
         return {} if row["p_value"] is None else {test: row["statistic"], f"{test}_p_value": row["p_value"]}
@@ -161,7 +165,7 @@ class Subject:
     @cached_property
     def deviance(self) -> float:
         """Of the sample."""
-        return float(self.sample.weight @ self.family.unit_deviance(self.sample.y, self.sample.mean))
+        return float(self.sample.fitting_weight @ self.family.unit_deviance(self.sample.y, self.sample.mean))
 
     @cached_property
     def least_gain(self) -> float:
@@ -174,11 +178,11 @@ class Subject:
 def regressed(rows: Residuals, *columns: Floats) -> tuple[Floats, Floats]:
     """The slopes of a GLM of the target on an intercept and these columns, with errors scaled by Pearson's χ²."""
     layout = Layout(True, tuple(range(1, len(columns) + 1)))
-    block = Block(layout, columns, (), rows.y, rows.weight, rows.offset)
+    block = Block(layout, columns, (), rows.y, rows.fitting_weight, rows.offset)
     family = rows.task.family
     solution = solve(Problem.of(Local([block])), family)
     mean = family.mean(block.dense() @ solution.coefficients + rows.offset)
-    dispersion = np.mean(rows.weight * (rows.y - mean) ** 2 / family.variance(mean))
+    dispersion = np.mean(rows.fitting_weight * (rows.y - mean) ** 2 / family.variance(mean))
     errors = np.where(solution.aliased, np.inf, np.linalg.norm(solution.root, axis=1) * np.sqrt(dispersion))
     return solution.coefficients[1:], errors[1:]
 

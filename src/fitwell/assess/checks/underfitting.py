@@ -27,15 +27,15 @@ def run(subject: Subject) -> Passed | Failed:
         raise NotApplicable(f"It needs a predictor, and at least {_FEWEST_ROWS} rows in several groups.")
     eta = family.eta(rows.mean)
     slope = family.slope(eta)
-    weight = np.maximum(rows.weight * slope**2 / family.variance(rows.mean), 1e-300)
-    working = rows.weight * slope * (rows.y - rows.mean) / family.variance(rows.mean) / weight
+    weight = np.maximum(rows.fitting_weight * slope**2 / family.variance(rows.mean), 1e-300)
+    working = rows.fitting_weight * slope * (rows.y - rows.mean) / family.variance(rows.mean) / weight
     step, importance = _boosted(subject, names, working, weight, half)
     with np.errstate(all="ignore"):
         mean = family.mean(eta + step)
     mean = np.where(family.accepts_mean(mean), mean, rows.mean)
     gains = family.unit_deviance(rows.y, rows.mean) - family.unit_deviance(rows.y, mean)
-    gain = weighted_mean(gains, rows.weight, rows.cluster)
-    fall, p = gain.value * rows.weight.sum(), float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
+    gain = weighted_mean(gains, rows.fitting_weight, rows.cluster)
+    fall, p = gain.value * rows.fitting_weight.sum(), float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
     share = float(fall / subject.deviance)
     evidence = {"share": share, "p_value": p}
     if p >= ALPHA or fall < subject.least_gain:

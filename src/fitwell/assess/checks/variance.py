@@ -27,7 +27,7 @@ class _Spread:
 
 def run(subject: Subject) -> Passed | Failed:
     """Koenker's form of the Breusch-Pagan test, on bands of the predictions and of each column in turn."""
-    if subject.family.name not in ("gaussian", "gamma", "inverse_gaussian", "tweedie"):
+    if subject.family.support.is_discrete or subject.family.support.is_proportion:
         raise NotApplicable(f"The {subject.family.name} family ties the variance to the mean.")
     rows, task = subject.sample, subject.task
     squares = rows.normal**2
@@ -69,7 +69,7 @@ def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
 
 def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
     response, columns = subject.formula.response, (columns or subject.formula.columns)[:_MOST_TERMS]
-    if subject.family.name != "gaussian" or response is None or not response.is_column or not columns:
+    if not subject.family.has_constant_variance or response is None or not response.is_column or not columns:
         return []
 
     def term(name: str) -> str:

@@ -10,7 +10,7 @@ _MATTERS, _LEAST_SHARE = 0.05, 0.005  # of the expected zeros or the other rows,
 
 
 def run(subject: Subject) -> Passed | Failed:
-    if subject.family.name not in ("poisson", "negative_binomial"):
+    if not subject.family.support.is_count or subject.family.estimates_dispersion:
         raise NotApplicable("It is for the poisson and negative binomial families.")
     rows = subject.residuals
     if not rows.distribution.can_give(rows.y):

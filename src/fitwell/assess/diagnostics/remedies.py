@@ -7,11 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.diagnostics.distributions import Distribution, row_precisions
 from fitwell.core.arrays import Floats
-from fitwell.core.families import Tweedie
 from fitwell.design.formula import Formula, label_of, parse
 from fitwell.design.preparation import Preparation
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Y
@@ -36,7 +35,7 @@ def restated(glm: GLM, training: Training) -> GLM:
         "formula": str(formula_of(glm, training)),
         "family": family.name,
         "link": None if family.link == family.links[0] else family.link,
-        "power": family.power if isinstance(family, Tweedie) else None,
+        "power": family.parameters.get("power"),
         "positive": task.classes[-1] if named else None,
     }
     return GLM(**options)
@@ -159,9 +158,9 @@ def _forecast(fit: GLM, rows: pl.DataFrame, densities: bool) -> Forecast:
     task, mean = fit.model.task, fit.model.mean(rows)
     if not densities:
         return Forecast(mean, np.zeros(len(rows)))
-    y = rows[Y].to_numpy()
-    precision = row_precisions(task, y, rows[WEIGHT].to_numpy())
-    return Forecast(mean, Distribution(task.family, mean, precision, fit.fit_.dispersion).log_density(y))
+    outcomes = Outcomes(task, rows)
+    distribution = task.family.distribution(mean, outcomes.precision, fit.fit_.dispersion)
+    return Forecast(mean, distribution.log_density(outcomes.y))
 
 
 def _call(value: GLM | Preparation) -> str:

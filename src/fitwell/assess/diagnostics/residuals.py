@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.diagnostics.distributions import Distribution, row_precisions
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
+from fitwell.core.families.distribution import Distribution
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
@@ -72,10 +72,6 @@ class Residuals(Outcomes):
         """Each row's place in the user's table, from 1."""
         return self.frame[ROW].to_numpy()
 
-    @cached_property
-    def precision(self) -> Floats:
-        return row_precisions(self.task, self.y, self.weight)
-
     @property
     def variance(self) -> Floats:
         return self.dispersion * self.task.family.variance(self.mean) / self.precision
@@ -92,12 +88,12 @@ class Residuals(Outcomes):
 
     @cached_property
     def distribution(self) -> Distribution:
-        return Distribution(self.task.family, self.mean, self.precision, self.dispersion)
+        return self.task.family.distribution(self.mean, self.precision, self.dispersion)
 
     @cached_property
     def kind(self) -> str:
         """What `normal` holds."""
-        if self.task.family.name == "gaussian" or self.is_exact:
+        if self.task.family.has_constant_variance or self.is_exact:
             return "standardised residual"
         return "quantile residual" if self.distribution.can_give(self.y) else "deviance residual"
 

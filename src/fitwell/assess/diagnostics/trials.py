@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.diagnostics.distributions import row_precisions
 from fitwell.assess.diagnostics.remedies import Forecast, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
@@ -140,7 +139,7 @@ class RemedyTester:
         loss = compared(task.loss_name, rows.losses(before.mean[both]), rows.losses(after.mean[both]), rows.weight)
         if not densities:
             return (loss,)
-        copies = rows.weight / row_precisions(task, rows.y, rows.weight)
+        copies = rows.weight if task.weights_count_rows else np.ones(len(rows.y))
         old, new = -before.log_density[both], -after.log_density[both]
         return compared("negative log-likelihood", old, new, copies), loss
 

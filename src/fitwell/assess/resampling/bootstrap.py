@@ -228,7 +228,7 @@ def _method(method: str | None, training: Training) -> str:
             f"The {method} bootstrap takes rows to be independent, and they are grouped by `{task.group}`. Use "
             'method="groups", or an estimator without a group.'
         )
-    if method == "residuals" and task.family.name != "gaussian":
+    if method == "residuals" and not task.family.has_constant_variance:
         raise FitwellError(
             f'Residuals of the {task.family.name} family cannot be moved between rows. Use method="parametric".'
         )
@@ -252,7 +252,7 @@ def _cautions(training: Training, units: Floats | None) -> list[Finding]:
 
 
 def _new_responses(fitted: Estimator, training: Training, method: str, seed: int) -> Callable[[int], Training]:
-    if training.task.weights and training.task.family.name == "negative_binomial":
+    if training.task.weights and training.task.weights_count_rows and training.task.family.estimates_parameter:
         training = _written_out(training)
     noise = Noise.of(fitted, training, seed)
     draw = Noise.resampled if method == "residuals" else Noise.drawn
@@ -272,7 +272,7 @@ def _written_out(training: Training) -> Training:
     copies = frame[WEIGHT].ceil()
     if (total := int(copies.sum())) > max(_MOST_WRITTEN_OUT, len(frame)):
         raise FitwellError(
-            f"A negative binomial's weights count rows, and `{training.task.weights}` stands for {total:,}. At most "
+            f"This family's weights count rows, and `{training.task.weights}` stands for {total:,}. At most "
             f'{_MOST_WRITTEN_OUT:,} can be drawn. Scale the weights down, or use method="rows".'
         )
     shared = frame.with_columns(frame[WEIGHT] / copies)

@@ -107,5 +107,5 @@ def by_row(values: Floats) -> Floats:
 def row_losses(outcomes: Outcomes, mean: Floats) -> Floats:
     """NaN only where there is no prediction. An impossible one, such as a negative count, has an infinite loss."""
     losses, family = outcomes.losses(mean), outcomes.task.family
-    impossible = np.isnan(losses) | (False if family.name == "gaussian" else by_row(np.minimum(mean, 0)) < 0)
+    impossible = np.isnan(losses) | (False if family.support.is_real else by_row(np.minimum(mean, 0)) < 0)
     return np.where(unscored(mean), np.nan, np.where(impossible, np.inf, losses))

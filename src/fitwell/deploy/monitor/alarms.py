@@ -125,7 +125,7 @@ def _figures(level: Level) -> dict[str, float]:
 def _relation(task: Task, relation: Relation) -> Finding:
     bins = [level for level in relation.bins if isfinite(level.now.se)]
     low, high = min(bins, key=lambda level: level.now.high), max(bins, key=lambda level: level.now.low)
-    measure = "actual - expected" if task.family.name == "gaussian" else "actual / expected"
+    measure = "actual - expected" if task.family.support.is_real else "actual / expected"
     message = (
         f"The relation of `{task.target}` to `{relation.name}` has changed: {measure}"
         f"{relation.label and f' for `{relation.label}`'} runs from {figure(low.now.value)} (`{low.label}`) to "

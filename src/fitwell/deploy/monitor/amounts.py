@@ -8,13 +8,12 @@ total (Aitchison, 1955), up to a factor that depends on the spread of the amount
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.core.families import Gamma, InverseGaussian, Tweedie
 from fitwell.core.metrics import Estimate
 from fitwell.core.task import Task
 
 
 def has_skewed_amounts(task: Task) -> bool:
-    return isinstance(task.family, Gamma | InverseGaussian | Tweedie)
+    return task.family.support.is_amount
 
 
 def amount_sums(actual: Floats, expected: Floats) -> Floats:

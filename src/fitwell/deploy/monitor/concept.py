@@ -143,7 +143,8 @@ class ConceptDrift:
         sizes = [(name, len(self._reference(name).scale)) for name in (None, *names)]
 
         def sums(block: _Known) -> list[Floats]:
-            return gauge.sums(block.y, block.weight, block.mean, [(block.bins_of(name), size) for name, size in sizes])
+            binnings = [(block.bins_of(name), size) for name, size in sizes]
+            return gauge.sums(block.y, block.weight, block.exposure, block.mean, binnings)
 
         overall, *parts = blocks.reduce(sums, added)
         dispersion = gauge.dispersion_in(overall)

@@ -74,7 +74,7 @@ def scales(task: Task) -> list[Scale]:
     if task.is_multiclass:
         return [Scale(task, "softmax")]
     own = task.family.link
-    if task.family.has_classes:
+    if task.family.support.is_proportion:
         links = ["logit" if own == "identity" else own, "logit", "log"]
     else:
         links = ["identity" if own == "identity" else "log", "log", "identity"]

@@ -94,11 +94,11 @@ class Profiler:
         weight = rows.weight
         binnings = [(np.zeros(len(weight), int), 1)]
         gauge = Gauge(rows.task)
-        dispersion = gauge.dispersion_in(gauge.sums(rows.y, weight, by_class(mean), binnings)[0])
+        dispersion = gauge.dispersion_in(gauge.sums(rows.y, weight, rows.exposure, by_class(mean), binnings)[0])
         inflation = 1.0 if self.groups is None else _miss_inflation(rows, mean, self.groups)
         gauge = Gauge(rows.task, dispersion, inflation)
         binnings += [(bins, self.shared.columns[name].size) for name, bins in self.bins.items()]
-        overall, *by_column = map(gauge.residuals, gauge.sums(rows.y, weight, by_class(mean), binnings))
+        overall, *by_column = map(gauge.residuals, gauge.sums(rows.y, weight, rows.exposure, by_class(mean), binnings))
         robust = None
         if has_skewed_amounts(rows.task):
             robust = log_robust_ratio(amount_sums(weight * rows.y, weight * mean), inflation)

@@ -64,13 +64,15 @@ class Gauge:
         """The target that goes with column `k` of the means."""
         return (y == k) * 1.0 if self.task.is_multiclass else y
 
-    def sums(self, y: Floats, weight: Floats, mean: Floats, binnings: Sequence[tuple[Ints, int]]) -> list[Floats]:
+    def sums(
+        self, y: Floats, weight: Floats, exposure: Floats, mean: Floats, binnings: Sequence[tuple[Ints, int]]
+    ) -> list[Floats]:
         """For each binning, given as the rows' bins and their number: the terms of a `Comparison`, and last Σw·unit(μ),
         by bin and class.
         """
         by_class = []
         for k, own in enumerate(mean.T):
-            compared = Comparison.by_family(self.task, self.observed(y, k), weight, own)
+            compared = Comparison.by_family(self.task, self.observed(y, k), weight, own, exposure)
             terms = [*compared.terms(), weight * self.unit(own)]
             by_class.append([[np.bincount(bins, term, size) for term in terms] for bins, size in binnings])
         return [np.stack(tables, axis=-1).astype(float) for tables in zip(*by_class, strict=True)]

@@ -55,7 +55,7 @@ def movement(first: Population, second: Population, by: Sequence[str]) -> Moveme
             p.argmax(axis=1) if task.is_multiclass else p[:, 0] >= c for p, c in zip((old, new), cutoffs, strict=True)
         ]
         switched = float(np.mean((sides[0] != sides[1])[kept]))
-    elif task.family.name == "gaussian":
+    elif task.family.support.is_real:
         spread = float(np.sqrt(np.mean(move[kept] ** 2))) or 1.0
         unit, steps = "", float(f"{spread:.1g}") * np.array([0.2, 0.5, 1, 2])
     else:

@@ -16,6 +16,7 @@ from fitwell.deploy.labels import outside
 from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
 from fitwell.design.binning import Bands
 from fitwell.fitted.model import Model, by_class, checked_weights, offsets
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.culprits import Culprits
 from fitwell.table.reading.read import as_kind
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
@@ -59,6 +60,11 @@ class Population:
     @property
     def weight(self) -> Floats:
         return numbers(self.frame[WEIGHT])
+
+    @property
+    def variance_weight(self) -> Floats:
+        task = self.model.task
+        return task.variance_weight(self.weight, Outcomes(task, self.frame).exposure)
 
     def means(self) -> Floats:
         """By row and class; NaN for a row that cannot be scored, or has no weight."""

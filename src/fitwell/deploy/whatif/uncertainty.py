@@ -1,20 +1,17 @@
 """Monte Carlo draws of totals: for the uncertainty of the parameters, and for the scatter of the outcomes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.families import Binomial, Family, Poisson, QuasiPoisson
 from fitwell.deploy.whatif.population import Population, Segments
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
 from fitwell.table.source import OFFSET, Local
 from fitwell.table.values import numbers
-
-Draw = Callable[[Family, Floats, Floats, float, np.random.Generator], Floats]
 
 _CELLS = 1_000_000
 
@@ -112,30 +109,23 @@ class Scatter:
     every family, so overdispersed counts are drawn as negative binomial.
     """
 
-    draw: Draw
     dispersion: float
 
     def totals(self, rows: Population, kept: Mask, segments: Segments, expected: Floats, seed: Sequence[int]) -> Floats:
         """One outcome for each draw of the `expected` totals."""
-        task = rows.model.task
+        family = rows.model.task.family.marginal
+        support = family.support
         weight = np.where(kept, rows.weight, 0)[:, None]
-        family = Binomial(link="logit") if task.is_multiclass else task.family
-        if isinstance(family, Poisson):
-            family = QuasiPoisson(link=family.link)
         mean = np.where(kept[:, None], rows.means(), 0)
         size = segments.sums(weight)
-        variance = segments.sums((weight**2 if task.weights_count_rows else weight) * family.variance(mean))
+        variance = segments.sums(np.where(kept, rows.variance_weight, 0)[:, None] * family.variance(mean))
         with np.errstate(all="ignore"):
             precision = size**2 * family.variance(segments.sums(weight * mean) / size) / variance
-            if not family.estimates_dispersion:
-                precision = precision / self.dispersion
-            centre = expected / size[..., None]
-        if family.name != "gaussian":
-            centre = centre.clip(0, 1 if family.has_classes else None)
+            centre = np.clip(expected / size[..., None], support.lower, support.upper)
         precision = np.broadcast_to(precision[..., None], centre.shape)
         varies = family.accepts_mean(centre) & np.isfinite(centre + precision) & (precision > 0)
         rng = np.random.default_rng(seed)
-        centre[varies] = self.draw(family, centre[varies], precision[varies], self.dispersion, rng)
+        centre[varies] = family.distribution(centre[varies], precision[varies], self.dispersion).sample(rng)
         # A count of events is whole, and an interval for a few rows must be able to reach 0.
-        whole = isinstance(task.family, Poisson) or (family.has_classes and not (weight % 1).any())
+        whole = support.is_discrete and not family.extra_parameters and (support.is_count or not (weight % 1).any())
         return np.asarray(np.rint(centre * size[..., None]) if whole else centre * size[..., None])

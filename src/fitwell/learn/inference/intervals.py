@@ -1,26 +1,23 @@
 """Intervals for the mean of new rows and for their outcomes, and the mean behind a logged target."""
 
 from collections.abc import Callable
-from math import inf
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.core.families import Family, Gaussian
+from fitwell.core.families import Family
 from fitwell.fitted.coefficients import critical
 from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.retransformation import Logarithm
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
-from fitwell.learn.inference.quantiles import outcome_quantile
 from fitwell.learn.inference.rows import linear_of, require_one_mean
 from fitwell.table.reading.convert import as_kind
 from fitwell.table.schema import match_column
-from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
 
@@ -51,31 +48,34 @@ def intervals(
     def one(block: pl.DataFrame) -> Floats:
         parts = (block.slice(start, step) for start in range(0, max(len(block), 1), step))
         errors = list(map(errors_of or stored, parts))
-        return np.array([linear.eta(block) + numbers(block[OFFSET]), np.concatenate(errors)])
+        rows = Outcomes(model.task, block)
+        return np.array([linear.eta(block) + rows.offset, np.concatenate(errors), rows.exposure])
 
-    mu, (eta, error) = model.predict(frame), np.hstack(list(model.rows(frame).map(one)))
+    mu = model.predict(frame)
+    eta, error, exposure = np.hstack(list(model.rows(frame).map(one)))
     error[np.isnan(mu)] = np.nan
     with np.errstate(all="ignore"):
         if kind == "confidence":
-            lower, upper = _mean_bounds(family, eta, reach * error)
+            bounds = family.link_function.mean_bounds(eta, reach * error)
+            lower, upper = np.clip(bounds, family.support.lower, family.support.upper)
         else:
-            doubt, scale = (error * family.slope(eta)) ** 2, _weights(model, frame)
-            tails = float(ndtr(-reach)), float(ndtr(reach))
-            if isinstance(family, Gaussian):
-                lower, upper = mu + np.outer([-reach, reach], np.sqrt(doubt + fit.dispersion / scale))
-            else:
-                lower, upper = (outcome_quantile(family, tail, mu, doubt, scale, fit.dispersion) for tail in tails)
+            mean_variance = (error * family.slope(eta)) ** 2
+            precision = model.task.precision(_weights(model, frame), exposure)
+            lower, upper = _outcome_bounds(family, mu, mean_variance, precision, fit.dispersion, reach)
     return pl.DataFrame({"prediction": mu, "lower": lower, "upper": upper}, nan_to_null=True)
 
 
-def _mean_bounds(family: Family, eta: Floats, margin: Floats) -> tuple[Floats, Floats]:
-    low, high = eta - margin, eta + margin
-    if family.link in ("inverse", "inverse_squared"):  # falling, with a pole at 0
-        lower = np.where((eta < 0) & (high >= 0), -inf, family.mean(high))
-        return lower, np.where((eta > 0) & (low <= 0), inf, family.mean(low))
-    lower = np.where((low <= 0) & (family.link == "sqrt"), 0, family.mean(low))
-    least, most = -inf if isinstance(family, Gaussian) else 0, 1 if family.has_classes else inf
-    return np.clip(lower, least, most), np.clip(family.mean(high), least, most)
+def _outcome_bounds(
+    family: Family, mu: Floats, mean_variance: Floats, precision: Floats, dispersion: float, reach: float
+) -> Floats:
+    """Lower and upper, from the family's distribution with its variance raised by that of the estimated mean."""
+    variance = dispersion * family.variance(mu) / precision + mean_variance
+    is_certain = (variance == 0) | ((mu == family.support.lower) & ~np.isnan(precision))  # exact, or no exposure
+    bounds = np.where(is_certain, [mu, mu], np.nan)
+    varies = np.isfinite(variance) & (variance > 0) & family.accepts_mean(mu)
+    distribution = family.distribution(mu[varies], precision[varies], dispersion)
+    bounds[:, varies] = distribution.widened(mean_variance[varies]).interval(reach)
+    return bounds
 
 
 def _weights(model: Model, frame: pl.DataFrame) -> Floats:

@@ -11,7 +11,7 @@ from scipy.linalg import orth
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Family, NegativeBinomial, Poisson, Tweedie
+from fitwell.core.families import Family
 from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.terms import Design
 from fitwell.engine.newton import MOST_COLUMNS
@@ -21,9 +21,6 @@ from fitwell.engine.penalised.matrix import CodedMatrix
 from fitwell.engine.penalised.reml import Posterior
 from fitwell.engine.penalised.solver import PenalisedFit, PenalisedProblem, refactored, solve_penalised
 from fitwell.engine.problem import Problem
-from fitwell.engine.theta import best_theta
-from fitwell.engine.tweedie import best_power
-from fitwell.engine.working import has_observed
 from fitwell.learn.likelihood import solve_design
 from fitwell.learn.training import Training
 from fitwell.table.source import Source, in_blocks_of
@@ -119,12 +116,12 @@ def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: b
     design.parts  # noqa: B018  (made once here, and not by each thread or worker)
     matrices = in_blocks_of(training.rows, _BLOCK_ROWS).map(encode).cache()
     family = training.task.family
-    first = Poisson(link=family.link) if isinstance(family, NegativeBinomial) else family
-    fit = solve_penalised(_problem(training, design, matrices, first), _start(training, design, first))
-    if isinstance(family, NegativeBinomial) or estimate_power:
+    fit = solve_penalised(_problem(training, design, matrices, family.pilot), _start(training, design, family.pilot))
+    if family.estimates_parameter or estimate_power:
         for turn in range(_MAX_ROUNDS):
-            family, change = _estimated(family, matrices, fit, training.count)
-            if turn and change < _SETTLED:
+            last = family
+            family = _estimated(family, matrices, fit, training.count)
+            if turn and family.change_from(last) < _SETTLED:
                 break
             fit = solve_penalised(_problem(training, design, matrices, family), fit.beta, fit.posterior.theta)
     problem = _problem(training, design, matrices, family)
@@ -165,10 +162,8 @@ def _problem(
     training: Training, design: PenalisedDesign, matrices: Source[CodedMatrix], family: Family
 ) -> PenalisedProblem:
     # Where targets can be exactly 0, the deviance is far from its χ² mean, and says little of the dispersion.
-    by_pearson = (
-        family.estimates_dispersion and not family.accepts_mean(np.zeros(1))[0] and family.accepts(np.zeros(1))[0]
-    )
-    observed = has_observed(family) and not by_pearson
+    by_pearson = family.estimates_dispersion and family.support.has_zeros
+    observed = family.has_observed_information and not by_pearson
     return PenalisedProblem(
         matrices,
         training.count,
@@ -176,9 +171,16 @@ def _problem(
         list(design.penalties.values()),
         design.constraints,
         dispersion=None if family.estimates_dispersion else 1.0,
-        by_pearson=bool(by_pearson),
+        by_pearson=by_pearson,
         is_quadratic=family.is_least_squares,
     )
+
+
+def _estimated(family: Family, matrices: Source[CodedMatrix], fit: PenalisedFit, rows: int) -> Family:
+    """The family with the parameters, such as θ, that suit the fit's means."""
+    beta = fit.beta
+    means = matrices.map(lambda x: (x.y, x.weight, family.mean(x.times(beta) + x.offset))).cache()
+    return family.estimated(means, leverage=float(fit.posterior.freedom.sum()) / rows)
 
 
 def _start(training: Training, design: PenalisedDesign, family: Family) -> Floats:
@@ -191,20 +193,3 @@ def _start(training: Training, design: PenalisedDesign, family: Family) -> Float
             raise FitwellError(f"Under the {family.link} link the model needs an intercept, since smooths average 0.")
         start[0, : simplest.layout.width] = solution.coefficients
     return start.ravel()
-
-
-def _estimated(family: Family, matrices: Source[CodedMatrix], fit: PenalisedFit, rows: int) -> tuple[Family, float]:
-    """The family with the θ or the power that suits the fit's means, and its relative change."""
-    beta = fit.beta
-    means = matrices.map(lambda x: (x.y, x.weight, family.mean(x.times(beta) + x.offset))).cache()
-    if isinstance(family, NegativeBinomial):
-        theta = best_theta(means, float(fit.posterior.freedom.sum()) / rows)
-        return replace(family, theta=theta), abs(theta / family.theta - 1)
-    assert isinstance(family, Tweedie)
-
-    def deviance(power: float) -> float:
-        tried = replace(family, power=power)
-        return means.reduce(lambda block: float(block[1] @ tried.unit_deviance(block[0], block[2])))
-
-    power = best_power(means.map(lambda block: block[:2]), deviance)
-    return replace(family, power=power), abs(power / family.power - 1)

@@ -19,7 +19,7 @@ from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, with_theta
+from fitwell.learn.trees.grove import Ground, TreeEstimator, with_parameters
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
 from fitwell.table.scale.streamed import Streamed
@@ -145,7 +145,7 @@ class Boosting(TreeEstimator):
             ground.variables, self._boost(ground, counts, options, train, held, self.rounds).nodes, counts.base
         )
         eta = counts.eta((pilot.total(ground.x[rows])[:, 0] + counts.offset[rows]) / counts.unit)
-        return with_theta(family, counts.y[rows], ground.outcomes.weight[rows], family.mean(eta))
+        return with_parameters(family, counts.y[rows], ground.outcomes.weight[rows], family.mean(eta))
 
     def _check(self) -> None:
         for name, least, most in (("leaves", 2, 4096), ("min_leaf", 1, 10**9), ("rounds", 0, 10**6), ("bags", 1, 100)):

@@ -20,7 +20,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints
 from fitwell.learn.rates import Rates, exact
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_theta
+from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_parameters
 
 _PILOT_TREES = 15
 _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with before the levels are put in order
@@ -59,7 +59,7 @@ class Forest(TreeEstimator):
             ground.variables, replace(nodes, value=nodes.value * (slope / self.trees)), base, rates.family.link
         )
         means = _means(held, base + slope * raw, rates)
-        model = ground.model(trees, with_theta(rows.task.family, held.y, held.weight, means))
+        model = ground.model(trees, with_parameters(rows.task.family, held.y, held.weight, means))
         self.shrinkage_, self.oob_loss_ = 1 - slope, replace(held, task=model.task).loss(means)
         self.oob_means_ = np.full((len(judged), *means.shape[1:]), np.nan)
         self.oob_means_[judged] = means

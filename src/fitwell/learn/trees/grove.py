@@ -113,7 +113,7 @@ def flat_eta(family: Family, y: Floats, weight: Floats, offset: Floats) -> float
     return float(solve(_flat(y, weight, offset), family).coefficients[0])
 
 
-def with_theta(family: Family, y: Floats, weight: Floats, mean: Floats) -> Family:
+def with_parameters(family: Family, y: Floats, weight: Floats, mean: Floats) -> Family:
     """The family with any parameter that it estimates, such as θ, fitted to the spread about these means."""
     if not family.estimates_parameter or not y.any():
         return family

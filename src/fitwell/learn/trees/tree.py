@@ -17,7 +17,7 @@ from fitwell.fitted.rules import Branch, outline
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.rates import exact
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_theta
+from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_parameters
 from fitwell.learn.trees.pruning import Grower, Prunable
 from fitwell.table.splits.folds import Folds
 
@@ -61,7 +61,7 @@ class Tree(TreeEstimator):
             nodes = _with_exact_leaves(nodes, tree, ground)
         trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
         model = ground.model(trees, training.task.family)
-        model = ground.model(trees, with_theta(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
+        model = ground.model(trees, with_parameters(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
         self.node_rows_, self.gappy_ = tree.grown.rows, np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist()
         return model, ground.findings + many_levels(trees)
 

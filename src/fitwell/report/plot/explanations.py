@@ -177,7 +177,7 @@ def conformal(result: Conformal, data: Any) -> Figure:
         axes.set(xlabel="Classes in a row's set", ylabel="Share of rows", xticks=sizes)
         return figure
     rows = np.argsort(mean, kind="stable")[np.unique(np.linspace(0, len(mean) - 1, _MOST_POINTS).astype(int))]
-    (low, high), y, x = result.bounds(mean[rows], outcomes.weight[rows]), outcomes.y[rows], np.arange(len(rows))
+    (low, high), y, x = result.bounds(mean[rows], outcomes.precision[rows]), outcomes.y[rows], np.arange(len(rows))
     axes.fill_between(x, low, high, step="mid", color=SKY, alpha=0.35, linewidth=0, label="interval")
     axes.plot(x, mean[rows], color=BLUE, label="prediction")
     for marked, colour, label in (

@@ -69,7 +69,7 @@ def by_segment(result: Result) -> list[Part]:
     # Where nearly every outcome is 0, so is every interval, which tells a reader nothing.
     if fit.intervals and fit.coverage and np.mean(result.search.outcomes.y == 0) < 0.8:
         means = np.quantile(result.search.means[record.chosen], [0.1, 0.5, 0.9])
-        low, high = fit.intervals.bounds(means, np.full(3, np.median(result.search.outcomes.weight)))
+        low, high = fit.intervals.bounds(means, np.full(3, np.median(result.search.outcomes.precision)))
         parts += [
             Text("How far a single outcome may fall", "heading"),
             Text(

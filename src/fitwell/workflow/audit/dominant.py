@@ -8,7 +8,6 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import NegativeBinomial, family_named
 from fitwell.core.finding import Finding, Option
 from fitwell.design.formula import Atom
 from fitwell.design.preparation import Preparation
@@ -140,7 +139,6 @@ def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training
         columns[feature] = [part.alias(f"x{place}_{index}") for index, part in enumerate(parts)]
     own = [name for name in frame.columns if name in RESERVED or name in (task.target, *task.roles.values())]
     frame = frame[own].with_columns(part for parts in columns.values() for part in parts)
-    if isinstance(task.family, NegativeBinomial):  # whose deviances compare only at one θ
-        task = replace(task, family=family_named("poisson", task.family.link))
+    task = replace(task, family=task.family.pilot)  # deviances compare only at one value of a parameter such as θ
     training = replace(subject.training, task=task, rows=rows_of(frame)).sample(MAX_ROWS, subject.seed + 1)
     return training, {feature: [part.name for part in parts] for feature, parts in columns.items()}

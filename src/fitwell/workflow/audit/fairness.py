@@ -103,7 +103,7 @@ def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None
     weight = outcomes.weight
     if mean.ndim == 2:
         right = (mean.argmax(axis=1) == y) * 1.0
-        compared = Comparison.by_family(outcomes.task, right, weight, mean.max(axis=1))
+        compared = Comparison.by_family(outcomes.task, right, weight, mean.max(axis=1), outcomes.exposure)
         compared = replace(compared, cluster=outcomes.cluster)
     else:
         compared = Comparison.of(outcomes, mean)
