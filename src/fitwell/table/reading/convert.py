@@ -7,6 +7,7 @@ import polars as pl
 from fitwell.core.finding import Finding
 from fitwell.core.words import exact
 from fitwell.table.reading.columns import type_columns
+from fitwell.table.reading.float32 import widened
 from fitwell.table.reading.hints import NO_HINTS, Hints, Notation
 from fitwell.table.reading.layout import Grid
 from fitwell.table.reading.levels import relabelled, tidy
@@ -44,7 +45,7 @@ def grid_of(texts: pl.DataFrame) -> Grid:
 
 def as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_float() or series.dtype.is_decimal():
-        numbers = _as_written(series).fill_nan(None)
+        numbers = series.cast(pl.String).cast(pl.Float64).fill_nan(None)  # so that a Float32 0.1 stays 0.1
         distinct = numbers.drop_nulls().unique()
         labels = pl.Series([exact(number) for number in distinct], dtype=pl.String)
         return numbers.replace_strict(distinct, labels, default=None, return_dtype=pl.String)
@@ -57,7 +58,7 @@ def standardised(rows: Rows, names: Collection[str]) -> Rows:
     """Training rows with the values that a text file would give some columns: tidy text, and 0.7 for a Float32 0.7."""
 
     def standard(column: pl.Series) -> pl.Series:
-        return relabelled(column, tidy) if kind_of(column.name, column.dtype) == "text" else _widened(column)
+        return relabelled(column, tidy) if kind_of(column.name, column.dtype) == "text" else widened(column)
 
     return rows.map(lambda frame: frame.with_columns(standard(frame.get_column(name)) for name in names))
 
@@ -70,13 +71,4 @@ def in_notation(column: pl.Series, notation: Notation) -> pl.Series:
     if dtype in (pl.Duration, pl.Time) and notation.type in MICROSECONDS:
         microseconds = column.cast(pl.Duration("us")).to_physical().to_numpy()
         return pl.Series(column.name, microseconds / MICROSECONDS[notation.type], nan_to_null=True)
-    return _widened(column)
-
-
-def _widened(column: pl.Series) -> pl.Series:
-    return _as_written(column) if column.dtype == pl.Float32 else column
-
-
-def _as_written(numbers: pl.Series) -> pl.Series:
-    """Through their shortest spellings, so that a Float32 0.1 does not become 0.10000000149."""
-    return numbers.cast(pl.String).cast(pl.Float64)
+    return widened(column)
