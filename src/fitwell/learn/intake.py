@@ -60,7 +60,8 @@ def intake(
     the estimator will `keep_missing`. `carry` names further columns that the estimator needs.
 
     If `trusting`, numbers that go straight into the model matrix are not searched for NaN and infinity. The caller must
-    then notice those in its sums, and ask again.
+    then notice those in its sums, and ask again. The search is bound by the speed of memory, so it adds a fifth to a
+    fit that reads its rows only once, as least squares does.
     """
     assert formula.response is not None
     given = rows

@@ -1,11 +1,14 @@
-"""Parsing numbers while a file is split must never give another table than going through text does."""
+"""The quick ways to split a file and to type a column must never give another table than the careful ones do."""
+
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 import pytest
 
 import fitwell as fw
-from fitwell.table.reading import raw
+from fitwell.table.reading import columns, delimited
 from fitwell.table.reading.columns import type_columns
 from fitwell.table.reading.delimited import read_delimited
 from fitwell.table.reading.hints import NO_HINTS
@@ -35,10 +38,14 @@ ODD = [
 ODD += ["9" * 19, "9" * 25, "1.234", ".5", "5.", "-", "0x10", "1_000", "1d3", "５", "true", "5%", '"5"', "-0", "1 000"]
 
 
-def outcome(text, numbers):
+def outcome(text, quick):
     options = ReadOptions()
-    grid = trim(read_delimited(text, options, True, numbers), options)
-    frame, findings, options = type_columns(grid, options, {}, NO_HINTS)
+    with ExitStack() as stack:
+        if not quick:
+            stack.enter_context(patch.object(delimited, "_split_even", return_value=None))
+            stack.enter_context(patch.object(columns, "plain_numbers", return_value=None))
+        grid = trim(read_delimited(text, options, True), options)
+        frame, findings, options = type_columns(grid, options, {}, NO_HINTS)
     return frame.schema, frame.cast(pl.String).rows(), grid.findings, findings, options
 
 
@@ -49,7 +56,7 @@ def lines(separator, place="North"):
 
 @pytest.mark.parametrize("cell", ODD)
 @pytest.mark.parametrize("column", [0, 2])
-def test_an_odd_cell_far_down_reads_as_it_does_through_text(cell, column):
+def test_an_odd_cell_far_down_reads_as_it_does_the_careful_way(cell, column):
     rng = np.random.default_rng([column, *cell.encode()])
     rows, saved = lines(rng.choice([",", ";", "\t", "|"]), rng.choice(["North", "01 North", '"Gate 09"']))
     rows[250][column] = cell
@@ -65,12 +72,6 @@ def test_rows_under_the_table_are_treated_alike(last):
     assert outcome(saved(), True) == outcome(saved(), False)
 
 
-@pytest.mark.parametrize("place", ["North", "01 North", '"Gate 09, 01"'])
-def test_plain_columns_are_parsed_at_once_though_text_has_leading_zeros(place):
-    _, saved = lines(",", place)
-    assert read_delimited(saved(), ReadOptions(), True, True).cells.dtypes == [pl.Int64, pl.String, pl.Float64]
-
-
 def test_a_code_far_down_keeps_its_zeros(tmp_path):
     rows, saved = lines(",")
     rows[-1][0] = "007"
@@ -83,30 +84,6 @@ def test_a_name_like_a_pattern_is_one_column_in_a_frame_too():
     frame = pl.DataFrame({"^a.*$": x, "*": x % 3, "ab": x % 5, "y": 2 * x + x % 3})
     assert fw.read(frame).columns == ["(^a.*$)", "(*)", "ab", "y"]
     assert fw.GLM("y ~ .").fit(frame).predict(frame) == pytest.approx(frame["y"].to_numpy(), abs=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_a_mapped_file_reads_as_its_bytes_do(seed, tmp_path, monkeypatch):
-    rng = np.random.default_rng(seed)
-    rows, saved = lines(rng.choice([",", ";"]), rng.choice(["North", '"Zürich, 01"', '"NA"']))
-    rows[250][rng.choice([0, 2])] = rng.choice(["5", "007", "NA", ""])
-    text = rng.choice(["", "Title\n\n", "sep=;\n" * (b";" in saved())]) + saved().decode()
-    text = text.replace("\n", rng.choice(["\n", "\r\n", "\r"]))
-    (path := tmp_path / "a[1]*.csv").write_bytes(text.encode(["utf-8", "utf-8-sig", "utf-16"][seed % 3]))
-    copied = read_table(path)
-    monkeypatch.setattr(raw, "_WORTH_MAPPING", 1)
-    monkeypatch.setattr(raw, "_BLOCK", 7)
-    mapped = read_table(path)
-    assert mapped.frame.equals(copied.frame)
-    assert (mapped.frame.schema, mapped.findings) == (copied.frame.schema, copied.findings)
-
-
-@pytest.mark.parametrize("word", [b"a", b"ab", b"bca", b"z"])
-def test_words_are_counted_across_blocks(word, monkeypatch):
-    monkeypatch.setattr(raw, "_BLOCK", 7)
-    text = "".join(np.random.default_rng(0).choice(list("abc"), 500)).encode()
-    for start in (0, 13, 499):
-        assert raw.count(text, word, start) == text.count(word, start)
 
 
 @pytest.mark.parametrize(

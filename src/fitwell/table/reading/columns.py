@@ -148,8 +148,6 @@ def _only(proved: set[str], setting: str) -> str | None:
 
 def _plain(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> tuple[pl.Series | None, bool]:
     """A column of plain values that can be read in one way only, and whether it proves the decimal point."""
-    if cells.dtype != pl.String:
-        return cells, cells.dtype.is_float()
     if kind in (None, "date") and not options.names_a_value and (dates := plain_dates(cells)) is not None:
         return dates, False
     if kind not in (None, "number") or not options.allow_plain_numbers:

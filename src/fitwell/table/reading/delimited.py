@@ -7,7 +7,6 @@ ends in missing values, so any other file is split record by record.
 import re
 from codecs import iterdecode
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from io import BytesIO
 from itertools import islice
@@ -23,19 +22,16 @@ from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.layout import HEAD_ROWS, NOTE, Grid, find_header, left_out, name_columns
 from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.options import ReadOptions
-from fitwell.table.reading.plain import are_ordinary, foreseen_type, lost_zeros
-from fitwell.table.reading.raw import Mapped, Raw, count, lines_of
 
 _BATCH_CELLS = 500_000
 
 
 def read_delimited(
-    raw: Raw, options: ReadOptions, mark_bare_na: bool, numbers: bool = False, hints: Hints = NO_HINTS, skipped: int = 0
+    raw: bytes, options: ReadOptions, mark_bare_na: bool, hints: Hints = NO_HINTS, skipped: int = 0
 ) -> Grid:
     """A file's cells. R quotes the level "NA" but not the missing value; `mark_bare_na` keeps the two apart.
 
-    With `numbers`, columns of plain numbers may come as such, which is much quicker than going through text. If `raw`
-    is a file's header and then a later part of it, so many lines were `skipped` between them, which line numbers count.
+    `raw` may be a file's header and then a later part of it. Line numbers count the lines `skipped` between the two.
     """
     encoding, findings = (options.encoding, ()) if options.encoding else find_encoding(raw, hints.encoding)
     raw = to_utf8(raw, encoding, skipped)
@@ -54,24 +50,19 @@ def read_delimited(
         header = _header(rows[at], rows[at + 1 :], head[lines[at] - 1 : first_line + 1])
     markers: frozenset[str] = frozenset()
     if at is not None and head[lines[at] - 1].startswith('"'):
-        if not count(raw, b'"NA"'):
+        if b'"NA"' not in raw:
             markers = frozenset(["NA"])
         elif mark_bare_na:
             edge = re.escape(dialect.separator.encode()) + rb"\r\n"
             marked = re.sub(rb'("[^"]*")|(?<![^%b])NA(?![^%b])' % (edge, edge), lambda m: m[1] or b"<NA>", raw)
             raw, markers = marked, frozenset(["<NA>"] if len(marked) > len(raw) else [])
-    grid, texts = None, [pl.String()] * len(header)
-    if numbers and not options.text and options.allow_plain_numbers:
-        sample = _block([row for row in rows[0 if at is None else at + 1 :] if len(row) == len(header)], len(header))
-        if (types := list(map(foreseen_type, sample))) != texts:
-            grid = _split_even(raw, first_line, types, dialect, skipped)
-    if (grid := grid or _split_even(raw, first_line, texts, dialect, skipped)) is None:
+    if (grid := _split_even(raw, first_line, len(header), dialect, skipped)) is None:
         padding = re.search(f"{re.escape(dialect.separator)} +{dialect.quote}".encode(), raw)
         dialect = replace(dialect, padded=dialect.separator == " " or bool(padding))
         try:
             grid = _split_records(raw, first_line, len(header), dialect, options, skipped)
         except QuoteError:
-            if not count(raw, b'\\"'):
+            if b'\\"' not in raw:
                 raise
             grid = _split_records(raw, first_line, len(header), replace(dialect, escape="\\"), options, skipped)
     grid = replace(
@@ -84,11 +75,11 @@ def read_delimited(
     return name_columns(grid, header, f"line {lines[at or 0]}")
 
 
-def _head(raw: Raw, options: ReadOptions) -> list[str]:
+def _head(raw: bytes, options: ReadOptions) -> list[str]:
     """The lines that show the layout: enough to get past long comments, and few if they are very wide."""
     head: list[str] = []
     rows = size = 0
-    for line in iterdecode(lines_of(raw), "utf-8-sig"):
+    for line in iterdecode(BytesIO(raw), "utf-8-sig"):
         head.append(line)
         if len(head) >= (options.header_line or 0) and line.strip() and not line.startswith("#"):
             rows, size = rows + 1, size + len(line)
@@ -109,48 +100,46 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: Raw, first_line: int, types: Sequence[pl.DataType], dialect: Dialect, skipped: int) -> Grid | None:
-    """The cells, if every line is one whole row of these types, and every quotation mark is where Polars expects it."""
-    separator, quote, width = dialect.separator.encode(), dialect.quote.encode(), len(types)
-    quoted = raw.find(quote) >= 0
-    if dialect.separator == " " or (quoted and count(raw, b"\\" + quote)):
+def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect, skipped: int) -> Grid | None:
+    """The cells, if every line is one whole row, and every quotation mark is where Polars expects it."""
+    quote = dialect.quote.encode()
+    quoted = quote in raw
+    if dialect.separator == " " or (quoted and b"\\" in raw and b"\\" + quote in raw):  # one byte is quicker to find
         return None
     try:
         cells = pl.read_csv(
-            raw.path if isinstance(raw, Mapped) else raw,
-            glob=False,
+            raw,
             has_header=False,
             skip_lines=first_line - 1,
-            schema={str(j): dtype for j, dtype in enumerate(types)},
+            schema={str(j): pl.String for j in range(width)},
             separator=dialect.separator,
             quote_char=dialect.quote,
         )
     except pl.exceptions.PolarsError:
         return None
-    above = sum(map(len, islice(lines_of(raw), first_line - 1)))
+    above = sum(map(len, islice(BytesIO(raw), first_line - 1)))
     lines = pl.int_range(first_line, first_line + cells.height, eager=True) + skipped
-    texts = [column for column in cells if column.dtype == pl.String]
     # Only an empty cell and one that starts with white space sort before "!", and comparing is quick.
-    for column in [column for column in texts if quoted and (column < "!").any()]:
+    for column in [column for column in cells if quoted and (column < "!").any()]:
         if column.str.contains(f"^ +{dialect.quote}").any():
             return None
         cells = cells.with_columns(column.replace("", None))
-    if cells.is_empty() or not all(map(are_ordinary, cells)):
-        return None
-    if len(texts) < width and lost_zeros(raw, above, dialect.separator, texts):
+    if cells.is_empty():
         return None
     if cells[:, -1].has_nulls() and width > 1:
-        inside = sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in texts) if quoted else 0
+        inside = sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in cells) if quoted else 0
         end = raw[-1000:]
         blank_lines = max(0, end[len(end.rstrip(b"\r\n")) :].count(b"\n") - 1)
-        if count(raw, separator, above) != (cells.height - blank_lines) * (width - 1) + inside:
+        if raw.count(dialect.separator.encode(), above) != (cells.height - blank_lines) * (width - 1) + inside:
             return None
-    if quoted and count(raw, b"\n", above) + (raw[-1:] != b"\n") != cells.height:
+    if quoted and raw.count(b"\n", above) + (raw[-1:] != b"\n") != cells.height:
         return None
     return Grid(cells, lines)
 
 
-def _split_records(raw: Raw, first_line: int, width: int, dialect: Dialect, options: ReadOptions, skipped: int) -> Grid:
+def _split_records(
+    raw: bytes, first_line: int, width: int, dialect: Dialect, options: ReadOptions, skipped: int
+) -> Grid:
     blocks: list[pl.DataFrame] = []
     batch: list[list[str]] = []
     lines: list[int] = []

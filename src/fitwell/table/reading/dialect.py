@@ -7,13 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from fitwell.core.arrays import Ints, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.table.reading.encoding import NOT_A_TABLE, NOT_TEXT
 from fitwell.table.reading.layout import NOTE, VALUE
-from fitwell.table.reading.raw import Raw, places
 
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,\x1f\x01"
@@ -66,7 +62,7 @@ class QuoteError(FitwellError):
         )
 
 
-def to_utf8(raw: Raw, encoding: str | None, skipped: int) -> Raw:
+def to_utf8(raw: bytes, encoding: str | None, skipped: int) -> bytes:
     """The text in UTF-8, with \\n or \\r\\n at the ends of lines. Line numbers count so many `skipped` lines too."""
     if encoding:
         try:
@@ -86,13 +82,9 @@ def to_utf8(raw: Raw, encoding: str | None, skipped: int) -> Raw:
         raise FitwellError(f"Line {line:,} holds a zero byte, which is not text. Remove it, or save the file again.")
     if re.match(rb'(?i)\s*(<\?xml|<!doctype|<html|<table|%PDF-|\[?\s*\{\s*")', raw[:200].removeprefix(BOM_UTF8)):
         raise FitwellError(f"The file holds JSON, XML, HTML or PDF. {NOT_A_TABLE}")
-    if raw.find(b"\r") >= 0 and (raw[-1:] == b"\r" or places(raw, 2, _is_lone_return)):
+    if b"\r" in raw and re.search(rb"\r(?!\n)", raw):
         raw = re.sub(rb"\r+\n|\r", b"\n", raw)
     return raw
-
-
-def _is_lone_return(first: Ints, second: Ints) -> Mask:
-    return np.asarray((first == ord("\r")) & (second != ord("\n")))
 
 
 def sniff(lines: list[str], separator: str | None) -> Dialect:

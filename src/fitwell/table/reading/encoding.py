@@ -6,7 +6,6 @@ from codecs import getincrementaldecoder, lookup
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
-from fitwell.table.reading.raw import Raw
 
 NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
 NOT_TEXT = f"The file is not text, nor a table in a known format. {NOT_A_TABLE}"
@@ -23,7 +22,7 @@ _MIN_SURE_SCORE = 0.1  # for an unusual encoding; a word or two scores less, and
 _SAMPLE_BYTES = 200_000  # as many as chardet examines
 
 
-def find_encoding(raw: Raw, trained: str | None) -> tuple[str | None, tuple[Finding, ...]]:
+def find_encoding(raw: bytes, trained: str | None) -> tuple[str | None, tuple[Finding, ...]]:
     """The encoding, unless it is UTF-8. Where the bytes do not prove one, it is that of the `trained` file."""
     if b"\0" in raw[:4096]:
         return _guess(raw[:_SAMPLE_BYTES])  # UTF-16, if it is text at all
@@ -65,7 +64,7 @@ def _found(how: str, doubtful_letters: list[str]) -> Finding:
     )
 
 
-def _first_fault(raw: Raw) -> int | None:
+def _first_fault(raw: bytes) -> int | None:
     """About where the bytes stop being UTF-8. They are decoded in pieces, so that no copy is held."""
     decoder = getincrementaldecoder("utf-8")()
     size = 1 << 16

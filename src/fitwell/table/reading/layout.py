@@ -34,7 +34,7 @@ class Grid:
     """A table's cells as text, and what is known of where they came from.
 
     Attributes:
-        cells: A column for each name, of text unless it is known to hold only plain numbers.
+        cells: A column of text for each name.
         lines: Each row's line in the file, or row in the sheet.
         favours_point: Whether the layout all but rules out a decimal comma, as commas between fields do.
         markers: Words that the file's quoting shows to mean missing.
@@ -155,7 +155,7 @@ def name_columns(grid: Grid, header: Sequence[str], place: str) -> Grid:
     taken, columns, unnamed = set(names), [], []
     for position, (name, cells) in enumerate(zip(names, grid.cells, strict=True), 1):
         if not name:
-            if cells.dtype == pl.String and not (cells.str.strip_chars() != "").any():
+            if not (cells.str.strip_chars() != "").any():
                 continue
             name = positional_name(position, taken)
             unnamed.append(name)
@@ -197,15 +197,13 @@ def _blank_rows(cells: pl.DataFrame) -> list[int]:
 
 
 def _blanks(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column.is_null().arg_true()
     # Only text that sorts before "!" can be white space, and comparing is far quicker than stripping.
     found = (column < "!").fill_null(True).arg_true()
     return found.filter(column.gather(found).str.strip_chars().fill_null("") == "")
 
 
 def _texts(cells: pl.DataFrame, row: int) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in cells.row(row)]
+    return ["" if cell is None else cell.strip() for cell in cells.row(row)]
 
 
 def _notes(cells: pl.DataFrame) -> list[int]:
@@ -219,7 +217,7 @@ def _notes(cells: pl.DataFrame) -> list[int]:
 
 
 def _holds_values(column: pl.Series) -> bool:
-    cells = [cell for cell in column.head(20).cast(pl.String) if cell and cell.strip() not in MARKERS]
+    cells = [cell for cell in column.head(20) if cell and cell.strip() not in MARKERS]
     return bool(cells) and all(map(_is_value, cells))
 
 
@@ -240,8 +238,7 @@ def _units(cells: pl.DataFrame) -> list[int]:
 
 
 def _repeated_headers(cells: pl.DataFrame) -> list[int]:
-    if (first := cells.to_series()).dtype != pl.String:
-        return []
+    first = cells.to_series()
     return [row for row in (first == first.name).arg_true() if _texts(cells, row) == cells.columns]
 
 
@@ -285,7 +282,7 @@ def _adds_up(body: pl.DataFrame, texts: Sequence[str], mean: bool) -> bool:
     claims = [(text, column) for text, column in zip(texts, body, strict=True) if _is_value(text)][:20]
     agreed = 0
     for text, column in claims:
-        written = pl.Series([text]).append(column.cast(pl.String).str.strip_chars())
+        written = pl.Series([text]).append(column.str.strip_chars())
         for decimal in ".,":
             numbers = parse_numbers(written, decimal).cast(pl.Float64)
             claim: float | None = numbers[0]

@@ -2,11 +2,7 @@
 
 from datetime import date
 
-import numpy as np
 import polars as pl
-
-from fitwell.core.arrays import Ints, Mask
-from fitwell.table.reading.raw import Raw, places
 
 _HEAD = 200
 # 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
@@ -26,7 +22,7 @@ def plain_numbers(cells: pl.Series) -> pl.Series | None:
         return None
     # In the order of text, all that starts with 00 to 09 lies together.
     doubtful = ((cells >= "00") & (cells < "0:")).any() or head.str.starts_with("+").any()
-    return numbers if are_ordinary(numbers) and not doubtful else None
+    return numbers if _are_ordinary(numbers) and not doubtful else None
 
 
 def plain_dates(cells: pl.Series) -> pl.Series | None:
@@ -38,32 +34,10 @@ def plain_dates(cells: pl.Series) -> pl.Series | None:
     return dates if four_digits and dates.null_count() == cells.null_count() else None
 
 
-def are_ordinary(numbers: pl.Series) -> bool:
+def _are_ordinary(numbers: pl.Series) -> bool:
     """NaN, infinity and numbers too long for an integer call for a closer look at how they were written."""
     return not numbers.dtype.is_float() or numbers.abs().lt(2.0**63).all()
 
 
 def proves_point(cells: pl.Series) -> bool:
     return any(not part.str.contains(_FITS_EITHER_MARK).all() for part in (cells.head(_HEAD), cells))
-
-
-def foreseen_type(head: pl.Series) -> pl.DataType:
-    """The type to parse a column as while it is split, given its first cells."""
-    numbers = plain_numbers(head)
-    return numbers.dtype if numbers is not None and (numbers.dtype.is_integer() or proves_point(head)) else pl.String()
-
-
-def lost_zeros(raw: Raw, start: int, separator: str, texts: list[pl.Series]) -> bool:
-    """Whether a column that was parsed as numbers may have held a code such as 007.
-
-    It has not if every word that starts so, from the line at `start` on, is found in the columns of text. A word
-    follows the separator, or any byte that sorts before the minus sign, as blanks and quotation marks do.
-    """
-
-    def is_code(before: Ints, first: Ints, second: Ints) -> Mask:
-        opens = before < ord("-") if separator < "-" else (before < ord("-")) | (before == ord(separator))
-        return np.asarray(opens & (first == ord("0")) & (second - ord("0") < 10))
-
-    # With no header the first cell follows nothing, so the counts cannot be compared.
-    words, word = places(raw, 3, is_code, max(start - 1, 0)), rf"(?:^|[\x00-,]|{pl.escape_regex(separator)})0[0-9]"
-    return bool(words) and (not start or words != sum(column.str.count_matches(word).sum() for column in texts))

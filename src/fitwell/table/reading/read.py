@@ -22,7 +22,6 @@ from fitwell.table.reading.listing import File, several_files
 from fitwell.table.reading.options import ReadOptions
 from fitwell.table.reading.parquet_parts import ParquetFiles
 from fitwell.table.reading.parts import Opened, Start
-from fitwell.table.reading.raw import bytes_of
 from fitwell.table.reading.stored import Labels, as_factor, as_levels, read_stored
 from fitwell.table.reading.stored_text import parsed
 from fitwell.table.reading.text_parts import open_text
@@ -142,8 +141,7 @@ def _read_cells(
     """A text file or a sheet, whose types are not stored."""
     is_text = content.format == "text"
     if is_text:
-        raw = bytes_of(content.source)
-        grid = trim(read_delimited(raw, options, not verbatim, not (verbatim or kinds), hints), options)
+        grid = trim(read_delimited(content.read(), options, not verbatim, hints), options)
     else:
         grid = read_workbook(content.read(), options)
     if verbatim:
