@@ -129,7 +129,7 @@ class DoubleLift:
 
 def is_priceable(outcomes: Outcomes) -> bool:
     """Whether the target is an amount, with a total of which shares can be taken."""
-    return not outcomes.task.is_multiclass and bool(outcomes.y.min() >= 0 and outcomes.y.any())
+    return outcomes.task.outputs == 1 and bool(outcomes.y.min() >= 0 and outcomes.y.any())
 
 
 def gini_of(outcomes: Outcomes, mean: Floats) -> Estimate:
@@ -220,7 +220,7 @@ def _ranking(outcomes: Outcomes, mean: Floats) -> Ranking:
 
 
 def _require_one_mean(outcomes: Outcomes) -> None:
-    if outcomes.task.is_multiclass:
+    if outcomes.task.outputs > 1:
         raise FitwellError(
             f"`{outcomes.task.target}` has more than two classes, so it has no rate. Model one class with `positive`."
         )

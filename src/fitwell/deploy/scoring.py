@@ -41,7 +41,7 @@ def scored(model: Model, frame: pl.DataFrame, written: Mapping[str, pl.Series]) 
     """The prediction and flags of conformed rows. `written` has the model's columns as they were before."""
     mean = model.mean(frame)
     columns: dict[str, Any] = {"prediction": model.retransformed(mean)}
-    if model.task.is_multiclass:
+    if model.task.outputs > 1:
         likeliest = pl.Series(np.where(np.isnan(mean[:, 0]), np.nan, mean.argmax(axis=1)), nan_to_null=True)
         columns = {"prediction": pl.Series(model.task.classes).gather(likeliest.cast(pl.UInt32))}
         columns |= {f"probability_{name}": mean[:, place] for place, name in enumerate(model.task.classes)}

@@ -171,7 +171,9 @@ class Model:
         eta = self.predictor.eta(frame)
         eta = np.where(np.isfinite(eta), eta, np.nan)
         with np.errstate(all="ignore"):
-            mean = self.task.family.mean(eta if self.task.is_multiclass else eta + numbers(frame.get_column(OFFSET)))
+            mean = self.task.family.mean(
+                eta + numbers(frame.get_column(OFFSET)) if self.task.family.takes_offset else eta
+            )
         return np.where(np.isfinite(mean), mean, np.nan)
 
     def scorable(self, frame: pl.DataFrame) -> Mask:

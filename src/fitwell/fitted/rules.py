@@ -99,5 +99,5 @@ def _outcome(model: Model, mean: Floats) -> str:
     task = model.task
     if not task.family.has_classes:
         return figure(float(mean[0]))
-    label = task.classes[int(np.argmax(mean)) if task.is_multiclass else -1] if task.classes else ""
+    label = task.classes[int(np.argmax(mean)) if task.outputs > 1 else -1] if task.classes else ""
     return f"{figure(100 * float(mean.max()), 2 + (mean.max() > 0.99))}% {label}".strip()

@@ -37,7 +37,7 @@ def summary(
     """`table` holds the coefficients, and `tables` and `lines` follow. What makes them invalid comes first."""
     right = " + ".join(["0"] * (not design.intercept) + list(design.groups)) or "1"
     head = [title, f"Formula: {task.target} ~ {right}"]
-    if task.is_multiclass:
+    if task.linear_predictors > 1:
         head.append(f"Classes: each against `{task.classes[0]}`")
     elif task.classes:
         head.append(f"Event: `{task.classes[1]}`, against `{task.classes[0]}`")

@@ -246,7 +246,7 @@ class ElasticNet(Estimator):
         path = min(paths, key=lambda path: path.loss[path.best])
         step, weight = path.best if self.rule == "min" else path.simplest, float(losses.scaling.weight[-1])
         null = 2 * float(losses.at(np.array([losses.folds]), losses.start()[None]).loss[0]) * weight
-        classes = training.task.classes if training.task.is_multiclass else ()
+        classes = training.task.classes if training.task.linear_predictors > 1 else ()
         folds = rows if self.folds == "loo" else losses.folds
         return Search(design, family, classes, tuple(paths), path, step, losses.raw(path.b), rows, folds, null, weight)
 

@@ -98,7 +98,7 @@ def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats
         line = solve(Problem.of(Local([block])), task.family).coefficients
         start, stretch = line[:1], float(line[1])
 
-    goal = (prior if task.is_multiclass else prior[1:]) * rows.weight.sum()
+    goal = (prior if task.outputs > 1 else prior[1:]) * rows.weight.sum()
     return _shifted(model, rows, eta, goal, goal, start, stretch)
 
 
@@ -111,7 +111,7 @@ def _shifted(
     is_additive = not model.predictor.averages_means or (task.family.link in ("log", "softmax") and not is_binary)
 
     def full(shift: Floats) -> Floats:
-        return np.r_[0, shift] if task.is_multiclass else np.asarray(shift[0])
+        return np.r_[0, shift] if task.linear_predictors > 1 else np.asarray(shift[0])
 
     def moved(shift: Floats) -> Predictor:
         return model.predictor.shifted(full(shift), stretch, task.family)
@@ -128,4 +128,4 @@ def _shifted(
 
 def _means(rows: Outcomes, eta: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        return by_class(rows.task.family.mean(eta if rows.task.is_multiclass else eta + rows.offset))
+        return by_class(rows.task.family.mean(eta + rows.offset if rows.task.family.takes_offset else eta))

@@ -115,7 +115,7 @@ def out_of_fold(models: Sequence[Model], labels: Ints, frame: pl.DataFrame) -> F
 
 def in_row_order(task: Task, labels: Ints, by_fold: Mapping[int, Floats]) -> Floats:
     """The means of each fold's rows, put back in the rows' order. A row in none of these folds has NaN."""
-    means = np.full((len(labels), len(task.classes)) if task.is_multiclass else len(labels), np.nan)
+    means = np.full((len(labels), task.outputs) if task.outputs > 1 else len(labels), np.nan)
     for fold, part in by_fold.items():
         means[labels == fold] = part
     return means

@@ -66,7 +66,7 @@ def _periods(result: Monitoring) -> list[Part]:
         return []
     parts: list[Part] = []
     scored = [batch for batch in result.by_period if batch.means]
-    if scored and not result.task.is_multiclass:
+    if scored and result.task.outputs == 1:
         means, before = [Estimate(batch.means[0][1], 0) for batch in scored], scored[0].means[0][0]
         caption = f"The mean prediction is {figure(means[-1].value)} in {scored[-1].label}; it was {figure(before)}."
         parts.append(Chart(drift.over_time([b.label for b in scored], means, before, "mean prediction"), caption))

@@ -27,7 +27,7 @@ def expected(answers: Answers) -> str:
     task = answers.task
     what = f"total of `{task.target}`"
     if task.classes:
-        what = f"count of {'each class' if task.is_multiclass else f'`{task.classes[-1]}`'} in `{task.target}`"
+        what = f"count of {'each class' if task.outputs > 1 else f'`{task.classes[-1]}`'} in `{task.target}`"
     weighted = f", weighted by `{task.weights}`" if task.weights else ""
     return f"The expected {what} over {counted(answers.count, 'row')}{weighted}:"
 

@@ -156,7 +156,7 @@ def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutof
         classes=classification(outcomes, mean, cutoff) if task.classes else None,
         lorenz=pricing.lorenz_of(outcomes, mean) if is_amount else None,
         lift=pricing.lift_of(outcomes, mean) if is_amount else None,
-        by_factor=None if task.is_multiclass else pricing.actual_expected_of(outcomes, mean, factors),
+        by_factor=None if task.outputs > 1 else pricing.actual_expected_of(outcomes, mean, factors),
         weak=weak_segments_of(outcomes, mean, factors, seed=seed),
         intervals=intervals,
         coverage=coverage,

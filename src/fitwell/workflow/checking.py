@@ -33,7 +33,7 @@ def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> 
     estimator = search.entries["readable"].final
     outcomes = search.outcomes
     residuals = None
-    if not outcomes.task.is_multiclass:
+    if outcomes.task.outputs == 1:
         residuals = Residuals.about(search.means[chosen], estimator, outcomes.frame, seed)
     subject = Subject(estimator, training, seed, cross_validated=residuals)
     diagnosis = diagnose(subject, [*DOUBTS_OF_THE_MEAN, *DOUBTS_OF_THE_SCATTER], remedies=0)

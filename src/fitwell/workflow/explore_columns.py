@@ -119,7 +119,7 @@ def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
     shown = rows >= MIN_CELL
     outcomes = Outcomes(task, frame)
     volume = np.bincount(bands, outcomes.volume)
-    if task.is_multiclass:
+    if task.outputs > 1:
         shares = np.column_stack([np.bincount(bands, outcomes.weight * y) / volume for y in outcomes.observed.T])[shown]
         return Trend(places[shown], rows[shown], shares, shares, shares)
     means = np.bincount(bands, outcomes.weight * outcomes.y) / volume

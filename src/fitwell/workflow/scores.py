@@ -32,7 +32,7 @@ def scored_task(task: Task) -> Task:
 
 def score_all(outcomes: Outcomes, means: dict[str, Floats]) -> dict[str, Scores]:
     """`means` has each model's predictions, those of "baseline" and "best" among them."""
-    has_ratio = not outcomes.task.is_multiclass and outcomes.y.min() >= 0
+    has_ratio = outcomes.task.outputs == 1 and outcomes.y.min() >= 0
     return {
         name: Scores(
             outcomes.loss(mean),
@@ -72,7 +72,7 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
             ratio(losses[name], weight),
             skill(losses[name], like("baseline", name), np.ones(len(weight))),
             ratio(losses[name] - like("best", name), weight),
-            None if task.is_multiclass or negative.any() else ratio(actual, expected[name]),
+            None if task.outputs > 1 or negative.any() else ratio(actual, expected[name]),
         )
         for name in columns
     }

@@ -40,7 +40,7 @@ def test_hard_rows_are_scored_flagged_and_explained_as_the_schema_says(name, tmp
     assert alone == pytest.approx(results[0])
     for result, parts in zip(results, explanations, strict=True):
         assert (parts is None) == (result["prediction"] is None)
-        if parts and fitted.task.is_multiclass:
+        if parts and fitted.task.linear_predictors > 1:
             eta = [sum(p[k] for p in (parts["base"], *parts["contributions"].values())) for k in fitted.classes_]
             assert softmax(eta) == pytest.approx([result[f"probability_{k}"] for k in fitted.classes_])
         elif parts:

@@ -71,7 +71,7 @@ def test_a_label_among_declared_codes_is_not_lost():
 
 def test_a_target_of_codes_has_classes():
     assert audited(T.select("x", y=PLACE % 3), "y", categorical="y").training.task.classes == ("0", "1", "2")
-    assert audited(T.select("x", cause=PLACE % 3 + 1), "cause").training.task.is_multiclass
+    assert audited(T.select("x", cause=PLACE % 3 + 1), "cause").training.task.outputs > 1
     assert not audited(T.select("x", cause=PLACE % 3 + 1), "cause", family="poisson").training.task.classes
 
 

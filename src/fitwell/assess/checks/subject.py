@@ -112,7 +112,7 @@ class Subject:
     @cached_property
     def residuals(self) -> Residuals:
         """A GLM's own residuals. Another model may fit its own rows far too well, so its residuals are held out."""
-        if self.task.is_multiclass:
+        if self.task.outputs > 1:
             raise NotApplicable("The target has more than two classes. Check one class against the rest.")
         spare = self.estimator.fit_.df_residual if isinstance(self.estimator, GLM) else self.training.count
         if spare < _FEWEST_SPARE_ROWS:

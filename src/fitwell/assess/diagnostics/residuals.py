@@ -46,7 +46,7 @@ class Residuals(Outcomes):
     def of_means(cls, rows: Outcomes, mean: Floats, seed: int = 0, dispersion: float = np.nan) -> "Residuals":
         """A dispersion that the family leaves free, and that is not given, is the mean squared Pearson residual."""
         task = rows.task
-        if task.is_multiclass:
+        if task.outputs > 1:
             raise FitwellError(
                 f"The target `{task.target}` has more than two classes, and such a target has no residuals. Fit one "
                 "class against the rest, with family='binomial' and `positive`."
@@ -58,7 +58,7 @@ class Residuals(Outcomes):
         if not task.family.estimates_dispersion:
             dispersion = 1.0
         elif not np.isfinite(dispersion):
-            dispersion = float(np.nanmean(known.weight * (known.y - mean) ** 2 / task.family.variance(mean)))
+            dispersion = float(np.nanmean(known.precision * (known.y - mean) ** 2 / task.family.variance(mean)))
         return cls(task, known.frame, mean, dispersion, len(rows.frame), seed)
 
     def __len__(self) -> int:

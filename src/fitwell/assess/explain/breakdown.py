@@ -35,7 +35,7 @@ class Breakdown:
     def table(self) -> pl.DataFrame:
         """A row for each row, or for each row and class. Names in brackets are not the model's terms."""
         shape, columns = self.mean.shape, dict[str, Any]()
-        if self.task.is_multiclass:
+        if self.task.linear_predictors > 1:
             columns = {"(row)": np.repeat(np.arange(shape[0]), shape[1]), "(class)": self.task.classes * shape[0]}
         parts = {"(base)": self.base} | self.parts
         parts |= {"(offset)": self.offset} if self.task.offset or self.task.exposure else {}

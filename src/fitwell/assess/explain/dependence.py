@@ -43,7 +43,7 @@ class Dependence:
 
     def table(self) -> pl.DataFrame:
         places = np.indices([len(grid) for grid in self.grids]).reshape(len(self.grids), -1)
-        names = [f"probability_{name}" for name in self.task.classes] if self.task.is_multiclass else ["prediction"]
+        names = [f"probability_{name}" for name in self.task.classes] if self.task.outputs > 1 else ["prediction"]
         names = [f"({name})" if name in self.columns else name for name in names]
         means = pl.DataFrame(self.mean.reshape(-1, len(names)), names, orient="row").fill_nan(None)
         return pl.DataFrame([grid[place] for grid, place in zip(self.grids, places, strict=True)]).hstack(means)

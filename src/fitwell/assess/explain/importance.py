@@ -122,7 +122,7 @@ def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Genera
     everything = Outcomes(model.task, frame)
     y, weight, chance = everything.y, everything.weight, np.ones(len(frame))
     if count < len(frame):
-        if model.task.is_multiclass:
+        if model.task.outputs > 1:
             size = weight * (1 - np.bincount(y.astype(int))[y.astype(int)] / len(y))
         else:
             size = weight * np.abs(y - y.mean())

@@ -71,7 +71,7 @@ def interactions_of(
         donors, background = np.repeat(first, len(sample)), np.tile(np.arange(len(sample)), len(first))
         eta = altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
         eta = eta.reshape(len(first), len(sample), -1)
-        if model.task.is_multiclass:  # only differences between the classes' η mean anything
+        if model.task.linear_predictors > 1:  # only differences between the classes' η mean anything
             eta = eta - eta.mean(axis=2, keepdims=True)
         known = np.isfinite(eta)
         mean = (share @ np.where(known, eta, 0) / (share @ known))[place]

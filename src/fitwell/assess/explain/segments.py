@@ -124,8 +124,8 @@ def weak_segments_of(
     """Where the actual rate is not the expected one ("bias"), or where the "loss" is highest, which may be mere noise
     in the target. The default is bias, but loss for more than two classes. `factors` has the rows of `outcomes`.
     """
-    measure = measure or ("loss" if outcomes.task.is_multiclass else "bias")
-    require_choice("measure", measure, ("loss",) if outcomes.task.is_multiclass else ("bias", "loss"))
+    measure = measure or ("loss" if outcomes.task.outputs > 1 else "bias")
+    require_choice("measure", measure, ("loss",) if outcomes.task.outputs > 1 else ("bias", "loss"))
     if measure == "bias":
         return _segments("bias", outcomes, factors, Comparison.of(outcomes, mean), seed)
     losses = outcomes.losses(mean)

@@ -103,7 +103,7 @@ class CrossValidation:
         in the first repeat, and a `status` that says why a prediction is null.
         """
         means, labels, task = _averaged([one.means for one in self.rounds]), self.rounds[0].labels, self.outcomes.task
-        names = [f"probability_{name}" for name in task.classes] if task.is_multiclass else ["prediction"]
+        names = [f"probability_{name}" for name in task.classes] if task.outputs > 1 else ["prediction"]
         status = np.where(labels < 0, "trains only", np.where(np.isnan(by_row(means)), "unscored", "scored"))
         columns = {"row": self.outcomes.frame[ROW].cast(pl.Int64), "fold": labels + 1}
         columns |= dict(zip(names, means.reshape(len(means), -1).T, strict=True)) | {"status": status}

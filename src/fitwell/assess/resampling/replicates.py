@@ -91,7 +91,7 @@ class Batched:
     def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor.linear
-        if not fitted.is_maximum_likelihood() or model.task.is_multiclass or linear is None:
+        if not fitted.is_maximum_likelihood() or model.task.linear_predictors > 1 or linear is None:
             return None
         if fitted.preparation and not fitted.preparation.only_pools:  # it must be learned again in each replicate
             return None
@@ -121,7 +121,7 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
     candidates = linear.design if isinstance(fitted, GAM) else training.design(fitted.preparation)
     design = candidates if set(linear.design.names) <= set(candidates.names) else linear.design
     # Where the first class is the reference, its coefficients are 0 by definition.
-    fixed = training.task.is_multiclass and not linear.coefficients[:, 0].any()
+    fixed = training.task.linear_predictors > 1 and not linear.coefficients[:, 0].any()
 
     def measure(refit: Estimator) -> dict[str, float]:
         values = dict(list(_coefficients(_reported(refit), design, training).items())[fixed * len(design.names) :])
@@ -162,7 +162,7 @@ def _coefficients(linear: Linear, design: Design, training: Training) -> dict[st
         for name, values in zip(linear.design.names, own, strict=True):
             if name in place:
                 table[place[name]] = values
-    suffixes = [f" ({name})" for name in training.task.classes] if training.task.is_multiclass else [""]
+    suffixes = [f" ({name})" for name in training.task.classes] if training.task.linear_predictors > 1 else [""]
     names = [name + suffix for suffix in suffixes for name in design.names]
     return dict(zip(names, table.T.ravel().tolist(), strict=True))
 

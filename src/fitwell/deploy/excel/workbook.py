@@ -62,7 +62,7 @@ def write_workbook(model: Model, rating: Rating | None, file: BinaryIO) -> None:
 
 
 def _outcomes(model: Model) -> tuple[str | None, ...]:
-    return model.task.classes if model.task.is_multiclass else (None,)
+    return model.task.classes if model.task.linear_predictors > 1 else (None,)
 
 
 def _bases(model: Model, values: list[float]) -> list[Table]:

@@ -118,7 +118,7 @@ class ConceptDrift:
 
     @property
     def _classes(self) -> Sequence[str]:
-        return self.model.task.classes if self.model.task.is_multiclass else [""]
+        return self.model.task.classes if self.model.task.outputs > 1 else [""]
 
     @property
     def _level_tests(self) -> float:
@@ -270,7 +270,7 @@ class ConceptDrift:
 
         def sums(block: _Known) -> Floats:
             with np.errstate(all="ignore"):
-                lost = block.weight * task.family.loss(block.y, block.mean if task.is_multiclass else block.mean[:, 0])
+                lost = block.weight * task.family.loss(block.y, block.mean if task.outputs > 1 else block.mean[:, 0])
             w = block.weight
             return np.array([w.sum(), lost.sum(), w @ w, w @ lost, lost @ lost])
 

@@ -98,7 +98,7 @@ class DataDrift:
         means = []
         for k, (before, now) in enumerate(zip(self.profile.predicted, parts, strict=True)):
             if total := now[:-1].sum():
-                name = f"prediction of {self.model.task.classes[k]}" if self.model.task.is_multiclass else "prediction"
+                name = f"prediction of {self.model.task.classes[k]}" if self.model.task.outputs > 1 else "prediction"
                 means.append((before.mean, float(now[-1] / total)))
                 predictions.append(self._prediction(name, before, now / total, sizes))
         if follows_time(self.model, columns):
@@ -168,7 +168,7 @@ class DataDrift:
             min(tests.shape, tests.blank, tests.novel),
             tuple(reasons),
             effect,
-            self.model.task.classes[k] if self.model.task.is_multiclass and effect else "",
+            self.model.task.classes[k] if self.model.task.outputs > 1 and effect else "",
             (float(before[MISSING]), float(now[MISSING])),
             float(now[NEW]),
             tests.is_later,

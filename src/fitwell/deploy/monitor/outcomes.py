@@ -90,7 +90,7 @@ class UnknownOutcomes:
             message += " They count only for data drift."
             return [Finding("outcomes-unknown", "warning", message, remedy, (task.target,), evidence)]
         has_lost_a_class = ((np.array(self.known) == 0) & (usual * rows >= MIN_MISSED_ROWS)).any()
-        if has_lost_a_class or not task.is_multiclass:
+        if has_lost_a_class or task.outputs == 1:
             raise FitwellError(f"{message} Without them the other outcomes would mislead. {remedy}")
         remedy = f"If they are a new class, refit with recent rows. If not: {remedy[0].lower()}{remedy[1:]}"
         return [Finding("new-class", "danger", message, remedy, (task.target,), evidence)]
@@ -107,7 +107,7 @@ class UnknownOutcomes:
 
     def _usual_shares(self, profile: Profile, before: Performance) -> Floats:
         """Each class's share of the reference rows."""
-        if self.model.task.is_multiclass:
+        if self.model.task.outputs > 1:
             return np.asarray(before.overall.actual[0] / before.overall.actual.sum())
         if not self.model.task.classes:
             return np.ones(1)

@@ -62,7 +62,7 @@ class Gauge:
 
     def observed(self, y: Floats, k: int) -> Floats:
         """The target that goes with column `k` of the means."""
-        return (y == k) * 1.0 if self.task.is_multiclass else y
+        return (y == k) * 1.0 if self.task.outputs > 1 else y
 
     def sums(
         self, y: Floats, weight: Floats, exposure: Floats, mean: Floats, binnings: Sequence[tuple[Ints, int]]

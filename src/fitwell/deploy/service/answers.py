@@ -37,7 +37,7 @@ class Scorer:
 
     @property
     def link(self) -> str:
-        return "softmax" if self.model.task.is_multiclass else self.model.task.family.link
+        return self.model.task.family.link
 
     def answer(self, body: bytes, explain: bool) -> bytes:
         """For each row, the columns that `fitwell predict` adds. A number that is not finite is null."""
@@ -62,11 +62,11 @@ class Scorer:
     def _explanations(self, frame: pl.DataFrame) -> list[dict[str, Any]]:
         """On the scale of the link, base + Σ contributions + offset is the prediction."""
         task = self.model.task
-        shape = (len(frame), len(task.classes)) if task.is_multiclass else (len(frame),)
+        shape = (len(frame), len(task.classes)) if task.linear_predictors > 1 else (len(frame),)
 
         def by_row(values: Floats) -> list[Any]:
             rows: list[Any] = np.broadcast_to(values, shape).tolist()
-            return [dict(zip(task.classes, row, strict=True)) for row in rows] if task.is_multiclass else rows
+            return [dict(zip(task.classes, row, strict=True)) for row in rows] if task.linear_predictors > 1 else rows
 
         with np.errstate(all="ignore"):
             taken_apart = self.model.predictor.contributions(frame)

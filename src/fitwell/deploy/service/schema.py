@@ -113,13 +113,14 @@ def _result(scorer: Scorer) -> Json:
     task, part = scorer.model.task, _or_null("number")
     label = _or_null("string") | {"enum": [*(task.classes or ("0", "1")), None]}
     columns = {"prediction": part}
-    if task.is_multiclass:
+    if task.outputs > 1:
         columns = {"prediction": label} | {f"probability_{name}": part for name in task.classes}
-        part = _object(dict.fromkeys(task.classes, part))
     elif scorer.model.cutoff is not None:
         columns["predicted_class"] = label
     elif transformed := transformed_column(scorer.model):
         columns[transformed] = part
+    if task.linear_predictors > 1:
+        part = _object(dict.fromkeys(task.classes, part))
     flags = _or_null("string") | {"examples": ["missing: age; scored as: age = 41"]}
     parts = {"type": "object", "additionalProperties": part}
     explanation = {"link": {"const": scorer.link}, "base": part, "contributions": parts, "offset": _or_null("number")}

@@ -42,7 +42,7 @@ def allocate(
         raise FitwellError(f"`{NOTHING}` stands for taking no action. Give yours another name.")
     if budget is not None and budget < 0:
         raise FitwellError(f"The budget must be 0 or more, not {budget:g}. Leave it out for no limit.")
-    if task.is_multiclass != (outcome is not None):
+    if (task.outputs > 1) != (outcome is not None):
         raise FitwellError("--outcome names the class that has the value, for a target of more than two classes only.")
     if outcome is not None:
         require_choice("class", outcome, task.classes)

@@ -67,7 +67,7 @@ def impact(
         figures["relative"] = (after - before) / np.where(before > 0, before, np.nan)
         columns = figures | bounds("change", after_draws - before_draws if parameters else None)
         columns |= bounds("outcome", outcomes)
-        classes, counts = task.classes if task.is_multiclass else [""], segments.sums(kept.astype(float))
+        classes, counts = task.classes if task.outputs > 1 else [""], segments.sums(kept.astype(float))
         labels = [
             (scenario.name, column or None, segment, name, int(count))
             for (column, segment), count in zip(segments.labels, counts, strict=True)
@@ -76,7 +76,7 @@ def impact(
         schema = dict.fromkeys(["scenario", "by", "segment", "class"], pl.String) | {"rows": pl.Int64}
         values = [pl.Series(n, np.broadcast_to(v, before.shape).ravel(), nan_to_null=True) for n, v in columns.items()]
         tables.append(pl.DataFrame(labels, schema, orient="row").hstack(values))
-    table = pl.concat(tables) if task.is_multiclass else pl.concat(tables).drop("class")
+    table = pl.concat(tables) if task.outputs > 1 else pl.concat(tables).drop("class")
     return Impact(tuple(scenarios), table, parameters.source if parameters else "", level, tuple(findings))
 
 

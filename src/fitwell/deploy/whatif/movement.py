@@ -52,7 +52,7 @@ def movement(first: Population, second: Population, by: Sequence[str]) -> Moveme
         unit, move, steps = "points", 100 * move, np.array(_POINTS, float)
         cutoffs = [0.5 if side.model.cutoff is None else side.model.cutoff for side in (first, second)]
         sides = [
-            p.argmax(axis=1) if task.is_multiclass else p[:, 0] >= c for p, c in zip((old, new), cutoffs, strict=True)
+            p.argmax(axis=1) if task.outputs > 1 else p[:, 0] >= c for p, c in zip((old, new), cutoffs, strict=True)
         ]
         switched = float(np.mean((sides[0] != sides[1])[kept]))
     elif task.family.support.is_real:
@@ -65,11 +65,11 @@ def movement(first: Population, second: Population, by: Sequence[str]) -> Moveme
     weight, counts = np.where(kept, first.weight, 0)[:, None], segments.sums(kept.astype(float))
     table = {"by": [c or None for c, _ in segments.labels], "segment": [label for _, label in segments.labels]}
     figures = {"rows": counts.astype(int)}
-    if not task.is_multiclass:
+    if task.outputs == 1:
         figures |= {n: segments.sums(weight * np.nan_to_num(p))[:, 0] for n, p in (("first", old), ("second", new))}
         figures["mean_move"] = segments.sums(np.nan_to_num(move)) / np.maximum(counts, 1)
     figures["mean_size"] = segments.sums(np.abs(np.nan_to_num(move))) / np.maximum(counts, 1)
-    label = {"class": pl.Series(task.classes).gather(at[1])} if task.is_multiclass else {}
+    label = {"class": pl.Series(task.classes).gather(at[1])} if task.outputs > 1 else {}
     return Movement(
         pl.DataFrame(label | {"first": old[at], "second": new[at], "move": move}, nan_to_null=True),
         _bands(move[kept], steps, unit),

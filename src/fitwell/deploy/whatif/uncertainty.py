@@ -44,7 +44,7 @@ class Normal:
             frame, used = rows.frame.slice(start, size), kept[start : start + size]
             eta = self.linear.design.matrix(frame) @ self.coefficients.reshape(width, -1)
             with np.errstate(all="ignore"):
-                if task.is_multiclass:
+                if task.linear_predictors > 1:
                     by_draw = eta.reshape(-1, classes, draws).transpose(0, 2, 1).reshape(-1, classes)
                     mean = task.family.mean(by_draw).reshape(-1, draws, classes).transpose(0, 2, 1)
                 else:

@@ -65,7 +65,7 @@ class Method:
         linear, task = larger.linear, training.task
         if self.covariance.is_robust:
             return Hypothesis.none_of(linear, columns).test(linear, larger.fit.test_df)
-        lost = (larger.solution.rank - smaller.rank) * (len(task.classes) - 1 if task.is_multiclass else 1)
+        lost = (larger.solution.rank - smaller.rank) * task.free_predictors
         if self.firth:
             return Test.of(_firth_ratio(training, larger, columns), lost)
         if not (settled(larger.solution) and settled(smaller)):

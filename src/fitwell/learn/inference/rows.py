@@ -24,7 +24,7 @@ def linear_of(model: Model) -> Linear:
 
 
 def require_one_mean(model: Model, what: str) -> None:
-    if model.task.is_multiclass:
+    if model.task.outputs > 1:
         raise FitwellError(f"A target of more than two classes has no {what}. Model one class with `positive`.")
 
 

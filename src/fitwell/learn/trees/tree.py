@@ -82,7 +82,7 @@ class Tree(TreeEstimator):
         found, classes = self.root.leaves, self.model.task.classes
         table = pl.DataFrame({"rule": [leaf.rule for leaf in found], "rows": [leaf.rows for leaf in found]})
         means = np.array([leaf.mean for leaf in found])
-        if not self.model.task.is_multiclass:
+        if self.model.task.outputs == 1:
             return table.with_columns(prediction=means[:, 0])
         shares = [pl.Series(f"probability_{label}", means[:, k]) for k, label in enumerate(classes)]
         return table.with_columns(pl.Series("prediction", [classes[k] for k in means.argmax(axis=1)]), *shares)

@@ -38,7 +38,7 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
 
     def fill(branch: Branch) -> tuple[float, ...]:
         colour, strength = BLUE, 0.08 + 0.5 * (branch.mean[0] - min(sizes)) / (np.ptp(sizes) or 1)
-        if task.is_multiclass:
+        if task.outputs > 1:
             colour, strength = COLOURS[int(np.argmax(branch.mean)) % len(COLOURS)], 0.55 * max(branch.mean)
         return tuple(1 - strength * (1 - part) for part in to_rgb(colour))
 

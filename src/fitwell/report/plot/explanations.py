@@ -73,7 +73,7 @@ def dependence(result: Dependence) -> Figure:
     is_text = kind_of(grid.name, grid.dtype) == "text"
     x = np.arange(len(grid)) if is_text else grid.to_numpy() if grid.dtype in (pl.Date, pl.Datetime) else numbers(grid)
     style = "o" if is_text else "o-" if len(grid) < 8 else "-"
-    if result.task.is_multiclass:
+    if result.task.outputs > 1:
         for place in _moving_classes(result, len(COLOURS)):
             axes.plot(x, result.mean[:, place], style, label=f" {short(result.task.classes[place], 16)}")
     else:
@@ -127,7 +127,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
     axes.axvline(base, color=GREY, linewidth=1)
     axes.use_sticky_edges = False
     axes.margins(x=0.2)
-    of = f" for {short(task.classes[likeliest], 16)}" if task.is_multiclass else ""
+    of = f" for {short(task.classes[likeliest], 16)}" if task.linear_predictors > 1 else ""
     axes.set(
         title=f"Prediction {number(own(result.mean[row]))}{of}",
         xlabel=f"From the base (solid), on the {task.family.link} scale",
@@ -192,15 +192,15 @@ def conformal(result: Conformal, data: Any) -> Figure:
 
 def _surface(result: Dependence) -> Figure:
     (across, down), task = result.grids, result.task
-    classes = _moving_classes(result, 3) if task.is_multiclass else [0]
+    classes = _moving_classes(result, 3) if task.outputs > 1 else [0]
     figure, grid = panels(len(classes), 3, WIDTH if len(classes) == 1 else 4.0, 3.9)
     for axes, place in zip(grid, classes, strict=True):
-        mean = result.mean[..., place] if task.is_multiclass else result.mean
+        mean = result.mean[..., place] if task.outputs > 1 else result.mean
         image = axes.imshow(mean.T, origin="lower", aspect="auto", cmap="viridis", interpolation="none")
         figure.colorbar(image, ax=axes, label=_quantity(task))
         label_across(axes, range(len(across)), _ticks(across), 30)
         axes.set_yticks(range(len(down)), _ticks(down), fontsize=8)
-        title = short(task.classes[place]) if task.is_multiclass else "Joint dependence"
+        title = short(task.classes[place]) if task.outputs > 1 else "Joint dependence"
         axes.set(title=title, xlabel=named(across.name), ylabel=named(down.name))
         axes.grid(False)
     return figure

@@ -26,7 +26,7 @@ def column(profile: ColumnProfile, task: Task | None = None) -> Figure:
         _trend(top, profile.trend, task, not profile.levels)
     else:
         top = bars = figure.add_subplot()
-    top.set_title(short(profile.name, 24 if task and task.is_multiclass else 44))
+    top.set_title(short(profile.name, 24 if task and task.outputs > 1 else 44))
     colour = SKY if top is not bars else BLUE
     if profile.levels:
         bars.bar(range(len(profile.levels)), profile.counts, color=colour)
@@ -50,7 +50,7 @@ def column(profile: ColumnProfile, task: Task | None = None) -> Figure:
 
 def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
     line, placed = "o-" if joined else "o", ~np.isnan(trend.places)
-    if task.is_multiclass:
+    if task.outputs > 1:
         for c in np.sort(np.argsort(-(trend.rows @ trend.means), kind="stable")[:_MOST_CLASSES]):
             axes.plot(trend.places, trend.means[:, c], line, label=f" {short(task.classes[c], 14)}")
         axes.set_ylabel("Share")

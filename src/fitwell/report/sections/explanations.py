@@ -47,7 +47,7 @@ def dependence(result: Dependence) -> list[Part]:
     mean, task, what = result.mean, result.task, "prediction"
     if np.isnan(mean).all():
         return []
-    if task.is_multiclass:
+    if task.outputs > 1:
         flat = mean.reshape(-1, mean.shape[-1])
         place = int(np.argmax(np.nanmax(flat, axis=0) - np.nanmin(flat, axis=0)))
         mean, what = mean[..., place], f"probability of `{task.classes[place]}`"

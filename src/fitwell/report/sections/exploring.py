@@ -112,7 +112,7 @@ def charts(found: Explored) -> list[Part]:
     drawn = [one for one in found.columns if len(one.counts)]
     parts: list[Part] = []
     if found.task:
-        bars = "" if found.task.is_multiclass else ", with 95% intervals"
+        bars = "" if found.task.outputs > 1 else ", with 95% intervals"
         parts.append(
             Text(f"Points show `{found.task.target}` in each level or band{bars}; bars show the rows.", "note")
         )

@@ -18,7 +18,7 @@ def fairness(result: Fairness) -> list[Part]:
 
 def _groups(result: Fairness, trait: Trait) -> list[Part]:
     notes = ["Each row was predicted by a model that did not see it."]
-    if result.is_multiclass:
+    if result.outputs > 1:
         notes.append("The rates are of the likeliest class being right.")
     if result.cutoff is not None:
         notes.append(f"False positives and negatives are shares, at a cut-off of {figure(result.cutoff)}.")

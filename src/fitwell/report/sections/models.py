@@ -110,7 +110,7 @@ def black_box(result: Result) -> list[Part]:
     entries, record = result.search.entries, result.record
     note = f"This section is about `best`, the most accurate model, which is {record.model('best').description}."
     # With many classes, no one table shows how a chance moves.
-    is_tabled = record.model("best").file == "readable" and not record.task.is_multiclass
+    is_tabled = record.model("best").file == "readable" and record.task.linear_predictors == 1
     note += " So there is no black box here: the rating tables show all that it does." * is_tabled
     parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations, curves=not is_tabled)]
     if "tree" in entries and isinstance(tree := entries["tree"].final, Tree) and (leaves := len(tree.rules())) > 1:

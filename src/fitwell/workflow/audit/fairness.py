@@ -66,7 +66,7 @@ class Trait:
 class Fairness:
     traits: tuple[Trait, ...] = ()
     loss_name: str = ""
-    is_multiclass: bool = False
+    outputs: int = 1
     cutoff: float | None = None
     findings: tuple[Finding, ...] = ()
 
@@ -76,7 +76,7 @@ def fairness(outcomes: Outcomes, mean: Floats, setup: Setup, cutoff: float | Non
     if not setup.protected:
         return Fairness()
     task, subject = outcomes.task, Subject.of(setup.training, frozenset(), setup.sealed.seal.seed)
-    if len(task.classes) != 2 or task.is_multiclass:
+    if len(task.classes) != 2 or task.outputs > 1:
         cutoff = None
     elif cutoff is None:
         cutoff = float(np.average(outcomes.y, weights=outcomes.weight))
@@ -85,7 +85,7 @@ def fairness(outcomes: Outcomes, mean: Floats, setup: Setup, cutoff: float | Non
         groups = _groups(outcomes, mean, _bands(outcomes, name), cutoff)
         traits.append(Trait(name, groups, _proxies(subject, name), len(mean) - sum(group.rows for group in groups)))
     findings = tuple(finding for trait in traits for finding in _findings(trait))
-    return Fairness(tuple(traits), task.loss_name, task.is_multiclass, cutoff, findings)
+    return Fairness(tuple(traits), task.loss_name, task.outputs, cutoff, findings)
 
 
 def _bands(outcomes: Outcomes, name: str) -> Bands:

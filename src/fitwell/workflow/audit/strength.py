@@ -37,7 +37,7 @@ def views(subject: Subject) -> Iterator[View]:
     y = subject.sample.y
     name = f"`{task.target}`"
     if task.classes:
-        yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.is_multiclass else y[:, None], False)
+        yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.outputs > 1 else y[:, None], False)
         return
     if np.ptp(subject.sample.offset):
         yield View(f"the rate of {name}", ranks(rate(subject.sample))[:, None], True)

@@ -20,7 +20,7 @@ def trend(subject: Subject) -> Iterator[Finding]:
     dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MOST_DATES]
     y = subject.sample.y
     outcomes = {f"the {'rate' if task.exposure or task.classes else 'mean'} of `{task.target}`": y}
-    if task.is_multiclass:
+    if task.outputs > 1:
         outcomes = {f"the share of `{label}`": (y == code) * 1.0 for code, label in enumerate(task.classes)}
     for name in dates:
         when = numbers(frame[name])
