@@ -3,13 +3,14 @@
 A node's value is a number, or missing. `evaluate` computes it in NumPy, and the exports write it in other languages.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, assert_never
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.table.values import coded, numbers, reached
@@ -133,6 +134,12 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "==": _test(np.equal),
     "log": np.log,
     "exp": np.exp,
+    "log1p": np.log1p,
+    "expm1": np.expm1,
+    "tan": np.tan,
+    "atan": np.arctan,
+    "normal_cdf": special.ndtr,
+    "normal_quantile": special.ndtri,
     "sqrt": np.sqrt,
     "abs": np.abs,
     "floor": np.floor,
@@ -140,6 +147,8 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "max": np.maximum,
     "fill": lambda a, b: np.asarray(np.where(np.isnan(a), b, a)),
     "missing": lambda a: np.isnan(a).astype(float),
+    "finite": lambda a: np.where(np.isfinite(a), a, np.nan),
+    "where": lambda condition, a: np.where(np.abs(condition) > 0, a, np.nan),
     **DATE_PARTS,
 }
 
@@ -153,6 +162,13 @@ def parts_of(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Column | Constant):
         return ()
     return node.arguments if isinstance(node, Call) else (node.argument,)
+
+
+def with_parts(node: Node, parts: Sequence[Node]) -> Node:
+    """The same operation on other `parts_of`."""
+    if isinstance(node, Column | Constant):
+        return node
+    return replace(node, arguments=tuple(parts)) if isinstance(node, Call) else replace(node, argument=parts[0])
 
 
 def columns_of(node: Node) -> list[str]:
@@ -180,6 +196,8 @@ def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
                 return np.where(np.isnan(x), np.nan, reached(x, breaks))
             case Curve():
                 return piecewise(node, np.array(node.coefficients), evaluate(node.argument, frame))
+            case _:
+                assert_never(node)
 
 
 def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:

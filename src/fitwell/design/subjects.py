@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fitwell.core.words import figure
-from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node, parts_of
+from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node, parts_of, with_parts
 from fitwell.design.terms import Factor, Term, Variable
 
 _TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}
@@ -39,9 +39,7 @@ def within(node: Node) -> Iterator[Node]:
 def swapped(node: Node, old: Node, new: Node) -> Node:
     if node == old:
         return new
-    if isinstance(node, Call):
-        return replace(node, arguments=tuple(swapped(argument, old, new) for argument in node.arguments))
-    return node if isinstance(node, Column | Constant) else replace(node, argument=swapped(node.argument, old, new))
+    return with_parts(node, [swapped(part, old, new) for part in parts_of(node)])
 
 
 def renamed(term: Term, names: Mapping[Node, str]) -> Term:
@@ -63,7 +61,7 @@ def written(node: Node) -> str:
             return figure(value, 6).rstrip("0").rstrip(".") if value % 1 else f"{value:.0f}"
         case Call("fill", arguments):
             return written(arguments[0])
-        case Call(function, arguments) if function.isalpha():
+        case Call(function, arguments) if function.isidentifier():
             inner = ", ".join(map(written, arguments))
             return function + (inner if len(arguments) == 1 and inner[0] + inner[-1] == "()" else f"({inner})")
         case Call(function, arguments):

@@ -168,6 +168,14 @@ class Term:
             total = np.einsum("kn,nk...->n...", np.abs(values) if absolute else values, total)
         return total
 
+    def grid(self, beta: Floats) -> Floats:
+        """One column of coefficients, with an axis along each variable's levels or numbers. Reference levels hold 0."""
+        grid = beta.reshape([variable.width for variable in self.variables], order="F")
+        for axis, variable in enumerate(self.variables):
+            if isinstance(variable, Factor) and variable.reference is not None:
+                grid = np.insert(grid, variable.reference, 0, axis)
+        return grid
+
     def entries(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
         """Each row's columns that may not be 0, and its values in them. What is unknown is 0."""
         columns = np.zeros((len(frame), 1), np.int64)

@@ -9,6 +9,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
+from fitwell.design.graph import Graph
 from fitwell.design.nodes import Node
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor, StoredPredictor
@@ -70,6 +71,10 @@ class Blend(Predictor):
 
     def shifted(self, shift: Floats, stretch: float, family: Family) -> "Blend":
         return replace(self, members=tuple(member.shifted(shift, stretch, family) for member in self.members))
+
+    def lower(self, graph: Graph) -> list[Node]:
+        etas = [member.lower(graph) for member in self.members]
+        return [graph.sum(parts, self.weights) for parts in zip(*etas, strict=True)]
 
 
 def blend_of(predictors: Sequence[Predictor], weights: Sequence[float] | Floats) -> Predictor:

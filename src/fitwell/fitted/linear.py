@@ -8,7 +8,9 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
-from fitwell.design.nodes import Node
+from fitwell.design.graph import Graph
+from fitwell.design.lowering import lower_product
+from fitwell.design.nodes import Constant, Node
 from fitwell.design.terms import Design
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor
@@ -81,6 +83,20 @@ class Linear(Predictor):
         coefficients = stretch * linear.coefficients
         coefficients[0] += shift
         return replace(linear, coefficients=coefficients, root=None)
+
+    def lower(self, graph: Graph) -> list[Node]:
+        betas = self.coefficients.reshape(len(self.coefficients), -1).T
+        etas = [lower_product(graph, self.design, beta) for beta in betas]
+        return [graph.call("where", self.lower_estimable(graph), eta) for eta in etas] if self.aliased else etas
+
+    def lower_estimable(self, graph: Graph) -> Node:
+        """1 for a row whose prediction does not depend on which aliased columns were set aside, and otherwise 0."""
+        strays = []
+        for direction in self.null_space.T if self.aliased else ():
+            gap = lower_product(graph, self.design, direction, sparse=True)
+            size = lower_product(graph, self.design, ESTIMABLE * np.abs(direction), sparse=True, absolute=True)
+            strays.append(graph.call("<", size, graph.call("abs", gap)))
+        return graph.call("==", graph.sum(strays), 0) if strays else Constant(1.0)
 
     def _with_intercept(self) -> "Linear":
         return Linear(

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 import polars as pl
 
 from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
+from fitwell.design.graph import Graph
 from fitwell.design.nodes import BY_KIND, Node, columns_of
 from fitwell.fitted.contributions import Contributions
 
@@ -46,6 +48,13 @@ class Predictor(Protocol):
     @abstractmethod
     def shifted(self, shift: Floats, stretch: float, family: Family) -> "Predictor":
         """The predictor whose η is `stretch` × η + `shift`, with a shift for each column of η."""
+
+    def lower(self, graph: Graph) -> list[Node]:
+        """Add the steps that compute `eta`, and give the value of each of its columns. Every export needs this."""
+        raise FitwellError(
+            f"A model with {self.title} in it cannot be exported, since that cannot be written as formulas. Export "
+            "one of Fitwell's own models, or score this one in Python."
+        )
 
     @property
     def title(self) -> str:

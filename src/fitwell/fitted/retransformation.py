@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.design.nodes import Call, Constant, Node
+from fitwell.design.nodes import Call, Constant, Node, call
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ class Logarithm:
     def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
         return np.asarray(np.exp(self.scale * prediction) * smearing - self.shift)
 
+    def mean_expression(self, prediction: Node, smearing: float) -> Node:
+        return call("-", call("*", call("exp", call("*", self.scale, prediction)), smearing), self.shift)
+
 
 @dataclass(frozen=True)
 class SquareRoot:
@@ -37,6 +40,9 @@ class SquareRoot:
 
     def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
         return prediction**2 + smearing
+
+    def mean_expression(self, prediction: Node, smearing: float) -> Node:
+        return call("+", call("*", prediction, prediction), smearing)
 
 
 def logarithm(response: Node) -> Logarithm | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from math import log2
+from math import inf, log2
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.families import Family
 from fitwell.core.links import LINKS
+from fitwell.design.graph import Graph
 from fitwell.design.nodes import DATE_PARTS, Call, Node, evaluate
 from fitwell.design.subjects import within
 from fitwell.design.terms import Factor, Variable
@@ -52,6 +53,10 @@ class Nodes:
     def leaves(self) -> int:
         return int(np.count_nonzero(self.feature < 0))
 
+    @property
+    def leaf_values(self) -> int:
+        return self.leaves * int(self.value.shape[1])
+
     @classmethod
     def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
         moved, nodes, levels = [], 0, 0
@@ -81,6 +86,33 @@ class Nodes:
             and ((child > inner) & (child < count - 1)).all()
             and np.where(needed > 0, (first >= 0) & (first <= len(self.level_right) - needed), first < 0).all()
         )
+
+
+@dataclass(frozen=True, eq=False)
+class TreeSum:
+    """`base` plus a row's leaves, with a column for each number in `base`. As a step of a graph, it is an operator."""
+
+    variables: tuple[Variable, ...]
+    nodes: Nodes
+    base: Floats
+
+    @property
+    def arguments(self) -> list[Node]:
+        return [variable.nodes[0] for variable in self.variables]
+
+    def evaluate(self, frame: pl.DataFrame) -> list[Floats]:
+        return list(self.total(feature_matrix(self.variables, frame)).T)
+
+    def total(self, x: Floats) -> Floats:
+        """For the rows of a `feature_matrix`."""
+        from fitwell.engine.descend import add_leaves
+        from fitwell.engine.leaf_masks import added_by_masks
+
+        total = np.tile(self.base, (len(x), 1))
+        trees = (self.nodes.roots, self.nodes.outputs, self.nodes.splits, self.nodes.value)
+        if not added_by_masks(total, x, level_counts(self.variables), *trees):
+            add_leaves(total, x, *trees)
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,21 +163,13 @@ class Trees(Predictor):
 
     @property
     def parameters(self) -> int:
-        return self.nodes.leaves * int(self.nodes.value.shape[1])
+        return self.nodes.leaf_values
 
     def eta(self, frame: pl.DataFrame) -> Floats:
         return self._squeezed(self._linked(self.total(feature_matrix(self.variables, frame))))
 
     def total(self, x: Floats) -> Floats:
-        """`base` plus the leaves of the rows of a `feature_matrix`, with a column for each number in `base`."""
-        from fitwell.engine.descend import add_leaves
-        from fitwell.engine.leaf_masks import added_by_masks
-
-        nodes, total = self.nodes, np.tile(self.base, (len(x), 1))
-        trees = nodes.roots, nodes.outputs, nodes.splits, nodes.value
-        if not added_by_masks(total, x, level_counts(self.variables), *trees):
-            add_leaves(total, x, *trees)
-        return total
+        return TreeSum(self.variables, self.nodes, self.base).total(x)
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:
         """Each split's column is credited with the change of value that the split brings. Where g is not the identity,
@@ -185,6 +209,20 @@ class Trees(Predictor):
         # The classes' probabilities are rescaled to add up to 1, so only the differences of their shifts count.
         factors = np.exp(shift - shift.max() if len(self.base) > 1 else shift)
         return self._with_values(value * factors, self.base * factors)
+
+    def lower(self, graph: Graph) -> list[Node]:
+        def computed(variable: Variable) -> Variable:
+            value = graph.add(variable.nodes[0])
+            return replace(variable, code=value) if isinstance(variable, Factor) else replace(variable, nodes=(value,))
+
+        def linked(total: Node) -> Node:
+            low, high = self.limits or (-inf, inf)
+            total = graph.call("max", total, low) if low > -inf else total
+            total = graph.call("min", total, high) if high < inf else total
+            return LINKS[self.link].eta_expression(graph.call, total)
+
+        trees = TreeSum(tuple(map(computed, self.variables)), self.nodes, self.base)
+        return [linked(total) for total in graph.apply(trees, len(self.base))]
 
     def _with_values(self, value: Floats, base: Floats) -> "Trees":
         return replace(self, nodes=replace(self.nodes, value=value), base=base)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import exp, isnan, nan
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fitwell.deploy.excel import pricing
@@ -15,6 +14,7 @@ from fitwell.deploy.excel.workings import Workings, takes_words
 from fitwell.deploy.scoring import predicted_quantity
 from fitwell.design.nodes import Column
 from fitwell.fitted.linear import Linear
+from fitwell.fitted.lowering import Outputs, lower_response
 from fitwell.fitted.model import Model
 
 _UNSCORED = "cannot be scored"
@@ -25,7 +25,8 @@ def write_calculator(
     sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, tables: Sequence[tuple[Table, str]]
 ) -> None:
     """`tables`, the base's among them, come with the ranges of their rates."""
-    task, top = model.task, sheet.row
+    task = model.task
+    top = sheet.row
     sheet.raw.set_column(0, 0, 40)
     sheet.raw.set_column(1, 2, 26)
     sheet.row += 2 + (
@@ -35,7 +36,8 @@ def write_calculator(
     work = _inputs(sheet, steps, lists, model, linear, example)
     ratio = RATIOS.get(task.family.link)
     sheet.header(["How it is made up"], [f"Effect ({task.family.link} scale)", *filter(None, [ratio])])
-    check, etas = pricing.scorable(work, linear), []
+    check = pricing.scorable(work, linear)
+    etas = []
     for outcome in task.classes if task.is_multiclass else [None]:
         parts = [check]
         for table, rates in (pair for pair in tables if pair[0].outcome == outcome):
@@ -47,10 +49,10 @@ def write_calculator(
                 times = exp(part.value) if part.value < 709 else nan
                 sheet.put(sheet.row, 2, _or_else(Cell(f"EXP({part})", times), "no value"), "figure")
             sheet.row += 1
-        etas.append(work.sum("Effect", parts))
+        etas.append(work.named("η" if outcome is None else f"η for {outcome}", work.sum("Effect", parts)))
     if task.exposure:
         sheet.put(sheet.row, 0, f"The prediction allows for the exposure, {task.exposure}.", "note")
-    for row, (title, result) in enumerate(_results(work, model, pricing.means(work, model, etas)), top):
+    for row, (title, result) in enumerate(_results(work, model, lower_response(work.graph, model, etas)), top):
         sheet.put(row, 0, title, "result label")
         sheet.put(row, 1, _or_else(result, _UNSCORED), "result")
     sheet.book.define_name("prediction", f"={sheet.range(top, 1)}")
@@ -61,23 +63,20 @@ def _or_else(cell: Cell, words: str) -> Cell:
     return Cell(f'IFERROR({cell},"{words}")', cell.value if known else words)
 
 
-def _results(work: Workings, model: Model, means: list[Cell]) -> list[tuple[str, Cell]]:
-    task, mean = model.task, means[0]
-    results = [(f"Probability of {task.classes[-1]}" if task.classes else f"Predicted {task.target}", mean)]
-    if model.smearing is not None:
-        return [(f"Predicted {predicted_quantity(model)}", pricing.retransformed(model, mean)), *results]
-    if not task.is_multiclass and model.cutoff is None:
+def _results(work: Workings, model: Model, outputs: Outputs) -> list[tuple[str, Cell]]:
+    task = model.task
+    means = [work.of(mean) for mean in outputs.means]
+    titles = [f"Probability of {name}" for name in task.classes[-len(means) :]] or [f"Predicted {task.target}"]
+    results = list(zip(titles, means, strict=True))
+    if outputs.retransformed:
+        return [(f"Predicted {predicted_quantity(model)}", work.of(outputs.retransformed)), *results]
+    if not outputs.chosen:
         return results
     classes = task.classes or ("0", "1")
     (names,) = work.listed("Classes", {"Class": classes})
-    if task.is_multiclass:
-        chances = work.sum("Probability", means).text.removeprefix("SUM")[1:-1]
-        results = [(f"Probability of {name}", chance) for name, chance in zip(classes, means, strict=True)]
-        place, best = f"MATCH(MAX({chances}),{chances},0)", int(np.argmax([chance.value for chance in means]))
-    else:
-        place, best = f"IF({mean}>={constant(model.cutoff)},2,1)", int(mean.value >= model.cutoff)
-    chosen = ("Predicted class", Cell(f"INDEX({names},{place})", nan if isnan(mean.value) else classes[best]))
-    return [chosen, *results] if task.is_multiclass else [*results, chosen]
+    place = work.of(outputs.chosen)
+    name = Cell(f"INDEX({names},{place}+1)", nan if isnan(place.value) else classes[int(place.value)])
+    return [("Predicted class", name), *results] if task.is_multiclass else [*results, ("Predicted class", name)]
 
 
 def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, example: pl.DataFrame) -> Workings:

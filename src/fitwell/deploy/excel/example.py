@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, parts_of
-from fitwell.design.subjects import nodes_of, within
+from fitwell.design.subjects import within
 from fitwell.design.terms import Design, Factor
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.model import Model
@@ -71,5 +71,5 @@ def _usual(model: Model, design: Design, name: str, points: Sequence[float]) -> 
 def _readers(design: Design, name: str) -> list[Node]:
     """The nodes that take the column itself as an argument."""
     terms = (term for term in design.terms if name in term.columns)
-    nodes = (part for term in terms for v in term.variables for node in nodes_of(v) for part in within(node))
+    nodes = (part for term in terms for v in term.variables for node in v.nodes for part in within(node))
     return [node for node in nodes if Column(name) in parts_of(node)]

@@ -8,7 +8,6 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.deploy.excel.charts import add_chart
 from fitwell.deploy.excel.sheets import EPOCH, Sheet
-from fitwell.deploy.grid import coefficient_grid
 from fitwell.design.terms import Design, Factor, Numbers
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
@@ -77,7 +76,7 @@ def from_coefficients(design: Design, beta: Floats, link: str = "", outcome: str
             sides = (
                 Dimension(v.label, "levels", v.levels, v.code) if isinstance(v, Factor) else v for v in term.variables
             )
-            grid = coefficient_grid(term, beta[span])
+            grid = term.grid(beta[span])
             tables.append(
                 Table(term.label, tuple(sides), grid, ratio_for(link, grid) if term.is_coded else None, outcome)
             )

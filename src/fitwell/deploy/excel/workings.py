@@ -1,4 +1,4 @@
-"""Nodes as cells, one short formula each, so that none nears Excel's limits. #N/A stands for a missing value.
+"""Steps of a graph as cells, one short formula each, so that none nears Excel's limits. #N/A is a missing value.
 
 Text is matched with EXACT, since MATCH and VLOOKUP ignore case and take * ? and ~ for wildcards.
 """
@@ -7,15 +7,21 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
 from fitwell.deploy.spellings import Spellings, number_words
+from fitwell.design.graph import Graph, Operator, Step, Sum
 from fitwell.design.inputs import Repair
-from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, evaluate
+from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, evaluate, parts_of, with_parts
 from fitwell.design.subjects import written
 from fitwell.fitted.model import Model
 from fitwell.table.reading.hints import Notation
+
+MAX_LABEL = 200  # characters, which a row of the sheet can show
 
 _DATE = "ROUND({0}*86400,0)/86400+" + str(EPOCH)
 _TRIMMED = 'TRIM(SUBSTITUTE(SUBSTITUTE(SUBSTITUTE({0}&"",CHAR(9)," "),CHAR(10)," "),"\N{NO-BREAK SPACE}"," "))'
@@ -26,7 +32,13 @@ _FORMULAS = {
     "<=": "IF({0}<={1},1,0)",
     "==": "IF({0}={1},1,0)",
     "log": "LN({0})",
-    "exp": "EXP({0})",
+    "exp": "IF({0}<-745,0,EXP({0}))",
+    "log1p": "IF(ABS({0})<0.001,{0}*(1-{0}*(1/2-{0}*(1/3-{0}/4))),LN(1+{0}))",
+    "expm1": "IF(ABS({0})<0.001,{0}*(1+{0}*(1/2+{0}*(1/6+{0}/24))),EXP(MAX({0},-700))-1)",
+    "tan": "TAN({0})",
+    "atan": "ATAN({0})",
+    "normal_cdf": "NORMSDIST({0})",
+    "normal_quantile": "NORMSINV({0})",
     "sqrt": "SQRT({0})",
     "abs": "ABS({0})",
     "floor": "INT({0})",
@@ -34,6 +46,8 @@ _FORMULAS = {
     "max": "MAX({0},{1})",
     "fill": "IF(ISERROR({0}),{1},{0})",
     "missing": "IF(ISERROR({0}),1,0)",
+    "finite": "{0}",
+    "where": "IF({0}<>0,{1},NA())",
     **{part: f"{part.upper()}(INT({_DATE}))" for part in ("year", "month", "day")},
     "weekday": f"WEEKDAY(INT({_DATE}),2)",
     "hour": "MOD(INT(ROUND({0}*86400,0)/3600),24)",
@@ -53,7 +67,12 @@ class Workings:
         self.typed = typed
         self.example = example
         self._cells: dict[str, Cell] = {}
+        self.graph = Graph(example.columns)
+        self._steps_written = 0
         self._nodes: dict[Node, Cell] = {}
+        self._breaks: dict[tuple[float, ...], str] = {}
+        self._labels: dict[Node, str] = {}
+        self._values: dict[Column, Floats] = {}
         steps.header(["Step"], ["Value"])
 
     def cell(self, label: str, formula: str, value: Any) -> Cell:
@@ -85,12 +104,44 @@ class Workings:
         return ranges
 
     def of(self, node: Node) -> Cell:
-        if isinstance(node, Constant):
-            return constant(node.value)
-        if node not in self._nodes:
-            label, formula = self._formula(node)
-            self._nodes[node] = self.cell(label[:200], formula, float(evaluate(node, self.example)[0]))
-        return self._nodes[node]
+        """The cell of any node, or of a value of the `graph`. Steps that have no cell yet get one."""
+        value = self.graph.add(node)
+        while self._steps_written < len(self.graph.steps):
+            self._write(self.graph.steps[self._steps_written])
+            self._steps_written += 1
+        return self._cell_of(value)
+
+    def named(self, label: str, content: Cell) -> Node:
+        """Any formula, as a value that the `graph` can go on from."""
+        column = self.graph.new_column()
+        self._nodes[column] = self.cell(label, content.text, content.value)
+        self._labels[column] = label
+        self._values[column] = np.array([content.value], float)
+        return column
+
+    def _cell_of(self, value: Node) -> Cell:
+        if isinstance(value, Constant):
+            return constant(value.value)
+        assert isinstance(value, Column)
+        if value not in self._nodes:
+            self._nodes[value] = self.cell(value.name, self._number(value.name), evaluate(value, self.example)[0])
+        return self._nodes[value]
+
+    def _write(self, step: Step) -> None:
+        label = self._label(step.operation)
+        title, formula = self._formula(step.operation, label)
+        (result,) = step.results
+        self._values |= step.evaluate(self.example, self._values)
+        self._labels[result] = label
+        self._nodes[result] = self.cell(title, formula, float(self._values[result][0]))
+
+    def _label(self, operation: Node | Operator) -> str:
+        def shown(value: Node) -> str:
+            return self._labels.get(value) or written(value)
+
+        if isinstance(operation, Operator):
+            return f"sum of {', '.join(dict.fromkeys(map(shown, operation.arguments)))}"[:MAX_LABEL]
+        return written(with_parts(operation, [Column(shown(part)) for part in parts_of(operation)]))[:MAX_LABEL]
 
     def text(self, name: str) -> Cell:
         """The level that a text input stands for. It is empty if the value is missing."""
@@ -143,36 +194,49 @@ class Workings:
             return f"IF(SUMPRODUCT(--({listing}={number}))>0,NA(),{number})"
         return number
 
-    def _formula(self, node: Node) -> tuple[str, str]:
-        label = written(node)
-        match node:
-            case Column(name):
-                return label, self._number(name)
-            case Call(function, arguments):
-                formula = _FORMULAS[function].format(*map(self.of, arguments))
+    def _formula(self, operation: Node | Operator, label: str) -> tuple[str, str]:
+        """The title and the formula of a step's cell."""
+        match operation:
+            case Call(function, arguments) if function in _FORMULAS:
+                formula = _FORMULAS[function].format(*map(self._cell_of, arguments))
                 return f"{label}, filled" if function == "fill" else label, formula
             case Lookup():
-                return f"{label}, looked up", self._lookup(node, label)
+                return f"{label}, looked up", self._lookup(operation, label)
             case Cut(argument, breaks):
-                x = self.of(argument)
-                if not breaks:
-                    return f"{label}, band", f"0*{x}"
-                (starts,) = self.listed(f"{label}: bands", {"From": breaks})
-                return f"{label}, band", f"SUMPRODUCT(--({starts}<={x}))"
-            case Curve(argument, breaks, origins, coefficients):
-                x, band = self.of(argument), self.of(Cut(argument, breaks))
-                powers = {f"Power {k}": values for k, values in enumerate(zip(*coefficients, strict=True))}
-                origin, *ranges = self.listed(f"{label}: a polynomial for each band", {"Origin": origins} | powers)
-                total = f"INDEX({ranges.pop()},{band}+1)"
-                for power in reversed(ranges):
-                    total = f"({total}*({x}-INDEX({origin},{band}+1))+INDEX({power},{band}+1))"
-                return f"{label}, curve", total
-        raise AssertionError(node)
+                return f"{label}, band", self._band_formula(argument, breaks, label)
+            case Curve():
+                return f"{label}, curve", self._curve(operation, label)
+            case Sum(arguments, weights, start):
+                pairs = zip(weights, map(self._cell_of, arguments), strict=True)
+                parts = [x if weight == 1 else Cell(f"{constant(weight)}*{x}", weight * x.value) for weight, x in pairs]
+                return label, self.sum(f"{label}, part", [constant(start), *parts] if start else parts).text
+        name = operation.function if isinstance(operation, Call) else type(operation).__name__
+        raise FitwellError(f"This model needs `{name}`, which a workbook cannot compute. Export it as SQL instead.")
+
+    def _band_formula(self, argument: Node, breaks: tuple[float, ...], label: str) -> str:
+        x = self._cell_of(argument)
+        if not breaks:
+            return f"0*{x}"
+        if breaks not in self._breaks:  # the curves of a basis share them
+            (self._breaks[breaks],) = self.listed(f"{label}: bands", {"From": breaks})
+        return f"SUMPRODUCT(--({self._breaks[breaks]}<={x}))"
+
+    def _curve(self, curve: Curve, label: str) -> str:
+        x = self._cell_of(curve.argument)
+        formula = self._band_formula(curve.argument, curve.breaks, label)
+        band = self.cell(f"{label}, band", formula, evaluate(Cut(Constant(x.value), curve.breaks), self.example)[0])
+        powers = {f"Power {k}": values for k, values in enumerate(zip(*curve.coefficients, strict=True))}
+        origin, *ranges = self.listed(f"{label}: a polynomial for each band", {"Origin": curve.origins} | powers)
+        total = f"INDEX({ranges.pop()},{band}+1)"
+        for power in reversed(ranges):
+            total = f"({total}*({x}-INDEX({origin},{band}+1))+INDEX({power},{band}+1))"
+        return total
 
     def _lookup(self, node: Lookup, label: str) -> str:
-        argument, found = node.argument, str(constant(node.other))
-        is_text = isinstance(argument, Column) and self.inputs.kinds[argument.name] == "text"
-        x = self.text(argument.name) if isinstance(argument, Column) and is_text else self.of(argument)
+        name = node.argument.name if isinstance(node.argument, Column) else ""
+        is_text = self.inputs.kinds.get(name) == "text"
+        x = self.text(name) if is_text else self._cell_of(node.argument)
+        found = str(constant(node.other))
         if node.keys:
             keys, values = self.listed(label, {"Value": node.keys, "Counts as": node.values})
             hits = f"EXACT({keys},{x})" if is_text else f"({keys}={x})"

@@ -10,6 +10,7 @@ from fitwell.core.arrays import Ints
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.spellings import Spellings, number_words
 from fitwell.deploy.sql.dialect import ascii_lower
+from fitwell.deploy.sql.lookups import look_up
 from fitwell.deploy.sql.program import ROW, Program
 from fitwell.fitted.model import Model
 from fitwell.table.reading.markers import BOOLEANS
@@ -73,21 +74,20 @@ class Columns:
         spellings = Spellings.of(levels)
         # Each table is laid over those before it, and so is tried first.
         level = self.program.name(text)
-        numerals = {dialect.value(value): its for value, its in spellings.numbers.items()}
-        level = self._replaced(dialect.number.format(x=level), numerals, level)
-        level = self._replaced(text, {dialect.string(word): its for word, its in spellings.words.items()}, level)
+        level = self._replaced(dialect.number.format(x=level), spellings.numbers, level)
+        level = self._replaced(text, spellings.words, level)
         level = self.program.name(f"NULLIF({level}, '')")
         if dialect.was_word:
-            truths = {str(BOOLEANS[its.lower()]): its for its in sorted(levels.known) if its.lower() in BOOLEANS}
+            truths = {float(BOOLEANS[its.lower()]): its for its in sorted(levels.known) if its.lower() in BOOLEANS}
             level = self._replaced(dialect.was_word.format(x=x), truths, level)
-        return self._replaced(dialect.text.format(x=x), {dialect.string(its): its for its in spellings.untidy}, level)
+        return self._replaced(dialect.text.format(x=x), {its: its for its in spellings.untidy}, level)
 
-    def _replaced(self, subject: str, levels: Mapping[str, str], otherwise: str) -> str:
-        """The level of the literal that an expression equals, if there is one."""
+    def _replaced(self, subject: str, levels: Mapping[str, str] | Mapping[float, str], otherwise: str) -> str:
+        """The level of the key that an expression equals, if there is one."""
         if not levels:
             return otherwise
-        branches = [f"WHEN {literal} THEN {self.dialect.string(level)}" for literal, level in levels.items()]
-        return self.program.first(branches, self.program.name(subject), otherwise)
+        table = {key: self.dialect.string(level) for key, level in levels.items()}
+        return look_up(self.program, self.program.name(subject), table, otherwise)
 
     def _column(self, name: str) -> str:
         return f"{ROW}.{self.dialect.column(name)}"

@@ -25,7 +25,7 @@ class Dialect:
         text: A column of any type as text that is compared exactly.
         trim: Text without white space at its ends.
         pads: Whether every comparison ignores spaces at the end.
-        was_word: A boolean that the engine may have made from a word, such as yes, as it loaded a file.
+        was_word: As 1 or 0, a boolean that the engine may have made from a word, such as yes, as it loaded a file.
         seconds: The seconds in the text of a duration or a time of day.
         clock: The microseconds from 1970 to a date or time, as its clock shows it.
         instant: Those to a time that has a zone, in UTC. `{had_zone}` says whether the times had one in training.
@@ -34,6 +34,7 @@ class Dialect:
         raises_on_underflow: Whether a result that is too small for a double is an error.
         layout: How named steps are kept out of the result: dropped from a chain of common table expressions (by the
             word `drop`), joined laterally (by `join`), or nested in a subquery. A `fence` keeps steps apart.
+        search: The one of some `{values}` that goes with `{x}` among their `{keys}`, or NULL. `{pairs}` has both.
         interpret: The setting that keeps the engine from compiling a query.
         max_values: The most values that can be held at once.
         max_operands: The most names and constants in a query.
@@ -64,6 +65,7 @@ class Dialect:
     drop: str = "EXCEPT"
     join: str = ""
     fence: str = ""
+    search: str = ""
     interpret: str = ""
     max_values: int = 10_000
     max_characters: int | None = None
@@ -73,6 +75,10 @@ class Dialect:
     max_name: int | None = None
     name_encoding: str = "utf-32-le"
     fold: Callable[[str], str] = str.lower
+
+    @property
+    def has_infinity(self) -> bool:
+        return self.infinity != self.value(None)
 
     def value(self, number: float | None) -> str:
         """A double. Without an exponent, most engines would read a decimal."""

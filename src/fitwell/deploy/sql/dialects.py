@@ -18,7 +18,7 @@ _DUCKDB = Dialect(
     single="NULLIF(TRY_CAST({x} AS DOUBLE), CAST('nan' AS DOUBLE))",
     text="(CAST({x} AS VARCHAR) COLLATE C)",
     trim="trim({x}, ' ' || chr(9) || chr(10) || chr(13) || chr(160))",
-    was_word="CASE WHEN typeof({x}) = 'BOOLEAN' THEN TRY_CAST({x} AS BOOLEAN) END",
+    was_word="CASE WHEN typeof({x}) = 'BOOLEAN' THEN CAST(TRY_CAST({x} AS BOOLEAN) AS DOUBLE) END",
     seconds="CASE WHEN regexp_matches({x}, " + _DURATION + ") "
     "THEN epoch(TRY_CAST(translate({x}, '+,', '') AS INTERVAL)) END",
     clock="epoch_us(TRY_CAST({x} AS TIMESTAMP))",
@@ -28,6 +28,7 @@ _DUCKDB = Dialect(
     not_nan="NULLIF({x}, CAST('nan' AS DOUBLE))",
     layout="chain",
     drop="EXCLUDE",
+    search="[{values}][list_position([{keys}], {x})]",
     fold=ascii_lower,
 )
 
@@ -56,6 +57,7 @@ _POSTGRES = Dialect(
     layout="lateral",
     join="CROSS JOIN LATERAL",
     fence=" OFFSET 0",
+    search="(ARRAY[{values}])[array_position(ARRAY[{keys}], {x})]",
     interpret="SET jit = off;",
     max_values=1_600,
     naming="names are cut at 63 bytes",
@@ -85,6 +87,7 @@ _SQLITE = Dialect(
     infinity="9e999",
     layout="nested",
     fence=" LIMIT -1 OFFSET 0",
+    search="(SELECT column2 FROM (VALUES {pairs}) WHERE column1 = {x})",
     max_values=2_000,
     fold=ascii_lower,
 )

@@ -5,14 +5,13 @@ Naming what is used twice keeps the text short, and naming parts of what is long
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
 
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.sql.dialect import Dialect
 
 ROW = "d"  # the alias of the user's table
-_LONGEST_SUM = 40
-_LONGEST_CASE = 500
+MAX_ADDENDS = 40  # of one sum, which is well within every engine's limit on depth
+MAX_BRANCHES = 500  # engines plan a longer CASE slowly
 _WAVE = 400  # so many names, and later ones wait for later steps, so that few are held at once
 # A string, a number, one of our names or a column, as SQL Server's are written.
 _OPERAND = re.compile(r"'(?:[^']|'')*'|(?<!VARCHAR\()\b\d[\d.]*(?:e[-+]?\d+)?|\b_fwx*_\d+|\bd\.\[(?:[^]]|]])*]")
@@ -22,7 +21,8 @@ class Program:
     """`taken` are the user's names, which ours must differ from even without regard to case."""
 
     def __init__(self, dialect: Dialect, taken: Collection[str]) -> None:
-        self.dialect, self.prefix = dialect, "_fw"
+        self.dialect = dialect
+        self.prefix = "_fw"
         while any(self.prefix in name.lower() for name in taken):
             self.prefix += "x"
         self._pattern = re.compile(rf"\b{self.prefix}_\d+\b")
@@ -31,28 +31,32 @@ class Program:
         self._step: dict[str, int] = {}
         self._earliest = 0
 
-    def name(self, expression: str) -> str:
+    def name(self, expression: str, may_wait: bool = True) -> str:
+        """It is computed in the step after those that it reads or, if it `may_wait`, with the latest wave of names."""
         if expression in self._step:
             return expression
         if expression not in self._names:
-            name = self._names[expression] = f"{self.prefix}_{len(self._names) + 1}"
+            name = f"{self.prefix}_{len(self._names) + 1}"
+            self._names[expression] = name
             self._reads[name] = [read for read in set(self._pattern.findall(expression)) if read in self._step]
-            self._step[name] = max((self._step[read] + 1 for read in self._reads[name]), default=0)
-            self._step[name] = max(self._step[name], self._earliest)
+            ready = max((self._step[read] + 1 for read in self._reads[name]), default=0)
+            self._step[name] = max(ready, self._earliest) if may_wait else ready
             if len(self._names) % _WAVE == 0:
-                self._earliest = max(self._step.values())
+                self._earliest = max(self._step.values()) + 1
         return self._names[expression]
 
-    def sum(self, parts: Iterable[str]) -> str:
-        """The name of a sum, taken in short runs because engines recurse once for each plus sign."""
-        rest, names = iter(parts), []
-        while run := list(islice(rest, _LONGEST_SUM)):
-            names.append(self.name("\n      + ".join(run)))
-        return self.sum(names) if len(names) > 1 else names[0] if names else self.name(self.dialect.value(0))
+    def sum(self, parts: Sequence[str]) -> str:
+        """The name of a sum, taken in short runs because engines recurse once for each plus sign.
+
+        No run waits, so its addends need not be held for long.
+        """
+        runs = [parts[start : start + MAX_ADDENDS] for start in range(0, len(parts), MAX_ADDENDS)]
+        names = [self.name("\n      + ".join(run), may_wait=False) for run in runs]
+        return self.sum(names) if len(names) > 1 else names[0]
 
     def first(self, branches: list[str], subject: str, otherwise: str | None) -> str:
         """The name of the first of some branches to match. None may give NULL."""
-        runs = [" ".join(branches[start : start + _LONGEST_CASE]) for start in range(0, len(branches), _LONGEST_CASE)]
+        runs = [" ".join(branches[start : start + MAX_BRANCHES]) for start in range(0, len(branches), MAX_BRANCHES)]
         if len(runs) > 1:
             found = [self.name(f"CASE {subject} {run} END") for run in runs]
             return self.name(f"COALESCE({', '.join(filter(None, [*found, otherwise]))})")
@@ -127,7 +131,8 @@ class Program:
 
     def _held(self, steps: list[dict[str, str]], results: Iterable[str]) -> list[list[str]]:
         """For each step, the earlier names that later steps still need, and then its own definitions."""
-        live, lists = dict.fromkeys(results), []
+        live = dict.fromkeys(results)
+        lists = []
         for step in reversed(steps):
             live = {name: None for name in live if name not in step}
             lists.append([*live, *step.values()])
@@ -153,8 +158,10 @@ class Program:
 
     def _nested(self, steps: list[dict[str, str]], table: str, own: str, results: Mapping[str, str]) -> str:
         """SQLite has no lateral join, and its subqueries give one value, so several results travel as JSON."""
-        chain, source = self._chain(self._held(steps, results.values()), None), self._step_name(len(steps) - 1)
-        titles, names = list(map(self.dialect.column, results)), list(results.values())
+        chain = self._chain(self._held(steps, results.values()), None)
+        source = self._step_name(len(steps) - 1)
+        titles = list(map(self.dialect.column, results))
+        names = list(results.values())
         if len(names) == 1:
             return f"SELECT {own}, (\n{chain}\nSELECT {names[0]} FROM {source}\n) AS {titles[0]}\nFROM {table} AS {ROW}"
         # A function takes at most 127 arguments.

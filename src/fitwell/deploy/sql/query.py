@@ -5,22 +5,15 @@ from collections.abc import Sequence
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import listed
 from fitwell.deploy.scoring import transformed_column
-from fitwell.deploy.sql import links, names, sizes
+from fitwell.deploy.sql import names, sizes
 from fitwell.deploy.sql.dialect import Dialect
 from fitwell.deploy.sql.dialects import dialect_named
-from fitwell.deploy.sql.expressions import Expressions
-from fitwell.deploy.sql.linear import linear_etas
+from fitwell.deploy.sql.lookups import look_up
 from fitwell.deploy.sql.program import Program
-from fitwell.deploy.sql.trees import tree_etas
-from fitwell.design.nodes import Column
-from fitwell.fitted.blend import Blend
-from fitwell.fitted.linear import Linear
+from fitwell.deploy.sql.steps import Translation
+from fitwell.design.nodes import Node
+from fitwell.fitted.lowering import Outputs, lower
 from fitwell.fitted.model import Model
-from fitwell.fitted.predictor import Predictor
-from fitwell.fitted.retransformation import Logarithm, transform_of
-from fitwell.fitted.trees import Trees
-
-_LOG_OF_ZERO = -1e300  # not every engine has an infinity
 
 
 def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: Sequence[str] | None = None) -> str:
@@ -32,9 +25,8 @@ def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: 
         raise FitwellError("The list of columns to keep is empty. Name some, or leave the list out to keep them all.")
     known = list(dict.fromkeys([*model.inputs.kinds, *(columns or ())]))
     names.require_distinct(engine, model.columns, list(model.inputs.kinds))
-    sizes.check_leaves(engine, sizes.leaf_count(model.predictor))
     program = Program(engine, [*known, table])
-    outputs = _outputs(Expressions(program, model), model)
+    outputs = _written(program, model)
     titles = names.fitted_titles(engine, outputs)
     names.announce_changes(engine, {name: engine.stored(name) for name in model.columns} | titles)
     results = {titles[title]: program.name(value) for title, value in outputs.items()}
@@ -67,45 +59,31 @@ def _moved(
     return moved
 
 
-def _outputs(sql: Expressions, model: Model) -> dict[str, str]:
-    task, text = model.task, sql.dialect.string
-    etas = [sql.finite(eta) for eta in _etas(sql, model.predictor)]
-    if task.is_multiclass:
-        chances = dict(zip(task.classes, links.softmax(sql, etas), strict=True))
-        top = links.greatest(sql, list(chances.values()))
-        likeliest = " ".join(f"WHEN {chance} THEN {text(name)}" for name, chance in chances.items())
-        return {"prediction": f"CASE {top} {likeliest} END"} | {f"probability_{k}": p for k, p in chances.items()}
-    if task.offset:
-        etas.append(sql.of(Column(task.offset)))
-    if task.exposure:
-        exposure = sql.of(Column(task.exposure))
-        etas.append(
-            f"CASE WHEN {exposure} > 0 THEN {sql.dialect.log}({exposure}) "
-            f"WHEN {exposure} = 0 THEN {sql.value(_LOG_OF_ZERO)} END"
-        )
-    mean = sql.finite(links.mean(sql, task.family.link, sql.program.sum(etas)))
-    if transformed := transformed_column(model):
-        return {"prediction": _retransformed(sql, model, mean), transformed: mean}
-    if model.cutoff is None:
-        return {"prediction": mean}
-    (other, event), cutoff = map(text, task.classes or ("0", "1")), sql.value(model.cutoff)
-    chosen = f"CASE WHEN {mean} >= {cutoff} THEN {event} WHEN {mean} < {cutoff} THEN {other} END"
-    return {"prediction": mean, "predicted_class": chosen}
+def _written(program: Program, model: Model) -> dict[str, str]:
+    """Add the model's graph to the program, and give the expression for each column of the result."""
+    graph, outputs = lower(model)
+    titled = _titled(model, outputs)
+    steps = graph.needed_for(titled.values())
+    sizes.check_steps(program.dialect, steps)
+    translation = Translation(program, model)
+    translation.write(steps)
+    labels = dict(enumerate(map(program.dialect.string, model.task.classes or ("0", "1"))))
+    return {
+        title: look_up(program, translation.of(value), labels, None)
+        if value is outputs.chosen
+        else translation.of(value)
+        for title, value in titled.items()
+    }
 
 
-def _retransformed(sql: Expressions, model: Model, mean: str) -> str:
-    """`Model.retransformed`, in SQL."""
-    smearing = sql.value(model.smearing)
-    if not isinstance(transform := transform_of(model.response), Logarithm):
-        return sql.call("+", sql.call("*", mean, mean), smearing)
-    inverse = sql.call("exp", sql.call("*", sql.value(transform.scale), mean))
-    return sql.finite(sql.call("-", sql.call("*", inverse, smearing), sql.value(transform.shift)))
-
-
-def _etas(sql: Expressions, predictor: Predictor) -> list[str]:
-    if not isinstance(predictor, Blend):
-        assert isinstance(predictor, Linear | Trees)
-        return linear_etas(sql, predictor) if isinstance(predictor, Linear) else tree_etas(sql, predictor)
-    members = zip(predictor.members, predictor.weights, strict=True)
-    weighted = [[sql.product(sql.value(weight), eta) for eta in _etas(sql, member)] for member, weight in members]
-    return [sql.program.sum(parts) for parts in zip(*weighted, strict=True)]
+def _titled(model: Model, outputs: Outputs) -> dict[str, Node]:
+    """The columns of `scoring.scored`."""
+    if outputs.chosen and model.task.is_multiclass:
+        probabilities = zip(model.task.classes, outputs.means, strict=True)
+        return {"prediction": outputs.chosen} | {f"probability_{name}": value for name, value in probabilities}
+    (mean,) = outputs.means
+    if outputs.chosen:
+        return {"prediction": mean, "predicted_class": outputs.chosen}
+    if outputs.retransformed and (transformed := transformed_column(model)):
+        return {"prediction": outputs.retransformed, transformed: mean}
+    return {"prediction": mean}

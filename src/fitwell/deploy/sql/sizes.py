@@ -1,30 +1,33 @@
 """How large a query may be."""
 
+from collections.abc import Sequence
+
 from fitwell.core.errors import FitwellError, warn
 from fitwell.deploy.sql.dialect import Dialect
-from fitwell.fitted.blend import Blend
-from fitwell.fitted.linear import Linear
-from fitwell.fitted.predictor import Predictor
+from fitwell.design.graph import Step
+from fitwell.design.nodes import Lookup
+from fitwell.fitted.trees import TreeSum
 
-MANY_LEAVES = 100_000  # engines take gigabytes to plan so many
-MAX_LEAVES = 2_000_000  # the text alone is then over 100 MB
-MAX_COMPILED_LEAVES = 5_000  # Spark's code generator ran out of its default memory at 12,000
+MANY_BRANCHES = 100_000  # engines take gigabytes to plan so many
+MAX_VALUES = 2_000_000  # the text alone is then over 100 MB
+MAX_COMPILED_BRANCHES = 5_000  # Spark's code generator ran out of its default memory at 12,000
 
 _REMEDY = "Export a smaller model, such as `readable`, or score with `fitwell predict`."
 
 
-def leaf_count(predictor: Predictor) -> int:
-    members = predictor.members if isinstance(predictor, Blend) else (predictor,)
-    return sum(member.parameters for member in members if not isinstance(member, Linear))
-
-
-def check_leaves(dialect: Dialect, leaves: int) -> None:
-    size = f"The trees hold {leaves:,} leaf values"
-    if leaves > MAX_LEAVES:
-        raise FitwellError(f"{size}, and the most for one query is {MAX_LEAVES:,}. {_REMEDY}")
-    if leaves > MANY_LEAVES:
+def check_steps(dialect: Dialect, steps: Sequence[Step]) -> None:
+    """Each leaf value is a branch of some CASE, and so is each key that is looked up, in an engine without lists."""
+    operations = [step.operation for step in steps]
+    leaves = sum(one.nodes.leaf_values for one in operations if isinstance(one, TreeSum))
+    keys = sum(len(one.keys) for one in operations if isinstance(one, Lookup))
+    counts = {"leaf values": leaves, "values to look up": keys}
+    size = "The model holds " + " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    if leaves + keys > MAX_VALUES:
+        raise FitwellError(f"{size}, and the most for one query is {MAX_VALUES:,}. {_REMEDY}")
+    branches = leaves if dialect.search else leaves + keys
+    if branches > MANY_BRANCHES:
         warn(f"{size}, so an engine may need gigabytes to plan the query, or refuse it. {_REMEDY}")
-    if leaves > MAX_COMPILED_LEAVES and dialect.interpret:
+    if branches > MAX_COMPILED_BRANCHES and dialect.interpret:
         warn(f"{size}, too many for {dialect.title} to compile. First run: {dialect.interpret}")
 
 
