@@ -82,6 +82,17 @@ def test_fit_prints_json_and_saves_a_model(demo, run, method, tmp_path):
     assert fw.load(tmp_path / "m.json").predict(data).sum() == pytest.approx(fw.read(data)["claims"].sum(), rel=1e-4)
 
 
+def test_fit_takes_smooths_and_random_effects(demo, run, tmp_path):
+    data = next(demo[0].glob("*.csv"))
+    options = ["--family", "poisson", "--exposure", "years", "--select", "--no-check"]
+    arguments = ["fit", "claims ~ s(age) + (1 | region)", data, *options]
+    assert "`region`: " in run(*arguments)[1]
+    result = json.loads(run(*arguments, "--json", "--save", tmp_path / "m.json")[1])
+    assert result["smooths"][0]["term"] == "s(age)"
+    assert result["variances"][0]["term"] == result["random_effects"][0]["group"] == "region"
+    assert fw.load(tmp_path / "m.json").predict(data).sum() == pytest.approx(fw.read(data)["claims"].sum(), rel=1e-4)
+
+
 def test_bad_input_gets_one_line_and_status_2(demo, run, tmp_path):
     data, study = next(demo[0].glob("*.csv")), demo[0] / "study"
     (tmp_path / "empty.csv").touch()

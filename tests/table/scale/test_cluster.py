@@ -60,6 +60,14 @@ def test_both_workers_read_and_the_fit_is_that_in_memory(client, ending, tmp_pat
     assert current_cluster() is None
 
 
+def test_a_gam_on_the_workers_is_that_in_memory(client, tmp_path):
+    model = fw.GAM("claims ~ s(age) + ti(age, power) + (1 | region) + (1 | bonus)", **TASK)
+    want = model.fit(FRAME).intervals(FRAME)
+    with fw.resources(memory="8MB", scheduler=client.scheduler.address):
+        model.fit(written(FRAME, tmp_path))
+    assert_frame_equal(model.intervals(FRAME), want, rel_tol=1e-6)
+
+
 def test_an_error_on_a_worker_keeps_its_message(client, tmp_path):
     data = written(FRAME.with_columns(FRAME["years"].clone().scatter(2900, -1.0)), tmp_path)
     with pytest.raises(fw.FitwellError, match="`years` is negative"), fw.resources(scheduler=client):

@@ -17,7 +17,7 @@ from fitwell.learn.penalised.fitting import Fitted
 
 _POINTS = {1: 200, 2: 80, 3: 15}  # along each variable of a smooth with so many, which draws as a smooth line or map
 _MIN_POINTS_A_PIECE = 5  # of a curve, however many knots it has
-_NEAR = 0.1  # of each variable's range, as in mgcv's plots
+_NEAR = {1: 0.1, 2: 0.1, 3: 0.2}  # of each variable's range, as in mgcv's plots; rows lie further apart in three
 _NEAR_ON_MAP = 0.05  # of its longer side, which keeps the outline of a country
 _MILLISECONDS_A_DAY = 86_400_000
 
@@ -83,7 +83,7 @@ def _near(smooth: Smooth, grid: list[Floats], copy: int) -> Mask:
     if isinstance(smooth.by, Factor):
         cells = cells[cells[:, -1] == copy, :-1]
     ranges = np.ptp(grid, axis=1)
-    reach = _NEAR * ranges
+    reach = _NEAR[len(ranges)] * ranges
     if smooth.function == "geo":
         lengths = np.array([np.cos(np.radians(grid[1].mean())), 1])
         reach = _NEAR_ON_MAP * np.max(ranges * lengths) / lengths

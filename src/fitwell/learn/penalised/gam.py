@@ -17,7 +17,6 @@ from fitwell.design.terms import Design
 from fitwell.engine.factor import cholesky, null_space
 from fitwell.engine.newton import raw_null_space
 from fitwell.fitted.coefficients import coefficient_table, wald_table
-from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.statistics import Fit
@@ -88,7 +87,6 @@ class GAM(Estimator):
             log_likelihood(training, family, fitted.fit.deviance),
             fitted.fit.passes,
             fitted.fit.converged,
-            wald=Test(np.nan, np.nan),
         )
         model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
         findings = [*doubts(fitted, training), *of_extra_parameter(family, self.power == "estimate")]
@@ -165,7 +163,8 @@ class GAM(Estimator):
 
     def statistics(self) -> dict[str, float]:
         """As a GLM's, with `edf` in place of the number of coefficients. The likelihood is given the random effects."""
-        return {"edf": self._fitted.edf} | self.fit_.statistics()
+        values = {"edf": self._fitted.edf} | self.fit_.statistics()
+        return {name: value for name, value in values.items() if not name.endswith(("_statistic", "_p_value"))}
 
     def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
         """`prediction`, `lower` and `upper` for new rows: of their mean ("confidence") or outcome ("prediction").

@@ -9,6 +9,8 @@ _HOMES: dict[str, str] = {
     "penalty_curve": "paths",
     "coefficients": "estimate_charts",
     "influence": "estimate_charts",
+    "smooths": "smooth_charts",
+    "random_effects": "smooth_charts",
     "acf": "residual_charts",
     "observed_predicted": "residual_charts",
     "qq": "residual_charts",
