@@ -88,7 +88,7 @@ def test_a_group_that_is_drawn_twice_is_two_groups(data):
 def test_it_is_simulated_and_explained(model, data):
     assert fw.simulate(model, data, 50).to_numpy().mean() == pytest.approx(data["count"].mean(), 0.02)
     assert set(fw.importance(model, data).table()["column"][:2]) == {"x", "firm"}
-    assert_allclose(fw.contributions(model, data)["(prediction)"], model.predict(data))
+    assert_allclose(fw.contributions(model, data).table()["(prediction)"], model.predict(data))
 
 
 def test_it_is_monitored_and_asked_what_if(simple, data):
@@ -98,7 +98,7 @@ def test_it_is_monitored_and_asked_what_if(simple, data):
 
 
 def test_it_is_served(model, data):
-    rows = data.head(3).with_columns(firm=pl.Series(["f01", "new", None]))
+    rows = data[model.model.columns].head(3).with_columns(firm=pl.Series(["f01", "new", None]))
     answers = json.loads(Scorer(model.model, "model", Limits()).answer(rows.write_json().encode(), False))
     assert_allclose([answer["prediction"] for answer in answers], model.predict(rows))
 
