@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.engine.factor import ALIASED
 from fitwell.engine.kernels import kernel
-from fitwell.engine.quadratic import ALIASED
 
 _TIE = 1e-12  # the share of the target's sum of squares by which a subset must beat another
 

@@ -8,8 +8,12 @@ from scipy.linalg import cho_solve, lapack, qr, qr_delete, solve_triangular
 from fitwell.core.arrays import Floats, Mask
 
 WORST_CONDITION = 1e10  # of X'WX scaled to a unit diagonal, in the 1-norm; standard errors keep about 7 digits
-_ALIASED = 1e-9  # the share of a column's length that the columns before it must leave unexplained
-_ROUNDING = 1e-13  # the same, of its length before the shift, below which only rounding errors remain
+
+# A column is aliased if those before it leave less than a share of it unexplained. A Gram matrix squares the condition,
+# so it can resolve far less than the rows themselves can.
+ALIASED = 1 / WORST_CONDITION  # of its sum of squares, in a Gram matrix
+_ALIASED_IN_QR = 1e-9  # of its length
+_ROUNDING = 1e-13  # of its length before the shift, below which only rounding errors remain
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def stacked(*parts: Floats) -> Floats:
 def reveal(upper: Floats, kept: Mask, shift: Floats | None = None) -> Factor:
     """Reduce a QR triangle to the kept columns. Given the `shift`, also drop each that those before it explain."""
     kept, lengths = kept.copy(), np.linalg.norm(upper, axis=0)
-    least = None if shift is None else np.maximum(_ALIASED * lengths, _ROUNDING * np.abs(shift) * lengths[0])
+    least = None if shift is None else np.maximum(_ALIASED_IN_QR * lengths, _ROUNDING * np.abs(shift) * lengths[0])
     identity, place = np.eye(len(upper)), 0
     for column in range(len(kept)):
         if kept[column] and (least is None or abs(upper[place, place]) > least[column]):

@@ -11,13 +11,17 @@ from typing import Protocol
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
+from fitwell.engine.bfgs import InverseInformation
 from fitwell.engine.factor import cholesky
 from fitwell.engine.problem import Sums
 
 Objective = Callable[[Floats], Sums]
 Moves = Callable[[Floats], Floats]  # of a step: the most that it changes any row's η, and the most against its outcome
+Enough = Callable[[float, float], bool]  # whether to stop, given the deviance and what the next step should remove
 
-_MOST_STEPS, _MOST_HALVINGS = 300, 40
+MAX_STEPS = 300  # a usual fit takes under 10, and one on its way to separation a few dozen
+MAX_HALVINGS = 40  # which leave a 10¹²th of a step
+_ARMIJO = 0.1  # the share of its expected gain that a step must bring
 CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
 _COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
@@ -89,13 +93,14 @@ class Minimum(Point):
 @dataclass(frozen=True)
 class Newton:
     """`invert` takes coefficients and their sums. `moves` is given if separation is possible. `rounding` is what the
-    deviance may be out by even at coefficients of 0.
+    deviance may be out by even at coefficients of 0. A search that needs less than every digit says what `is_enough`.
     """
 
     objective: Objective
     invert: Callable[[Floats, Sums], Inverse]
     moves: Moves | None = None
     rounding: float = 0.0
+    is_enough: Enough | None = None
 
     def minimum(self, start: Point) -> Minimum:
         """Separation is suspected once nearly all of the first information has gone in the direction of a long step.
@@ -104,9 +109,11 @@ class Newton:
         lie past an outlying row, so the search goes on, and the suspicion stands unless the steps die away.
         """
         point, previous, first, suspect = start, inf, start.sums.gram, None
-        for steps in range(_MOST_STEPS):
+        for steps in range(MAX_STEPS):
             step = point.inverse.solve(point.sums.gradient)
             gain = float(step @ point.sums.gradient)
+            if self.is_enough and self.is_enough(point.sums.deviance, gain):
+                return Minimum.at(point, steps, True)
             size = abs(point.sums.deviance) + 1e-10 * abs(start.sums.deviance)
             converged = gain <= CONVERGED * size or previous <= gain <= _NOISE * size + 1e-20 * point.cancelling
             if self.moves and gain < _COLLAPSED * (step @ first @ step):
@@ -128,9 +135,9 @@ class Newton:
     def _halved(self, point: Point, step: Floats, gain: float) -> tuple[Floats, Sums] | None:
         """The end of the step, halved until it helps."""
         noise = _NOISE * abs(point.sums.deviance) + 1e-14 * point.cancelling + self.rounding
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MAX_HALVINGS):
             trial = self.objective(point.beta + step)
-            helps = trial.deviance <= point.sums.deviance - 0.1 * gain + noise and np.isfinite(trial.gram).all()
+            helps = trial.deviance <= point.sums.deviance - _ARMIJO * gain + noise and np.isfinite(trial.gram).all()
             # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
             if helps and (gain > 100 * noise or trial.gradient @ step > -0.5 * gain):
                 return point.beta + step, trial
@@ -141,6 +148,28 @@ class Newton:
 def _leading(step: Floats, gram: Floats) -> Mask:
     """The coefficients that play a part in a step."""
     return np.asarray(np.abs(step) * np.sqrt(np.diag(gram)) > 1e-3 * np.sqrt(step @ gram @ step))
+
+
+def bfgs_steps(objective: Objective, start: Point, is_enough: Enough, count: int) -> tuple[Floats, float, float]:
+    """Up to so many whole steps, while they help, for an objective that need give no information.
+
+    Gives the coefficients, their deviance, and what one more step should remove.
+    """
+    beta = start.beta
+    sums = start.sums
+    inverse = InverseInformation(start.inverse.solve)
+    for taken in range(count + 1):
+        step = inverse.solve(sums.gradient)
+        gain = float(step @ sums.gradient)
+        if taken == count or is_enough(sums.deviance, gain):
+            break
+        trial = objective(beta + step)
+        if not trial.deviance <= sums.deviance - _ARMIJO * gain:
+            break
+        inverse.update(step, sums.gradient - trial.gradient)
+        beta = beta + step
+        sums = trial
+    return beta, sums.deviance, gain
 
 
 def minimise(objective: Objective, beta: Floats, basis: Floats | None = None, moves: Moves | None = None) -> Minimum:

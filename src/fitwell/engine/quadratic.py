@@ -10,9 +10,8 @@ import numpy as np
 from scipy.linalg import lapack, null_space
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.factor import ALIASED
 from fitwell.engine.kernels import kernel
-
-ALIASED = 1e-10  # the share of a column's sum of squares that other columns must leave unexplained
 
 
 @dataclass(frozen=True)

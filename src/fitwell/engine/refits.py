@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.block import Block
 from fitwell.core.families import Family
+from fitwell.engine.bfgs import InverseInformation
 from fitwell.engine.lanes import LANES, LaneMatrix
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.parameters import solve_with_parameters
@@ -120,7 +121,8 @@ class Refits:
         start = np.zeros((self.full.rank, LANES))
         first = gradients(rows, start)
         others = first - gradients(witnesses, start)
-        search = _Search(start, _SETTLED * np.sqrt(np.mean(first**2, axis=0)), [])  # about a standard error each
+        errors = np.sqrt(np.mean(first**2, axis=0))  # about a standard error each
+        search = _Search(start, _SETTLED * errors, InverseInformation())
         search.run(rough, _FIRST_STEPS)
         settled = search.run(lambda u: gradients(rows, u), _MOST_STEPS)
         return self._centre[:, None] + self._root @ search.point, settled
@@ -161,17 +163,17 @@ def _counted(matrices: Source[LaneMatrix], resamples: Resamples, batch: Sequence
 
 @dataclass
 class _Search:
-    """BFGS, lane by lane. `history` holds each step, and the fall in the gradient that it brought."""
+    """BFGS with whole steps, lane by lane."""
 
     point: Floats
     tolerance: Floats
-    history: list[tuple[Floats, Floats]]
+    inverse: InverseInformation
 
     def run(self, gradients: Callable[[Floats], Floats], most: int) -> Mask:
         """Which lanes settled. A lane whose gradient is not finite stops where it is."""
         active, settled, gradient = np.ones(LANES, bool), np.zeros(LANES, bool), gradients(self.point)
         for taken in range(most):
-            step = self._step(gradient)
+            step = self.inverse.solve(gradient)
             active &= np.isfinite(step).all(axis=0)
             step[:, ~active] = 0
             self.point = self.point + step
@@ -180,18 +182,5 @@ class _Search:
             if active.sum() <= (taken >= _PATIENCE):
                 break
             previous, gradient = gradient, gradients(self.point)
-            self.history.append((step, previous - gradient))
+            self.inverse.update(step, previous - gradient)
         return settled
-
-    def _step(self, gradient: Floats) -> Floats:
-        """The two-loop recursion."""
-        step, loop = gradient.copy(), []
-        for move, fall in reversed(self.history):
-            curvature = (move * fall).sum(axis=0)
-            inverse = np.where(curvature > 0, 1 / curvature, 0)
-            share = inverse * (move * step).sum(axis=0)
-            step -= share * fall
-            loop.append((move, fall, inverse, share))
-        for move, fall, inverse, share in reversed(loop):
-            step += move * (share - inverse * (fall * step).sum(axis=0))
-        return step

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
@@ -12,6 +12,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.engine.matrix import Matrix
+from fitwell.engine.minimise import Newton, Point, Root, bfgs_steps
 from fitwell.engine.newton import solve
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem, Sums, require_squarable
@@ -21,7 +22,7 @@ from fitwell.table.source import Source
 
 _CONVERGED = 1e-9  # the share of the deviance that one more step would remove
 _DAMPING = 1e-8  # the share of the first information that is added to all, so that separation leaves some
-_SECANT_STEPS, _MOST_STEPS, _MOST_HALVINGS = 6, 100, 40
+_BFGS_STEPS = 6  # after which a pass for the information costs less than further steps without it
 _COSTLY_GRAM = 2e9  # multiplications
 _MOST_DRIFT = 0.15  # the root mean square change in the predictor that a costly Gram matrix is kept through
 
@@ -132,44 +133,51 @@ class Submodels:
             gain = float((beta - self.null.beta)[kept] @ self._first.gradient[kept])
             return Submodel(old.family, columns, kept, beta, self.null.deviance - gain)
         safe = old if not lost.any() else self.null
-        return self._descend(Submodel(old.family, columns, kept, beta, inf), root, safe, hopeless)
+        return self._minimised(Submodel(old.family, columns, kept, beta, inf), root, safe, hopeless)
 
-    def _descend(
+    def _minimised(
         self, start: Submodel, root: Floats, safe: Submodel, hopeless: Callable[[float, float], bool]
     ) -> Submodel:
         """BFGS steps from the neighbour's information, which need no Gram matrix, and Newton's if those are slow."""
-        columns, family, shift = start.columns, start.family, self.problem.shift[start.columns]
+        columns = start.columns
+        shift = self.problem.shift[columns]
+        places = np.searchsorted(columns, start.kept)
         matrices = self._blocks(columns).map(lambda block: Matrix(block, shift)).cache()
-        places, beta = np.searchsorted(columns, start.kept), start.beta[columns]
-        inverse, sums, secants = root @ root.T, _sums(matrices, family, beta), _SECANT_STEPS
-        if not sums.deviance <= safe.deviance:
-            beta, secants = safe.beta[columns], 0
-            sums = _sums(matrices, family, beta, gram=True)
-        step = np.zeros(len(columns))
-        for turn in range(_MOST_STEPS):
-            if turn >= secants:
-                root = inverse_root(sums.gram + _DAMPING * self._first.gram[np.ix_(columns, columns)], places)
-                inverse = root @ root.T
-            step[places] = inverse @ sums.gradient[places]
-            gain = float(step @ sums.gradient)
-            if gain <= _CONVERGED * (sums.deviance + 1e-3 * self.null.deviance):
-                sums = replace(sums, deviance=sums.deviance - gain)
-                break
-            if hopeless(sums.deviance, gain):
-                return start
-            for _ in range(_MOST_HALVINGS):
-                trial = _sums(matrices, family, beta + step, gram=turn + 1 >= secants)
-                if trial.deviance <= sums.deviance - 0.1 * gain:
-                    break
-                step, gain = step / 2, gain / 2
-            else:
-                break
-            if turn + 1 < secants:
-                inverse = _secant(inverse, step[places], (sums.gradient - trial.gradient)[places])
-            beta, sums = beta + step, trial
+        objective = partial(_sums, matrices, start.family)
+
+        def over_columns(root: Floats) -> Root:
+            padded = np.zeros((len(columns), len(places)))
+            padded[places] = root
+            return Root(padded)
+
+        def invert(_: Floats, sums: Sums) -> Root:
+            return over_columns(inverse_root(sums.gram + _DAMPING * self._first.gram[np.ix_(columns, columns)], places))
+
+        def has_converged(deviance: float, gain: float) -> bool:
+            return gain <= _CONVERGED * (deviance + 1e-3 * self.null.deviance)
+
+        def is_enough(deviance: float, gain: float) -> bool:
+            return has_converged(deviance, gain) or hopeless(deviance, gain)
+
+        first = Point(start.beta[columns], objective(start.beta[columns]), over_columns(root))
+        if is_near := first.sums.deviance <= safe.deviance:
+            beta, deviance, gain = bfgs_steps(objective, first, is_enough, _BFGS_STEPS)
+        else:
+            beta = safe.beta[columns]
+        if not (is_near and is_enough(deviance, gain)):
+            sums = objective(beta, gram=True)
+            newton = Newton(partial(objective, gram=True), invert, is_enough=is_enough)
+            best = newton.minimum(Point(beta, sums, invert(beta, sums)))
+            beta = best.beta
+            deviance = best.sums.deviance
+            gain = float(best.inverse.solve(best.sums.gradient) @ best.sums.gradient)
+        if has_converged(deviance, gain):
+            deviance -= gain
+        elif hopeless(deviance, gain):
+            return start
         whole = np.zeros_like(start.beta)
         whole[columns] = beta
-        return replace(start, beta=whole, deviance=sums.deviance)
+        return replace(start, beta=whole, deviance=deviance)
 
     @cached_property
     def _is_costly(self) -> bool:
@@ -204,13 +212,3 @@ def _sums(matrices: Source[Matrix], family: Family, beta: Floats, gram: bool = F
 
     with np.errstate(over="ignore", invalid="ignore"):
         return matrices.reduce(one)
-
-
-def _secant(inverse: Floats, step: Floats, change: Floats) -> Floats:
-    """The BFGS update of an inverse information, by which the `step` changed the gradient as it did."""
-    curvature = float(step @ change)
-    if not curvature > 0:
-        return inverse
-    image = inverse @ change / curvature
-    half = np.outer(step, (1 + change @ image) / (2 * curvature) * step - image)
-    return np.asarray(inverse + half + half.T)

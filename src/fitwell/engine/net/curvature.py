@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.engine.bfgs import update_information
 from fitwell.engine.net import descent
 from fitwell.engine.net.penalty import Penalty
 
@@ -46,7 +47,7 @@ class Gram:
         return b
 
     def learn(self, step: Floats, change: Floats) -> None:
-        descent.secant_update(self.matrix, step, change)
+        update_information(self.matrix, step, change)
 
     def _newton(self, slope: Floats, b: Floats, penalty: Penalty) -> bool:
         """Step, in place, towards the minimum over the coefficients that are not 0. Say if one reached 0 on the way."""

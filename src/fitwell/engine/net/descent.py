@@ -117,22 +117,6 @@ def gram_sweeps(
     return False
 
 
-@kernel
-def secant_update(gram: Floats, step: Floats, change: Floats) -> None:
-    """The BFGS update, after which `gram` × step is the `change` in the gradient. Drastic updates are passed over."""
-    image = np.zeros(len(step))
-    for j in range(len(step)):
-        if step[j] != 0:
-            for k in range(len(step)):
-                image[k] += step[j] * gram[j, k]
-    expected, seen = (image * step).sum(), (change * step).sum()
-    if expected > 0 and 0.2 * expected < seen < 5 * expected:
-        for j in range(len(step)):
-            new, old = change[j] / seen, image[j] / expected
-            for k in range(len(step)):
-                gram[j, k] += new * change[k] - old * image[k]
-
-
 Sparse = tuple[Ints, Ints, Floats]  # compressed columns: where each starts, and its entries' rows and values
 
 

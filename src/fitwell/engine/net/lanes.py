@@ -7,10 +7,11 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
+from fitwell.engine.minimise import MAX_HALVINGS
 from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import Penalty
 
-_MOST_STEPS, _MOST_HALVINGS = 200, 40
+_MAX_STEPS = 200  # from the last penalty's fit, a few are usual
 _MOST_INVALID = 50  # trials with impossible means, after which the minimum is taken to lie on their edge
 _SLOW = 0.1  # the share of its violation that a step with a good Hessian leaves
 
@@ -47,7 +48,7 @@ class Lanes:
 
         gaps, stuck = np.array([gap(lane) for lane in range(len(goals))]), np.zeros(len(goals), bool)
         self._invalid[:] = 0
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             lanes = np.flatnonzero((gaps > goals) & ~stuck & (self._invalid < _MOST_INVALID))
             if not len(lanes):
                 break
@@ -70,7 +71,7 @@ class Lanes:
     def _advance(self, lanes: Ints, targets: Floats, penalties: Sequence[Penalty]) -> Ints:
         """Move towards the targets, halving each step until it helps. Gives the lanes that could not move."""
         null, exact = self.losses.null, self.losses.patience == inf
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MAX_HALVINGS):
             values, steps = self.losses.at(lanes, targets), targets - self.b[lanes]
             if exact:
                 good = steps.any(axis=1)
