@@ -41,6 +41,12 @@ class Columns:
             text = self.program.name(text)
             readings = [dialect.number.format(x=text)] if dialect.strict_casts else readings
             readings.append(f"{dialect.seconds.format(x=text)} / {dialect.value(MICROSECONDS[notation.type] / 1e6)}")
+        if notation.type == "duration" and dialect.ticks:
+            message = (
+                f"Fitwell: the duration `{name}` is a BIGINT, whose unit is unknown. Make it an interval, as "
+                "to_microseconds does for a Parquet file of Polars, or cast it to DOUBLE if it counts days."
+            )
+            readings.insert(0, dialect.ticks.format(x=x, message=dialect.string(message)))
         words = number_words(notation)
         labels = (label.strip() for label in notation.labels.values())
         words |= {ascii_lower(label): words[label.lower()] for label in labels if label.lower() in words}

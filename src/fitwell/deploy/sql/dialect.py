@@ -27,6 +27,7 @@ class Dialect:
         pads: Whether every comparison ignores spaces at the end.
         was_word: As 1 or 0, a boolean that the engine may have made from a word, such as yes, as it loaded a file.
         seconds: The seconds in the text of a duration or a time of day.
+        ticks: An error if a duration is a 64-bit integer, as one from Parquet is, since its unit is then unknown.
         clock: The microseconds from 1970 to a date or time, as its clock shows it.
         instant: Those to a time that has a zone, in UTC. `{had_zone}` says whether the times had one in training.
         infinity: NULL where the engine has none.
@@ -53,6 +54,7 @@ class Dialect:
     pads: bool = False
     was_word: str = ""
     seconds: str
+    ticks: str = ""
     clock: str
     instant: str
     infinity: str

@@ -21,6 +21,7 @@ _DUCKDB = Dialect(
     was_word="CASE WHEN typeof({x}) = 'BOOLEAN' THEN CAST(TRY_CAST({x} AS BOOLEAN) AS DOUBLE) END",
     seconds="CASE WHEN regexp_matches({x}, " + _DURATION + ") "
     "THEN epoch(TRY_CAST(translate({x}, '+,', '') AS INTERVAL)) END",
+    ticks="CASE WHEN typeof({x}) = 'BIGINT' AND {x} IS NOT NULL THEN CAST(error({message}) AS DOUBLE) END",
     clock="epoch_us(TRY_CAST({x} AS TIMESTAMP))",
     instant="CASE WHEN regexp_matches(CAST({x} AS VARCHAR), " + _ENDS_IN_ZONE + ") "
     "THEN epoch_us(TRY_CAST({x} AS TIMESTAMPTZ)) END",
