@@ -157,6 +157,18 @@ LINEAR = {
     "inverse_squared": lambda: _fit(fw.GLM("size ~ x", family="inverse_gaussian", link="inverse_squared")),
     "logarithm": lambda: _fit(fw.GLM("log10(size + 1) ~ x + region")),
     "square root": lambda: _fit(fw.GLM("sqrt(size) ~ x")),
+    "smooths": lambda: _fit(
+        fw.GAM(
+            f"count ~ s(x, k=6, by=`{ODD}`) + s(whole, k=4, by=years) + s(hour(when), k=5, cyclic=24)"
+            " + te(x, shift, k=[3, 4])",
+            **_COUNTS,
+        )
+    ),
+    "map and random effects": lambda: _fit(
+        fw.GAM("size ~ x + geo(x, whole, k=16) + (1 + x | region) + (1 | whole:flag)", preparation=fw.Preparation()),
+        with_blanks(),
+    ),
+    "smooth classes": lambda: _fit(fw.GAM("kind ~ s(x, k=5) + (1 | region)", family="multinomial")),
     "readable": lambda: _fit(fw.Readable(f"size ~ {_RIGHT}", family="gamma"), with_blanks()),
 }
 

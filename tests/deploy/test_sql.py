@@ -194,6 +194,34 @@ def test_duckdb_may_read_a_batch_of_two_of_three_answers_as_booleans(tmp_path):
     np.testing.assert_allclose(database.sql(fw.to_sql(fitted)).fetchnumpy()["prediction"], fitted.predict(path))
 
 
+def test_duckdb_refuses_a_duration_that_lost_its_unit_in_parquet(tmp_path):
+    rows = pl.DataFrame({"v": [timedelta(hours=51), timedelta(milliseconds=2), None]})
+    rows.write_parquet(tmp_path / "rows.parquet")
+    database = duckdb.connect()
+    database.read_parquet(str(tmp_path / "rows.parquet")).create("loaded")
+    with pytest.raises(duckdb.Error, match="the duration `v` is a BIGINT"):
+        database.execute(fw.to_sql(model("duration"), table="loaded")).fetchall()
+    database.execute("CREATE VIEW data AS SELECT to_microseconds(v) AS v FROM loaded")
+    got = database.sql(fw.to_sql(model("duration"))).fetchnumpy()["prediction"]
+    np.testing.assert_allclose(got, expected(model("duration"), rows)["prediction"], rtol=1e-9)
+
+
+def test_every_key_of_a_long_look_up_is_found(run):
+    keys = [key for k in range(600) for key in (f"id {k}", f"ID'{k}", f"ü{k}", str(7 * k))]
+    values = np.random.default_rng(0).normal(size=len(keys))
+    fitted = of_nodes([Lookup(Column("x"), tuple(keys), tuple(values.tolist()), 5.0, 6.0)])
+    fitted = replace(fitted, inputs=Inputs({"x": "text"}))
+    agree(run, fitted, pl.DataFrame({"x": [*keys, "!", "id", "zz", "é", "14.0", "15", None]}))
+
+
+@pytest.mark.parametrize("function", ["log1p", "expm1", "tan", "atan", "normal_cdf", "normal_quantile"])
+def test_the_functions_of_links_keep_their_digits(run, function):
+    sizes = [0, 1e-200, 1e-9, 9e-4, 2e-3, 0.3, 0.999, 1, 7, 36, 800, np.inf]
+    rows = pl.DataFrame({"x": [*sizes, *(-size for size in sizes), None]}, {"x": pl.Float64})
+    fitted = of_nodes([call(function, Column("x"))])
+    agree(run, replace(fitted, predictor=replace(fitted.predictor, coefficients=np.array([0, 1.0]))), rows)
+
+
 def test_names_that_collide_with_ours(run):
     names = {"x": "prediction", "whole": "_fw_1", "years": "d", "shift": "prediction_input"}
     rows = training().select("size", *names).rename(names)

@@ -59,7 +59,7 @@ class Predictor(Protocol):
     @property
     def title(self) -> str:
         """What a message calls it."""
-        return f"a {type(self).__name__} predictor"
+        return f"the predictor `{type(self).__name__}`"
 
     @property
     def columns(self) -> list[str]:

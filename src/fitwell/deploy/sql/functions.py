@@ -72,7 +72,7 @@ def _series_near_zero(sql: Expressions, x: str, coefficients: tuple[float, ...],
 def _normal_cdf(sql: Expressions, x: str) -> str:
     z = sql.flushed(sql.bounded(sql.name(f"ABS({x})"), ">", MAX_Z))
     tail = sql.name(f"EXP(-{z} * {z} / 2) * {_scaled_tail(sql, z)}")
-    return sql.name(f"CASE WHEN {x} < 0 THEN {tail} ELSE 1 - {tail} END")
+    return sql.name(f"CASE WHEN {x} < {sql.value(-MAX_Z)} THEN 0 WHEN {x} < 0 THEN {tail} ELSE 1 - {tail} END")
 
 
 def _normal_quantile(sql: Expressions, p: str) -> str:
