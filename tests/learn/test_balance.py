@@ -88,3 +88,10 @@ def test_wrappers_nest_and_pass_on_what_they_are_told():
     assert inner.weights is None
     with pytest.raises(fw.FitwellError, match="Balanced wraps an estimator"):
         fw.Balanced("glm").fit(table(200))
+
+
+def test_a_blend_takes_the_options_of_wrapped_members():
+    glm = fw.GLM("y ~ x", family="binomial")
+    tuned = fw.Tuned(estimator=glm, space={"ridge": [1]}, trials=1, folds=2, holdout=None)
+    blend = fw.Blend([fw.Balanced(glm), tuned], folds=2).fit(table(600))
+    assert blend.model.task.family.name == "binomial"

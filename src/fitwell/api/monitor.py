@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from fitwell.api.given import loaded
+from fitwell.api.given import as_estimator, loaded
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor import run
@@ -73,11 +73,12 @@ def monitor(
 def profiled(model: Any, reference: Any) -> Model:
     """The model with a profile of these rows."""
     frozen = loaded(model)
-    if hasattr(model, "refit"):
+    estimator = as_estimator(model)
+    if estimator is not None:
         from fitwell.learn.validation import FoldFits, tested
 
-        training = model.training(reference)
-        fits = FoldFits.of(model, training, folds := training.folds(_FOLDS))
+        training = estimator.training(reference)
+        fits = FoldFits.of(estimator, training, folds := training.folds(_FOLDS))
         survey, features, outcomes = training.survey, training.formula.columns, tested(training, folds)
         mean, refits = fits.mean(outcomes.frame), [] if folds.forward else fits.models
     else:
@@ -88,4 +89,4 @@ def profiled(model: Any, reference: Any) -> Model:
     if scored.sum() < 2:
         raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")
     outcomes = Outcomes(frozen.task, outcomes.frame.filter(scored))
-    return Profiler.of(survey, features, outcomes).profiled(frozen, mean[scored], refits, hasattr(model, "refit"))
+    return Profiler.of(survey, features, outcomes).profiled(frozen, mean[scored], refits, estimator is not None)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from fitwell.api.given import loaded, table_for
+from fitwell.api.given import as_estimator, loaded, table_for
 from fitwell.api.monitor import profiled
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
@@ -162,7 +162,9 @@ def _dispersion(given: Any, model: Model, chosen: float | None) -> float | None:
         raise FitwellError(f"The dispersion must be 0 or more, not {chosen}.")
     known = [None if model.task.classes else chosen, measured_dispersion(model)]
     if model.task.family.estimates_dispersion:
-        known.append(getattr(getattr(given, "fit_", None), "dispersion", None))
+        estimator = as_estimator(given)
+        fit = None if estimator is None else estimator.likelihood_fit()
+        known.append(None if fit is None else fit.dispersion)
     elif model.task.classes or model.task.family.estimates_parameter:
         known.append(1.0)  # a class has no other, and a negative binomial's θ was measured
     return next((float(value) for value in known if value is not None and value >= 0), None)

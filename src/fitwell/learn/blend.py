@@ -21,6 +21,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import with_parameters
 from fitwell.learn.validation import FoldFits, tested
+from fitwell.learn.wrapper import Wrapper
 
 _LEAST_WEIGHT = 0.01  # a member with less is not worth storing and scoring
 
@@ -107,7 +108,7 @@ def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Fl
 
 
 @dataclass(eq=False, repr=False)
-class Blend(Estimator):
+class Blend(Wrapper):
     """Estimators averaged on the scale of the link, with the weights that do best out of fold.
 
     Members may have formulas of their own. The family and the Task's columns may be given here or on any member.
@@ -122,18 +123,33 @@ class Blend(Estimator):
     folds: int = 5
     seed: int = 0
 
-    def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
-        return Estimator.training(self._agreed(), X, y, sample_weight)
+    def members(self) -> list[Estimator]:
+        members = self.estimators
+        if not (isinstance(members, list | tuple) and members and all(isinstance(m, Estimator) for m in members)):
+            raise FitwellError("A blend takes a list of Fitwell's estimators. Wrap scikit-learn's in fw.Sklearn.")
+        return [replace(one, preparation=one.shared_options()["preparation"] or self.preparation) for one in members]
+
+    def shared_options(self) -> dict[str, Any]:
+        """The options that the blend or any member gives, and every member's terms."""
+        agreed = Estimator.shared_options(self)
+        everyone = [dict(agreed), *(member.shared_options() for member in self.members())]
+        for option in fields(Estimator):
+            if option.name not in ("formula", "preparation"):
+                given = {options[option.name] for options in everyone} - {option.default}
+                agreed[option.name] = _only(option.name, given or {option.default})
+        sides = [str(options["formula"]).rpartition("~") for options in everyone if options["formula"] is not None]
+        if sides:
+            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
+            agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
+        return agreed
 
     def chosen_family(self) -> Family:
-        return Estimator.chosen_family(self._agreed())
-
-    def keeps_missing(self) -> bool:
-        return all(member.keeps_missing() for member in self._members())
+        return Estimator.chosen_family(replace(self, **self.shared_options()))
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_whole("seed", self.seed, 0)
-        members, folds = self._members(), training.folds(self.folds, self.seed)
+        members = self.members()
+        folds = training.folds(self.folds, self.seed)
         trainings, outcomes = [self._own(member, training) for member in members], tested(training, folds)
         means = [FoldFits.of(*pair, folds).mean(outcomes.frame) for pair in zip(members, trainings, strict=True)]
         honest = cross_blended(outcomes, means, folds.of(outcomes.frame))
@@ -150,28 +166,9 @@ class Blend(Estimator):
         predictor = blend_of([member.model.predictor for member in self.members_], self.weights_[kept])
         return replace(training.model(predictor), task=task), list({str(f): f for f in findings}.values())
 
-    def _agreed(self) -> "Blend":
-        """With the options that any member gives, and every member's terms."""
-        members, agreed = self._members(), {}
-        for option in fields(Estimator):
-            given = {getattr(estimator, option.name) for estimator in (self, *members)} - {option.default}
-            if given and option.name not in ("formula", "preparation"):
-                agreed[option.name] = _only(option.name, given)
-        sides = [str(e.formula).rpartition("~") for e in (self, *members) if e.formula is not None]
-        if sides:
-            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
-            agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
-        return replace(self, **agreed)
-
-    def _members(self) -> list[Estimator]:
-        members = self.estimators
-        if not (isinstance(members, list | tuple) and members and all(isinstance(m, Estimator) for m in members)):
-            raise FitwellError("A blend takes a list of Fitwell's estimators. Wrap scikit-learn's in fw.Sklearn.")
-        return [replace(member, preparation=member.preparation or self.preparation) for member in members]
-
     def _own(self, member: Estimator, training: Training) -> Training:
         """The same rows, under the member's own formula or else the blend's."""
-        if (text := member.formula or self.formula) is None:
+        if (text := member.shared_options()["formula"] or self.formula) is None:
             return training
         own = parse("~" + text.rpartition("~")[2], training.formula.columns)
         return replace(training, formula=replace(own, response=training.formula.response))

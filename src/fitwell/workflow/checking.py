@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from fitwell.assess.checks.subject import Subject
+from fitwell.assess.checks.subject import OutOfFold, Subject
 from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis, diagnose
-from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.finding import Option
 from fitwell.learn.training import Training
 from fitwell.workflow.search import Search
@@ -29,13 +28,8 @@ _REMEDIES = {
 
 def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> Diagnosis:
     """Missed curves and interactions are not looked for, since the comparison with `best` measures those."""
-    # Any estimator that is not a GLM lends the Task, and has no dispersion of its own.
-    estimator = search.entries["readable"].final
-    outcomes = search.outcomes
-    residuals = None
-    if outcomes.task.outputs == 1:
-        residuals = Residuals.about(search.means[chosen], estimator, outcomes.frame, seed)
-    subject = Subject(estimator, training, seed, cross_validated=residuals)
+    outcomes = replace(search.outcomes, task=search.model(chosen).task)  # with its own θ, if it has one
+    subject = Subject(OutOfFold(outcomes, search.means[chosen]), training, seed)
     diagnosis = diagnose(subject, [*DOUBTS_OF_THE_MEAN, *DOUBTS_OF_THE_SCATTER], remedies=0)
     return replace(diagnosis, checks=tuple(map(_with_remedy, diagnosis.checks)), notes=())
 

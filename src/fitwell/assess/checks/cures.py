@@ -76,8 +76,7 @@ def other_skew(subject: Subject) -> list[Remedy]:
 
 
 def has_robust_errors(subject: Subject) -> bool:
-    options = [getattr(subject.estimator, name, None) for name in ("cov", "cluster", "lags")]
-    return any(option not in (None, "classical") for option in options)
+    return any(option not in (None, "classical") for option in subject.covariance_options)
 
 
 def robust_errors(subject: Subject) -> list[Remedy]:

@@ -19,7 +19,8 @@ from fitwell.design.formula import Formula
 from fitwell.design.terms import Design
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
-from fitwell.learn.estimator import Estimator
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.estimator import CovarianceOptions, Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.inference.influence import influence
 from fitwell.learn.inference.residual_tests import residual_tests
@@ -59,17 +60,24 @@ class Failed:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """A fitted estimator and its rows. Whatever several checks need is worked out once, when the first asks.
+class OutOfFold:
+    """Rows, and each one's mean from a model that did not see it."""
 
-    `cross_validated` residuals, if there are any already, are checked in place of the estimator's own.
+    outcomes: Outcomes
+    mean: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A fitted estimator, or only the out-of-fold predictions of one, and its training rows.
+
+    Whatever several checks need is worked out once, when the first asks.
     """
 
-    estimator: Estimator
+    estimator: Estimator | OutOfFold
     training: Training
     seed: int = 0
     most_rows: int = SAMPLE_ROWS
-    cross_validated: Residuals | None = None
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def once(self, work: Callable[["Subject"], T]) -> T:
@@ -80,7 +88,11 @@ class Subject:
 
     @property
     def task(self) -> Task:
-        return self.estimator.model.task
+        return self.estimator.outcomes.task if isinstance(self.estimator, OutOfFold) else self.estimator.model.task
+
+    @property
+    def covariance_options(self) -> CovarianceOptions:
+        return CovarianceOptions() if isinstance(self.estimator, OutOfFold) else self.estimator.covariance_options()
 
     @property
     def family(self) -> Family:
@@ -88,7 +100,7 @@ class Subject:
 
     @property
     def is_glm(self) -> bool:
-        return isinstance(self.estimator, GLM) and self.cross_validated is None
+        return isinstance(self.estimator, GLM)
 
     @property
     def glm(self) -> GLM:
@@ -117,16 +129,20 @@ class Subject:
         spare = self.estimator.fit_.df_residual if isinstance(self.estimator, GLM) else self.training.count
         if spare < _FEWEST_SPARE_ROWS:
             raise NotApplicable(f"It needs at least {_FEWEST_SPARE_ROWS} more rows than coefficients.")
-        residuals = Residuals.of(self.estimator, self.training, self.seed) if self.is_glm else self.held_out
+        if isinstance(self.estimator, GLM):
+            residuals = Residuals.of(self.estimator, self.training, self.seed)
+        else:
+            residuals = self.held_out
         if residuals.is_exact:
             raise NotApplicable("The model fits every row exactly, so there are no residuals.")
         return residuals
 
     @cached_property
     def held_out(self) -> Residuals:
-        if self.cross_validated is not None:
-            return self.cross_validated
-        frame, folds = self.sampled.frame(), self.sampled.folds(5, self.seed)
+        if isinstance(self.estimator, OutOfFold):
+            return Residuals.of_means(self.estimator.outcomes, self.estimator.mean, self.seed)
+        frame = self.sampled.frame()
+        folds = self.sampled.folds(5, self.seed)
         mean = FoldFits.of(self.estimator, self.sampled, folds).mean(frame)
         return Residuals.about(mean, self.estimator, frame, self.seed)
 
@@ -134,7 +150,7 @@ class Subject:
     def sample(self) -> Residuals:
         if len(self.residuals) <= self.sampled.count:
             return self.residuals
-        if not self.is_glm:
+        if not isinstance(self.estimator, GLM):
             return self.residuals.take(np.arange(self.sampled.count))
         return Residuals.of(self.estimator, self.sampled, self.seed)
 

@@ -154,7 +154,8 @@ def _run(code: str, subject: Subject) -> tuple[Check, tuple[Remedy, ...]]:
 
 def _notes(subject: Subject) -> list[str]:
     notes, total = [], subject.training.count
-    if doubts := [finding.message for finding in subject.estimator.findings_ if finding.severity == "danger"]:
+    findings = subject.estimator.findings_ if isinstance(subject.estimator, Estimator) else []
+    if doubts := [finding.message for finding in findings if finding.severity == "danger"]:
         notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(doubts)}")
     with suppress(NotApplicable):
         used, sampled = len(subject.residuals), subject.sampled.count

@@ -233,7 +233,7 @@ def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> R
 def pooled_outcomes(training: Training, rounds: Sequence[Round]) -> Outcomes:
     """The rows, under one loss. Where the folds estimate θ or the power, the loss takes their median."""
     families = [family for one in rounds for family in one.families]
-    families.sort(key=lambda family: getattr(family, "theta", getattr(family, "power", 0)))
+    families.sort(key=lambda family: tuple(family.parameters.values()))
     return Outcomes(replace(training.task, family=families[len(families) // 2]), training.frame())
 
 

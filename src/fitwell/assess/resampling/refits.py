@@ -17,7 +17,6 @@ from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.reading.read import read_table
@@ -45,17 +44,12 @@ def table_length(data: Any) -> int:
 
 def with_clusters(estimator: Estimator, training: Training) -> Training:
     """Rows that are clustered for their standard errors are no more independent when they are resampled."""
-    cluster = getattr(estimator, "cluster", None)
+    cluster = estimator.covariance_options().cluster
     if cluster is None or training.task.group:
         return training
     cluster = find_column(cluster, training.inputs.kinds, "given as the cluster")
     rows = training.rows.map(lambda frame: frame.with_columns(pl.Series(KEY, keys([frame[cluster]], 0))))
     return replace(training.with_rows(rows), task=replace(training.task, group=cluster))
-
-
-def is_plain_glm(estimator: Estimator) -> bool:
-    """Whether its coefficients are those of maximum likelihood, in a family that is known."""
-    return type(estimator) is GLM and not (estimator.ridge or estimator.firth or estimator.power == "estimate")
 
 
 def refitted(estimator: Estimator, training: Training, part: str) -> Estimator:

@@ -17,23 +17,6 @@ Space = Mapping[str, Any]
 FIXED = tuple(field.name for field in fields(Estimator) if field.name != "preparation")
 
 
-def _usual(kind: str, features: int) -> Space:
-    usual: dict[str, Space] = {
-        "Boosting": {
-            "leaves": (2, 128, "log"),
-            "min_leaf": (5, 500, "log"),
-            "l2": (0.01, 100.0, "log"),
-            "column_fraction": (0.3, 1.0),
-            "row_fraction": (0.5, 1.0),
-            "extra_trees": [False, True],
-        },
-        "Forest": {"mtry": (1, features) if features > 1 else [1], "min_leaf": (1, 200, "log")},
-        "Tree": {"cp": (1e-5, 0.05, "log"), "min_leaf": (2, 200, "log")},
-        "ElasticNet": {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]},
-    }
-    return usual.get(kind, {})
-
-
 @dataclass(frozen=True)
 class Dimension:
     """An option's range, or its `choices`, for whose places the search's numbers then stand."""
@@ -61,7 +44,7 @@ def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict
     if space is None:
         kind = type(estimator).__name__
         defaults: dict[str, Any] = {field.name: field.default for field in fields(estimator)}
-        usual = _usual(kind, features)
+        usual = estimator.usual_space(features)
         space = {name: span for name, span in usual.items() if np.array_equal(getattr(estimator, name), defaults[name])}
         if not space:
             raise FitwellError(f"There is no usual option left to tune for this {kind}. Give a `space` to search.")

@@ -76,6 +76,16 @@ class Boosting(TreeEstimator):
     varied: bool = False
     monotone: Mapping[str, int] | None = None
 
+    def usual_space(self, features: int) -> dict[str, Any]:
+        return {
+            "leaves": (2, 128, "log"),
+            "min_leaf": (5, 500, "log"),
+            "l2": (0.01, 100.0, "log"),
+            "column_fraction": (0.3, 1.0),
+            "row_fraction": (0.5, 1.0),
+            "extra_trees": [False, True],
+        }
+
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
         ground = self.ground(training)

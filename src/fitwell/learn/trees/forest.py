@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from math import ceil, sqrt
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,9 @@ class Forest(TreeEstimator):
     mtry: int | None = None
     min_leaf: int | None = None
     max_leaves: int = 500
+
+    def usual_space(self, features: int) -> dict[str, Any]:
+        return {"mtry": (1, features) if features > 1 else [1], "min_leaf": (1, 200, "log")}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_whole("trees", self.trees, 1)

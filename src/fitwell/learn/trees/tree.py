@@ -1,7 +1,7 @@
 """A single classification or regression tree."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -43,6 +43,9 @@ class Tree(TreeEstimator):
     prune_on: Literal["errors", "deviance"] | None = None
     folds: int = 10
     rule: Literal["1se", "best"] = "1se"
+
+    def usual_space(self, features: int) -> dict[str, Any]:
+        return {"cp": (1e-5, 0.05, "log"), "min_leaf": (2, 200, "log")}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
