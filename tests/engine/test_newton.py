@@ -15,6 +15,8 @@ def simulated(name, rows=400, seed=0):
     mu = 0.4 + 0.1 * x + 0.05 * g
     if name == "binomial":
         y = rng.random(rows) < mu
+    elif name == "quasibinomial":
+        y = rng.beta(6 * mu, 6 * (1 - mu))
     elif name in ("gaussian", "gamma", "inverse_gaussian"):
         y = rng.gamma(6, mu / 6)
     else:

@@ -39,7 +39,7 @@ def lower_response(graph: Graph, model: Model, etas: Sequence[Node]) -> Outputs:
     offsets = _offsets(graph, task)
     totals = [graph.sum([graph.call("finite", eta), *offsets]) for eta in etas]
     means = [graph.call("finite", mean) for mean in LINKS[task.family.link].mean_expressions(graph.call, totals)]
-    if task.is_multiclass:
+    if task.outputs > 1:
         return Outputs(means, chosen=_argmax(graph, means))
     if model.cutoff is not None:
         return Outputs(means, chosen=graph.call("<=", model.cutoff, means[0]))

@@ -202,7 +202,7 @@ class Trees(Predictor):
                 return trees
             low, high = sorted(float(stretch * end + shift) for end in self.limits)
             return replace(trees, limits=(low, high))
-        if family.has_classes and len(self.base) == 1:  # each tree holds its share of a probability
+        if family.support.is_proportion and len(self.base) == 1:  # each tree holds its share of a probability
             count = len(self.nodes.roots)
             log_odds = logit(np.clip(self.base + count * value, 0, 1))
             return self._with_values(expit(log_odds + shift) / count, np.zeros(1))

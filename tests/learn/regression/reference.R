@@ -66,6 +66,8 @@ out <- list(families = list(
   logit = describe(model("event", "binomial"), binomial()),
   probit_trials = describe(model("share", "binomial", link = "probit", weights = "w"), binomial("probit")),
   cloglog_exposure = describe(model("event", "binomial", link = "cloglog", exposure = "years"), binomial("cloglog")),
+  quasibinomial = describe(model("I(amount / 50)", "quasibinomial"), quasibinomial()),
+  quasibinomial_trials = describe(model("share", "quasibinomial", link = "cloglog", weights = "w"), quasibinomial("cloglog")),
   poisson = describe(model("count", "poisson", exposure = "years"), poisson()),
   quasipoisson = describe(model("count", "quasipoisson", link = "sqrt", weights = "w"), quasipoisson("sqrt")),
   gamma = describe(model("amount", "gamma", weights = "w"), Gamma("log")),

@@ -12,6 +12,7 @@ from fitwell.core.families.inverse_gaussian import InverseGaussian
 from fitwell.core.families.multinomial import Multinomial
 from fitwell.core.families.negative_binomial import NegativeBinomial
 from fitwell.core.families.poisson import Poisson, QuasiPoisson
+from fitwell.core.families.quasibinomial import QuasiBinomial
 from fitwell.core.families.tweedie import Tweedie
 from fitwell.core.links import LINKS
 from fitwell.core.words import listed
@@ -37,6 +38,7 @@ FAMILIES: dict[str, type[Family]] = {
     for kind in (
         Gaussian,
         Binomial,
+        QuasiBinomial,
         Poisson,
         QuasiPoisson,
         NegativeBinomial,

@@ -69,6 +69,7 @@ class Binomial(BinomialVariance):
     has_classes = True
     is_binary = True
     loss_name = "log loss"
+    quasi_name = "quasibinomial"
 
     def loss(self, y: Floats, mu: Floats) -> Floats:
         return _log_loss(y, mu)

@@ -29,16 +29,14 @@ def write_calculator(
     top = sheet.row
     sheet.raw.set_column(0, 0, 40)
     sheet.raw.set_column(1, 2, 26)
-    sheet.row += 2 + (
-        len(task.classes) if task.is_multiclass else model.cutoff is not None or model.smearing is not None
-    )
+    sheet.row += 2 + (len(task.classes) if task.outputs > 1 else model.cutoff is not None or model.smearing is not None)
     example = example_row(model, linear.design, [side for table, _ in tables for side in table.sides])
     work = _inputs(sheet, steps, lists, model, linear, example)
     ratio = RATIOS.get(task.family.link)
     sheet.header(["How it is made up"], [f"Effect ({task.family.link} scale)", *filter(None, [ratio])])
     check = pricing.scorable(work, linear)
     etas = []
-    for outcome in task.classes if task.is_multiclass else [None]:
+    for outcome in task.classes if task.linear_predictors > 1 else [None]:
         parts = [check]
         for table, rates in (pair for pair in tables if pair[0].outcome == outcome):
             found = pricing.effect(work, table, rates)
@@ -76,7 +74,7 @@ def _results(work: Workings, model: Model, outputs: Outputs) -> list[tuple[str, 
     (names,) = work.listed("Classes", {"Class": classes})
     place = work.of(outputs.chosen)
     name = Cell(f"INDEX({names},{place}+1)", nan if isnan(place.value) else classes[int(place.value)])
-    return [("Predicted class", name), *results] if task.is_multiclass else [*results, ("Predicted class", name)]
+    return [("Predicted class", name), *results] if task.outputs > 1 else [*results, ("Predicted class", name)]
 
 
 def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, example: pl.DataFrame) -> Workings:

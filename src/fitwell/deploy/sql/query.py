@@ -78,7 +78,7 @@ def _written(program: Program, model: Model) -> dict[str, str]:
 
 def _titled(model: Model, outputs: Outputs) -> dict[str, Node]:
     """The columns of `scoring.scored`."""
-    if outputs.chosen and model.task.is_multiclass:
+    if outputs.chosen and model.task.outputs > 1:
         probabilities = zip(model.task.classes, outputs.means, strict=True)
         return {"prediction": outputs.chosen} | {f"probability_{name}": value for name, value in probabilities}
     (mean,) = outputs.means

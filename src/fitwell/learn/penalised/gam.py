@@ -70,7 +70,7 @@ class GAM(Estimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         task = training.task
-        predictors = len(task.classes) - 1 if task.is_multiclass else 1
+        predictors = task.free_predictors
         design = PenalisedDesign.learn(training.formula, training.survey, self.preparation, self.select, predictors)
         self.fitted_ = fitted = fit_penalised(training, design, self.power == "estimate")
         family = fitted.family

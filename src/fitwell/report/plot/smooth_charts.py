@@ -61,7 +61,7 @@ def smooths(
         raise FitwellError(
             f"That takes {len(parts)} panels, and the most is {MAX_PANELS}. Name some `terms`, or draw from curve()."
         )
-    residuals = None if data is None or model.model.task.is_multiclass else residuals_of(model, data)
+    residuals = None if data is None or model.model.task.outputs > 1 else residuals_of(model, data)
     figure, frames = _frames(ax, len(parts))
     for panel, axes in zip(parts, frames, strict=True):
         title = "\n".join(short(line, 34 if len(parts) > 1 else 64) for line in panel.title)
@@ -147,7 +147,7 @@ def _panels(model: GAM, smooth: Smooth, level: float) -> list[_Panel]:
     """A panel for each class, for each level's surface, and for the ends and the middle of any third variable."""
     table = model.curve(smooth.label, level)
     count = len(smooth.splines)
-    keys = ["class"] if model.model.task.is_multiclass else []
+    keys = ["class"] if model.model.task.outputs > 1 else []
     if count > 1 and isinstance(smooth.by, Factor):
         keys.append(table.columns[count])
     if count == 3:
