@@ -11,10 +11,10 @@ from sklearn.metrics import mean_poisson_deviance
 
 import fitwell as fw
 from fitwell.api.demo import portfolio
+from fitwell.core.finding import Option
 from fitwell.deploy.scoring import score
 from fitwell.table.reading.scan import open_table
 from fitwell.workflow import folder as folders
-from fitwell.workflow.audit.subject import keep
 from fitwell.workflow.verdict import judged
 
 DATA = portfolio(5000)
@@ -188,7 +188,8 @@ def test_dates_that_a_frame_holds_as_text_are_dates(tmp_path):
 
 @pytest.mark.parametrize("name", ["age", "âge", "cost $USD", "it's", "a;b", '"x"', "$(id)"])
 def test_a_remedy_can_be_pasted_into_a_shell(name):
-    echoed = subprocess.run(f"printf %s, {keep(name).strip('`')}", shell=True, capture_output=True, check=True)
+    typed = str(Option("keep", name)).strip("`")
+    echoed = subprocess.run(f"printf %s, {typed}", shell=True, capture_output=True, check=True)
     assert echoed.stdout.decode() == f"--keep,{name},"
 
 
