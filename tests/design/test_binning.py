@@ -33,6 +33,7 @@ def test_only_whole_numbers_have_a_whole_range():
 def test_shortened_values_stay_distinct():
     assert shortened([0.123456, 12_345.0]) == [0.123, 12_345]
     assert shortened([2019.123, 2019.321]) == [2019.1, 2019.3]
+    assert shortened([1232.0, 1233.6]) == [1232, 1234]
     assert shortened([1.25, 2.5], dates=True) == [1, 2]
     assert shortened([1.25, 1.5], dates=True) == [1.25, 1.5]
 

@@ -47,13 +47,13 @@ def round_range(least: float, most: float, dates: bool = False) -> tuple[float, 
 
 
 def shortened(values: Sequence[float], dates: bool = False) -> list[float]:
-    """Distinct values to show in labels: in the fewest digits that keep them distinct, or for dates as whole days."""
+    """Rising values to show in labels: in the fewest digits that keep them rising, or for dates as whole days."""
     if dates:
         days = [float(floor(value)) for value in values]
         return days if len(set(days)) == len(days) else list(values)
     for digits in range(MIN_DIGITS, sys.float_info.dig + 1):
         rounded = [value if value % 1 == 0 else float(f"{value:.{digits}g}") for value in values]
-        if len(set(rounded)) == len(rounded):
+        if all(low < high for low, high in pairwise(rounded)):
             return rounded
     return list(values)
 
