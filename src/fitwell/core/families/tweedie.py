@@ -1,7 +1,7 @@
 """Amounts that are often 0: the total of a Poisson number of gamma amounts."""
 
 from dataclasses import dataclass, replace
-from math import exp, log
+from math import exp
 from typing import Self
 
 import numpy as np
@@ -131,28 +131,23 @@ class Tweedie(Family):
         return replace(self, power=float(power))
 
     def estimated(self, rows: FittedRows, leverage: float = 0.0) -> Self:
-        """By the profile likelihood, with the dispersion at its best for each power."""
+        """By maximum likelihood, together with the dispersion."""
         amounts = rows.reduce(lambda block: float(np.count_nonzero(block[0])))
         if amounts < 2:
             raise FitwellError("The Tweedie power cannot be estimated from fewer than 2 amounts above 0. Give `power`.")
-        best = scipy.optimize.minimize_scalar(
-            lambda power: replace(self, power=power)._least_loss(rows, amounts),
-            bounds=(MIN_POWER, MAX_POWER),
-            options={"xatol": 1e-4},
-        )
-        return replace(self, power=round(float(best.x), 3))
 
-    def _least_loss(self, rows: FittedRows, amounts: float) -> float:
-        """The negative log-likelihood, at the dispersion that makes it least."""
-        deviance = max(rows.reduce(lambda block: float(block[1] @ self.unit_deviance(block[0], block[2]))), 1e-300)
+        def loss(point: Floats) -> float:
+            """The negative log-likelihood for each amount, at a power and a log of φ over its saddlepoint estimate."""
+            tried = replace(self, power=float(point[0]))
+            deviance = rows.reduce(lambda block: float(block[1] @ tried.unit_deviance(block[0], block[2])))
+            dispersion = exp(point[1]) * max(deviance, 1e-300) / amounts
+            saturated = rows.reduce(lambda block: tried.saturated(block[0], block[1], dispersion).sum())
+            return (deviance / (2 * dispersion) - saturated) / amounts
 
-        def loss(log_dispersion: float) -> float:
-            dispersion = exp(log_dispersion)
-            saturated = rows.reduce(lambda block: self.saturated(block[0], block[1], dispersion).sum())
-            return deviance / (2 * dispersion) - saturated
-
-        guess = log(deviance / amounts)  # the saddlepoint estimate, which is within a factor of about 2
-        return float(scipy.optimize.minimize_scalar(loss, bounds=(guess - 3, guess + 1), options={"xatol": 1e-5}).fun)
+        bounds = [(MIN_POWER, MAX_POWER), (-3, 1)]  # the saddlepoint estimate is within a factor of about 2
+        options = {"eps": 1e-6, "ftol": 1e-12, "gtol": 1e-5}
+        best = scipy.optimize.minimize(loss, [self.power, 0], method="L-BFGS-B", bounds=bounds, options=options)
+        return replace(self, power=round(float(best.x[0]), 3))
 
     @property
     def tolerance(self) -> float:
