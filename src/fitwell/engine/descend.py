@@ -5,11 +5,10 @@ import numpy as np
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.engine.kernels import kernel
 
-Splits = tuple[
-    Ints, Ints, Floats, Mask, Ints, Mask
-]  # feature, child, threshold, missing_right, first_level, level_right
+# feature, child, threshold, missing_right, first_level and level_right
+Splits = tuple[Ints, Ints, Floats, Mask, Ints, Mask]
 
-_CHUNK = 256
+_CHUNK = 256  # rows, which stay in the cache while they go down every tree
 
 
 @kernel
@@ -24,7 +23,8 @@ def _descend(x: Floats, root: int, splits: Splits, at: Ints, moving: Ints) -> No
     """Put each row's leaf in `at`. All rows take one step in turn, so that no step waits for the one before it."""
     feature, child, threshold, missing_right, first_level, level_right = splits
     for i in range(len(x)):
-        at[i], moving[i] = root, i
+        at[i] = root
+        moving[i] = i
     count = len(x) if feature[root] >= 0 else 0
     while count:
         still = 0
@@ -41,7 +41,8 @@ def _descend(x: Floats, root: int, splits: Splits, at: Ints, moving: Ints) -> No
 
 @kernel
 def leaves(x: Floats, root: int, splits: Splits) -> Ints:
-    at, moving = np.empty(len(x), np.uint32), np.empty(_CHUNK, np.uint32)
+    at = np.empty(len(x), np.uint32)
+    moving = np.empty(_CHUNK, np.uint32)
     for start in range(0, len(x), _CHUNK):
         _descend(x[start : start + _CHUNK], root, splits, at[start:], moving)
     return at
@@ -50,9 +51,11 @@ def leaves(x: Floats, root: int, splits: Splits) -> Ints:
 @kernel
 def add_leaves(total: Floats, x: Floats, roots: Ints, outputs: Ints, splits: Splits, value: Floats) -> None:
     """Add the value of each row's leaf in every tree, in the order of the trees."""
-    at, moving = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.uint32)
+    at = np.empty(_CHUNK, np.uint32)
+    moving = np.empty(_CHUNK, np.uint32)
     for start in range(0, len(x), _CHUNK):
-        rows, sums = x[start : start + _CHUNK], total[start : start + _CHUNK]
+        rows = x[start : start + _CHUNK]
+        sums = total[start : start + _CHUNK]
         for tree in range(len(roots)):
             _descend(rows, roots[tree], splits, at, moving)
             for k in range(value.shape[1]):

@@ -1,24 +1,23 @@
-"""Many rows through small trees at once, with no branch.
+"""Many rows through small trees at once, with no branch: QuickScorer (Lucchese and others, 2015), on binned features.
 
 A tree's leaves, from left to right, are the bits of a word. A split that sends a row right rules out the leaves on its
 left, and the row's leaf is the first that no split rules out. What a feature rules out depends only on its bin, so a
-row's word is the AND of one entry of a table for each feature, and vector lanes work out several trees at a time.
+row's word is the AND of one entry of a table for each feature, and the loop over trees is vectorised.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
-from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.descend import Splits
 from fitwell.engine.kernels import kernel
 
-_LEAVES, _TREES, _ROWS = 64, 32, 32_768  # in a word, in a table, and binned at a time
-_FEWEST_ROWS, _MOST_FEATURES, _MOST_BINS = 4096, 64, 8192  # beyond these, going down the trees is as quick
+MAX_LEAVES = 64  # the bits of a word
+MIN_ROWS = 4096  # with fewer, filling the tables takes as long as going down the trees
+MAX_FEATURES = 64  # with more, so does a row's look-up for each
+MAX_BINS = 8192  # a table then takes 2 MB, and a larger one would not stay in the cache
+_TREES = 32  # in one table
+_ROWS = 32_768  # binned at a time, which takes at most 4 MB
 _ALL = np.uint64(2**64 - 1)
 
 
@@ -27,20 +26,23 @@ def added_by_masks(
 ) -> bool:
     """`add_leaves`, to the last bit, or else False if the trees are too large or the rows too few."""
     feature, child, threshold = splits[:3]
-    if len(x) < _FEWEST_ROWS or value.shape[1] > 1:
+    if len(x) < MIN_ROWS or value.shape[1] > 1:
         return False
     used = np.unique(feature[feature >= 0])
-    if len(used) > _MOST_FEATURES or np.isnan(threshold).any():
+    if len(used) > MAX_FEATURES or np.isnan(threshold).any():
         return False
-    leaves, inner = np.zeros((len(roots), _LEAVES), np.int64), np.full((len(roots), _LEAVES), -1)
-    if not _number(roots, feature, child, leaves, inner, kept := np.zeros(leaves.shape, np.uint64)):
+    leaves = np.zeros((len(roots), MAX_LEAVES), np.int64)
+    inner = np.full((len(roots), MAX_LEAVES), -1)
+    kept = np.zeros(leaves.shape, np.uint64)
+    if not _number(roots, feature, child, leaves, inner, kept):
         return False
     # A feature's bins are its levels, or the gaps between its thresholds, and then one for missing values.
     edges = [np.arange(1.0, levels[j]) - 0.5 if levels[j] else np.unique(threshold[feature == j]) for j in used]
     bounds = np.concatenate([np.zeros(0), *(np.r_[its, np.inf, np.inf] for its in edges)])
-    if len(bounds) > _MOST_BINS:
+    if len(bounds) > MAX_BINS:
         return False
-    starts, place = np.cumsum([0, *(len(its) + 2 for its in edges)]), np.searchsorted(used, feature)
+    starts = np.cumsum([0, *(len(its) + 2 for its in edges)])
+    place = np.searchsorted(used, feature)
     table = np.empty((len(bounds), _TREES), np.uint64)
     for start in range(0, len(x), _ROWS):
         bins = _binned(x[start : start + _ROWS], used, levels, starts, bounds)
@@ -54,22 +56,28 @@ def added_by_masks(
 @kernel
 def _number(roots: Ints, feature: Ints, child: Ints, leaves: Ints, inner: Ints, kept: Ints) -> bool:
     """List each tree's leaves and splits from left to right, with the leaves that going right at a split keeps."""
-    above, first = np.empty(_LEAVES, np.int64), np.empty(_LEAVES, np.int64)
+    above = np.empty(MAX_LEAVES, np.int64)
+    first = np.empty(MAX_LEAVES, np.int64)
     for tree in range(len(roots)):
-        node, depth, count = roots[tree], 0, 0
+        node = roots[tree]
+        depth = 0
+        count = 0
         while True:
             while feature[node] >= 0:
-                if count + depth == _LEAVES - 1:
+                if count + depth == MAX_LEAVES - 1:
                     return False
-                above[depth], first[depth] = node, count
-                node, depth = child[node], depth + 1
+                above[depth] = node
+                first[depth] = count
+                node = child[node]
+                depth = depth + 1
             leaves[tree, count] = node
             if not depth:
                 break
             depth -= 1
             inner[tree, count] = above[depth]
-            kept[tree, count] = ~((_ALL >> np.uint64(_LEAVES - 1 - count)) & (_ALL << np.uint64(first[depth])))
-            node, count = child[above[depth]] + 1, count + 1
+            kept[tree, count] = ~((_ALL >> np.uint64(MAX_LEAVES - 1 - count)) & (_ALL << np.uint64(first[depth])))
+            node = child[above[depth]] + 1
+            count = count + 1
     return True
 
 
@@ -78,7 +86,9 @@ def _binned(x: Floats, used: Ints, levels: Ints, starts: Ints, bounds: Floats) -
     bins = np.empty((len(x), len(used)), np.uint16)
     for i in range(len(x)):
         for k in range(len(used)):
-            value, low, size = x[i, used[k]], starts[k], starts[k + 1] - starts[k] - 1
+            value = x[i, used[k]]
+            low = starts[k]
+            size = starts[k + 1] - starts[k] - 1
             if value != value:
                 low += size
             elif levels[used[k]]:
@@ -97,11 +107,13 @@ def _fill(table: Ints, inner: Ints, kept: Ints, place: Ints, starts: Ints, bound
     _, _, threshold, missing_right, first_level, level_right = splits
     table[:] = _ALL
     for tree in range(len(inner)):
-        for k in range(_LEAVES):
-            node, word = inner[tree, k], kept[tree, k]
+        for k in range(MAX_LEAVES):
+            node = inner[tree, k]
+            word = kept[tree, k]
             if node < 0:
                 break
-            low, missing = starts[place[node]], starts[place[node] + 1] - 1
+            low = starts[place[node]]
+            missing = starts[place[node] + 1] - 1
             if missing_right[node]:
                 table[missing, tree] &= word
             if first_level[node] >= 0:
@@ -119,7 +131,9 @@ def _add(total: Floats, bins: Ints, table: Ints, outputs: Ints, values: Floats) 
     for i in range(len(bins)):
         words[:] = _ALL
         for k in range(bins.shape[1]):
-            _and_row(words, table, bins[i, k])
+            masks = table[bins[i, k]]
+            for tree in range(len(masks)):  # measured to be quicker than with the constant count
+                words[tree] &= masks[tree]
         if total.shape[1] > 1:
             for tree in range(len(outputs)):
                 total[i, outputs[tree]] += values[tree, trailing_zeros(words[tree])]
@@ -128,19 +142,3 @@ def _add(total: Floats, bins: Ints, table: Ints, outputs: Ints, values: Floats) 
             for tree in range(len(outputs)):
                 running += values[tree, trailing_zeros(words[tree])]
             total[i, 0] = running
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _and_row(typing: Any, words: Any, table: Any, row: Any) -> Any:
-    """`words &= table[row]` in vector lanes, which numba does not use for so short a loop."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = ir.VectorType(ir.IntType(64), _TREES).as_pointer()
-        own, first = (
-            builder.bitcast(context.make_array(kind)(context, builder, array).data, lanes)
-            for kind, array in zip((words, table), arguments, strict=False)
-        )
-        entry = builder.load(builder.gep(first, [arguments[2]]), align=8)
-        builder.store(builder.and_(builder.load(own, align=8), entry), own, align=8)
-
-    return numba.void(words, table, numba.intp), build
