@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 from scipy import special, stats
 
 from fitwell import FitwellError
-from fitwell.core.families import NegativeBinomial, family_named
+from fitwell.core.families import FAMILIES, NegativeBinomial, family_named
 from fitwell.core.links import LINKS
 from fitwell.core.task import Task
 from fitwell.design.nodes import FUNCTIONS
@@ -64,3 +65,42 @@ def test_a_bad_family_is_refused(arguments, words):
 def test_exposure_needs_a_log_link_and_weights_are_suggested():
     with pytest.raises(FitwellError, match="as weights"):
         Task("y", family_named("gaussian"), exposure="years")
+
+
+@pytest.mark.parametrize("name", sorted(set(FAMILIES) - {"multinomial"}))
+def test_a_distributions_tails_and_quantiles_are_those_of_its_draws(name):
+    family = family_named(name)
+    dispersion = 1.0 if family.support.is_discrete else PHI
+
+    def distribution(rows):
+        return family.distribution(np.full(rows, 0.6), np.full(rows, 5.0), dispersion)
+
+    draws = distribution(40_000).sample(np.random.default_rng(0))
+    for p in (0.1, 0.8):
+        y = distribution(1).quantile(p)
+        below, at, above = distribution(1).tails(y)
+        assert below - 1e-9 <= p <= below + at + 1e-9
+        assert [below[0], above[0]] == pytest.approx([np.mean(draws < y), np.mean(draws > y)], abs=0.01)
+
+
+def test_a_quasibinomial_interval_holds_the_bound_where_proportions_pile_up():
+    lower, upper = (
+        family_named("quasibinomial").distribution(np.array([0.05, 0.5, 0.9]), np.ones(3), 0.2).interval(1.96)
+    )
+    assert [lower[0], upper[2]] == [0, 1]
+    assert [lower[1], upper[1]] == pytest.approx(stats.beta(2, 2).ppf([0.025, 0.975]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "kind"),
+    [
+        ("binomial", ("no", "yes"), "frequency"),
+        ("binomial", (), "precision"),
+        ("negative_binomial", (), "frequency"),
+        ("poisson", (), "precision"),
+    ],
+)
+def test_a_task_of_format_1_keeps_what_its_weights_meant(name, classes, kind):
+    family = {"name": name, "link": "log"}
+    stored = {"target": "y", "family": family, "weights": "w", "classes": classes}
+    assert TypeAdapter(Task).validate_python(stored).weight_kind == kind

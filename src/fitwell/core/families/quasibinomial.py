@@ -14,9 +14,19 @@ MIN_CONCENTRATION = 1e-3  # at 0 a beta variable is 0 or 1, and has the greatest
 
 
 class BetaDistribution(Continuous):
-    def law(self) -> Any:
+    @property
+    def shapes(self) -> tuple[Floats, Floats]:
         concentration = np.maximum(self.mean * (1 - self.mean) / self.variance - 1, MIN_CONCENTRATION)
-        return scipy.stats.beta(self.mean * concentration, (1 - self.mean) * concentration)
+        return self.mean * concentration, (1 - self.mean) * concentration
+
+    def law(self) -> Any:
+        return scipy.stats.beta(*self.shapes)
+
+    def interval(self, z: float) -> tuple[Floats, Floats]:
+        """It reaches 0 or 1 where the density is infinite there. Real proportions then often lie on that bound."""
+        a, b = self.shapes
+        lower, upper = super().interval(z)
+        return np.where(a < 1, 0.0, lower), np.where(b < 1, 1.0, upper)
 
     def can_give(self, y: Floats) -> bool:
         return bool(((y > 0) & (y < 1)).all())
