@@ -70,16 +70,32 @@ def _holds_dates(survey: Survey, node: Node) -> bool:
     return isinstance(node, Column) and kind_of(node.name, survey.schema[node.name]) == "date"
 
 
+def well_filled(survey: Survey, column: str, thin: int) -> Factor:
+    """Every level of a text column that has `thin` rows. All others, and any new one, are "(other)"."""
+    keys, names, counts = every_level(survey, column, Column(column), _MAX_COUNTED)
+    large = {key for key, count in counts.items() if count >= thin}
+    return _keeping(column, Column(column), dict(zip(keys, names, strict=True)), counts, large, has_other=True)
+
+
 def _pooled(label: str, node: Node, names: dict[Any, str], counts: Counter[Any], preparation: Preparation) -> Factor:
-    names = names | {None: MISSING}
-    by_size = sorted(names, key=lambda key: -counts[key])[: preparation.most_levels]
+    by_size = sorted([*names, None], key=lambda key: -counts[key])[: preparation.most_levels]
     # In a small table every level is thin by the usual measure, and pooling them all would throw the column away.
     thin = min(preparation.thin, max(MIN_CELL, counts.total() // 20))
     large = {key for key in by_size if counts[key] >= thin}
+    has_other = not large or sum(count for key, count in counts.items() if key not in large) >= thin
+    return _keeping(label, node, names, counts, large, has_other)
+
+
+def _keeping(
+    label: str, node: Node, names: dict[Any, str], counts: Counter[Any], large: set[Any], has_other: bool
+) -> Factor:
+    """The `large` levels, of which the largest is the reference. It takes all the rest too, unless "(other)" does."""
+    names = names | {None: MISSING}
     code = {key: float(place) for place, key in enumerate(key for key in names if key in large)}
     labels = [names[key] for key in code]
-    other = largest = code.get(by_size[0], 0.0)
-    if not large or sum(count for key, count in counts.items() if key not in large) >= thin:
-        other, labels = float(len(labels)), [*labels, OTHER]
+    largest = code[max(code, key=lambda key: counts[key])] if code else 0.0
+    other = float(len(labels)) if has_other else largest
+    if has_other:
+        labels.append(OTHER)
     missing = code.pop(None, other)
     return Factor(label, Lookup(node, tuple(code), tuple(code.values()), other, missing), tuple(labels), int(largest))

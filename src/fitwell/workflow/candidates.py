@@ -7,12 +7,15 @@ from fitwell.assess.tuning.tuned import Tuned
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
+from fitwell.core.words import listed
 from fitwell.design.preparation import Preparation
+from fitwell.design.treatment import sparse_columns
 from fitwell.fitted.model import Model
 from fitwell.learn.balance import Balanced
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
+from fitwell.learn.penalised.credibility import Credible, takes_credibility
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
@@ -79,9 +82,34 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     if effort == "thorough":
         tuned = Tuned(estimator=replace(boosting, bags=1, varied=False), trials=12, folds=3, holdout=None, seed=seed)
         chosen.append(Candidate("tuned_boosting", "boosted trees, tuned in each fold", tuned, on_trial=True))
+    if columns := many_levelled(training, prepared):
+        chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
     if options.balance != "none":
         chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]
     return [Candidate("baseline", "the average, for every row", Average(), essential=True), *chosen]
+
+
+def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ...]:
+    """The factors that get credibility: those with more well-filled levels than a GLM keeps, unless the user has said
+    how many to keep.
+    """
+    if preparation.most_levels != Preparation.most_levels or not takes_credibility(training.task):
+        return ()
+    survey = training.survey
+    gone = sparse_columns(survey, training.formula, preparation)
+    texts = [name for name in training.formula.columns if survey.is_text(name) and name not in gone]
+    filled = {name: sum(rows >= preparation.thin for rows in survey.levels(name).values()) for name in texts}
+    return tuple(name for name, count in filled.items() if count > preparation.most_levels)
+
+
+def _with_credibility(candidate: Candidate, columns: tuple[str, ...], thin: int) -> Candidate:
+    is_linear = candidate.name in ("glm", "lasso")
+    if not (is_linear or isinstance(candidate.estimator, Boosting | Tuned)):
+        return candidate
+    description = f"{candidate.description}, and credibility for {listed(columns)}"
+    return replace(
+        candidate, description=description, estimator=Credible(candidate.estimator, columns, thin, is_linear)
+    )
 
 
 def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation:
