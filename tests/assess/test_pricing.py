@@ -67,7 +67,7 @@ def test_double_lift_follows_the_better_model():
     table = result.table()
     assert result.gap.high < 0
     assert table["exposure"].to_numpy() == pytest.approx(table["exposure"].mean(), rel=0.01)
-    assert ((table["actual"] - table["first"]).abs() < 3 * table["se"]).all()
+    assert ((table["actual"] - table["first"]).abs() < 3 * table["std_error"]).all()
     assert table["actual"][-1] > 1.5 * table["second"][-1]
 
 
@@ -108,4 +108,4 @@ def test_the_interval_of_a_small_band_holds_only_possible_shares():
     low, high = found.limits
     assert (low[1], high[2]) == (0, 1)
     assert (high[1], low[2]) == pytest.approx((1 - 0.025**0.2, 0.025**0.2))
-    assert found.table()["low"].to_list() == pytest.approx(low / found.expected)
+    assert found.table()["conf_low"].to_list() == pytest.approx(low / found.expected)

@@ -228,7 +228,7 @@ def test_what_was_missing_in_the_training_file_is_missing_in_any_table(tmp_path)
     lines = (f"{g},{x},{y}\n" for g, x, y in [("a", 1, 1), ("a", 2, 2), ("b", 1, 3), ("n/k", 1, 9), ("a", -99, 7)] * 12)
     (tmp_path / "a.csv").write_text("g,x,y\n" + "".join(lines))
     estimator = fw.GLM("y ~ g + x", preparation=fw.Preparation())
-    model = estimator.fit_training(
+    model = estimator._fit_training(
         estimator.training(read_table(tmp_path / "a.csv", ReadOptions(missing="n/k,-99")))
     ).model
     np.testing.assert_allclose(model.predict(tmp_path / "a.csv")[3:5], [9, 7])

@@ -83,8 +83,8 @@ def test_a_target_without_classes_is_refused():
 def test_wrappers_nest_and_pass_on_what_they_are_told():
     inner = fw.GLM("y ~ x", family="binomial", cluster="firm")
     outer = fw.Balanced(fw.Tuned(estimator=inner, space={"ridge": [1]}, trials=1, folds=2, holdout=None), weights="w")
-    assert {"formula": "y ~ x", "family": "binomial", "weights": "w"}.items() <= outer.shared_options().items()
-    assert outer.covariance_options().cluster == "firm"
+    assert {"formula": "y ~ x", "family": "binomial", "weights": "w"}.items() <= outer._shared_options().items()
+    assert outer._covariance_options().cluster == "firm"
     assert inner.weights is None
     with pytest.raises(fw.FitwellError, match="Balanced wraps an estimator"):
         fw.Balanced("glm").fit(table(200))

@@ -28,5 +28,5 @@ def test_many_paths_make_a_small_chart():
 
 
 def test_other_models_are_refused():
-    with pytest.raises(fw.FitwellError, match="no path"):
+    with pytest.raises(fw.FitwellError, match="must be ElasticNet, not GLM"):
         fw.plot.penalty_curve(fw.GLM("y ~ a").fit(mixed(0)))

@@ -1,5 +1,6 @@
 """From a table to a report on what is in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.outputs import require_replaceable, write_text
@@ -19,13 +21,14 @@ from fitwell.report.sections.exploring import scope, target_table
 from fitwell.report.terminal import paragraphs
 from fitwell.table.schema import find_column
 from fitwell.workflow.explore import Explored, explored
-from fitwell.workflow.options import read_options
+from fitwell.workflow.options import named_options, read_options
 
+_MAX_FINDINGS = 10  # at a prompt: about a screenful
 _NEED_A_TARGET = ("family", "positive", "exposure", "offset", "weights", "group", "time", "test_size", "protected")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exploration:
+class Exploration(Result):
     """`found` holds every result: the `associations`, and in `structure` the fitted PCA and clusterings."""
 
     found: Explored
@@ -63,9 +66,10 @@ class Exploration:
         """Write the report, as one page that needs no network."""
         write_text(path, self.html)
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         doubts = [f"{one.severity.title()}: {one}" for one in self.findings if one.severity != "info"]
-        return paragraphs([scope(self.found), *doubts[:10], *["The report lists more."] * (len(doubts) > 10)])
+        more = ["The report lists more."] if len(doubts) > _MAX_FINDINGS else []
+        return [paragraphs([scope(self.found), *doubts[:_MAX_FINDINGS], *more])]
 
     def _repr_html_(self) -> str:
         return framed(self.html)
@@ -76,18 +80,53 @@ def explore(
     target: str | None = None,
     *,
     out: str | Path | None = None,
-    config: str | Path | None = None,
     clusters: int | None = None,
     linkage: str = "ward",
-    **options: Any,
+    family: str | None = None,
+    positive: str | float | None = None,
+    exposure: str | None = None,
+    offset: str | None = None,
+    weights: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    drop: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    protected: str | Sequence[str] | None = None,
+    test_size: float | None = None,
+    seed: int | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header_line: int | None = None,
+    missing: str | None = None,
+    ragged: str | None = None,
+    extra_rows: str | None = None,
+    text: str | None = None,
+    config: str | Path | None = None,
+    **others: Any,
 ) -> Exploration:
-    """Profile a table's columns, their associations, components and clusters, and write the report to `out`.
+    """Profile a table's columns, their associations, components and clusters.
 
-    With a target, the rows that a new study with the same `options` or `config` would seal are left out.
+    With a target, the rows that a new study with the same options would seal are left out.
 
         explore("policies.csv", target="claims", exposure="years", out="policies.html")
+
+    Args:
+        data: A frame, a file, or a folder or pattern of files.
+        target: A column to set the others against.
+        out: A file for the report, which ends in .html.
+        clusters: How many; by default the number with the best silhouette.
+        linkage: That of the tree of clusters: single, complete, average, centroid or ward.
+        others: Any other option of `fw.study`. The remaining arguments are as they are there.
+
+    Returns:
+        The exploration, with its tables and charts.
     """
-    chosen = read_options(options | {"target": target}, config, needs_target=False)
+    options = named_options(locals()) | others
+    chosen = read_options(options, config, needs_target=False)
     if not chosen.target and (idle := [name for name in _NEED_A_TARGET if options.get(name) is not None]):
         raise FitwellError(f"{listed(idle)} has a meaning only beside a target. Name one with --target.")
     if out is not None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fitwell.api.given import loaded
 from fitwell.core.outputs import write_text, written_whole
-from fitwell.fitted.holders import model_of
 from fitwell.table.source import where
 
 
@@ -20,7 +20,7 @@ def to_sql(
     """One SELECT that gives the columns of a table, and then the model's `prediction`.
 
     Args:
-        model: A loaded model, or a fitted estimator.
+        model: A study or its folder, a model or its file, or a fitted estimator.
         path: A file to write the query to as well.
         dialect: duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
         table: The table or view to score, as name or schema.name.
@@ -28,7 +28,7 @@ def to_sql(
     """
     from fitwell.deploy.sql.query import select
 
-    query = select(model_of(model), dialect, table, [columns] if isinstance(columns, str) else columns)
+    query = select(loaded(model), dialect, table, [columns] if isinstance(columns, str) else columns)
     if path is not None:
         write_text(path, query)
     return query
@@ -38,7 +38,7 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     """Write a linear model's rating tables, and a calculator whose formulas price a row from them.
 
     Args:
-        model: A loaded model, or a fitted estimator.
+        model: A study or its folder, a model or its file, or a fitted estimator.
         path: The workbook to write.
         data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
             have these already.
@@ -46,7 +46,7 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     from fitwell.deploy.excel.workbook import require_linear, write_workbook
     from fitwell.fitted.tabulation import rating_tables
 
-    frozen = model_of(model)
+    frozen = loaded(model)
     require_linear(frozen)
     rating = frozen.rating
     if data is not None:

@@ -49,7 +49,7 @@ def fit_one(
             raise FitwellError(f"--power takes a number or `estimate`, not `{options['power']}`.") from None
     model = replace(METHODS[method], **options)
     training = model.training(table)
-    model.fit_training(training).warned()
+    model._fit_training(training)._warned()
     return model, check(model, training) if checked else None
 
 

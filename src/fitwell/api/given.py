@@ -1,7 +1,10 @@
 """The model and the table, in whatever form a user gives them."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from fitwell.api.saved import Study, load
 from fitwell.fitted.holders import model_of
@@ -11,21 +14,46 @@ from fitwell.table.reading.read import ReadOptions, Table, read_table
 if TYPE_CHECKING:
     from fitwell.learn.estimator import Estimator
 
+_SAVED = (str, PathLike, Study)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
 
 def loaded(given: Any) -> Model:
-    """Of a study or its folder, the chosen model; of a fitted estimator, its own."""
-    if isinstance(given, str | Path):
-        return load(given)
-    return given.load() if isinstance(given, Study) else model_of(given)
+    """Of a study or its folder, the chosen model; of a file or a fitted estimator, its own."""
+    return model_of(_opened(given))
 
 
 def as_estimator(given: Any) -> "Estimator | None":
     """What was given, if it can be fitted again. A saved model is told from one without importing scikit-learn."""
-    if isinstance(given, str | Path | Study | Model):
+    if isinstance(given, (*_SAVED, Model)):
         return None
     from fitwell.learn.estimator import Estimator
 
     return given if isinstance(given, Estimator) else None
+
+
+def or_saved(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """The function, which now takes a study, a folder or a file wherever its signature allows a `Model`.
+
+    The layers below know nothing of studies, so this is where they learn to take one.
+    """
+    parameters = signature(function).parameters
+    models = {name for name, parameter in parameters.items() if Model in get_args(parameter.annotation)}
+    places = {place for place, name in enumerate(parameters) if name in models}
+
+    @wraps(function)
+    def opening(*args: Any, **kwargs: Any) -> R:
+        by_place = [_opened(value) if place in places else value for place, value in enumerate(args)]
+        by_name = {name: _opened(value) if name in models else value for name, value in kwargs.items()}
+        return function(*by_place, **by_name)
+
+    return opening
+
+
+def _opened(given: Any) -> Any:
+    return load(given) if isinstance(given, _SAVED) else given
 
 
 def table_for(model: Model, data: Any, reading: ReadOptions | None = None) -> Table:

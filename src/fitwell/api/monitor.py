@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fitwell.api.given import as_estimator, loaded
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor import run
@@ -22,7 +23,7 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True, repr=False)
-class Drift(Monitoring):
+class Drift(Monitoring, Result):
     """The result of `monitor`: `findings`, `advice` and `drifted`, and tables of the figures behind them."""
 
     def report(self, path: str | Path) -> None:
@@ -31,8 +32,8 @@ class Drift(Monitoring):
 
         write_text(path, monitor_report(self))
 
-    def __repr__(self) -> str:
-        return monitor_text(self)
+    def _view(self) -> View:
+        return [monitor_text(self)]
 
 
 def monitor(
@@ -51,7 +52,7 @@ def monitor(
     """Compare new rows with those that trained a model: for data drift and, if they have outcomes, concept drift.
 
     Args:
-        model: A study or its folder, a loaded model, or a fitted estimator.
+        model: A study or its folder, a model or its file, or a fitted estimator.
         data: The new rows.
         time: A column by whose periods to compare as well.
         period: day, week, month, quarter or year; by default the shortest that gives at most 24.

@@ -1,12 +1,14 @@
 """Studies and models that are on disk."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.fitted.model import Model
@@ -19,13 +21,16 @@ from fitwell.workflow.recognition import sealed_rows_in
 from fitwell.workflow.record import Record
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class StudyModel(Model):
     """A model that was loaded from a study, and so can tell when it is given that study's sealed rows."""
 
-    folder: Folder = field(repr=False)
-    record: Record = field(repr=False)
+    folder: Folder
+    record: Record
     name: str
+
+    def _view(self) -> View:
+        return ["\n".join([f"`{self.name}` of run {self.record.run} in {self.folder.path}", *self._outline("Model")])]
 
     def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
         if (found := sealed_rows_in(table, self, self.folder, self.record)) is None:
@@ -45,7 +50,7 @@ class StudyModel(Model):
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class Study(Result):
     """A study folder, and the record of its latest run."""
 
     path: Path
@@ -69,7 +74,7 @@ class Study:
             (m.name, m.parameters, m.cv_loss, m.cv_se, m.cv.skill.value, m.cv.skill.se, m.cv.gap.value, m.cv.gap.se)
             for m in self.record.models
         ]
-        names = ["name", "parameters", "cv_loss", "cv_se", "skill", "skill_se", "gap", "gap_se"]
+        names = ["name", "parameters", "cv_loss", "cv_se", "skill", "skill_std_error", "gap", "gap_std_error"]
         return pl.DataFrame(rows, names, orient="row")
 
     def load(self, model: str | None = None) -> Model:
@@ -108,15 +113,15 @@ class Study:
                     "chosen": record.chosen,
                     "cv loss": chosen.cv_loss,
                     "cv skill": chosen.cv.skill.value,
-                    "se": chosen.cv.skill.se,
+                    "std_error": chosen.cv.skill.se,
                     "test skill": record.look.scores[record.chosen].skill.value if record.look else None,
                     "changed": ", ".join(changes),
                 }
             )
         return pl.DataFrame(rows, schema_overrides={"test skill": pl.Float64})
 
-    def __repr__(self) -> str:
-        return study_text(self.record, self.path)
+    def _view(self) -> View:
+        return [study_text(self.record, self.path)]
 
     def _repr_html_(self) -> str:
         from fitwell.report.study import framed_lead
@@ -124,8 +129,10 @@ class Study:
         return framed_lead(self.record)
 
 
-def load(path: str | Path, model: str | None = None, run: int | None = None) -> Model:
+def load(path: str | PathLike[str] | Study, model: str | None = None, run: int | None = None) -> Model:
     """A model of a study, by default the chosen one of the latest run; or a model that `save` wrote to a file."""
+    if isinstance(path, Study):
+        return load(path.path, model, path.record.run if run is None else run)
     if not Path(path).is_file():
         folder = Folder(Path(path))
         record = folder.record(run)
@@ -137,9 +144,9 @@ def load(path: str | Path, model: str | None = None, run: int | None = None) -> 
     return load_model(Path(path))
 
 
-def finalize(path: str | Path) -> Study:
+def finalize(path: str | PathLike[str] | Study) -> Study:
     """Score the sealed test rows with every model of the latest run. The look is recorded for good."""
-    folder = Folder(Path(path))
+    folder = Folder(path.path if isinstance(path, Study) else Path(path))
     folder.record()  # a folder that is not a study is refused before it is touched
     with folder.writing():
         record = folder.with_all_looks(folder.record())

@@ -1,15 +1,16 @@
 """The main job: from a table to a study folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fitwell.api.saved import Study, finalize
 from fitwell.core.errors import FitwellError
+from fitwell.design.preparation import Preparation
 from fitwell.report.study import study_report
 from fitwell.table.scale.resources import resources
 from fitwell.workflow.folder import Folder
-from fitwell.workflow.options import read_options
+from fitwell.workflow.options import Effort, named_options, read_options
 from fitwell.workflow.saving import save_run
 from fitwell.workflow.study import run_study
 
@@ -19,21 +20,87 @@ def study(
     target: str | None = None,
     *,
     out: str | Path,
+    family: str | None = None,
+    link: str | None = None,
+    power: float | None = None,
+    positive: str | float | None = None,
+    exposure: str | None = None,
+    offset: str | None = None,
+    weights: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    drop: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    protected: str | Sequence[str] | None = None,
+    goal: Literal["auto", "explain", "predict"] | None = None,
+    effort: Effort | None = None,
+    test_size: float | None = None,
+    balance: Literal["none", "oversample", "undersample"] | None = None,
+    cutoff: str | float | None = None,
+    seed: int | None = None,
+    final: bool | None = None,
+    save_predictions: bool | None = None,
+    preparation: Preparation | Mapping[str, Any] | None = None,
+    readable: Mapping[str, Any] | None = None,
+    about: Mapping[str, Any] | None = None,
+    columns: Mapping[str, Mapping[str, str]] | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header_line: int | None = None,
+    missing: str | None = None,
+    ragged: str | None = None,
+    extra_rows: str | None = None,
+    text: str | None = None,
     config: str | Path | None = None,
     memory: str | int | None = None,
     scheduler: Any = None,
-    progress: Callable[[str], None] = lambda step: None,
-    **options: Any,
+    progress: Callable[[str], None] | None = None,
+    **others: Any,
 ) -> Study:
-    """Audit a table, seal test rows, compare models, and write them to the folder `out` with a report.
+    """Audit a table, seal test rows, compare models, and write them to a folder with a report.
 
-    The options are those of `fitwell study`, with underscores; they override those of the `config` file. `progress` is
-    called with each step as it begins. `memory` and `scheduler` are those of `resources`. A study that was interrupted
-    takes up its finished fits when it is run again.
+    An option that is None comes from the `config` file, or else has its default. A study that was interrupted takes up
+    its finished fits when it is run again.
 
         study("policies.csv", target="claims", exposure="years", out="motor").predict("new.csv")
+
+    Args:
+        data: A frame, a file, or a folder or pattern of files.
+        target: The column to predict.
+        out: The study's folder: a new one, or an earlier study's.
+        family, link, power: The target's distribution, its link, and a Tweedie power. By default the target decides.
+        positive: The class that is the event.
+        exposure, offset, weights: The columns with those roles.
+        group: A column whose rows stay on one side of every split.
+        time: A column by which later rows are tested on earlier ones.
+        drop, keep: Columns to leave out, and columns to use as they are whatever the audit finds.
+        categorical: Columns of numbers to use as levels.
+        protected: Columns to keep out of the models, and to check them by.
+        goal: Whether to choose the readable model or the most accurate. By default, "auto", the gap decides.
+        effort: How hard to search; by default "normal".
+        test_size: The share of the rows to seal; by default 0.2.
+        balance: How to resample classes; by default "none".
+        cutoff: A probability, or a rule of `fw.cutoff`.
+        seed: Seeds the seal, the folds and the models; by default 0.
+        final: Open the test rows at the end.
+        save_predictions: Keep the out-of-fold predictions.
+        preparation, readable, about, columns: The config file's tables of those names.
+        sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text: As in `fw.read`.
+        config: A TOML file of options.
+        memory, scheduler: As in `fw.resources`.
+        progress: Called with each step as it begins.
+        others: Any other key of the config file. An unknown one is refused, with the nearest that is known.
+
+    Returns:
+        The study, whose `verdict` says whether its model can be used.
     """
-    chosen, folder = read_options(options | {"target": target}, config), Folder(Path(out))
+    chosen = read_options(named_options(locals()) | others, config)
+    folder = Folder(Path(out))
+    progress = progress or (lambda step: None)
     if chosen.final and not chosen.test_size:
         raise FitwellError("--final opens the test rows, and --test-size 0 seals none. Leave one of them out.")
     earlier = folder.earlier()

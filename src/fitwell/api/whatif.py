@@ -9,6 +9,7 @@ import polars as pl
 
 from fitwell.api.given import as_estimator, loaded, table_for
 from fitwell.api.monitor import profiled
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
@@ -32,7 +33,7 @@ _MOST_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WhatIf(Answers):
+class WhatIf(Answers, Result):
     """The result of `whatif`: its `findings`, and tables."""
 
     def totals(self) -> pl.DataFrame:
@@ -69,8 +70,8 @@ class WhatIf(Answers):
 
         write_text(path, whatif_report(self))
 
-    def __repr__(self) -> str:
-        return whatif_text(self)
+    def _view(self) -> View:
+        return [whatif_text(self)]
 
 
 def whatif(
@@ -97,7 +98,7 @@ def whatif(
         whatif(model, rows, {"older": "age += 5", "moved": {"region": "north"}}, by="fuel").totals()
 
     Args:
-        model: A study or its folder, a loaded model, or a fitted estimator.
+        model: A study or its folder, a model or its file, or a fitted estimator.
         data: The rows.
         scenarios: "name: changes", a list of those, or changes by name, as text or as dictionaries.
         by: Columns by whose segments to show the results too.
@@ -163,7 +164,7 @@ def _dispersion(given: Any, model: Model, chosen: float | None) -> float | None:
     known = [None if model.task.classes else chosen, measured_dispersion(model)]
     if model.task.family.estimates_dispersion:
         estimator = as_estimator(given)
-        fit = None if estimator is None else estimator.likelihood_fit()
+        fit = None if estimator is None else estimator._likelihood_fit()
         known.append(None if fit is None else fit.dispersion)
     elif model.task.classes or model.task.family.estimates_parameter:
         known.append(1.0)  # a class has no other, and a negative binomial's θ was measured

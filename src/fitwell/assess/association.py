@@ -10,8 +10,9 @@ import polars as pl
 from scipy import stats
 
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, suggestion, warn
-from fitwell.core.words import counted, exact, listed
+from fitwell.core.words import counted, exact, figure, listed
 from fitwell.table.reading.read import as_kind, read_table
 from fitwell.table.schema import find_column, kind_of
 from fitwell.table.values import level_counts, numbers, ordered
@@ -31,8 +32,8 @@ class Significance:
     df_within: float | None = None
 
 
-@dataclass(frozen=True)
-class Association:
+@dataclass(frozen=True, repr=False)
+class Association(Result):
     """The `value` of a `measure` over the `rows` that have both columns: NaN if either does not vary there.
 
     The first of the `significance` tests is the one that goes with the measure. `caveat` says when to doubt it.
@@ -54,6 +55,10 @@ class Association:
         schema = {"test": str, "statistic": float, "df": float, "df_within": float, "p_value": float}
         rows = [(t.test, t.statistic, t.df, t.df_within, t.p_value) for t in self.significance]
         return pl.DataFrame(rows, schema, orient="row")
+
+    def _view(self) -> View:
+        head = f"{listed(self.columns)}: {self.measure} {figure(self.value)}, in {counted(self.rows, 'row')}"
+        return [head, self.tests(), self.caveat] if self.caveat else [head, self.tests()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from scipy import sparse, stats
 
 from fitwell.assess.association import Variate, between, cramers_v, crossed
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.display import MAX_ROWS, Result, View
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns
@@ -18,13 +19,15 @@ from fitwell.table.schema import find_columns
 MOST_COLUMNS = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Associations:
+@dataclass(frozen=True, eq=False, repr=False)
+class Associations(Result):
     """`values` holds each pair's measure, as `association` picks it, over the rows that have both columns."""
 
     variates: tuple[Variate, ...]
     values: Floats
     method: str = "pearson"
+
+    _internal = ("strongest", "variates")
 
     @property
     def columns(self) -> list[str]:
@@ -53,6 +56,9 @@ class Associations:
         best = np.nan_to_num(np.abs(self.values) - np.eye(len(self.values))).max(axis=0)
         kept = np.sort(np.argsort(-best, kind="stable")[:most])
         return Associations(tuple(self.variates[i] for i in kept), self.values[np.ix_(kept, kept)], self.method)
+
+    def _view(self) -> View:
+        return [f"The strongest associations among {len(self.variates):,} columns", self.pairs(MAX_ROWS)]
 
 
 def associations(data: Any, columns: Sequence[str] | None = None, *, method: str = "pearson") -> Associations:

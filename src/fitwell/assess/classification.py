@@ -8,16 +8,18 @@ import polars as pl
 from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate, from_influence, ratio, weighted_mean
+from fitwell.core.words import figure
 from fitwell.fitted.outcomes import Outcomes
 
 _MOST_POINTS = 200
 _UNKNOWN = Estimate(np.nan, np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class Confusion:
+@dataclass(frozen=True, eq=False, repr=False)
+class Confusion(Result):
     """The weight of the rows of each actual class (down) and predicted class (across).
 
     Of two classes, the event is predicted from the `cutoff` up; of more, the likeliest is. The rates have a value for
@@ -66,6 +68,9 @@ class Confusion:
         predicted = {f"predicted {name}": self.matrix[:, place] for place, name in enumerate(self.classes)}
         return pl.DataFrame({"actual": self.classes} | predicted)
 
+    def _view(self) -> View:
+        return [self.table()]
+
     def by_class(self) -> pl.DataFrame:
         return pl.DataFrame({"class": self.classes, "weight": self.matrix.sum(axis=1)} | self.rates, nan_to_null=True)
 
@@ -88,8 +93,8 @@ class ClassCurve:
         return pl.DataFrame({"class": self.name, "cutoff": self.cutoffs} | rates)
 
 
-@dataclass(frozen=True, eq=False)
-class Classification:
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(Result):
     """`curves` has the event's or, for more than two classes, one for each class that occurs; `auc` is their mean."""
 
     log_loss: Estimate
@@ -106,6 +111,10 @@ class Classification:
         plain = {"average_precision": precision} | self.confusion.summary()
         scores = {"log_loss": self.log_loss, "brier": self.brier, "auc": self.auc, "accuracy": self.accuracy}
         return scores | {name: Estimate(value, np.nan) for name, value in plain.items()}
+
+    def _view(self) -> View:
+        scores = ", ".join(f"{name} {figure(score.value)}" for name, score in self.scores.items())
+        return [scores, self.confusion.table()]
 
 
 def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Classification:

@@ -12,6 +12,7 @@ from fitwell.assess.held_out import cross_validated, refuse_training_rows, was_f
 from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_level, require_whole, warn
 from fitwell.core.families import Family
 from fitwell.core.metrics import Estimate, weighted_mean
@@ -24,8 +25,8 @@ from fitwell.learn.estimator import Estimator
 HALVINGS = 60  # of a bisection, which then has all the digits of a float
 
 
-@dataclass(frozen=True, eq=False)
-class Conformal:
+@dataclass(frozen=True, eq=False, repr=False)
+class Conformal(Result):
     """A row's interval holds the y whose weighted deviance w d(y, μ) is at most `limit`, so it follows the family's
     spread and skew at the row's own mean and exposure. For classes, its set holds those with 1 - p at most `limit`.
 
@@ -39,6 +40,8 @@ class Conformal:
     rows: int
     dispersion: float = 1.0
     whole: Literal["no", "target", "total"] = "no"
+
+    _internal = ("bounds", "coverage_of", "sets")
 
     def predict(self, data: Any) -> pl.DataFrame:
         """`prediction`, `low` and `high`; or for classes the likeliest as `prediction`, and the list `classes`."""
@@ -96,8 +99,8 @@ class Conformal:
             low, high = np.ceil(low * steps - 1e-9), np.floor(high * steps + 1e-9)
             return np.minimum(low, usual) / steps + 0.0, np.maximum(high, usual) / steps
 
-    def __repr__(self) -> str:
-        return f"Conformal prediction at {100 * self.level:g}%, from {counted(self.rows, 'held-out row')}"
+    def _view(self) -> View:
+        return [f"Conformal prediction at {100 * self.level:g}%, from {counted(self.rows, 'held-out row')}"]
 
 
 def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 0.9) -> Conformal:

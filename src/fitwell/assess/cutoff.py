@@ -13,6 +13,7 @@ from fitwell.assess.ranking import Ranking
 from fitwell.assess.resampling.refits import training_of
 from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
@@ -63,8 +64,8 @@ class CutoffRule:
         }[self.kind]
 
 
-@dataclass(frozen=True, eq=False)
-class Cutoff:
+@dataclass(frozen=True, eq=False, repr=False)
+class Cutoff(Result):
     """`confusion` is of the rows that chose the `value`, so it flatters that choice a little."""
 
     value: float
@@ -81,9 +82,9 @@ class Cutoff:
         estimator.model_ = model
         return cast(F, estimator)
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         rates = ", ".join(f"{name} {figure(value)}" for name, value in self.confusion.summary().items())
-        return f"Cut-off {figure(self.value)}, {self.rule}: {rates}"
+        return [f"Cut-off {figure(self.value)}, {self.rule}: {rates}"]
 
 
 def require_two_classes(task: Task) -> None:

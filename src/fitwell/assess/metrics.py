@@ -11,6 +11,7 @@ from fitwell.assess.cutoff import CutoffRule, choose_cutoff
 from fitwell.assess.pricing import gini_of, is_priceable
 from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.fitted.holders import model_of
@@ -18,8 +19,8 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.grove import flat_eta
 
 
-@dataclass(frozen=True, eq=False)
-class Metrics:
+@dataclass(frozen=True, eq=False, repr=False)
+class Metrics(Result):
     """`metrics["auc"]` is a score's value. A target with classes also has its curves and confusion matrix."""
 
     scores: dict[str, Estimate]
@@ -31,11 +32,11 @@ class Metrics:
 
     def table(self) -> pl.DataFrame:
         rows = [(name, score.value, score.se, score.low, score.high) for name, score in self.scores.items()]
-        return pl.DataFrame(rows, ["metric", "value", "se", "low", "high"], orient="row").fill_nan(None)
+        names = ["metric", "value", "std_error", "conf_low", "conf_high"]
+        return pl.DataFrame(rows, names, orient="row").fill_nan(None)
 
-    def __repr__(self) -> str:
-        with pl.Config(tbl_rows=-1):
-            return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def metrics_of(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Metrics:

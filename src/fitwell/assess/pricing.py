@@ -12,6 +12,7 @@ from fitwell.assess.calibration import Band, calibration
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.metrics import Estimate, from_influence
 from fitwell.core.privacy import MIN_CELL
@@ -23,8 +24,8 @@ from fitwell.fitted.outcomes import Outcomes
 _LORENZ_POINTS = 51
 
 
-@dataclass(frozen=True, eq=False)
-class Lorenz:
+@dataclass(frozen=True, eq=False, repr=False)
+class Lorenz(Result):
     """From the lowest predicted rate up: shares of the `exposure`, and of the `actual` total with its error.
 
     `gini` is twice the area between the curve and the diagonal, and `normalised` its share of the Gini of hindsight,
@@ -38,14 +39,14 @@ class Lorenz:
     se: Floats
 
     def table(self) -> pl.DataFrame:
-        return pl.DataFrame({"exposure_share": self.exposure, "actual_share": self.actual, "se": self.se})
+        return pl.DataFrame({"exposure_share": self.exposure, "actual_share": self.actual, "std_error": self.se})
 
-    def __repr__(self) -> str:
-        return f"Gini {self.gini.value:.4f} (95%: {self.gini.low:.4f} to {self.gini.high:.4f})"
+    def _view(self) -> View:
+        return [f"Gini {self.gini.value:.4f} (95%: {self.gini.low:.4f} to {self.gini.high:.4f})"]
 
 
-@dataclass(frozen=True, eq=False)
-class Lift:
+@dataclass(frozen=True, eq=False, repr=False)
+class Lift(Result):
     """Bands of equal exposure, from the lowest predicted rate up. `average` is the actual rate of all rows."""
 
     bands: tuple[Band, ...]
@@ -56,11 +57,12 @@ class Lift:
             (place, band.rows, band.volume, band.predicted, band.actual.value, band.actual.low, band.actual.high)
             for place, band in enumerate(self.bands, 1)
         ]
-        table = pl.DataFrame(rows, ["band", "rows", "exposure", "predicted", "actual", "low", "high"], orient="row")
+        names = ["band", "rows", "exposure", "predicted", "actual", "conf_low", "conf_high"]
+        table = pl.DataFrame(rows, names, orient="row")
         return table.with_columns(lift=pl.col("actual") / (self.average or None))
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +83,17 @@ class Experience:
     limits: Floats
 
     def table(self) -> pl.DataFrame:
-        """`low` and `high` bound the ratio, which is null unless the expected rate is positive."""
-        rates = {name: getattr(self, name) for name in ("exposure", "actual", "expected", "se")}
+        """`conf_low` and `conf_high` bound the ratio, which is null unless the expected rate is positive."""
+        rates = {"exposure": self.exposure, "actual": self.actual, "expected": self.expected, "std_error": self.se}
         levels = pl.Series(self.labels, dtype=pl.String)
         table = pl.DataFrame({"factor": self.factor, "level": levels, "rows": self.rows.astype(int)} | rates)
         low, high = map(pl.lit, self.limits)
         expected = pl.when(pl.col("expected") > 0).then("expected")
-        return table.with_columns(ratio=pl.col("actual") / expected, low=low / expected, high=high / expected)
+        return table.with_columns(ratio=pl.col("actual") / expected, conf_low=low / expected, conf_high=high / expected)
 
 
-@dataclass(frozen=True, eq=False)
-class ActualExpected:
+@dataclass(frozen=True, eq=False, repr=False)
+class ActualExpected(Result):
     """Factors in order of their least likely gap. `result["region"]` is one of them."""
 
     factors: tuple[Experience, ...]
@@ -106,12 +108,12 @@ class ActualExpected:
         p = 2 * ndtr(-np.abs(np.concatenate([factor.z for factor in self.factors])))
         return pl.concat(factor.table() for factor in self.factors).with_columns(differs=pl.Series(p * len(p) < 0.05))
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
-@dataclass(frozen=True, eq=False)
-class DoubleLift:
+@dataclass(frozen=True, eq=False, repr=False)
+class DoubleLift(Result):
     """Bands of the first model's prediction over the second's. `gap` is the first's loss less the second's."""
 
     first: Experience
@@ -119,12 +121,12 @@ class DoubleLift:
     gap: Estimate
 
     def table(self) -> pl.DataFrame:
-        table = self.first.table().select(pl.col("level").alias("ratio"), "rows", "exposure", "actual", "se")
+        table = self.first.table().select(pl.col("level").alias("ratio"), "rows", "exposure", "actual", "std_error")
         low, high = self.first.limits
-        return table.with_columns(first=self.first.expected, second=self.second.expected, low=low, high=high)
+        return table.with_columns(first=self.first.expected, second=self.second.expected, conf_low=low, conf_high=high)
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def is_priceable(outcomes: Outcomes) -> bool:

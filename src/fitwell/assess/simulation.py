@@ -44,7 +44,7 @@ class Noise:
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)
         spent: float = model.predictor.parameters if model.predictor.linear else len(mean)
-        if fit := fitted.likelihood_fit():  # which counts a penalised coefficient in part
+        if fit := fitted._likelihood_fit():  # which counts a penalised coefficient in part
             spent = fit.rank
         if spent >= len(mean):
             judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
@@ -127,6 +127,6 @@ def _dispersion(source: Estimator | Model, model: Model, data: Any, seed: int) -
         return 1.0
     if not isinstance(source, Estimator):
         raise FitwellError(f"A saved {model.task.family.name} model keeps no dispersion. Give it with `dispersion`.")
-    if fit := source.likelihood_fit():
+    if fit := source._likelihood_fit():
         return fit.dispersion
     return Noise.of(source, source.training(data), seed).dispersion

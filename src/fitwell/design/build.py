@@ -21,11 +21,11 @@ _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a colu
 
 def learn_design(formula: Formula, survey: Survey, preparation: Preparation | None = None) -> Design:
     """A factor drops its reference level wherever the terms before it make that level's column redundant."""
-    if preparation is not None and not preparation.only_pools:
+    if preparation is not None and not preparation._only_pools:
         formula = without(formula, sparse_columns(survey, formula, preparation))
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
     variables = {atom: variable(atom, survey, preparation) for atom in atoms}
-    if preparation is not None and preparation.leaves_missing:
+    if preparation is not None and preparation._leaves_missing:
         require_filled(variables.values(), survey)
     spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
     terms = []

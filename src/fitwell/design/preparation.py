@@ -87,35 +87,35 @@ class Preparation:
         if not isinstance(own, Mapping) or not all(isinstance(choices, Mapping) for choices in own.values()):
             raise FitwellError("`columns` gives each column its choices, as in {'age': {'impute': 'mean'}}.")
         for choices in ({}, *own.values()):
-            self.treatment(choices)
+            self._treatment(choices)
 
-    def treatment(self, choices: Mapping[str, Any]) -> Treatment:
+    def _treatment(self, choices: Mapping[str, Any]) -> Treatment:
         """The general choices, overridden by a column's own."""
         for name in choices:
             require_choice("choice for a column", name, [field.name for field in fields(Treatment)])
         return replace(Treatment(self.impute, self.cap, self.scale), **choices)
 
     @property
-    def only_pools(self) -> bool:
+    def _only_pools(self) -> bool:
         """Whether numbers are left to each model's own handling."""
         return self == Preparation(self.impute if self.impute == "none" else "auto", self.thin, self.most_levels)
 
     @property
-    def leaves_missing(self) -> bool:
+    def _leaves_missing(self) -> bool:
         return "none" in (self.impute, *(own.get("impute") for own in (self.columns or {}).values()))
 
     @property
-    def combined(self) -> Sequence[str]:
+    def _combined(self) -> Sequence[str]:
         return [self.combine] if isinstance(self.combine, str) else self.combine
 
-    def choices(self, columns: Collection[str]) -> dict[str, Mapping[str, Any]]:
+    def _choices(self, columns: Collection[str]) -> dict[str, Mapping[str, Any]]:
         """The choices for those of the named columns that are present, under their own spelling."""
         return {found: own for name, own in (self.columns or {}).items() if (found := match_column(name, columns))}
 
-    def require_among(self, columns: Collection[str]) -> None:
+    def _require_among(self, columns: Collection[str]) -> None:
         for name in self.columns or ():
             find_column(name, columns, "to be prepared")
-        find_columns(self.combined, columns, "to be combined")
+        find_columns(self._combined, columns, "to be combined")
 
 
 def _is_number(value: object) -> bool:

@@ -36,7 +36,7 @@ def sparse_columns(survey: Survey, formula: Formula, preparation: Preparation) -
         moments = survey.moments(Column(name))
         return moments.missing / (moments.missing + moments.count)
 
-    own = preparation.choices(names := formula.columns)
+    own = preparation._choices(names := formula.columns)
     dropping = {name for name in names if own.get(name, {}).get("impute", preparation.impute) == "drop_column"}
     allowed = {name: 0 if name in dropping else preparation.most_missing for name in names}
     return [name for name, most in allowed.items() if most < 1 and share(name) > most]

@@ -1,19 +1,25 @@
 """A frozen model, and the one way in which rows reach it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
-from fitwell.core.words import counted, listed
+from fitwell.core.words import counted, figure, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
+from fitwell.fitted.coefficients import coefficient_table
 from fitwell.fitted.flags import Flag, Flagger, doubts, flag_warnings, needs_cells
 from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import StoredPredictor
@@ -21,21 +27,25 @@ from fitwell.fitted.profile import Profile
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
 from fitwell.fitted.sketch import Sketch
+from fitwell.fitted.summary import Summary, class_lines, model_summary
 from fitwell.table.culprits import Culprits
 from fitwell.table.reading.levels import Levels
 from fitwell.table.reading.scan import Opened
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
 
+MAX_LISTED = 12  # columns in a description, which then fits two lines
 AMPLE_ROWS = 50  # for each parameter; the training rows' squared misses are then within 4% of new rows'
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Result):
     """Everything that scoring needs, as plain data. `response` computes the target from a table that has it.
 
     With a `cutoff`, scoring predicts the event for the rows whose probability is at least that. `smearing`
     takes a prediction of log(y) or sqrt(y) back to the mean of y. The `sketch` recognises the training rows.
+    Coefficients are tested by t on `test_df` degrees of freedom, not at all on 0, and without it by z. A `caveat`
+    says why not to trust those tests.
     """
 
     task: Task
@@ -47,6 +57,23 @@ class Model:
     cutoff: float | None = None
     smearing: float | None = None
     sketch: Sketch | None = None
+    test_df: float | None = None
+    caveat: str = ""
+
+    _internal = (
+        "conform",
+        "flagger",
+        "levels",
+        "locate",
+        "mean",
+        "precoded",
+        "retransformed",
+        "rows",
+        "scorable",
+        "sealed_rows",
+        "sketched",
+        "with_smearing",
+    )
 
     def __post_init__(self) -> None:
         if self.cutoff is not None and not (self.task.family.is_binary and 0 <= self.cutoff <= 1):
@@ -74,6 +101,52 @@ class Model:
     @property
     def classes_(self) -> list[str]:
         return list(self.task.classes)
+
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        """A linear model's estimates, with Wald tests and intervals where they have valid standard errors."""
+        table = self._coefficient_table(level)
+        if table is None:
+            raise FitwellError("This model is not linear, so it has no coefficients. Explain it with fw.contributions.")
+        if self.caveat:
+            warn(self.caveat)
+        return table
+
+    def summary(self) -> Summary:
+        """What the model predicts and from what, with its coefficients if it has any."""
+        return self._summary("Model", ())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, which `fw.load` reads."""
+        from fitwell.fitted.store import save_model  # which imports every kind of predictor
+
+        save_model(self, Path(path))
+
+    @property
+    def _df(self) -> float:
+        return inf if self.test_df is None else self.test_df
+
+    def _coefficient_table(self, level: float = 0.95) -> pl.DataFrame | None:
+        linear = self.predictor.linear
+        return None if linear is None else coefficient_table(linear, self._df, level, self.task.classes)
+
+    def _summary(self, title: str, findings: Sequence[Finding]) -> Summary:
+        caveats = [Finding("caveat", "danger", self.caveat)] if self.caveat else []
+        return model_summary(self._outline(title), self._coefficient_table(), self._df, [*caveats, *findings])
+
+    def _outline(self, title: str) -> list[str]:
+        task = self.task
+        predictor = self.predictor
+        size = f"{type(predictor).__name__}, with {counted(predictor.parameters, 'parameter')}"
+        lines = [
+            f"{title} of `{task.target}`: {task.family.name} family, {task.family.link} link",
+            *class_lines(task),
+            *(f"{role.capitalize()}: `{name}`" for role, name in task.roles.items()),
+            f"Predictor: {size}, from {listed(predictor.columns, MAX_LISTED) or 'no column'}",
+        ]
+        return lines if self.cutoff is None else [*lines, f"Cut-off: {figure(self.cutoff)}"]
+
+    def _view(self) -> View:
+        return ["\n".join(self._outline("Model"))]
 
     def sketched(self, rows: Rows) -> "Model":
         """With a sketch of its training rows, unless it is too simple to fit them much better than new ones."""

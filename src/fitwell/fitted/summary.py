@@ -1,4 +1,4 @@
-"""A fitted regression as text."""
+"""A fitted model as text."""
 
 from collections.abc import Iterable, Sequence
 from math import isfinite
@@ -36,18 +36,34 @@ def summary(
 ) -> Summary:
     """`table` holds the coefficients, and `tables` and `lines` follow. What makes them invalid comes first."""
     right = " + ".join(["0"] * (not design.intercept) + list(design.groups)) or "1"
-    head = [title, f"Formula: {task.target} ~ {right}"]
-    if task.linear_predictors > 1:
-        head.append(f"Classes: each against `{task.classes[0]}`")
-    elif task.classes:
-        head.append(f"Event: `{task.classes[1]}`, against `{task.classes[0]}`")
+    head = [title, f"Formula: {task.target} ~ {right}", *class_lines(task)]
     roles = [f"{role} `{name}`" for role, name in task.roles.items()]
     head.append("; ".join([f"Rows: {fit.rows:,}", *roles]))
+    return assembled(head, [_coefficients(table, fit.test_df), *tables, _wrapped(lines)], findings)
+
+
+def model_summary(head: Sequence[str], table: pl.DataFrame | None, df: float, findings: Iterable[Finding]) -> Summary:
+    """Of a model that may have no coefficients, or no tests of them."""
+    if table is None:
+        return assembled(head, [], findings)
+    if table["p_value"].count():
+        return assembled(head, [_coefficients(table, df)], findings)
+    term = pl.format("{} | {}", "term", "class") if "class" in table.columns else pl.col("term")
+    figures = ["estimate", "std_error"] if table["std_error"].count() else ["estimate"]
+    return assembled(head, [text_table("Coefficients", table.select(term, *figures))], findings)
+
+
+def class_lines(task: Task) -> list[str]:
+    if task.linear_predictors > 1:
+        return [f"Classes: each against `{task.classes[0]}`"]
+    return [f"Event: `{task.classes[1]}`, against `{task.classes[0]}`"] if task.classes else []
+
+
+def assembled(head: Iterable[str], body: Iterable[str], findings: Iterable[Finding]) -> Summary:
     notes = sorted(findings, key=lambda finding: finding.severity == "info")
     dangers = [f"WARNING: {note}" for note in notes if note.severity == "danger"]
     others = [f"Note: {note}" for note in notes if note.severity != "danger"]
-    parts = [_wrapped(head), _wrapped(dangers), _coefficients(table, fit), *tables, _wrapped(lines), _wrapped(others)]
-    return Summary("\n\n".join(filter(None, parts)))
+    return Summary("\n\n".join(filter(None, [_wrapped(head), _wrapped(dangers), *body, _wrapped(others)])))
 
 
 def fit_lines(fit: Fit) -> list[str]:
@@ -107,8 +123,8 @@ def _p(p_value: float) -> str:
     return "< 1e-16" if p_value < 1e-16 else f"{p_value:.1e}" if p_value < 1e-4 else f"{p_value:.4f}"
 
 
-def _coefficients(table: pl.DataFrame, fit: Fit) -> str:
-    letter = "t" if isfinite(fit.test_df) else "z"
+def _coefficients(table: pl.DataFrame, df: float) -> str:
+    letter = "t" if isfinite(df) else "z"
     rows, marks = [["", "Estimate", "Std. error", f"{letter} value", f"Pr(>|{letter}|)"]], [""]
     for row in table.iter_rows(named=True):
         cells = ["aliased" if row["estimate"] is None else f"{row['estimate']:.5g}", "-", "-", "-"]

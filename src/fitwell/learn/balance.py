@@ -39,12 +39,12 @@ class Balanced(Wrapper):
     seed: int = 0
     formula: str | None = field(default=None, kw_only=True)
 
-    def members(self) -> list[Estimator]:
+    def _members(self) -> list[Estimator]:
         return [self._configured(self.estimator)]
 
-    def fit_training(self, training: Training) -> Self:
+    def _fit_training(self, training: Training) -> Self:
         """Rows are prepared before they are resampled, so that those which the preparation drops are not counted."""
-        return super().fit_training(prepared(training, self.shared_options()["preparation"]))
+        return super()._fit_training(prepared(training, self._shared_options()["preparation"]))
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("way to balance", self.how, ("oversample", "undersample"))
@@ -60,7 +60,7 @@ class Balanced(Wrapper):
             absent = listed(name for name, count in zip(classes, rows, strict=True) if not count)
             raise FitwellError(f"No training row has the class {absent}, so it cannot be balanced. Merge rare classes.")
         resampled, (counts, new_weights) = self._resampled(training, rows, weights)
-        self.estimator_ = self.members()[0].refit(replace(resampled, findings=()))
+        self.estimator_ = self._members()[0].refit(replace(resampled, findings=()))
         frame = training.sample(_MOST_ROWS, self.seed).frame()
         model = with_prior(self.estimator_.model, frame, weights / weights.sum(), new_weights / weights)
         return model, [self._finding(training, rows, counts), *self.estimator_.findings_]

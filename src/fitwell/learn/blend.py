@@ -123,16 +123,16 @@ class Blend(Wrapper):
     folds: int = 5
     seed: int = 0
 
-    def members(self) -> list[Estimator]:
+    def _members(self) -> list[Estimator]:
         members = self.estimators
         if not (isinstance(members, list | tuple) and members and all(isinstance(m, Estimator) for m in members)):
             raise FitwellError("A blend takes a list of Fitwell's estimators. Wrap scikit-learn's in fw.Sklearn.")
-        return [replace(one, preparation=one.shared_options()["preparation"] or self.preparation) for one in members]
+        return [replace(one, preparation=one._shared_options()["preparation"] or self.preparation) for one in members]
 
-    def shared_options(self) -> dict[str, Any]:
+    def _shared_options(self) -> dict[str, Any]:
         """The options that the blend or any member gives, and every member's terms."""
-        agreed = Estimator.shared_options(self)
-        everyone = [dict(agreed), *(member.shared_options() for member in self.members())]
+        agreed = Estimator._shared_options(self)
+        everyone = [dict(agreed), *(member._shared_options() for member in self._members())]
         for option in fields(Estimator):
             if option.name not in ("formula", "preparation"):
                 given = {options[option.name] for options in everyone} - {option.default}
@@ -143,12 +143,12 @@ class Blend(Wrapper):
             agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
         return agreed
 
-    def chosen_family(self) -> Family:
-        return Estimator.chosen_family(replace(self, **self.shared_options()))
+    def _chosen_family(self) -> Family:
+        return Estimator._chosen_family(replace(self, **self._shared_options()))
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_whole("seed", self.seed, 0)
-        members = self.members()
+        members = self._members()
         folds = training.folds(self.folds, self.seed)
         trainings, outcomes = [self._own(member, training) for member in members], tested(training, folds)
         means = [FoldFits.of(*pair, folds).mean(outcomes.frame) for pair in zip(members, trainings, strict=True)]
@@ -168,7 +168,7 @@ class Blend(Wrapper):
 
     def _own(self, member: Estimator, training: Training) -> Training:
         """The same rows, under the member's own formula or else the blend's."""
-        if (text := member.shared_options()["formula"] or self.formula) is None:
+        if (text := member._shared_options()["formula"] or self.formula) is None:
             return training
         own = parse("~" + text.rpartition("~")[2], training.formula.columns)
         return replace(training, formula=replace(own, response=training.formula.response))

@@ -111,7 +111,7 @@ class _ComponentRegression(Estimator):
     seed: int = 0
 
     @abstractmethod
-    def directions(self, standard: _Standard, most: int) -> Floats:
+    def _directions(self, standard: _Standard, most: int) -> Floats:
         """R, with a column for each component, such that the scores ZR are orthonormal."""
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -171,12 +171,12 @@ class _ComponentRegression(Estimator):
 
     def explained(self) -> pl.DataFrame:
         """The share of the variance of the `predictors` and of the `target` that so many `components` hold."""
-        self.require_fitted()
+        self._require_fitted()
         return self.explained_
 
     def cv(self) -> pl.DataFrame:
         """The cross-validated `loss`, with its `se`, for each number of `components`, and which was `chosen`."""
-        self.require_fitted()
+        self._require_fitted()
         if self.cv_ is None:
             raise FitwellError("`components` was given, so nothing was cross-validated. Leave it out to get a curve.")
         return self.cv_.with_columns(chosen=pl.col("components") == self.components_)
@@ -193,7 +193,7 @@ class _ComponentRegression(Estimator):
     def _fit(self, training: Training, most: int) -> tuple[Design, _Standard, Floats]:
         design = training.design(self.preparation)
         standard = _Standard.of(training, design, self.scale)
-        return design, standard, self.directions(standard, min(most, len(standard.cross), training.count - 1))
+        return design, standard, self._directions(standard, min(most, len(standard.cross), training.count - 1))
 
 
 class PCR(_ComponentRegression):
@@ -202,7 +202,7 @@ class PCR(_ComponentRegression):
     PCR("salary ~ .").fit(data).cv()
     """
 
-    def directions(self, standard: _Standard, most: int) -> Floats:
+    def _directions(self, standard: _Standard, most: int) -> Floats:
         z = standard.matrix
         values, vectors = principal_directions(z @ z.T if standard.wide else z, most)
         return z.T @ vectors / values if standard.wide else vectors / np.sqrt(values)
@@ -214,5 +214,5 @@ class PLS(_ComponentRegression):
     PLS("salary ~ .", components=3).fit(data).predict(new)
     """
 
-    def directions(self, standard: _Standard, most: int) -> Floats:
+    def _directions(self, standard: _Standard, most: int) -> Floats:
         return least_squares_directions(standard.times, standard.cross, standard.trace, most)

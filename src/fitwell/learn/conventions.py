@@ -26,7 +26,7 @@ class Conventional(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def require_fitted(self) -> None:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFitted(f"This {type(self).__name__} has not been fitted. Call fit(data) first.")
 
@@ -43,7 +43,7 @@ class Conventional(BaseEstimator):  # type: ignore[misc]
 
     def _new_rows(self, X: Any) -> Any:
         """An array's columns are known only by their places, so one of another width cannot be trusted."""
-        self.require_fitted()
+        self._require_fitted()
         X = tabular(X)
         if _is_unnamed(X) and X.shape[1] != (width := getattr(self, "n_features_in_", X.shape[1])):
             name, named = type(self).__name__, hasattr(self, "feature_names_in_")

@@ -102,9 +102,9 @@ class ElasticNet(Estimator):
     relax: float = 0.0
     seed: int = 0
 
-    selects_terms: ClassVar[bool] = True
+    _selects_terms: ClassVar[bool] = True
 
-    def usual_space(self, features: int) -> dict[str, Any]:
+    def _usual_space(self, features: int) -> dict[str, Any]:
         return {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -131,40 +131,40 @@ class ElasticNet(Estimator):
         return replace(model, task=replace(model.task, family=search.family)), self._doubts(losses, penalty)
 
     @property
-    def search(self) -> Search:
-        self.require_fitted()
+    def _result(self) -> Search:
+        self._require_fitted()
         return self.search_
 
     def path(self) -> pl.DataFrame:
         """Every coefficient at every lambda, zeros included, for the chosen l1 ratio."""
-        lambdas, labels = self.search.path.lambdas, self.search.labels()
+        lambdas, labels = self._result.path.lambdas, self._result.labels()
         table = labels[np.tile(np.arange(len(labels)), len(lambdas))]
         table = table.insert_column(0, pl.Series("lambda", np.repeat(lambdas, len(labels))))
-        return table.with_columns(estimate=self.search.coefficients.ravel())
+        return table.with_columns(estimate=self._result.coefficients.ravel())
 
     def cv(self) -> pl.DataFrame:
         """The held-out loss and its standard error at each lambda and l1 ratio, and how many coefficients are not 0."""
-        if not self.search.folds:
+        if not self._result.folds:
             raise FitwellError("With one lambda there was nothing to choose. Pass folds=10 to cross-validate it.")
         tables = (
             pl.DataFrame({"lambda": path.lambdas, "loss": path.loss, "se": path.se}, nan_to_null=True).with_columns(
-                l1_ratio=path.l1_ratio, nonzero=np.count_nonzero(self.search.standardised(path), axis=1)
+                l1_ratio=path.l1_ratio, nonzero=np.count_nonzero(self._result.standardised(path), axis=1)
             )
-            for path in self.search.paths
+            for path in self._result.paths
         )
         return pl.concat(tables)
 
     def coefficients(self) -> pl.DataFrame:
         """The chosen estimates, zeros included. Their errors, tests and intervals are null; `summary` says why."""
-        estimate = self.search.coefficients[self.search.step].ravel()
-        table = self.search.labels().hstack(wald_table(estimate, np.full_like(estimate, nan), inf, 0.95))
-        if not self.search.classes:
+        estimate = self._result.coefficients[self._result.step].ravel()
+        table = self._result.labels().hstack(wald_table(estimate, np.full_like(estimate, nan), inf, 0.95))
+        if not self._result.classes:
             return table
-        order = pl.col("class").cast(pl.Enum(self.search.classes))
+        order = pl.col("class").cast(pl.Enum(self._result.classes))
         return table.sort(order, maintain_order=True).select("class", pl.exclude("class"))
 
     def statistics(self) -> dict[str, float]:
-        search = self.search
+        search = self._result
         path, step, deviance = search.path, search.step, float(search.path.deviance[search.step]) * search.weight
         values: dict[str, float] = {
             "n": search.rows,
@@ -181,7 +181,7 @@ class ElasticNet(Estimator):
         return values | search.family.parameters | {"converged": bool(path.converged[step])}
 
     def summary(self) -> Summary:
-        search, task, values = self.search, self.model.task, self.statistics()
+        search, task, values = self._result, self.model.task, self.statistics()
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio_, f"Elastic net (l1_ratio {self.l1_ratio_:g})")
         kind += " by whole terms" * bool(self.grouped) + ", relaxed" * bool(self.relax)
         roles = [f"{role} `{name}`" for role, name in task.roles.items()]

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from pathlib import Path
+from math import isfinite
+from os import PathLike
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.statistics import Fit
+from fitwell.fitted.summary import Summary
 from fitwell.learn.conventions import Conventional, tabular
 from fitwell.learn.inference.rows import frozen_training, scored_rows
 from fitwell.learn.intake import find_roles, intake
@@ -49,8 +51,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing
     values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out.
 
-    Other code learns what an estimator can do from what it declares: `can_estimate_power`, `selects_terms`, and the
-    methods from `keeps_missing` to `usual_space`.
+    Other code learns what an estimator can do from what it declares: `_can_estimate_power`, `_selects_terms`, and the
+    methods from `_keeps_missing` to `_usual_space`.
     """
 
     formula: str | None = None
@@ -66,8 +68,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     time: str | None = None
     preparation: Preparation | None = None
 
-    can_estimate_power: ClassVar[bool] = False  # whether it takes power="estimate"
-    selects_terms: ClassVar[bool] = False  # whether a fit leaves the labels of the chosen terms in `selected_`
+    _can_estimate_power: ClassVar[bool] = False  # whether it takes power="estimate"
+    _selects_terms: ClassVar[bool] = False  # whether a fit leaves the labels of the chosen terms in `selected_`
 
     @abstractmethod
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -81,33 +83,36 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         table = open_table(X) if y is None and sample_weight is None else read_table(X)
         self._fit_table(table, y, sample_weight)
         self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
-        return self.warned()
+        return self._warned()
 
     def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:
         self._fit_own(self.training(table, y, sample_weight))
 
     def _fit_own(self, training: Training) -> None:
         """Fit to the user's rows, which unlike those of a fold may be handed back as if they were new."""
-        self.model_: Model = self.fit_training(training).model.sketched(training.rows)
+        self.model_: Model = self._fit_training(training).model.sketched(training.rows)
 
-    def warned(self) -> Self:
+    def _warned(self) -> Self:
         """Give the doubts of the last fit as warnings."""
         announce(self.findings_)
         return self
 
-    def fit_training(self, training: Training) -> Self:
+    def _fit_training(self, training: Training) -> Self:
         """Fit without a warning; doubts are kept in `findings_`."""
         self._forget()
         training = prepared(training, self.preparation)
         model, doubts = self.learn(training)
         self.model_ = model.with_smearing(training.rows)
         self.findings_ = [*training.findings, *doubts]
+        fit = self._likelihood_fit()
+        if fit and isfinite(fit.test_df) and model.test_df is None:
+            self.model_ = replace(self.model_, test_df=fit.test_df)
         return self
 
     def refit(self, training: Training) -> Self:
         """A copy, fitted to other rows."""
         copy: Self = clone(self)
-        return copy.fit_training(training)
+        return copy._fit_training(training)
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         """The rows of a table that this estimator would learn from."""
@@ -133,15 +138,15 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
                 raise FitwellError("There is no target. Write a formula such as 'y ~ x', or call fit(X, y).")
             formula = replace(formula, response=Atom.of(target))
         assert formula.response is not None
-        carried = self.carried(columns)
+        carried = self._carried(columns)
         used = {*formula.response.columns, *formula.columns, *roles.values(), *carried, *RESERVED}
         training = intake(
             table.rows([name for name in columns if name in used]),
             formula,
-            self.chosen_family(),
+            self._chosen_family(),
             roles,
             positive=self.positive,
-            keep_missing=self.keeps_missing(),
+            keep_missing=self._keeps_missing(),
             hints=table.options,
             carry=carried,
             trusting=trusting,
@@ -149,7 +154,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         if self.preparation is not None:
             if not isinstance(self.preparation, Preparation):
                 raise FitwellError(f"`preparation` must be a fw.Preparation, not {type(self.preparation).__name__}.")
-            self.preparation.require_among(columns)
+            self.preparation._require_among(columns)
         return prepared(replace(training, findings=table.findings + training.findings), self.preparation, learn=False)
 
     def __sklearn_tags__(self) -> Any:
@@ -157,49 +162,49 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         tags.target_tags.required = False  # a formula may name the target
         return tags
 
-    def shared_options(self) -> dict[str, Any]:
+    def _shared_options(self) -> dict[str, Any]:
         """The formula, the Task's options and the preparation."""
         return {option.name: getattr(self, option.name) for option in fields(Estimator)}
 
-    def chosen_family(self) -> Family:
+    def _chosen_family(self) -> Family:
         power: float | str | None = self.power
-        if not (self.can_estimate_power and isinstance(power, str)):
+        if not (self._can_estimate_power and isinstance(power, str)):
             return family_named(self.family, self.link, self.power)
         if power != "estimate":
             raise FitwellError(f"`power` is a number between 1 and 2, or 'estimate', not {power!r}.")
         return family_named(self.family, self.link, _FIRST_POWER)
 
-    def keeps_missing(self) -> bool:
+    def _keeps_missing(self) -> bool:
         """Whether rows with missing predictors can be learned from."""
         return self.preparation is not None
 
-    def carried(self, columns: list[str]) -> tuple[str, ...]:
+    def _carried(self, columns: list[str]) -> tuple[str, ...]:
         """Columns that `learn` needs beside the formula's and the Task's."""
         return ()
 
-    def is_plain_glm(self) -> bool:
+    def _is_plain_glm(self) -> bool:
         """Whether it fits a GLM of the formula as written, with no search over terms or the size of a penalty."""
         return False
 
-    def is_maximum_likelihood(self) -> bool:
+    def _is_maximum_likelihood(self) -> bool:
         """Whether it is a plain GLM with no penalty, of a family that is known, which the engine alone can refit."""
         return False
 
-    def covariance_options(self) -> CovarianceOptions:
+    def _covariance_options(self) -> CovarianceOptions:
         return CovarianceOptions()
 
-    def likelihood_fit(self) -> Fit | None:
+    def _likelihood_fit(self) -> Fit | None:
         """The fit's dispersion, rank and likelihood, if it has those."""
         return None
 
-    def usual_space(self, features: int) -> dict[str, Any]:
+    def _usual_space(self, features: int) -> dict[str, Any]:
         """The options that are worth tuning, with the range or the choices of each, for so many predictors."""
         return {}
 
     @property
     def model(self) -> Model:
         """The frozen model."""
-        self.require_fitted()
+        self._require_fitted()
         return self.model_
 
     @property
@@ -214,7 +219,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         return self.model.predict(self._new_rows(X))
 
     def _has_classes(self) -> bool:
-        return (self.model.task.family if self.__sklearn_is_fitted__() else self.chosen_family()).has_classes
+        return (self.model.task.family if self.__sklearn_is_fitted__() else self._chosen_family()).has_classes
 
     @available_if(_has_classes)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -231,7 +236,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         """
         model, frame = self.model, self.model.inputs.read(self._new_rows(X))
         if y is not None:
-            frame = _attach(frame, _target_name(self.shared_options()["formula"] or "", frame.columns), y)
+            frame = _attach(frame, _target_name(self._shared_options()["formula"] or "", frame.columns), y)
         if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:
             frame = _attach(frame, _SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
             inputs = replace(model.inputs, kinds=model.inputs.kinds | {_SAMPLE_WEIGHT: "number"})
@@ -245,11 +250,21 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
             null = float(rows.weight @ deviance(rows.y, np.broadcast_to(flat, mean.shape)))
         return float(1 - rows.weight @ deviance(rows.y, mean) / null)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model as JSON, which `fw.load` reads."""
-        from fitwell.fitted.store import save_model
+    def _is_linear(self) -> bool:
+        return not self.__sklearn_is_fitted__() or self.model.predictor.linear is not None
 
-        save_model(self.model, Path(path))
+    @available_if(_is_linear)  # type: ignore[untyped-decorator]
+    def coefficients(self, level: float = 0.95) -> pl.DataFrame:
+        """The estimates, with tests and intervals where they are valid. Only a linear model has this method."""
+        return self.model.coefficients(level)
+
+    def summary(self) -> Summary:
+        """What was fitted, with its coefficients if it has any, and the fit's findings."""
+        return self.model._summary(f"{type(self).__name__} model", self.findings_)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, which `fw.load` reads."""
+        self.model.save(path)
 
 
 def _sorted(labels: list[str]) -> list[str]:

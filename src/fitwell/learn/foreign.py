@@ -101,7 +101,7 @@ class Sklearn(Estimator, _Wrapping):
     _: KW_ONLY
     seed: int = 0
 
-    def keeps_missing(self) -> bool:
+    def _keeps_missing(self) -> bool:
         return True
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:

@@ -48,14 +48,14 @@ class GLM(Regression):
     ridge: float = 0.0
     firth: bool = False
 
-    can_estimate_power: ClassVar[bool] = True
+    _can_estimate_power: ClassVar[bool] = True
 
-    def is_plain_glm(self) -> bool:
+    def _is_plain_glm(self) -> bool:
         """A subclass that learns in its own way is not."""
         return type(self).learn is GLM.learn
 
-    def is_maximum_likelihood(self) -> bool:
-        return self.is_plain_glm() and not (self.ridge or self.firth or self.power == "estimate")
+    def _is_maximum_likelihood(self) -> bool:
+        return self._is_plain_glm() and not (self.ridge or self.firth or self.power == "estimate")
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self.method_ = Method(self.ridge, self.firth, self._covariance(training.task, list(training.inputs.kinds)))
@@ -71,7 +71,7 @@ class GLM(Regression):
         and the fit is then refused. Only after a refusal are the rows searched, so that the right fault is named.
         """
         plain = type(self) is GLM and not self.ridge and self.preparation is None
-        if plain and self.chosen_family().is_least_squares:
+        if plain and self._chosen_family().is_least_squares:
             with suppress(FitwellError), np.errstate(invalid="ignore"):
                 self._fit_own(self._intake(table, y, sample_weight, trusting=True))
                 return
@@ -161,7 +161,7 @@ class GLM(Regression):
         """The model fitted again for each value of a column, with a test of whether the fits differ."""
         self._caution()
         model, name = with_column(self.model, data, by)
-        result = segments(self.model, usable_rows(model, data, not self.keeps_missing()), self.method_, name, level)
+        result = segments(self.model, usable_rows(model, data, not self._keeps_missing()), self.method_, name, level)
         for finding in result.findings:
             warn(str(finding))
         return result
@@ -169,7 +169,7 @@ class GLM(Regression):
     def _rows(self, data: Any, strict: bool = False) -> Rows:
         """The rows fitted, which are known by their number and their deviance."""
         model, fit = self.model, self._fit
-        rows = usable_rows(model, data, not self.keeps_missing())
+        rows = usable_rows(model, data, not self._keeps_missing())
 
         def deviance(frame: pl.DataFrame) -> float:
             return float(frame[WEIGHT].to_numpy() @ fit.family.unit_deviance(frame[Y].to_numpy(), model.mean(frame)))

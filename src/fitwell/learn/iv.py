@@ -41,8 +41,8 @@ class IV(Regression):
     endogenous: str | Sequence[str] = ()
     instruments: str | Sequence[str] = ()
 
-    def carried(self, columns: list[str]) -> tuple[str, ...]:
-        return (*super().carried(columns), *self._instruments(columns).columns)
+    def _carried(self, columns: list[str]) -> tuple[str, ...]:
+        return (*super()._carried(columns), *self._instruments(columns).columns)
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         task, columns = training.task, list(training.inputs.kinds)
@@ -86,7 +86,7 @@ class IV(Regression):
 
         With several endogenous columns, `weak_instruments` is Cragg and Donald's F, and each has a row of its own too.
         """
-        rows = usable_rows(self.model, data, not self.keeps_missing())
+        rows = usable_rows(self.model, data, not self._keeps_missing())
         return results_table(TwoStage.of(self.stages_, rows).tests)
 
     def summary(self) -> Summary:

@@ -24,7 +24,7 @@ _DROPS = ("drop_rows", "drop_column")
 
 def prepared(training: Training, preparation: Preparation | None, *, learn: bool = True) -> Training:
     """Preparing twice changes nothing. Without `learn`, the steps that each fold must take for itself are left out."""
-    if preparation is None or preparation.only_pools:
+    if preparation is None or preparation._only_pools:
         return training
     treatments = _treatments(training, preparation)
     sparse = sparse_columns(training.survey, training.formula, preparation)
@@ -36,7 +36,7 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
         formula = without(formula, sparse)
         message = f"Left out {listed(sparse)} for having too many missing values, as the preparation asks."
         findings.append(Finding("columns-missing", "info", message, "Impute them to use them.", tuple(sparse)))
-    kinds, own = training.inputs.kinds, preparation.choices(treatments)
+    kinds, own = training.inputs.kinds, preparation._choices(treatments)
     numbers = {
         name: treatments[name]
         for name in formula.columns
@@ -51,8 +51,8 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
 
 def _treatments(training: Training, preparation: Preparation) -> dict[str, Treatment]:
     names = training.formula.columns
-    own = preparation.choices(names)
-    for name in filter(None, (match_column(name, names) for name in preparation.combined)):
+    own = preparation._choices(names)
+    for name in filter(None, (match_column(name, names) for name in preparation._combined)):
         if training.inputs.kinds[name] != "number":
             raise FitwellError(
                 f"`{name}` is text or dates, and only numbers can be combined. Remove it from `combine`."
@@ -64,7 +64,7 @@ def _treatments(training: Training, preparation: Preparation) -> dict[str, Treat
                 f"`{name}` is text, so it cannot be filled, capped or scaled: its missing values are a level of their "
                 "own. Remove its choices, or use impute 'drop_rows' or 'drop_column'."
             )
-    return {name: preparation.treatment(own.get(name, {})) for name in names}
+    return {name: preparation._treatment(own.get(name, {})) for name in names}
 
 
 def _complete(training: Training, names: list[str]) -> Training:
@@ -87,7 +87,7 @@ def _with_combinations(formula: Formula, preparation: Preparation, numbers: list
         calls += [f"cluster({k})"] if as_label else [f"distance({i + 1}, {k})" for i in range(k)]
     if not calls:
         return formula
-    chosen = {match_column(name, numbers) for name in preparation.combined}
+    chosen = {match_column(name, numbers) for name in preparation._combined}
     names = tuple(name for name in numbers if name in chosen or not chosen)
     if len(names) < max(preparation.components, 1):
         raise FitwellError(

@@ -4,7 +4,9 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from functools import wraps
+from math import ceil
 from typing import Any, ParamSpec, TypeVar
 from unicodedata import east_asian_width
 
@@ -16,8 +18,10 @@ from matplotlib.axis import Axis
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.dates import DateLocator
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import ScalarFormatter
 
+from fitwell.core.errors import FitwellError
 from fitwell.design.rounding import value_text
 from fitwell.report.labels import label as label_of
 
@@ -80,6 +84,20 @@ def _mark_far_dates(axis: Axis) -> None:
     axis.set_ticks(days, [value_text(day, True) for day in days.tolist()])
 
 
+def _finish(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_Separated())
+        elif isinstance(axis.get_major_locator(), DateLocator):
+            _mark_far_dates(axis)
+    # Tick labels are otherwise made when the figure is drawn, and a user's axes made their titles, outside this style.
+    for label in (*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")):
+        label.set_parse_math("\\mathdefault" in label.get_text())
+    for text in (*axes.get_children(), axes.xaxis.label, axes.yaxis.label):
+        if isinstance(text, Text):
+            text.set_parse_math(False)
+
+
 def chart(draw: Callable[P, R]) -> Callable[P, R]:
     """Decorates every function that draws, so that it has Fitwell's style and leaves the user's settings alone."""
 
@@ -87,15 +105,9 @@ def chart(draw: Callable[P, R]) -> Callable[P, R]:
     def styled(*args: P.args, **kwargs: P.kwargs) -> R:
         with matplotlib.rc_context(_STYLE):
             result = draw(*args, **kwargs)
-            for axes in result.axes if isinstance(result, Figure) else ():
-                for axis in (axes.xaxis, axes.yaxis):
-                    if type(axis.get_major_formatter()) is ScalarFormatter:
-                        axis.set_major_formatter(_Separated())
-                    elif isinstance(axis.get_major_locator(), DateLocator):
-                        _mark_far_dates(axis)
-                # Tick labels are otherwise made when the figure is drawn, outside this style.
-                for label in (*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")):
-                    label.set_parse_math("\\mathdefault" in label.get_text())
+            if isinstance(result, Figure):
+                for axes in result.given if isinstance(result, _Borrowed) else result.axes:
+                    _finish(axes)
             return result
 
     return styled
@@ -108,14 +120,72 @@ class Canvas(Figure):
         return svg(self)
 
 
+GivenAxes = Axes | Sequence[Axes]
+
+
+class _Borrowed(Figure):
+    """Stands in for the figure of a chart that is drawn on a user's axes. That figure may hold other charts, so what
+    would go around its edges goes on those axes.
+    """
+
+    def __init__(self, given: list[Axes]):
+        super().__init__()
+        self.given = given
+
+    def divided(self, count: int, down: int, across: int) -> list[Axes]:
+        """The axes for so many panels. A single one gives up its place to them."""
+        if len(self.given) == 1 < count and (place := self.given[0].get_subplotspec()) is not None:
+            grid = place.subgridspec(down, across)
+            owner = self.given[0].figure
+            self.given[0].set_axis_off()
+            self.given = [owner.add_subplot(grid[panel]) for panel in range(count)]
+        if len(self.given) != count:
+            raise FitwellError(f"`ax` must be one subplot, or an Axes for each panel, and this chart has {count}.")
+        return self.given
+
+    def legend(self, *args: Any, **options: Any) -> Any:
+        return self.given[0].legend(*args, **options | {"loc": "best", "ncols": 1, "fontsize": "small"})
+
+    def suptitle(self, t: str, **options: Any) -> Any:
+        return self.given[0].set_title(f"{t}\n{self.given[0].get_title('left')}")
+
+    def supxlabel(self, t: str, **options: Any) -> Any:
+        return self.given[-1].set_xlabel(f"{self.given[-1].get_xlabel()}\n{t}".strip(), fontsize="small")
+
+    def supylabel(self, t: str, **options: Any) -> Any:
+        return self.given[0].set_ylabel(t)
+
+    def colorbar(self, *args: Any, **options: Any) -> Any:
+        return self.given[0].figure.colorbar(*args, **options)
+
+
+_BORROWED: ContextVar[_Borrowed | None] = ContextVar("borrowed", default=None)
+
+
+def drawn_on(ax: GivenAxes, draw: Callable[[], Figure]) -> Figure:
+    """Draw a chart on a user's axes, which `canvas` and `panels` then give. Returns the user's figure."""
+    given = list(np.ravel(np.array(ax, object)))
+    if not given or not all(isinstance(axes, Axes) for axes in given):
+        raise FitwellError(f"`ax` must be a matplotlib Axes, or one for each panel, not {type(ax).__name__}.")
+    token = _BORROWED.set(_Borrowed(given))
+    try:
+        draw()
+    finally:
+        _BORROWED.reset(token)
+    figure: Figure = given[0].get_figure(root=True)
+    return figure
+
+
 def canvas(width: float = WIDTH, height: float = 3.6) -> tuple[Figure, Axes]:
-    figure = Canvas((width, height), layout="constrained")
-    return figure, figure.add_subplot()
+    figure, (axes,) = panels(1, 1, width, height)
+    return figure, axes
 
 
 def panels(count: int, across: int = 3, width: float = 3.2, height: float = 2.6) -> tuple[Figure, list[Axes]]:
     across = max(1, min(across, count))
-    down = max(1, -(-count // across))
+    down = max(1, ceil(count / across))
+    if (borrowed := _BORROWED.get()) is not None:
+        return borrowed, borrowed.divided(count, down, across)
     figure = Canvas((width * across, height * down), layout="constrained")
     return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
 

@@ -17,6 +17,7 @@ from fitwell.report.canvas import svg
 from fitwell.report.labels import label
 
 _MOST_ROWS, _MOST_UNBROKEN = 200, 30
+_HEADINGS = {"std_error": "std error", "conf_low": "low", "conf_high": "high"}
 _BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
 
 
@@ -159,7 +160,7 @@ def _environment() -> Environment:
         "prose": _prose,
         "cell": _cell,
         "cells": _cells,
-        "label": label,
+        "heading": lambda name: _HEADINGS.get(name) or label(name),
         "svg": lambda drawn: Markup(svg(drawn)),
     }
     environment.globals["most_rows"] = _MOST_ROWS

@@ -54,7 +54,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     effort = options.effort
     seed = options.seed
     prepared = replace(options.preparation, thin=max(options.preparation.thin, MIN_CELL))
-    prepared.require_among(training.formula.columns)
+    prepared._require_among(training.formula.columns)
     boosting = Boosting(seed=seed, preparation=_for_trees(prepared), bags=_BAGS[effort], varied=True)
     if effort == "quick":
         boosting = replace(boosting, learning_rate=0.1)

@@ -217,12 +217,12 @@ def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: s
         return None
     gappy = pl.DataFrame([pl.Series(name, numbers(sample[name]), nan_to_null=True) for name in names])
     table = read_table(pl.DataFrame([column.fill_null(column.median()) for column in gappy]))
-    kmeans = KMeans(k, seed=seed).fit_table(table)
-    tree = Hierarchical(k, linkage=linkage, most_rows=_LINKED_ROWS, seed=seed).fit_table(table)
+    kmeans = KMeans(k, seed=seed)._fit_table(table)
+    tree = Hierarchical(k, linkage=linkage, most_rows=_LINKED_ROWS, seed=seed)._fit_table(table)
 
     def words(model: Clusters) -> pl.DataFrame:
         return described(sample.drop(ROW), model.labels_, model.k_)
 
     filled, agreement = sum(gappy.null_count().row(0)), float(adjusted_rand_score(kmeans.labels_, tree.labels_))
-    rows, pca = sample[ROW].to_numpy(), PCA().fit_table(table)
+    rows, pca = sample[ROW].to_numpy(), PCA()._fit_table(table)
     return Structure(table.frame, rows, filled, pca, kmeans, tree, words(kmeans), words(tree), agreement)

@@ -79,6 +79,12 @@ class Options(_Strict):
         return tomli_w.dumps(chosen | self.model_dump(include={"goal", "effort", "test_size", "seed"}))
 
 
+def named_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a function's arguments that are options of a study or of reading."""
+    known = Options.model_fields.keys() | ReadOptions.__dataclass_fields__.keys()
+    return {name: value for name, value in arguments.items() if name in known}
+
+
 def read_options(given: dict[str, Any], config: str | Path | None = None, needs_target: bool = True) -> Options:
     """Options that are given, and not None, override those of the config file."""
     values = _read_config(Path(config)) if config else {}

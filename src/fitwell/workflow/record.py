@@ -7,10 +7,12 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from fitwell.assess.calibration import Band
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.task import Task
+from fitwell.core.words import listed
 from fitwell.table.splits.seal import Seal
 
 Verdict = Literal["usable", "caution", "unusable"]
@@ -85,8 +87,8 @@ class Test:
     last_time: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Record(Result):
     """`fingerprint` is a digest of the saved models. `calibration` is the chosen model's, out of fold.
 
     `forward` says that the folds follow time, and that the baseline is the average of each period that is tested.
@@ -141,6 +143,10 @@ class Record:
         """The looks at any of this run's test rows. A test that has moved forward in time leaves some behind."""
         start = self.seal.start
         return [look for look in self.test.looks if start is None or look.last_time is None or look.last_time >= start]
+
+    def _view(self) -> View:
+        models = listed(model.name for model in self.models)
+        return [f"Record of run {self.run}: {self.verdict}. Its models are {models}, and `{self.chosen}` was chosen."]
 
     def scores(self, name: str | None = None) -> Scores:
         """On the test rows if they were opened for this run and are enough, and otherwise by cross-validation."""

@@ -58,7 +58,7 @@ def test_eliminating_nested_effects_changes_nothing(data, monkeypatch):
     for least, apart in (10**6, 1), (1, 3):
         monkeypatch.setattr(random, "_MIN_APART", least)
         model = fw.GAM(formula)
-        model.fit_training(model.training(data))
+        model._fit_training(model.training(data))
         assert len(model.fitted_.design.apart) == apart
         errors = [model.random_effects(group)["std_error"] for group in ("rater", "rater:g", "firm:rater:g")]
         fits.append(np.concatenate([model.variances()["std_dev"], model.intervals(data)["upper"], *errors]))

@@ -158,7 +158,7 @@ def test_likelihood_ratio_refusals(data, other, message):
     model = fw.GLM("count ~ x", family="poisson").fit(data)
     rival = fw.GLM(**{"formula": "count ~ x + z", "family": "poisson"} | other)
     with pytest.raises(fw.FitwellError, match=message):
-        model.likelihood_ratio(rival.fit_training(rival.training(data)), data)
+        model.likelihood_ratio(rival._fit_training(rival.training(data)), data)
 
 
 @pytest.mark.parametrize(

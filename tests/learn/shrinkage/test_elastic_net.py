@@ -59,7 +59,7 @@ def estimates(model):
 
 def violation(model, data):
     """The largest breach of the optimality conditions by the chosen fit, from the model matrix written out."""
-    design, family, beta = model.search.design, model.model.task.family, estimates(model)
+    design, family, beta = model._result.design, model.model.task.family, estimates(model)
     x, y = design.matrix(model.training(data).frame()), data["y"].to_numpy()
     w = data[model.weights].to_numpy() if model.weights else np.ones(len(y))
     eta = x @ beta + (np.log(data[model.exposure].to_numpy()) if model.exposure else 0)
@@ -107,7 +107,7 @@ def test_fits_meet_the_optimality_conditions(family, link, solver):
             signs={"a": "+", "f": "-"} if seed in (1, 2) else None,
             penalty_factors={"b": 0, "f": 2} if seed < 2 else None,
         )
-        model.fit_training(model.training(data))
+        model._fit_training(model.training(data))
         assert model.statistics()["converged"]
         assert violation(model, data) < 1e-6 * max(1, data["y"].std())
 
@@ -185,8 +185,8 @@ def test_no_penalty_or_a_full_relaxing_gives_the_glm():
 
 def test_the_group_lasso_keeps_a_factor_or_a_spline_whole():
     model = fw.ElasticNet("y ~ bs(a, df=4) + b + f", grouped=True, folds=3).fit(mixed(4, rows=200))
-    for span in model.search.design.groups.values():
-        assert set(np.count_nonzero(model.search.coefficients[:, span], axis=1)) == {0, len(span)}
+    for span in model._result.design.groups.values():
+        assert set(np.count_nonzero(model._result.coefficients[:, span], axis=1)) == {0, len(span)}
 
 
 def test_theta_is_the_likeliest_at_the_fit():
@@ -203,7 +203,7 @@ def test_leave_one_out_is_exact(solver):
     model = fw.ElasticNet(FORMULA, folds="loo", **options).fit(data)
     folded = fw.ElasticNet(FORMULA, folds=2, **options).fit(data)
     np.testing.assert_allclose(model.path()["estimate"], folded.path()["estimate"], atol=1e-7)
-    x, y, w = model.search.design.matrix(data), data["y"].to_numpy(), data["w"].to_numpy() / data["w"].sum()
+    x, y, w = model._result.design.matrix(data), data["y"].to_numpy(), data["w"].to_numpy() / data["w"].sum()
     penalty = np.diag(w @ (x - w @ x) ** 2 * [0, 0, 1, 1, 1, 3, 3, 3, 1])
     for strength, loss in zip(lambdas, model.cv()["loss"], strict=True):
         fits = [np.linalg.solve(x.T * v @ x + strength * penalty, x.T * v @ y) for v in w * (1 - np.eye(40))]
@@ -270,13 +270,13 @@ def test_constant_copied_and_nearly_empty_columns_and_a_lone_event(family, solve
     model = fw.ElasticNet("y ~ .", family=family, folds=3).fit(data)
     assert "flat" not in model.selected_
     assert model.predict(data).mean() == pytest.approx(1 / 30, rel=1e-4)
-    assert model.search.path.converged.all()
+    assert model._result.path.converged.all()
 
 
 def test_defaults_serve_few_rows_few_groups_and_no_terms():
     data = mixed(0, rows=60).with_columns(team=np.arange(60) % 4)
-    assert fw.ElasticNet("y ~ a").fit(data.head(6)).search.folds == 6
-    assert fw.ElasticNet("y ~ a", group="team").fit(data).search.folds == 4
+    assert fw.ElasticNet("y ~ a").fit(data.head(6))._result.folds == 6
+    assert fw.ElasticNet("y ~ a", group="team").fit(data)._result.folds == 4
     assert estimates(fw.ElasticNet("y ~ 1").fit(data)) == pytest.approx([data["y"].mean()])
 
 
@@ -285,7 +285,7 @@ def test_scoring_needs_only_the_selected_terms(tmp_path):
     model = fw.ElasticNet("y ~ .", lambdas=0.8).fit(data)
     assert model.selected_ == ["x2"]
     model.save(tmp_path / "model.json")
-    want = model.search.design.matrix(data) @ estimates(model)
+    want = model._result.design.matrix(data) @ estimates(model)
     np.testing.assert_allclose(load_model(tmp_path / "model.json").predict(data.select("x2")), want)
     assert len(fw.ElasticNet("y ~ .", lambdas=99).fit(data).predict(data)) == 100
 

@@ -12,7 +12,7 @@ from fitwell.learn.trees.forest import Nursery
 
 def test_the_stored_form_equals_scikit_learn():
     data, forest = simulated(800, "gaussian").with_columns(pl.col("g") == "g1"), fw.Forest("y ~ x + noise + g")
-    ground = forest.ground(forest.training(data))
+    ground = forest._ground(forest.training(data))
     nursery = Nursery(ground, Rates.of(ground.outcomes), DecisionTreeRegressor(min_samples_leaf=8))
     nodes, _ = nursery.grow(np.ones(800, int), 0)
     theirs = DecisionTreeRegressor(min_samples_leaf=8, random_state=0).fit(ground.x, data["y"]).predict(ground.x)

@@ -85,7 +85,7 @@ def test_the_units_of_the_target_and_the_weights_do_not_matter(make, family):
 def test_a_model_without_events_in_some_rows_is_never_certain(make):
     data = pl.DataFrame({"x": np.arange(200.0), "y": np.arange(200) >= 120})
     for family in ("binomial", "poisson"):
-        means = make("y ~ x", family=family).fit_training(fw.GLM("y ~ x", family=family).training(data)).predict(data)
+        means = make("y ~ x", family=family)._fit_training(fw.GLM("y ~ x", family=family).training(data)).predict(data)
         assert means.min() > 0
         assert means[:100].max() < 0.1
         assert family == "poisson" or means.max() < 1

@@ -47,7 +47,7 @@ def test_planted_clusters_are_found_counted_and_described(model):
     data, truth = blobs()
     model = clone(model).fit(data)
     assert (model.labels_ == truth).all()
-    z = model.standardised(data)
+    z = model._standardised(data)
     assert model.silhouette_ == pytest.approx(metrics.silhouette_score(z, truth))
     within = sum(z[truth == j].var(axis=0).sum() * (truth == j).sum() for j in range(3))
     assert model.choices().filter(k=3)["within"].item() == pytest.approx(within)

@@ -55,8 +55,8 @@ def test_each_level_and_slice_of_a_surface_has_a_panel(data):
 
 def test_wrong_arguments_are_refused(model, data):
     with pytest.raises(fw.FitwellError, match="this chart has 2"):
-        fw.plot.smooths(model, ax=Figure().add_subplot())
+        fw.plot.smooths(model, ax=Figure().subplots(3))
     with pytest.raises(fw.FitwellError, match="no smooth called `z`"):
         fw.plot.smooths(model, terms="z")
-    with pytest.raises(fw.FitwellError, match=r"needs a fitted fw\.GAM"):
+    with pytest.raises(fw.FitwellError, match=r"must be GAM, not GLM"):
         fw.plot.random_effects(fw.GLM("y ~ x").fit(data))

@@ -57,7 +57,7 @@ def run(subject: Subject) -> Passed | Failed:
     remedy = Remedy(
         f"Cluster the errors by `{task.group}`" if task.group else "Use Newey-West errors", "errors", options
     )
-    allowed = has_robust_errors(subject) and not str(subject.covariance_options.cov).upper().startswith("HC")
+    allowed = has_robust_errors(subject) and not str(subject._covariance_options.cov).upper().startswith("HC")
     severity: Severity = "info" if allowed or (key and not task.group) else "warning"
     columns = tuple(filter(None, [task.time, task.group, key]))
     return Failed(message, advice, evidence, () if allowed else (remedy,), columns, severity)

@@ -76,7 +76,7 @@ def other_skew(subject: Subject) -> list[Remedy]:
 
 
 def has_robust_errors(subject: Subject) -> bool:
-    return any(option not in (None, "classical") for option in subject.covariance_options)
+    return any(option not in (None, "classical") for option in subject._covariance_options)
 
 
 def robust_errors(subject: Subject) -> list[Remedy]:

@@ -91,8 +91,8 @@ class Subject:
         return self.estimator.outcomes.task if isinstance(self.estimator, OutOfFold) else self.estimator.model.task
 
     @property
-    def covariance_options(self) -> CovarianceOptions:
-        return CovarianceOptions() if isinstance(self.estimator, OutOfFold) else self.estimator.covariance_options()
+    def _covariance_options(self) -> CovarianceOptions:
+        return CovarianceOptions() if isinstance(self.estimator, OutOfFold) else self.estimator._covariance_options()
 
     @property
     def family(self) -> Family:

@@ -10,15 +10,23 @@ from typing import Any, Literal
 import polars as pl
 
 from fitwell.assess.checks import CHECKS
-from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, Passed, Subject
+from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, OutOfFold, Passed, Subject
 from fitwell.assess.diagnostics.remedies import Remedy, restated
 from fitwell.assess.diagnostics.residuals import Residuals, fitted_training
 from fitwell.assess.diagnostics.trials import RemedyTester, Trial
+from fitwell.assess.held_out import refuse_training_rows
+from fitwell.assess.subject import Fitted, judged
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
+from fitwell.design.formula import Atom, Formula
+from fitwell.fitted.holders import model_of
+from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
+from fitwell.learn.inference.rows import frozen_training
+from fitwell.table.source import rows_of
 
 Status = Literal["passed", "failed", "not applicable"]
 
@@ -38,7 +46,7 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Result):
     """What `check` found. `diagnosis["exposure"]` is one check; `notes` say what was sampled or left untried.
 
     For charts, it keeps the `residuals` and `influence` that the checks worked out, and the model's `predictors`.
@@ -76,7 +84,7 @@ class Diagnosis:
         schema |= dict.fromkeys(("before", "after", "change", "std_error"), float) | {"effect": str, "code": str}
         return pl.DataFrame(rows, schema, orient="row")
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         def wrapped(text: str, depth: int, first: str = "") -> str:
             return fill(text, 100, initial_indent=first.ljust(depth), subsequent_indent=" " * depth)
 
@@ -95,11 +103,11 @@ class Diagnosis:
         for status in ("passed", "not applicable"):
             lines += ["", status.capitalize()] * (status in statuses)
             lines += [wrapped(one.message, 20, f"  {one.code}") for one in self.checks if one.status == status]
-        return "\n".join([*lines, *[""] * bool(self.notes), *(wrapped(note, 0) for note in self.notes)])
+        return ["\n".join([*lines, *[""] * bool(self.notes), *(wrapped(note, 0) for note in self.notes)])]
 
 
 def check(
-    model: Estimator,
+    model: Fitted,
     data: Any,
     *,
     only: str | Iterable[str] | None = None,
@@ -111,7 +119,7 @@ def check(
 
     `only` names the checks to run. `remedies` is the most that are tried: False for none, True for all, and by default
     8, or 2 for a model of more than 100 coefficients. Searches and cross-validation use
-    a seeded sample of at most about `rows` rows.
+    a seeded sample of at most about `rows` rows. A saved model or a study is checked on its residuals alone.
 
         print(check(GLM("claims ~ age + region", family="poisson", exposure="years").fit(data), data))
     """
@@ -121,6 +129,8 @@ def check(
     if remedies is not None and (not isinstance(remedies, int) or remedies < 0):
         raise FitwellError(f"`remedies` is True, False or the most to try, not {remedies!r}.")
     require_whole("rows", rows, 100)
+    if not isinstance(model, Estimator):
+        return _of_frozen(model_of(model), data, codes, seed, rows)
     training = fitted_training(model, data)
     if isinstance(model, GLM) and training.count != model.fit_.rows:
         raise FitwellError(
@@ -128,6 +138,16 @@ def check(
             "can use. Give the table that it was fitted to."
         )
     return diagnose(Subject(model, training, seed, rows), codes, remedies)
+
+
+def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows: int) -> Diagnosis:
+    outcomes, mean = judged(model, data)
+    refuse_training_rows(model, outcomes, "its residuals would look better than they are")
+    formula = Formula(Atom.of(model.task.target), tuple((Atom.of(name),) for name in model.predictor.columns))
+    training = replace(frozen_training(model, rows_of(outcomes.frame)), formula=formula)
+    diagnosis = diagnose(Subject(OutOfFold(outcomes, mean), training, seed, rows), codes, remedies=0)
+    note = "A frozen model cannot be fitted again, so the residuals are its own on these rows, and no remedy is tried."
+    return replace(diagnosis, notes=(note,))
 
 
 def diagnose(subject: Subject, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:

@@ -71,8 +71,8 @@ class Remedy:
         if self.without:
             training = training.where(lambda frame: ~np.isin(frame[ROW].to_numpy(), self.without))
         formula = parse(estimator.formula or "", list(training.survey.schema))
-        task = replace(training.task, family=estimator.chosen_family())
-        return estimator.fit_training(replace(training, formula=formula, task=task))
+        task = replace(training.task, family=estimator._chosen_family())
+        return estimator._fit_training(replace(training, formula=formula, task=task))
 
     def forecast(self, base: GLM, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
         return _forecast(self.fit(base, training), rows, densities)

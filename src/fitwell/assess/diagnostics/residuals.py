@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
+from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families.distribution import Distribution
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
@@ -39,7 +40,7 @@ class Residuals(Outcomes):
     @classmethod
     def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "Residuals":
         """With the fitted estimator's Task, and its dispersion if it has one."""
-        fit = estimator.likelihood_fit()
+        fit = estimator._likelihood_fit()
         return cls.of_means(Outcomes(estimator.model.task, frame), mean, seed, fit.dispersion if fit else np.nan)
 
     @classmethod
@@ -123,15 +124,16 @@ class Residuals(Outcomes):
         return rows, series[rows]
 
 
-def residuals_of(model: Estimator, data: Any, seed: int = 0) -> Residuals:
-    """The residuals of a fitted estimator on a table that has the target."""
-    return Residuals.of(model, fitted_training(model, data), seed)
+def residuals_of(model: Fitted, data: Any, seed: int = 0) -> Residuals:
+    """The residuals of a model or a fitted estimator on a table that has the target."""
+    require_whole("seed", seed, 0)
+    if isinstance(model, Estimator):
+        return Residuals.of(model, fitted_training(model, data), seed)
+    return Residuals.of_means(*judged(model, data), seed)
 
 
 def fitted_training(model: Estimator, data: Any) -> Training:
     """A table's rows as a fitted estimator takes them. Their Task is the model's, with any estimated theta."""
-    if not isinstance(model, Estimator):
-        raise FitwellError(f"Give a fitted estimator, such as fw.GLM(formula).fit(data), not {type(model).__name__}.")
     task = model.model.task
     training = data if isinstance(data, Training) else model.training(data)
     return training if training.task == task else replace(training, task=task)

@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.assess.explain.probing import typical
 from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import warn
 from fitwell.core.task import Task
 from fitwell.core.words import counted
@@ -19,8 +20,8 @@ from fitwell.table.source import OFFSET
 _REFERENCE_ROWS = 5000
 
 
-@dataclass(frozen=True, eq=False)
-class Breakdown:
+@dataclass(frozen=True, eq=False, repr=False)
+class Breakdown(Result):
     """g(`mean`) = `base` + the `parts` + `offset`, where g is the link and the offset holds the log of the exposure.
 
     For more than two classes, the base, the parts and the mean have a last axis for the class.
@@ -43,8 +44,8 @@ class Breakdown:
         columns |= {name: np.broadcast_to(part, shape).ravel() for name, part in parts.items()}
         return pl.DataFrame(columns, nan_to_null=True)
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | None = None) -> Breakdown:

@@ -11,6 +11,7 @@ import polars as pl
 from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
 from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
@@ -23,8 +24,8 @@ from fitwell.table.values import numbers
 _WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 3e7, 50, 2000, 30, 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Dependence:
+@dataclass(frozen=True, eq=False, repr=False)
+class Dependence(Result):
     """Means per unit of exposure, averaged over `rows` rows by their weight and exposure.
 
     `mean` has an axis for each of the `grids`, and a last one for the classes if there are more than two. `curves`
@@ -48,8 +49,8 @@ class Dependence:
         means = pl.DataFrame(self.mean.reshape(-1, len(names)), names, orient="row").fill_nan(None)
         return pl.DataFrame([grid[place] for grid, place in zip(self.grids, places, strict=True)]).hstack(means)
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def dependence_of(

@@ -10,6 +10,7 @@ import polars as pl
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
 from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.display import Result, View
 from fitwell.core.errors import require_whole
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.threads import each
@@ -30,8 +31,8 @@ class ColumnImportance:
     spread: float
 
 
-@dataclass(frozen=True, eq=False)
-class Importance:
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(Result):
     """Columns from the most important down, measured on `rows` rows. `unmeasured` more were screened out."""
 
     columns: tuple[ColumnImportance, ...]
@@ -47,11 +48,12 @@ class Importance:
         rows = [
             (one.column, one.rise.value, one.rise.se, one.rise.low, one.rise.high, one.spread) for one in self.columns
         ]
-        schema = {"column": pl.String} | dict.fromkeys(("importance", "se", "low", "high", "spread"), pl.Float64)
+        figures = ("importance", "se", "conf_low", "conf_high", "spread")
+        schema = {"column": pl.String} | dict.fromkeys(figures, pl.Float64)
         return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def importance_of(

@@ -12,6 +12,7 @@ import polars as pl
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
 from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.threads import each
 from fitwell.fitted.holders import model_of
@@ -32,8 +33,8 @@ class Interaction:
     strength: float
 
 
-@dataclass(frozen=True, eq=False)
-class Interactions:
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions(Result):
     """Pairs from the strongest down, on the scale of the `link`, from a sample of `rows`."""
 
     pairs: tuple[Interaction, ...]
@@ -44,8 +45,8 @@ class Interactions:
         schema = {"first": pl.String, "second": pl.String, "h": pl.Float64, "strength": pl.Float64}
         return pl.DataFrame([astuple(pair) for pair in self.pairs], schema, orient="row")
 
-    def __repr__(self) -> str:
-        return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 def interactions_of(

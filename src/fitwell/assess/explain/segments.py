@@ -15,6 +15,7 @@ from scipy.special import ndtr
 
 from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
@@ -50,8 +51,8 @@ class Segment:
     high: float
 
 
-@dataclass(frozen=True, eq=False)
-class Segments:
+@dataclass(frozen=True, eq=False, repr=False)
+class Segments(Result):
     """Those of the `tested` segments that held at 5%. A segment's value and reference are, by `measure`:
 
     - "bias": the actual and the expected rate;
@@ -65,13 +66,13 @@ class Segments:
 
     def table(self) -> pl.DataFrame:
         names = {"bias": ("actual", "expected"), "loss": ("loss", "overall_loss"), "gap": ("loss", "other_loss")}
-        floats = dict.fromkeys(("share", *names[self.measure], "se", "p_value", "low", "high"), pl.Float64)
+        figures = ("share", *names[self.measure], "std_error", "p_value", "conf_low", "conf_high")
+        floats = dict.fromkeys(figures, pl.Float64)
         rows = [astuple(segment) for segment in self.segments]
         return pl.DataFrame(rows, {"segment": pl.String, "rows": pl.Int64} | floats, orient="row")
 
-    def __repr__(self) -> str:
-        with pl.Config(fmt_str_lengths=100):
-            return repr(self.table())
+    def _view(self) -> View:
+        return [self.table()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from fitwell.assess.resampling.replicates import (
 )
 from fitwell.assess.simulation import Noise
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_level, require_whole, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
@@ -69,13 +70,13 @@ class _OutOfBag:
             )
         kinds = {"training": inside, "out_of_bag": outside, ".632": 0.368 * inside + 0.632 * outside}
         found = {name: known_mean(outcomes, losses) for name, losses in kinds.items()}
-        table = pl.DataFrame([{"kind": name, "loss": it.value, "se": it.se} for name, it in found.items()])
+        table = pl.DataFrame([{"kind": name, "loss": it.value, "std_error": it.se} for name, it in found.items()])
         failures = int((self._left_out - self._scored).sum())
         return table.with_columns(rows=pl.lit(len(outside) - lost), unscored_predictions=pl.lit(failures))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
+class Bootstrap(Result):
     """`values` has a row for each replicate and a column for each of `estimates`, NaN where it gave no estimate."""
 
     estimates: dict[str, float]
@@ -126,10 +127,10 @@ class Bootstrap:
             raise FitwellError(f"The {self.method} bootstrap leaves no row out. Resample rows or groups for that.")
         return self._out_of_bag()
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         head = f"Bootstrap ({self.method}) with {counted(len(self.values), 'replicate')}"
         table = self.coefficients() if self.estimates else self.out_of_bag() if self._out_of_bag else ""
-        return "\n".join([head, str(table), *map(str, self.findings)])
+        return [head, table, *map(str, self.findings)]
 
     @cached_property
     def _accelerations(self) -> Floats:
@@ -259,7 +260,7 @@ def _new_responses(fitted: Estimator, training: Training, method: str, seed: int
 
     def rows(index: int) -> Training:
         rng = stream(seed, index)
-        about = noise.about(fitted.redrawn(rng)) if isinstance(fitted, GAM) else noise
+        about = noise.about(fitted._redrawn(rng)) if isinstance(fitted, GAM) else noise
         y = pl.Series(Y, draw(about, rng))
         return training.with_rows(rows_of(noise.outcomes.frame.with_columns(y)))
 

@@ -18,6 +18,7 @@ from fitwell.assess.resampling.cross_validation import (
     with_roles,
 )
 from fitwell.assess.resampling.refits import table_length, training_of
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
@@ -28,7 +29,7 @@ from fitwell.table.source import ROW, WEIGHT, Y
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """Every figure comes from the held-out rows that all the models could score."""
 
     results: dict[str, CrossValidation]
@@ -58,16 +59,16 @@ class Comparison:
             rows.append(
                 (name, loss.value, loss.se, gap.value, gap.se, gap.low > 0 or gap.value == np.inf, result.unscored)
             )
-        names = ["model", "loss", "se", "difference", "difference_se", "worse", "unscored"]
+        names = ["model", "loss", "std_error", "difference", "difference_std_error", "worse", "unscored"]
         return pl.DataFrame(rows, schema=names, orient="row").sort("loss", maintain_order=True)
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         first, width = next(iter(self.results.values())), max(map(len, self.results))
         lines = [f"Cross-validated {first.outcomes.task.loss_name} ({first.scheme})"]
         for place, (name, loss, se, gap, gap_se, worse, _) in enumerate(self.table().iter_rows()):
             behind = f"+{figure(gap, 2)} ± {figure(gap_se, 2)}, {'worse' if worse else 'within noise of the best'}"
             lines.append(f"  {name:<{width}}  {figure(loss, 4)} ± {figure(se, 2)}  {behind if place else 'best'}")
-        return "\n".join([*lines, *map(str, self.findings)])
+        return ["\n".join(lines), *map(str, self.findings)]
 
 
 def compare(

@@ -22,6 +22,7 @@ from fitwell.assess.resampling.refits import (
     units_of,
 )
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding, announce
@@ -53,7 +54,7 @@ class Round:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
+class CrossValidation(Result):
     """Scores pool the held-out rows. Their errors treat rows, or groups, as independent draws."""
 
     outcomes: Outcomes
@@ -80,7 +81,7 @@ class CrossValidation:
     def scores(self) -> pl.DataFrame:
         """`metric`, `value` and `se`. For classes, the mean squared error is the Brier score."""
         found = self._scores()
-        return pl.DataFrame([{"metric": name, "value": it.value, "se": it.se} for name, it in found.items()])
+        return pl.DataFrame([{"metric": name, "value": it.value, "std_error": it.se} for name, it in found.items()])
 
     def folds(self) -> pl.DataFrame:
         """The rows and the loss of each fold, in each repeat."""
@@ -112,13 +113,13 @@ class CrossValidation:
         joined = everything.join(known, on="row", how="left", maintain_order="left")
         return joined.with_columns(pl.col("status").fill_null("left out"))
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         scored = int((~np.isnan(self.losses)).sum())
         lines = [f"Cross-validation ({self.scheme}) of `{self.outcomes.task.target}` on {counted(scored, 'row')}"]
         for name, it in self._scores().items():
             label = self.outcomes.task.loss_name if name == "loss" else name
             lines.append(f"  {label:<20}{figure(it.value, 4):>12} ± {figure(it.se, 2)}")
-        return "\n".join([*lines, *map(str, self.findings)])
+        return ["\n".join(lines), *map(str, self.findings)]
 
     @property
     def _unscored(self) -> Mask:
@@ -266,7 +267,7 @@ def _single_folds(training: Training) -> Folds:
 
 
 def _has_shortcut(estimator: Estimator, training: Training) -> bool:
-    plain = estimator.is_maximum_likelihood() and estimator.preparation is None
+    plain = estimator._is_maximum_likelihood() and estimator.preparation is None
     return plain and training.task.family.is_least_squares and not training.task.group
 
 

@@ -21,6 +21,7 @@ from fitwell.assess.resampling.refits import (
     units_of,
 )
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
@@ -49,7 +50,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve:
+class LearningCurve(Result):
     """`gain` is the fall in held-out loss from the second largest size to the largest, paired row by row."""
 
     loss_name: str
@@ -59,12 +60,14 @@ class LearningCurve:
 
     def table(self) -> pl.DataFrame:
         rows = [(it.share, it.rows, it.training, it.held_out.value, it.held_out.se, it.unscored) for it in self.points]
-        return pl.DataFrame(rows, schema=["share", "rows", "training_loss", "loss", "se", "unscored"], orient="row")
+        return pl.DataFrame(
+            rows, schema=["share", "rows", "training_loss", "loss", "std_error", "unscored"], orient="row"
+        )
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         verdict = "so more rows should help" if self.gain.low > 0 else "which is no clear gain"
         last = f"The last step lowered the loss by {figure(self.gain.value, 2)} ± {figure(self.gain.se, 2)}, {verdict}."
-        return "\n".join([str(self.table()), last, *map(str, self.findings)])
+        return [self.table(), last, *map(str, self.findings)]
 
 
 def learning_curve(
@@ -82,7 +85,7 @@ def learning_curve(
         raise FitwellError(f"`shares` must hold at least 2 numbers above 0 and up to 1, not {shares}.")
     training = training_of(estimator, data, y, seed)
     task = training.task
-    if task.family.name == "negative_binomial" or estimator.shared_options()["power"] == "estimate":
+    if task.family.name == "negative_binomial" or estimator._shared_options()["power"] == "estimate":
         task = refitted(estimator, training, "the whole table").model.task  # whose θ or power sets the loss
     outcomes = Outcomes(task, training.frame())
     splits = Splits(training, training.folds(folds, seed))
@@ -124,7 +127,7 @@ def learning_curve(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVariance:
+class BiasVariance(Result):
     """`parts` add up to the mean squared `error` on unseen rows."""
 
     error: Estimate
@@ -133,10 +136,10 @@ class BiasVariance:
 
     def table(self) -> pl.DataFrame:
         parts = self.parts | {"error": self.error}
-        return pl.DataFrame([{"part": name, "value": it.value, "se": it.se} for name, it in parts.items()])
+        return pl.DataFrame([{"part": name, "value": it.value, "std_error": it.se} for name, it in parts.items()])
 
-    def __repr__(self) -> str:
-        return "\n".join([str(self.table()), *map(str, self.findings)])
+    def _view(self) -> View:
+        return [self.table(), *map(str, self.findings)]
 
 
 def bias_variance(

@@ -10,6 +10,7 @@ import polars as pl
 from fitwell.assess.resampling.cross_validation import held_out, known_mean
 from fitwell.assess.resampling.refits import refitted, row_losses, training_of
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding, announce
 from fitwell.core.threads import each
@@ -22,7 +23,7 @@ from fitwell.table.source import KEY, WHEN, rows_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PermutationTest:
+class PermutationTest(Result):
     """The `loss` on the rows as they are, and the `shuffled` losses. `measure` names the loss."""
 
     columns: tuple[str, ...]
@@ -37,12 +38,12 @@ class PermutationTest:
         as_good = ~(self.shuffled > self.loss * (1 + 1e-10))
         return float((1 + as_good.sum()) / (1 + len(self.shuffled)))
 
-    def __repr__(self) -> str:
-        return (
+    def _view(self) -> View:
+        return [
             f"Permutation test of {listed(self.columns)}: p = {figure(self.p_value, 2)} from "
             f"{counted(len(self.shuffled), 'shuffle')}. The {self.measure} is {figure(self.loss, 4)}, against a median "
             f"of {figure(float(np.median(self.shuffled)), 4)} when shuffled."
-        )
+        ]
 
 
 def permutation_test(
@@ -68,7 +69,7 @@ def permutation_test(
         require_choice("predictor", name, known)
     if not names:
         raise FitwellError("There is no predictor to shuffle. Name one in the formula, and in `columns`.")
-    plan = None if estimator.is_plain_glm() else training.folds(folds, seed)
+    plan = None if estimator._is_plain_glm() else training.folds(folds, seed)
     frame = training.frame()
     shuffler = _Shuffler.of(frame, names)
 

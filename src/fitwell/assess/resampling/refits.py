@@ -44,7 +44,7 @@ def table_length(data: Any) -> int:
 
 def with_clusters(estimator: Estimator, training: Training) -> Training:
     """Rows that are clustered for their standard errors are no more independent when they are resampled."""
-    cluster = estimator.covariance_options().cluster
+    cluster = estimator._covariance_options().cluster
     if cluster is None or training.task.group:
         return training
     cluster = find_column(cluster, training.inputs.kinds, "given as the cluster")

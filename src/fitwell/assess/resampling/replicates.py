@@ -91,9 +91,9 @@ class Batched:
     def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor.linear
-        if not fitted.is_maximum_likelihood() or model.task.linear_predictors > 1 or linear is None:
+        if not fitted._is_maximum_likelihood() or model.task.linear_predictors > 1 or linear is None:
             return None
-        if fitted.preparation and not fitted.preparation.only_pools:  # it must be learned again in each replicate
+        if fitted.preparation and not fitted.preparation._only_pools:  # it must be learned again in each replicate
             return None
         rows = training.rows.map(lambda frame: (linear.design.encode(frame), units_of(frame)))
         refits = Refits.of(rows, model.task.family, linear.coefficients)
@@ -134,7 +134,7 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
 
 def _reported(fitted: Estimator) -> Linear:
     """A smooth's coefficients depend on its knots, and a level's on its being drawn, so neither is compared."""
-    return fitted.unpenalised if isinstance(fitted, GAM) else linear_of(fitted.model)
+    return fitted._unpenalised if isinstance(fitted, GAM) else linear_of(fitted.model)
 
 
 def _named(result: Any) -> dict[str, float]:

@@ -10,6 +10,7 @@ import polars as pl
 
 from fitwell.assess.resampling.refits import training_of
 from fitwell.core.arrays import Floats
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import announce
 from fitwell.core.threads import each
@@ -26,8 +27,8 @@ from fitwell.table.values import numbers
 _Order = Callable[[pl.DataFrame], Floats]
 
 
-@dataclass(frozen=True)
-class SelectionFrequency:
+@dataclass(frozen=True, repr=False)
+class SelectionFrequency(Result):
     """The terms that each resample selected, among the `candidates`, and those `selected` from all the rows."""
 
     candidates: tuple[str, ...]
@@ -49,12 +50,12 @@ class SelectionFrequency:
         schema = {"term": pl.String, "count": pl.Int64, "share": pl.Float64, "selected": pl.Boolean}
         return pl.DataFrame(rows, schema, orient="row")
 
-    def __repr__(self) -> str:
-        return f"Selection in {len(self.selections):,} resamples\n{self.table()}"
+    def _view(self) -> View:
+        return [f"Selection in {len(self.selections):,} resamples", self.table()]
 
 
-@dataclass(frozen=True)
-class SplitIntervals:
+@dataclass(frozen=True, repr=False)
+class SplitIntervals(Result):
     """The terms `selected` on some rows, and their unpenalised `refit` to the others."""
 
     selected: tuple[str, ...]
@@ -65,9 +66,9 @@ class SplitIntervals:
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         return self.refit.coefficients(level)
 
-    def __repr__(self) -> str:
+    def _view(self) -> View:
         rows = f"Selected on {self.selection_rows:,} rows, and estimated on {self.inference_rows:,} others"
-        return f"{rows}\n{self.coefficients()}"
+        return [rows, self.coefficients()]
 
 
 def selection_frequency(
@@ -103,22 +104,22 @@ def split_intervals(
     wanted = set(selected)
     terms = [t for t in training.formula.terms if wanted & {label_of(t), f"missing({label_of(t)})"}]
     task = training.task
-    own, cluster, lags = estimator.covariance_options()
+    own, cluster, lags = estimator._covariance_options()
     if cov is not None:
         cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
     elif not (cov := own) and cluster is None and lags is None and task.linear_predictors == 1:
         cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
     formula = training.formula.with_terms(terms)
-    shared: dict[str, Any] = estimator.shared_options() | {"formula": str(formula)}
+    shared: dict[str, Any] = estimator._shared_options() | {"formula": str(formula)}
     refit = GLM(**shared, cov=cov, cluster=cluster, lags=lags)
-    refit.fit_training(replace(second, formula=formula))
+    refit._fit_training(replace(second, formula=formula))
     announce(refit.findings_)
     return SplitIntervals(selected, refit, first.count, second.count)
 
 
 def _selected(estimator: Estimator) -> tuple[str, ...]:
-    estimator.require_fitted()
-    if not estimator.selects_terms:
+    estimator._require_fitted()
+    if not estimator._selects_terms:
         raise FitwellError(
             f"{type(estimator).__name__} selects no terms. Use fw.Stepwise, fw.BestSubset or fw.ElasticNet."
         )

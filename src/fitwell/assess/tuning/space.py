@@ -44,7 +44,7 @@ def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict
     if space is None:
         kind = type(estimator).__name__
         defaults: dict[str, Any] = {field.name: field.default for field in fields(estimator)}
-        usual = estimator.usual_space(features)
+        usual = estimator._usual_space(features)
         space = {name: span for name, span in usual.items() if np.array_equal(getattr(estimator, name), defaults[name])}
         if not space:
             raise FitwellError(f"There is no usual option left to tune for this {kind}. Give a `space` to search.")

@@ -17,6 +17,7 @@ from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
@@ -54,7 +55,7 @@ class Tuned(Wrapper):
     holdout: int | None = 5
     seed: int = 0
 
-    def members(self) -> list[Estimator]:
+    def _members(self) -> list[Estimator]:
         return [self._configured(self.estimator)]
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -62,7 +63,7 @@ class Tuned(Wrapper):
         require_whole("seed", self.seed, 0)
         if self.trials is not None:
             require_whole("trials", self.trials, 1)
-        (inner,) = self.members()
+        (inner,) = self._members()
         training = with_clusters(inner, replace(training, findings=()))
         sample = training.sample(_MOST_ROWS, self.seed)
         space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), sample, None
@@ -84,7 +85,7 @@ class Tuned(Wrapper):
         if failed := [trial for trial in tuner.trials if trial.state == "failed"]:
             message = f"{len(failed):,} of {counted(len(tuner.trials), 'trial')} failed. The first: {failed[0].error}"
             findings.append(Finding("trials-failed", "warning", message, "Narrow the space."))
-        self.estimator_: Estimator = chosen.fit_training(training)
+        self.estimator_: Estimator = chosen._fit_training(training)
         return self.estimator_.model, [*findings, *self.estimator_.findings_]
 
     def history(self) -> pl.DataFrame:
@@ -100,7 +101,7 @@ class Tuned(Wrapper):
         table = pl.DataFrame(results).with_columns(pl.col("loss").fill_nan(None), pl.col("error").replace("", None))
         return table.hstack(settings).select("trial", *(column.name for column in settings), *names)
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         task, held = self.model.task, self.held_out_
         shown = {name: figure(value) if isinstance(value, float) else repr(value) for name, value in self.best_.items()}
         pruned = sum(trial.state == "pruned" for trial in self.trials_)
@@ -115,7 +116,7 @@ class Tuned(Wrapper):
                 f"{figure(held.loss.value, 4)} ± {figure(held.loss.se, 2)}, and the gain from tuning is "
                 f"{figure(held.gain.value, 2)} ± {figure(held.gain.se, 2)}."
             )
-        return "\n".join([*lines, *map(str, self.findings_)])
+        return Summary("\n".join([*lines, *map(str, self.findings_)]))
 
 
 def tune(

@@ -119,7 +119,7 @@ def _beside(level: Level, source: str) -> str:
 
 
 def _figures(level: Level) -> dict[str, float]:
-    return {"now": level.now.value, "se": level.now.se, "before": level.before.value, "p_value": level.p_value}
+    return {"now": level.now.value, "std_error": level.now.se, "before": level.before.value, "p_value": level.p_value}
 
 
 def _relation(task: Task, relation: Relation) -> Finding:

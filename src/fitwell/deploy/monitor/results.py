@@ -171,7 +171,7 @@ class Monitoring:
         """Actual against expected, and the loss, beside their values in training. Empty without outcomes."""
         levels = [*self.whole.concept.levels, self.whole.concept.loss] if self.whole.concept else []
         rows = [(v.label, v.alarm, v.before.value, v.before.se, v.now.value, v.now.se, v.p_value) for v in levels]
-        numbers = dict.fromkeys(["before", "before_se", "now", "now_se", "p_value"], pl.Float64)
+        numbers = dict.fromkeys(["before", "before_std_error", "now", "now_std_error", "p_value"], pl.Float64)
         return pl.DataFrame(rows, {"measure": pl.String, "alarm": pl.Boolean} | numbers, orient="row")
 
     def relations(self) -> pl.DataFrame:
@@ -198,6 +198,6 @@ class Monitoring:
                     ", ".join(concept.alarms) if concept else "",
                 )
             )
-        numbers = dict.fromkeys(["mean_prediction", "actual_expected", "se", "loss"], pl.Float64)
+        numbers = dict.fromkeys(["mean_prediction", "actual_expected", "std_error", "loss"], pl.Float64)
         words = dict.fromkeys(["data_drift", "concept_drift"], pl.String)
         return pl.DataFrame(rows, {"period": pl.String, "rows": pl.Int64} | numbers | words, orient="row")

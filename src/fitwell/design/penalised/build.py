@@ -62,7 +62,7 @@ class PenalisedDesign:
             if isinstance(smooth.by, Factor) and (by := by_of(term[0])) and not _has_means(by.label, formula):
                 plain.append((by,))
         design = learn_design(formula.with_terms(dict.fromkeys(plain)), survey, preparation)
-        if preparation is not None and preparation.leaves_missing:
+        if preparation is not None and preparation._leaves_missing:
             require_filled([part for smooth in smooths for part in smooth.term.variables], survey)
             require_filled([slope for effect in effects for slope in effect.slopes], survey)
         if preparation is not None and preparation.indicators:

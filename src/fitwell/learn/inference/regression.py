@@ -36,15 +36,15 @@ class Regression(Estimator):
     if TYPE_CHECKING:  # a field would become one of scikit-learn's parameters
         fit_: Fit = field(init=False)
 
-    def carried(self, columns: list[str]) -> tuple[str, ...]:
+    def _carried(self, columns: list[str]) -> tuple[str, ...]:
         if self.cluster is not None and not isinstance(self.cluster, str):
             raise FitwellError(f"`cluster` must be the name of a column, not {type(self.cluster).__name__}.")
         return (find_column(self.cluster, columns, "given as the cluster"),) if self.cluster else ()
 
-    def covariance_options(self) -> CovarianceOptions:
+    def _covariance_options(self) -> CovarianceOptions:
         return CovarianceOptions(self.cov, self.cluster, self.lags)
 
-    def likelihood_fit(self) -> Fit:
+    def _likelihood_fit(self) -> Fit:
         return self._fit
 
     def caveat(self) -> str:
@@ -90,7 +90,7 @@ class Regression(Estimator):
 
     @property
     def _fit(self) -> Fit:
-        self.require_fitted()
+        self._require_fitted()
         return self.fit_
 
     def _covariance(self, task: Task, columns: list[str]) -> Covariance:

@@ -63,9 +63,9 @@ class GAM(Estimator):
     power: float | Literal["estimate"] | None = None  # type: ignore[assignment]
     select: bool = False
 
-    can_estimate_power: ClassVar[bool] = True
+    _can_estimate_power: ClassVar[bool] = True
 
-    def likelihood_fit(self) -> Fit:
+    def _likelihood_fit(self) -> Fit:
         return self.fit_
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -89,6 +89,8 @@ class GAM(Estimator):
             fitted.fit.converged,
         )
         model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
+        if fitted.design.effects and family.estimates_dispersion:
+            model = replace(model, test_df=0)  # each coefficient has degrees of freedom of its own, which need the fit
         findings = [*doubts(fitted, training), *of_extra_parameter(family, self.power == "estimate")]
         return model, [*findings, *off_balance(model, training)]
 
@@ -98,7 +100,7 @@ class GAM(Estimator):
         With random effects and an estimated dispersion, each has Satterthwaite's degrees of freedom, in `df`.
         """
         fitted = self._fitted
-        table = coefficient_table(self.unpenalised, self.fit_.test_df, level, self.model.task.classes)
+        table = coefficient_table(self._unpenalised, self.fit_.test_df, level, self.model.task.classes)
         if not (fitted.design.effects and fitted.family.estimates_dispersion):
             return table
         df = Components(fitted).satterthwaite(fitted.to_stored[: len(table)].toarray())
@@ -106,7 +108,7 @@ class GAM(Estimator):
         return table.select("term").hstack(tests).insert_column(4, pl.Series("df", df))
 
     @property
-    def unpenalised(self) -> Linear:
+    def _unpenalised(self) -> Linear:
         """The part of the predictor that has no penalty."""
         plain = self._fitted.design.plain
         linear = linear_of(self.model)
@@ -114,7 +116,7 @@ class GAM(Estimator):
         root = None if linear.root is None else linear.root[rows]
         return Linear(plain, linear.coefficients[: plain.layout.width], root, linear.aliased)
 
-    def redrawn(self, rng: np.random.Generator) -> Model:
+    def _redrawn(self, rng: np.random.Generator) -> Model:
         """The model with new random effects for its levels, drawn from their estimated distribution."""
         fitted = self._fitted
         coefficients = fitted.stored_coefficients(Components(fitted).redrawn(rng))
@@ -220,7 +222,7 @@ class GAM(Estimator):
 
     @property
     def _fitted(self) -> Fitted:
-        self.require_fitted()
+        self._require_fitted()
         return self.fitted_
 
 

@@ -64,7 +64,7 @@ class Readable(Estimator):
     effort: str = "normal"
     seed: int = 0
 
-    def keeps_missing(self) -> bool:
+    def _keeps_missing(self) -> bool:
         return True
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:

@@ -36,7 +36,7 @@ class BestSubset(SelectedGLM):
     _: KW_ONLY
     criterion: str = "bic"
 
-    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+    def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
         require_choice("criterion", self.criterion, CRITERIA)
         require_least_squares("BestSubset", training, _INSTEAD)
         found = _Subsets.of(training, candidates, self.max_size)
@@ -65,7 +65,7 @@ class BestSubset(SelectedGLM):
         """The best `terms` of each `size`, in coefficients beside the intercept, with their `rss` and criteria, and
         whether they are the `chosen` ones. A size has no row if a smaller subset fits as well.
         """
-        self.require_fitted()
+        self._require_fitted()
         return self.subsets_
 
 

@@ -28,10 +28,10 @@ class SelectedGLM(GLM):
     rule: str = "min"
     seed: int = 0
 
-    selects_terms: ClassVar[bool] = True
+    _selects_terms: ClassVar[bool] = True
 
     @abstractmethod
-    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+    def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
         """The places in the formula of the chosen terms, and any doubts about the search."""
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -44,10 +44,10 @@ class SelectedGLM(GLM):
                 f"{len(training.task.classes)}. Use fw.GLM, or select for one class against the rest."
             )
         candidates = Candidates.of(training, self.preparation, self.keep)
-        terms, doubts = self.select(training, candidates)
+        terms, doubts = self._select(training, candidates)
         self.selected_ = candidates.labels(terms)
         model, more = super().learn(replace(training, formula=candidates.formula_of(terms)))
-        return model, [*doubts, *more]
+        return replace(model, caveat=self.caveat()), [*doubts, *more]
 
     def caveat(self) -> str:
         return (

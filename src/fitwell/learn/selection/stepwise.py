@@ -37,7 +37,7 @@ class Stepwise(SelectedGLM):
     p_remove: float = 0.10
     screen: bool = True
 
-    def select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
+    def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
         rules = self._rules(training)
         walk = Walk(training, candidates, rules)
         steps = list(walk)
@@ -65,7 +65,7 @@ class Stepwise(SelectedGLM):
         """A row for the first model and for each step: its `action` and `term`, the `size` in coefficients beside the
         intercept, the `deviance`, the criterion under its own name, and whether it is the `chosen` one.
         """
-        self.require_fitted()
+        self._require_fitted()
         return self.steps_
 
     def _rules(self, training: Training) -> Rules:

@@ -76,7 +76,7 @@ class Boosting(TreeEstimator):
     varied: bool = False
     monotone: Mapping[str, int] | None = None
 
-    def usual_space(self, features: int) -> dict[str, Any]:
+    def _usual_space(self, features: int) -> dict[str, Any]:
         return {
             "leaves": (2, 128, "log"),
             "min_leaf": (5, 500, "log"),
@@ -88,7 +88,7 @@ class Boosting(TreeEstimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
-        ground = self.ground(training)
+        ground = self._ground(training)
         family = training.task.family
         if family.estimates_parameter:
             family = self._with_parameters(ground, family, self._options(ground), *self._splits(ground)[0])

@@ -45,13 +45,13 @@ class Forest(TreeEstimator):
     min_leaf: int | None = None
     max_leaves: int = 500
 
-    def usual_space(self, features: int) -> dict[str, Any]:
+    def _usual_space(self, features: int) -> dict[str, Any]:
         return {"mtry": (1, features) if features > 1 else [1], "min_leaf": (1, 200, "log")}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_whole("trees", self.trees, 1)
         require_whole("max_leaves", self.max_leaves, 2, 10**7)
-        ground = self.ground(training)
+        ground = self._ground(training)
         rows, rates = ground.outcomes, Rates.of(ground.outcomes)
         nursery = Nursery(ground, rates, self._template(ground, rates))
         if self.min_leaf is None:

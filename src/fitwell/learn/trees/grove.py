@@ -93,10 +93,10 @@ class TreeEstimator(Estimator):
     most_rows: int = 1_000_000
     seed: int = 0
 
-    def keeps_missing(self) -> bool:
+    def _keeps_missing(self) -> bool:
         return True
 
-    def ground(self, training: Training, thin: int = 10) -> Ground:
+    def _ground(self, training: Training, thin: int = 10) -> Ground:
         require_whole("most_rows", self.most_rows, 1)
         require_whole("seed", self.seed, 0, 2**30)
         preparation = self.preparation or Preparation(thin=thin, most_levels=MOST_LEVELS)

@@ -14,6 +14,7 @@ from fitwell.core.words import counted
 from fitwell.engine.descend import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.rules import Branch, outline
+from fitwell.fitted.summary import Summary
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.rates import exact
 from fitwell.learn.training import Training
@@ -44,12 +45,12 @@ class Tree(TreeEstimator):
     folds: int = 10
     rule: Literal["1se", "best"] = "1se"
 
-    def usual_space(self, features: int) -> dict[str, Any]:
+    def _usual_space(self, features: int) -> dict[str, Any]:
         return {"cp": (1e-5, 0.05, "log"), "min_leaf": (2, 200, "log")}
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
-        ground = self.ground(training, thin=1)
+        ground = self._ground(training, thin=1)
         by_errors = self.prune_on == "errors" if self.prune_on else self.cp is not None
         grower = Grower.of(
             ground, self.criterion == "entropy", by_errors, self.min_split, self.min_leaf, self.max_depth
@@ -69,7 +70,7 @@ class Tree(TreeEstimator):
         return model, ground.findings + many_levels(trees)
 
     @property
-    def root(self) -> Branch:
+    def _root(self) -> Branch:
         """The fitted tree, in words."""
         return outline(self.model, self.trees_, self.node_rows_, self.gappy_)
 
@@ -82,7 +83,7 @@ class Tree(TreeEstimator):
 
     def rules(self) -> pl.DataFrame:
         """For each leaf: its `rule` in words, its training `rows`, and its `prediction` at exposure 1 and offset 0."""
-        found, classes = self.root.leaves, self.model.task.classes
+        found, classes = self._root.leaves, self.model.task.classes
         table = pl.DataFrame({"rule": [leaf.rule for leaf in found], "rows": [leaf.rows for leaf in found]})
         means = np.array([leaf.mean for leaf in found])
         if self.model.task.outputs == 1:
@@ -90,7 +91,7 @@ class Tree(TreeEstimator):
         shares = [pl.Series(f"probability_{label}", means[:, k]) for k, label in enumerate(classes)]
         return table.with_columns(pl.Series("prediction", [classes[k] for k in means.argmax(axis=1)]), *shares)
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """The tree as indented text."""
 
         def lines(branch: Branch, condition: str, depth: int) -> list[str]:
@@ -98,7 +99,7 @@ class Tree(TreeEstimator):
             below = (lines(child, f"{branch.question} is {child.answer}", depth + 1) for child in branch.children)
             return [line, *(line for child in below for line in child)]
 
-        return "\n".join(lines(self.root, f"{self.model.task.target} in all rows", 0))
+        return Summary("\n".join(lines(self._root, f"{self.model.task.target} in all rows", 0)))
 
     def statistics(self) -> dict[str, float]:
         chosen = self.pruning().filter("chosen").drop("chosen").row(0, named=True)

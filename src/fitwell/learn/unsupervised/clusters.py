@@ -17,6 +17,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.engine.geometry import by_size, distinct_rows, k_means
+from fitwell.fitted.summary import Summary, text_table
 from fitwell.learn.conventions import tabular
 from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.numeric import Numeric
@@ -69,7 +70,7 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Ints:
         """Each row's cluster, or -1 if it is incomplete."""
-        z = self.standardised(X)
+        z = self._standardised(X)
         labels, complete = np.full(len(z), -1), ~np.isnan(z[:, 0])
         if complete.any():
             labels[complete] = self._assign(z[complete])
@@ -77,14 +78,18 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
 
     def centres(self) -> pl.DataFrame:
         """Each cluster's mean, in the columns' own units: a row for each column, and a column for each cluster."""
-        self.require_fitted()
+        self._require_fitted()
         return pl.DataFrame({"column": self.columns_} | {f"cluster {j}": at for j, at in enumerate(self.centres_)})
+
+    def summary(self) -> Summary:
+        """The clusters' centres, their silhouette, and the fit's findings."""
+        return self._summary(text_table("Centres", self.centres()), f"Silhouette: {self.silhouette_:.3f}")
 
     def choices(self) -> pl.DataFrame:
         """For each `k`, the sum of squares `within` clusters, the share of the total that they have `explained`, and
         the mean `silhouette`. With a given `k`, k-means tries no other.
         """
-        self.require_fitted()
+        self._require_fitted()
         return self.choices_
 
     def describe(self, data: Any) -> pl.DataFrame:
@@ -141,10 +146,10 @@ class KMeans(TransformerMixin, Clusters):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         """Each row's distance to each centre."""
-        return np.asarray(cdist(self.standardised(X), self._centres))
+        return np.asarray(cdist(self._standardised(X), self._centres))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        self.require_fitted()
+        self._require_fitted()
         return np.array([f"distance{j}" for j in range(self.k_)], object)
 
 

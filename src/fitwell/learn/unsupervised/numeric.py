@@ -13,6 +13,7 @@ from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
+from fitwell.fitted.summary import Summary, assembled
 from fitwell.learn.conventions import Conventional, tabular
 from fitwell.table.reading.read import Table, read_table
 from fitwell.table.schema import find_columns, kind_of
@@ -39,11 +40,11 @@ class Numeric(Conventional, ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a frame, an array or the path of a file. `y` is ignored."""
         X = tabular(X)
-        self.fit_table(table := read_table(X))._remember(X, table.frame.columns)
+        self._fit_table(table := read_table(X))._remember(X, table.frame.columns)
         announce(self.findings_)
         return self
 
-    def fit_table(self, table: Table) -> Self:
+    def _fit_table(self, table: Table) -> Self:
         """Fit without a warning; doubts are kept in `findings_`."""
         self._forget()
         names, findings = self._chosen(table.frame)
@@ -69,7 +70,12 @@ class Numeric(Conventional, ABC):
         self.findings_ = [*table.findings, *findings, *self.learn((x - self.mean_) / self.scale_)]
         return self
 
-    def standardised(self, X: Any) -> Floats:
+    def _summary(self, *parts: str) -> Summary:
+        rows = counted(int(self.complete_.sum()), "row")
+        head = f"{type(self).__name__} of {counted(len(self.columns_), 'column')} in {rows}"
+        return assembled([head], parts, self.findings_)
+
+    def _standardised(self, X: Any) -> Floats:
         """New rows on the training rows' scale. An incomplete row is all NaN."""
         X = self._new_rows(X)
         frame = self.inputs_.read(X)

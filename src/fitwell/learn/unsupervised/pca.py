@@ -11,6 +11,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_whole
 from fitwell.core.finding import Finding
 from fitwell.engine.geometry import principal_axes
+from fitwell.fitted.summary import Summary, text_table
 from fitwell.learn.unsupervised.numeric import Numeric
 
 
@@ -35,15 +36,15 @@ class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Floats:
         """Each row's scores, a column for each component."""
-        return np.asarray(self.standardised(X) @ self.components_.T)
+        return np.asarray(self._standardised(X) @ self.components_.T)
 
     def inverse_transform(self, X: Any) -> Floats:
         """The rows that these scores stand for, in the columns' own units."""
-        self.require_fitted()
+        self._require_fitted()
         return np.asarray(np.asarray(X) @ self.components_ * self.scale_ + self.mean_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        self.require_fitted()
+        self._require_fitted()
         return np.array([f"PC{i + 1}" for i in range(len(self.components_))], object)
 
     def explained(self) -> pl.DataFrame:
@@ -52,6 +53,10 @@ class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
         variance = self.variances_[: len(names)]
         share = variance / self.variances_.sum()
         return pl.DataFrame({"component": names, "variance": variance, "share": share, "cumulative": share.cumsum()})
+
+    def summary(self) -> Summary:
+        """The variance that each component explains, and the fit's findings."""
+        return self._summary(text_table("Component", self.explained()))
 
     def loadings(self) -> pl.DataFrame:
         """Each column's weight in each component. A component's weights have a sum of squares of 1."""

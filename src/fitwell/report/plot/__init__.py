@@ -1,4 +1,4 @@
-"""Charts of models and results, as matplotlib figures."""
+"""Charts of models and results, as matplotlib figures. Those listed here are public, through `api/plot.py`."""
 
 from importlib import import_module
 from typing import Any
@@ -30,7 +30,7 @@ _HOMES: dict[str, str] = {
     "rating_table": "rating",
     "size_curve": "rating",
     "tree": "branches",
-    "tuning": "resampling",
+    "tuning": "tuning_charts",
     "associations": "exploring",
     "biplot": "structure",
     "dendrogram": "structure",

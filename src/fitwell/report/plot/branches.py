@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.words import counted
 from fitwell.fitted.rules import Branch
 from fitwell.learn.trees.tree import Tree
@@ -24,7 +24,9 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
 
     At most `depth` levels are drawn: by default 5, or fewer if that would take more than 24 boxes at the ends.
     """
-    root = _fitted(model).root
+    if depth is not None:
+        require_whole("depth", depth, 1)
+    root = _fitted(model)._root
     if depth is None:
         depth = next(level for level in range(5, 0, -1) if len(list(_ends(root, level))) <= _MOST_LEAVES)
     ends, task = list(_ends(root, depth)), model.model.task

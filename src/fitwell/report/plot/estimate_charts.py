@@ -8,7 +8,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fitwell.assess.checks.influence import limit
+from fitwell.assess.subject import Fitted
 from fitwell.core.errors import FitwellError
+from fitwell.fitted.holders import model_of
 from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
 from fitwell.report.plot.listing import listing
@@ -67,14 +69,14 @@ def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
 
 
 @chart
-def coefficients(model: Estimator, level: float = 0.95, ratios: bool = False) -> Figure:
+def coefficients(model: Fitted, level: float = 0.95, ratios: bool = False) -> Figure:
     """Coefficients with their intervals, without the intercept. With `ratios`, relativities or odds ratios.
 
     Of more than 40, those furthest from 0 in standard errors are drawn.
     """
     if not hasattr(model, "coefficients"):
         raise FitwellError(f"{type(model).__name__} has no coefficients to draw.")
-    link = model.model.task.family.link
+    link = model_of(model).task.family.link
     if ratios and link not in _RATIOS:
         raise FitwellError(f"Ratios need the log or the logit link, and this model has {link}. Leave `ratios` out.")
     has_intervals = "level" in signature(model.coefficients).parameters  # shrunken estimates have none

@@ -61,7 +61,7 @@ def penalty_curve(model: ElasticNet) -> Figure:
 def _search(model: ElasticNet) -> Search:
     if not isinstance(model, ElasticNet):
         raise FitwellError(f"{type(model).__name__} has no path of penalties. Give a fitted fw.ElasticNet.")
-    return model.search
+    return model._result
 
 
 def _lambda_axis(axes: Axes, lambdas: Floats) -> None:

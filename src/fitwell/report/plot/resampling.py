@@ -1,7 +1,6 @@
-"""Charts of cross-validation, the bootstrap, permutation tests, learning curves and tuning."""
+"""Charts of cross-validation, the bootstrap, permutation tests and learning curves."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -18,9 +17,6 @@ from fitwell.core.metrics import Z95
 from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
 from fitwell.report.plot.listing import listing
-
-if TYPE_CHECKING:  # Optuna is slow to load
-    from fitwell.assess.tuning.tuned import Tuned
 
 _MOST_PANELS, _MOST_VECTOR_POINTS = 12, 500
 
@@ -50,7 +46,7 @@ def comparison(result: Comparison) -> Figure:
     labels = [f"{short(name)} ({number(loss, 4)})" for name, loss in table.select("model", "loss").iter_rows()]
     figure, axes = listing(labels, 0.38)
     axes.axvline(0, color=GREY, linewidth=1)
-    for place, (gap, se, worse) in enumerate(table.select("difference", "difference_se", "worse").iter_rows()):
+    for place, (gap, se, worse) in enumerate(table.select("difference", "difference_std_error", "worse").iter_rows()):
         if np.isfinite(se):
             axes.errorbar(gap, place, xerr=Z95 * se, fmt="o", color=RED if worse else BLUE)
     loss_name = result.results[result.best].outcomes.task.loss_name
@@ -115,35 +111,4 @@ def bias_variance(result: BiasVariance) -> Figure:
     )
     axes.set(title=f"Parts of the mean squared error of {number(result.error.value)}")
     axes.set_xlabel("Squared error, with 95% interval")
-    return figure
-
-
-@chart
-def tuning(tuned: "Tuned") -> Figure:
-    """The trials' losses in order, and against each option."""
-    history = tuned.history().filter(pl.col("state") != "failed")
-    names = ["trial", *history.columns[1 : 1 + len(tuned.best_)]]
-    figure, all_axes = panels(len(names))
-    loss, complete = history["loss"].to_numpy(), (history["state"] == "complete").to_numpy()
-    chosen = complete & np.array([trial.settings is tuned.best_ for trial in tuned.trials_ if trial.state != "failed"])
-    for name, axes in zip(names, all_axes, strict=True):
-        column = history[name]
-        if column.dtype.is_numeric() and not column.has_nulls():
-            x = column.to_numpy()
-            if name != "trial" and x.min() > 0 and x.max() > 20 * x.min():
-                axes.set_xscale("log")
-                axes.xaxis.set_major_formatter("{x:g}")
-                axes.xaxis.set_minor_formatter("")
-            elif column.dtype.is_integer():
-                axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        else:
-            labels, x = np.unique([str(value) for value in column], return_inverse=True)
-            axes.set_xticks(range(len(labels)), [short(label, 14) for label in labels])
-            axes.set_xlim(-0.5, len(labels) - 0.5)
-        axes.plot(x[~complete], loss[~complete], "o", color=GREY, fillstyle="none", label="Pruned (estimated)")
-        axes.plot(x[complete], loss[complete], "o", color=BLUE, label="Complete")
-        axes.plot(x[chosen], loss[chosen], "*", color=RED, markersize=11, label="Chosen")
-        axes.set_title(short(name))
-    figure.supylabel(f"Cross-validated {tuned.model.task.loss_name}", fontsize=9.5)
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

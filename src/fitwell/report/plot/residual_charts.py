@@ -1,4 +1,4 @@
-"""Charts of a model's residuals. Each takes a fitted estimator and a table with the target."""
+"""Charts of a model's residuals. Each takes a model or a fitted estimator, and a table with the target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from fitwell.assess.diagnostics import patterns
 from fitwell.assess.diagnostics.patterns import Bins
 from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
+from fitwell.assess.subject import Fitted
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
-from fitwell.learn.estimator import Estimator
+from fitwell.fitted.holders import model_of
 from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart, named, panels, short
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
@@ -24,16 +25,18 @@ _MOST_PANELS = 12
 _LOG_FROM = 4  # the ratio of the largest prediction to the median from which a linear axis crowds the rest
 
 
-def residuals(model: Estimator, data: Any, seed: int = 0) -> Figure:
+def residuals(model: Fitted, data: Any, seed: int = 0) -> Figure:
     """Residuals against predictions. Under a right model, their binned mean stays near 0 and their spread is even."""
     return against_predictions(residuals_of(model, data, seed))
 
 
-def residuals_by(model: Estimator, data: Any, columns: str | Sequence[str] | None = None, seed: int = 0) -> Figure:
+def residuals_by(model: Fitted, data: Any, columns: str | Sequence[str] | None = None, seed: int = 0) -> Figure:
     """Residuals against each predictor, or against the named ones. Of many, the 12 with most pattern are drawn."""
-    rows, known = residuals_of(model, data, seed), list(model.model.inputs.kinds)
+    rows = residuals_of(model, data, seed)
+    frozen = model_of(model)
+    known = [name for name in frozen.inputs.kinds if name in rows.frame.columns]
     if columns is None:
-        return against_columns(rows, patterns.most_patterned(rows, model.model.predictor.columns, _MOST_PANELS))
+        return against_columns(rows, patterns.most_patterned(rows, frozen.predictor.columns, _MOST_PANELS))
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
         if name not in known:
@@ -41,27 +44,27 @@ def residuals_by(model: Estimator, data: Any, columns: str | Sequence[str] | Non
     return against_columns(rows, names)
 
 
-def observed_predicted(model: Estimator, data: Any) -> Figure:
+def observed_predicted(model: Fitted, data: Any) -> Figure:
     """The observed mean in bins of the prediction, with its 95% interval. With an exposure, rates."""
     return observed_against_predicted(residuals_of(model, data))
 
 
-def qq(model: Estimator, data: Any, seed: int = 0) -> Figure:
+def qq(model: Fitted, data: Any, seed: int = 0) -> Figure:
     """Ranked residuals against normal quantiles, with a pointwise 95% band."""
     return against_normal(residuals_of(model, data, seed))
 
 
-def residual_histogram(model: Estimator, data: Any, seed: int = 0) -> Figure:
+def residual_histogram(model: Fitted, data: Any, seed: int = 0) -> Figure:
     """A histogram of the residuals with the normal density, above their violin."""
     return histogram(residuals_of(model, data, seed))
 
 
-def scale_location(model: Estimator, data: Any, seed: int = 0) -> Figure:
+def scale_location(model: Fitted, data: Any, seed: int = 0) -> Figure:
     """√|residual| against predictions, which is level if the family's variance is right."""
     return spread(residuals_of(model, data, seed))
 
 
-def acf(model: Estimator, data: Any, seed: int = 0) -> Figure:
+def acf(model: Fitted, data: Any, seed: int = 0) -> Figure:
     """Autocorrelations of the residuals, in order of the model's `time` or else of the table, within any groups."""
     return by_lag(residuals_of(model, data, seed))
 

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fitwell.assess.resampling.selection import SelectionFrequency
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.words import counted
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.selection.best_subset import BestSubset
@@ -56,6 +56,7 @@ def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
 @chart
 def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure:
     """The share of resamples that selected each term, for the `most` frequent."""
+    require_whole("most", most, 1)
     whole = frequency.table()
     table = whole.head(most)
     figure, axes = listing([named(term) for term in table["term"]])

@@ -44,14 +44,13 @@ def smooths(
     terms: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
-    ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """A GAM's curves with their bands, and its surfaces and maps, which are blank far from the training rows.
 
     With `data`, curves get partial residuals: of each row or, for counts, classes and large tables, of bands of rows.
-    `terms` names some smooths or their variables. `ax` takes an Axes for each panel.
+    `terms` names some smooths or their variables.
     """
-    _require_gam(model)
+    model._require_fitted()
     names = [terms] if isinstance(terms, str) else terms
     chosen = model.fitted_.design.smooths if names is None else [model.smooth(name) for name in names]
     if not chosen:
@@ -62,7 +61,7 @@ def smooths(
             f"That takes {len(parts)} panels, and the most is {MAX_PANELS}. Name some `terms`, or draw from curve()."
         )
     residuals = None if data is None or model.model.task.outputs > 1 else residuals_of(model, data)
-    figure, frames = _frames(ax, len(parts))
+    figure, frames = _frames(len(parts))
     for panel, axes in zip(parts, frames, strict=True):
         title = "\n".join(short(line, 34 if len(parts) > 1 else 64) for line in panel.title)
         axes.set(title=title, xlabel=named(panel.smooth.names[0]))
@@ -81,21 +80,19 @@ def smooths(
 
 
 @chart
-def random_effects(
-    model: GAM, group: str | None = None, *, level: float = 0.95, ax: Axes | Sequence[Axes] | None = None
-) -> Figure:
+def random_effects(model: GAM, group: str | None = None, *, level: float = 0.95) -> Figure:
     """The effects of a group's levels with their intervals, in order of size. A random slope has a panel of its own.
 
-    Without a `group`, the first is drawn. `ax` takes an Axes for each panel.
+    Without a `group`, the first is drawn.
     """
-    _require_gam(model)
+    model._require_fitted()
     if not model.groups:
         raise FitwellError("The model has no random effect to draw. For curves, use fw.plot.smooths.")
     group = model.groups[0] if group is None else group
     table = model.random_effects(group, level)
     parts = table.partition_by([name for name in ("class", "term") if name in table.columns], as_dict=True)
     count = table["level"].n_unique()
-    figure, frames = _frames(ax, len(parts), 1.3 + 0.2 * count if count <= MAX_NAMED_LEVELS else None)
+    figure, frames = _frames(len(parts), 1.3 + 0.2 * count if count <= MAX_NAMED_LEVELS else None)
     for ((*outcome, term), part), axes in zip(parts.items(), frames, strict=True):
         part = part.sort("estimate", maintain_order=True)
         estimate, low, high = part.select("estimate", "conf_low", "conf_high").to_numpy().T
@@ -116,21 +113,10 @@ def random_effects(
     return figure
 
 
-def _require_gam(model: object) -> None:
-    if not isinstance(model, GAM):
-        raise FitwellError(f"This chart needs a fitted fw.GAM, not {type(model).__name__}.")
-    model.require_fitted()
-
-
-def _frames(ax: Axes | Sequence[Axes] | None, count: int, height: float | None = None) -> tuple[Figure, list[Axes]]:
-    if ax is None:
-        if count == 1:
-            return panels(1, width=WIDTH, height=height or 4.0)
-        return panels(count, 2 if count == 4 else 3, 3.8, height or 3.0)
-    given = list(np.ravel(np.array(ax, object)))
-    if len(given) != count or not all(isinstance(axes, Axes) for axes in given):
-        raise FitwellError(f"`ax` must hold one matplotlib Axes for each panel, and this chart has {count}.")
-    return given[0].get_figure(root=True), given
+def _frames(count: int, height: float | None = None) -> tuple[Figure, list[Axes]]:
+    if count == 1:
+        return panels(1, width=WIDTH, height=height or 4.0)
+    return panels(count, 2 if count == 4 else 3, 3.8, height or 3.0)
 
 
 def _effect(model: GAM) -> str:

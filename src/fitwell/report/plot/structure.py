@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.cluster import hierarchy
 
 from fitwell.core.arrays import Ints
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_whole
 from fitwell.learn.unsupervised.clusters import Clusters, Hierarchical
 from fitwell.learn.unsupervised.pca import PCA
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, chart, panels, short
@@ -22,6 +22,7 @@ _CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")
 @chart
 def scree(pca: PCA, most: int = 15) -> Figure:
     """Each component's share of the variance, and the running total."""
+    require_whole("most", most, 1)
     table, (figure, axes) = pca.explained().head(most), canvas(6.0, 3.4)
     places = np.arange(1, len(table) + 1)
     axes.bar(places, table["share"], color=BLUE, label="its share")
@@ -35,6 +36,8 @@ def scree(pca: PCA, most: int = 15) -> Figure:
 @chart
 def loadings(pca: PCA, components: int = 6, most: int = 14) -> Figure:
     """The weights in the first components, of the `most` columns that weigh most in them."""
+    require_whole("components", components, 1)
+    require_whole("most", most, 1)
     names = pca.get_feature_names_out()[:components].tolist()
     weights = pca.components_[:components].T
     kept = np.sort(np.argsort(-(np.square(weights) @ pca.variances_[: len(names)]), kind="stable")[:most])
@@ -101,7 +104,7 @@ def elbow(clusters: Clusters) -> Figure:
 @chart
 def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Figure:
     """The last merges, coloured by cluster. A leaf is a row's name or number, or in brackets a count of rows."""
-    tree.require_fitted()
+    tree._require_fitted()
     count, (figure, axes) = len(tree.linked_labels_), canvas(6.0, 3.8)
     owner = np.r_[tree.linked_labels_, np.full(count - 1, -1)]
     for step in range(count - tree.k_):

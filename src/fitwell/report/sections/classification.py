@@ -38,9 +38,9 @@ def classification(result: Classification, cutoff: Cutoff | None = None) -> list
         parts.append(Text(f"`{table.classes[1]}` is predicted from a probability of {figure(table.cutoff)} up. {why}."))
     if cutoff and cutoff.findings:
         parts.append(Findings(cutoff.findings))
-    scores = Metrics(result.scores).table().drop("se").with_columns(pl.col("metric").str.replace_all("_", " "))
+    scores = Metrics(result.scores).table().drop("std_error").with_columns(pl.col("metric").str.replace_all("_", " "))
     scores = scores.with_columns(meaning=pl.col("metric").replace_strict(_MEANINGS, default=""))
-    parts.append(Table(scores.rename({"low": "95% from", "high": "to"})))
+    parts.append(Table(scores.rename({"conf_low": "95% from", "conf_high": "to"})))
     if result.curves:
         parts += [Chart(plot.roc(result), _ranking(result)), Chart(plot.precision_recall(result), _precision(result))]
     parts.append(Chart(plot.confusion(result), _confusion(table), table.table()))

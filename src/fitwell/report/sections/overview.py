@@ -90,7 +90,7 @@ def limits(options: Options, record: Record) -> list[Part]:
     rules = list(_RULES)
     if scale := task.exposure or task.offset:
         rules.append((f"{scale} is missing", "The row gets no prediction. No value is assumed.", "not scored"))
-    if not options.preparation.only_pools:
+    if not options.preparation._only_pools:
         rules.insert(0, ("Any row", "The preparation in this run's options comes first.", ""))
     future = "later rows" if task.time else "new groups" if task.group else "new rows"
     return [

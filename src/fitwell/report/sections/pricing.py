@@ -47,7 +47,7 @@ def double_lift(result: DoubleLift, names: tuple[str, str], terms: Terms = RATES
         f"{(first < second).sum()} of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
         f"`{names[result.gap.value > 0]}` has the lower loss, beyond noise."
     )
-    table = _in_terms(result.table(), terms).drop("se").rename({"first": names[0], "second": names[1]})
+    table = _in_terms(result.table(), terms).drop("std_error").rename({"first": names[0], "second": names[1]})
     return [Chart(plot.double_lift(result, names, terms), caption, table)]
 
 
@@ -75,9 +75,11 @@ def actual_expected(result: ActualExpected, used: Collection[str], most: int = 4
             f"actual against {figure(factor.expected[place])} expected, "
             f"{'beyond' if own['differs'][place] else 'within'} noise. Grey bars show the {terms.volume}."
         )
-        parts.append(Chart(plot.actual_expected(result, factor.factor, terms), caption, own.drop("factor", "se")))
+        parts.append(
+            Chart(plot.actual_expected(result, factor.factor, terms), caption, own.drop("factor", "std_error"))
+        )
     if len(rest := table.filter(~pl.col("factor").is_in(charted))):
-        parts.append(Table(rest.drop("se"), fold="The other columns" if charted else "The numbers"))
+        parts.append(Table(rest.drop("std_error"), fold="The other columns" if charted else "The numbers"))
     return parts
 
 
