@@ -52,13 +52,13 @@ class Credible(Wrapper):
     is_linear: bool = True
     formula: str | None = field(default=None, kw_only=True)
 
-    def members(self) -> list[Estimator]:
+    def _members(self) -> list[Estimator]:
         return [self._configured(self.estimator)]
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         formula = without(training.formula, self.columns) if self.is_linear else training.formula
         own = replace(training, formula=formula, findings=())
-        self.estimator_ = self.members()[0].refit(own)
+        self.estimator_ = self._members()[0].refit(own)
         factors = [well_filled(training.survey, name, self.thin) for name in self.columns]
         levels = _backfitted(training, self.estimator_.model, sorted(factors, key=lambda factor: factor.width))
         if self.is_linear and not training.task.is_multiclass:  # classes take no offset
