@@ -219,7 +219,8 @@ def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
         assert isinstance(node.argument, Column)
         labels, places = coded(frame.get_column(node.argument.name))
         return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
-    x, count = evaluate(node.argument, frame), len(node.keys)
+    x = evaluate(node.argument, frame)
+    count = len(node.keys)
     places = np.searchsorted(node.keys, x)
     places[np.take([*node.keys, np.nan], places) != x] = count
     places[np.isnan(x)] = count + 1

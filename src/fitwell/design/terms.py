@@ -95,7 +95,8 @@ class Factor:
             table[self.reference] = 0
         if isinstance(self.code, Lookup):  # recode the lookup's few values, not the many rows
             values, places = looked_up(self.code, frame)
-            table, used = table.take(np.nan_to_num(values, nan=-1).astype(int)), int(places.max(initial=0)) + 1
+            table = table.take(np.nan_to_num(values, nan=-1).astype(int))
+            used = int(places.max(initial=0)) + 1
             return places.astype(np.int32) if (table[:used] == np.arange(used)).all() else table.take(places)
         return table.take(np.nan_to_num(evaluate(self.code, frame), nan=-1).astype(int))
 
@@ -129,11 +130,13 @@ class Term:
     def codes(self, frame: pl.DataFrame) -> Ints:
         """For a term of factors: each row's column as `Factor.codes` gives it."""
         first, *others = (variable for variable in self.variables if isinstance(variable, Factor))
-        codes, stride = first.codes(frame), first.width
+        codes = first.codes(frame)
+        stride = first.width
         for factor in others:
             more = factor.codes(frame)
             least = np.minimum(codes, more)
-            codes, stride = np.where(least > 0, codes + stride * (more - 1), least), stride * factor.width
+            codes = np.where(least > 0, codes + stride * (more - 1), least)
+            stride = stride * factor.width
         return codes
 
     def numbers(self, frame: pl.DataFrame) -> list[Floats]:
@@ -184,7 +187,8 @@ class Term:
         for variable in self.variables:
             if isinstance(variable, Factor):
                 codes = variable.codes(frame)[:, None]
-                own_columns, own_values = np.maximum(codes - 1, 0), (codes > 0).astype(float)
+                own_columns = np.maximum(codes - 1, 0)
+                own_values = (codes > 0).astype(float)
             else:
                 own_values = np.column_stack([evaluate(node, frame) for node in variable.nodes])
                 own_columns = np.arange(variable.width)[None]
@@ -221,7 +225,8 @@ class Design:
     @property
     def names(self) -> list[str]:
         """The name of each column of the model matrix."""
-        return ["Intercept"] * self.intercept + [name for term in self.terms for name in term.names]
+        names = [name for term in self.terms for name in term.names]
+        return ["Intercept", *names] if self.intercept else names
 
     @property
     def columns(self) -> list[str]:
@@ -290,5 +295,6 @@ class Design:
 
     def matrix(self, frame: pl.DataFrame) -> Floats:
         """The model matrix of any rows, with dummies written out and NaN for what is unknown."""
-        columns = [np.ones(len(frame))] * self.intercept + [x for term in self.terms for x in term.numbers(frame)]
+        columns = [np.ones(len(frame))] if self.intercept else []
+        columns += [x for term in self.terms for x in term.numbers(frame)]
         return np.array(columns).reshape(len(columns), len(frame)).T

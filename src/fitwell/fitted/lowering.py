@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fitwell.core.task import Task
 from fitwell.design.graph import Graph
-from fitwell.design.nodes import Column, Lookup, Node
+from fitwell.design.nodes import Column, Node
 from fitwell.fitted.model import Model
 from fitwell.fitted.retransformation import transform_of
 
@@ -52,7 +52,9 @@ def _offsets(graph: Graph, task: Task) -> list[Node]:
     offsets: list[Node] = [Column(task.offset)] if task.offset else []
     if task.exposure:
         exposure = Column(task.exposure)
-        offsets.append(graph.call("fill", Lookup(exposure, (0.0,), (LOG_OF_ZERO,)), graph.call("log", exposure)))
+        logarithm = graph.call("log", graph.call("where", exposure, exposure))
+        at_zero = graph.call("where", graph.call("==", exposure, 0), LOG_OF_ZERO)
+        offsets.append(graph.call("fill", logarithm, at_zero))
     return offsets
 
 

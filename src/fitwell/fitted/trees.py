@@ -59,17 +59,21 @@ class Nodes:
 
     @classmethod
     def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
-        moved, nodes, levels = [], 0, 0
+        moved = []
+        nodes = 0
+        levels = 0
         for part in parts:
             child = np.where(part.feature < 0, 0, part.child + nodes)
             first_level = np.where(part.first_level < 0, -1, part.first_level + levels)
             moved.append(replace(part, roots=part.roots + nodes, child=child, first_level=first_level))
-            nodes, levels = nodes + len(part.feature), levels + len(part.level_right)
+            nodes = nodes + len(part.feature)
+            levels = levels + len(part.level_right)
         return cls(*(np.concatenate([getattr(part, field.name) for part in moved]) for field in fields(cls)))
 
     def fit_together(self, levels: Ints, width: int) -> bool:
         """Whether every path ends, and stays within the arrays, given each feature's number of levels."""
-        count, inner = self.feature.size, np.flatnonzero(self.feature >= 0)
+        count = self.feature.size
+        inner = np.flatnonzero(self.feature >= 0)
         if not (
             all(array.shape == (count,) for array in self.splits[:-1])
             and self.roots.ndim == self.level_right.ndim == 1
@@ -79,7 +83,9 @@ class Nodes:
             and (self.feature < len(levels)).all()
         ):
             return False
-        child, first, needed = self.child[inner], self.first_level[inner], levels[self.feature[inner]]
+        child = self.child[inner]
+        first = self.first_level[inner]
+        needed = levels[self.feature[inner]]
         return bool(
             ((self.roots >= 0) & (self.roots < count)).all()
             and ((self.outputs >= 0) & (self.outputs <= width - self.value.shape[1])).all()
@@ -177,7 +183,8 @@ class Trees(Predictor):
         """
         from fitwell.engine.descend import add_steps
 
-        nodes, start = self.nodes, self.base.copy()
+        nodes = self.nodes
+        start = self.base.copy()
         np.add.at(start, nodes.outputs[:, None] + np.arange(nodes.value.shape[1]), nodes.value[nodes.roots])
         steps = np.zeros((len(frame), len(self.variables), len(start)))
         add_steps(steps, feature_matrix(self.variables, frame), nodes.roots, nodes.outputs, nodes.splits, nodes.value)

@@ -90,13 +90,17 @@ def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats
     predictor = model.predictor
     means = model.mean(frame).reshape(len(frame), -1)
     scored = ~np.isnan(means[:, 0])
-    rows, odds = Outcomes(task, frame.filter(scored)), np.log(factors[0] / factors[1:])
-    eta, start, stretch = predictor.eta(rows.frame), odds, 1.0
+    rows = Outcomes(task, frame.filter(scored))
+    odds = np.log(factors[0] / factors[1:])
+    eta = predictor.eta(rows.frame)
+    start = odds
+    stretch = 1.0
     if not predictor.averages_means and task.family.link not in ("logit", "softmax"):
         wanted = expit(logit(np.clip(means[scored, 0], 0, 1)) + odds)
         block = Block(Layout(numbers=(1,)), (eta,), (), wanted, rows.weight, rows.offset)
         line = solve(Problem.of(Local([block])), task.family).coefficients
-        start, stretch = line[:1], float(line[1])
+        start = line[:1]
+        stretch = float(line[1])
 
     goal = (prior if task.outputs > 1 else prior[1:]) * rows.weight.sum()
     return _shifted(model, rows, eta, goal, goal, start, stretch)

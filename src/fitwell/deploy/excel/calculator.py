@@ -47,7 +47,8 @@ def write_calculator(
                 times = exp(part.value) if part.value < 709 else nan
                 sheet.put(sheet.row, 2, _or_else(Cell(f"EXP({part})", times), "no value"), "figure")
             sheet.row += 1
-        etas.append(work.named("η" if outcome is None else f"η for {outcome}", work.sum("Effect", parts)))
+        label = "linear predictor" if outcome is None else f"linear predictor for {outcome}"
+        etas.append(work.named(label, work.sum("Effect", parts)))
     if task.exposure:
         sheet.put(sheet.row, 0, f"The prediction allows for the exposure, {task.exposure}.", "note")
     for row, (title, result) in enumerate(_results(work, model, lower_response(work.graph, model, etas)), top):
@@ -83,7 +84,8 @@ def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Line
     rows = {name: row for row, name in enumerate(model.columns, sheet.row)}
     typed = {}
     for name, row in rows.items():
-        notation, value = model.inputs.hints.notation(name), example[name][0]
+        notation = model.inputs.hints.notation(name)
+        value = example[name][0]
         sheet.put(row, 0, name, "label")
         if notation.type == "time":
             typed[name] = sheet.put(row, 1, value / 24, "time input")
@@ -104,13 +106,17 @@ def _inputs(sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Line
 
 def _text_rules(work: Workings, name: str, choices: list[str]) -> tuple[dict[str, Any], Cell]:
     """The drop-down, which lets other text through, and the flag beside it."""
-    x, (listing,) = work.text(name), work.listed(f"{name}: choices", {"Level": choices or [""]})
+    x = work.text(name)
+    (listing,) = work.listed(f"{name}: choices", {"Level": choices or [""]})
     flag = f'IF(LEN({x})=0,"missing",IF(SUMPRODUCT(--EXACT({listing},{x}))=0,"unseen level"," "))'
     return {"validate": "list", "source": f"={listing}", "show_error": False}, Cell(flag, " " if x.value else "missing")
 
 
 def _number_rules(work: Workings, model: Model, name: str) -> tuple[dict[str, Any], Cell]:
-    x, known, usual, now = work.of(Column(name)), seen(model, name), '" "', " "
+    x = work.of(Column(name))
+    known = seen(model, name)
+    usual = '" "'
+    now = " "
     if known and name not in (model.task.exposure, model.task.offset):
         usual = f'IF(OR({x}<{constant(known.least)},{x}>{constant(known.most)}),"out of range"," ")'
         now = " " if known.least <= x.value <= known.most else "out of range"

@@ -6,7 +6,7 @@ from fitwell.deploy.excel.sheets import BLUE, EPOCH, GREY, NAVY, ORANGE, Sheet
 from fitwell.fitted.dimensions import Dimension
 
 _COLOURS = (BLUE, ORANGE, "#2E8B62", "#8E5AA8", "#B83B45", NAVY, "#8A7B2E", "#3BA7B5")
-_MOST_LINES = 60
+MAX_LINES = 60  # more labels would overlap
 
 
 def add_chart(
@@ -22,9 +22,11 @@ def add_chart(
     """Chart a table that starts in row `first`, unless it has too many lines. `rates` and `exposure` are columns; the
     interval's follow the rates, and a curve's points lie just left of the chart's `corner`.
     """
-    across, curve = dimensions[-1], dimensions[-1].kind == "curve"
-    lines, series = len(across.labels), len(dimensions[0].labels) if len(dimensions) > 1 else 1
-    if not 1 < lines <= _MOST_LINES or series > len(_COLOURS):
+    across = dimensions[-1]
+    curve = dimensions[-1].kind == "curve"
+    lines = len(across.labels)
+    series = len(dimensions[0].labels) if len(dimensions) > 1 else 1
+    if not 1 < lines <= MAX_LINES or series > len(_COLOURS):
         return False
 
     def cells(column: int, skip: int = 0) -> list[Any]:

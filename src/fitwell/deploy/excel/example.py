@@ -14,7 +14,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Seen
 from fitwell.table.source import OFFSET
 
-_TRIED = 50
+_TRIED = 50  # levels of each column; nearly always the first or second can be scored
 _A_DATE = 18_262.0  # 1 January 2020
 
 

@@ -16,7 +16,8 @@ def effect(work: Workings, table: Table, rates: str) -> Cell:
     strides = [prod(table.effect.shape[axis + 1 :]) for axis in range(len(table.sides))]
     parts = []
     for corner in product(*(_corners(work, side) for side in table.sides)):
-        lines, weights = [line for line, _ in corner], [weight for _, weight in corner if weight]
+        lines = [line for line, _ in corner]
+        weights = [weight for _, weight in corner if weight]
         place = "+".join(
             f"{line}*{stride}" if stride > 1 else f"{line}" for line, stride in zip(lines, strides, strict=True)
         )
@@ -24,8 +25,7 @@ def effect(work: Workings, table: Table, rates: str) -> Cell:
         value = (
             nan if any(isnan(line.value) for line in lines) else table.effect[tuple(int(line.value) for line in lines)]
         )
-        part = Cell("*".join([rate, *map(str, weights)]), value * prod(weight.value for weight in weights))
-        parts.append(part)
+        parts.append(Cell("*".join([rate, *map(str, weights)]), value * prod(weight.value for weight in weights)))
     return work.sum(f"{table.title}, part", parts)
 
 
@@ -38,13 +38,15 @@ def _corners(work: Workings, side: Side) -> list[tuple[Cell, Cell | None]]:
 
 def _between(work: Workings, side: Dimension) -> list[tuple[Cell, Cell | None]]:
     """`Dimension.locate`, in cells."""
-    x, (points,) = work.of(side.value), work.listed(f"{side.name}: points", {"Point": side.points})
+    x = work.of(side.value)
+    (points,) = work.listed(f"{side.name}: points", {"Point": side.points})
     (at,), (way,) = side.locate(work.example)
     below = f"MAX(0,MIN({len(side.points) - 2},SUMPRODUCT(--({points}<={x}))-1))"
     line = work.cell(
         f"{side.name}, point below", below if side.blank is None else f"IF(ISERROR({x}),{side.blank},{below})", at
     )
-    start, end = f"INDEX({points},{line}+1)", f"INDEX({points},{line}+2)"
+    start = f"INDEX({points},{line}+1)"
+    end = f"INDEX({points},{line}+2)"
     onward = f"IF({end}>{start},({x}-{start})/({end}-{start}),IF({x}>={start},1,0))"
     onward = f"MAX(0,MIN(1,{onward}))" if side.flat else onward
     share = work.cell(

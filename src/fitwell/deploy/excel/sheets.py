@@ -11,7 +11,10 @@ from xlsxwriter.utility import xl_range_abs
 from fitwell.core.errors import FitwellError
 from fitwell.table.writing.sheet import MAX_CHARACTERS, MAX_ROWS, fits_a_cell, write_string
 
-NAVY, BLUE, GREY, ORANGE = "#1F3A5F", "#2F6DB5", "#D5DAE1", "#D9772B"
+NAVY = "#1F3A5F"
+BLUE = "#2F6DB5"
+GREY = "#D5DAE1"
+ORANGE = "#D9772B"
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
 )  # what XML cannot hold, and the escape's sign
@@ -71,7 +74,9 @@ class Sheet:
     """`row` is the next free row."""
 
     def __init__(self, book: Any, name: str, title: str, note: str) -> None:
-        self.book, self.name, self.raw = book, name, book.add_worksheet(name)
+        self.book = book
+        self.name = name
+        self.raw = book.add_worksheet(name)
         self.styles = {style: book.add_format(settings) for style, settings in STYLES.items()}
         self.raw.hide_gridlines(2)
         self.raw.set_landscape()

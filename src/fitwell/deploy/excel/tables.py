@@ -13,8 +13,11 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
 
 RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
-_CHART_ROWS, _CHART_COLUMNS, _PAGE_ROWS, _MOST_CHARTS = 15, 9, 54, 200
-_LONGEST_LABEL = 200  # the Lists sheet has every level
+_CHART_ROWS = 15  # that a chart covers
+_CHART_COLUMNS = 9  # likewise
+_PAGE_ROWS = 54  # that fit on a printed page
+MAX_CHARTS = 200  # more make a workbook slow to open
+MAX_LABEL = 200  # the Lists sheet has every level
 _SAFE_EFFECT = 500  # a larger one has no exponential that a cell could hold
 
 Side = Dimension | Numbers
@@ -69,7 +72,7 @@ def from_rating(table: RatingTable, link: str) -> Table:
     )
 
 
-def from_coefficients(design: Design, beta: Floats, link: str = "", outcome: str | None = None) -> list[Table]:
+def from_coefficients(design: Design, beta: Floats, link: str, outcome: str | None) -> list[Table]:
     tables = []
     for term, span in design:
         if beta[span].any():
@@ -93,10 +96,11 @@ def write_tables(sheet: Sheet, tables: list[Table]) -> list[str]:
     right = max((len(table.before) + len(table.after) + 2 for table in tables), default=2)
     sheet.raw.set_column(0, left - 1, 26)
     sheet.raw.set_column(left, left + right - 1, 12)
-    ranges, breaks = [], [0]
+    ranges = []
+    breaks = [0]
     for place, table in enumerate(tables):
         top = sheet.row
-        ranges.append(_write(sheet, table, left, left + right if place < _MOST_CHARTS else None))
+        ranges.append(_write(sheet, table, left, left + right if place < MAX_CHARTS else None))
         if sheet.row - breaks[-1] > _PAGE_ROWS and place:
             breaks.append(top)
     sheet.raw.print_area(0, 0, sheet.row, left + right + _CHART_COLUMNS)
@@ -105,7 +109,8 @@ def write_tables(sheet: Sheet, tables: list[Table]) -> list[str]:
 
 
 def _write(sheet: Sheet, table: Table, left: int, chart_column: int | None) -> str:
-    top, dimensions = sheet.row, [side for side in table.sides if isinstance(side, Dimension)]
+    top = sheet.row
+    dimensions = [side for side in table.sides if isinstance(side, Dimension)]
     sheet.put(top, 0, table.title, "heading")
     sheet.row += 1
     for note in filter(None, [_reading(table), *(f"{d.name}: {d.note}" for d in dimensions if d.note)]):
@@ -114,9 +119,10 @@ def _write(sheet: Sheet, table: Table, left: int, chart_column: int | None) -> s
     measure = table.ratio or ("Coefficient" if table.has_numbers else "Effect")
     names = [side.label if isinstance(side, Numbers) else side.name for side in table.sides]
     sheet.header(names + [""] * (left - len(names)), [*table.before, measure, *table.after])
-    first, rates = sheet.row, left + len(table.before)
+    first = sheet.row
+    rates = left + len(table.before)
     for column, labels in enumerate(zip(*product(*map(labels_of, table.sides)), strict=True)):
-        sheet.column(first, column, (x[:_LONGEST_LABEL] + "…" * (len(x) > _LONGEST_LABEL) for x in labels), "label")
+        sheet.column(first, column, (x if len(x) <= MAX_LABEL else f"{x[:MAX_LABEL]}…" for x in labels), "label")
     for column in range(len(table.sides), left):
         sheet.column(first, column, [None] * table.effect.size)
     for column, (title, values) in enumerate((table.before | {measure: table.shown} | table.after).items(), left):

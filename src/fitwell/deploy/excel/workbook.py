@@ -32,15 +32,14 @@ def require_linear(model: Model) -> Linear:
 
 def write_workbook(model: Model, rating: Rating | None, file: BinaryIO) -> None:
     """The calculator reads the rating's tables if they are exact, and otherwise tables of the coefficients."""
-    linear, task = require_linear(model), model.task
+    linear = require_linear(model)
+    task = model.task
     book = Workbook(file, {"in_memory": True})
     book.set_properties({"created": _CREATED})
     about = f"A {task.family.name} model with the {task.family.link} link. Type in the yellow cells."
     calculator = Sheet(book, "Calculator", f"Calculator for {task.target}", about)
-    exact, title = (
-        rating is not None and all(table.exact for table in rating.tables),
-        f"Rating tables for {task.target}",
-    )
+    exact = rating is not None and all(table.exact for table in rating.tables)
+    title = f"Rating tables for {task.target}"
     if rating is not None:
         tables = [*_bases(model, list(rating.base)), *(from_rating(table, task.family.link) for table in rating.tables)]
         note = (
@@ -68,7 +67,8 @@ def _outcomes(model: Model) -> tuple[str | None, ...]:
 def _bases(model: Model, values: list[float]) -> list[Table]:
     """The base of each class, as a table of one line."""
     side = Dimension("Applies to", "levels", ("Every row",), Constant(0))
-    effects, link = np.array(values)[:, None], model.task.family.link
+    effects = np.array(values)[:, None]
+    link = model.task.family.link
     named = {"log": "Base rate", "logit": "Base odds"}[link] if ratio_for(link, effects) else None
     return [
         Table("Base", (side,), effect, named, outcome)
@@ -77,7 +77,8 @@ def _bases(model: Model, values: list[float]) -> list[Table]:
 
 
 def _coefficient_tables(model: Model, linear: Linear) -> list[Table]:
-    betas, design = linear.coefficients.reshape(-1, len(_outcomes(model))), linear.design
+    betas = linear.coefficients.reshape(-1, len(_outcomes(model)))
+    design = linear.design
     tables = _bases(model, betas[: design.intercept].sum(axis=0).tolist())
     for beta, outcome in zip(betas.T, _outcomes(model), strict=True):
         tables += from_coefficients(design, beta, model.task.family.link, outcome)

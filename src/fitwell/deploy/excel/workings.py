@@ -52,6 +52,7 @@ _FORMULAS = {
     "weekday": f"WEEKDAY(INT({_DATE}),2)",
     "hour": "MOD(INT(ROUND({0}*86400,0)/3600),24)",
 }
+_ENDINGS = {"fill": ", filled", "finite": ", checked", "where": ", where it applies"}
 
 
 class Workings:
@@ -137,10 +138,13 @@ class Workings:
 
     def _label(self, operation: Node | Operator) -> str:
         def shown(value: Node) -> str:
-            return self._labels.get(value) or written(value)
+            return f"{value.value:g}" if isinstance(value, Constant) else self._labels.get(value) or written(value)
 
-        if isinstance(operation, Operator):
-            return f"sum of {', '.join(dict.fromkeys(map(shown, operation.arguments)))}"[:MAX_LABEL]
+        match operation:
+            case Call("finite" | "where", (*_, kept)):
+                return shown(kept)
+            case Operator():
+                return f"({' + '.join(dict.fromkeys(map(shown, operation.arguments)))})"[:MAX_LABEL]
         return written(with_parts(operation, [Column(shown(part)) for part in parts_of(operation)]))[:MAX_LABEL]
 
     def text(self, name: str) -> Cell:
@@ -155,7 +159,8 @@ class Workings:
 
     def _matched(self, name: str) -> Cell:
         """`Levels.match`, in cells."""
-        x, known = self.typed[name], sorted(self.levels[name].known)
+        x = self.typed[name]
+        known = sorted(self.levels[name].known)
         spellings = Spellings.of(self.levels[name])
         trimmed = self.cell(f"{name}, trimmed", _TRIMMED.format(x), _trimmed(x.value or ""))
         level = str(trimmed)
@@ -179,7 +184,8 @@ class Workings:
         return f"IF({place}=0,{otherwise},INDEX({new},{place}))"
 
     def _number(self, name: str) -> str:
-        x, notation = self.typed[name], self.inputs.hints.notation(name)
+        x = self.typed[name]
+        notation = self.inputs.hints.notation(name)
         number = f"{x}+0"
         if self.inputs.kinds[name] == "date":
             number = f"{x}-{EPOCH}"
@@ -199,7 +205,7 @@ class Workings:
         match operation:
             case Call(function, arguments) if function in _FORMULAS:
                 formula = _FORMULAS[function].format(*map(self._cell_of, arguments))
-                return f"{label}, filled" if function == "fill" else label, formula
+                return label + _ENDINGS.get(function, ""), formula
             case Lookup():
                 return f"{label}, looked up", self._lookup(operation, label)
             case Cut(argument, breaks):
