@@ -85,7 +85,7 @@ def learning_curve(
         raise FitwellError(f"`shares` must hold at least 2 numbers above 0 and up to 1, not {shares}.")
     training = training_of(estimator, data, y, seed)
     task = training.task
-    if task.family.name == "negative_binomial" or estimator._shared_options()["power"] == "estimate":
+    if task.family.estimates_parameter or estimator._shared_options()["power"] == "estimate":
         task = refitted(estimator, training, "the whole table").model.task  # whose θ or power sets the loss
     outcomes = Outcomes(task, training.frame())
     splits = Splits(training, training.folds(folds, seed))

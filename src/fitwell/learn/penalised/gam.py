@@ -199,7 +199,7 @@ class GAM(Estimator):
                 lines.append("The t tests have Satterthwaite's degrees of freedom")
         lines.append(f"Effective degrees of freedom: {values['edf']:.2f}; deviance explained: {values['r2']:.4f}")
         extras = ["dispersion"] if family.estimates_dispersion else []
-        extras += [name for name in ("theta", "power") if name in values]
+        extras += family.parameters
         if extras:
             lines.append("; ".join(f"{name}: {figure(values[name], 4)}" for name in extras).capitalize())
         if "aic" in values:
