@@ -34,7 +34,7 @@ def takes_credibility(task: Task) -> bool:
     """Whether any effect can be added to η, and still give a possible mean."""
     family = task.family
     is_open = family.link_function.gives_probability or (family.link == "log" and not family.support.is_proportion)
-    return task.outputs == task.linear_predictors and (is_open or family.is_least_squares or task.is_multiclass)
+    return task.outputs == task.linear_predictors and (is_open or family.is_least_squares or task.linear_predictors > 1)
 
 
 @dataclass(eq=False, repr=False)
@@ -61,7 +61,7 @@ class Credible(Wrapper):
         self.estimator_ = self._members()[0].refit(own)
         factors = [well_filled(training.survey, name, self.thin) for name in self.columns]
         levels = _backfitted(training, self.estimator_.model, sorted(factors, key=lambda factor: factor.width))
-        if self.is_linear and not training.task.is_multiclass:  # classes take no offset
+        if self.is_linear and training.task.family.takes_offset:
             rows = own.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + levels.eta(frame)))
             self.estimator_ = self.estimator_.refit(own.with_rows(rows))
         model = self.estimator_.model
@@ -92,7 +92,7 @@ def _backfitted(training: Training, model: Model, factors: list[Factor]) -> Line
 
 def _task_for_levels(task: Task) -> Task:
     """A class is set against the rest. Counts get a dispersion, so that clustered ones earn no undue credibility."""
-    if task.is_multiclass:
+    if task.linear_predictors > 1:
         return replace(task, family=family_named("binomial"), classes=("0", "1"))
     quasi = task.family.quasi_name
     return replace(task, family=family_named(quasi, task.family.link)) if quasi else task
