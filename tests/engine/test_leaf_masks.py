@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import fitwell as fw
-from fitwell.engine.descend import add_leaves
 from fitwell.engine.leaf_masks import added_by_masks
+from fitwell.engine.traversal import add_leaves
 from fitwell.fitted.trees import feature_matrix, level_counts
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.engine.descend import Splits
 from fitwell.engine.kernels import kernel
+from fitwell.engine.traversal import Splits
 
 MAX_LEAVES = 64  # the bits of a word
 MIN_ROWS = 4096  # with fewer, filling the tables takes as long as going down the trees

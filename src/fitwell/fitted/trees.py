@@ -111,8 +111,8 @@ class TreeSum:
 
     def total(self, x: Floats) -> Floats:
         """For the rows of a `feature_matrix`."""
-        from fitwell.engine.descend import add_leaves
         from fitwell.engine.leaf_masks import added_by_masks
+        from fitwell.engine.traversal import add_leaves
 
         total = np.tile(self.base, (len(x), 1))
         trees = (self.nodes.roots, self.nodes.outputs, self.nodes.splits, self.nodes.value)
@@ -181,7 +181,7 @@ class Trees(Predictor):
         """Each split's column is credited with the change of value that the split brings. Where g is not the identity,
         a row's credits are then stretched alike, so that they add up on the scale of η.
         """
-        from fitwell.engine.descend import add_steps
+        from fitwell.engine.traversal import add_steps
 
         nodes = self.nodes
         start = self.base.copy()

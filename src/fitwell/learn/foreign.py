@@ -61,7 +61,8 @@ class Foreign(Predictor):
 
     def eta(self, frame: pl.DataFrame) -> Floats:
         x = (self.design.matrix(frame) - self.centre) / self.spread
-        known, means = np.isfinite(x).all(axis=1), np.full((len(x), self.width), np.nan)
+        known = np.isfinite(x).all(axis=1)
+        means = np.full((len(x), self.width), np.nan)
         if known.any() and is_classifier(self.estimator):
             shares = np.zeros((known.sum(), max(2, self.width)))
             shares[:, self.estimator.classes_] = self.estimator.predict_proba(x[known])
@@ -105,7 +106,8 @@ class Sklearn(Estimator, _Wrapping):
         return True
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        estimator, design = self._fresh(training.task.family), self._design(training)
+        estimator = self._fresh(training.task.family)
+        design = self._design(training)
         frame = training.frame()
         rates = Rates.of(Outcomes(training.task, frame))
         if rates.linearised:
@@ -113,18 +115,28 @@ class Sklearn(Estimator, _Wrapping):
                 "A scikit-learn estimator cannot take an exposure or offset for a yes/no target. Make it a feature, "
                 "or use fw.Boosting."
             )
-        x, numbers = design.matrix(frame), list(design.layout.numbers)
-        centre, spread = np.zeros(x.shape[1]), np.ones(x.shape[1])
-        centre[numbers], spread[numbers] = x[:, numbers].mean(axis=0), x[:, numbers].std(axis=0)
+        x = design.matrix(frame)
+        numbers = list(design.layout.numbers)
+        centre = np.zeros(x.shape[1])
+        spread = np.ones(x.shape[1])
+        centre[numbers] = x[:, numbers].mean(axis=0)
+        spread[numbers] = x[:, numbers].std(axis=0)
         spread[spread <= 1e-12 * np.abs(centre)] = 1
         x -= centre
         x /= spread
-        overall, y, weight = rates.overall(), rates.y, rates.weight
-        shift, scale, floor = 0.0, float(overall[0]), _FLOOR * float(overall[0])
+        overall = rates.overall()
+        y = rates.y
+        weight = rates.weight
+        shift = 0.0
+        scale = float(overall[0])
+        floor = _FLOOR * float(overall[0])
         if rates.family.support.is_proportion:
-            scale, floor = 1.0, min(_FLOOR * min(overall.min(), 1 - overall.max()), 0.5 / len(y))
+            scale = 1.0
+            floor = min(_FLOOR * min(overall.min(), 1 - overall.max()), 0.5 / len(y))
         elif not rates.is_positive:
-            shift, scale, floor = float(overall[0]), float(y.std()) or 1.0, -np.inf
+            shift = float(overall[0])
+            scale = float(y.std()) or 1.0
+            floor = -np.inf
         if is_classifier(estimator) and (y != np.round(y)).any():  # a proportion is some events and some others
             x, y, weight = np.r_[x, x], np.repeat([1, 0], len(y)), np.r_[weight * y, weight * (1 - y)]
         target = y.astype(int) if is_classifier(estimator) else (y - shift) / scale
@@ -175,7 +187,8 @@ def _weighting(estimator: Any, weight: Floats, training: Training) -> dict[str, 
         return {}
     prefix = ""
     while isinstance(estimator, Pipeline):
-        prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator.steps[-1][1]
+        prefix = f"{prefix}{estimator.steps[-1][0]}__"
+        estimator = estimator.steps[-1][1]
     if not has_fit_parameter(estimator, "sample_weight"):
         task = training.task
         raise FitwellError(

@@ -15,7 +15,7 @@ from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.links import LINKS
 from fitwell.core.threads import each
-from fitwell.engine.descend import leaves
+from fitwell.engine.traversal import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints

@@ -12,7 +12,7 @@ from fitwell.core.threads import each
 from fitwell.engine import cart_split
 from fitwell.engine.cart import Grown, complexities, grow
 from fitwell.engine.cart_split import Rule, Sample
-from fitwell.engine.descend import leaves
+from fitwell.engine.traversal import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
 from fitwell.learn.rates import Rates
 from fitwell.learn.trees.grove import Ground

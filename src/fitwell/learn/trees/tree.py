@@ -11,7 +11,7 @@ from fitwell.core.errors import require_choice, require_not_negative, require_wh
 from fitwell.core.finding import Finding
 from fitwell.core.one_standard_error import chosen_by
 from fitwell.core.words import counted
-from fitwell.engine.descend import leaves
+from fitwell.engine.traversal import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.rules import Branch, outline
 from fitwell.fitted.summary import Summary

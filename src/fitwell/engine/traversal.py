@@ -19,7 +19,7 @@ def _goes_right(value: float, threshold: float, missing_right: bool, first_level
 
 
 @kernel
-def _descend(x: Floats, root: int, splits: Splits, at: Ints, moving: Ints) -> None:
+def _traverse(x: Floats, root: int, splits: Splits, at: Ints, moving: Ints) -> None:
     """Put each row's leaf in `at`. All rows take one step in turn, so that no step waits for the one before it."""
     feature, child, threshold, missing_right, first_level, level_right = splits
     for i in range(len(x)):
@@ -44,7 +44,7 @@ def leaves(x: Floats, root: int, splits: Splits) -> Ints:
     at = np.empty(len(x), np.uint32)
     moving = np.empty(_CHUNK, np.uint32)
     for start in range(0, len(x), _CHUNK):
-        _descend(x[start : start + _CHUNK], root, splits, at[start:], moving)
+        _traverse(x[start : start + _CHUNK], root, splits, at[start:], moving)
     return at
 
 
@@ -57,7 +57,7 @@ def add_leaves(total: Floats, x: Floats, roots: Ints, outputs: Ints, splits: Spl
         rows = x[start : start + _CHUNK]
         sums = total[start : start + _CHUNK]
         for tree in range(len(roots)):
-            _descend(rows, roots[tree], splits, at, moving)
+            _traverse(rows, roots[tree], splits, at, moving)
             for k in range(value.shape[1]):
                 column = np.uint64(outputs[tree] + k)
                 for i in range(len(rows)):
