@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pickle
 import re
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -182,6 +183,11 @@ def test_every_public_name_is_walked():
     assert {name for name, first in firsts.items() if first == "model"} <= {*OF_A_MODEL, "to_xlsx"}
 
 
+def test_every_public_function_can_be_sent_to_another_process():
+    named = [getattr(module, name) for module in (fw, fw.plot) for name in module.__all__ if name != "plot"]
+    assert pickle.loads(pickle.dumps(named)) == named
+
+
 def test_the_stub_names_what_the_package_loads():
     stub = ast.parse(Path(fw.__file__).with_suffix(".pyi").read_text())
     imports = {(alias.asname, line.module) for line in stub.body for alias in line.names}
@@ -214,6 +220,12 @@ def test_charts_exports_and_loading_take_a_study(stored, tmp_path):
     assert fw.plot.coefficients(study.path).axes
     fw.to_xlsx(study, tmp_path / "tables.xlsx")
     assert fw.load(study, "best").name == "best"
+
+
+def test_a_frozen_model_is_checked_on_rows_without_its_time_and_group():
+    model = fw.GLM("y ~ x", time="z", group="g").fit(DATA).model
+    assert "table's order" in fw.check(model, DATA["x", "y"])["autocorrelation"].message
+    assert "`z`" in fw.check(model, DATA)["autocorrelation"].message
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

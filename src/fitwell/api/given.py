@@ -49,6 +49,7 @@ def or_saved(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate
         by_name = {name: _opened(value) if name in models else value for name, value in kwargs.items()}
         return function(*by_place, **by_name)
 
+    opening.__module__ = "fitwell"  # where pickle will find it
     return opening
 
 

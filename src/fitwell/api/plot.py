@@ -50,7 +50,9 @@ def _public(draw: Callable[..., Figure]) -> Callable[..., Figure]:
 
     ax = Parameter("ax", Parameter.KEYWORD_ONLY, default=None, annotation=GivenAxes | None)
     checked.__signature__ = own.replace(parameters=[*own.parameters.values(), ax])  # type: ignore[attr-defined]
-    return or_saved(checked)
+    chart = or_saved(checked)
+    chart.__module__ = __name__  # where pickle will find it
+    return chart
 
 
 def _require_type(what: str, value: object, annotation: Any) -> None:

@@ -126,6 +126,8 @@ def _dispersion(source: Estimator | Model, model: Model, data: Any, seed: int) -
     if not model.task.family.estimates_dispersion:
         return 1.0
     if not isinstance(source, Estimator):
+        if model.profile and model.profile.performance:  # a study measured it, out of fold
+            return model.profile.performance.dispersion
         raise FitwellError(f"A saved {model.task.family.name} model keeps no dispersion. Give it with `dispersion`.")
     if fit := source._likelihood_fit():
         return fit.dispersion

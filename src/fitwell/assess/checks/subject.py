@@ -106,7 +106,8 @@ class Subject:
     def glm(self) -> GLM:
         """The estimator, for checks that need a GLM's information matrix."""
         if not isinstance(self.estimator, GLM):
-            raise NotApplicable(f"It needs a GLM, and this is {type(self.estimator).__name__}.")
+            what = "a frozen model" if isinstance(self.estimator, OutOfFold) else type(self.estimator).__name__
+            raise NotApplicable(f"It needs a GLM, and this is {what}.")
         if self.estimator.linear.design.layout.width > _MOST_COEFFICIENTS:
             raise NotApplicable(f"It takes models of at most {_MOST_COEFFICIENTS:,} coefficients.")
         return self.estimator

@@ -12,10 +12,10 @@ import polars as pl
 from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, OutOfFold, Passed, Subject
 from fitwell.assess.diagnostics.remedies import Remedy, restated
-from fitwell.assess.diagnostics.residuals import Residuals, fitted_training
+from fitwell.assess.diagnostics.residuals import Residuals, fitted_training, frozen_outcomes
 from fitwell.assess.diagnostics.trials import RemedyTester, Trial
 from fitwell.assess.held_out import refuse_training_rows
-from fitwell.assess.subject import Fitted, judged
+from fitwell.assess.subject import Fitted
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
@@ -141,7 +141,7 @@ def check(
 
 
 def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows: int) -> Diagnosis:
-    outcomes, mean = judged(model, data)
+    outcomes, mean = frozen_outcomes(model, data)
     refuse_training_rows(model, outcomes, "its residuals would look better than they are")
     formula = Formula(Atom.of(model.task.target), tuple((Atom.of(name),) for name in model.predictor.columns))
     training = replace(frozen_training(model, rows_of(outcomes.frame)), formula=formula)

@@ -129,7 +129,16 @@ def residuals_of(model: Fitted, data: Any, seed: int = 0) -> Residuals:
     require_whole("seed", seed, 0)
     if isinstance(model, Estimator):
         return Residuals.of(model, fitted_training(model, data), seed)
-    return Residuals.of_means(*judged(model, data), seed)
+    return Residuals.of_means(*frozen_outcomes(model, data), seed)
+
+
+def frozen_outcomes(model: Fitted, data: Any) -> tuple[Outcomes, Floats]:
+    """Rows and their means. Scoring needs no time or group, so their Task has those only if the table does."""
+    outcomes, mean = judged(model, data)
+    task = outcomes.task
+    time = task.time if task.time in outcomes.frame.columns else None
+    group = task.group if task.group in outcomes.frame.columns else None
+    return replace(outcomes, task=replace(task, time=time, group=group)), mean
 
 
 def fitted_training(model: Estimator, data: Any) -> Training:

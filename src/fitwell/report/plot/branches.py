@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from fitwell.core.errors import FitwellError, require_whole
+from fitwell.core.errors import require_whole
 from fitwell.core.words import counted
 from fitwell.fitted.rules import Branch
 from fitwell.learn.trees.tree import Tree
@@ -26,7 +26,7 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
     """
     if depth is not None:
         require_whole("depth", depth, 1)
-    root = _fitted(model)._root
+    root = model._root
     if depth is None:
         depth = next(level for level in range(5, 0, -1) if len(list(_ends(root, level))) <= _MOST_LEAVES)
     ends, task = list(_ends(root, depth)), model.model.task
@@ -71,7 +71,7 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
 @chart
 def pruning(model: Tree) -> Figure:
     """Training and cross-validated error against the size of the tree."""
-    table = _fitted(model).pruning()
+    table = model.pruning()
     figure, axes = canvas()
     axes.plot(table["leaves"], table["training_error"], color=GREY, label="training rows")
     if not table["cv_error"].has_nulls():
@@ -90,12 +90,6 @@ def pruning(model: Tree) -> Figure:
     )
     axes.legend()
     return figure
-
-
-def _fitted(model: Tree) -> Tree:
-    if not isinstance(model, Tree):
-        raise FitwellError(f"This chart is of a fitted fw.Tree, not of a {type(model).__name__}.")
-    return model
 
 
 def _ends(branch: Branch, depth: int, level: int = 0) -> Iterator[tuple[Branch, int]]:

@@ -6,9 +6,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
 from fitwell.core.words import figure as worded
-from fitwell.learn.elastic_net import ElasticNet, Search
+from fitwell.learn.elastic_net import ElasticNet
 from fitwell.report.canvas import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, SKY, canvas, chart, short
 
 _MOST_LINES, _UNNAMED_POINTS = 30, 18
@@ -17,7 +16,7 @@ _MOST_LINES, _UNNAMED_POINTS = 30, 18
 @chart
 def coefficient_paths(model: ElasticNet) -> Figure:
     """Each coefficient, per deviation of its column, as the penalty falls. The largest in the chosen fit are named."""
-    search = _search(model)
+    search = model._result
     lambdas, effects = search.path.lambdas, search.standardised(search.path)
     labels = search.labels().rows()[-effects.shape[1] :]
     reach = np.abs(effects).max(axis=0)
@@ -39,7 +38,8 @@ def coefficient_paths(model: ElasticNet) -> Figure:
 @chart
 def penalty_curve(model: ElasticNet) -> Figure:
     """The cross-validated loss against lambda, with its least value and the one-standard-error rule marked."""
-    search, table = _search(model), model.cv()
+    search = model._result
+    table = model.cv()
     path, (figure, axes) = search.path, canvas(6.4, 3.9)
     loss = np.where(np.isfinite(path.loss), path.loss, np.nan)
     axes.fill_between(path.lambdas, loss - path.se, loss + path.se, color=PALE, label="± one standard error")
@@ -56,12 +56,6 @@ def penalty_curve(model: ElasticNet) -> Figure:
     axes.set_title(f"Cross-validated {model.model.task.loss_name}")
     _lambda_axis(axes, table["lambda"].to_numpy())
     return figure
-
-
-def _search(model: ElasticNet) -> Search:
-    if not isinstance(model, ElasticNet):
-        raise FitwellError(f"{type(model).__name__} has no path of penalties. Give a fitted fw.ElasticNet.")
-    return model._result
 
 
 def _lambda_axis(axes: Axes, lambdas: Floats) -> None:

@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fitwell.assess.resampling.selection import SelectionFrequency
-from fitwell.core.errors import FitwellError, require_whole
+from fitwell.core.errors import require_whole
 from fitwell.core.words import counted
 from fitwell.learn.components import PCR, PLS
 from fitwell.learn.selection.best_subset import BestSubset
@@ -34,10 +34,8 @@ def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
         table, across, label = model.steps(), "step", "Step"
     elif isinstance(model, BestSubset):
         table, across, label = model.subsets(), "size", "Coefficients"
-    elif isinstance(model, PCR | PLS):
-        table, across, label = model.cv(), "components", "Components"
     else:
-        raise FitwellError(f"{type(model).__name__} has no criteria by size. Give a Stepwise, BestSubset, PCR or PLS.")
+        table, across, label = model.cv(), "components", "Components"
     names = [name for name in CRITERIA if name in table.columns and not table[name].has_nulls()]
     width, height = (6.4, 3.6) if len(names) == 1 else (4.4, 3.4) if across == "step" else (3.4, 2.5)
     figure, every = panels(len(names), 2 if len(names) == 4 else 3, width, height)
