@@ -126,7 +126,7 @@ def test_bad_requests_are_refused():
         fw.dependence(model, data, "zones")
     with pytest.raises(fw.FitwellError, match="one column or two"):
         fw.dependence(model, data)
-    with pytest.raises(fw.FitwellError, match="fitted estimator or a loaded model"):
+    with pytest.raises(fw.FitwellError, match="is not a model"):
         fw.importance(data, model)
     with pytest.raises(fw.FitwellError, match="no column `claims`"):
         fw.importance(model, data.drop("claims"))

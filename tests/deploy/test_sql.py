@@ -365,7 +365,7 @@ def test_bad_requests_are_refused():
     with pytest.raises(fw.FitwellError, match="not been fitted"):
         fw.to_sql(fw.GLM("y ~ x"))
     with pytest.raises(fw.FitwellError, match="not a model"):
-        fw.to_sql("motor")
+        fw.to_sql(training())
 
 
 def test_without_sqlglot_the_extra_is_named(monkeypatch):
