@@ -108,7 +108,7 @@ CHARTS = {
     **dict.fromkeys(["random_effects", "smooths"], ("GAM",)),
     **dict.fromkeys(["loadings", "scree"], ("PCA",)),
     **dict.fromkeys(["pruning", "tree"], ("Tree",)),
-    "biplot": ("PCA", DATA),
+    "biplot": ("PCA", DATA, np.arange(len(DATA)) % 2),
     "coefficients": ("GLM",),
     "comparison": ("compare",),
     "conformal": ("conformal", DATA),

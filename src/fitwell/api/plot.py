@@ -5,7 +5,7 @@ from functools import cache, wraps
 from inspect import Parameter, signature
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -57,11 +57,16 @@ def _public(draw: Callable[..., Figure]) -> Callable[..., Figure]:
 
 def _require_type(what: str, value: object, annotation: Any) -> None:
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-    classes = [get_origin(member) or member for member in members]
+    classes = [_class_of(member) for member in members]
     if any(_is_of(value, member) for member in classes):
         return
     names = " or ".join(member.__name__ for member in classes if member is not NoneType)
     raise FitwellError(f"{what} must be {names}, not {type(value).__name__}. See help() on the chart.")
+
+
+def _class_of(annotation: Any) -> Any:
+    origin = get_origin(annotation)
+    return _class_of(get_args(annotation)[0]) if origin is Annotated else origin or annotation
 
 
 def _is_of(value: object, kind: Any) -> bool:
