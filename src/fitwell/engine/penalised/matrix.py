@@ -159,8 +159,10 @@ class CodedMatrix:
         starts = plain.joining.starts
         for start, stop, joined in zip(starts, starts[1:], plain.joined, strict=False):
             by_level = crossed(coded, Coded(Part(np.arange(stop - start)), joined), weight)
-            for columns in plain.joining.members[start:stop].T:
-                np.add.at(result.T, columns, by_level.T)
+            members = plain.joining.members[start:stop]
+            edges = np.arange(len(members) + 1) * members.shape[1]
+            dummies = sparse.csr_array((np.ones(members.size), members.ravel(), edges), (len(members), result.shape[1]))
+            result += by_level @ dummies
         return result[:, :-1]
 
 
