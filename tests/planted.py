@@ -8,7 +8,7 @@ import fitwell as fw
 
 
 def simulated(case, rows, seed):
-    """A fitted GLM and its table. `case` is a family, for a right model, or the code of the check that should fire."""
+    """A fit and its table. `case` is a family or "smooth", for a right model, or a check that should fire."""
     rng = np.random.default_rng([seed, rows])
     x, z, noise = rng.normal(size=(3, rows))
     level, years = rng.integers(3, size=rows), rng.uniform(0.1, 1, rows)
@@ -49,6 +49,11 @@ def simulated(case, rows, seed):
             y = eta + lfilter([1], [1, -0.4], noise)
         case "collinearity":
             y, columns = eta + noise, {"twin": x + 0.2 * rng.normal(size=rows)}
+        case "smooth" | "basis-size" | "concurvity":
+            twin = np.sqrt(years) + rng.normal(0, 0.02, rows) if case == "concurvity" else years + z / 3
+            y = eta + 2 * np.sin((40 if case == "basis-size" else 5) * years) + noise
+            data = pl.DataFrame({"y": y, "x": x, "years": years, "twin": twin})
+            return fw.GAM("y ~ x + s(years) + s(twin)").fit(data), data
         case "outliers":
             y = eta + noise + 8 * (np.arange(rows) % 1000 == 7)
         case "leverage" | "influence":

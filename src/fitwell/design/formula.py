@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from keyword import iskeyword
 
@@ -49,7 +50,14 @@ class Atom:
             return replace(self, label=tree.id, columns=(tree.id,), tree=tree)
         names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         columns = tuple(name for name in self.columns if name in names)
-        return replace(self, label=ast.unparse(tree), columns=columns, tree=tree)
+        return replace(self, label=_written(tree, columns), columns=columns, tree=tree)
+
+    def with_option(self, name: str, value: ast.expr, columns: Sequence[str] = ()) -> "Atom":
+        """This call with a keyword set to a value, which reads these columns."""
+        assert isinstance(self.tree, ast.Call)
+        keywords = [*(one for one in self.tree.keywords if one.arg != name), ast.keyword(name, value)]
+        tree = ast.Call(self.tree.func, self.tree.args, keywords)
+        return replace(self, columns=tuple(dict.fromkeys([*self.columns, *columns]))).part(tree)
 
     def __str__(self) -> str:
         return quoted(self.label) if self.is_column else self.label
@@ -95,6 +103,15 @@ def label_of(term: Product) -> str:
 def quoted(name: str) -> str:
     """A column's name as a formula needs it."""
     return name if name.isidentifier() and not iskeyword(name) else "`" + name.replace("`", "``") + "`"
+
+
+def _written(tree: ast.expr, columns: Collection[str]) -> str:
+    """An expression as a formula needs it."""
+    tree = deepcopy(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in columns:
+            node.id = quoted(node.id)
+    return ast.unparse(tree)
 
 
 def parse(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> Formula:
@@ -263,15 +280,11 @@ class _Parser:
             raise self.fault(f"`{self.text[self.matches[start].start() : end][:80]}` is not a valid call") from None
         if tree is None or _deeper_than(tree, MOST_DEPTH):
             raise self.fault(f"a call is longer than {LONGEST_CALL:,} characters, or nests more than {MOST_DEPTH} deep")
-        mentions = [
-            (node, names[node.id]) for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in names
-        ]
-        for node, name in mentions:
-            node.id = quoted(name)
-        label = ast.unparse(tree)
-        for node, name in mentions:
-            node.id = name
-        return Atom(label, tuple(dict.fromkeys(names.values())), tree)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name) and node.id in names:
+                node.id = names[node.id]
+        columns = tuple(dict.fromkeys(names.values()))
+        return Atom(_written(tree, columns), columns, tree)
 
     def _crossed(self, left: Collection[Product], right: Collection[Product]) -> list[Product]:
         if len(left) * len(right) > 4 * MOST_TERMS:

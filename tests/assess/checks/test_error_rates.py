@@ -19,8 +19,9 @@ def test_a_check_fires_on_its_fault(code, rows):
 @pytest.mark.parametrize("rows", SIZES)
 def test_no_check_fires_on_right_models(rows):
     ran = set()
-    for family in ("gaussian", "poisson", "binomial", "gamma"):
-        results = [one for seed in range(10) for one in fw.check(*simulated(family, rows, seed), remedies=False).checks]
+    for family in ("gaussian", "poisson", "binomial", "gamma", "smooth"):
+        options = {"only": ["basis-size", "concurvity"] if family == "smooth" else None, "remedies": False}
+        results = [one for seed in range(10) for one in fw.check(*simulated(family, rows, seed), **options).checks]
         alarms = Counter(one.code for one in results if one.status == "failed")
         assert max(alarms.values(), default=0) <= 1, (family, alarms)
         ran |= {one.code for one in results if one.status == "passed"}

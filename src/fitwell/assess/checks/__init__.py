@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from fitwell.assess.checks import (
     autocorrelation,
+    basis,
     collinearity,
+    concurvity,
     exposure,
     influence,
     interaction,
@@ -24,6 +26,7 @@ from fitwell.assess.checks.subject import Failed, Passed, Subject
 # Faults in the mean come first: they cause the others, and their remedies are tried first.
 CHECKS: dict[str, Callable[[Subject], Passed | Failed]] = {
     "nonlinearity": nonlinearity.run,
+    "basis-size": basis.run,
     "interaction": interaction.run,
     "exposure": exposure.run,
     "link": link.run,
@@ -35,6 +38,7 @@ CHECKS: dict[str, Callable[[Subject], Passed | Failed]] = {
     "normality": normality.run,
     "autocorrelation": autocorrelation.run,
     "collinearity": collinearity.run,
+    "concurvity": concurvity.run,
     "influence": influence.run,
     "outliers": outliers.run,
     "leverage": leverage.run,

@@ -1,8 +1,7 @@
-"""Score tests of columns that a GLM lacks, which need no refit."""
+"""Score tests of columns that a regression lacks, which need no refit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,7 +9,9 @@ from scipy.special import chdtrc
 
 from fitwell.assess.checks.subject import ALPHA, Subject
 from fitwell.core.arrays import Floats
+from fitwell.engine.working import working
 from fitwell.learn.inference.information import Information
+from fitwell.learn.penalised.gam import GAM
 from fitwell.table.source import rows_of
 from fitwell.table.values import numbers
 
@@ -36,18 +37,14 @@ class Additions:
     """
 
     subject: Subject
+    root: Floats  # W^½
+    residual: Floats
+    dispersion: float
+    projected: Callable[[Floats], Floats]  # the part of each row of a matrix that the model's columns would fit
 
-    @cached_property
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """W^½, an orthonormal basis of W^½ X as rows, and the residuals without their part in it."""
-        frame = self.subject.sample.frame
-        information = Information.of(self.subject.family, self.subject.glm.linear, rows_of(frame))
-        x = information.matrix(frame)
-        _, score, weight = information.working(x)
-        root = np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
-        basis = (np.concatenate([q for _, q in information.whitened(x)]) * root[:, None]).T
-        residual = score / root
-        return root, basis, residual - (basis @ residual) @ basis
+    @staticmethod
+    def of(subject: Subject) -> "Additions":
+        return _of_gam(subject) if isinstance(subject.estimator, GAM) else _of_glm(subject)
 
     def worthwhile(self, candidates: Iterable[tuple[tuple[str, ...], Floats]]) -> tuple[list[Addition], int]:
         """The candidates whose gain is both large and beyond chance, best first, and how many were tested.
@@ -60,23 +57,22 @@ class Additions:
         return sorted(found, key=lambda one: -one.gain), len(tested)
 
     def _tested(self, candidates: Iterator[tuple[tuple[str, ...], Floats]]) -> Iterator[Addition]:
-        root, basis, residual = self._parts
-        dispersion = float(residual @ residual) / max(len(residual) - len(basis), 1)
+        residual = self.residual
+        dispersion = self.dispersion
         while batch := list(islice(candidates, _BATCH)):
-            stacked = np.concatenate([z for _, z in batch]) * root
+            stacked = np.concatenate([z for _, z in batch]) * self.root
             ends = np.cumsum([len(z) for _, z in batch])[:-1]
-            parts = zip(batch, np.split(stacked, ends), np.split(stacked @ basis.T, ends), strict=True)
-            for (names, _), z, shared in parts:
-                gram = z @ z.T
-                values, vectors = np.linalg.eigh(gram - shared @ shared.T)
-                if not (new := values > _ROUNDING * np.trace(gram)).any():
+            parts = zip(batch, np.split(stacked, ends), np.split(stacked - self.projected(stacked), ends), strict=True)
+            for (names, _), z, left in parts:
+                values, vectors = np.linalg.eigh(z @ left.T)
+                if not (new := values > _ROUNDING * np.vdot(z, z)).any():
                     continue
                 whiten = (vectors[:, new] / np.sqrt(values[new])).T
                 score = whiten @ (z @ residual)
                 fall, df = float(score @ score), len(score)
                 p = float(chdtrc(df, fall / dispersion))
                 if p < ALPHA and fall >= self.subject.least_gain:
-                    p = max(p, self._robust(score, whiten @ (z - shared @ basis) * residual))
+                    p = max(p, self._robust(score, whiten @ left * residual))
                 yield Addition(names, fall - df * dispersion, p)
 
     def _robust(self, score: Floats, parts: Floats) -> float:
@@ -91,6 +87,38 @@ class Additions:
             return np.zeros(len(values))
         values = np.nan_to_num(values - np.nanmedian(values))
         return values / (values.std() or 1)
+
+
+def _of_glm(subject: Subject) -> Additions:
+    frame = subject.sample.frame
+    information = Information.of(subject.family, subject.glm.linear, rows_of(frame))
+    x = information.matrix(frame)
+    _, score, weight = information.working(x)
+    root = np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
+    basis = (np.concatenate([q for _, q in information.whitened(x)]) * root[:, None]).T  # orthonormal, of W^½ X
+    residual = score / root
+    residual -= (basis @ residual) @ basis
+    dispersion = float(residual @ residual) / max(len(residual) - len(basis), 1)
+    return Additions(subject, root, residual, dispersion, lambda z: z @ basis.T @ basis)
+
+
+def _of_gam(subject: Subject) -> Additions:
+    """The penalised fit takes the projection's place, which makes these the score tests of a mixed model.
+
+    The residuals are those without any constraint, whose cost is no sign of a missing column.
+    """
+    fitted = subject.sample_gam.fitted_
+    x = fitted.design.encode(subject.sample.frame, fitted.shift)
+    _, score, weight = working(fitted.family, x.y, x.weight, x.times(fitted.fit.beta) + x.offset)
+    root = np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
+    residual = score / root - root * x.times(fitted.posterior.beta - fitted.fit.beta)
+
+    def projected(z: Floats) -> Floats:
+        return np.array([root * x.times(fitted.posterior.factors.solve(x.transposed_times(root * row))) for row in z])
+
+    # Small groups take more from Pearson's χ² than their degrees of freedom say.
+    pearson = float(residual @ residual) / max(len(root) - fitted.posterior.freedom.sum(), 1)
+    return Additions(subject, root, residual, max(pearson, fitted.posterior.dispersion), projected)
 
 
 def bends(values: Floats) -> Floats:

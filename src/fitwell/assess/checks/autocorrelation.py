@@ -11,6 +11,7 @@ from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.finding import Severity
 from fitwell.core.words import counted
+from fitwell.learn.penalised.gam import GAM
 from fitwell.table.values import coded, numbers
 
 _MATTERS = 0.1
@@ -32,6 +33,8 @@ def run(subject: Subject) -> Passed | Failed:
     lags, pairs, correlations = (table[name].to_numpy() for name in ("lag", "pairs", "correlation"))
     p = np.minimum(4 * ndtr(-np.abs(correlations) * np.sqrt(pairs)) * np.where(lags == 1, 1, len(lags)), 1)
     found = (p < ALPHA) & (np.abs(correlations) >= _MATTERS)
+    if isinstance(subject.estimator, GAM):  # a level or a curve that neighbours share makes their residuals differ
+        found &= correlations > 0
     worst = int(np.argmax(np.abs(correlations) * found))
     lag, correlation = int(lags[worst]), float(correlations[worst])
     evidence = {"lag": lag, "correlation": correlation, "p_value": float(p[worst])} | subject.classical("durbin_watson")

@@ -9,6 +9,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.words import figure, listed
 from fitwell.design.formula import Product, label_of
 from fitwell.learn.inference.information import Information
+from fitwell.learn.penalised.gam import GAM
 from fitwell.table.source import rows_of
 
 _HIGH, _EXACT = 10, 1e-9
@@ -22,8 +23,10 @@ def run(subject: Subject) -> Passed | Failed:
     """
     effects: dict[tuple[str, ...], list[Product]] = {}
     for term in subject.formula.terms:
-        if len(term) == 1:
+        if len(term) == 1 and not term[0].is_penalised:
             effects.setdefault(term[0].columns, []).append(term)
+    if isinstance(subject.estimator, GAM) and len(effects) < 2:
+        raise NotApplicable("It needs two main effects that have no penalty.")
     blocks, correlation = _correlations(subject, list(effects.values()))
     terms = [effect for effect, block in zip(effects.values(), blocks, strict=True) if len(block)]
     if len(blocks := [block for block in blocks if len(block)]) < 2:
@@ -49,7 +52,7 @@ def run(subject: Subject) -> Passed | Failed:
     dropped = formula.with_terms(term for term in formula.terms if not set(term) & {t[0] for t in terms[worst]})
     remedies = [Remedy(f"Drop `{label}`", "simplicity", {"formula": str(dropped)})]
     (a,), (b,) = terms[partner][0], terms[worst][0]
-    numbers = {term.label for term in subject.glm.linear.design.terms if not term.is_coded}
+    numbers = {term.label for term in subject.linear.design.terms if not term.is_coded}
     if len(blocks[worst]) == len(blocks[partner]) == 1 and {a.label, b.label} <= numbers:
         sign = "+" if correlation[blocks[worst][0], blocks[partner][0]] > 0 else "-"
         rest = dropped.with_terms(term for term in dropped.terms if a not in term)
@@ -67,7 +70,7 @@ def run(subject: Subject) -> Passed | Failed:
 
 def _correlations(subject: Subject, effects: list[list[Product]]) -> tuple[list[Ints], Floats]:
     """Each effect's columns, made orthonormal among themselves, and the correlations of all under the fit's weights."""
-    linear = subject.glm.linear
+    linear = subject.linear
     information = Information.of(subject.family, linear, rows_of(subject.sample.frame))
     gram, spans = information.sums.gram, linear.design.groups
     scales = np.sqrt(np.maximum(np.diag(gram), 1e-300))

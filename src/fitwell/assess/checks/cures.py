@@ -9,7 +9,8 @@ from fitwell.assess.diagnostics.remedies import Logarithm, Remedy
 from fitwell.core.families import FAMILIES
 from fitwell.core.families.support import POSITIVE
 from fitwell.core.words import counted
-from fitwell.design.formula import Formula, parse, quoted
+from fitwell.design.formula import Formula, Product, parse, quoted
+from fitwell.design.penalised.calls import USUAL_KNOTS
 from fitwell.table.culprits import Culprits
 from fitwell.table.values import numbers
 
@@ -22,21 +23,28 @@ def extended(subject: Subject, formula: Formula, terms: Iterable[str]) -> Formul
 
 def numeric(subject: Subject) -> list[str]:
     """The model's columns that it takes as numbers."""
-    design = subject.glm.linear.design
+    design = subject.linear.design
     names = (
         name for term in design.terms for part in term.variables if part.kind == "numbers" for name in part.columns
     )
-    return [name for name in dict.fromkeys(names) if not subject.training.survey.is_text(name)]
+    smooths = [term[0] for term in subject.formula.terms if term[0].function == "s"]
+    curved = {atom.columns[0] for atom in smooths if len(atom.columns) == 1}
+    return [name for name in dict.fromkeys(names) if not subject.training.survey.is_text(name) and name not in curved]
 
 
 def without_effect(formula: Formula, name: str) -> Formula:
-    """The formula without the terms that are made of this column alone."""
-    return formula.with_terms(term for term in formula.terms if {c for atom in term for c in atom.columns} != {name})
+    """The formula without the plain terms that are made of this column alone."""
+
+    def is_effect(term: Product) -> bool:
+        return not term[0].is_penalised and {column for atom in term for column in atom.columns} == {name}
+
+    return formula.with_terms(term for term in formula.terms if not is_effect(term))
 
 
 def curved(subject: Subject, formula: Formula, names: Iterable[str]) -> Formula:
-    """Each column gets a natural spline, or hinges if an interaction needs its straight line to stay."""
-    design, terms = subject.glm.linear.design, []
+    """Each column gets a smooth in a GAM and a natural spline in a GLM, or hinges if an interaction needs its line."""
+    design = subject.linear.design
+    terms = []
     for name in names:
         values = numbers(subject.sample.frame[name])
         values = values[~np.isnan(values)]
@@ -46,7 +54,11 @@ def curved(subject: Subject, formula: Formula, names: Iterable[str]) -> Formula:
             continue
         width = sum(term.width for term in design.terms if term.columns == [name] and term.label in formula.labels)
         formula = without_effect(formula, name)
-        terms.append(f"ns({quoted(name)}, df={min(width + 3, len(np.unique(values)) - 1)})")
+        distinct = len(np.unique(values))
+        if subject.is_glm:
+            terms.append(f"ns({quoted(name)}, df={min(width + 3, distinct - 1)})")
+        else:
+            terms.append(f"s({quoted(name)})" if distinct >= USUAL_KNOTS else f"s({quoted(name)}, k={distinct})")
     return extended(subject, formula, terms)
 
 

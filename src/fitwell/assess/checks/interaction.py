@@ -11,22 +11,26 @@ from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.words import counted, listed
-from fitwell.design.formula import Formula, label_of
+from fitwell.design.formula import RANDOM, Atom, Formula, label_of
 from fitwell.design.nodes import evaluate
+from fitwell.design.penalised.calls import variables_of
 from fitwell.design.terms import Factor, Term
+from fitwell.learn.inference.rows import linear_of
 
 _MOST_TERMS, _MOST_LEVELS, MOST_ADDED = 12, 4, 3
 
 
 def pairs(subject: Subject) -> tuple[list[Addition], int]:
     """Among the main effects that vary most. A pair is named by the labels of its terms."""
-    linear, frame = subject.glm.linear, subject.sample.frame
-    alone = {label_of(term) for term in subject.formula.terms if len(term) == 1}
-    mains = [(term, span) for term, span in linear.design if term.label in alone and term.width]
+    linear = linear_of(subject.regression.model)
+    frame = subject.sample.frame
+    alone = {label_of(term) for term in subject.formula.terms if len(term) == 1 and term[0].function != RANDOM}
+    mains = [(term, span) for term, span in linear.design if term.label in alone and len(term.variables) == 1]
+    mains = [(term, span) for term, span in mains if term.width]
     mains.sort(key=lambda main: -float(np.var(main[0].effect(frame, linear.coefficients[main[1]]))))
     parts = [(term, _contrasts(subject, term, linear.coefficients[span])) for term, span in mains[:_MOST_TERMS]]
     crossed = [set(term.columns) for term in linear.design.terms]
-    return subject.once(Additions).worthwhile(
+    return subject.once(Additions.of).worthwhile(
         ((a.label, b.label), (x[:, None] * z).reshape(-1, len(frame)))
         for (a, x), (b, z) in combinations(parts, 2)
         if not any({*a.columns, *b.columns} <= columns for columns in crossed)
@@ -47,12 +51,25 @@ def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
 
 
 def crossed(subject: Subject, formula: Formula, found: Iterable[Addition]) -> Formula:
+    return extended(subject, formula, [_written(subject, one) for one in found])
+
+
+def _written(subject: Subject, pair: Addition) -> str:
     """A ridge would crush the product of numbers that lie far from 0, so under one they are centred."""
-    written = {label_of(term): str(term[0]) for term in subject.formula.terms}
-    for term in subject.glm.linear.design.terms if subject.glm.ridge else ():
-        if term.label in written and term.width == 1 and not term.is_coded:
-            written[term.label] = f"center({written[term.label]})"
-    return extended(subject, formula, [":".join(written[label] for label in one.columns) for one in found])
+    atoms = {label_of(term): term[0] for term in subject.formula.terms}
+    first, second = sorted((atoms[label] for label in pair.columns), key=lambda atom: not atom.is_penalised)
+    if first.is_penalised:
+        return _varying(first, second)
+    terms = subject.linear.design.terms if subject.is_glm and subject.glm.ridge else ()
+    numbers = {term.label for term in terms if term.width == 1 and not term.is_coded}
+    return ":".join(f"center({atom})" if atom.label in numbers else str(atom) for atom in (first, second))
+
+
+def _varying(smooth: Atom, other: Atom) -> str:
+    """The term that lets a curve vary with another curve's variable, or with a plain term."""
+    if other.is_penalised:
+        return f"ti({variables_of(smooth)[0]}, {variables_of(other)[0]})"
+    return str(smooth.with_option("by", other.tree, other.columns))
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -61,7 +78,8 @@ def run(subject: Subject) -> Passed | Failed:
         raise NotApplicable("The model has no pair of main effects that it does not cross already.")
     if not found:
         return Passed(f"An interaction would add little, of {counted(tested, 'pair')} tested.")
-    first, labels = found[0], [":".join(one.columns) for one in found]
+    first = found[0]
+    labels = [":".join(one.columns) if subject.is_glm else _written(subject, one) for one in found]
     remedies = [
         Remedy(
             f"Add {listed(labels[:count])}", "loss", {"formula": str(crossed(subject, subject.formula, found[:count]))}
@@ -69,7 +87,9 @@ def run(subject: Subject) -> Passed | Failed:
         for count in sorted({1, min(len(found), MOST_ADDED)})
     ]
     share, others = min(first.gain / subject.deviance, 1), f" After it: {listed(labels[1:], 3)}." * (len(found) > 1)
-    columns = (name for term in subject.glm.linear.design.only(first.columns).terms for name in term.columns)
+    columns = (
+        name for term in linear_of(subject.regression.model).design.only(first.columns).terms for name in term.columns
+    )
     return Failed(
         f"The effect of `{first.columns[0]}` differs with `{first.columns[1]}`. Their interaction would remove about "
         f"{share:.1%} of the deviance that is left ({p_text(first.p_value)}).{others}",

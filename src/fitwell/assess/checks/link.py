@@ -5,15 +5,19 @@ import numpy as np
 from fitwell.assess.checks.additions import Additions, bends
 from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text, predictor
 from fitwell.assess.diagnostics.remedies import Remedy
+from fitwell.core.arrays import Floats
 
 _OTHERS = {"identity": ("log",), "log": ("identity",), "logit": ("cloglog", "probit"), "inverse": ("log",)}
 
 
 def run(subject: Subject) -> Passed | Failed:
-    if len(subject.glm.linear.design.columns) < 2:
+    if len(subject.regression.model.predictor.columns) < 2:
         raise NotApplicable("It needs two predictors. With one, a wrong link shows as nonlinearity.")
-    eta, family, task = predictor(subject.sample), subject.family, subject.task
-    found, tested = subject.once(Additions).worthwhile([((), bends((eta - np.median(eta)) / (eta.std() or 1)))])
+    family = subject.family
+    task = subject.task
+    additions = subject.once(Additions.of)
+    columns = _bends(predictor(subject.sample)) if subject.is_glm else _of_gam(subject, additions.root)
+    found, tested = additions.worthwhile([((), columns)])
     if not tested:
         raise NotApplicable("The model has a coefficient for every distinct prediction, so the link cannot matter.")
     if not found:
@@ -32,3 +36,18 @@ def run(subject: Subject) -> Passed | Failed:
         {"share": share, "p_value": found[0].p_value},
         tuple(Remedy(f"Use the {link} link", "loss", {"link": link}) for link in links),
     )
+
+
+def _bends(eta: Floats) -> Floats:
+    return bends((eta - np.median(eta)) / (eta.std() or 1))
+
+
+def _of_gam(subject: Subject, root: Floats) -> Floats:
+    """Shrinkage leaves residuals that rise with η, and most with its random effects. So neither is tested."""
+    gam = subject.sample_gam
+    parts = gam.model.predictor.contributions(subject.sample.frame).parts
+    random = sum(parts[effect.label] for effect in gam.fitted_.design.effects)
+    line, *hinges = _bends(predictor(subject.sample) - random)
+    straight = np.column_stack([np.ones(len(line)), line])
+    slopes = np.linalg.lstsq(straight * root[:, None], (hinges * root).T)[0]
+    return np.asarray(hinges - (straight @ slopes).T)

@@ -12,7 +12,7 @@ MOST_CURVES = 8
 
 
 def curves(subject: Subject) -> tuple[list[Addition], int]:
-    additions = subject.once(Additions)
+    additions = subject.once(Additions.of)
     columns = ((name, additions.standardised(name)) for name in numeric(subject))
     return additions.worthwhile(((name,), bends(x)) for name, x in columns if ((x > x.min()) & (x < x.max())).any())
 
@@ -20,7 +20,7 @@ def curves(subject: Subject) -> tuple[list[Addition], int]:
 def run(subject: Subject) -> Passed | Failed:
     found, tested = subject.once(curves)
     if not tested:
-        raise NotApplicable("The model has no number with more than two values.")
+        raise NotApplicable("The model has no plain number with more than two values.")
     if not found:
         return Passed(f"A curve would add little to {'the number' if tested == 1 else f'any of {tested} numbers'}.")
     names, first, formula = [one.columns[0] for one in found], found[0], subject.formula

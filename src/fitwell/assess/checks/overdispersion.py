@@ -19,7 +19,7 @@ def run(subject: Subject) -> Passed | Failed:
     if family.has_classes and np.isin(rows.y, (0, 1)).all() and rows.precision.max() <= 1:
         raise NotApplicable("A yes/no outcome cannot vary more than its probability says.")
     squares = rows.pearson**2
-    df = len(rows) * (subject.glm.fit_.df_residual / subject.training.count if subject.is_glm else 1)
+    df = len(rows) * (subject.regression.fit_.df_residual / subject.training.count if subject.is_regression else 1)
     expected = np.median(2 + family.excess_kurtosis(rows.mean) / rows.precision)  # the variance of a squared residual
     ratio = float(squares.sum() / df)
     error = float(np.sqrt(max(squares.var() / max(ratio, 1) ** 2, expected, 0.1) / df))

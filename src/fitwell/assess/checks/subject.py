@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from fitwell.assess.diagnostics.remedies import Remedy, formula_of
+from fitwell.assess.diagnostics.remedies import Regression, Remedy, formula_of
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
@@ -19,11 +19,13 @@ from fitwell.design.formula import Formula
 from fitwell.design.terms import Design
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
+from fitwell.fitted.linear import Linear
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import CovarianceOptions, Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.inference.influence import influence
 from fitwell.learn.inference.residual_tests import residual_tests
+from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import Local, rows_of
@@ -112,6 +114,31 @@ class Subject:
             raise NotApplicable(f"It takes models of at most {_MOST_COEFFICIENTS:,} coefficients.")
         return self.estimator
 
+    @property
+    def gam(self) -> GAM:
+        if not isinstance(self.estimator, GAM):
+            raise NotApplicable("It is for the smooths of a GAM.")
+        return self.estimator
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether it is a GLM or a GAM, whose degrees of freedom say how closely it follows its own rows."""
+        return isinstance(self.estimator, Regression)
+
+    @property
+    def regression(self) -> Regression:
+        return self.estimator if isinstance(self.estimator, GAM) else self.glm
+
+    @property
+    def linear(self) -> Linear:
+        """The terms that have no penalty."""
+        return self.estimator._unpenalised if isinstance(self.estimator, GAM) else self.glm.linear
+
+    @cached_property
+    def sample_gam(self) -> GAM:
+        """The GAM of the rows `sampled`."""
+        return self.gam if self.sampled is self.training else self.gam.refit(self.sampled)
+
     @cached_property
     def formula(self) -> Formula:
         return formula_of(self.estimator, self.training) if isinstance(self.estimator, GLM) else self.training.formula
@@ -124,13 +151,13 @@ class Subject:
 
     @cached_property
     def residuals(self) -> Residuals:
-        """A GLM's own residuals. Another model may fit its own rows far too well, so its residuals are held out."""
+        """A regression's own residuals. Another model may fit its rows far too well, so its residuals are held out."""
         if self.task.outputs > 1:
             raise NotApplicable("The target has more than two classes. Check one class against the rest.")
-        spare = self.estimator.fit_.df_residual if isinstance(self.estimator, GLM) else self.training.count
+        spare = self.estimator.fit_.df_residual if isinstance(self.estimator, Regression) else self.training.count
         if spare < _FEWEST_SPARE_ROWS:
             raise NotApplicable(f"It needs at least {_FEWEST_SPARE_ROWS} more rows than coefficients.")
-        if isinstance(self.estimator, GLM):
+        if isinstance(self.estimator, Regression):
             residuals = Residuals.of(self.estimator, self.training, self.seed)
         else:
             residuals = self.held_out
@@ -151,6 +178,8 @@ class Subject:
     def sample(self) -> Residuals:
         if len(self.residuals) <= self.sampled.count:
             return self.residuals
+        if isinstance(self.estimator, GAM):
+            return Residuals.of(self.sample_gam, self.sampled, self.seed)
         if not isinstance(self.estimator, GLM):
             return self.residuals.take(np.arange(self.sampled.count))
         return Residuals.of(self.estimator, self.sampled, self.seed)

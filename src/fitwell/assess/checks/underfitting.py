@@ -46,7 +46,7 @@ def run(subject: Subject) -> Passed | Failed:
         f"on rows that they did not see ({p_text(p)}). They use mostly {listed(leading)}.",
         "Add curves and interactions, or use a more flexible model, such as fw.Readable or fw.Boosting.",
         evidence,
-        tuple(_enriching(subject)) if subject.is_glm else (),
+        tuple(_enriching(subject)) if subject.is_regression else (),
         tuple(leading),
     )
 

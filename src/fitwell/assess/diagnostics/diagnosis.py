@@ -11,7 +11,7 @@ import polars as pl
 
 from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, OutOfFold, Passed, Subject
-from fitwell.assess.diagnostics.remedies import Remedy, restated
+from fitwell.assess.diagnostics.remedies import Regression, Remedy, restated
 from fitwell.assess.diagnostics.residuals import Residuals, fitted_training, frozen_outcomes
 from fitwell.assess.diagnostics.trials import RemedyTester, Trial
 from fitwell.assess.held_out import refuse_training_rows
@@ -24,8 +24,8 @@ from fitwell.design.formula import Atom, Formula
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.learn.estimator import Estimator
-from fitwell.learn.glm import GLM
 from fitwell.learn.inference.rows import frozen_training
+from fitwell.learn.penalised.gam import GAM
 from fitwell.table.source import rows_of
 
 Status = Literal["passed", "failed", "not applicable"]
@@ -132,7 +132,7 @@ def check(
     if not isinstance(model, Estimator):
         return _of_frozen(model_of(model), data, codes, seed, rows)
     training = fitted_training(model, data)
-    if isinstance(model, GLM) and training.count != model.fit_.rows:
+    if isinstance(model, Regression) and training.count != model.fit_.rows:
         raise FitwellError(
             f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "
             "can use. Give the table that it was fitted to."
@@ -154,7 +154,7 @@ def diagnose(subject: Subject, codes: Collection[str], remedies: bool | int | No
     model = subject.estimator
     results = [_run(code, subject) for code in CHECKS if code in codes]
     checks, notes = [one for one, _ in results], _notes(subject)
-    if remedies != 0 and isinstance(model, GLM) and any(proposed for _, proposed in results):
+    if remedies != 0 and isinstance(model, Regression) and any(proposed for _, proposed in results):
         checks, more = _tried(subject, model, results, remedies)
         notes += more
     return Diagnosis(tuple(checks), tuple(notes), tuple(subject.formula.columns), *subject.worked_out())
@@ -179,9 +179,12 @@ def _notes(subject: Subject) -> list[str]:
         notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(doubts)}")
     with suppress(NotApplicable):
         used, sampled = len(subject.residuals), subject.sampled.count
-        if not subject.is_glm:
+        if not subject.is_regression:
             sample = f", on a seeded sample of {sampled:,} of the {total:,} rows" * (sampled < total)
-            return [*notes, f"The residuals are those of cross-validation{sample}. Remedies are tried only for a GLM."]
+            return [
+                *notes,
+                f"The residuals are those of cross-validation{sample}. Remedies are tried only for a GLM or a GAM.",
+            ]
         if used < total:
             notes.append(f"Single rows were checked in a seeded sample of {used:,} of the {total:,}.")
         if sampled < total:
@@ -193,13 +196,14 @@ def _notes(subject: Subject) -> list[str]:
 
 
 def _tried(
-    subject: Subject, glm: GLM, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
+    subject: Subject, fitted: Regression, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
 ) -> tuple[list[Check], list[str]]:
     """Every check's first remedy comes before any check's second. One that several propose is tried once."""
-    base, rows = restated(glm, subject.training), subject.residuals
+    base, rows = restated(fitted, subject.training), subject.residuals
     densities = subject.family.has_likelihood and rows.distribution.can_give(rows.y)
-    folds, most = (5, 8) if glm.linear.design.layout.width <= _WIDE else (3, 2)
+    folds, most = (5, 8) if isinstance(fitted, GAM) or fitted.linear.design.layout.width <= _WIDE else (3, 2)
     tester = RemedyTester(base, subject.training, subject.sampled, folds, subject.seed, densities)
+    results = [(one, tuple(remedy for remedy in proposed if remedy.suits(base))) for one, proposed in results]
     rounds = zip_longest(*(proposed for _, proposed in results))
     distinct: dict[str, Remedy] = {}
     for remedy in filter(None, chain.from_iterable(rounds)):

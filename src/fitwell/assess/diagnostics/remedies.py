@@ -1,4 +1,4 @@
-"""Changes to a GLM that a check proposes: how each is fitted, and the code that applies it."""
+"""Changes to a regression that a check proposes: how each is fitted, and the code that applies it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,9 +12,11 @@ from fitwell.design.formula import Formula, label_of, parse
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
+from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Y
 
+Regression = GLM | GAM
 Aim = Literal["loss", "likelihood", "simplicity", "errors", "estimates"]
 
 _LEAST_SQUARE = 1e-9  # of the mean square, since a gamma model takes no zero
@@ -26,19 +28,21 @@ def formula_of(glm: GLM, training: Training) -> Formula:
     return training.formula.with_terms(term for term in training.formula.terms if label_of(term) in kept)
 
 
-def restated(glm: GLM, training: Training) -> GLM:
-    """An unfitted plain GLM of the same terms, whose own options say all that the Task does."""
-    task, family = glm.model.task, glm.model.task.family
+def restated(fitted: Regression, training: Training) -> Regression:
+    """An unfitted GAM or plain GLM of the same terms, whose own options say all that the Task does."""
+    task = fitted.model.task
+    family = task.family
     named = task.classes not in ((), ("0", "1"), ("false", "true"))
-    options: dict[str, Any] = {option.name: getattr(glm, option.name) for option in fields(GLM)}
+    kind = GAM if isinstance(fitted, GAM) else GLM
+    options: dict[str, Any] = {option.name: getattr(fitted, option.name) for option in fields(kind)}
     options |= task.roles | {
-        "formula": str(formula_of(glm, training)),
+        "formula": str(formula_of(fitted, training) if isinstance(fitted, GLM) else training.formula),
         "family": family.name,
         "link": None if family.link == family.links[0] else family.link,
         "power": family.parameters.get("power"),
         "positive": task.classes[-1] if named else None,
     }
-    return GLM(**options)
+    return kind(**options)
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Remedy:
-    """A GLM with other `options`, the formula among them, and `without` some rows.
+    """A regression with other `options`, the formula among them, and `without` some rows.
 
     Its `aim` says how it is judged: by a lower cross-validated loss; by a higher cross-validated likelihood, if it
     changes the distribution more than the means; by costing no loss (simplicity); or by what it does to the errors or
@@ -63,10 +67,14 @@ class Remedy:
     options: Mapping[str, Any] = field(default_factory=dict)
     without: tuple[int, ...] = ()
 
-    def estimator(self, base: GLM) -> GLM:
+    def suits(self, base: Regression) -> bool:
+        """Whether the estimator has these options: a GAM has no robust errors, for one."""
+        return self.options.keys() <= {option.name for option in fields(base)}
+
+    def estimator(self, base: Regression) -> Regression:
         return replace(base, **self.options)
 
-    def fit(self, base: GLM, training: Training) -> GLM:
+    def fit(self, base: Regression, training: Training) -> Regression:
         estimator = self.estimator(base)
         if self.without:
             training = training.where(lambda frame: ~np.isin(frame[ROW].to_numpy(), self.without))
@@ -74,10 +82,10 @@ class Remedy:
         task = replace(training.task, family=estimator._chosen_family())
         return estimator._fit_training(replace(training, formula=formula, task=task))
 
-    def forecast(self, base: GLM, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
         return _forecast(self.fit(base, training), rows, densities)
 
-    def code(self, base: GLM) -> str:
+    def code(self, base: Regression) -> str:
         """Python that takes the table `data` and leaves the fitted model `remedied`."""
         call = _call(self.estimator(base))
         if not self.without:
@@ -93,10 +101,10 @@ class Remedy:
 class Logarithm(Remedy):
     """Least squares on log(y), judged as a lognormal model of y, whose mean is exp(μ + σ² / 2)."""
 
-    def fit(self, base: GLM, training: Training) -> GLM:
+    def fit(self, base: Regression, training: Training) -> Regression:
         return super().fit(base, training.with_rows(training.rows.map(_logged)))
 
-    def forecast(self, base: GLM, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
         fit, rows = self.fit(base, training), _logged(rows)
         logs = _forecast(fit, rows, densities)
         variance = fit.fit_.dispersion / rows[WEIGHT].to_numpy()
@@ -110,14 +118,14 @@ class Reweighting(Remedy):
     target: str = ""
     spread: str = "1"
 
-    def fit(self, base: GLM, training: Training) -> GLM:
+    def fit(self, base: Regression, training: Training) -> Regression:
         return self._fits(base, training)[0]
 
-    def forecast(self, base: GLM, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
         fit, spread = self._fits(base, training)
         return _forecast(fit, _reweighted(spread, rows), densities)
 
-    def code(self, base: GLM) -> str:
+    def code(self, base: Regression) -> str:
         weight = f"rows[{base.weights!r}].to_numpy()" if base.weights else ""
         return (
             "import numpy as np\nimport fitwell as fw\n\n"
@@ -130,10 +138,10 @@ class Reweighting(Remedy):
             f"remedied = {_call(replace(self.estimator(base), weights='fitted_precision'))}.fit(rows)"
         )
 
-    def _spread(self, base: GLM) -> GLM:
+    def _spread(self, base: Regression) -> Regression:
         return GLM(f"~ {self.spread}", family="gamma", preparation=base.preparation)
 
-    def _fits(self, base: GLM, training: Training) -> tuple[GLM, GLM]:
+    def _fits(self, base: Regression, training: Training) -> tuple[Regression, Regression]:
         first = Remedy("", self.aim).fit(base, training)
         least = _LEAST_SQUARE * first.fit_.deviance / first.fit_.rows
 
@@ -150,11 +158,11 @@ def _logged(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(Y).log())
 
 
-def _reweighted(spread: GLM, frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col(WEIGHT) / np.exp(spread.linear.eta(frame)))
+def _reweighted(spread: Regression, frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col(WEIGHT) / np.exp(spread.model.predictor.eta(frame)))
 
 
-def _forecast(fit: GLM, rows: pl.DataFrame, densities: bool) -> Forecast:
+def _forecast(fit: Regression, rows: pl.DataFrame, densities: bool) -> Forecast:
     task, mean = fit.model.task, fit.model.mean(rows)
     if not densities:
         return Forecast(mean, np.zeros(len(rows)))
@@ -163,7 +171,7 @@ def _forecast(fit: GLM, rows: pl.DataFrame, densities: bool) -> Forecast:
     return Forecast(mean, distribution.log_density(outcomes.y))
 
 
-def _call(value: GLM | Preparation) -> str:
+def _call(value: Regression | Preparation) -> str:
     """The expression that builds a value, without the options that are at their defaults."""
     arguments = []
     for option in fields(value):

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.diagnostics.remedies import Forecast, Remedy
+from fitwell.assess.diagnostics.remedies import Forecast, Regression, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate, weighted_mean
@@ -68,7 +68,7 @@ class Trial:
 class RemedyTester:
     """Tries remedies against `base`. Estimates come from all of `training`, and losses from folds of `sample`."""
 
-    base: GLM
+    base: Regression
     training: Training
     sample: Training
     folds: int
@@ -76,13 +76,17 @@ class RemedyTester:
     densities: bool  # whether the base has a likelihood to compare
 
     def trial(self, remedy: Remedy) -> Trial:
-        if remedy.aim in ("errors", "estimates"):  # a penalised fit has no errors
-            remedy = replace(remedy, options={**remedy.options, "ridge": 0.0})
+        if remedy.aim in ("errors", "estimates"):
+            remedy = self._without_ridge(remedy)
         try:
             verdict, effect, comparisons, estimates = self._judged(remedy)
         except FitwellError as error:
             return Trial(remedy.description, "failed", f"It could not be tried. {error}", remedy.code(self.base))
         return Trial(remedy.description, verdict, effect, remedy.code(self.base), comparisons, estimates)
+
+    def _without_ridge(self, remedy: Remedy) -> Remedy:
+        """A GLM with a ridge has no errors."""
+        return replace(remedy, options={**remedy.options, "ridge": 0.0}) if isinstance(self.base, GLM) else remedy
 
     def _judged(self, remedy: Remedy) -> tuple[Verdict, str, tuple[Comparison, ...], pl.DataFrame | None]:
         if remedy.aim in ("errors", "estimates"):
@@ -95,7 +99,7 @@ class RemedyTester:
             if first.change.high >= 0:
                 return "hurts" if first.change.low > 0 else "no clear gain", effect, comparisons, None
             return "mixed" if comparisons[-1].is_costly else "helps", effect, comparisons, None
-        estimates = self._estimates(replace(remedy, options={**remedy.options, "ridge": 0.0}))
+        estimates = self._estimates(self._without_ridge(remedy))
         matters, errors = _errors(estimates)
         return "hurts" if first.is_costly else "helps", effect + f" {errors}" * matters, comparisons, estimates
 
@@ -145,7 +149,7 @@ class RemedyTester:
 
     @cached_property
     def _coefficients(self) -> pl.DataFrame:
-        return self._fitted(Remedy("", "estimates", {"ridge": 0.0}))
+        return self._fitted(self._without_ridge(Remedy("", "estimates")))
 
     def _fitted(self, remedy: Remedy) -> pl.DataFrame:
         return remedy.fit(self.base, self.training).coefficients().select("term", "estimate", "std_error")

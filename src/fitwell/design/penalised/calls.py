@@ -22,6 +22,7 @@ from fitwell.design.terms import Factor, Numbers
 from fitwell.design.treatment import Treated
 from fitwell.table.tally import Tally
 
+USUAL_KNOTS = 10  # of a curve, as in mgcv
 _MIN_KNOTS = 3  # with two, a natural spline is a line
 _MIN_CYCLIC_KNOTS = 4  # the last repeats the first
 _MAX_KNOTS = 200  # along one variable, as for any spline in a formula
@@ -41,11 +42,22 @@ class _Kind:
 
 
 _KINDS = {
-    "s": _Kind(range(1, 2), 10, ("k", "by", "cyclic", "monotone", "bs"), interaction),
+    "s": _Kind(range(1, 2), USUAL_KNOTS, ("k", "by", "cyclic", "monotone", "bs"), interaction),
     "te": _Kind(range(1, 4), 5, ("k", "by", "cyclic", "bs"), tensor),
     "ti": _Kind(range(1, 4), 5, ("k", "by", "cyclic", "bs"), interaction),
     "geo": _Kind(range(2, 3), 100, ("k", "by"), surface),
 }
+
+
+def variables_of(atom: Atom) -> list[Atom]:
+    assert isinstance(atom.tree, ast.Call)
+    return [atom.part(argument) for argument in atom.tree.args]
+
+
+def with_knots(atom: Atom, knots: Sequence[int]) -> Atom:
+    """A smooth with about so many knots along each variable."""
+    k = prod(knots) if atom.function == "geo" else knots[0] if len(set(knots)) == 1 else list(knots)
+    return atom.with_option("k", ast.parse(repr(k), mode="eval").body)
 
 
 def by_of(atom: Atom) -> Atom | None:
@@ -56,9 +68,7 @@ def by_of(atom: Atom) -> Atom | None:
 def learn_smooth(atom: Atom, survey: Survey, preparation: Preparation | None, select: bool) -> Smooth:
     if isinstance(atom, Treated):  # a scale would change nothing but the meaning of a cycle, a degree or `by`
         atom = replace(atom, treatments={name: replace(one, scale="none") for name, one in atom.treatments.items()})
-    assert isinstance(atom.tree, ast.Call)
-    parts = [atom.part(argument) for argument in atom.tree.args]
-    variables = [variable(part, survey, preparation) for part in parts]
+    variables = [variable(part, survey, preparation) for part in variables_of(atom)]
     by = None if (multiplier := by_of(atom)) is None else variable(multiplier, survey, preparation)
     try:
         return _smooth(atom, variables, by, survey, select)

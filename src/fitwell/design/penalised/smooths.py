@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+import polars as pl
 from scipy.linalg import block_diag, null_space
 
 from fitwell.core.arrays import Floats
-from fitwell.design.nodes import Node
+from fitwell.design.nodes import Node, evaluate
 from fitwell.design.penalised.cells import Cells
 from fitwell.design.penalised.splines import Spline
 from fitwell.design.terms import Factor, Numbers, Term
@@ -91,6 +92,11 @@ class Smooth:
             level = self.cells.axes[-1].values[self.cells.places[-1]].astype(int)
             products = row_products([products, np.eye(len(self.by.levels))[level]])
         return products @ self.reduction.transform
+
+    def columns(self, frame: pl.DataFrame) -> Floats:
+        """Its columns of the model matrix in some training rows, as the rows of a matrix."""
+        columns: Floats = self.basis().T.take(self.cells.code(frame), axis=1)
+        return columns if self.scale is None else columns * evaluate(self.scale, frame)
 
     def monotone_rows(self) -> Floats:
         """Rows A such that Aβ ≥ 0 keeps the curve to its direction."""

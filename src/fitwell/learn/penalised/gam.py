@@ -132,9 +132,9 @@ class GAM(Estimator):
         `near_data` marks the points that lie near some training row.
         """
         dates = [name for name, kind in self.model.inputs.kinds.items() if kind == "date"]
-        return curve_table(self._fitted, self.smooth(term), self.model.task.classes, dates, level, self.fit_.test_df)
+        return curve_table(self._fitted, self._smooth(term), self.model.task.classes, dates, level, self.fit_.test_df)
 
-    def smooth(self, term: str) -> Smooth:
+    def _smooth(self, term: str) -> Smooth:
         """The learned term of that label, such as "s(age, k=20)", or of those variables, such as "long, lat"."""
         smooths = {smooth.label: smooth for smooth in self._fitted.design.smooths}
         for smooth in list(smooths.values()):

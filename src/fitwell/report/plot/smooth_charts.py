@@ -52,7 +52,7 @@ def smooths(
     """
     model._require_fitted()
     names = [terms] if isinstance(terms, str) else terms
-    chosen = model.fitted_.design.smooths if names is None else [model.smooth(name) for name in names]
+    chosen = model.fitted_.design.smooths if names is None else [model._smooth(name) for name in names]
     if not chosen:
         raise FitwellError("There is no smooth to draw. For levels, use fw.plot.random_effects.")
     parts = [panel for smooth in chosen for panel in _panels(model, smooth, level)]
