@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fitwell.assess.diagnostics.patterns import Bins
 from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
+from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import evaluate
 from fitwell.design.penalised.smooths import Smooth
@@ -70,7 +71,7 @@ def smooths(
             axes.xaxis.set_major_locator(locator)
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         if len(panel.smooth.splines) > 1:
-            _surface(axes, panel, _effect(model))
+            _surface(axes, panel, _colour_levels([one for one in parts if one.smooth is panel.smooth]), _effect(model))
             continue
         _curves(axes, panel)
         axes.set_ylabel(_effect(model) if panel.smooth.scale is None else f"Slope of {named(_by(panel.smooth))}")
@@ -175,7 +176,7 @@ def _partial_residuals(axes: Axes, smooth: Smooth, model: GAM, rows: Residuals) 
     """The term's effect plus the working residual. Bands are averaged with the working weights."""
     family = rows.task.family
     slope = family.slope(family.eta(rows.mean))
-    weight = rows.weight * slope**2 / family.variance(rows.mean)
+    weight = rows.fitting_weight * slope**2 / family.variance(rows.mean)
     working = np.divide(rows.y - rows.mean, slope, out=np.zeros(len(rows)), where=slope != 0)
     partial = model.model.predictor.contributions(rows.frame).parts[smooth.label] + working
     x = evaluate(smooth.splines[0].argument, rows.frame)
@@ -191,15 +192,20 @@ def _partial_residuals(axes: Axes, smooth: Smooth, model: GAM, rows: Residuals) 
             axes.plot(*means, "o", color=colour, ms=3.5, alpha=0.7, mew=0)
 
 
-def _surface(axes: Axes, panel: _Panel, label: str) -> None:
+def _colour_levels(parts: list[_Panel]) -> Floats:
+    """The panels of one smooth share a scale, with white at 0."""
+    table = pl.concat(panel.table for panel in parts)
+    least = _MIN_REACH * np.nanmax(table["std_error"].to_numpy(), initial=0)
+    reach = max(np.abs(table.filter("near_data")["estimate"].to_numpy()).max(initial=0), least) or 1.0
+    return np.asarray(MaxNLocator(14, symmetric=True).tick_values(-reach, reach))
+
+
+def _surface(axes: Axes, panel: _Panel, levels: Floats, label: str) -> None:
     table = panel.table
     side = table.to_series(0).n_unique()
     x, y, values, is_near = (
         column.to_numpy().reshape(side, side) for column in table.select(*table.columns[:2], "estimate", "near_data")
     )
-    least = _MIN_REACH * np.nanmax(table["std_error"].to_numpy(), initial=0)
-    reach = max(np.abs(values[is_near]).max(initial=0), least) or 1.0
-    levels = MaxNLocator(14, symmetric=True).tick_values(-reach, reach)
     shown = np.ma.masked_where(~is_near, values)
     filled = axes.contourf(x, y, shown, levels, cmap="RdBu_r")
     axes.contour(x, y, shown, levels, colors=INK, linewidths=0.3, alpha=0.5, negative_linestyles="solid")
