@@ -71,8 +71,8 @@ def contest(package, item, target, family, unused, folder):
     flat = loss(truth, np.full(len(truth), y[~held].mean())).mean()
     skills = {name: 1 - loss(truth, mean).mean() / flat for name, mean in means.items()}
     scores = ", ".join(f"{name} {value:.4f}" for name, value in skills.items())
-    size = study.record.model("readable").parameters
-    print(f"{item}: {scores}; {size} parameters; {normal:.0f} s, quick {quick:.0f} s, EBM {peer:.0f} s", flush=True)
+    size = study.record.model("readable").size
+    print(f"{item}: {scores}; {size}; {normal:.0f} s, quick {quick:.0f} s, EBM {peer:.0f} s", flush=True)
     return [*skills.values(), normal, quick, peer]
 
 

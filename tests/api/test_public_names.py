@@ -39,6 +39,7 @@ def simulated(rows=150):
     return pl.DataFrame(columns | {"y": 9 + x + noise, "sold": (x + noise > 0).astype(int)})
 
 
+PLACES = pl.DataFrame({"lon": np.arange(400) % 5, "lat": np.arange(400) // 80, "y": np.arange(400) % 5 + 0.5})
 DATA = simulated()
 GLM = fw.GLM(FORMULA)
 
@@ -118,6 +119,7 @@ CHARTS = {
     "elbow": ("KMeans",),
     "lorenz": ("gini",),
     "rating_table": (lambda: made("Readable").tables(DATA).tables[0],),
+    "zone_map": (lambda: fw.Readable("y ~ .").fit(PLACES).tables(PLACES).table("place"),),
     "size_curve": (lambda: made("Readable").sizes(),),
     "tuning": ("Tuned",),
 }

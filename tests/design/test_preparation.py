@@ -126,7 +126,7 @@ EVERYTHING = {"impute": "iterative", "cap": 0.01, "scale": "standard", "componen
 
 @pytest.mark.parametrize("name", ["GLM", "Stepwise", "Tree", "Boosting", "Readable"])
 def test_every_kind_of_model_honours_the_choices_and_saves_them(name, tmp_path):
-    data, options = table(), {"Readable": {"effort": "quick"}, "Boosting": {"bags": 1}}.get(name, {})
+    data, options = table(), {"Readable": {"force": ["component(1)"]}, "Boosting": {"bags": 1}}.get(name, {})
     data = data.with_columns(pl.col("y") * 3)
     model = getattr(fw, name)("y ~ .", preparation=fw.Preparation(**EVERYTHING, clusters=3), **options).fit(data)
     model.save(tmp_path / "model.json")

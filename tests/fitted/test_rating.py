@@ -37,7 +37,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def readable(data):
-    return fw.Readable("y ~ .", family="poisson", exposure="years", effort="quick").fit(data)
+    return fw.Readable("y ~ .", family="poisson", exposure="years", effort="quick", force=["x:g:k"]).fit(data)
 
 
 def glm(formula, data, **options):
@@ -59,7 +59,7 @@ def by_tables(model, rating, rows):
 
 
 def test_a_readable_models_tables_give_its_predictions_for_any_row(readable, data):
-    rating, rows = readable.tables(data, refits=0), odd_rows(data)
+    rating, rows = readable.tables(data), odd_rows(data)
     assert {len(table.dimensions) for table in rating.tables} == {1, 2, 3}
     assert by_tables(readable, rating, rows) == pytest.approx(readable.predict(rows), rel=1e-12)
 
@@ -127,14 +127,14 @@ def test_intervals_from_refits_mostly_cover_a_curve_that_is_fitted_as_a_line():
 def test_each_class_has_its_own_tables(data):
     rows = data.select("x", "g", y=pl.col("y").clip(3, 5).cast(pl.String))
     model = fw.Readable("y ~ .", family="multinomial", effort="quick").fit(rows)
-    rating, frame = model.tables(rows, refits=0), collect(model.model.rows(rows))
+    rating, frame = model.tables(rows), collect(model.model.rows(rows))
     assert rating.eta(frame) == pytest.approx(model.linear.eta(frame), abs=1e-12)
     assert rating.table("x", "5").outcome == "5"
     assert len(rating_parts(rating, 1)) > 2
 
 
 def test_tables_survive_saving(readable, data):
-    rating, adapter = readable.tables(data, refits=0), TypeAdapter(Rating)
+    rating, adapter = readable.tables(data), TypeAdapter(Rating)
     copy = adapter.validate_json(adapter.dump_json(rating))
     assert np.array_equal(by_tables(readable, copy, data), by_tables(readable, rating, data))
     assert copy["x"].equals(rating["x"])
@@ -150,8 +150,11 @@ def test_drivers_are_sentences_in_order_of_importance():
     ]
 
 
-def test_the_report_has_a_chart_for_each_table_of_over_two_lines(readable, data):
-    rating = readable.tables(data, refits=0)
+def test_the_report_has_a_chart_for_each_table(readable, data):
+    rating = readable.tables(data)
+    most = max(table.importance for table in rating.tables)
     html = page("", "", [Section("Tables", rating_parts(rating) + size_parts(readable.sizes()))])
-    assert html.count("<svg") == sum(table.effect.size > 2 for table in rating.tables) + 1
+    assert (
+        html.count("<svg") == sum(table.importance > 0.1 * most or ":" not in table.name for table in rating.tables) + 1
+    )
     assert "$c$" in html

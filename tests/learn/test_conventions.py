@@ -52,6 +52,7 @@ REPEATS = ["sample_weight_equivalence_on_dense_data"]
 UNIDENTIFIED = ["sample_weights_pandas_series", "sample_weights_not_an_array", "regressors_train"]
 ESTIMATORS = {
     "GLM": (fw.GLM(), []),
+    "GAM": (fw.GAM(), []),
     "ElasticNet": (fw.ElasticNet(lambdas=0.01), []),
     "Stepwise": (fw.Stepwise(max_size=2), REPEATS),
     "BestSubset": (fw.BestSubset(max_size=2), REPEATS),

@@ -32,6 +32,7 @@ def study(
     drop: str | Sequence[str] | None = None,
     keep: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
+    location: str | Sequence[str] | None = None,
     protected: str | Sequence[str] | None = None,
     goal: Literal["auto", "explain", "predict"] | None = None,
     effort: Effort | None = None,
@@ -79,6 +80,7 @@ def study(
         time: A column by which later rows are tested on earlier ones.
         drop, keep: Columns to leave out, and columns to use as they are whatever the audit finds.
         categorical: Columns of numbers to use as levels.
+        location: A place's longitude, latitude and any postcode. By default they are found by name and range.
         protected: Columns to keep out of the models, and to check them by.
         goal: Whether to choose the readable model or the most accurate. By default, "auto", the gap decides.
         effort: How hard to search; by default "normal".

@@ -26,6 +26,9 @@ def study(
     drop: shared.Drop = None,
     keep: shared.Keep = None,
     categorical: shared.Categorical = None,
+    location: Annotated[
+        str | None, Option(metavar="LONG,LAT[,POSTCODE]", help="The columns of a place, if their names do not tell.")
+    ] = None,
     protected: shared.Protected = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,

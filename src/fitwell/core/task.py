@@ -98,9 +98,5 @@ class Task:
         return self.family.outputs(len(self.classes))
 
     @property
-    def is_multiclass(self) -> bool:
-        return self.outputs > 1
-
-    @property
     def loss_name(self) -> str:
         return self.family.loss_name

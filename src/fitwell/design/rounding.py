@@ -64,3 +64,17 @@ def value_text(value: float, dates: bool = False) -> str:
         return exact(value)
     moment = np.datetime64(round(value * 86_400), "s")
     return str(moment.astype("M8[D]")) if value == floor(value) else str(moment).replace("T", " ")
+
+
+def rounding_units(values: Floats, dates: bool = False) -> Floats:
+    """The greatest of 1, 2 or 5 times a power of ten that divides each value. For dates, a year, a month or a day."""
+    if dates:
+        days = np.floor(values).astype("M8[D]")
+        starts = [(days == days.astype(f"M8[{unit}]")) & (values % 1 == 0) for unit in "YMD"]
+        return np.select(starts, [365.0, 30.0, 1.0], 1 / 24)
+    top = floor(log10(np.abs(values).max(initial=0) or 1))
+    units = np.outer(10.0 ** np.arange(top, top - 12, -1), [5, 2, 1]).ravel()
+    multiples = values[:, None] / units
+    divides = np.abs(multiples - np.rint(multiples)) <= 1e-13 * np.abs(multiples)
+    divides[:, -1] = True
+    return np.asarray(units[divides.argmax(axis=1)])

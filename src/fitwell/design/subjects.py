@@ -20,12 +20,8 @@ def subject(node: Node) -> Node | None:
     return node if len(found) > 1 or (found and node.function in _TRANSFORMS) else next(iter(found), None)
 
 
-def nodes_of(variable: Variable) -> tuple[Node, ...]:
-    return (variable.code,) if isinstance(variable, Factor) else variable.nodes
-
-
 def subjects(term: Term) -> list[Node]:
-    found = (subject(node) for variable in term.variables for node in nodes_of(variable))
+    found = (subject(node) for variable in term.variables for node in variable.nodes)
     return list(dict.fromkeys(node for node in found if node))
 
 
@@ -46,7 +42,7 @@ def renamed(term: Term, names: Mapping[Node, str]) -> Term:
     """The term with a plain column in place of each subject, so that it can be tried at any values of them."""
 
     def plain(variable: Variable) -> Variable:
-        nodes = tuple(swapped(n, old, Column(names[old])) if (old := subject(n)) else n for n in nodes_of(variable))
+        nodes = tuple(swapped(n, old, Column(names[old])) if (old := subject(n)) else n for n in variable.nodes)
         return replace(variable, code=nodes[0]) if isinstance(variable, Factor) else replace(variable, nodes=nodes)
 
     return Term(term.label, tuple(map(plain, term.variables)))

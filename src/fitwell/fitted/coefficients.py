@@ -21,6 +21,8 @@ def coefficient_table(
     Where each class has its own coefficients, a `class` column leads, and the first class, the reference, has no rows.
     """
     names, estimate = linear.design.names, linear.coefficients.copy()
+    if estimate.ndim == 2:
+        estimate -= linear.coefficients[:, :1]
     estimate[list(linear.aliased)] = np.nan
     labels = {"term": names}
     estimate = estimate.T.ravel()

@@ -1,25 +1,22 @@
 """One side of a rating table: the levels, bands or points at which a model's terms can differ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact, separated
 from fitwell.design.band_labels import band_labels, whole_range
-from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
-from fitwell.design.preparation import MISSING, OTHER
-from fitwell.design.rounding import round_breaks, round_range, value_text
-from fitwell.design.subjects import nodes_of, subject, swapped, within, written
-from fitwell.design.terms import Term, Variable
-from fitwell.table.tally import Tally
+from fitwell.design.nodes import Curve, Cut, Lookup, Node, call, evaluate
+from fitwell.design.preparation import MISSING
+from fitwell.design.rounding import value_text
+from fitwell.design.subjects import within
+from fitwell.design.terms import Factor, Numbers, Variable
 
-_NEARLY = 1e-9
-_UNSEEN = "\0unseen"
+_MAX_NAMED = 12  # levels of a group that its label lists; a longer list goes in a look-up table
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,8 @@ class Dimension:
     first holds just under it. Beyond its ends a curve is `flat`, or else goes straight on. `blank` is the line that a
     missing number has to itself, if any, and `note` says what else happens to one. The lines are not
     `exact` for a smooth curve, which straight lines only approach. `absent` lines are points of a curve at which no
-    row can lie, such as a rounded end or 2.5 children.
+    row can lie, such as a rounded end or 2.5 children. `covers` names the values that are nearest to each point, and
+    whose rows it therefore counts. If training saw only whole numbers, `whole` has the least and the greatest.
     """
 
     name: str
@@ -45,6 +43,8 @@ class Dimension:
     note: str = ""
     exact: bool = True
     absent: tuple[int, ...] = ()
+    covers: tuple[str, ...] = ()
+    whole: tuple[float, float] | None = None
 
     @property
     def occurs(self) -> Mask:
@@ -64,191 +64,108 @@ class Dimension:
         share = np.clip(share, 0, 1) if self.flat else share
         return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)
 
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        """Those between its bands, if it has bands."""
+        cuts = (node for node in within(self.value) if isinstance(node, Cut))
+        return next(cuts).breaks if self.kind == "bands" else ()
+
+    def shares(self, x: Floats) -> Floats:
+        """Of bands or a curve: each line's share in the effect at these values."""
+        if self.kind == "bands":
+            return np.eye(len(self.labels))[np.searchsorted(self.breaks, x, "right")]
+        return np.pad(interpolation(x, np.array(self.points)), ((0, 0), (0, len(self.labels) - len(self.points))))
+
+    def variable(self) -> Variable:
+        """With a column for each line, which holds the line's share in a row's effect."""
+        if self.kind != "curve":
+            return Factor(self.name, self.value, self.labels, reference=None)
+        points = np.array(self.points)
+        heights = np.eye(len(self.labels), len(points))
+        slopes = np.pad(np.diff(heights) / np.diff(points), ((0, 0), (1, 1)))
+        pieces = np.stack([np.c_[heights[:, 0], heights], slopes], axis=2)
+        argument = call("min", call("max", self.value, points[0]), points[-1])
+        breaks = self.points
+        if self.blank is not None:  # a missing value is sent to a piece of its own, past the last point
+            breaks = (*breaks, 2 * points[-1] - points[0])
+            argument = call("fill", argument, breaks[-1])
+            pieces = np.concatenate([pieces, np.outer(np.eye(len(self.labels))[-1], [1, 0])[:, None]], axis=1)
+        origins = (breaks[0], *breaks)
+        return Numbers(
+            self.name, tuple(Curve(argument, breaks, origins, tuple(map(tuple, one))) for one in pieces.tolist())
+        )
+
     def levels(self, line: int) -> list[str]:
         """The levels that share a line."""
         keys, lines = (self.value.keys, self.value.values) if isinstance(self.value, Lookup) else ((), ())
-        return [_level_name(keys[i]) for i, place in enumerate(lines) if place == line] or [self.labels[line]]
+        return [level_name(keys[i]) for i, place in enumerate(lines) if place == line] or [self.labels[line]]
 
     def nearest(self, frame: pl.DataFrame) -> Ints:
         line, share = self.locate(frame)
-        return line + (share > 0.5)
+        return line + (share >= 0.5)
 
 
-class Probed(NamedTuple):
-    """A dimension, and a value of its subject for each line."""
+def interpolation(x: Floats, points: Floats) -> Floats:
+    """The share of each point in a curve's value at each x. Beyond its points the curve is level."""
+    place = np.interp(x, points, np.arange(len(points)))
+    return np.asarray(np.maximum(1 - np.abs(place[:, None] - np.arange(len(points))), 0))
 
-    dimension: Dimension
-    values: pl.Series
 
-
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """What the training rows say of a table's variable. `column` stands for it in the terms, and `tally` is None for
-    text.
+def number_dimension(
+    name: str, node: Node, marks: Floats, is_curve: bool, fill: float | None, dates: bool, seen: Floats | None
+) -> Dimension:
+    """A curve through these points, or the bands between these breaks. A missing value counts as `fill`, or without one
+    has a line of its own.
     """
-
-    node: Node
-    column: str
-    tally: Tally | None
-    dates: bool
-
-    def probe(self, terms: Sequence[Term], detailed: bool) -> Probed:
-        """The fewest lines that show these terms. If `detailed`, a straight stretch gets points along the way."""
-        mine = Column(self.column)
-        variables = [v for term in terms for v in term.variables if any(subject(n) == mine for n in nodes_of(v))]
-        parts = [part for variable in variables for node in nodes_of(variable) for part in within(node)]
-        lookups = [part for part in parts if isinstance(part, Lookup) and not isinstance(part.argument, Cut)]
-        if self.tally is None or (lookups and len(lookups) == len(variables)):
-            return self._levels(variables, lookups)
-        marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
-        marks |= {*_kinks(parts), *(float(key) for part in lookups for key in part.keys)}
-        return self._numbers(variables, np.array(sorted(marks), float), _fills(parts), detailed)
-
-    def values(self, frame: pl.DataFrame) -> pl.Series:
-        """The subject in some rows, as the plain column that stands for it."""
-        if self.tally is None:
-            assert isinstance(self.node, Column)
-            return frame[self.node.name].cast(pl.String).alias(self.column)
-        return pl.Series(self.column, evaluate(self.node, frame))
-
-    def line(self, dimension: Dimension, value: pl.Series) -> int:
-        """The line that holds a value of the subject, or on a curve the nearest to it."""
-        plain = replace(dimension, value=swapped(dimension.value, self.node, Column(self.column)))
-        return int(plain.nearest(value.to_frame())[0])
-
-    def _profiles(self, variables: Sequence[Variable], values: Any) -> Floats:
-        """A row for each value, with all that the variables make of it."""
-        frame = pl.DataFrame([pl.Series(self.column, values, pl.String if self.tally is None else pl.Float64)])
-        nodes = (node for v in variables for node in nodes_of(v) if subject(node) == Column(self.column))
-        return np.column_stack([evaluate(node, frame) for node in nodes])
-
-    def _levels(self, variables: Sequence[Variable], lookups: Sequence[Lookup]) -> Probed:
-        keys: list[Any] = list(dict.fromkeys(key for lookup in lookups for key in lookup.keys))
-        values = [*keys, _UNSEEN if self.tally is None else np.inf, None]
-        groups: dict[bytes, list[int]] = {}
-        for i, profile in enumerate(self._profiles(variables, values)):
-            if not np.isnan(profile).any():
-                groups.setdefault((profile + 0.0).tobytes(), []).append(i)
-        line = {i: float(place) for place, members in enumerate(groups.values()) for i in members}
-        names = [*map(_level_name, keys), OTHER, MISSING]
-        members = [[names[i] for i in [i for i in g if i < len(keys)] or g] for g in groups.values()]
-        labels = tuple(map(("; " if any("," in name for name in names) else ", ").join, members))
-        known, other, missing = [i for i in line if i < len(keys)], line.get(len(keys)), line.get(len(keys) + 1)
-        code = Lookup(
-            self.node, tuple(keys[i] for i in sorted(known)), tuple(line[i] for i in sorted(known)), other, missing
-        )
-        rules = {"Any other level": other, "A missing value": missing}
-        if other == missing:
-            rules = {"Any other level, or a missing value,": other}
-        note = " ".join(f"{what} counts as {members[int(at)][0]}." for what, at in rules.items() if at is not None)
-        probes = pl.Series(
-            self.column, [values[g[0]] for g in groups.values()], pl.String if self.tally is None else pl.Float64
-        )
-        return Probed(Dimension(written(self.node), "levels", labels, code, note=note), probes)
-
-    def _numbers(self, variables: Sequence[Variable], marks: Floats, fills: list[float], detailed: bool) -> Probed:
-        assert self.tally is not None
-        seen = self.tally.values if len(self.tally.values) else np.zeros(1)
-        low, high = round_range(float(seen[0]), float(seen[-1]), self.dates)
-        span = max(high, *marks, low) - min(low, *marks, high) or 1.0
-        edges = np.unique([min(low, *marks, high) - span, *marks, max(high, *marks, low) + span])
-        start, middle, end = (
-            self._profiles(variables, x) for x in (edges[:-1], (edges[:-1] + edges[1:]) / 2, _under(edges[1:]))
-        )
-        if np.array_equal(start, middle) and np.array_equal(middle, end):
-            marks = marks[(start[1:] != start[:-1]).any(axis=1)]
-            inner = np.r_[_under(marks[:1]), marks] if len(marks) else seen[:1]
-            breaks = tuple(marks.tolist())
-            bands = band_labels(breaks, self.dates, whole_range(seen))
-            dimension = Dimension("", "bands", bands, Cut(self.node, breaks))
-            return self._with_blanks(dimension, variables, inner, fills)
-        flat = np.array_equal(start[[0, -1]], middle[[0, -1]])
-        bent = not np.allclose(start + end, 2 * middle, rtol=_NEARLY, atol=_NEARLY * np.abs(middle).max())
-        marks = marks if flat else np.unique([low, *marks, high if high > low else low + 1])
-        if detailed or bent:
-            marks = self._filled(marks, 16 if bent else 6)
-        jumps = ~np.isclose(
-            self._profiles(variables, _under(marks)),
-            self._profiles(variables, marks),
-            _NEARLY,
-            _NEARLY * np.abs(middle).max(axis=0),
-        ).all(axis=1)
-        points = np.repeat(marks, 1 + jumps)
-        under = np.r_[points[:-1] == points[1:], False]
-        labels = [
-            f"{'just under ' * bool(is_under)}{value_text(x, self.dates)}"
-            for x, is_under in zip(points, under, strict=True)
-        ]
-        absent = tuple(np.flatnonzero(under | ~self._occurs(points)).tolist())
-        dimension = Dimension(
-            "", "curve", tuple(labels), self.node, tuple(points.tolist()), flat, exact=not bent, absent=absent
-        )
-        return self._with_blanks(dimension, variables, np.where(under, _under(points), points), fills)
-
-    def _filled(self, marks: Floats, count: int) -> Floats:
-        """With a point that occurs, and if possible is round, in each of so many stretches that has none."""
-        assert self.tally is not None
-        anchors = np.unique(self.tally.ranked((np.linspace(0.01, 0.99, count + 1) * self.tally.total).astype(int)))
-        present = marks[self._occurs(marks)]
-        empty = np.diff(np.searchsorted(present, anchors, "right")) == 0
-        rounded = np.array(round_breaks(anchors, self.dates))
-        added = np.where(self._occurs(rounded), rounded, anchors[1:])[empty]
-        lacks_start = self._is_discrete and not (present <= anchors[0]).any()
-        return np.union1d(marks, np.r_[added, anchors[:1]] if lacks_start else added)
-
-    @property
-    def _is_discrete(self) -> bool:
-        assert self.tally is not None
-        return len(self.tally.values) * MIN_CELL <= self.tally.total and not self.tally.dropped
-
-    def _occurs(self, points: Floats) -> Mask:
-        """Of a measurement, any value within its range counts as occurring."""
-        assert self.tally is not None
-        values = self.tally.values
-        if self._is_discrete:
-            return np.isin(points, values)
-        return np.asarray((points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf)))
-
-    def _with_blanks(
-        self, bare: Dimension, variables: Sequence[Variable], values: Floats, fills: list[float]
-    ) -> Probed:
-        """A missing number counts as its fill, or has a line of its own, or cannot be scored."""
-        labels, node, blank, note = bare.labels, self.node, None, ""
-        missing, *filled = self._profiles(variables, [np.nan, *fills[:1]])
-        if filled and np.array_equal(missing, filled[0]):
-            said = value_text(fills[0] if self.dates or abs(fills[0]) >= 1e5 else float(f"{fills[0]:.6g}"), self.dates)
-            node, note = call("fill", node, fills[0]), f"A missing value counts as {separated(said)}."
-        elif not np.isnan(missing).any():
-            labels, blank, values = (*labels, MISSING), len(labels), np.r_[values, np.nan]
-        if isinstance(bare.value, Cut):
-            node = Cut(node, bare.value.breaks)
-            node = node if blank is None else call("fill", node, blank)
-        dimension = replace(
-            bare, name=written(self.node), labels=labels, value=node, blank=blank, dates=self.dates, note=note
-        )
-        return Probed(dimension, pl.Series(self.column, values))
+    whole = None if seen is None else whole_range(seen)
+    value = node if fill is None else call("fill", node, fill)
+    if is_curve:
+        middles = [float(f"{middle:.12g}") for middle in (marks[1:] + marks[:-1]) / 2]
+        covers = band_labels(np.ceil(middles).tolist() if whole or dates else middles, dates, whole)
+        labels = tuple(value_text(point, dates) for point in marks)
+        bare = Dimension(name, "curve", labels, value, tuple(marks.tolist()), dates=dates, covers=covers)
+    else:
+        labels = band_labels(marks.tolist(), dates, whole)
+        bare = Dimension(name, "bands", labels, Cut(value, tuple(marks.tolist())), dates=dates)
+    bare = replace(bare, whole=whole)
+    if fill is not None:
+        return replace(bare, note=fill_note(fill, dates))
+    if is_curve:
+        return replace(bare, labels=(*labels, MISSING), blank=len(labels), covers=(*bare.covers, MISSING))
+    return replace(bare, labels=(*labels, MISSING), blank=len(labels), value=call("fill", bare.value, len(labels)))
 
 
-def _level_name(key: str | float) -> str:
+def group_dimension(name: str, code: Lookup, levels: Sequence[str], line: Ints) -> Dimension:
+    """Groups of levels, given each level's line."""
+    members = [[levels[level] for level in np.flatnonzero(line == one).tolist()] for one in range(line.max() + 1)]
+    labels = tuple(_group_label(names, place) for place, names in enumerate(members))
+    other, missing = (None if level is None else float(line[int(level)]) for level in (code.other, code.missing))
+    values = tuple(line[np.array(code.values, int)].astype(float).tolist())
+    note = level_note(
+        [own[0] if len(own) <= _MAX_NAMED else label for own, label in zip(members, labels, strict=True)],
+        other,
+        missing,
+    )
+    return Dimension(name, "levels", labels, replace(code, values=values, other=other, missing=missing), note=note)
+
+
+def _group_label(names: Sequence[str], place: int) -> str:
+    if len(names) > _MAX_NAMED:
+        return f"group {place + 1} ({len(names):,} levels)"
+    return ("; " if any("," in name for name in names) else ", ").join(names)
+
+
+def level_note(names: Sequence[str], other: float | None, missing: float | None) -> str:
+    rules = {"Any other level": other, "A missing value": missing}
+    if other == missing:
+        rules = {"Any other level, or a missing value,": other}
+    return " ".join(f"{what} counts as {names[int(line)]}." for what, line in rules.items() if line is not None)
+
+
+def fill_note(fill: float, dates: bool) -> str:
+    said = value_text(fill if dates or abs(fill) >= 1e5 else float(f"{fill:.6g}"), dates)
+    return f"A missing value counts as {separated(said)}."
+
+
+def level_name(key: str | float) -> str:
     return key if isinstance(key, str) else exact(key)
-
-
-def _fills(parts: Sequence[Node]) -> list[float]:
-    fills = (part.arguments[1] for part in parts if isinstance(part, Call) and part.function == "fill")
-    return [fill.value for fill in fills if isinstance(fill, Constant)]
-
-
-def _kinks(parts: Sequence[Node]) -> Iterator[float]:
-    """Where the subject meets a constant that it is clipped at or compared with, as x meets 3 in max(x - 3, 0)."""
-    for part in parts:
-        match part:
-            case Call("min" | "max" | "<" | "<=" | "==", (inner, Constant(value)) | (Constant(value), inner)):
-                match inner:
-                    case Call("-", (_, Constant(shift))):
-                        yield value + shift
-                    case _:
-                        yield value
-
-
-def _under(values: Floats) -> Floats:
-    return np.nextafter(values, -np.inf)

@@ -13,6 +13,7 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import Rating, RatingTable
 
 _COMMON = 0.02  # the share of the exposure that a line needs to be quoted
+_COMMON_CELL = 0.004  # the same for a cell of an interaction, which is a fifth of such a line
 _MOST_LETTERS = 40  # of two levels, for both to be named among many
 _TRIVIAL, _LEADING = 0.1, 0.5  # as shares of the largest importance
 
@@ -46,7 +47,7 @@ PLAIN = Wording()
 
 def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: Collection[str] = ()) -> list[Driver]:
     """The most important tables, in that order but with interactions last. A table is left out if it is trivial beside
-    the first, or within noise and not among the leading ones, which the wide intervals of few refits may also hide.
+    the first, or within noise and not among the leading ones.
     `confirmed` columns are known from other evidence not to be noise.
     """
     tables = [table.on_average for table in rating.tables]
@@ -55,7 +56,7 @@ def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: 
     main = [
         table for table, share in zip(tables, least, strict=True) if table.importance >= share * tables[0].importance
     ]
-    if rating.task.is_multiclass:  # each variable speaks once, for the class whose chance it moves most
+    if rating.task.linear_predictors > 1:  # each variable speaks once, for the class whose chance it moves most
         chanced = sorted((table for table in main if table.chances is not None), key=lambda table: -_spread(table))
         main = [table for i, table in enumerate(chanced) if all(table.name != one.name for one in chanced[:i])]
     main = sorted(main[:most], key=lambda table: len(table.dimensions) > 1)
@@ -66,6 +67,8 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     """A table's largest effect against its reference: if possible, one that is beyond noise and not rare. One whose
     interval includes no effect gets a "perhaps". The effect of a variable that interacts is its mean over the rows.
     """
+    if table.alone and (contrast := _contrast(rating, table, wording)):
+        return contrast
     table = table.on_average
     moves = table.effect if table.chances is None else table.chances - table.chances[table.reference]
     size = np.abs(moves) * reduce(np.multiply.outer, [dimension.occurs for dimension in table.dimensions])
@@ -79,7 +82,10 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     cell = tuple(map(int, np.unravel_index(merit.argmax(), merit.shape)))
     where = listed((_where(d, line, wording) for d, line in zip(table.dimensions, cell, strict=True)), quote="")
     hedge = "" if clear[cell] else "perhaps "
-    change = _change(rating, table, cell, hedge, wording)
+    amount = "higher" if table.effect[cell] > 0 else "lower"
+    if not table.vague[cell]:
+        amount = _amount(rating, table, float(table.effect[cell]), wording)
+    change = f"{_subject(rating, table, wording)} {hedge}{amount}"
     if len(cell) > 1:
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
@@ -89,6 +95,30 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         change = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
     proviso = ", other things equal" if any(other.name != table.name for other in rating.tables) else ""
     return f"Where {where} rather than {base}, {change}{proviso}."
+
+
+def _contrast(rating: Rating, table: RatingTable, wording: Wording) -> str:
+    """How the whole effect of one variable differs between two lines of the other, where that is greatest."""
+    moving = max((0, 1), key=lambda side: (table.dimensions[side].kind != "levels", table.effect.shape[side]))
+    side, other = table.dimensions[moving], table.dimensions[1 - moving]
+    effect, exposure = (np.moveaxis(values, moving, 0) for values in (table.effect, table.exposure))
+    whole = np.where(exposure >= _COMMON_CELL * exposure.sum(), effect + table.alone[moving][:, None], np.nan)
+    rises = whole[:, None] - whole  # to a line, from a line, and on a line of the other
+    if side.kind != "levels":
+        rises[np.triu_indices(len(whole))] = np.nan
+    gaps = np.nan_to_num(np.abs(rises[..., None] - rises[:, :, None]))
+    # Of two gaps that are much alike, the one between better filled lines tells more.
+    filled = np.minimum.outer(exposure.sum(axis=1), exposure.sum(axis=1)) ** 0.25
+    to, start, *lines = map(int, np.unravel_index((gaps * filled[:, :, None, None]).argmax(), gaps.shape))
+    if not gaps.any():
+        return ""
+    first, second = sorted(lines, key=lambda line: -abs(rises[to, start, line]))
+    more, less = (_amount(rating, table, float(rises[to, start, line]), wording) for line in (first, second))
+    return (
+        f"Where {_where(side, to, wording)} rather than {_value(side, start, wording)}, "
+        f"{_subject(rating, table, wording)} {more} if {_where(other, first, wording)}, but {less} if it is "
+        f"{_value(other, second, wording)}."
+    )
 
 
 def _spread(table: RatingTable) -> float:
@@ -108,27 +138,33 @@ def _event(rating: Rating, table: RatingTable, wording: Wording) -> str:
     return wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
 
 
-def _change(rating: Rating, table: RatingTable, cell: tuple[int, ...], hedge: str, wording: Wording) -> str:
-    effect = float(table.effect[cell])
-    task, way, event = rating.task, "higher" if effect > 0 else "lower", _event(rating, table, wording)
-    if task.is_multiclass:
-        return f"the score of {event} is {hedge}{figure(abs(effect))} {way}"
-    # Under the cloglog link, an effect is the log of a ratio of the rates at which events come.
-    if table.measure == "effect" and task.family.link != "cloglog":
-        if task.family.link == "identity":
-            return f"mean {event} is {hedge}{wording.amount(figure(abs(effect)), task.target)} {way}"
-        return f"the {task.family.link} score for {event} is {hedge}{figure(abs(effect))} {way}"
+def _is_ratio(rating: Rating, table: RatingTable) -> bool:
+    """Under the cloglog link, an effect is the log of a ratio of the rates at which events come."""
+    return table.measure != "effect" or rating.task.family.link == "cloglog"
+
+
+def _subject(rating: Rating, table: RatingTable, wording: Wording) -> str:
+    task = rating.task
+    event = _event(rating, table, wording)
+    if task.linear_predictors > 1:
+        return f"the score of {event} is"
     if table.measure == "odds ratio":
-        subject = f"the odds of {event} are"
-    else:
-        subject = f"the rate of {event} is" if task.exposure or task.classes else f"mean {event} is"
-    if table.vague[cell]:
-        return f"{subject} {hedge}{way}"
+        return f"the odds of {event} are"
+    if _is_ratio(rating, table):
+        return f"the rate of {event} is" if task.exposure or task.classes else f"mean {event} is"
+    return f"mean {event} is" if task.family.link == "identity" else f"the {task.family.link} score for {event} is"
+
+
+def _amount(rating: Rating, table: RatingTable, effect: float, wording: Wording) -> str:
+    way = "higher" if effect > 0 else "lower"
+    if not _is_ratio(rating, table):
+        size = figure(abs(effect))
+        return f"{wording.amount(size, rating.task.target) if rating.task.family.link == 'identity' else size} {way}"
     with np.errstate(over="ignore"):
         ratio = float(np.exp(effect))
     if 0.001 < ratio < 1.5:
-        return f"{subject} {hedge}{figure(100 * abs(ratio - 1), 2 + (ratio < 0.05))}% {way}"
-    return f"{subject} {hedge}{figure(ratio, 2)} times as high"
+        return f"{figure(100 * abs(ratio - 1), 2 + (ratio < 0.05))}% {way}"
+    return f"{figure(ratio, 2)} times as high"
 
 
 def _where(dimension: Dimension, line: int, wording: Wording) -> str:

@@ -9,24 +9,32 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints, Mask
+from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.task import Task
+from fitwell.core.words import counted
 from fitwell.fitted.dimensions import Dimension
+from fitwell.fitted.plan import LevelEffects, Measure
 
-Measure = Literal["relativity", "odds ratio", "effect"]
-Intervals = Literal["refits", "wald", "none"]
+Intervals = Literal["posterior", "wald", "none", "refits"]  # only format 1 has the last, a jackknife
 
 
 @dataclass(frozen=True, eq=False)
 class RatingTable:
-    """Each array has an axis for each of the `dimensions`. `effect` is on the scale of the link, and is 0 on the
-    `reference` lines; `low` and `high` bound it at 95%, or are NaN. `observed` and `fitted` are means for each unit of
-    `exposure`, which is the rows' weight × exposure; on a curve a row counts for its nearest point.
+    """Each array has an axis for each of the `dimensions`.
 
-    `outcome` is the class whose table it is, if there are more than two. A variable that interacts has this effect
-    only where its partners are on their reference lines, so it also has one that is `averaged` over them, with its
-    margin. One class's effect says little alone, since the others' move too. So its leading tables have `chances`: the
-    class's mean probability if every row were on each line.
+    `effect` is on the scale of the link, and for one variable is 0 on its `reference` line. `low` and `high` bound it
+    at 95%, or are NaN. `observed` and `fitted` are means for each unit of `exposure`, which is the rows' weight ×
+    exposure; on a curve a row counts for its nearest point.
+
+    `outcome` is the class whose table it is, if there are more than two. In a GLM, a variable that interacts has this
+    effect only where its partners are on their reference lines, so it also has one that is `averaged` over them, with
+    its margin. One class's effect says little alone, since the others' move too. So its leading tables have `chances`:
+    the class's mean probability if every row were on each line.
+
+    Only the readable model's tables have the rest. `chosen` counts the rating's refits that have this table. `levels`
+    has a category's or a place's own estimates. For a pair of variables, `alone` has each one's own effect on its
+    lines.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -42,6 +50,9 @@ class RatingTable:
     outcome: str | None = None
     averaged: tuple[Floats, Floats] | None = None
     chances: Floats | None = None
+    chosen: int | None = None
+    levels: LevelEffects | None = None
+    alone: tuple[Floats, ...] = ()
 
     @property
     def on_average(self) -> "RatingTable":
@@ -82,9 +93,10 @@ class RatingTable:
         figures |= {self.measure.replace(" ", "_"): self.shown(self.effect)}
         figures |= {"low": self.shown(self.low), "high": self.shown(self.high)}
         lines = zip(*product(*(dimension.labels for dimension in self.dimensions)), strict=True)
-        labels = {
-            d.name + "_" * (d.name in figures): list(line) for d, line in zip(self.dimensions, lines, strict=True)
-        }
+        names = [f"{one.name}_" if one.name in (*figures, "covers") else one.name for one in self.dimensions]
+        labels = dict(zip(names, map(list, lines), strict=True))
+        if len(self.dimensions) == 1 and self.dimensions[0].covers:
+            labels["covers"] = list(self.dimensions[0].covers)
         return pl.DataFrame(labels | {name: values.ravel() for name, values in figures.items()}).fill_nan(None)
 
     def look_up(self, frame: pl.DataFrame) -> Floats:
@@ -100,8 +112,8 @@ class RatingTable:
         return total
 
 
-@dataclass(frozen=True, eq=False)
-class Rating:
+@dataclass(frozen=True, eq=False, repr=False)
+class Rating(Result):
     """η, without the offset, is a row's `base` plus its effect in each table. `base` has an entry for each class if
     there are more than two. The tables of single variables come first, and then each kind by importance.
     """
@@ -114,16 +126,43 @@ class Rating:
 
     @property
     def base_value(self) -> Floats:
-        """The mean of a row on every reference line, for one unit of exposure, or its probability of each class."""
+        """The mean that the tables adjust, for one unit of exposure, or the probability of each class."""
         return self.task.family.mean(np.array(self.base))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The numbers of tables and of lines. Classes that share a table's lines count them once."""
+        lines = {table.name: table.effect.size for table in self.tables}
+        return len(lines), sum(lines.values())
+
+    def _view(self) -> View:
+        tables, lines = self.size
+        rows = [(table.name, table.outcome, table.effect.size, table.importance, table.chosen) for table in self.tables]
+        schema = {
+            "table": pl.String,
+            "outcome": pl.String,
+            "lines": pl.Int64,
+            "importance": pl.Float64,
+            "chosen": pl.Int64,
+        }
+        frame = pl.DataFrame(rows, schema, orient="row")
+        filled = [column.name for column in frame if column.count()]
+        return [
+            f"Rating of `{self.task.target}`: {counted(tables, 'table')} of {counted(lines, 'line')}",
+            frame[filled],
+        ]
 
     def table(self, name: str, outcome: str | None = None) -> RatingTable:
         mine = {table.name: table for table in self.tables if table.outcome == outcome}
-        if outcome is None and self.task.is_multiclass:
+        if outcome is None and self.task.linear_predictors > 1:
             raise FitwellError("Each class has its own tables, so name one as the `outcome`.")
         if name not in mine:
             raise FitwellError(f"The model has no table `{name}`. {suggestion(name, list(mine))}")
         return mine[name]
+
+    def column(self, table: RatingTable) -> int:
+        """The place of a table's class."""
+        return 0 if table.outcome is None else self.task.classes.index(table.outcome)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.table(name).frame()
@@ -132,5 +171,5 @@ class Rating:
         """The linear predictor of conformed rows, from the tables alone."""
         eta = np.tile(self.base, (len(frame), 1))
         for table in self.tables:
-            eta[:, 0 if table.outcome is None else self.task.classes.index(table.outcome)] += table.look_up(frame)
-        return eta if self.task.is_multiclass else eta[:, 0]
+            eta[:, self.column(table)] += table.look_up(frame)
+        return eta if self.task.linear_predictors > 1 else eta[:, 0]

@@ -84,7 +84,6 @@ def looks(record: Record) -> str:
 def challenge(record: Record) -> str:
     """The chosen model against its strongest rival, in the cross-validation that chose it."""
     readable, best = record.model("readable"), record.model("best")
-    size = counted(readable.parameters, "parameter")
     if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
         return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
     if best.file == readable.file:
@@ -92,7 +91,7 @@ def challenge(record: Record) -> str:
         rival = min(rivals, key=lambda model: model.cv_loss)
         skill = rival.cv.skill.value
         return (
-            f"`readable`, a set of rating tables with {size}, was the most accurate in cross-validation, so it is "
+            f"`readable`, with {readable.size}, was the most accurate in cross-validation, so it is "
             f"also `best`. Next came `{rival.name}`, with a skill of {percent(skill)}."
         )
     scores, baseline = readable.cv, record.model("baseline").cv_loss
@@ -102,7 +101,7 @@ def challenge(record: Record) -> str:
     what = best.description if best.file == "best" else f"which is `{best.file}`"
     return (
         f"In cross-validation, `best` ({what}) has {points} (95% interval {low:.2f} to "
-        f"{high:.2f}) than `readable`, a set of rating tables with {size}. `{record.chosen}` was chosen "
+        f"{high:.2f}) than `readable`, which has {readable.size}. `{record.chosen}` was chosen "
         f"because {record.choice}."
     )
 

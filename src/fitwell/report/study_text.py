@@ -19,7 +19,7 @@ def study_text(record: Record, path: Path) -> str:
     scores = {model.name: record.scores(model.name) for model in record.models}
     table = {
         "model": [f"{name} *" if name == record.chosen else name for name in scores],
-        "parameters": [model.parameters for model in record.models],
+        "size": [model.size for model in record.models],
         record.task.loss_name: [figure(score.loss.value, 5) for score in scores.values()],
         "skill (95% interval)": [
             sentences.percent_with_interval(s.skill) if s.skill.se else "0" for s in scores.values()

@@ -18,9 +18,12 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.fitted.drivers import Driver, Wording, drivers
+from fitwell.fitted.example import example_row
+from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.tabulation import rating_tables
+from fitwell.fitted.tariff import Tariff
 from fitwell.learn.balance import Balanced
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.readable.estimator import Readable
@@ -59,11 +62,15 @@ class Price:
 
 @dataclass(frozen=True)
 class Analysis:
-    """`ratings` and `cutoffs` are by model. `uses` says in how many folds the readable model took each column."""
+    """`ratings` and `cutoffs` are by model. `uses` says in how many folds the readable model took each table.
+
+    `example` is a row to be rated by hand, made up of usual values.
+    """
 
     ratings: dict[str, Rating]
     wording: Wording
     drivers: list[Driver]
+    example: pl.DataFrame
     sizes: pl.DataFrame
     cutoffs: dict[str, Cutoff]
     fit: Fit
@@ -78,8 +85,6 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     training, outcomes, means, seed = setup.training, search.outcomes, search.means, options.seed
     factors, labels = outcomes.frame[training.formula.columns], search.folds.of(outcomes.frame)
     readable, glm = search.entries["readable"], search.entries["glm"].final
-    # Folds in time are not the equal parts that the jackknife needs.
-    refits = [] if search.folds.forward else readable.fits.models
     inner = unwrapped(readable.final)
     assert isinstance(inner, Readable)
 
@@ -98,26 +103,28 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
 
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
     doubts = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
-    rating, wording = rating_tables(readable.final.model, training.rows, refits), _wording(setup, options)
+    rating, wording = rating_tables(readable.final.model, training.rows, readable.fits.models), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     return Analysis(
         ratings={"readable": rating, "glm": rating_tables(glm.model, training.rows)},
         wording=wording,
         drivers=drivers(rating, _MOST_DRIVERS, wording, confirmed),
+        example=example_row(rating, outcomes.frame),
         sizes=inner.sizes(),
         cutoffs=cutoffs,
         fit=fit,
         price=price,
         diagnosis=check_chosen(training, search, chosen, seed),
-        uses=SelectionFrequency(
-            tuple(training.formula.columns),
-            tuple(tuple(model.predictor.columns) for model in readable.fits.models),
-            tuple(readable.final.model.predictor.columns),
-        ),
+        uses=SelectionFrequency((), tuple(map(_tables_of, readable.fits.models)), _tables_of(readable.final.model)),
         explanations=explanations,
         findings=tuple({str(finding): finding for finding in doubts}.values()),
     )
+
+
+def _tables_of(model: Model) -> tuple[str, ...]:
+    assert isinstance(model.predictor, Tariff)
+    return tuple(table.name for table in model.predictor.plan.tables)
 
 
 def unwrapped(estimator: Estimator) -> Estimator:

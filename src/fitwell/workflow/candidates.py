@@ -23,6 +23,7 @@ from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.forest import Forest
 from fitwell.learn.trees.grove import MOST_LEVELS
 from fitwell.learn.trees.tree import Tree
+from fitwell.table.schema import find_column
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
@@ -61,7 +62,9 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     deep = replace(boosting, varied=False, bags=_BAGS[effort] // 2, leaves=63, min_leaf=5, column_fraction=1.0)
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
-        Candidate("readable", "a GLM of bands, curves and interactions", _readable(options), essential=True),
+        Candidate(
+            "readable", "rating tables of curves, bands and groups", _readable(training, options), essential=True
+        ),
         Candidate("boosting", "boosted trees of several shapes", boosting, essential=True),
     ]
     if effort != "quick":
@@ -121,9 +124,13 @@ def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation
     )
 
 
-def _readable(options: Options) -> Readable:
+def _readable(training: Training, options: Options) -> Readable:
     own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
     for name in options.readable.keys() - own:
         raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")
     shared: dict[str, Any] = {"effort": options.effort, "seed": options.seed, "preparation": options.preparation}
+    if options.location is not None:
+        shared["location"] = [
+            find_column(name, training.formula.columns, "of the location") for name in options.location
+        ]
     return Readable(**shared | options.readable)

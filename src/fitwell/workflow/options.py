@@ -18,6 +18,10 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isi
 _DECIDE_THE_SEAL = {"target", "test_size", "seed", "group", "time"}
 
 
+def _split(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -57,6 +61,7 @@ class Options(_Strict):
     drop: Names = ()
     keep: Names = ()
     categorical: Names = ()
+    location: Annotated[Names | None, BeforeValidator(_split)] = None
     protected: Names = ()
     goal: Literal["auto", "explain", "predict"] = "auto"
     effort: Effort = "normal"

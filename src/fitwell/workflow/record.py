@@ -12,7 +12,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.task import Task
-from fitwell.core.words import listed
+from fitwell.core.words import counted, listed
 from fitwell.table.splits.seal import Seal
 
 Verdict = Literal["usable", "caution", "unusable"]
@@ -36,7 +36,7 @@ class Scores:
 class ModelRecord:
     """`file` is the name under which the model is saved: its own, or that of the model which it is.
 
-    `digest` is that file's SHA-256.
+    `digest` is that file's SHA-256. A model with rating tables has their number, and that of their `lines`.
     """
 
     name: str
@@ -48,6 +48,14 @@ class ModelRecord:
     cv: Scores
     fold_losses: tuple[float, ...]
     digest: str = ""
+    tables: int | None = None
+    lines: int | None = None
+
+    @property
+    def size(self) -> str:
+        if self.tables is None or self.lines is None:
+            return counted(self.parameters, "parameter")
+        return f"{counted(self.tables, 'table')} of {counted(self.lines, 'line')}"
 
 
 @dataclass(frozen=True)

@@ -179,7 +179,8 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
         message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
         findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
     usable = [name for name in schema if name not in unusable]
-    kept = find_columns(options.keep, schema, "to be kept")
+    postcode = (options.location or ())[2:]  # which could pass for an identifier
+    kept = find_columns((*options.keep, *postcode), schema, "to be kept")
     protected = find_columns(options.protected, usable, "given as protected")
     if both := [name for name in kept if name in (*dropped, *protected)]:
         raise FitwellError(f"{listed(both)} cannot be both kept and left out. Remove it from --keep or the other.")

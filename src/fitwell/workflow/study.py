@@ -111,7 +111,16 @@ def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -
         description = "a blend of " + listed(
             [f"{share:.0%} `{member}`" for member, share in found.weights.items()], 10, ""
         )
-    by_fold = found.fold_losses[name]
+    tables, lines = model.rating.size if model.rating else (None, None)
     return ModelRecord(
-        name, description, file, model.predictor.parameters, scores.loss.value, scores.loss.se, scores, by_fold
+        name,
+        description,
+        file,
+        model.predictor.parameters,
+        scores.loss.value,
+        scores.loss.se,
+        scores,
+        found.fold_losses[name],
+        tables=tables,
+        lines=lines,
     )

@@ -126,9 +126,9 @@ def test_rare_spellings_are_neither_quoted_nor_saved():
 
 def test_a_cap_that_pools_well_filled_levels_is_a_finding():
     table = clean(3000).with_columns(town=pl.format("t{}", pl.int_range(3000) % 120))
-    (capped,) = found(audited(table, test_size=0), "levels-capped")
-    assert "120 levels of 10 rows or more, but the GLMs keep the largest 100, with 83% of the rows." in capped.message
-    assert not found(audited(table, preparation={"most_levels": 120}), "levels-capped")
+    (capped,) = found(audited(table, test_size=0, preparation={"most_levels": 90}), "levels-capped")
+    assert "120 levels of 10 rows or more, but the GLMs and the trees keep the largest 90, with 75%" in capped.message
+    assert not found(audited(table), "levels-capped")
 
 
 def test_traits_in_joined_names():

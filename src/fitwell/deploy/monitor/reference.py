@@ -57,8 +57,7 @@ class Profiler:
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
-        predictors = [refit.predictor.linear for refit in refits]
-        linear = [replace(one, root=None, robust_root=None) for one in predictors if one]
+        linear = [replace(one, root=None, robust_root=None) for refit in refits if (one := refit.predictor.linear)]
         profile = replace(
             self.shared,
             predicted=self._predicted(model, by_class(mean)),

@@ -143,6 +143,11 @@ def tensor(splines: Sequence[Spline], cells: Cells, centred: bool = True) -> Red
 
 
 def surface(splines: Sequence[Spline], cells: Cells, centred: bool = True) -> Reduction:
+    totals = cells.counts @ spline_products(splines, cells)
+    return thin_plate(splines, null_space([totals]) if centred else np.eye(len(totals)), centred)
+
+
+def thin_plate(splines: Sequence[Spline], allowed: Floats, centred: bool) -> Reduction:
     """Products of splines in longitude and latitude, under the thin-plate penalty ∫∫ f_xx² + 2 f_xy² + f_yy².
 
     x and y are distances on the ground, and a degree of longitude is shorter than one of latitude by the cosine of the
@@ -157,8 +162,6 @@ def surface(splines: Sequence[Spline], cells: Cells, centred: bool = True) -> Re
         margins = north.integral_root(2 - eastward, density), east.integral_root(eastward)
         return np.kron(*(np.linalg.qr(margin, mode="r") for margin in margins)).astype(float)
 
-    totals = cells.counts @ spline_products(splines, cells)
-    allowed = null_space([totals]) if centred else np.eye(len(totals))
     planes = 3
     return _diagonalised(np.vstack([root(2), np.sqrt(2) * root(1), root(0)]), allowed, planes - centred)
 

@@ -20,14 +20,16 @@ from fitwell.engine.penalised.matrix import CodedMatrix
 from fitwell.engine.penalised.penalties import Penalty, Precision
 from fitwell.engine.penalised.reml import Posterior, Quadratic, best_posterior
 from fitwell.engine.problem import require_squarable
+from fitwell.engine.quadratic import independent
 from fitwell.table.source import Source
 
+# A ridge on the constraints' multipliers. Without it, the rounding error between two opposite ones acts as a third.
+_SLACK = 1e-7
 _MAX_PASSES = 200  # separation takes about 25, and any other fit far fewer
 _MAX_ESTIMATES = 40  # after so many passes the penalties are held, since the iteration can cycle
 _TOLERANCE = 1e-6  # of the squared length of a step in standard errors, and of the gain in the REML criterion
 _ROUGH = 1e-4  # of the last step's gain: the penalties need be no more exact than the weights that they come from
 _NOISE = 1e-10  # the share of the deviance that rounding may add to it
-_ALIASED = 1e-11  # the share of a column's squared length that those before it must leave; rounding leaves less
 _WORTH_THREADS = 1000  # columns, from which factoring gains from BLAS's threads
 
 
@@ -54,6 +56,7 @@ class PenalisedProblem:
     dispersion: float | None = 1.0
     by_pearson: bool = False
     is_quadratic: bool = False
+    tolerance: float = _TOLERANCE
 
     def expansion(self, beta: Floats, variances: Variances = ()) -> Expansion:
         likelihood = self.likelihood
@@ -127,18 +130,18 @@ def _iterated(problem: PenalisedProblem, beta: Floats, expansion: Expansion, the
     passes = 1
     while True:
         quadratic = problem.quadratic(beta, expansion, kept)
-        tolerance = max(_TOLERANCE, min(_ROUGH * gain, 0.1)) if passes < _MAX_ESTIMATES else inf
+        tolerance = max(problem.tolerance, min(_ROUGH * gain, 0.1)) if passes < _MAX_ESTIMATES else inf
         posterior, is_best = best_posterior(quadratic, theta, tolerance)
         theta = posterior.theta
-        step = _constrained(posterior, problem.constraints) - beta
+        step = constrained(posterior, problem.constraints) - beta
         bend = float(step @ (expansion.gram @ step))
         gain = (bend + float(step @ posterior.pull(step))) / posterior.dispersion
-        converged = problem.is_quadratic or (gain < _TOLERANCE and not _TOLERANCE < tolerance < inf)
+        converged = problem.is_quadratic or (gain < problem.tolerance and not problem.tolerance < tolerance < inf)
         if converged or passes >= _MAX_PASSES:
             deviance = max(expansion.deviance - 2 * float(step @ expansion.gradient) + bend, 0)
             pearson = deviance if problem.is_quadratic else expansion.pearson
             return PenalisedFit(beta + step, posterior, deviance, pearson, passes, converged and is_best, step)
-        if gain < _TOLERANCE:  # only the penalties are still rough
+        if gain < problem.tolerance:  # only the penalties are still rough
             continue
         variances = _conditional_variances(posterior)
         limit = expansion.deviance * (1 + _NOISE) + beta @ posterior.pull(beta)
@@ -166,18 +169,12 @@ def _conditional_variances(posterior: Posterior) -> Variances:
 def _independent(gram: Floats, unpenalised: Mask) -> Mask:
     """Which columns to keep: a penalty identifies any, and the others must add something to those before them."""
     columns = np.flatnonzero(unpenalised[: len(gram)])
-    square = gram[np.ix_(columns, columns)]
-    lower = np.zeros_like(square)
     kept = np.ones(len(gram), bool)
-    for j, column in enumerate(columns):
-        left = square[j:, j] - lower[j:, :j] @ lower[j, :j]
-        kept[column] = left[0] > _ALIASED * square[j, j]
-        if kept[column]:
-            lower[j:, j] = left / np.sqrt(left[0])
+    kept[columns] = np.isin(columns, independent(gram, columns))
     return kept
 
 
-def _constrained(posterior: Posterior, constraints: Sequence[Constraint]) -> Floats:
+def constrained(posterior: Posterior, constraints: Sequence[Constraint]) -> Floats:
     """The coefficients nearest to the posterior's, in its own metric, that meet the constraints Aβ ≥ 0.
 
     They are β + H⁻¹A'μ, for the μ ≥ 0 that solves the dual problem, which is one of non-negative least squares.
@@ -186,12 +183,13 @@ def _constrained(posterior: Posterior, constraints: Sequence[Constraint]) -> Flo
     if all((one.rows @ beta[one.columns] >= 0).all() for one in constraints):
         return beta
     kept = posterior.quadratic.kept
-    columns = np.concatenate([one.columns for one in constraints])
-    rows = block_diag(*(one.rows for one in constraints))[:, kept[columns]]
-    columns = columns[kept[columns]]
+    named = np.concatenate([one.columns for one in constraints])
+    columns = np.unique(named[kept[named]])
+    rows = block_diag(*(one.rows for one in constraints)) @ (named[:, None] == columns)
     root = np.linalg.cholesky(posterior.factors.dense_inverse[np.ix_(columns, columns)])
     rows = rows / np.maximum(np.linalg.norm(rows @ root, axis=1, keepdims=True), np.finfo(float).tiny)
     target = -solve_triangular(root, beta[columns], lower=True)
     push = np.zeros(len(beta))
-    push[columns] = nnls((rows @ root).T, target, maxiter=100 * len(rows))[0] @ rows
+    dual = np.vstack([(rows @ root).T, _SLACK * np.eye(len(rows))])
+    push[columns] = nnls(dual, np.pad(target, (0, len(rows))), maxiter=100 * len(rows))[0] @ rows
     return np.asarray(beta + posterior.factors.solve(push))

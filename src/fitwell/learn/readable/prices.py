@@ -1,71 +1,90 @@
-"""What a feature must earn to enter the model, and how much it is shrunk there.
+"""What a table and its lines must add to the fit, and how that rises until a model is within its limits."""
 
-The constants were set by cross-validation over real and simulated tables of 250 to 50,000 rows.
-"""
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from fitwell.fitted.tariff import free_parameters
+from fitwell.learn.readable.effects import Finely, Key, Simplified
+from fitwell.learn.readable.residuals import Residuals
 
-import numpy as np
+MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 
-from fitwell.core.arrays import Floats
-from fitwell.engine.products import Moments
-from fitwell.engine.relevance import FIXED, Terms
-from fitwell.learn.readable.pieces import Feature, axes_of
-from fitwell.learn.readable.space import Space
-
-PROHIBITIVE = 1e12  # a price that only what the analyst asked for can pay
-RENT = 5e-5  # what every parameter must save, as a share of all the loss that can be saved
-
-# By the number of variables in a feature:
-_CROSSING = 0.0, 0.0, 0.6, 1.2  # its toll,
-_OPENING = 0.0, 0.0, 1.5, 2.0  # the further toll if it needs a new table, which costs a reader more than a new line,
-_TYPICAL = np.array([np.inf, 0.16, 0.11, 0.08])  # and its typical effect, as a share of the target's spread.
-_CHOICE = 0.1  # the toll for each nat of choice
-_SHRINKING = 0.6  # the share of a toll that is paid in shrinkage rather than at the door
-_TAIL = 2.5  # no effect is held to be more than this many deviations of its prior
-_FEW_ROWS = 100  # on fewer, only large effects can be found, and the usual prior would outweigh the rows
-_GENTLE = 2.7  # how much larger the effect of a whole ramp may be than that of a step
+# The share of the deviance explained, or of that left if it is less, that a line must add. So 100 lines cost 1%.
+_LINE_SHARE = 1e-4
+_MIN_PRICE = 0.05  # of a line, in χ², where little is explained and every table is faint
+# A line must also move its rows by half a standard error or, in a faint table, add this share to it.
+_HALF_AN_ERROR = 0.25
+_OWN_SHARE = 0.02
+_TABLE_LINES = 10  # a table's heading and look-up cost the reader about as much as so many lines
+_INTERACTION_LINES = 30  # the same for an interaction, which also makes two other tables harder to read
+_RISE = 1.2  # of the price at each step towards a limit, which then leaves few lines unused
+_MAX_HALVINGS = 30  # of the price, after which a forced table has no effect at all to show
 
 
-def toll(order: int, choice: Any, opens: bool) -> Any:
-    """In units of the price, for a feature that crosses `order` variables and was picked from exp(`choice`) alike."""
-    return _CHOICE * choice + (_CROSSING[order] + opens * _OPENING[order])
+@dataclass(frozen=True)
+class Limits:
+    tables: int
+    lines: int
+    parameters: int
+
+    def allow(self, tables: Sequence[Simplified], classes: int) -> bool:
+        parameters = free_parameters([table.shape for table in tables], classes)
+        return sum(map(len, tables)) <= self.lines and parameters <= self.parameters
 
 
-def entry(price: float, due: Any) -> Any:
-    """About the z² at which a feature pays a toll that is `due`."""
-    return price * (1 + (1.4 * due) ** 0.5 + 1.2 * due)
+@dataclass(frozen=True)
+class Prices:
+    """`line` is the price of a line in χ², after any `markup` for the limits. `forced` tables stay at any price."""
 
+    forced: Collection[Key]
+    line: float = _MIN_PRICE
+    markup: float = 1.0
 
-def terms_for(
-    space: Space, pool: Sequence[Feature], present: Floats, sums: Moments, price: float, spread: float
-) -> Terms:
-    """The terms on which features may enter. The pool begins with those of the model, whose coefficients are `present`.
-    Those, the target's `spread` and the `sums` are scaled to a dispersion of 1.
+    def given(self, residuals: Residuals) -> "Prices":
+        at_stake = min(residuals.null_deviance - residuals.deviance, residuals.deviance) / residuals.dispersion
+        return replace(self, line=self.markup * max(_MIN_PRICE, _LINE_SHARE * at_stake))
 
-    A feature whose rows have larger residuals than the rest pays more in proportion, which keeps a few outliers from
-    buying a term. Its prior is never wider than a typical effect, but has a long tail so that a large one is kept, and
-    widens with the price: where few features are wanted, they are large.
-    """
-    members, required = Counter(map(axes_of, pool[: len(present)])), set(space.required)
-    opens = [members[axes_of(feature)] <= (i < len(present)) for i, feature in enumerate(pool)]
-    due = np.array([toll(len(f), sum(piece.choice for piece in f), new) for f, new in zip(pool, opens, strict=True)])
-    chance = np.array([sum(piece.chance for piece in feature) for feature in pool])
-    variance = np.diag(sums.gram) - sums.gram[0] ** 2 / sums.gram[0, 0]
-    noise = np.maximum(sums.scatter / np.maximum(variance, 1e-6), 1)
+    def cost(self, table: Simplified) -> float:
+        heading = _INTERACTION_LINES if len(table.shape) > 1 else _TABLE_LINES
+        return self.line * (len(table) + heading / self.markup)
 
-    given = np.array([feature in required for feature in pool])
-    ramps = np.array([any(piece.is_ramp for piece in feature) for feature in pool])
-    widening = np.where(given, 4, np.clip(price / 3, 0.5, 16) ** 0.5) * np.where(ramps | given, _GENTLE, 1)
-    widening *= max(1, _FEW_ROWS / sums.gram[0, 0])
-    typical = spread * widening * _TYPICAL[[len(feature) for feature in pool]]
-    size = np.pad(np.abs(present), (0, len(pool) - len(present)))
-    return Terms(
-        price=noise * (price * (1 + _SHRINKING * due) + chance),
-        toll=noise * price * (1 - _SHRINKING) * due,
-        least=np.maximum(typical, size / _TAIL) ** -2.0,
-        sign=np.array([space.sign(feature) for feature in pool], float),
-        status=FIXED * given.astype(np.int64),
-    )
+    def margin(self, table: Simplified, rise: float, evidence: float) -> float:
+        """Its evidence beside the others does not count, so that like variables can share an effect."""
+        return rise * table.fine.sums.inflation - self.cost(table)
+
+    def bought(self, fine: Finely) -> Simplified | None:
+        """The lines that are worth their price, if they are worth a table. A forced one gets two in any case."""
+        table = self._simplified(fine)
+        if fine.axes not in self.forced:
+            return table if self._pays(table) else None
+        cheaper = (fine.simplified(self.line / 2**halvings) for halvings in range(1, _MAX_HALVINGS))
+        return next((one for one in chain([table], cheaper) if min(one.shape) > 1), None)
+
+    def within(self, limits: Limits, tables: list[Simplified], classes: int) -> tuple["Prices", list[Simplified]]:
+        """Drop the tables that gain least, and raise the price until the rest are within the limits, or forced."""
+        prices = self
+        tables = prices._leading(tables)[: limits.tables]
+        while not limits.allow(tables, classes) and any(table.gain > prices.line for table in tables):
+            prices = replace(prices, line=prices.line * _RISE, markup=prices.markup * _RISE)
+            tables = [smaller for table in tables if (smaller := prices._smaller(table))]
+        return prices, tables
+
+    def _simplified(self, fine: Finely) -> Simplified:
+        own = min(_OWN_SHARE * fine.sums.loss(fine.smoothed.values), _HALF_AN_ERROR)
+        return fine.simplified(max(self.line, own))
+
+    def _pays(self, table: Simplified) -> bool:
+        return table.gain > self.cost(table)
+
+    def _smaller(self, table: Simplified) -> Simplified | None:
+        smaller = self._simplified(table.fine)
+        if table.fine.axes in self.forced:
+            return smaller if min(smaller.shape) > 1 else table
+        return smaller if self._pays(smaller) else None
+
+    def _leading(self, tables: Sequence[Simplified]) -> list[Simplified]:
+        """The forced tables, and then the others by what they gain, without the interactions that are too many."""
+        ranked = sorted(tables, key=lambda table: (table.fine.axes not in self.forced, self.cost(table) - table.gain))
+        crossed = [table for table in ranked if len(table.shape) > 1][MAX_INTERACTIONS:]
+        return [table for table in ranked if table not in crossed or table.fine.axes in self.forced]

@@ -9,6 +9,9 @@ from typing import Any
 from fitwell.core.errors import FitwellError, require_choice, suggestion
 from fitwell.core.words import exact, listed
 
+MAX_ORDER = 3
+
+_USUAL_ORDER = 2  # a table of three variables cannot be read on a page
 _DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 
@@ -22,24 +25,35 @@ class Rules:
     forced: tuple[frozenset[str], ...]
     forbidden: tuple[frozenset[str], ...]
     curves: bool
+    order: int
+    location: tuple[str, ...] | None = None
+
+    @property
+    def shaped(self) -> set[str]:
+        """The variables whose own lines or direction were given."""
+        return {*self.directions, *self.bands, *self.groups}
 
     @classmethod
     def of(cls, options: Any, names: Collection[str], crossed: Sequence[frozenset[str]]) -> "Rules":
         """From an estimator's options. `crossed` are the interactions that the formula itself asks for."""
+        forced = (*_terms("force", options.force, names), *crossed)
+        order = options.order or min(max([_USUAL_ORDER, *map(len, forced)]), MAX_ORDER)
         rules = cls(
             {name: _direction(name, word) for name, word in _by_name("monotone", options.monotone, names)},
             {name: _breaks(name, values) for name, values in _by_name("bands", options.bands, names)},
             {name: _groups(name, groups) for name, groups in _by_name("groups", options.groups, names)},
-            (*_terms("force", options.force, names), *crossed),
+            forced,
             _terms("forbid", options.forbid, names),
             not options.bands_only,
+            order,
+            _location(options.location, names),
         )
         for term in (*rules.forced, *(frozenset({name}) for name in (*rules.bands, *rules.groups))):
             if any(banned <= term for banned in rules.forbidden):
                 raise FitwellError(f"`{':'.join(sorted(term))}` is both asked for and forbidden. Choose one.")
-            if len(term) > options.order:
+            if len(term) > order:
                 raise FitwellError(
-                    f"`{':'.join(sorted(term))}` crosses {len(term)} variables, and `order` allows {options.order}. "
+                    f"`{':'.join(sorted(term))}` crosses {len(term)} variables, and `order` allows {order}. "
                     "Raise `order`, which may be up to 3, or leave the term out."
                 )
         if both := [name for name in rules.groups if name in rules.bands or name in rules.directions]:
@@ -60,6 +74,15 @@ def _by_name(option: str, given: object, names: Collection[str]) -> list[tuple[s
     if given is not None and not isinstance(given, Mapping):
         raise FitwellError(f"`{option}` must be a dictionary with a column's name for each key, not {given!r}.")
     return [(_known(option, name, names), value) for name, value in (given or {}).items()]
+
+
+def _location(given: Any, names: Collection[str]) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    columns = [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+    if not isinstance(columns, list | tuple) or len(columns) not in (0, 2, 3):
+        raise FitwellError(f"`location` names a longitude, a latitude and any postcode, not {given!r}.")
+    return tuple(_known("location", name, names) for name in columns)
 
 
 def _direction(name: str, word: object) -> int:

@@ -29,6 +29,7 @@ _HOMES: dict[str, str] = {
     "pruning": "branches",
     "rating_table": "rating",
     "size_curve": "rating",
+    "zone_map": "rating",
     "tree": "branches",
     "tuning": "tuning_charts",
     "associations": "exploring",

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.errors import FitwellError
+from fitwell.core.words import counted, separated
 from fitwell.core.words import figure as written
-from fitwell.core.words import separated
 from fitwell.design.rounding import value_text
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
@@ -17,6 +18,7 @@ from fitwell.report.canvas import (
     BLUE,
     COLOURS,
     GREY,
+    INK,
     ORANGE,
     PALE,
     WIDTH,
@@ -31,13 +33,16 @@ from fitwell.report.labels import label
 
 _MOST_LINES, _MOST_LEVELS, _MOST_PANELS, _MOST_TICKS = 6, 24, 4, 12
 _STEPS = 8
+_MAP_INK = 18_000  # square points that a map's dots share, which nearly fills a country
 _WIDEST_LINEAR = 30  # the ratio of the largest relativity to the least, past which they get a logarithmic axis
 
 
 @chart
 def rating_table(table: RatingTable) -> Figure:
-    """One variable's effect with its interval, over bars of exposure. An interaction has a line for each band of its
-    second variable, and a panel for each of its third. Where there are many, those with the most exposure are drawn.
+    """One variable's effect with its interval, above its observed and fitted means and bars of exposure.
+
+    An interaction has a line for each band of its second variable, and a panel for each of its third. Where there are
+    many, those with the most exposure are drawn.
     """
     every = [label(dimension.name) for dimension in table.dimensions]
     title = " × ".join(short(name, 50 if len(" × ".join(every)) <= 50 else 50 // len(every)) for name in every)
@@ -79,15 +84,40 @@ def rating_table(table: RatingTable) -> Figure:
 
 
 @chart
+def zone_map(table: RatingTable) -> Figure:
+    """The areas of a place's rating table, by longitude and latitude, in the colours of their zones."""
+    if table.levels is None or not len(table.levels.places):
+        raise FitwellError(f"The table `{table.name}` is not that of a place, so it has no map.")
+    areas = table.levels
+    (dimension,) = table.dimensions
+    figure, axes = canvas(height=4.2)
+    size = np.clip(_MAP_INK / len(areas.line) * np.sqrt((areas.rows + 1) / (areas.rows + 1).mean()), 2, 120)
+    ranked = np.argsort(table.effect)
+    for zone, colour in zip(ranked, colormaps["viridis_r"](np.linspace(0, 1, len(ranked))), strict=True):
+        own = areas.line == zone
+        key = f"{dimension.labels[zone]}: {written(float(table.shown(table.effect[zone])))}"
+        axes.scatter(areas.places[own, 0], areas.places[own, 1], size[own], color=colour, linewidths=0)
+        axes.plot([], [], "o", color=colour, markersize=7, label=key)
+    # A degree of longitude shrinks away from the equator.
+    axes.set_aspect(1 / np.cos(np.radians(areas.places[:, 1].mean())), "datalim")
+    axes.set(title=f"Zones of {named(table.name)}", xlabel="Longitude", ylabel="Latitude")
+    figure.legend(*axes.get_legend_handles_labels(), title=table.measure.capitalize(), loc="outside right center")
+    return figure
+
+
+@chart
 def size_curve(sizes: pl.DataFrame) -> Figure:
-    """`Readable.sizes()`: skill on unseen rows against the number of parameters, with the chosen size marked."""
+    """`Readable.sizes()`: skill on new rows against the number of lines, with the chosen size marked."""
     figure, axes = canvas()
     sizes = sizes.filter(pl.col("loss").is_finite())
     chosen = sizes.filter("chosen")
-    axes.plot(sizes["parameters"], sizes["skill"], "o-", color=BLUE)
-    axes.plot(chosen["parameters"], chosen["skill"], "o", color=ORANGE, markersize=9, label="chosen")
+    axes.plot(sizes["lines"], sizes["skill"], "o-", color=BLUE)
+    for lines, skill, tables in sizes.select("lines", "skill", "tables").iter_rows():
+        axes.annotate(counted(tables, "table"), (lines, skill), (5, -11), textcoords="offset points", color=GREY)
+    axes.margins(0.12)
+    axes.plot(chosen["lines"], chosen["skill"], "o", color=ORANGE, markersize=9, label="chosen")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
-    axes.set(title="Size against skill", xlabel="Parameters", ylabel="Cross-validated skill")
+    axes.set(title="Size against skill", xlabel="Lines", ylabel="Estimated skill on new rows")
     axes.legend(loc="lower right")
     return figure
 
@@ -98,29 +128,58 @@ def lines_of(dimension: Dimension) -> list[str]:
 
 def _single(table: RatingTable, title: str) -> Figure:
     (dimension,) = table.dimensions
-    shown, (figure, axes) = _along(dimension, table.exposure), canvas(height=3.1)
-    x, values = _places(dimension, shown), table.shown(table.effect)
+    shown = _along(dimension, table.exposure)
+    figure, (above, below) = panels(2, 1, WIDTH, 2.1)
+    _effects(above, table, shown)
+    _experience(below, table, shown)
+    above.set_title(title)
+    above.set_xlim(below.get_xlim())
+    above.tick_params(labelbottom=False)
+    return figure
+
+
+def _effects(axes: Axes, table: RatingTable, shown: Ints) -> None:
+    (dimension,) = table.dimensions
+    x = _places(dimension, shown)
     low, high = table.shown(table.low)[shown], table.shown(table.high)[shown]
-    bars = axes.twinx()
-    spots, spot = np.unique(x, return_inverse=True)
-    heights = np.bincount(spot, table.exposure[shown])
-    bars.bar(spots, heights, 0.025 * np.ptp(x) if dimension.points else 0.7, color=PALE)
-    bars.set(ylim=(0, 3 * heights.max()), yticks=[])
-    bars.grid(False)
-    axes.set_zorder(1)
-    axes.patch.set_visible(False)
     if np.isfinite(high).all():
         joined = shown < len(dimension.points)
-        axes.fill_between(x[joined], low[joined], high[joined], color=BLUE, alpha=0.15, linewidth=0)
+        if joined.any():
+            along = _between(x[joined])
+            lower, upper = (table.shown(_between(end[shown][joined])) for end in (table.low, table.high))
+            axes.fill_between(along, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
         axes.vlines(x[~joined], low[~joined], high[~joined], color=BLUE, alpha=0.45)
         # A thin band's interval can be vast, and must not flatten the rest.
-        least, most = _padded(values[shown])
+        least, most = _padded(table.shown(table.effect[shown]))
         axes.set_ylim(_padded(np.clip([low, high], 2 * least - most, 2 * most - least)))
     _draw(axes, table, dimension, shown, table.effect, BLUE, None)
     _frame(axes, table, dimension, shown, _MOST_TICKS)
     _scale(axes, table, table.effect[shown])
-    axes.set_title(title)
-    return figure
+
+
+def _experience(axes: Axes, table: RatingTable, shown: Ints) -> None:
+    """The observed and fitted means of each line's rows, over bars of their exposure."""
+    (dimension,) = table.dimensions
+    x = _places(dimension, shown)
+    bars = axes.twinx()
+    spots, spot = np.unique(x, return_inverse=True)
+    heights = np.bincount(spot, table.exposure[shown])
+    bars.bar(spots, heights, 0.03 * np.ptp(x) if dimension.points else 0.7, color=PALE)
+    bars.set(ylim=(0, 1.6 * heights.max()), yticks=[])
+    bars.grid(False)
+    axes.set_zorder(1)
+    axes.patch.set_visible(False)
+    axes.plot(x, table.observed[shown], "o", color=INK, label="observed")
+    axes.plot(x, table.fitted[shown], "o", color=ORANGE, markerfacecolor="none", markersize=8, label="fitted")
+    axes.margins(y=0.2)
+    axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.96), borderaxespad=0, handletextpad=0.1)
+    axes.set_ylabel("Mean of its rows")
+    _ticks(axes, table, dimension, shown, _MOST_TICKS)
+
+
+def _between(values: Floats) -> Floats:
+    """Values at even steps from each point of a curve to the next."""
+    return np.interp(np.linspace(0, len(values) - 1, _STEPS * (len(values) - 1) + 1), np.arange(len(values)), values)
 
 
 def _draw(
@@ -131,8 +190,7 @@ def _draw(
     style = "default" if dimension.points else "steps-mid"
     path = x[joined], effect[shown][joined]
     if dimension.points:  # straight on the scale of the link, and so bent as a ratio
-        steps = np.linspace(0, joined.sum() - 1, _STEPS * (joined.sum() - 1) + 1)
-        path = np.interp(steps, np.arange(joined.sum()), path[0]), np.interp(steps, np.arange(joined.sum()), path[1])
+        path = _between(path[0]), _between(path[1])
     axes.plot(path[0], table.shown(path[1]), color=colour, drawstyle=style, label=key if joined.any() else None)
     dotted = ~joined | (key is None)
     axes.plot(x[dotted], y[dotted], "o", color=colour, label=None if joined.any() else key)
@@ -141,6 +199,10 @@ def _draw(
 def _frame(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, most_ticks: int) -> None:
     axes.axhline(float(table.shown(np.array(0.0))), color=GREY, linewidth=0.8)
     axes.set(xlabel=named(dimension.name, 40) if len(table.dimensions) > 1 else "", ylabel=table.measure.capitalize())
+    _ticks(axes, table, dimension, shown, most_ticks)
+
+
+def _ticks(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, most_ticks: int) -> None:
     axes.grid(False, axis="x")
     x = _places(dimension, shown)
     if not dimension.points:

@@ -36,7 +36,9 @@ def effects(result: Result) -> list[Part]:
         Text(f"{'`readable` kept no column. ' * (name == 'glm')}{note} For a workbook with a calculator, run:"),
         Text(f"fitwell export DIR --model {name} -o tables.xlsx", "code"),
     ]
-    return [*(export if ratings[name].tables else ()), *rating.rating_parts(ratings[name], 12, result.analysis.wording)]
+    example = result.analysis.example if name == "readable" else None
+    tables = rating.rating_parts(ratings[name], 14, result.analysis.wording, example)
+    return [*(export if ratings[name].tables else ()), *tables]
 
 
 def price(result: Result) -> list[Part]:
@@ -97,7 +99,7 @@ def stability(result: Result) -> list[Part]:
     parts: list[Part] = [
         Text(
             f"Over the {len(skills)} folds, the skill of `{record.chosen}` ran from {percent(skills.min())} to "
-            f"{percent(skills.max())}. The search for the columns of `readable` was also repeated in each."
+            f"{percent(skills.max())}. The search for the tables of `readable` was also repeated in each."
         ),
         *selection.frequency_parts(result.analysis.uses),
     ]

@@ -5,12 +5,13 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from fitwell.core.words import counted, figure, listed
+from fitwell.core.words import counted, figure, listed, separated
 from fitwell.fitted.drivers import PLAIN, Wording, sentence
 from fitwell.fitted.rating import Rating, RatingTable
 from fitwell.report.labels import Terms, label
 from fitwell.report.page import Chart, Part, Table, Text
-from fitwell.report.plot.rating import lines_of, rating_table, size_curve
+from fitwell.report.plot.rating import lines_of, rating_table, size_curve, zone_map
+from fitwell.report.sections.example import worked_example
 
 _MOST_ACROSS, _MOST_BESIDE = 7, 40
 _SLIGHT = 0.1  # of the largest importance, under which an interaction gets no chart
@@ -22,47 +23,68 @@ _RULES = {
 }
 
 
-def rating_parts(rating: Rating, most_charts: int = 24, wording: Wording = PLAIN) -> list[Part]:
+def rating_parts(
+    rating: Rating, most_charts: int = 24, wording: Wording = PLAIN, example: pl.DataFrame | None = None
+) -> list[Part]:
     """How to read the tables, then each with its chart. Past the most important, tables come without one."""
     if not rating.tables:
         return [Text(f"The model has no tables: every row gets the base value, {_base(rating)}.")]
     ranked = sorted(rating.tables, key=lambda table: -table.on_average.importance)
     least = _SLIGHT * ranked[0].on_average.importance
     charted = [table for table in ranked if len(table.dimensions) == 1 or table.importance >= least][:most_charts]
-    parts: list[Part] = [Text(_how(rating)), Text(_key(rating), "note")]
+    parts: list[Part] = [Text(_how(rating))]
+    if example is not None:
+        parts.append(worked_example(rating, example))
+    parts.append(Text(_key(rating), "note"))
     parts += [part for table in rating.tables if table in charted for part in _shown(rating, table, wording)]
     if rest := [table for table in rating.tables if table not in charted]:
         parts.append(Text(f"{counted(len(rest), 'further table')} with less effect:", "note"))
-        parts += [Table(_numbers(t), fold=_title(t), whole=True) for t in rest]
+        parts += [part for t in rest for part in (Table(_numbers(t), _title(t), whole=True), *_levels(rating, t))]
     return parts
 
 
 def size_parts(sizes: pl.DataFrame) -> list[Part]:
     """From `Readable.sizes()`. Nothing, if no model of half the size has any skill."""
     chosen = sizes.filter("chosen").row(0, named=True)
-    smaller = sizes.filter(pl.col("parameters") <= chosen["parameters"] / 2, pl.col("skill") > 0)
+    smaller = sizes.filter(pl.col("lines") <= chosen["lines"] / 2, pl.col("skill") > 0)
     if chosen["skill"] <= 0 or not len(smaller):
         return []
     half = smaller.row(-1, named=True)
     caption = (
-        f"Could `readable` be smaller? In the folds of its own search, about {half['parameters']:.0f} parameters keep "
-        f"{half['skill'] / chosen['skill']:.0%} of the skill of about {chosen['parameters']:.0f}. `max_parameters`, "
-        "under `[readable]` in the `--config` file, sets a cap."
+        f"Could `readable` be smaller? {counted(half['tables'], 'table')} of {half['lines']} lines would keep about "
+        f"{half['skill'] / chosen['skill']:.0%} of the skill of its {chosen['lines']} lines, as estimated on the "
+        "training rows with a charge for each degree of freedom (AIC). `max_tables` and `max_lines`, under "
+        "`[readable]` in the `--config` file, set caps."
     )
     return [Chart(size_curve(sizes), caption, sizes)]
 
 
 def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
-    caption, numbers = _caption(rating, table, wording), _numbers(table)
-    if table.effect.size == 2:  # one step, which its sentence tells as well as a chart
-        return [Table(numbers, caption=caption)]
+    caption = _caption(rating, table, wording)
+    numbers = _numbers(table)
+    parts: list[Part] = [Chart(rating_table(table), caption, numbers, beside=True)]
     if len(numbers) > _MOST_BESIDE:
-        return [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}", whole=True)]
-    return [Chart(rating_table(table), caption, numbers, beside=True)]
+        parts = [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}", whole=True)]
+    return [*parts, *_levels(rating, table)]
+
+
+def _levels(rating: Rating, table: RatingTable) -> list[Part]:
+    """The look-up from level to line, unless each level has its own, and a place's map."""
+    levels = table.levels
+    if levels is None or len(levels.labels) == len(table.effect):
+        return []
+    numbers = levels.frame(table.dimensions[0], rating.task)
+    if not len(levels.places):
+        return [Table(numbers, f"Each level of {_title(table)}: its line, own estimate and credibility", whole=True)]
+    caption = (
+        "Each dot is a postcode or, without one, a square of a grid. Its zone follows a smooth surface, and its own "
+        "rows as far as they are credible."
+    )
+    return [Chart(zone_map(table), caption), Table(numbers, "The zone of each postcode or square", whole=True)]
 
 
 def _base(rating: Rating) -> str:
-    if rating.task.is_multiclass:
+    if rating.task.linear_predictors > 1:
         return listed(
             (f"{figure(b, 5)} for `{c}`" for b, c in zip(rating.base, rating.task.classes, strict=True)), 30, ""
         )
@@ -71,12 +93,12 @@ def _base(rating: Rating) -> str:
 
 def _how(rating: Rating) -> str:
     task = rating.task
-    if task.is_multiclass:
+    if task.linear_predictors > 1:
         return (
             f"Each class has a base score: {_base(rating)}. Add the row's effect from each of that class's tables. "
             "The probabilities are in proportion to the exponentials of the scores."
         )
-    text = f"The base value is {_base(rating)}: the prediction for a row on the most common line of every table"
+    text = f"The base value is {_base(rating)}"
     text += f", for one unit of `{task.exposure}`. " if task.exposure else ". "
     if task.family.link in ("log", "logit", "identity"):
         text += _RULES[rating.tables[0].measure]
@@ -89,12 +111,8 @@ def _how(rating: Rating) -> str:
 
 def _key(rating: Rating) -> str:
     intervals = {
-        "refits": f" Intervals are at 95%, from repeating the whole fit without each of {rating.refits} parts of the "
-        "rows, so they allow for the choice of terms."
-        + " So few parts make them wide, and a higher `--effort` narrows them."
-        * (rating.refits < 5),
+        "posterior": " Intervals are at 95%. They allow for the smoothing, and take the tables' lines as given.",
         "wald": " Intervals are at 95%, and take the model's terms as given.",
-        "none": "",
     }
     hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' * (rating.intervals != "none")
     hedge += " An interval that is too wide to tell anything is left out." * any(t.vague.any() for t in rating.tables)
@@ -105,7 +123,7 @@ def _key(rating: Rating) -> str:
         f"Between the points of a curve, effects follow a straight line{scale}. "
         * has_curve
         + f"Grey bars show the {terms.volume}. Observed and fitted are the actual and predicted {terms.rate}s of a "
-        f"line's rows.{intervals[rating.intervals]}{hedge}"
+        f"line's rows.{intervals.get(rating.intervals, '')}{hedge}"
     )
 
 
@@ -114,6 +132,10 @@ def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     if table.averaged:
         notes.insert(0, 'That is its effect "on average" over the columns that it interacts with.')
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
+    if table.alone:
+        notes.append("The table holds only what the two variables' own tables cannot, and on average changes nothing.")
+    if table.chosen is not None and table.chosen < rating.refits:
+        notes.append(f"Only {table.chosen} of the {rating.refits} folds chose this table.")
     return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
 
 
@@ -139,6 +161,10 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
     frame = frame.with_columns(pl.when(pl.Series(~table.vague.ravel())).then(pl.col(end)) for end in ("low", "high"))
     numbers = frame[figures].rename({measure: table.measure})
+    if "covers" in frame.columns:
+        covers = [separated(text, sides[0].labels[-3:]).replace(" ", "\N{NO-BREAK SPACE}") for text in frame["covers"]]
+        numbers.insert_column(figures.index("rows"), pl.Series("covers", covers))
+        numbers = numbers.drop("rows") if "exposure" in figures else numbers  # for which a page has no room
     if table.averaged:
         numbers.insert_column(1, pl.Series("on average", table.shown(table.on_average.effect)))
     if table.chances is not None:

@@ -118,7 +118,7 @@ def _table(record: Record, scores: dict[str, Scores]) -> pl.DataFrame:
             "standard error": score.loss.se,
         }
         | ({"actual ÷ predicted": f"{ratio.value:.3f}"} if (ratio := score.actual_to_expected) else {})
-        | {"parameters": record.model(name).parameters, "what it is": record.model(name).description.replace("`", "")}
+        | {"size": record.model(name).size, "what it is": record.model(name).description.replace("`", "")}
         for name, score in scores.items()
     ]
     return pl.DataFrame(rows)

@@ -266,13 +266,14 @@ def _judge(column: _Column, words: pl.Series, readings: dict[str, pl.Series], wh
     strays = column.count(stray)
     filled = strays + column.count(fits)
     # A stray with a digit, such as 5+ or 12B, is more often a level than a slip, unless among many distinct values.
-    has_digit = stray & words.str.contains(r"\d")
-    codes = column.count(has_digit)
+    # So is a single letter, such as the grade U among 1, 2 and 3.
     are_many = fits.sum() >= _MIN_DISTINCT
+    is_code = stray & words.str.contains(r"\d" if are_many else r"\d|^\p{Lu}$")
+    codes = column.count(is_code)
     are_slips = (
-        codes == has_digit.sum()  # none recurs
+        codes == is_code.sum()  # none recurs
         and filled >= _MIN_ROWS_FOR_A_TYPO
-        and not words.filter(has_digit).str.contains(_OPEN_ENDED).any()
+        and not words.filter(is_code).str.contains(_OPEN_ENDED).any()
     )
     few_codes = codes == 0 or ((are_many or are_slips) and codes <= max(1, _MAX_STRAY_CODES * filled))
     if few_codes and strays <= max(filled >= 10, _MAX_STRAY_WORDS * filled):

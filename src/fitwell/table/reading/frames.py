@@ -73,7 +73,8 @@ def _from_pandas(values: Any) -> pl.Series:
     if values.dtype.name == "category":
         levels = [_label(level) for level in values.cat.categories]
         codes = pl.Series(values.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-        return pl.Series(levels, dtype=pl.Enum(levels)).gather(codes)
+        has_order = values.cat.ordered or levels != sorted(levels)
+        return pl.Series(levels, dtype=pl.Enum(levels) if has_order else pl.Categorical).gather(codes)
     if values.dtype.name.startswith("period"):
         values = values.dt.to_timestamp()
     if values.dtype.name.startswith("Sparse"):

@@ -22,6 +22,7 @@ class Notation:
         labels: The value labels of an SPSS or Stata file, by code. A code is written as a level is: 3.0 is "3".
         levels: The levels of text. As in `labels`, those that fewer than `MIN_CELL` rows held are left out.
         has_rare_levels: Whether any was left out.
+        is_ordered: Whether the table gave the levels an order.
     """
 
     type: Literal["boolean", "duration", "time"] | None = None
@@ -30,6 +31,7 @@ class Notation:
     labels: dict[str, str] = field(default_factory=dict)
     levels: tuple[str, ...] = ()
     has_rare_levels: bool = False
+    is_ordered: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,4 +69,4 @@ def notation_of(dtype: pl.DataType, written: Notation) -> Notation:
         return replace(written, type="duration")
     if dtype == pl.Time:
         return replace(written, type="time")
-    return written
+    return replace(written, is_ordered=True) if dtype == pl.Enum else written

@@ -9,7 +9,6 @@ from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.preparation import Preparation
-from fitwell.learn.readable.space import POOLING
 from fitwell.learn.trees.grove import MOST_LEVELS
 from fitwell.workflow.audit.subject import Subject
 
@@ -31,25 +30,17 @@ def capped_levels(subject: Subject) -> Iterator[Finding]:
     """Levels with rows enough for an estimate, which a model pools all the same because there are so many."""
     least = _least_rows(subject)
     chosen = subject.preparation.most_levels
-    caps = {
-        "the GLMs": chosen,
-        "the readable model": POOLING.most_levels,
-        "the trees": MOST_LEVELS if chosen == Preparation.most_levels else chosen,
-    }
+    cap = MOST_LEVELS if chosen == Preparation.most_levels else chosen
+    models = "the trees" if chosen == Preparation.most_levels else "the GLMs and the trees"
     for feature in subject.features:
         sizes = sorted((rows for rows in [*feature.levels.values(), feature.missing] if rows >= least), reverse=True)
-        pooled = [
-            f"{models} keep{'' if models.endswith('s') else 's'} the largest {cap:,}, with "
-            f"{sum(sizes[:cap]) / subject.training.count:.0%} of the rows"
-            for models, cap in caps.items()
-            if len(sizes) > cap
-        ]
-        if pooled:
+        if len(sizes) > cap:
             message = (
-                f"`{feature.name}` has {counted(len(sizes), 'level')} of {least} rows or more, but "
-                f"{'; '.join(pooled)}. The other levels are pooled."
+                f"`{feature.name}` has {counted(len(sizes), 'level')} of {least} rows or more, but {models} keep the "
+                f"largest {cap:,}, with {sum(sizes[:cap]) / subject.training.count:.0%} of the rows. The other levels "
+                "are pooled."
             )
-            remedy = "To keep more in the GLMs and the trees, raise `most_levels` under `[preparation]`."
+            remedy = "To keep more, raise `most_levels` under `[preparation]`."
             yield Finding("levels-capped", "info", message, remedy, (feature.name,), {"levels": len(sizes)})
 
 

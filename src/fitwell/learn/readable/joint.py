@@ -1,0 +1,88 @@
+"""Fitting several tables together. Each one's coefficients are those of its prior's columns, so their penalty is 1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from fitwell.core.arrays import Floats, Ints
+from fitwell.core.block import Block, Layout
+from fitwell.core.task import Task
+from fitwell.engine.matrix import Matrix
+from fitwell.engine.penalised.likelihoods import OneMean, Softmax
+from fitwell.engine.penalised.matrix import Coded, CodedMatrix, Part, Shape
+from fitwell.engine.penalised.penalties import Smoothness
+from fitwell.engine.penalised.solver import PenalisedProblem
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.table.source import Source
+
+_CLASS_PRIOR = 1e-3  # the precision of each class's base, which keeps it finite if the class has no row
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The intercept and then so many columns for each table, in each contrast between the classes."""
+
+    task: Task
+    widths: Sequence[int]
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        """A row for each linear predictor, and a column for each class if there are more than two."""
+        return Softmax(len(self.task.classes)).contrasts if self.task.linear_predictors > 1 else np.ones((1, 1))
+
+    @cached_property
+    def spans(self) -> list[Ints]:
+        return [np.arange(*ends) for ends in pairwise(accumulate(self.widths, initial=1))]
+
+    @property
+    def width(self) -> int:
+        return 1 + sum(self.widths)
+
+    def columns(self, span: Ints) -> Ints:
+        """These columns in every contrast."""
+        return np.add.outer(self.width * np.arange(len(self.contrasts)), span).ravel()
+
+    def by_class(self, beta: Floats) -> Floats:
+        """The solver's coefficients with a row for each column, and a column for each class."""
+        return np.asarray(beta.reshape(len(self.contrasts), -1).T @ self.contrasts)
+
+    def from_classes(self, coefficients: Floats) -> Floats:
+        return np.ravel(self.contrasts @ coefficients.T)
+
+    def start(self, base: Floats) -> Floats:
+        """The solver's coefficients for a model with one mean."""
+        return self.from_classes(np.vstack([base, np.zeros((self.width - 1, len(base)))]))
+
+    def matrix(self, rows: Outcomes, coded: Sequence[tuple[Ints, Floats]]) -> CodedMatrix:
+        """From each table's codes, and its basis at them."""
+        plain = Matrix(Block(Layout(), (), (), rows.y, rows.weight, rows.offset), np.zeros(1))
+        parts = [Coded(Part(span, basis), code) for span, (code, basis) in zip(self.spans, coded, strict=True)]
+        return CodedMatrix(plain, parts, Shape(self.width, self.width, self.width))
+
+    def problem(self, matrices: Source[CodedMatrix], rows: int, dispersion: float) -> PenalisedProblem:
+        fixed = np.r_[_CLASS_PRIOR, np.ones(self.width - 1)]
+        span = np.arange(0 if self.task.linear_predictors > 1 else 1, self.width)
+        penalty = Smoothness(
+            self.columns(span)[:, None],
+            np.zeros((0, len(self.columns(span)))),
+            np.tile(fixed[span], len(self.contrasts)),
+        )
+        return PenalisedProblem(
+            matrices,
+            rows,
+            Softmax(len(self.task.classes)) if self.task.linear_predictors > 1 else OneMean(self.task.family),
+            [penalty] if len(span) else [],
+            dispersion=dispersion,
+            is_quadratic=self.task.family.is_least_squares,
+        )
+
+    def estimating(self, problem: PenalisedProblem) -> PenalisedProblem:
+        """The problem in which REML finds each table's penalty."""
+        own = [Smoothness(self.columns(span)[:, None], np.ones((1, len(self.columns(span))))) for span in self.spans]
+        if self.task.linear_predictors > 1:
+            bases = self.columns(np.zeros(1, int))
+            own.append(Smoothness(bases[:, None], np.zeros((0, len(bases))), _CLASS_PRIOR))
+        return replace(problem, penalties=own)
