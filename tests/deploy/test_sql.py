@@ -214,7 +214,7 @@ def test_every_key_of_a_long_look_up_is_found(run):
     agree(run, fitted, pl.DataFrame({"x": [*keys, "!", "id", "zz", "é", "14.0", "15", None]}))
 
 
-@pytest.mark.parametrize("function", ["log1p", "expm1", "tan", "atan", "normal_cdf", "normal_quantile"])
+@pytest.mark.parametrize("function", ["log1p", "expm1", "sin", "cos", "tan", "atan", "normal_cdf", "normal_quantile"])
 def test_the_functions_of_links_keep_their_digits(run, function):
     sizes = [0, 1e-200, 1e-9, 9e-4, 2e-3, 0.3, 0.999, 1, 7, 36, 800, np.inf]
     rows = pl.DataFrame({"x": [*sizes, *(-size for size in sizes), None]}, {"x": pl.Float64})

@@ -245,7 +245,7 @@ def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
 _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "C": _category,
     "I": lambda c, x: c.node(x),
-    **{name: partial(_plain, name) for name in ("log", "exp", "sqrt", "abs", "floor", *DATE_PARTS)},
+    **{name: partial(_plain, name) for name in ("log", "exp", "sqrt", "abs", "floor", "sin", "cos", *DATE_PARTS)},
     "log1p": lambda c, x: c.finite(call("log", call("+", c.node(x), 1))),
     "log2": partial(_logarithm, 2),
     "log10": partial(_logarithm, 10),

@@ -136,6 +136,8 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "exp": np.exp,
     "log1p": np.log1p,
     "expm1": np.expm1,
+    "sin": np.sin,
+    "cos": np.cos,
     "tan": np.tan,
     "atan": np.arctan,
     "normal_cdf": special.ndtr,

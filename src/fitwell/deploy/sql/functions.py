@@ -140,6 +140,8 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
     "exp": _exp,
     "log1p": _log1p,
     "expm1": _expm1,
+    "sin": _case("WHEN ABS({0}) <= {largest} THEN SIN({0})"),
+    "cos": _case("WHEN ABS({0}) <= {largest} THEN COS({0})"),
     "tan": _case("WHEN ABS({0}) <= {largest} THEN TAN({0})"),
     "atan": lambda sql, x: sql.name(f"ATAN({x})"),
     "normal_cdf": _normal_cdf,
