@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -103,6 +105,20 @@ class Dimension:
     def nearest(self, frame: pl.DataFrame) -> Ints:
         line, share = self.locate(frame)
         return line + (share >= 0.5)
+
+
+def look_up(dimensions: Sequence[Dimension], effect: Floats, frame: pl.DataFrame) -> Floats:
+    """Each conformed row's effect, read off a table with an axis for each dimension."""
+    corners = []
+    for dimension in dimensions:
+        line, share = dimension.locate(frame)
+        corners.append([(line, 1 - share)])
+        if dimension.kind == "curve":
+            corners[-1].append((np.minimum(line + 1, len(dimension.labels) - 1), share))
+    total = np.zeros(len(frame))
+    for corner in product(*corners):
+        total += effect[tuple(line for line, _ in corner)] * prod(share for _, share in corner)
+    return total
 
 
 def interpolation(x: Floats, points: Floats) -> Floats:

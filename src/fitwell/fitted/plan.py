@@ -1,6 +1,6 @@
 """A readable model's structure as plain data. The search finds one, an edit changes one, and one function fits it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -57,6 +57,10 @@ class PlannedTable:
     hold. `base` is the line that the others are compared with. `directions` has, for each dimension, 1 if the effect
     must rise along it, -1 if it must fall, and otherwise 0. They are `imposed` if the analyst gave them. `inflation` is
     the design effect of groups of rows. A curve's `misses` are the variances that its points have for being so few.
+    `freedom` counts the degrees of freedom that the data gave it, those that chose its lines included.
+
+    What the analyst has set is `fixed`: it is added to the effects, and has a column for each class. The cells that are
+    `held` then have no other effect against the base.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -67,6 +71,9 @@ class PlannedTable:
     levels: LevelEffects | None = None
     imposed: bool = False
     misses: Floats = field(default_factory=lambda: np.zeros(0))
+    freedom: float = 0.0
+    fixed: Floats | None = None
+    held: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
@@ -88,10 +95,19 @@ class PlannedTable:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`dispersion` is φ, as the search measured it."""
+    """`dispersion` is φ, as the search measured it. `controls` are fitted with the tables, and then left out."""
 
     tables: tuple[PlannedTable, ...]
     dispersion: float = 1.0
+    controls: tuple[PlannedTable, ...] = ()
+
+    def rescaled(self) -> "Plan":
+        """The same priors, for a dispersion of 1."""
+
+        def scaled(tables: tuple[PlannedTable, ...]) -> tuple[PlannedTable, ...]:
+            return tuple(replace(table, prior=table.prior * np.sqrt(self.dispersion)) for table in tables)
+
+        return Plan(scaled(self.tables), 1.0, scaled(self.controls))
 
     def table(self, name: str) -> PlannedTable:
         tables = {table.name: table for table in self.tables}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
 from typing import Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.task import Task
 from fitwell.core.words import counted
-from fitwell.fitted.dimensions import Dimension
+from fitwell.fitted.dimensions import Dimension, look_up
 from fitwell.fitted.plan import LevelEffects, Measure
 
 Intervals = Literal["posterior", "wald", "none", "refits"]  # only format 1 has the last, a jackknife
@@ -32,9 +31,9 @@ class RatingTable:
     its margin. One class's effect says little alone, since the others' move too. So its leading tables have `chances`:
     the class's mean probability if every row were on each line.
 
-    Only the readable model's tables have the rest. `chosen` counts the rating's refits that have this table. `levels`
-    has a category's or a place's own estimates. For a pair of variables, `alone` has each one's own effect on its
-    lines.
+    Only the readable model's tables have the rest. `held` cells have values that the analyst gave. `chosen` counts the
+    rating's refits that have this table. `levels` has a category's or a place's own estimates. For a pair of variables,
+    `alone` has each one's own effect on its lines.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -53,6 +52,7 @@ class RatingTable:
     chosen: int | None = None
     levels: LevelEffects | None = None
     alone: tuple[Floats, ...] = ()
+    held: tuple[int, ...] = ()
 
     @property
     def on_average(self) -> "RatingTable":
@@ -101,15 +101,7 @@ class RatingTable:
 
     def look_up(self, frame: pl.DataFrame) -> Floats:
         """Each conformed row's effect, read off the table."""
-        corners = []
-        for dimension in self.dimensions:
-            line, share = dimension.locate(frame)
-            beyond = [(np.minimum(line + 1, len(dimension.labels) - 1), share)] * (dimension.kind == "curve")
-            corners.append([(line, 1 - share), *beyond])
-        total = np.zeros(len(frame))
-        for corner in product(*corners):
-            total += self.effect[tuple(line for line, _ in corner)] * prod(share for _, share in corner)
-        return total
+        return look_up(self.dimensions, self.effect, frame)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -51,7 +51,7 @@ def _tariff_rating(model: Model, tariff: Tariff, rows: Rows, cases: pl.DataFrame
         for table, seen, effect, error in zip(planned, found, tariff.effects, tariff.errors, strict=True):
             figures = (values[:, outcome].reshape(table.shape) for values in (effect, error))
             own[table.name] = replace(
-                seen.table(outcome, table.base, *figures), levels=None if outcome else table.levels
+                seen.table(outcome, table.base, *figures), levels=None if outcome else table.levels, held=table.held
             )
         for one in own.values():
             alone = [_alone(own.get(side.name), side, cases) for side in one.dimensions if len(one.dimensions) == 2]

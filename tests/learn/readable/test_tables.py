@@ -199,3 +199,15 @@ def test_the_best_bands_are_those_of_an_exhaustive_search(seed):
 def test_a_letter_among_a_few_grades_is_a_grade(tmp_path):
     (tmp_path / "a.csv").write_text("grade,x\n" + "".join(f"{grade},1\n" for grade in [*"123" * 30, "U", "U"]))
     assert set(fw.read(tmp_path / "a.csv")["grade"]) == {"1", "2", "3", "U"}
+
+
+def test_a_control_distorts_no_table_and_is_not_needed_to_score():
+    """Claims double in the second year, when most of the new cars came."""
+    rng = np.random.default_rng(0)
+    year = rng.integers(0, 2, 8000)
+    new = rng.random(8000) < 0.2 + 0.6 * year
+    rows = pl.DataFrame({"year": 2020 + year, "new": new, "y": rng.poisson(2.0**year * 1.2**new)})
+    model = fw.Readable("y ~ .", family="poisson", control=["year"]).fit(rows)
+    means = model.predict(pl.DataFrame({"new": [False, True]}))
+    assert means[1] / means[0] == pytest.approx(1.2, abs=0.05)
+    assert model.predict(rows).sum() == pytest.approx(rows["y"].sum())

@@ -91,7 +91,8 @@ def _row_variances(x: CodedMatrix, variances: Variances) -> Floats:
 class Softmax:
     """More than two classes. The coefficients are those of one contrast between the classes after another.
 
-    The contrasts are orthonormal and sum to 0, so a penalty that they share favours no class.
+    The contrasts are orthonormal and sum to 0, so a penalty that they share favours no class. An offset has a
+    column for each class.
     """
 
     classes: int
@@ -104,7 +105,7 @@ class Softmax:
     def expansion(self, x: CodedMatrix, beta: Floats, variances: Variances) -> Expansion:
         contrasts = self.contrasts
         count = len(contrasts)
-        logs = log_softmax(contrasts.T @ [x.times(part) for part in beta.reshape(count, -1)], axis=0)
+        logs = log_softmax(contrasts.T @ [x.times(part) for part in beta.reshape(count, -1)] + x.offset.T, axis=0)
         observed = x.y.astype(int)
         own = logs[observed, np.arange(len(x))]
         mu = np.exp(logs)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import block_diag
 from scipy.optimize import nnls
 
 from fitwell.core.arrays import Floats, Ints, Mask
@@ -35,10 +35,11 @@ _WORTH_THREADS = 1000  # columns, from which factoring gains from BLAS's threads
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """`rows` @ β[`columns`] ≥ 0."""
+    """`rows` @ β[`columns`] ≥ `bounds`."""
 
     columns: Ints
     rows: Floats
+    bounds: Floats | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,21 +176,27 @@ def _independent(gram: Floats, unpenalised: Mask) -> Mask:
 
 
 def constrained(posterior: Posterior, constraints: Sequence[Constraint]) -> Floats:
-    """The coefficients nearest to the posterior's, in its own metric, that meet the constraints Aβ ≥ 0.
+    """The coefficients nearest to the posterior's, in its own metric, that meet the constraints Aβ ≥ b.
 
-    They are β + H⁻¹A'μ, for the μ ≥ 0 that solves the dual problem, which is one of non-negative least squares.
+    They are β + H⁻¹A'μ, for a μ ≥ 0 that non-negative least squares gives (Lawson and Hanson's least distance problem).
     """
     beta = posterior.beta
-    if all((one.rows @ beta[one.columns] >= 0).all() for one in constraints):
+    shortfalls = np.concatenate([[], *(one.bounds - one.rows @ beta[one.columns] for one in constraints)])
+    if (shortfalls <= 0).all():
         return beta
     kept = posterior.quadratic.kept
     named = np.concatenate([one.columns for one in constraints])
     columns = np.unique(named[kept[named]])
     rows = block_diag(*(one.rows for one in constraints)) @ (named[:, None] == columns)
     root = np.linalg.cholesky(posterior.factors.dense_inverse[np.ix_(columns, columns)])
-    rows = rows / np.maximum(np.linalg.norm(rows @ root, axis=1, keepdims=True), np.finfo(float).tiny)
-    target = -solve_triangular(root, beta[columns], lower=True)
+    norms = np.linalg.norm(rows @ root, axis=1)
+    can_move = norms > 0
+    rows = rows[can_move] / norms[can_move, None]
+    shortfalls = shortfalls[can_move] / norms[can_move]
+    if (worst := shortfalls.max(initial=0)) == 0:
+        return beta
+    dual = np.vstack([(rows @ root).T, _SLACK * np.eye(len(rows)), shortfalls / worst])
+    weights = nnls(dual, np.eye(1, len(dual), len(dual) - 1)[0], maxiter=100 * len(rows))[0]
     push = np.zeros(len(beta))
-    dual = np.vstack([(rows @ root).T, _SLACK * np.eye(len(rows))])
-    push[columns] = nnls(dual, np.pad(target, (0, len(rows))), maxiter=100 * len(rows))[0] @ rows
+    push[columns] = worst * weights / (1 - dual[-1] @ weights) @ rows
     return np.asarray(beta + posterior.factors.solve(push))

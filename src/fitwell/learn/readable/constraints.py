@@ -7,7 +7,7 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.engine.penalised.solver import Constraint, PenalisedFit, constrained
 from fitwell.fitted.dimensions import Dimension
-from fitwell.fitted.plan import Plan
+from fitwell.fitted.plan import Plan, PlannedTable
 from fitwell.learn.readable.joint import Joint
 from fitwell.learn.readable.numbers import TURN
 
@@ -53,13 +53,20 @@ def _constraint(plan: Plan, joint: Joint, place: int, axis: int, direction: int)
     holders = [at for at, other in enumerate(plan.tables) if dimension.name in [one.name for one in other.dimensions]]
     mains = [at for at in holders if len(plan.tables[at].shape) == 1 < len(table.shape)]
     x = _marks([dimension, *(plan.tables[at].dimensions[0] for at in mains)], table.imposed)
-    prior = np.moveaxis(table.prior.reshape(*table.shape, -1), axis, 0)
-    rises = [np.diff(np.tensordot(dimension.shares(x), prior.reshape(len(prior), -1, prior.shape[-1]), 1), axis=0)]
-    for main in (plan.tables[at] for at in mains):
-        own = np.diff(main.dimensions[0].shares(x) @ main.prior, axis=0) / (len(holders) - 1)
-        rises.append(np.repeat(own[:, None], rises[0].shape[1], axis=1))
-    columns = np.concatenate([joint.spans[at] for at in (place, *mains)])
-    return Constraint(columns, direction * np.concatenate(rises, axis=2).reshape(-1, len(columns)))
+
+    def rises(own: PlannedTable, at: int, values: Floats) -> Floats:
+        """From each mark to the next, by the lines of the other dimensions and the columns of `values`."""
+        grid = np.moveaxis(values.reshape(*own.shape, values.shape[1]), at, 0)
+        grid = grid.reshape(len(grid), len(values) // len(grid), values.shape[1])
+        steps = np.diff(np.tensordot(own.dimensions[at].shares(x), grid, 1), axis=0)
+        if own is not table:
+            steps = np.repeat(steps / (len(holders) - 1), len(table.prior) // table.shape[axis], axis=1)
+        return np.asarray(direction * steps.reshape(len(steps) * steps.shape[1], values.shape[1]))
+
+    parts = [(table, axis), *((plan.tables[at], 0) for at in mains)]
+    rows = np.hstack([rises(own, at, own.prior) for own, at in parts])
+    fixed = sum(rises(own, at, own.fixed)[:, 0] for own, at in parts if own.fixed is not None)
+    return Constraint(np.concatenate([joint.spans[at] for at in (place, *mains)]), rows, -fixed)
 
 
 def _marks(dimensions: list[Dimension], everywhere: bool) -> Floats:

@@ -1,6 +1,6 @@
 """A table while it is being searched for: its effect in fine cells, and the lines and prior that stand for that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -186,20 +186,16 @@ class Effect:
         volume = np.bincount(table.shares.argmax(axis=1), fine.sums.volume, len(table)).reshape(table.shape)
         base = tuple(map(int, np.unravel_index(volume.argmax(), table.shape)))
         dimensions = tuple(lines.dimension() for lines in table.lines)
-        inflation = fine.sums.inflation
+        planned = PlannedTable(dimensions, self.prior, base, (), fine.sums.inflation, freedom=fine.smoothed.freedom)
         if isinstance(fine.cells, Crossing):
             directions = tuple(side.direction for side in fine.cells.sides)
-            return PlannedTable(dimensions, self.prior, base, directions, inflation, imposed=any(directions))
-        levels = fine.cells.level_effects(fine.smoothed, fine.sums, table.lines[0])
-        return PlannedTable(
-            dimensions,
-            self.prior,
-            base,
-            (fine.smoothed.direction,),
-            inflation,
-            levels,
-            bool(fine.cells.direction),
-            table.misses(base[0]),
+            return replace(planned, directions=directions, imposed=any(directions))
+        return replace(
+            planned,
+            directions=(fine.smoothed.direction,),
+            imposed=bool(fine.cells.direction),
+            levels=fine.cells.level_effects(fine.smoothed, fine.sums, table.lines[0]),
+            misses=table.misses(base[0]),
         )
 
 

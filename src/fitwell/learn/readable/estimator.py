@@ -60,6 +60,8 @@ class Readable(Estimator):
     location : list of str, optional
         The columns of a longitude, a latitude and any postcode. By default they are found by name and range, and an
         empty list finds none.
+    control : list of str, optional
+        Columns, such as the year, that are fitted but get no table. The base value is for the rows' own mix of them.
     order : int, optional
         The most variables in one table, from 1 to 3. By default 2, or 3 if such a term is forced.
     max_tables : int, default=40
@@ -80,6 +82,7 @@ class Readable(Estimator):
     forbid: Sequence[str | Sequence[str]] | None = None
     bands_only: bool = False
     location: Sequence[str] | None = None
+    control: Sequence[str] | None = None
     order: int | None = None
     max_tables: int = 40
     max_lines: int = 600

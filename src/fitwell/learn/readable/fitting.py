@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.core.task import Task
 from fitwell.design.terms import Design
 from fitwell.engine.penalised.matrix import CodedMatrix
 from fitwell.engine.penalised.solver import PenalisedFit, solve_penalised
-from fitwell.fitted.dimensions import Dimension, interpolation
+from fitwell.fitted.dimensions import Dimension, interpolation, look_up
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.plan import Plan, PlannedTable
@@ -21,7 +22,7 @@ from fitwell.learn.readable.constraints import constraints_of
 from fitwell.learn.readable.crossing import kronecker
 from fitwell.learn.readable.joint import Joint
 from fitwell.learn.training import Training
-from fitwell.table.source import in_blocks_of
+from fitwell.table.source import Source, in_blocks_of
 
 _STEPS = {1: 256, 2: 48, 3: 16}  # along a curve, by the table's dimensions; rows are fitted at the nearest step
 _MIN_STEPS = 4  # between two points
@@ -75,38 +76,61 @@ def fitted_model(training: Training, plan: Plan, base: Floats) -> Model:
         means = training.rows.map(lambda frame: ((rows := Outcomes(task, frame)).y, rows.weight, model.mean(frame)))
         family = task.family.estimated(means.cache(), model.predictor.parameters / training.count)
         training = replace(training, task=replace(task, family=family))
-        tables = tuple(replace(table, prior=table.prior * np.sqrt(plan.dispersion)) for table in plan.tables)
-        model = training.model(fit_plan(training, Plan(tables), base))
+        model = training.model(fit_plan(training, plan.rescaled(), base))
     return balanced(model, training)
 
 
 def fit_plan(training: Training, plan: Plan, base: Floats) -> Tariff:
     """`base` is the intercept of the model with one mean, for each class."""
-    task = training.task
-    codings = [Coding(table) for table in plan.tables]
-    joint = Joint(task, [coding.basis.shape[1] for coding in codings])
-
-    def encode(frame: pl.DataFrame) -> CodedMatrix:
-        return joint.matrix(Outcomes(task, frame), [(coding.code(frame), coding.basis) for coding in codings])
-
-    matrices = in_blocks_of(training.rows, _BLOCK_ROWS).map(encode).cache()
-    problem = replace(joint.problem(matrices, training.count, plan.dispersion), constraints=constraints_of(plan, joint))
-    return _tariff(plan, joint, solve_penalised(problem, joint.start(base)))
+    problem = PlanProblem(training.task, plan)
+    matrices = in_blocks_of(training.rows, _BLOCK_ROWS).map(problem.matrix).cache()
+    return problem.tariff(problem.solved(matrices, training.count, problem.joint.start(base)))
 
 
-def _tariff(plan: Plan, joint: Joint, fit: PenalisedFit) -> Tariff:
-    coefficients = joint.by_class(fit.beta)
-    half = np.linalg.cholesky(fit.posterior.factors.dense_inverse).reshape(len(joint.contrasts), joint.width, -1)
-    root = np.tensordot(joint.contrasts.T, half, 1)  # by class, coefficient and component
-    base = coefficients[0].copy()
-    effects = []
-    errors = []
-    for table, span in zip(plan.tables, joint.spans, strict=True):
-        cells = table.prior
-        if len(table.shape) == 1:
-            base += cells[table.base[0]] @ coefficients[span]
-            cells = cells - cells[table.base[0]]
-        effects.append(cells @ coefficients[span])
-        variances = plan.dispersion * table.inflation * np.square(cells @ root[:, span]).sum(axis=2)
-        errors.append(np.sqrt(variances + table.misses if len(table.misses) else variances).T)
-    return Tariff(plan, base, tuple(effects), tuple(errors))
+@dataclass(frozen=True, eq=False)
+class PlanProblem:
+    """A plan as a penalised fit. Its controls' coefficients come last."""
+
+    task: Task
+    plan: Plan
+
+    @cached_property
+    def codings(self) -> list[Coding]:
+        return [Coding(table) for table in (*self.plan.tables, *self.plan.controls)]
+
+    @cached_property
+    def joint(self) -> Joint:
+        return Joint(self.task, [coding.basis.shape[1] for coding in self.codings])
+
+    def matrix(self, frame: pl.DataFrame) -> CodedMatrix:
+        coded = [(coding.code(frame), coding.basis) for coding in self.codings]
+        matrix = self.joint.matrix(Outcomes(self.task, frame), coded)
+        for table in self.plan.tables:
+            if table.fixed is not None:
+                effects = [look_up(table.dimensions, fixed.reshape(table.shape), frame) for fixed in table.fixed.T]
+                matrix.offset = (matrix.offset.T + (effects if len(effects) > 1 else effects[0])).T
+        return matrix
+
+    def solved(self, matrices: Source[CodedMatrix], rows: int, start: Floats) -> PenalisedFit:
+        problem = self.joint.problem(matrices, rows, self.plan.dispersion)
+        return solve_penalised(replace(problem, constraints=constraints_of(self.plan, self.joint)), start)
+
+    def tariff(self, fit: PenalisedFit) -> Tariff:
+        joint = self.joint
+        coefficients = joint.by_class(fit.beta)
+        half = np.linalg.cholesky(fit.posterior.factors.dense_inverse).reshape(len(joint.contrasts), joint.width, -1)
+        root = np.tensordot(joint.contrasts.T, half, 1)  # by class, coefficient and component
+        base = coefficients[0].copy()
+        effects = []
+        errors = []
+        for table, span in zip(self.plan.tables, joint.spans, strict=False):
+            cells = table.prior
+            effect = cells @ coefficients[span] + (0 if table.fixed is None else table.fixed)
+            if len(table.shape) == 1:
+                base += effect[table.base[0]]
+                effect = effect - effect[table.base[0]]
+                cells = cells - cells[table.base[0]]
+            effects.append(effect)
+            variances = self.plan.dispersion * table.inflation * np.square(cells @ root[:, span]).sum(axis=2)
+            errors.append(np.sqrt(variances + table.misses if len(table.misses) else variances).T)
+        return Tariff(self.plan, base, tuple(effects), tuple(errors))

@@ -27,11 +27,12 @@ class Rules:
     curves: bool
     order: int
     location: tuple[str, ...] | None = None
+    controls: tuple[str, ...] = ()
 
     @property
     def shaped(self) -> set[str]:
         """The variables whose own lines or direction were given."""
-        return {*self.directions, *self.bands, *self.groups}
+        return {*self.directions, *self.bands, *self.groups, *self.controls}
 
     @classmethod
     def of(cls, options: Any, names: Collection[str], crossed: Sequence[frozenset[str]]) -> "Rules":
@@ -47,6 +48,7 @@ class Rules:
             not options.bands_only,
             order,
             _location(options.location, names),
+            tuple(_known("control", name, names) for name in _listed(options.control)),
         )
         for term in (*rules.forced, *(frozenset({name}) for name in (*rules.bands, *rules.groups))):
             if any(banned <= term for banned in rules.forbidden):
@@ -56,6 +58,8 @@ class Rules:
                     f"`{':'.join(sorted(term))}` crosses {len(term)} variables, and `order` allows {order}. "
                     "Raise `order`, which may be up to 3, or leave the term out."
                 )
+        if crossed_controls := [name for name in rules.controls if any(name in term for term in forced)]:
+            raise FitwellError(f"{listed(crossed_controls)} is a control, so it cannot be in a forced term too.")
         if both := [name for name in rules.groups if name in rules.bands or name in rules.directions]:
             raise FitwellError(
                 f"{listed(both)} has `groups`, so it has no order for `bands` or `monotone`. Choose one."
@@ -74,6 +78,10 @@ def _by_name(option: str, given: object, names: Collection[str]) -> list[tuple[s
     if given is not None and not isinstance(given, Mapping):
         raise FitwellError(f"`{option}` must be a dictionary with a column's name for each key, not {given!r}.")
     return [(_known(option, name, names), value) for name, value in (given or {}).items()]
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 def _location(given: Any, names: Collection[str]) -> tuple[str, ...] | None:

@@ -62,7 +62,12 @@ class Search:
         if not self._is_beyond_noise():
             self.settle(replace(limits, tables=len(self.prices.forced)))
         plan = Plan(tuple(effect.planned() for effect in self.fit.effects.values()), self.fit.residuals.dispersion)
-        return without_false_turns(plan, *self.fit.last)
+        tables = dict(zip(self.fit.effects, without_false_turns(plan, *self.fit.last).tables, strict=True))
+        controls = [tables.pop(key) for key in list(tables) if self._is_control(key[0])]
+        return Plan(tuple(tables.values()), plan.dispersion, tuple(replace(one, directions=(0,)) for one in controls))
+
+    def _is_control(self, axis: Axis) -> bool:
+        return not axis.sources.isdisjoint(self.rules.controls)
 
     def settle(self, limits: Limits) -> None:
         """Bring the tables within some limits, and fit them together."""
@@ -79,7 +84,11 @@ class Search:
     def _forced(self) -> list[Key]:
         """The terms that were asked for, and each of their variables alone. A date stands for its trend."""
         first = {source: axis for axis in reversed(self.axes) for source in axis.sources}
-        terms = [{first[name] for name in term} for term in self.rules.forced if term <= first.keys()]
+        terms = [
+            {first[name] for name in term}
+            for term in (*self.rules.forced, *({name} for name in self.rules.controls))
+            if term <= first.keys()
+        ]
         alone = [(axis,) for axis in self.axes if axis.given or any(axis in term for term in terms)]
         return list(dict.fromkeys([*alone, *(tuple(filter(term.__contains__, self.axes)) for term in terms)]))
 
@@ -132,7 +141,7 @@ class Search:
         count = int(min(self.effort.crossed * (self.effort.rows / len(self.fit.rows.frame)) ** 0.5, _MAX_CROSSED))
         leading = crossed.union(self.fit.by_importance(self.axes)[:count])
         sides = {}
-        for axis in filter(leading.__contains__, self.axes):
+        for axis in (axis for axis in self.axes if axis in leading and not self._is_control(axis)):
             fine = effect.table.fine if (effect := self.fit.effects.get((axis,))) else None
             side = axis.side(fine.smoothed, fine.weights, cells) if fine else axis.side(None, None, cells)
             if side is not None:

@@ -28,6 +28,7 @@ from fitwell.learn.training import Training
 _POOLING = Preparation(impute="none", thin=MIN_CELL, most_levels=10**9)
 _MIN_PLACES = 20  # distinct pairs of coordinates; fewer are a category, and no map
 _MANY_LEVELS = 30  # with more, a new level is likelier to be an average one than the largest
+_MAX_PERIODS = 30  # values of a control, past which it gets a curve or groups
 _LONGITUDE = re.compile(r"(?<![a-z])(longitude|long|lon|lng)(?![a-z])")
 _LATITUDE = re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])")
 _POSTCODE = re.compile(r"post(al)?_?code|(?<![a-z])(zip|plz)")
@@ -52,7 +53,9 @@ def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> 
     made = variable(atom, training.survey, pooling)
     if isinstance(made, Numbers) and len(made.nodes) > 1:
         raise FitwellError(f"The readable model finds its own curves, so write {listed(atom.columns)} for `{name}`.")
-    if isinstance(made, Numbers) and name in rules.groups:
+    # A control such as the year has a line for each value, whatever their order.
+    is_period = name in rules.controls and name not in rules.bands and frame.n_unique(atom.columns) <= _MAX_PERIODS
+    if isinstance(made, Numbers) and (name in rules.groups or is_period):
         made = levels(training.survey, name, made.nodes[0], pooling)
     if isinstance(made, Factor) and not isinstance(made.code, Cut):
         if name in rules.bands or name in rules.directions:
@@ -60,7 +63,8 @@ def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> 
                 f"`{name}` is a category, so it has no order for `bands` or `monotone`. Give `groups`, or code it as "
                 "numbers."
             )
-        return [_category(made, training.inputs.hints.notation(name).is_ordered, frame, rules.groups.get(name))]
+        category = _category(made, training.inputs.hints.notation(name).is_ordered, frame, rules.groups.get(name))
+        return [replace(category, given=category.given or is_period)]
     node = made.nodes[0] if isinstance(made, Numbers) else made.code.argument  # type: ignore[union-attr]
     breaks = made.code.breaks if isinstance(made, Factor) and isinstance(made.code, Cut) else rules.bands.get(name)
     dates = isinstance(node, Column) and training.inputs.kinds[node.name] == "date"
