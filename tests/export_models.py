@@ -141,6 +141,7 @@ LINEAR = {
         fw.GLM(
             "size ~ log(x) + sqrt(x) + I(x / whole) + I(whole / 2) + I(x ** 1.5) + exp(-x) + abs(x - 2) + I(x > 2)"
             " + I(whole == 3) + I(whole <= 3) + clip(x, 1, 4) + I(region == 'north') - 1"
+            " + fourier(when, 365.25) + cut(whole, c(0, 2, 5, 9))"
         )
     ),
     "dates": lambda: _fit(fw.GLM("size ~ when + year(when) + C(month(when)) + day(when) + weekday(when) + hour(when)")),

@@ -121,7 +121,11 @@ def test_a_preparation_fills_with_an_indicator_and_pools_thin_levels():
         ("y ~ log(a)", "`a` is text"),
         ("y ~ log(x - 5)", "undefined in"),
         ("y ~ x^2", r"write I\(x\*\*2\)"),
-        ("y ~ x + offset(x)", "not part of the formula"),
+        ("y ~ a:offset(x)", "a term by itself"),
+        ("y ~ cut(x, c(2, 5, 9))", "lies in no interval"),
+        ("y ~ factor(a, levels=c('q', 'p'))", "lacks some"),
+        ("y ~ ifelse(x > 2, 1, 0)", "condition as a factor"),
+        ("y ~ fourier(x, 0)", "period must be positive"),
         ("y ~ C(a, ref='z')", "no level `z`"),
         ("y ~ " + "(" * 50 + "x" + ")" * 50, "nests more than"),
         ("y ~ " + "*".join(f"I(x+{i})" for i in range(40)), "more than 8 variables"),
@@ -164,3 +168,47 @@ def test_bands_of_times_are_named_by_times():
     data = pl.DataFrame({"t": [datetime(2020, 1, 1, hour) for hour in range(8)]})
     design = learn_design(parse("~ bands(t, 2)", ["t"]), Survey(rows_of(data)))
     assert design.names[1] == "bands(t, 2)[T.2020-01-01 04:00:00+]"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("factor(a)", "a"),
+        ("as.factor(floor(x))", "C(floor(x))"),
+        ("factor(a, levels=c('q', 'p', 'r'))", "C(a, ref='q')"),
+        ("relevel(factor(a), ref='r')", "C(a, ref='r')"),
+        ("cut(x, c(-Inf, 3, 6, Inf), right=FALSE)", "bands(x, [3, 6])"),
+        ("splines::ns(x, knots=c(3, 6))", "ns(x, knots=[3, 6])"),
+        ("poly(x, 2, raw=T)", "x + I(x**2)"),
+        ("np.log(x) + pmin(x, 4)", "log(x) + clip(x, 0, 4)"),
+        ("fourier(x, 7, 2)", "sin(2*pi*x/7) + cos(2*pi*x/7) + sin(4*pi*x/7) + cos(4*pi*x/7)"),
+    ],
+)
+def test_the_spellings_of_r_give_the_same_columns(theirs, ours):
+    np.testing.assert_allclose(design(f"y ~ {theirs}").matrix(DATA), design(f"y ~ {ours}").matrix(DATA), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("term", "counts"),
+    [  # table(cut(0:10, ...)) in R
+        ("cut(x, 3)", {"(-0.01,3.33]": 4, "(3.33,6.67]": 3, "(6.67,10]": 4}),
+        ("cut(x, c(-Inf, 0, 4, Inf))", {"(-Inf,0]": 1, "(0,4]": 4, "(4,Inf]": 6}),
+        ("cut(x, c(0, 4, 10), include.lowest=TRUE)", {"[0,4]": 5, "(4,10]": 6}),
+        ("cut(x, c(0, 4, 10), right=FALSE, include.lowest=TRUE)", {"[0,4)": 4, "[4,10]": 7}),
+        ("cut(x, c(-1, 4, 10), labels=c('low', 'high'))", {"low": 5, "high": 6}),
+    ],
+)
+def test_cut_makes_the_intervals_of_r(term, counts):
+    rows = pl.DataFrame({"x": range(11)})
+    made = design(f"~ 0 + {term}", rows)
+    assert dict(zip(made.terms[0].variables[0].levels, made.matrix(rows).sum(axis=0), strict=True)) == counts
+
+
+@pytest.mark.parametrize("linkage", ["ward", "complete", "average"])
+def test_hierarchical_clusters_are_features(linkage):
+    noise = np.random.default_rng(0).normal(0, 0.3, (60, 2))
+    rows = pl.DataFrame(np.repeat([[0, 0], [4, 0], [0, 4]], [30, 20, 10], axis=0) + noise, ["u", "v"], orient="row")
+    labels = fw.Hierarchical(k=3, linkage=linkage).fit(rows).labels_
+    assert (design(f"~ 0 + cluster(3, u, v, linkage='{linkage}')", rows).matrix(rows).argmax(axis=1) == labels).all()
+    model = fw.GLM("~ .", preparation=fw.Preparation(clusters=3, linkage=linkage)).fit(rows, labels == 1)
+    np.testing.assert_allclose(model.predict(rows), labels == 1, atol=1e-9)

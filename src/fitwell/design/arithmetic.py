@@ -35,9 +35,9 @@ def values_of(nodes: Sequence[Node], frame: pl.DataFrame) -> Floats:
     return np.column_stack([evaluate(node, frame) for node in nodes])
 
 
-def sampled(survey: Survey, nodes: Sequence[Node]) -> Floats:
-    """The nodes' values in all the rows or, past `MOST_ROWS`, in about that many."""
-    return values_of(nodes, collect(samples.sampled(survey.rows, MOST_ROWS, seed=1)))
+def sampled(survey: Survey, nodes: Sequence[Node], most: int = MOST_ROWS) -> Floats:
+    """The nodes' values in all the rows or, past `most`, in about that many."""
+    return values_of(nodes, collect(samples.sampled(survey.rows, most, seed=1)))
 
 
 def remembered(learn: Callable[Concatenate[Survey, P], R]) -> Callable[Concatenate[Survey, P], R]:

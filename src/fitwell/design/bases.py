@@ -1,13 +1,13 @@
 """Polynomial and spline bases, learned as R learns them and frozen as curves."""
 
-from math import factorial
+from math import factorial, pi
 
 import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.design.nodes import Curve, Node, evaluate
+from fitwell.design.nodes import Curve, Node, call, evaluate
 from fitwell.design.survey import Survey
 
 MOST_DEGREE, MOST_DF = 12, 200
@@ -45,6 +45,14 @@ def ns(survey: Survey, x: Node, df: int | None, knots: list[float] | None) -> li
     unbent = np.linalg.qr(pieces[[0, -1], 2].T, mode="complete")[0][:, 2:]
     pieces[[0, -1], 2:] = 0
     return _curves(x, breaks, np.r_[edges[0], breaks], pieces @ unbent)
+
+
+def fourier(x: Node, period: float, k: int) -> list[Node]:
+    """sin(2πjx / period) and cos(2πjx / period), in pairs, for j from 1 to k."""
+    if period <= 0 or not 1 <= 2 * k <= MOST_DF:
+        raise FitwellError(f"the period must be positive, and the number of pairs from 1 to {MOST_DF // 2}")
+    angles = [call("*", x, 2 * pi * j / period) for j in range(1, k + 1)]
+    return [call(wave, angle) for angle in angles for wave in ("sin", "cos")]
 
 
 def _knots(survey: Survey, x: Node, given: list[float] | None, inner: int, least_df: int) -> Floats:

@@ -1,17 +1,18 @@
-"""Principal components and k-means clusters of standardised numbers, frozen as arithmetic."""
+"""Principal components and clusters of standardised numbers, frozen as arithmetic."""
 
 import numpy as np
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_choice
 from fitwell.design.arithmetic import balanced, linear, remembered, sampled, values_of
 from fitwell.design.nodes import Lookup, Node, call
-from fitwell.design.preparation import MOST_CLUSTERS
+from fitwell.design.preparation import CENTRE_LINKAGES, MOST_CLUSTERS
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
-from fitwell.engine.geometry import distinct_rows, k_means, principal_axes
+from fitwell.engine.geometry import distinct_rows, k_means, linked_centres, principal_axes
 
 _RESTARTS = 10
+MAX_LINKED_ROWS = 5000  # whose distances take 100 MB
 
 
 def component(survey: Survey, nodes: tuple[Node, ...], number: int) -> Node:
@@ -23,22 +24,24 @@ def component(survey: Survey, nodes: tuple[Node, ...], number: int) -> Node:
     return linear(-weights @ mean, weights, nodes)
 
 
-def distance(survey: Survey, nodes: tuple[Node, ...], number: int, k: int) -> Node:
+def distance(survey: Survey, nodes: tuple[Node, ...], number: int, k: int, linkage: str | None) -> Node:
     """The Euclidean distance, in standard deviations, to the centre of one of k clusters."""
-    centres, (mean, spread) = _centres(survey, nodes, k), _standard(survey, nodes)
+    centres = _centres(survey, nodes, k, linkage)
+    mean, spread = _standard(survey, nodes)
     if not 1 <= number <= k:
         raise FitwellError(f"the clusters are numbered from 1 to {k}")
     places = zip(nodes, (mean + spread * centres[number - 1]).tolist(), spread.tolist(), strict=True)
     return call("sqrt", balanced("+", [call("**", call("/", call("-", x, at), unit), 2) for x, at, unit in places]))
 
 
-def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int, filled: bool) -> Factor:
+def cluster(survey: Survey, label: str, nodes: tuple[Node, ...], k: int, linkage: str | None, filled: bool) -> Factor:
     """The nearest centre c, which has the least |c|² − 2c·z.
 
     Its number is found a binary digit at a time: the digit is 1 if the least among the clusters that have it is below
     the least among the others. That takes k log k sums, where comparing every pair would take k².
     """
-    centres, (mean, spread) = _centres(survey, nodes, k), _standard(survey, nodes)
+    centres = _centres(survey, nodes, k, linkage)
+    mean, spread = _standard(survey, nodes)
     # The tiny handicap gives a row that lies midway to the larger cluster, in every digit alike.
     sums = [
         linear(centre @ centre + 2 * centre @ (mean / spread) + 1e-9 * j, -2 * centre / spread, nodes)
@@ -67,11 +70,16 @@ def _axes(survey: Survey, nodes: tuple[Node, ...]) -> Floats:
 
 
 @remembered
-def _centres(survey: Survey, nodes: tuple[Node, ...], k: int) -> Floats:
+def _centres(survey: Survey, nodes: tuple[Node, ...], k: int, linkage: str | None) -> Floats:
+    """Those of k-means or, with a `linkage`, the means of the clusters into which that hierarchy is cut."""
     if not 2 <= k <= MOST_CLUSTERS:
         raise FitwellError(f"the number of clusters must be from 2 to {MOST_CLUSTERS}")
     mean, spread = _standard(survey, nodes)
-    z = np.nan_to_num((sampled(survey, nodes) - mean) / spread)
+    values = sampled(survey, nodes) if linkage is None else sampled(survey, nodes, MAX_LINKED_ROWS)
+    z = np.nan_to_num((values - mean) / spread)
     if (count := distinct_rows(z, k)) < k:
         raise FitwellError(f"only {count} rows differ in these columns, so they cannot make {k} clusters")
-    return k_means(z, k, _RESTARTS, seed=0)
+    if linkage is None:
+        return k_means(z, k, _RESTARTS, seed=0)
+    require_choice("linkage", linkage, CENTRE_LINKAGES)
+    return linked_centres(z, k, linkage)

@@ -3,12 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
+from math import isinf
 from typing import Any
+
+import numpy as np
 
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
 from fitwell.design.band_labels import band_labels
+from fitwell.design.bases import MOST_DF
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
 from fitwell.design.rounding import value_text
@@ -19,6 +24,8 @@ from fitwell.table.values import ordered
 
 MOST_LEVELS = 50_000
 _MAX_COUNTED = 1_000_000  # values of a number that are counted as levels, in about 200 MB
+_JUST_ABOVE = 1e-12  # as a share of a number: the least rise that a spreadsheet's 15 digits surely keep
+_LEAST_RISE = 1e-300  # the same for 0
 
 
 def levels(survey: Survey, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
@@ -64,6 +71,49 @@ def with_reference(factor: Factor, level: object) -> Factor:
 def bands(survey: Survey, label: str, node: Node, breaks: Sequence[float]) -> Factor:
     """Bands that include their lower end. The outer two are open."""
     return Factor(label, Cut(node, tuple(breaks)), band_labels(breaks, _holds_dates(survey, node)))
+
+
+def intervals(survey: Survey, label: str, node: Node, ends: Sequence[float], right: bool, closed: bool) -> Factor:
+    """The intervals between rising `ends`, named as in R. Each includes its `right` end, or else its left one, and if
+    `closed` the outer ends are included too. Training rows must lie within them, and any other joins the nearest.
+    """
+    if len(ends) < 3:
+        raise FitwellError("give at least 3 break points, with the outer ends, as in c(-Inf, 25, Inf)")
+    moments = survey.moments(node)
+    has_first = closed or not right
+    has_last = closed or right
+    is_below = moments.least < ends[0] or (moments.least == ends[0] and not has_first)
+    is_above = moments.most > ends[-1] or (moments.most == ends[-1] and not has_last)
+    if is_below or is_above:
+        raise FitwellError(
+            f"the value {exact(moments.least if is_below else moments.most)} lies in no interval. Widen the outer "
+            "break points, as in c(-Inf, 25, Inf), or give include.lowest=TRUE"
+        )
+    names = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(_end_names(ends))]
+    if closed:
+        names[0] = "[" + names[0][1:]
+        names[-1] = names[-1][:-1] + "]"
+    breaks = [end + max(abs(end) * _JUST_ABOVE, _LEAST_RISE) if right else end for end in ends[1:-1]]
+    return Factor(label, Cut(node, tuple(breaks)), tuple(names))
+
+
+def equal_widths(survey: Survey, node: Node, count: int) -> list[float]:
+    """The ends of so many intervals over the training range, which as in R is widened by a thousandth at each end."""
+    moments = survey.moments(node)
+    if not 2 <= count <= MOST_DF or moments.least >= moments.most:
+        raise FitwellError(f"give a column that varies, and break points or from 2 to {MOST_DF} intervals")
+    ends = np.linspace(moments.least, moments.most, count + 1)
+    ends[[0, -1]] += np.array([-1, 1]) * (moments.most - moments.least) / 1000
+    return list(ends.tolist())
+
+
+def _end_names(ends: Sequence[float]) -> list[str]:
+    """With three digits, or the fewest that tell them apart."""
+    for digits in range(3, 18):
+        names = [f"{end:.{digits}g}".title() if isinf(end) else exact(float(f"{end:.{digits}g}")) for end in ends]
+        if len(set(names)) == len(names):
+            break
+    return names
 
 
 def _holds_dates(survey: Survey, node: Node) -> bool:

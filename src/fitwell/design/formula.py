@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from keyword import iskeyword
+from math import inf, pi
 
 from fitwell.core.errors import FitwellError
-from fitwell.table.schema import find_column
+from fitwell.table.schema import find_column, match_column
 
 MOST_TERMS, MOST_DEPTH, MOST_VARIABLES_IN_A_TERM, LONGEST_CALL = 50_000, 30, 8, 5000
 
@@ -16,7 +17,10 @@ RANDOM = "|"  # the function of a random effect, whose arguments are its groups,
 _PENALISED = ("s", "te", "ti", "geo", RANDOM)
 
 _QUOTED = r"""(?:`[^`]*`)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_TOKEN = re.compile(rf"{_QUOTED}|[^\W\d][\w.]*|\d+|\*\*|\S")
+_TOKEN = re.compile(rf"{_QUOTED}|(?:[^\W\d]\w*::)?[^\W\d][\w.]*|\d+|\*\*|\S")
+_PACKAGE = re.compile(r"^(\w+::|np\.|numpy\.)")  # before a function's name, as in splines::ns and np.log
+_R_VALUES = {"TRUE": "True", "FALSE": "False", "T": "True", "F": "False"}
+CONSTANTS = {"pi": pi, "Inf": inf}  # unless a column has the name
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,15 @@ Product = tuple[Atom, ...]
 
 @dataclass(frozen=True)
 class Formula:
-    """`terms` are products of atoms: main effects first, then pairs, and so on, each in the order written."""
+    """`terms` are products of atoms: main effects first, then pairs, and so on, each in the order written.
+
+    `offsets` are the calls of `offset`, which have no coefficient.
+    """
 
     response: Atom | None
     terms: tuple[Product, ...]
     intercept: bool = True
+    offsets: tuple[Atom, ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -92,7 +100,9 @@ class Formula:
         return replace(self, terms=tuple(sorted(terms, key=len)))
 
     def __str__(self) -> str:
-        terms = ["0"] * (not self.intercept) + [":".join(map(str, term)) for term in self.terms]
+        terms = [] if self.intercept else ["0"]
+        terms += [":".join(map(str, term)) for term in self.terms]
+        terms += map(str, self.offsets)
         return f"{self.response or ''} ~ {' + '.join(terms) or '1'}".lstrip()
 
 
@@ -130,7 +140,9 @@ def parse(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> 
     terms = parser.sum(depth=0)
     if parser.next:
         raise parser.fault(f"`{parser.next}` was not expected. Put names with spaces or signs in backticks")
-    formula = Formula(response, (), parser.intercept).with_terms(terms.values())
+    offsets = tuple(term[0] for term in terms.values() if len(term) == 1 and term[0].function == "offset")
+    others = (term for term in terms.values() if len(term) > 1 or term[0] not in offsets)
+    formula = Formula(response, (), parser.intercept, offsets).with_terms(others)
     if response and (response,) in formula.terms:
         raise FitwellError(f"`{response.label}` is on both sides of the formula. Remove it from the right side.")
     return formula
@@ -265,10 +277,13 @@ class _Parser:
             after = "".join(self.tokens[place + 1 : min(place + 3, self.place)])
             named = after.startswith("(") or (after.startswith("=") and after != "==")
             in_number = match.start() == end and bool(re.fullmatch(r"[\d.]+", self.tokens[place - 1])) and place > start
-            if token in ("TRUE", "FALSE") and token not in self.columns:  # as R spells them
-                token = token.capitalize()
             is_word = re.match(r"`.+`|[^\W\d]", token, re.DOTALL) and token not in ("True", "False")
-            if is_word and not named and not in_number:
+            is_value = (token in _R_VALUES or token in CONSTANTS) and not match_column(token, self.columns)
+            if is_word and named:
+                token = _PACKAGE.sub("", token).replace(".", "_")
+            elif is_value:
+                token = _R_VALUES.get(token, token)
+            elif is_word and not in_number:
                 names[f"_{len(names)}"] = self._column(token)
                 token = f"_{len(names) - 1}"
             parts.append(" " * (match.start() > end) + token)

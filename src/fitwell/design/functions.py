@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from math import isfinite, log
+from math import isfinite, log, pi
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ import polars as pl
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.words import listed
 from fitwell.design import bases, combinations, factors
-from fitwell.design.formula import Atom
+from fitwell.design.formula import CONSTANTS, Atom
 from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, call, columns_of, evaluate
-from fitwell.design.preparation import MOST_COMBINED, Preparation, Treatment
+from fitwell.design.other_spellings import advice
+from fitwell.design.preparation import MISSING, MOST_COMBINED, OTHER, Preparation, Treatment
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.treatment import Treated, capped, treated
@@ -74,7 +75,9 @@ class _Compiler:
 
     def build(self, tree: ast.expr) -> _Built:
         match tree:
-            case ast.Name(name):
+            case ast.Name("pi") if "pi" not in self.survey.schema:
+                return Constant(pi)
+            case ast.Name(name) if name in self.survey.schema:
                 return self._column(name)
             case ast.Constant(int() | float()):
                 return Constant(_number(tree))
@@ -113,7 +116,7 @@ class _Compiler:
         return node
 
     def _column(self, name: str) -> Node:
-        if name not in self.survey.schema or self.survey.is_text(name):
+        if self.survey.is_text(name):
             raise FitwellError(f"`{name}` is text where a number is needed. Use it as a factor, or convert it")
         return treated(self.survey, name, self.treatments, self.usual)
 
@@ -132,10 +135,10 @@ class _Compiler:
         raise FitwellError("values can be compared only by <, <=, >, >=, == and !=")
 
     def _call(self, name: str, arguments: list[ast.expr], keywords: dict[str, ast.expr]) -> _Built:
-        if name == "offset":
-            raise FitwellError("an offset is not part of the formula. Pass its column as `offset` or `exposure`")
         if name not in _FUNCTIONS:
-            raise FitwellError(f"there is no function `{name}`. {suggestion(name, _FUNCTIONS)}")
+            raise FitwellError(
+                advice(name, arguments) or f"there is no function `{name}`. {suggestion(name, _FUNCTIONS)}"
+            )
         try:
             inspect.signature(_FUNCTIONS[name]).bind(self, *arguments, **keywords)
         except TypeError as error:
@@ -166,8 +169,27 @@ def _whole(tree: ast.expr) -> int:
     return int(value)
 
 
+def _items(tree: ast.expr) -> list[ast.expr] | None:
+    """Those of a list, or of R's `c(1, 2)`."""
+    match tree:
+        case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
+            return items
+    return None
+
+
 def _numbers(tree: ast.expr) -> list[float]:
-    return sorted({_number(item) for item in (tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree])})
+    items = _items(tree)
+    return sorted(set(map(_number, [tree] if items is None else items)))
+
+
+def _limit(tree: ast.expr) -> float:
+    """A number, `Inf` or `-Inf`."""
+    match tree:
+        case ast.Name(name) if name in CONSTANTS:
+            return CONSTANTS[name]
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_limit(operand)
+    return _number(tree)
 
 
 def _plain(function: str, c: _Compiler, x: ast.expr) -> Node:
@@ -186,9 +208,53 @@ def _category(c: _Compiler, x: ast.expr, ref: ast.expr | None = None) -> Factor:
     return factor if ref is None else factors.with_reference(factor, literal(ref))
 
 
+def _factor(c: _Compiler, x: ast.expr, levels: ast.expr | None = None) -> Factor:
+    """R's `factor`. The first of any `levels` is the reference."""
+    if levels is None:
+        return _category(c, x)
+    listed_levels = _items(levels) or [levels]
+    factor = _category(c, x, listed_levels[0])
+    if len(listed_levels) < len(set(factor.levels) - {OTHER, MISSING}):
+        raise FitwellError("`levels` lacks some that occur. List them all, or name the reference with C(x, ref=...)")
+    return factor
+
+
+def _relevel(c: _Compiler, x: ast.expr, ref: ast.expr) -> Factor:
+    inner = c.build(x) if isinstance(x, ast.Call) else None
+    return factors.with_reference(inner, literal(ref)) if isinstance(inner, Factor) else _category(c, x, ref)
+
+
+def _cut(
+    c: _Compiler,
+    x: ast.expr,
+    breaks: ast.expr,
+    labels: ast.expr | None = None,
+    include_lowest: ast.expr | None = None,
+    right: ast.expr | None = None,
+) -> Factor:
+    """R's `cut`, with a list of ends or a number of intervals of equal width."""
+    node = c.node(x)
+    items = _items(breaks)
+    ends = factors.equal_widths(c.survey, node, _whole(breaks)) if items is None else sorted(set(map(_limit, items)))
+    factor = factors.intervals(
+        c.survey,
+        c.label,
+        node,
+        ends,
+        right=right is None or bool(literal(right)),
+        closed=include_lowest is not None and bool(literal(include_lowest)),
+    )
+    if labels is None:
+        return factor
+    names = tuple(str(literal(item)) for item in _items(labels) or ())
+    if not len(factor.levels) == len(names) == len(set(names)):
+        raise FitwellError(f"`labels` must list {len(factor.levels)} different names, one for each interval")
+    return replace(factor, levels=names)
+
+
 def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = None) -> Factor:
     node = c.node(x)
-    if isinstance(breaks, ast.List | ast.Tuple):
+    if _items(breaks) is not None:
         values = _numbers(breaks)
     elif 2 <= (count := _whole(breaks)) <= bases.MOST_DF:
         values = c.survey.tally(node).cuts(np.arange(1, count) / count).tolist()
@@ -228,6 +294,20 @@ def _ns(c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr |
     return bases.ns(c.survey, c.node(x), _whole(df) if df else None, _numbers(knots) if knots else None)
 
 
+def _fourier(c: _Compiler, x: ast.expr, period: ast.expr, k: ast.expr | None = None) -> list[Node]:
+    return bases.fourier(c.node(x), _number(period), _whole(k) if k else 1)
+
+
+def _cluster(c: _Compiler, k: ast.expr, *x: ast.expr, linkage: ast.expr | None = None) -> Factor:
+    how = literal(linkage) if linkage else None
+    return combinations.cluster(c.survey, c.label, _combined(c, x), _whole(k), how, bool(c.preparation))
+
+
+def _distance(c: _Compiler, number: ast.expr, k: ast.expr, *x: ast.expr, linkage: ast.expr | None = None) -> Node:
+    how = literal(linkage) if linkage else None
+    return combinations.distance(c.survey, _combined(c, x), _whole(number), _whole(k), how)
+
+
 def _cap(c: _Compiler, x: ast.expr, share: ast.expr | None = None) -> Node:
     if not 0 < (tail := _number(share) if share else 0.01) < 0.5:
         raise FitwellError("the share of each tail must be above 0 and below 0.5")
@@ -253,13 +333,18 @@ _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "clip": lambda c, x, low, high: call("min", call("max", c.node(x), _number(low)), _number(high)),
     "cap": _cap,
     "component": lambda c, number, *x: combinations.component(c.survey, _combined(c, x), _whole(number)),
-    "cluster": lambda c, k, *x: combinations.cluster(
-        c.survey, c.label, _combined(c, x), _whole(k), bool(c.preparation)
-    ),
-    "distance": lambda c, number, k, *x: combinations.distance(c.survey, _combined(c, x), _whole(number), _whole(k)),
+    "cluster": _cluster,
+    "distance": _distance,
     "hinge": _hinge,
     "bands": _bands,
     "poly": _poly,
     "bs": _bs,
     "ns": _ns,
+    "fourier": _fourier,
+    "factor": _factor,
+    "as_factor": _factor,
+    "relevel": _relevel,
+    "cut": _cut,
+    "pmin": lambda c, x, y: call("min", c.node(x), c.node(y)),
+    "pmax": lambda c, x, y: call("max", c.node(x), c.node(y)),
 }

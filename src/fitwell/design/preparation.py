@@ -11,6 +11,7 @@ from fitwell.table.schema import find_column, find_columns, match_column
 
 OTHER, MISSING = "(other)", "(missing)"
 MOST_CLUSTERS, MOST_COMBINED = 20, 200
+CENTRE_LINKAGES = ("ward", "complete", "average")  # those whose clusters are compact enough for a centre to stand for
 
 _IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")
 
@@ -55,7 +56,8 @@ class Preparation:
     estimate that, as the largest level, which is also the reference.
 
     The numbers in `combine`, by default all, can give principal `components`, which take their place unless
-    `keep_combined`, and k-means `clusters`, which stand beside them as a "label" or as "distances".
+    `keep_combined`, and `clusters`, which stand beside them as a "label" or as "distances". The clusters are those of
+    k-means or, with a `linkage` ("ward", "complete" or "average"), hierarchical. A row joins the nearest centre.
 
         Preparation(impute="iterative", cap=0.01, columns={"claims": {"impute": 0, "cap": 0}}, clusters=4)
     """
@@ -74,6 +76,7 @@ class Preparation:
     cluster_features: str = "label"
     combine: str | Sequence[str] = ()
     keep_combined: bool = False
+    linkage: str | None = None
 
     def __post_init__(self) -> None:
         spans = {"thin": (0, 10**9), "most_levels": (1, 10**9), "components": (0, MOST_COMBINED)}
@@ -83,6 +86,8 @@ class Preparation:
         if not (_is_number(self.most_missing) and 0 <= self.most_missing <= 1):
             raise FitwellError(f"`most_missing` must be a share from 0 to 1, not {self.most_missing!r}.")
         require_choice("kind of cluster feature", self.cluster_features, ("label", "distances"))
+        if self.linkage is not None:
+            require_choice("linkage", self.linkage, CENTRE_LINKAGES)
         own = self.columns or {}
         if not isinstance(own, Mapping) or not all(isinstance(choices, Mapping) for choices in own.values()):
             raise FitwellError("`columns` gives each column its choices, as in {'age': {'impute': 'mean'}}.")

@@ -26,6 +26,31 @@ def k_means(z: Floats, k: int, restarts: int, seed: int) -> Floats:
     return np.asarray(fitted.cluster_centers_[by_size(fitted.labels_, k)])
 
 
+def linked_centres(z: Floats, k: int, linkage: str) -> Floats:
+    """The means of the k clusters, largest first, that hierarchical clustering gives."""
+    from scipy.cluster import hierarchy
+
+    z = z[np.lexsort(z.T)]  # so that tied distances merge alike in any order of the rows
+    return cluster_means(z, cut_tree(hierarchy.linkage(z, linkage), k))
+
+
+def cut_tree(merges: Floats, k: int) -> Ints:
+    """Each row's cluster, largest first, from SciPy's linkage matrix.
+
+    The cut goes by the order of the merges, since their heights may tie and, between centroids, even fall.
+    """
+    count = len(merges) + 1
+    owner = np.arange(2 * count - 1)
+    for step in reversed(range(count - k)):
+        owner[merges[step, :2].astype(int)] = owner[count + step]
+    labels = np.unique(owner[:count], return_inverse=True)[1]
+    return np.argsort(by_size(labels, k))[labels]
+
+
+def cluster_means(z: Floats, labels: Ints) -> Floats:
+    return np.column_stack([np.bincount(labels, column) for column in z.T]) / np.bincount(labels)[:, None]
+
+
 def by_size(labels: Ints, k: int) -> Ints:
     return np.argsort(-np.bincount(labels, minlength=k), kind="stable")
 

@@ -84,7 +84,8 @@ def _with_combinations(formula: Formula, preparation: Preparation, numbers: list
     k, calls = preparation.clusters, [f"component({i + 1})" for i in range(preparation.components)]
     if k:
         as_label = preparation.cluster_features == "label"
-        calls += [f"cluster({k})"] if as_label else [f"distance({i + 1}, {k})" for i in range(k)]
+        how = f"{k}, linkage={preparation.linkage!r}" if preparation.linkage else str(k)
+        calls += [f"cluster({how})"] if as_label else [f"distance({i + 1}, {how})" for i in range(k)]
     if not calls:
         return formula
     chosen = {match_column(name, numbers) for name in preparation._combined}

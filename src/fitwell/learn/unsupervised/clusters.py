@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.base import ClusterMixin, TransformerMixin
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
-from fitwell.engine.geometry import by_size, distinct_rows, k_means
+from fitwell.engine.geometry import cluster_means, cut_tree, distinct_rows, k_means
 from fitwell.fitted.summary import Summary, text_table
 from fitwell.learn.conventions import tabular
 from fitwell.learn.unsupervised.description import described
@@ -56,7 +57,7 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
         labels, findings = self._cluster(z)
         self.labels_ = np.full(len(self.complete_), -1)
         self.labels_[self.complete_] = labels
-        self.centres_ = _means(z, labels) * self.scale_ + self.mean_
+        self.centres_ = cluster_means(z, labels) * self.scale_ + self.mean_
         self.k_ = len(self.centres_)
         few = self._sample(len(z), _SILHOUETTE_ROWS)
         self.silhouette_ = _silhouette(squareform(pdist(z[few])), labels[few])
@@ -110,7 +111,7 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
         distances, total, rows = squareform(pdist(z[few])), np.square(z - z.mean(axis=0)).sum(), []
         for k in sorted(counts | {self.k or 1}):
             labels = labelled(k)
-            within = float(np.square(z - _means(z, labels)[labels]).sum())
+            within = float(np.square(z - cluster_means(z, labels)[labels]).sum())
             rows.append((k, within, max(0.0, 1 - within / total), _silhouette(distances, labels[few])))
         table = pl.DataFrame(rows, ["k", "within", "explained", "silhouette"], orient="row")
         self.choices_ = table.fill_nan(None)
@@ -175,7 +176,8 @@ class Hierarchical(Clusters):
         self.merges_ = hierarchy.linkage(self._linked, self.linkage)
         self.heights_ = self.merges_[:, 2]
         self.linked_rows_ = np.flatnonzero(self.complete_)[linked]
-        self.linked_labels_ = self._cut(self._choose(self._linked, self._cut, every=True))
+        labelled = partial(cut_tree, self.merges_)
+        self.linked_labels_ = labelled(self._choose(self._linked, labelled, every=True))
         if len(linked) == len(z):
             return self.linked_labels_, []
         message = (
@@ -184,24 +186,11 @@ class Hierarchical(Clusters):
         )
         return self._assign(z), [Finding("sampled", "warning", message, "Raise `most_rows` to link more.")]
 
-    def _cut(self, k: int) -> Ints:
-        """By the order of the merges, since their heights may tie and, between centroids, even fall."""
-        count = len(self._linked)
-        owner = np.arange(2 * count - 1)
-        for step in reversed(range(count - k)):
-            owner[self.merges_[step, :2].astype(int)] = owner[count + step]
-        labels = np.unique(owner[:count], return_inverse=True)[1]
-        return np.argsort(by_size(labels, k))[labels]
-
     def _assign(self, z: Floats) -> Ints:
         if z.shape[1] <= 12:  # in more dimensions, a tree prunes too little to beat a product of matrices
             return np.asarray(self.linked_labels_[KDTree(self._linked).query(z)[1]])
         blocks = np.array_split(z, -(-len(z) // 1000))
         return np.asarray(self.linked_labels_[np.concatenate([vq(block, self._linked)[0] for block in blocks])])
-
-
-def _means(z: Floats, labels: Ints) -> Floats:
-    return np.column_stack([np.bincount(labels, column) for column in z.T]) / np.bincount(labels)[:, None]
 
 
 def _silhouette(distances: Floats, labels: Ints) -> float:
