@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from numpy.typing import ArrayLike
+
 from fitwell.api.saved import Study, finalize
 from fitwell.core.errors import FitwellError
 from fitwell.design.preparation import Preparation
+from fitwell.learn.roles import given_roles, with_role_columns
 from fitwell.report.study import study_report
 from fitwell.table.scale.resources import resources
 from fitwell.workflow.folder import Folder
@@ -24,11 +27,11 @@ def study(
     link: str | None = None,
     power: float | None = None,
     positive: str | float | None = None,
-    exposure: str | None = None,
-    offset: str | None = None,
-    weights: str | None = None,
-    group: str | None = None,
-    time: str | None = None,
+    exposure: str | ArrayLike | None = None,
+    offset: str | ArrayLike | None = None,
+    weights: str | ArrayLike | None = None,
+    group: str | ArrayLike | None = None,
+    time: str | ArrayLike | None = None,
     drop: str | Sequence[str] | None = None,
     keep: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
@@ -75,7 +78,8 @@ def study(
         out: The study's folder: a new one, or an earlier study's.
         family, link, power: The target's distribution, its link, and a Tweedie power. By default the target decides.
         positive: The class that is the event.
-        exposure, offset, weights: The columns with those roles.
+        exposure, offset, weights: The columns with those roles. These, `group` and `time` may also name a pandas index,
+            or hold a value for each row.
         group: A column whose rows stay on one side of every split.
         time: A column by which later rows are tested on earlier ones.
         drop, keep: Columns to leave out, and columns to use as they are whatever the audit finds.
@@ -100,7 +104,9 @@ def study(
     Returns:
         The study, whose `verdict` says whether its model can be used.
     """
-    chosen = read_options(named_options(locals()) | others, config)
+    given = named_options(locals())
+    data, roles = with_role_columns(data, given_roles(given))
+    chosen = read_options(given | roles | others, config)
     folder = Folder(Path(out))
     progress = progress or (lambda step: None)
     if chosen.final and not chosen.test_size:

@@ -18,6 +18,7 @@ from fitwell.fitted.blend import blend_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.roles import is_same
 from fitwell.learn.training import Training
 from fitwell.learn.trees.grove import with_parameters
 from fitwell.learn.validation import FoldFits, tested
@@ -135,11 +136,11 @@ class Blend(Wrapper):
         everyone = [dict(agreed), *(member._shared_options() for member in self._members())]
         for option in fields(Estimator):
             if option.name not in ("formula", "preparation"):
-                given = {options[option.name] for options in everyone} - {option.default}
-                agreed[option.name] = _only(option.name, given or {option.default})
+                given = [one[option.name] for one in everyone if not is_same(one[option.name], option.default)]
+                agreed[option.name] = _only(option.name, given or [option.default])
         sides = [str(options["formula"]).rpartition("~") for options in everyone if options["formula"] is not None]
         if sides:
-            target = _only("target", {left.strip() for left, _, _ in sides} - {""} or {""})
+            target = _only("target", [left.strip() for left, _, _ in sides if left.strip()] or [""])
             agreed["formula"] = f"{target} ~ " + " + ".join(f"({right})" for _, _, right in sides)
         return agreed
 
@@ -174,7 +175,8 @@ class Blend(Wrapper):
         return replace(training, formula=replace(own, response=training.formula.response))
 
 
-def _only(option: str, given: set[Any]) -> Any:
-    if len(given) > 1:
-        raise FitwellError(f"The blend's members differ in their {option}: {listed(sorted(map(str, given)))}. Use one.")
-    return given.pop()
+def _only(option: str, given: list[Any]) -> Any:
+    if not all(is_same(value, given[0]) for value in given):
+        values = sorted({str(value) if np.ndim(value) == 0 else "an array" for value in given})
+        raise FitwellError(f"The blend's members differ in their {option}: {listed(values)}. Use one.")
+    return given[0]

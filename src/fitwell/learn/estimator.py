@@ -1,6 +1,7 @@
 """What all estimators share: a formula, the Task's options, and the way from a table to a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from math import isfinite
 from os import PathLike
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils.metaestimators import available_if
 
@@ -24,15 +26,24 @@ from fitwell.fitted.statistics import Fit
 from fitwell.fitted.summary import Summary
 from fitwell.learn.conventions import Conventional, tabular
 from fitwell.learn.inference.rows import frozen_training, scored_rows
-from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.intake import intake
 from fitwell.learn.likelihood import solve_design
 from fitwell.learn.preparing import prepared
+from fitwell.learn.roles import (
+    SAMPLE_WEIGHT,
+    column_of,
+    find_roles,
+    given_roles,
+    offset_roles,
+    unused_name,
+    with_role_columns,
+)
 from fitwell.learn.training import Training
+from fitwell.table.reading.frames import with_index
 from fitwell.table.reading.read import Table, read_table
 from fitwell.table.reading.scan import open_table
 from fitwell.table.source import RESERVED, rows_of
 
-_SAMPLE_WEIGHT = "sample_weight"
 _FIRST_POWER = 1.5  # where the search for a Tweedie power starts: the middle of its range
 
 
@@ -49,7 +60,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     """A subclass is a dataclass of its own options, with a `learn` method.
 
     Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing
-    values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out.
+    values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out. The options from
+    `exposure` to `time` name a column or a pandas index, or hold a value for each row.
 
     Other code learns what an estimator can do from what it declares: `_can_estimate_power`, `_selects_terms`, and the
     methods from `_keeps_missing` to `_usual_space`.
@@ -61,11 +73,11 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     link: str | None = None
     power: float | None = None
     positive: str | float | None = None
-    exposure: str | None = None
-    offset: str | None = None
-    weights: str | None = None
-    group: str | None = None
-    time: str | None = None
+    exposure: str | ArrayLike | None = None
+    offset: str | ArrayLike | None = None
+    weights: str | ArrayLike | None = None
+    group: str | ArrayLike | None = None
+    time: str | ArrayLike | None = None
     preparation: Preparation | None = None
 
     _can_estimate_power: ClassVar[bool] = False  # whether it takes power="estimate"
@@ -80,7 +92,10 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
         X = tabular(X)
-        table = open_table(X) if y is None and sample_weight is None else read_table(X)
+        roles = given_roles(self._shared_options())
+        names = [name for name in roles.values() if isinstance(name, str)]
+        has_values = y is not None or sample_weight is not None or len(names) < len(roles)
+        table = (read_table if has_values else open_table)(with_index(X, names))
         self._fit_table(table, y, sample_weight)
         self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
         return self._warned()
@@ -120,19 +135,24 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
 
     def _intake(self, X: Any, y: Any, sample_weight: Any, trusting: bool = False) -> Training:
         text = "~ ." if self.formula is None else self.formula
-        if sample_weight is not None and self.weights is not None:
-            raise FitwellError("Give either `weights` or `sample_weight`, not both.")
-        X, target = tabular(X), None
-        if y is not None or sample_weight is not None:  # these are in memory, so the table is too
+        given = given_roles(vars(self))
+        if sample_weight is not None:
+            if "weights" in given:
+                raise FitwellError("Give either `weights` or `sample_weight`, not both.")
+            given["weights"] = np.asarray(sample_weight)
+        X, roles = with_role_columns(tabular(X), given)
+        target = None
+        if y is not None:  # which is in memory, so the table is too
             X = read_table(X)
-            frame = X.frame if sample_weight is None else _attach(X.frame, _SAMPLE_WEIGHT, sample_weight)
-            if y is not None:
-                frame = _attach(frame, target := _target_name(text, frame.columns), y)
-            X = replace(X, frame=frame)
+            target = _target_name(text, X.frame.columns)
+            X = replace(X, frame=_attach(X.frame, target, y))
         table = open_table(X)
         columns = list(table.schema)
-        roles = find_roles(self, columns) | ({} if sample_weight is None else {"weights": _SAMPLE_WEIGHT})
+        roles = find_roles(roles, columns)
         formula = parse(text, columns, {*roles.values(), *filter(None, [target])})
+        if formula.offsets:  # whose columns `.` must leave out too
+            roles = offset_roles(formula, self._chosen_family(), roles)
+            formula = parse(text, columns, {*roles.values(), *filter(None, [target])})
         if formula.response is None:
             if target is None:
                 raise FitwellError("There is no target. Write a formula such as 'y ~ x', or call fit(X, y).")
@@ -214,9 +234,17 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         classes = self.model.classes_
         return classes if len(classes) > 2 else _sorted(classes)  # scikit-learn's metrics assume this order
 
-    def predict(self, X: Any) -> Floats:
-        """Means on the scale of the target; see `Model.predict`."""
-        return self.model.predict(self._new_rows(X))
+    def predict(self, X: Any, *, exposure: ArrayLike | None = None, offset: ArrayLike | None = None) -> Floats:
+        """Means on the scale of the target; see `Model.predict`. `exposure` and `offset` stand in for those columns."""
+        return self.model.predict(self._with_values(self._new_rows(X), {"exposure": exposure, "offset": offset}))
+
+    def _with_values(self, data: Any, roles: Mapping[str, Any]) -> Any:
+        """A table with the values that are given for some roles, under the model's names for those."""
+        for role, values in given_roles(roles).items():
+            if role not in self.model.task.roles:
+                raise FitwellError(f"The model was fitted with no {role}, so it takes none.")
+            data = _attach(self.model.inputs.read(data), self.model.task.roles[role], values)
+        return data
 
     def _has_classes(self) -> bool:
         return (self.model.task.family if self.__sklearn_is_fitted__() else self._chosen_family()).has_classes
@@ -237,10 +265,10 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         model, frame = self.model, self.model.inputs.read(self._new_rows(X))
         if y is not None:
             frame = _attach(frame, _target_name(self._shared_options()["formula"] or "", frame.columns), y)
-        if sample_weight is not None or model.task.weights == _SAMPLE_WEIGHT:
-            frame = _attach(frame, _SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
-            inputs = replace(model.inputs, kinds=model.inputs.kinds | {_SAMPLE_WEIGHT: "number"})
-            model = replace(model, task=replace(model.task, weights=_SAMPLE_WEIGHT), inputs=inputs)
+        if sample_weight is not None or model.task.weights == SAMPLE_WEIGHT:
+            frame = _attach(frame, SAMPLE_WEIGHT, np.ones(len(frame)) if sample_weight is None else sample_weight)
+            inputs = replace(model.inputs, kinds=model.inputs.kinds | {SAMPLE_WEIGHT: "number"})
+            model = replace(model, task=replace(model.task, weights=SAMPLE_WEIGHT), inputs=inputs)
         frame, mean = scored_rows(model, frame)
         rows, deviance = Outcomes(model.task, frame), model.task.family.unit_deviance
         if rows.offset.any():
@@ -278,20 +306,9 @@ def _sorted(labels: list[str]) -> list[str]:
 def _target_name(formula: str, columns: list[str]) -> str:
     """Where a separate `y` goes: under the name on the left of the formula, or else under one that X lacks."""
     name = formula.partition("~")[0].strip().strip("`") if isinstance(formula, str) and "~" in formula else ""
-    if not name:
-        name = "y"
-        while name in columns:
-            name += "_"
-    return name
+    return name or unused_name("y", columns)
 
 
 def _attach(frame: pl.DataFrame, name: str, values: Any) -> pl.DataFrame:
-    if not isinstance(values, pl.Series):
-        array = np.asarray(values)
-        array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
-        if array.ndim != 1:
-            raise FitwellError(f"`{name}` must have one value for each row, but its shape is {array.shape}.")
-        values = pl.Series(array.tolist() if array.dtype == object else array, strict=False)
-    if len(values) != len(frame):
-        raise FitwellError(f"`{name}` has {len(values):,} values for {len(frame):,} rows. Give one for each row.")
-    return frame.with_columns(values.alias(name))
+    values = values if isinstance(values, pl.Series) else np.asarray(values)
+    return frame.with_columns(column_of(values, name, len(frame)))

@@ -28,6 +28,7 @@ from fitwell.learn.inference.rows import usable_rows, with_column
 from fitwell.learn.inference.segments import Segments, segments
 from fitwell.learn.level import off_balance
 from fitwell.learn.likelihood import settled
+from fitwell.learn.roles import given_roles
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Rows, Y
 
@@ -169,7 +170,8 @@ class GLM(Regression):
     def _rows(self, data: Any, strict: bool = False) -> Rows:
         """The rows fitted, which are known by their number and their deviance."""
         model, fit = self.model, self._fit
-        rows = usable_rows(model, data, not self._keeps_missing())
+        values = {role: given for role, given in given_roles(vars(self)).items() if not isinstance(given, str)}
+        rows = usable_rows(model, self._with_values(data, values), not self._keeps_missing())
 
         def deviance(frame: pl.DataFrame) -> float:
             return float(frame[WEIGHT].to_numpy() @ fit.family.unit_deviance(frame[Y].to_numpy(), model.mean(frame)))

@@ -1,7 +1,6 @@
 """From a user's table to training rows: refusing what cannot be right, and leaving out what is incomplete."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,22 +25,10 @@ from fitwell.table.keys import keys
 from fitwell.table.reading.convert import standardised
 from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.levels import are_tidy
-from fitwell.table.schema import find_column
 from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
 from fitwell.table.splits.timeline import with_times
 
-ROLES = ("exposure", "offset", "weights", "group", "time")
-
 _Faults = dict[tuple[str, str], Culprits]  # by what is wrong, and in which column
-
-
-def find_roles(options: Any, columns: list[str]) -> dict[str, str]:
-    """The table's own names for the Task's columns that an estimator's or a study's options give."""
-    roles = {role: getattr(options, role) for role in ROLES if getattr(options, role) is not None}
-    for role, name in roles.items():
-        if not isinstance(name, str):
-            raise FitwellError(f"`{role}` must be the name of a column, not {type(name).__name__}.")
-    return {role: find_column(name, columns, f"given as the {role}") for role, name in roles.items()}
 
 
 def intake(

@@ -1,7 +1,7 @@
 """What estimators that fit other estimators share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import clone
@@ -9,6 +9,7 @@ from sklearn.base import clone
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.learn.estimator import CovarianceOptions, Estimator
+from fitwell.learn.roles import is_same
 from fitwell.learn.training import Training
 
 
@@ -49,6 +50,6 @@ class Wrapper(Estimator):
                 f"{type(self).__name__} wraps an estimator such as fw.GLM(...), not a {type(estimator).__name__}."
             )
         own = Estimator._shared_options(self)
-        given = {option.name: own[option.name] for option in fields(Estimator) if own[option.name] != option.default}
+        given = {name: value for name, value in own.items() if not is_same(value, getattr(Estimator, name))}
         configured: Estimator = clone(estimator).set_params(**given)
         return configured

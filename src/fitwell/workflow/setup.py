@@ -13,7 +13,8 @@ from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.survey import Survey
-from fitwell.learn.intake import find_roles, intake
+from fitwell.learn.intake import intake
+from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
 from fitwell.table.reading.hints import Hints
@@ -164,7 +165,7 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
     if clash := RESERVED.intersection(schema):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
     target = find_column(options.target, schema, "given as the target")
-    roles = find_roles(options, list(schema))
+    roles = find_roles(given_roles(dict(options)), list(schema))
     if target in roles.values():
         raise FitwellError(f"`{target}` is the target, so it cannot have another role too.")
     dropped = find_columns(options.drop, schema, "to be dropped")

@@ -13,6 +13,7 @@ from fitwell.design.preparation import Preparation
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.penalised.gam import GAM
+from fitwell.learn.roles import ROLES
 from fitwell.learn.training import Training
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Y
 
@@ -172,10 +173,16 @@ def _forecast(fit: Regression, rows: pl.DataFrame, densities: bool) -> Forecast:
 
 
 def _call(value: Regression | Preparation) -> str:
-    """The expression that builds a value, without the options that are at their defaults."""
+    """The expression that builds a value, without the options that are at their defaults.
+
+    Values that were given for a role are written as a variable of that name.
+    """
     arguments = []
     for option in fields(value):
-        if (now := getattr(value, option.name)) != option.default:
+        now = getattr(value, option.name)
+        if option.name in ROLES and np.ndim(now):
+            arguments.append(f"{option.name}={option.name}")
+        elif now != option.default:
             text = _call(now) if isinstance(now, Preparation) else repr(now)
             arguments.append(text if option.name == "formula" else f"{option.name}={text}")
     return f"fw.{type(value).__name__}({', '.join(arguments)})"

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timezone
 from typing import Any
 
@@ -11,7 +11,9 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import exact, listed
 from fitwell.table.reading.limits import require_width
-from fitwell.table.schema import positional_name
+from fitwell.table.schema import match_column, positional_name
+
+UNNAMED_INDEX = "index"
 
 
 def as_frame(data: Any) -> pl.DataFrame:
@@ -40,7 +42,7 @@ def as_frame(data: Any) -> pl.DataFrame:
     if repeated := [name for name, count in Counter(str(name) for name, _ in columns).items() if count > 1]:
         raise FitwellError(f"More than one column is called {listed(repeated)}. Give each its own name.")
     names = [str(name) for name, _ in columns]
-    series = [_series(str(name) or positional_name(i, names), values) for i, (name, values) in enumerate(columns, 1)]
+    series = [as_series(str(name) or positional_name(i, names), values) for i, (name, values) in enumerate(columns, 1)]
     if uneven := [column for column in series if len(column) != len(series[0])]:
         raise FitwellError(
             f"The columns differ in length: `{series[0].name}` has {len(series[0]):,} values and "
@@ -49,17 +51,32 @@ def as_frame(data: Any) -> pl.DataFrame:
     return pl.DataFrame(series)
 
 
+def with_index(data: Any, names: Iterable[str]) -> Any:
+    """A pandas frame with columns for those `names` that only its index has. Any other table passes untouched."""
+    if not _is_from(data, "pandas", "DataFrame"):
+        return data
+    columns = list(map(str, data.columns))
+    levels = [str(name or UNNAMED_INDEX) for name in data.index.names]
+    found = {match_column(name, levels) for name in names if not match_column(name, columns)}
+    added = {level: data.index.get_level_values(place) for place, level in enumerate(levels) if level in found}
+    return data.assign(**added) if added else data
+
+
+def is_index(values: object) -> bool:
+    return _is_from(values, "pandas", "Index")
+
+
 def _is_from(value: object, module: str, name: str) -> bool:
     """`isinstance` without the import: a library that is not loaded has no instances."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def _series(name: str, values: Any) -> pl.Series:
+def as_series(name: str, values: Any) -> pl.Series:
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise FitwellError(f"`{name}` is a single value. Give each column as a list, with a value for every row.")
     try:
-        if _is_from(values, "pandas", "Series"):
-            series = _from_pandas(values)
+        if _is_from(values, "pandas", "Series") or is_index(values):
+            series = _from_pandas(values.to_series() if is_index(values) else values)
         elif (_is_from(values, "numpy", "ndarray") and values.dtype != object) or isinstance(values, pl.Series):
             series = pl.Series(values)
         else:

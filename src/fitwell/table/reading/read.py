@@ -14,7 +14,7 @@ from fitwell.table.reading.columns import type_columns
 from fitwell.table.reading.containers import Content, open_file
 from fitwell.table.reading.convert import as_kind, as_text, converted
 from fitwell.table.reading.delimited import read_delimited
-from fitwell.table.reading.frames import as_frame
+from fitwell.table.reading.frames import as_frame, with_index
 from fitwell.table.reading.hints import NO_HINTS, Hints, Notation
 from fitwell.table.reading.layout import trim
 from fitwell.table.reading.limits import require_width
@@ -96,7 +96,7 @@ def read_table(
     kinds = kinds or {}
     labels: dict[str, Labels] = {}
     if not isinstance(data, str | PathLike):
-        frame = as_frame(data)
+        frame = as_frame(with_index(data, kinds))
     elif files := several_files(data):
         parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
         opened = open_files(parquet or files, Local, options, kinds, hints)
