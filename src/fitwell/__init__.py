@@ -56,6 +56,7 @@ _HOMES = {
     "metrics": "api.assessment",
     "monitor": "api.monitor",
     "permutation_test": "assess.resampling.permutation",
+    "rate_change": "api.rate_change",
     "read": "table.reading.read",
     "resources": "table.scale.resources",
     "selection_frequency": "assess.resampling.selection",

@@ -19,6 +19,7 @@ from fitwell.api.explore import explore as explore
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor
+from fitwell.api.rate_change import rate_change as rate_change
 from fitwell.api.saved import Study as Study
 from fitwell.api.saved import finalize as finalize
 from fitwell.api.saved import load as load

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import signature
 from os import PathLike
+from os.path import exists
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from fitwell.api.saved import Study, load
@@ -35,22 +36,33 @@ def as_estimator(given: Any) -> "Estimator | None":
 
 
 def or_saved(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
-    """The function, which now takes a study, a folder or a file wherever its signature allows a `Model`.
+    """The function, which now takes a study, a folder or a file wherever its signature allows a `Model`. If that
+    allows a `str` too, text that is no path is left as the name of a column.
 
     The layers below know nothing of studies, so this is where they learn to take one.
     """
     parameters = signature(function).parameters
     models = {name for name, parameter in parameters.items() if Model in get_args(parameter.annotation)}
-    places = {place for place, name in enumerate(parameters) if name in models}
+    names = dict(enumerate(parameters))
+
+    def opened(name: str | None, value: Any) -> Any:
+        if name is None or name not in models or (str in get_args(parameters[name].annotation) and is_column(value)):
+            return value
+        return _opened(value)
 
     @wraps(function)
     def opening(*args: Any, **kwargs: Any) -> R:
-        by_place = [_opened(value) if place in places else value for place, value in enumerate(args)]
-        by_name = {name: _opened(value) if name in models else value for name, value in kwargs.items()}
+        by_place = [opened(names.get(place), value) for place, value in enumerate(args)]
+        by_name = {name: opened(name, value) for name, value in kwargs.items()}
         return function(*by_place, **by_name)
 
     opening.__module__ = "fitwell"  # where pickle will find it
     return opening
+
+
+def is_column(given: Any) -> bool:
+    """Whether what was given for a model can only be the name of a column."""
+    return isinstance(given, str) and not exists(given)  # noqa: PTH110 (Path raises for a long name)
 
 
 def _opened(given: Any) -> Any:

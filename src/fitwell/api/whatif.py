@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from fitwell.api.given import as_estimator, loaded, table_for
+from fitwell.api.given import as_estimator, is_column, loaded, table_for
 from fitwell.api.monitor import profiled
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
@@ -17,7 +17,7 @@ from fitwell.core.outputs import write_text
 from fitwell.deploy.whatif.actions import allocate
 from fitwell.deploy.whatif.answers import ASSOCIATION, Answers
 from fitwell.deploy.whatif.impact import impact
-from fitwell.deploy.whatif.movement import movement
+from fitwell.deploy.whatif.movement import movement, movement_to_column
 from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan, scenarios_of
 from fitwell.deploy.whatif.uncertainty import Scatter, measured_dispersion
@@ -106,7 +106,7 @@ def whatif(
         value: What one unit of the outcome is worth, negative for a loss: a number, or a column.
         budget: The most that all the actions may cost.
         outcome: Of more than two classes, the one that has the value.
-        against: Another model, to compare with this one.
+        against: Another model, or a column of its predictions, to compare with this one.
         config: A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
         reference: The training rows of a model that no study made, for their ranges and for refits.
         dispersion: The dispersion φ, in place of the measured one.
@@ -146,7 +146,9 @@ def whatif(
     if options:
         limit = number(plan["budget"], "The budget") if "budget" in plan else None
         allocation = allocate(rows, options, number_or_column(plan["value"], "The value"), limit, plan.get("outcome"))
-    if against is not None:
+    if is_column(against):
+        moved = movement_to_column(rows, against, columns)
+    elif against is not None:
         other = loaded(against)
         moved = movement(rows, Population.of(other, table_for(other, data, reading).frame), columns)
     if (changes or options) and frozen.profile is None:

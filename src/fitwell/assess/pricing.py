@@ -140,6 +140,12 @@ def gini_of(outcomes: Outcomes, mean: Floats) -> Estimate:
     return from_influence(2 * area - 1, 2 * influence, outcomes.cluster)
 
 
+def gini_gap_of(outcomes: Outcomes, first: Floats, second: Floats) -> Estimate:
+    """The first's Gini index less the second's, paired row by row."""
+    (area, influence), (other, its_influence) = (_ranking(outcomes, mean).concordance() for mean in (first, second))
+    return from_influence(2 * (area - other), 2 * (influence - its_influence), outcomes.cluster)
+
+
 def lorenz_of(outcomes: Outcomes, mean: Floats) -> Lorenz:
     ranking, shares = _ranking(outcomes, mean), np.linspace(0, 1, _LORENZ_POINTS)
     amount, volume = ranking.events / ranking.hits[-1], ranking.others / ranking.false_alarms[-1]
@@ -239,8 +245,8 @@ def lift(model: Fitted, data: Any, *, bands: int = 10) -> Lift:
     return lift_of(*judged(model, data), bands)
 
 
-def double_lift(first: Fitted, second: Fitted, data: Any, *, bands: int = 10) -> DoubleLift:
-    """Which of two models the actual rate follows where they disagree."""
+def double_lift(first: Fitted | str, second: Fitted | str, data: Any, *, bands: int = 10) -> DoubleLift:
+    """Which of two models the actual rate follows where they disagree. One may be a column's name."""
     require_whole("bands", bands, 2)
     return double_lift_of(*judged_together(first, second, data), bands)
 

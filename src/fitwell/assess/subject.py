@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import announce
+from fitwell.core.words import counted, figure
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, checked_weights
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.premiums import Premiums, rebased
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import scored_rows
 from fitwell.table.keys import keys
@@ -36,8 +38,19 @@ def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     return Outcomes(model.task, frame), mean
 
 
-def judged_together(first: Fitted, second: Fitted, data: Any) -> tuple[Outcomes, Floats, Floats]:
-    """The rows that both models score, and each one's means."""
+def judged_together(first: Fitted | str, second: Fitted | str, data: Any) -> tuple[Outcomes, Floats, Floats]:
+    """The rows that both models score, and each one's means. One of the two may be the name of a column."""
+    if isinstance(first, str) and isinstance(second, str):
+        raise FitwellError(f"Neither `{first}` nor `{second}` is a study folder or a model's file. One must be.")
+    if isinstance(first, str):
+        outcomes, other, mean = judged_together(second, first, data)
+        return outcomes, mean, other
+    if isinstance(second, str):
+        table = model_of(first).inputs.read(data)
+        outcomes, mean = judged(first, table)
+        other = column_means(outcomes, table, second, mean)
+        known = ~np.isnan(other)
+        return replace(outcomes, frame=outcomes.frame.filter(known)), mean[known], other[known]
     (outcomes, mean), (others, other) = judged(first, data), judged(second, data)
     _, here, there = np.intersect1d(outcomes.frame[ROW].to_numpy(), others.frame[ROW].to_numpy(), return_indices=True)
     if not len(here) or mean.shape[1:] != other.shape[1:] or not np.array_equal(outcomes.y[here], others.y[there]):
@@ -46,6 +59,37 @@ def judged_together(first: Fitted, second: Fitted, data: Any) -> tuple[Outcomes,
             "row in common. Give two models of one target, with the same event if it has classes."
         )
     return replace(outcomes, frame=outcomes.frame[here]), mean[here], other[there]
+
+
+def column_means(outcomes: Outcomes, table: pl.DataFrame, name: str, mean: Floats) -> Floats:
+    """A column of the table as a rival to a model's `mean`, with NaN in the rows where it predicts nothing.
+
+    A column whose total is off the actual one, beyond noise, holds prices and not predictions, so it is rebased.
+    """
+    name = find_column(name, table.columns, "given in place of a model, and no folder or file has that name")
+    premiums = Premiums.of(table[name][outcomes.frame[ROW] - 1], outcomes)
+    for finding in premiums.findings:
+        warn(str(finding))
+    family = outcomes.task.family
+    values = premiums.means
+    known = ~np.isnan(values) if family.support.is_real else values > 0
+    if not known.any():
+        raise FitwellError(
+            f"`{name}` is missing, 0 or negative in every row. Name a column of premiums or predictions."
+        )
+    if not known.all():
+        warn(f"Left out {counted(int((~known).sum()), 'row')} in which `{name}` is missing or no possible prediction.")
+    values = np.where(known, values, np.nan)
+    shared = known & ~np.isnan(mean)
+    rows = replace(outcomes, frame=outcomes.frame.filter(shared))
+    level = rows.actual_to_expected(values[shared])
+    is_price = not (level.low <= 1 <= level.high and family.accepts_mean(values[shared]).all())
+    if is_price and min(values[shared].min(), mean[shared].min()) > 0:
+        warn(
+            f"The actual total is {figure(level.value)} times that of `{name}`, so it was scaled to the model's total."
+        )
+        values[shared] = rebased(rows, values[shared], mean[shared])
+    return values
 
 
 def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str | Iterable[str] | None) -> pl.DataFrame:

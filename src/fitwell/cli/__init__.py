@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import explore, export, fit, monitor, predict, serve, study, whatif
+from fitwell.cli import explore, export, fit, monitor, predict, rate_change, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
 from fitwell.core.outputs import forget_inputs
 
@@ -23,6 +23,7 @@ for command in (
     serve.serve,
     monitor.monitor,
     whatif.whatif,
+    rate_change.rate_change,
     fit.fit,
     explore.explore,
 ):

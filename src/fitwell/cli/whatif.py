@@ -27,7 +27,8 @@ def whatif(
     budget: Annotated[float | None, Option(help="The most that all the actions may cost.")] = None,
     outcome: Annotated[str | None, Option(metavar="CLASS", help="Of several classes, the one with the value.")] = None,
     against: Annotated[
-        str | None, Option(metavar="NAME|DIR", help="Compare with a model of this study, another study or a file.")
+        str | None,
+        Option(metavar="NAME|DIR", help="Compare with a model of this study, another study, a file or a column."),
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Scenarios and actions from a file.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="Write a report.")] = None,
@@ -53,10 +54,10 @@ def whatif(
     for written in filter(None, [out, rows]):
         for source in filter(None, [data, reference, config, against, folder]):
             shared.require_other_file(written, str(source))
-    frozen, other = load(folder, model, run), None
-    if against is not None:
-        names = [listed.name for listed in Folder(folder).record(run).models] if folder.is_dir() else []
-        other = load(against) if against not in names and Path(against).exists() else load(folder, against, run)
+    frozen = load(folder, model, run)
+    other: Any = against
+    if folder.is_dir() and against in [listed.name for listed in Folder(folder).record(run).models]:
+        other = load(folder, against, run)
     result = whatif(
         frozen,
         data,

@@ -48,7 +48,7 @@ def impact_table(table: pl.DataFrame, level: float) -> pl.DataFrame:
         return pl.Series(f"{name}, {level * 100:g}% interval", texts, pl.String)
 
     relative = pl.Series("%", [None if r is None else f"{r:+.1%}" for r in table["relative"]], pl.String)
-    shown = _named(table).select(pl.exclude("relative", "^.*_(low|high)$"))
+    shown = named_segments(table).select(pl.exclude("relative", "^.*_(low|high)$"))
     return shown.hstack([c for c in (relative, spans("change"), spans("outcome")) if c.null_count() < len(c)])
 
 
@@ -73,10 +73,12 @@ def moved(movement: Movement) -> str:
 
 def movers_table(movement: Movement) -> pl.DataFrame:
     unit = f" ({movement.unit})" * bool(movement.unit)
-    return _named(movement.segments).rename(lambda name: name.replace("_", " ") + unit * name.startswith("mean"))
+    return named_segments(movement.segments).rename(
+        lambda name: name.replace("_", " ") + unit * name.startswith("mean")
+    )
 
 
-def _named(table: pl.DataFrame) -> pl.DataFrame:
+def named_segments(table: pl.DataFrame) -> pl.DataFrame:
     """With each segment's column in its label."""
     if table["by"].null_count() == len(table) and "scenario" in table.columns:
         return table.drop("by", "segment")

@@ -226,10 +226,12 @@ def weak_segments(
     by: str | Iterable[str] | None = None,
     *,
     measure: Literal["bias", "loss"] | None = None,
-    against: Fitted | None = None,
+    against: Fitted | str | None = None,
     seed: int = 0,
 ) -> Segments:
-    """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another."""
+    """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another,
+    which may be a column's name.
+    """
     require_whole("seed", seed, 0)
     frozen = model_of(model)
     table = frozen.inputs.read(held_out)
@@ -239,6 +241,6 @@ def weak_segments(
     if measure is not None:
         raise FitwellError("Two models are compared by their loss. Give either `measure` or `against`.")
     outcomes, mean, other = judged_together(frozen, against, table)
-    if by is None:
+    if by is None and not isinstance(against, str):
         by = [*with_factors(outcomes, frozen, table, None).columns, *model_of(against).predictor.columns]
     return gap_segments_of(outcomes, mean, other, with_factors(outcomes, frozen, table, by), seed)

@@ -11,6 +11,7 @@ import polars as pl
 
 from fitwell.assess.resampling.cross_validation import (
     CrossValidation,
+    Round,
     held_out,
     known_mean,
     plan_folds,
@@ -18,13 +19,16 @@ from fitwell.assess.resampling.cross_validation import (
     with_roles,
 )
 from fitwell.assess.resampling.refits import table_length, training_of
+from fitwell.assess.subject import column_means
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
+from fitwell.table.reading.read import read_table
 from fitwell.table.source import ROW, WEIGHT, Y
 
 
@@ -72,7 +76,7 @@ class Comparison(Result):
 
 
 def compare(
-    estimators: Mapping[str, Estimator] | Sequence[Estimator],
+    estimators: Mapping[str, Estimator | str] | Sequence[Estimator | str],
     data: Any,
     y: Any = None,
     *,
@@ -82,8 +86,13 @@ def compare(
     time: str | None = None,
     seed: int = 0,
 ) -> Comparison:
-    """Cross-validate estimators of one target on the same rows and folds, under the first one's loss."""
-    named = {name: with_roles(estimator, group, time) for name, estimator in _named(estimators).items()}
+    """Cross-validate estimators of one target on the same rows and folds, under the first one's loss. The name of a
+    column of premiums or predictions may stand for any but one of them.
+    """
+    given = _named(estimators)
+    named = {name: with_roles(one, group, time) for name, one in given.items() if not isinstance(one, str)}
+    if not named:
+        raise FitwellError("A comparison needs an estimator beside its columns, to name the target and the loss.")
     trainings = {name: training_of(estimator, data, y, seed) for name, estimator in named.items()}
     findings = list({str(found): found for one in trainings.values() for found in one.findings}.values())
     shared = reduce(np.intersect1d, [one.frame()[ROW].to_numpy() for one in trainings.values()])
@@ -101,7 +110,9 @@ def compare(
     plans, scheme = plan_folds(trainings[first], folds, repeats, True, seed)
     rounds = {name: tuple(held_out(named[name], trainings[name], plan) for plan in plans) for name in named}
     outcomes, rows, results = pooled_outcomes(trainings[first], rounds[first]), table_length(data), {}
-    for name in named:
+    for name, one in given.items():
+        if isinstance(one, str):
+            rounds[name] = _of_column(one, data, outcomes, rounds[first])
         result = CrossValidation(outcomes, rounds[name], scheme, rows)
         results[name] = replace(result, findings=tuple(result.doubts()))
         findings += [replace(found, message=f"`{name}`: {found.message}") for found in results[name].findings]
@@ -109,12 +120,19 @@ def compare(
     return Comparison(results, tuple(findings))
 
 
-def _named(estimators: Mapping[str, Estimator] | Sequence[Estimator]) -> dict[str, Estimator]:
+def _of_column(name: str, data: Any, outcomes: Outcomes, like: tuple[Round, ...]) -> tuple[Round, ...]:
+    """The column in the rows that some rounds test."""
+    means = column_means(outcomes, read_table(data).frame, name, like[0].means)
+    means = np.where(np.isnan(like[0].means), np.nan, means)
+    return tuple(Round(np.where(np.isnan(means), -1, one.labels), means, one.families) for one in like)
+
+
+def _named(estimators: Mapping[str, Estimator | str] | Sequence[Estimator | str]) -> dict[str, Estimator | str]:
     if not isinstance(estimators, Mapping | list | tuple) or len(estimators) < 2:
         raise FitwellError("A comparison needs at least 2 estimators, in a list or in a dictionary by name.")
     if isinstance(estimators, Mapping):
         return {str(name): estimator for name, estimator in estimators.items()}
-    kinds = [type(estimator).__name__ for estimator in estimators]
+    kinds = [one if isinstance(one, str) else type(one).__name__ for one in estimators]
     times = Counter(kinds)
     names = [kind if times[kind] == 1 else f"{kind} {kinds[: at + 1].count(kind)}" for at, kind in enumerate(kinds)]
     return dict(zip(names, estimators, strict=True))
