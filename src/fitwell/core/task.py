@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitwell.core.arrays import Floats
+from fitwell.core.claims import Claims
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import StoredFamily
 from fitwell.core.families.family import WeightKind
@@ -35,6 +36,7 @@ class Task:
     classes: tuple[str, ...] = ()
     rate_weighted: bool = False
     weight_kind: WeightKind = "precision"
+    claims: Claims | None = None  # if the target is the total of some claims
 
     def __post_init__(self) -> None:
         if not self.family.takes_offset and (self.exposure or self.offset):

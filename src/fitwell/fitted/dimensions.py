@@ -84,9 +84,11 @@ class Dimension:
             return Factor(self.name, self.value, self.labels, reference=None)
         points = np.array(self.points)
         heights = np.eye(len(self.labels), len(points))
-        slopes = np.pad(np.diff(heights) / np.diff(points), ((0, 0), (1, 1)))
+        widths = np.diff(points)
+        slopes = np.pad(np.diff(heights) / np.where(widths > 0, widths, np.inf), ((0, 0), (1, 1)))
         pieces = np.stack([np.c_[heights[:, 0], heights], slopes], axis=2)
-        argument = call("min", call("max", self.value, points[0]), points[-1])
+        least = points[0] if widths[0] else 2 * points[0] - points[-1]  # which must stay under a jump
+        argument = call("min", call("max", self.value, least), points[-1])
         breaks = self.points
         if self.blank is not None:  # a missing value is sent to a piece of its own, past the last point
             breaks = (*breaks, 2 * points[-1] - points[0])

@@ -12,7 +12,7 @@ _DIGITS = 3  # of a measurement, so that the example is no one's own
 def example_row(rating: Rating, frame: pl.DataFrame) -> pl.DataFrame:
     """Usual values of conformed rows, each chosen alone. Only the columns of a place are chosen together."""
     values: dict[str, pl.Series] = {}
-    for dimension in (dimension for table in rating.tables for dimension in table.dimensions):
+    for dimension in (side for table in rating.tables for side in table.dimensions if columns_of(side.value)):
         own = frame.select(pl.selectors.by_name(columns_of(dimension.value))).fill_nan(None)
         own = own.drop_nulls() if len(own.drop_nulls()) else own
         if dimension.kind == "levels":

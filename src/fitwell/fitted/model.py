@@ -1,7 +1,7 @@
 """A frozen model, and the one way in which rows reach it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 from os import PathLike
@@ -45,7 +45,8 @@ class Model(Result):
     With a `cutoff`, scoring predicts the event for the rows whose probability is at least that. `smearing`
     takes a prediction of log(y) or sqrt(y) back to the mean of y. The `sketch` recognises the training rows.
     Coefficients are tested by t on `test_df` degrees of freedom, not at all on 0, and without it by z. A `caveat`
-    says why not to trust those tests.
+    says why not to trust those tests. A model of the cost of claims may have models of their frequency and severity as
+    its `parts`, by which monitoring tells which has moved.
     """
 
     task: Task
@@ -59,6 +60,7 @@ class Model(Result):
     sketch: Sketch | None = None
     test_df: float | None = None
     caveat: str = ""
+    parts: dict[str, "Model"] = field(default_factory=dict)
 
     _internal = (
         "conform",

@@ -1,6 +1,6 @@
 """Rating tables: a linear model as a base value and a table for each variable and each interaction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Literal
 
@@ -33,7 +33,7 @@ class RatingTable:
 
     Only the readable model's tables have the rest. `held` cells have values that the analyst gave. `chosen` counts the
     rating's refits that have this table. `levels` has a category's or a place's own estimates. For a pair of variables,
-    `alone` has each one's own effect on its lines.
+    `alone` has each one's own effect on its lines. The effects of frequency and severity are a product's `parts`.
     """
 
     dimensions: tuple[Dimension, ...]
@@ -53,6 +53,7 @@ class RatingTable:
     levels: LevelEffects | None = None
     alone: tuple[Floats, ...] = ()
     held: tuple[int, ...] = ()
+    parts: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def on_average(self) -> "RatingTable":
@@ -92,6 +93,7 @@ class RatingTable:
         figures = {"rows": self.rows, "exposure": self.exposure, "observed": self.observed, "fitted": self.fitted}
         figures |= {self.measure.replace(" ", "_"): self.shown(self.effect)}
         figures |= {"low": self.shown(self.low), "high": self.shown(self.high)}
+        figures |= {name: self.shown(effect) for name, effect in self.parts.items()}
         lines = zip(*product(*(dimension.labels for dimension in self.dimensions)), strict=True)
         names = [f"{one.name}_" if one.name in (*figures, "covers") else one.name for one in self.dimensions]
         labels = dict(zip(names, map(list, lines), strict=True))

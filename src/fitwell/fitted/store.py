@@ -13,6 +13,7 @@ from fitwell.fitted.blend import Blend
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import STORED_KINDS, Predictor
+from fitwell.fitted.product import Product
 from fitwell.fitted.tariff import Tariff
 from fitwell.fitted.trees import Trees
 
@@ -36,6 +37,7 @@ def register(kind: type[Predictor]) -> None:
 
 register(Linear)
 register(Tariff)
+register(Product)
 register(Trees)
 register(Blend)
 

@@ -14,6 +14,7 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.experience import cases_of, experiences
 from fitwell.fitted.linear_tables import linear_rating
 from fitwell.fitted.model import Model
+from fitwell.fitted.product import Product
 from fitwell.fitted.rating import Rating, RatingTable
 from fitwell.fitted.tariff import Tariff
 from fitwell.table.source import Rows
@@ -53,6 +54,8 @@ def _tariff_rating(model: Model, tariff: Tariff, rows: Rows, cases: pl.DataFrame
             own[table.name] = replace(
                 seen.table(outcome, table.base, *figures), levels=None if outcome else table.levels, held=table.held
             )
+        if isinstance(tariff, Product):
+            own = {name: replace(table, parts=tariff.parts_of(name)) for name, table in own.items()}
         for one in own.values():
             alone = [_alone(own.get(side.name), side, cases) for side in one.dimensions if len(one.dimensions) == 2]
             tables.append(replace(one, alone=tuple(alone)))
