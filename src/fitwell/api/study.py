@@ -37,6 +37,7 @@ def study(
     categorical: str | Sequence[str] | None = None,
     location: str | Sequence[str] | None = None,
     protected: str | Sequence[str] | None = None,
+    current: str | None = None,
     goal: Literal["auto", "explain", "predict"] | None = None,
     effort: Effort | None = None,
     test_size: float | None = None,
@@ -86,6 +87,7 @@ def study(
         categorical: Columns of numbers to use as levels.
         location: A place's longitude, latitude and any postcode. By default they are found by name and range.
         protected: Columns to keep out of the models, and to check them by.
+        current: The column of today's premiums, which is no predictor, and which the chosen model is compared with.
         goal: Whether to choose the readable model or the most accurate. By default, "auto", the gap decides.
         effort: How hard to search; by default "normal".
         test_size: The share of the rows to seal; by default 0.2.

@@ -178,6 +178,16 @@ def double_lift_of(outcomes: Outcomes, first: Floats, second: Floats, bands: int
     return DoubleLift(one, other, outcomes.gap(first, second))
 
 
+def loss_ratios_of(outcomes: Outcomes, mean: Floats, premium: Floats, bands: int = 10) -> Experience:
+    """Actual and expected totals over the premium, in bands of equal premium. The bands are of the row's expected loss
+    ratio over that of all rows.
+    """
+    volume = outcomes.weight * premium
+    relative = mean / premium * volume.sum() / (outcomes.weight @ mean)
+    cut = Bands.of(pl.Series(relative.astype(np.float32)), volume, bands)
+    return _experience("ratio", cut, volume, Comparison.of(outcomes, mean))
+
+
 def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, bands: int = 10) -> ActualExpected:
     """`factors` has a column for each factor, and the rows of `outcomes`."""
     _require_bands(outcomes)

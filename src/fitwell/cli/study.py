@@ -30,6 +30,9 @@ def study(
         str | None, Option(metavar="LONG,LAT[,POSTCODE]", help="The columns of a place, if their names do not tell.")
     ] = None,
     protected: shared.Protected = None,
+    current: Annotated[
+        str | None, Option(metavar="COLUMN", help="Today's premiums, to compare with. Never a predictor.")
+    ] = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,
     test_size: shared.TestSize = None,

@@ -35,7 +35,8 @@ class Premiums:
         """The basis is told from the power of the exposure, or of the weight, that the values are in proportion to."""
         task = rows.task
         name = column.name
-        require_comparable(task, name, column.dtype)
+        require_one_output(task, name)
+        require_numbers(name, column.dtype)
         values = numbers(column)
         values = np.where(np.isfinite(values), values, np.nan)
         if task.exposure and _has_power(values, rows.exposure, 0):
@@ -52,12 +53,15 @@ class Premiums:
         return self.values * self.scale
 
 
-def require_comparable(task: Task, name: str, dtype: pl.DataType) -> None:
+def require_one_output(task: Task, name: str) -> None:
     if task.outputs > 1:
         raise FitwellError(
             f"`{task.target}` has more than two classes, so the one column `{name}` cannot stand for a model of it. "
             "Model one class with `positive`."
         )
+
+
+def require_numbers(name: str, dtype: pl.DataType) -> None:
     if kind_of(name, dtype) != "number":
         raise FitwellError(f"`{name}` must hold premiums or predictions, but it does not hold numbers. Correct it.")
 

@@ -11,7 +11,7 @@ from fitwell.report import sentences
 from fitwell.report.canvas import named, short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
-from fitwell.report.sections import models, overview, scores
+from fitwell.report.sections import current, models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
@@ -33,6 +33,7 @@ def _report(result: Result) -> str:
         Section("What happened to the data", overview.data(record, result.setup.findings)),
         Section("Effects and rating tables", models.effects(result)),
         Section("Model comparison", [*scores.comparison(record), *notes, *models.price(result)]),
+        Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
         Section("Calibration by segment", models.by_segment(result)),
         Section("Diagnostics", models.checks(result)),
         Section("Stability", models.stability(result)),

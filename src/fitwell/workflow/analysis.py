@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.assess import pricing
 from fitwell.assess.classification import Classification, classification
 from fitwell.assess.conformal import Conformal, conformal_of
+from fitwell.assess.current import CurrentTariff, against_current
 from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
 from fitwell.assess.diagnostics.diagnosis import Diagnosis
 from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
@@ -79,6 +80,7 @@ class Analysis:
     uses: SelectionFrequency
     explanations: Explanations
     findings: tuple[Finding, ...]
+    current: CurrentTariff | None = None
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
@@ -106,6 +108,10 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     rating, wording = rating_tables(readable.final.model, training.rows, readable.fits.models), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
+    current = None
+    if setup.current:
+        current, notes = against_current(outcomes, means[chosen], setup.current, rating, factors.columns)
+        doubts += notes
     return Analysis(
         ratings={"readable": rating, "glm": rating_tables(glm.model, training.rows)},
         wording=wording,
@@ -119,6 +125,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         uses=SelectionFrequency((), tuple(map(_tables_of, readable.fits.models)), _tables_of(readable.final.model)),
         explanations=explanations,
         findings=tuple({str(finding): finding for finding in doubts}.values()),
+        current=current,
     )
 
 
@@ -167,7 +174,7 @@ def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutof
         weak=weak_segments_of(outcomes, mean, factors, seed=seed),
         intervals=intervals,
         coverage=coverage,
-        fairness=fairness(outcomes, mean, setup, cutoff),
+        fairness=fairness(outcomes, mean, setup, cutoff, search.model(chosen)),
     )
 
 

@@ -63,6 +63,7 @@ class Options(_Strict):
     categorical: Names = ()
     location: Annotated[Names | None, BeforeValidator(_split)] = None
     protected: Names = ()
+    current: str | None = None
     goal: Literal["auto", "explain", "predict"] = "auto"
     effort: Effort = "normal"
     test_size: Annotated[float, Field(ge=0, le=0.9)] = 0.2

@@ -13,6 +13,7 @@ from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.survey import Survey
+from fitwell.fitted.premiums import require_one_output
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
@@ -23,6 +24,7 @@ from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import RESERVED, ROW, Rows, collect, where
 from fitwell.table.splits.seal import Seal
+from fitwell.workflow.audit.current import current_column
 from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
 from fitwell.workflow.audit.entities import with_unknown_entity
 from fitwell.workflow.audit.infinities import infinities
@@ -45,7 +47,7 @@ MAX_LABELS = 1_000_000  # of a column, that can be counted in memory
 
 @dataclass(frozen=True)
 class Setup:
-    """The `protected` columns are in the training rows, and in neither their formula nor their inputs.
+    """The `protected` columns and the `current` premium are in the training rows, but not their formula or inputs.
 
     The formula has its columns in the order of their names, so that the table's order changes no model. `features` has
     them in the table's.
@@ -58,6 +60,7 @@ class Setup:
     labels: dict[str, str]
     features: tuple[str, ...]
     protected: tuple[str, ...] = ()
+    current: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,16 +75,17 @@ class _Columns:
     protected: list[str]
     kinds: dict[str, Kind]
     notes: dict[str, ColumnNote]
+    current: tuple[str, ...] = ()
 
     @property
     def features(self) -> list[str]:
-        others = {self.target, *self.roles.values(), *self.dropped, *self.protected}
+        others = {self.target, *self.roles.values(), *self.dropped, *self.protected, *self.current}
         return sorted(name for name in self.usable if name not in others)
 
     @property
     def exempt(self) -> set[str]:
         """The columns that are not taken for an identifier, an entity or the time."""
-        return {self.target, *self.roles.values(), *self.kept, *self.protected}
+        return {self.target, *self.roles.values(), *self.kept, *self.protected, *self.current}
 
 
 def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
@@ -131,6 +135,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     codes = find_codes(collect(sampled(ordered, SAMPLE_ROWS)), undecided, columns.roles, options, target)
     typed, unfit = with_kinds(ordered, columns.kinds, codes.levels, table.options)
     findings += unfit
+    names += columns.current
     repaired = repair(typed, names, columns.kept, target, infinities(rows, names))
     repaired = replace(repaired, repairs=timed.repairs | repaired.repairs)
     training = _training(repaired, columns, options, table.options, findings)
@@ -146,7 +151,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
 
     labels = {name: _label(name, note) for name, note in columns.notes.items()}
     used = tuple(name for name in columns.usable if name in training.formula.columns)
-    return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected))
+    return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected), *columns.current)
 
 
 def _opened(data: Any, options: Options) -> Opened:
@@ -189,7 +194,9 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
         raise FitwellError(
             f"{listed(needed)} cannot be protected, since the study needs it. Remove it from --protected."
         )
-    return _Columns(usable, target, roles, dropped, kept, protected, declared_kinds(options, usable, roles), notes)
+    kinds = declared_kinds(options, usable, roles)
+    current = current_column(options, schema, [target, *roles.values(), *kept, *protected], findings)
+    return _Columns(usable, target, roles, dropped, kept, protected, kinds, notes, current)
 
 
 def _training(
@@ -202,10 +209,12 @@ def _training(
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
-    carried = tuple(columns.protected)
+    carried = (*columns.protected, *columns.current)
     training = intake(
         rows, formula, family, columns.roles, positive=positive, keep_missing=True, hints=hints, carry=carried
     )
+    for name in columns.current:
+        require_one_output(training.task, name)
     if len(classes := training.task.classes) == 2:
         message = f"{why.message} The event is `{classes[1]}`."
         remedy = "Change these with --family and --positive."

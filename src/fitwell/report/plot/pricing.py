@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from fitwell.assess.current import Relativities
 from fitwell.assess.pricing import ActualExpected, DoubleLift, Experience, Lift, Lorenz
+from fitwell.core.arrays import Floats
 from fitwell.core.metrics import Z95
 from fitwell.core.words import separated
 from fitwell.report.canvas import (
@@ -37,11 +39,7 @@ def lorenz(result: Lorenz, terms: Terms = RATES) -> Figure:
     low, high = np.clip([result.actual - Z95 * result.se, result.actual + Z95 * result.se], 0, 1)
     axes.fill_between(result.exposure, low, high, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(result.exposure, result.actual, color=BLUE, label=f"Gini {result.gini.value:.3f}, with 95% band")
-    across = f"Share of {terms.volume}, lowest prediction first"
-    axes.set(title="Lorenz curve", xlabel=across, ylabel="Share of actual total")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left")
+    _frame_lorenz(axes, terms)
     return figure
 
 
@@ -83,18 +81,70 @@ def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = Non
     return figure
 
 
+@chart
+def two_lorenz(curves: Sequence[Lorenz], names: Sequence[str], terms: Terms = RATES) -> Figure:
+    figure, axes = canvas(*_SIZE)
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--", label="no order")
+    for curve, name, colour in zip(curves, names, (BLUE, ORANGE), strict=True):
+        axes.plot(curve.exposure, curve.actual, color=colour, label=f"{named(name, 20)}: Gini {curve.gini.value:.3f}")
+    _frame_lorenz(axes, terms)
+    return figure
+
+
+@chart
+def loss_ratios(bands: Experience, overall: float, what: str) -> Figure:
+    figure, axes = canvas(*_SIZE)
+    axes.axhline(overall, color=GREY, linewidth=1, linestyle="--", label="all rows")
+    _experience(axes, bands, "predicted", bars=False)
+    axes.set(title="Loss ratio by band", xlabel="The model's price over today's, at the same total", ylabel=what)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+@chart
+def old_and_new(factor: Relativities) -> Figure:
+    figure, axes = canvas(WIDTH, 3.2)
+    places = np.arange(len(factor.labels))
+    line = "-" if factor.ordered else ""
+    axes.axhline(0 if factor.measure == "effect" else 1, color=GREY, linewidth=0.8)
+    axes.plot(places, factor.old, f"^{line}", color=ORANGE, label="old")
+    axes.plot(places, factor.new, f"s{line}", color=BLUE, label="new")
+    _volume(axes, factor.exposure)
+    _bands_across(axes, factor.labels, factor.ordered)
+    axes.set(title=f"Old and new: {named(factor.factor, 36)}", ylabel=factor.measure.capitalize())
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def _frame_lorenz(axes: Axes, terms: Terms) -> None:
+    across = f"Share of {terms.volume}, lowest prediction first"
+    axes.set(title="Lorenz curve", xlabel=across, ylabel="Share of actual total")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper left")
+
+
+def _volume(axes: Axes, exposure: Floats) -> None:
+    places = np.arange(len(exposure))
+    heights = 0.2 * exposure / exposure.max()
+    steps = np.c_[heights, 0 * heights].ravel()
+    edges = np.c_[places - 0.4, places + 0.4].ravel()
+    axes.fill_between(edges, steps, step="post", color=PALE, linewidth=0, transform=axes.get_xaxis_transform())
+
+
+def _bands_across(axes: Axes, labels: Sequence[str], ordered: bool) -> None:
+    texts = [short(separated(label, labels) if ordered else label, 24) for label in labels]
+    label_across(axes, range(len(labels)), texts, 55 if len(axes.figure.axes) == 1 else 35)
+    axes.xaxis.grid(False)
+    axes.tick_params(axis="x", length=0)
+
+
 def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
     places = np.arange(len(factor.labels))
     if bars and factor.labels:
-        heights = 0.2 * factor.exposure / factor.exposure.max()
-        steps, edges = np.c_[heights, 0 * heights].ravel()[:-1], np.c_[places - 0.4, places + 0.4].ravel()
-        axes.fill_between(
-            edges, np.r_[steps, 0], step="post", color=PALE, linewidth=0, transform=axes.get_xaxis_transform()
-        )
+        _volume(axes, factor.exposure)
     axes.plot(places, factor.expected, "s-" if factor.ordered else "s", color=BLUE, markersize=5, label=name)
     label, reach = "actual, 95% interval", np.abs(factor.limits - factor.actual)
     axes.errorbar(places, factor.actual, reach, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
-    labels = [short(separated(label, factor.labels) if factor.ordered else label, 24) for label in factor.labels]
-    label_across(axes, places, labels, 55 if len(axes.figure.axes) == 1 else 35)
-    axes.xaxis.grid(False)
-    axes.tick_params(axis="x", length=0)
+    _bands_across(axes, factor.labels, factor.ordered)

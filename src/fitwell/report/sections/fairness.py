@@ -1,18 +1,23 @@
 """A model by the groups of each protected trait."""
 
+import numpy as np
 import polars as pl
 
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, figure, listed
+from fitwell.report.labels import label
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot import fairness as plot
+from fitwell.report.plot.changes import bars
 from fitwell.workflow.audit.fairness import Fairness, Trait
+
+MAX_FACTORS = 12  # of a gap; the smaller ones are added up
 
 
 def fairness(result: Fairness) -> list[Part]:
     parts: list[Part] = []
     for trait in result.traits:
-        parts += [Text(f"By `{trait.name}`", "heading"), *_groups(result, trait), *_proxies(trait)]
+        parts += [Text(f"By `{trait.name}`", "heading"), *_groups(result, trait), *_proxies(trait), *_gaps(trait)]
     return parts
 
 
@@ -59,6 +64,41 @@ def _table(result: Fairness, trait: Trait) -> pl.DataFrame:
         columns["false positives"] = [group.false_positives for group in groups]
         columns["false negatives"] = [group.false_negatives for group in groups]
     return pl.DataFrame(columns)
+
+
+def _gaps(trait: Trait) -> list[Part]:
+    """Gaps are in percent of the reference group's mean, unless that is small beside them or not positive."""
+    if (gaps := trait.gaps) is None:
+        return []
+    totals = gaps.parts.sum(axis=0)
+    is_relative = gaps.level > 0 and bool((totals > -gaps.level).all())
+    parts = gaps.parts * (100 / gaps.level if is_relative else 1)
+    factors = [" × ".join(map(label, factor.split(":"))) for factor in gaps.factors]
+    if len(factors) > MAX_FACTORS:
+        parts = np.vstack([parts[: MAX_FACTORS - 1], parts[MAX_FACTORS - 1 :].sum(axis=0)])
+        factors[MAX_FACTORS - 1 :] = [f"the other {len(factors) - MAX_FACTORS + 1}"]
+
+    def signed(value: float) -> str:
+        return f"{value:+.1f}%" if is_relative else f"{'+' if value > 0 else ''}{figure(value)}"
+
+    widest = int(np.abs(totals).argmax())
+    own = parts[:, widest]
+    leading = int(np.argmax(own * np.sign(totals[widest])))
+    what = "prediction" if gaps.outcome is None else f"chance of `{gaps.outcome}`"
+    caption = (
+        f"Against `{gaps.reference}`, the largest group, the mean {what} differs most for `{gaps.groups[widest]}`, by "
+        f"{signed(own.sum())}. Of that, {signed(own[leading])} comes from `{factors[leading]}`. The models never see "
+        f"`{trait.name}`, so each part arises from the groups' having different values of a factor. It is what the "
+        "factor does to the price in this model, and says nothing of whether that is justified."
+    )
+    columns = [
+        pl.Series(f"{trait.name}: {group}", [*map(signed, one), signed(one.sum())])
+        for group, one in zip(gaps.groups, parts.T, strict=True)
+    ]
+    table = pl.DataFrame([pl.Series("factor", [*factors, "the whole gap"]), *columns])
+    title = f"{gaps.groups[widest]} against {gaps.reference}"
+    axis = f"Part of the gap in the mean prediction{' (%)' if is_relative else ''}"
+    return [Chart(bars(factors, pl.Series(own), axis, title), caption), Table(table)]
 
 
 def _proxies(trait: Trait) -> list[Part]:

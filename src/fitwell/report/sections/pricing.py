@@ -38,17 +38,20 @@ def lift(result: Lift, terms: Terms = RATES) -> list[Part]:
 
 def double_lift(result: DoubleLift, names: tuple[str, str], terms: Terms = RATES) -> list[Part]:
     """Nothing, if neither model is clearly the better."""
-    if result.gap.low <= 0 <= result.gap.high:
-        return []
+    return [] if result.gap.low <= 0 <= result.gap.high else [double_lift_chart(result, names, terms)]
+
+
+def double_lift_chart(result: DoubleLift, names: tuple[str, str], terms: Terms = RATES) -> Chart:
+    better = f"`{names[result.gap.value > 0]}` has the lower loss, beyond noise."
     first, second = (np.abs(one.actual - one.expected) for one in (result.first, result.second))
     caption = (
         "Rows are in bands by the ratio of the two predictions, so the models disagree most at the ends. "
         f"The actual {terms.rate} is nearer to `{names[0]}` in "
         f"{(first < second).sum()} of {counted(len(first), 'band')}, and to `{names[1]}` in {(second < first).sum()}. "
-        f"`{names[result.gap.value > 0]}` has the lower loss, beyond noise."
+        + ("Their losses differ by no more than noise." if result.gap.low <= 0 <= result.gap.high else better)
     )
     table = _in_terms(result.table(), terms).drop("std_error").rename({"first": names[0], "second": names[1]})
-    return [Chart(plot.double_lift(result, names, terms), caption, table)]
+    return Chart(plot.double_lift(result, names, terms), caption, table)
 
 
 def actual_expected(result: ActualExpected, used: Collection[str], most: int = 4, terms: Terms = RATES) -> list[Part]:

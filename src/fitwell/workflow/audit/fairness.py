@@ -7,6 +7,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from fitwell.assess.calibration import Band, calibration
+from fitwell.assess.explain.gaps import Gaps, gaps_of
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
@@ -14,6 +15,7 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
 from fitwell.design.binning import Bands
 from fitwell.fitted.actual_expected import Comparison, Interval
+from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
@@ -60,6 +62,7 @@ class Trait:
     groups: tuple[Group, ...]
     proxies: tuple[Proxy, ...]
     hidden: int
+    gaps: Gaps | None = None
 
 
 @dataclass(frozen=True)
@@ -71,19 +74,27 @@ class Fairness:
     findings: tuple[Finding, ...] = ()
 
 
-def fairness(outcomes: Outcomes, mean: Floats, setup: Setup, cutoff: float | None = None) -> Fairness:
-    """`mean` is out of fold. Errors in two classes are counted at `cutoff`, by default the event's overall rate."""
+def fairness(
+    outcomes: Outcomes, mean: Floats, setup: Setup, cutoff: float | None = None, model: Model | None = None
+) -> Fairness:
+    """`mean` is out of fold. Errors in two classes are counted at `cutoff`, by default the event's overall rate. With
+    the `model`, the gaps between the groups' predictions are shared out among its factors.
+    """
     if not setup.protected:
         return Fairness()
-    task, subject = outcomes.task, Subject.of(setup.training, frozenset(), setup.sealed.seal.seed)
+    task = outcomes.task
+    subject = Subject.of(setup.training, frozenset(), setup.sealed.seal.seed)
     if len(task.classes) != 2 or task.outputs > 1:
         cutoff = None
     elif cutoff is None:
         cutoff = float(np.average(outcomes.y, weights=outcomes.weight))
     traits = []
     for name in setup.protected:
-        groups = _groups(outcomes, mean, _bands(outcomes, name), cutoff)
-        traits.append(Trait(name, groups, _proxies(subject, name), len(mean) - sum(group.rows for group in groups)))
+        bands = _bands(outcomes, name)
+        groups = _groups(outcomes, mean, bands, cutoff)
+        hidden = len(mean) - sum(group.rows for group in groups)
+        gaps = None if model is None else gaps_of(model, outcomes, bands)
+        traits.append(Trait(name, groups, _proxies(subject, name), hidden, gaps))
     findings = tuple(finding for trait in traits for finding in _findings(trait))
     return Fairness(tuple(traits), task.loss_name, task.outputs, cutoff, findings)
 
