@@ -106,6 +106,7 @@ CHARTS = {
     **dict.fromkeys(["acf", "influence", "observed_predicted", "qq", "residual_histogram"], ("GLM", DATA)),
     **dict.fromkeys(["residuals", "residuals_by", "scale_location"], ("GLM", DATA)),
     **dict.fromkeys(["confusion", "cutoffs", "precision_recall", "reliability", "roc"], ("metrics",)),
+    "decision_curve": ("metrics",),
     **dict.fromkeys(["coefficient_paths", "penalty_curve"], ("ElasticNet",)),
     **dict.fromkeys(["random_effects", "smooths"], ("GAM",)),
     **dict.fromkeys(["loadings", "scree"], ("PCA",)),

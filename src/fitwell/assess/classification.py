@@ -15,6 +15,8 @@ from fitwell.core.words import figure
 from fitwell.fitted.outcomes import Outcomes
 
 _MOST_POINTS = 200
+_THRESHOLDS = 100  # steps of a decision curve
+_THRESHOLD_ENDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _UNKNOWN = Estimate(np.nan, np.nan)
 
 
@@ -87,6 +89,7 @@ class ClassCurve:
     sensitivity: Floats
     specificity: Floats
     precision: Floats
+    net_benefit: pl.DataFrame
 
     def table(self) -> pl.DataFrame:
         rates = {name: getattr(self, name) for name in ("sensitivity", "specificity", "precision")}
@@ -112,6 +115,16 @@ class Classification(Result):
         scores = {"log_loss": self.log_loss, "brier": self.brier, "auc": self.auc, "accuracy": self.accuracy}
         return scores | {name: Estimate(value, np.nan) for name, value in plain.items()}
 
+    def decision_curve(self) -> pl.DataFrame:
+        """The net benefit of acting on the rows whose probability reaches each `threshold` t, and on all of them.
+
+        It is (true positives - false positives × t / (1 - t)) / rows, as in Vickers and Elkin (2006). Acting on none
+        has 0.
+        """
+        if self.confusion.cutoff is None or not self.curves:
+            raise FitwellError("A decision curve needs a target of two classes, and rows of both.")
+        return self.curves[0].net_benefit
+
     def _view(self) -> View:
         scores = ", ".join(f"{name} {figure(score.value)}" for name, score in self.scores.items())
         return [scores, self.confusion.table()]
@@ -121,20 +134,17 @@ def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None
     """A proportion counts as its trials, each an event or not. The cut-off is 0.5 unless one is given."""
     actual, weight, cluster = class_shares(outcomes), outcomes.weight, outcomes.cluster
     table = confusion(outcomes, mean, cutoff)
-    chances = every_class(mean)
-    curves, influence = [], np.zeros(len(weight))
-    for place in range(mean.ndim == 1, len(table.classes)):
-        ranking = Ranking.of(chances[:, place], weight * actual[:, place], weight * (1 - actual[:, place]))
-        if ranking.has_both:
-            area, own = ranking.concordance()
-            curves.append(_curve(table.classes[place], ranking, from_influence(area, own, cluster)))
-            influence += own
+    curves = []
+    influence = np.zeros(len(weight))
+    for place, ranking in rankings(outcomes, mean).items():
+        area, own = ranking.concordance()
+        curves.append(_curve(table.classes[place], ranking, from_influence(area, own, cluster)))
+        influence += own
     areas = [curve.auc.value for curve in curves]
-    squares = (actual * (1 - chances) ** 2 + (1 - actual) * chances**2).sum(axis=1)
-    right = (actual * _predicted(mean, table.cutoff)).sum(axis=1)
+    right = (actual * predicted_classes(mean, table.cutoff)).sum(axis=1)
     return Classification(
         outcomes.loss(mean),
-        weighted_mean(squares if mean.ndim == 2 else squares / 2, weight, cluster),
+        weighted_mean(brier_scores(outcomes, mean), weight, cluster),
         from_influence(float(np.mean(areas)), influence / len(areas), cluster) if areas else _UNKNOWN,
         ratio(weight * right, weight, cluster),
         tuple(curves),
@@ -143,9 +153,26 @@ def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None
     )
 
 
+def rankings(outcomes: Outcomes, mean: Floats) -> dict[int, Ranking]:
+    """Each class against the rest, by its place, or of two classes only the event. Both sides must occur."""
+    events = outcomes.weight[:, None] * class_shares(outcomes)
+    chances = every_class(mean)
+    places = range(chances.shape[1]) if mean.ndim == 2 else [1]
+    found = {at: Ranking.of(chances[:, at], events[:, at], outcomes.weight - events[:, at]) for at in places}
+    return {place: ranking for place, ranking in found.items() if ranking.has_both}
+
+
+def brier_scores(outcomes: Outcomes, mean: Floats) -> Floats:
+    """Each row's squared error, for the event or summed over more than two classes."""
+    actual = class_shares(outcomes)
+    chances = every_class(mean)
+    squares = (actual * (1 - chances) ** 2 + (1 - actual) * chances**2).sum(axis=1)
+    return np.asarray(squares if mean.ndim == 2 else squares / 2)
+
+
 def confusion(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Confusion:
     cutoff = None if mean.ndim == 2 else 0.5 if cutoff is None else cutoff
-    matrix = (outcomes.weight[:, None] * class_shares(outcomes)).T @ _predicted(mean, cutoff)
+    matrix = (outcomes.weight[:, None] * class_shares(outcomes)).T @ predicted_classes(mean, cutoff)
     return Confusion(outcomes.task.classes or ("0", "1"), matrix, cutoff)
 
 
@@ -162,8 +189,9 @@ def every_class(chances: Floats) -> Floats:
     return chances if chances.ndim == 2 else np.c_[1 - chances, chances]
 
 
-def _predicted(mean: Floats, cutoff: float | None) -> Floats:
-    if cutoff is None:
+def predicted_classes(mean: Floats, cutoff: float | None) -> Floats:
+    """A column for each class, with 1 where it is the likeliest or, of two, on its side of the cut-off."""
+    if cutoff is None or mean.ndim == 2:
         return np.asarray(np.eye(mean.shape[1])[mean.argmax(axis=1)])
     return np.column_stack([mean < cutoff, mean >= cutoff]).astype(float)
 
@@ -173,8 +201,23 @@ def _curve(name: str, ranking: Ranking, auc: Estimate) -> ClassCurve:
     kept = np.arange(len(recall))
     if len(kept) > _MOST_POINTS:  # evenly along the ROC curve
         kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _MOST_POINTS)))
-    share, average = float(precision[-1]), float(np.diff(recall, prepend=0) @ precision)
-    return ClassCurve(name, share, auc, average, ranking.scores[kept], recall[kept], 1 - fallout[kept], precision[kept])
+    share = float(precision[-1])
+    average = ranking.average_precision()[0]
+    rates = recall[kept], 1 - fallout[kept], precision[kept]
+    return ClassCurve(name, share, auc, average, ranking.scores[kept], *rates, _net_benefit(ranking))
+
+
+def _net_benefit(ranking: Ranking) -> pl.DataFrame:
+    """At even thresholds up to a round one that no row reaches, so that a rare event gets as many."""
+    top = next((end for end in _THRESHOLD_ENDS if end >= ranking.scores[0]), 1.0)
+    thresholds = np.arange(1, _THRESHOLDS) * top / _THRESHOLDS
+    reached = np.searchsorted(-ranking.scores, -thresholds, side="right")
+    total = ranking.hits[-1] + ranking.false_alarms[-1]
+    hits = np.r_[0, ranking.hits] / total
+    alarms = np.r_[0, ranking.false_alarms] / total
+    odds = thresholds / (1 - thresholds)
+    benefits = {"model": hits[reached] - odds * alarms[reached], "all": hits[-1] - odds * alarms[-1]}
+    return pl.DataFrame({"threshold": thresholds} | benefits)
 
 
 def _share(part: Floats, whole: Floats) -> Floats:

@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.assess.classification import Classification, class_shares, classification
 from fitwell.assess.cutoff import CutoffRule, choose_cutoff
 from fitwell.assess.pricing import gini_of, is_priceable
+from fitwell.assess.scorers import AT_A_CUTOFF, SCORERS, USUAL_CUTOFF, usual_scorers
 from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
@@ -43,15 +44,17 @@ def metrics_of(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) ->
     """`skill` is the share of the loss removed from the model that has one mean, fitted to these same rows."""
     if outcomes.task.family.has_classes:
         result = classification(outcomes, mean, cutoff)
-        return Metrics(result.scores | {"skill": _skill(outcomes, mean)}, result)
-    miss, weight, cluster = outcomes.y - mean, outcomes.weight, outcomes.cluster
-    square = weighted_mean(miss**2, weight, cluster)
+        scorers = usual_scorers(outcomes.task, USUAL_CUTOFF if cutoff is None else cutoff)
+        rates = {
+            one.name: one.score(outcomes, mean) for one in scorers if one.name in ("average_precision", *AT_A_CUTOFF)
+        }
+        return Metrics(result.scores | rates | {"skill": _skill(outcomes, mean)}, result)
     scores = {
         "deviance": outcomes.loss(mean),
         "skill": _skill(outcomes, mean),
-        "rmse": Estimate(square.value**0.5, square.se / (2 * square.value**0.5 or 1)),
-        "mae": weighted_mean(np.abs(miss), weight, cluster),
-        "bias": weighted_mean(-miss, weight, cluster),
+        "rmse": SCORERS["rmse"].score(outcomes, mean),
+        "mae": SCORERS["mae"].score(outcomes, mean),
+        "bias": weighted_mean(mean - outcomes.y, outcomes.weight, outcomes.cluster),
     }
     if is_priceable(outcomes):
         scores |= {"actual_to_expected": outcomes.actual_to_expected(mean), "gini": gini_of(outcomes, mean)}

@@ -53,6 +53,18 @@ class Ranking:
         value = float(events @ beats)
         return value, events * (beats - value) + others * (_midpoints(self.hits)[self.place] - value)
 
+    def average_precision(self) -> tuple[float, Floats]:
+        """The precision at each event's score, averaged over the events; and each row's influence on it."""
+        precision = self.precision
+        shares = np.diff(self.recall, prepend=0)
+        value = float(shares @ precision)
+        # A row is flagged at its own score and at every lower one, and so moves the precision at all of those.
+        flagged = shares / (self.hits + self.false_alarms)
+        as_hit = np.cumsum(flagged[::-1])[::-1][self.place]
+        as_flagged = np.cumsum((flagged * precision)[::-1])[::-1][self.place]
+        own = (precision[self.place] - value) / self.hits[-1]
+        return value, self.events * (own + as_hit) - (self.events + self.others) * as_flagged
+
 
 def _midpoints(running: Floats) -> Floats:
     return np.asarray((running + np.r_[0, running[:-1]]) / (2 * running[-1]))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import Estimate, Skill, ratio, skill, weighted_mean
 from fitwell.core.task import Task
 from fitwell.table.source import KEY, OFFSET, WEIGHT, Y
@@ -60,6 +60,9 @@ class Outcomes:
     def cluster(self) -> Ints | None:
         """Rows of one group, and copies of one row, are not independent."""
         return np.unique(numbers(self.frame[KEY]), return_inverse=True)[1] if KEY in self.frame.columns else None
+
+    def where(self, rows: Mask) -> "Outcomes":
+        return self if rows.all() else Outcomes(self.task, self.frame.filter(rows))
 
     def losses(self, mean: Floats) -> Floats:
         with np.errstate(all="ignore"):

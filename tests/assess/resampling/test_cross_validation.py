@@ -103,7 +103,7 @@ def test_comparison_pairs_the_rows_that_all_can_use():
 
 def test_comparison_refuses_other_targets_and_punishes_impossible_means():
     with pytest.raises(fw.FitwellError, match="not on one scale"):
-        fw.compare([fw.GLM("w ~ x"), fw.GLM("log(w) ~ x")], linear())
+        fw.compare([fw.GLM("w ~ x"), fw.GLM("I(1 / w) ~ x")], linear())
     data = counts().with_columns(y=(pl.col("y") * (pl.col("x") > 0)))
     with pytest.warns(fw.FitwellWarning, match="infinite"):
         result = fw.compare([fw.GLM("y ~ x", family="poisson"), fw.GLM("y ~ x")], data, folds=3)

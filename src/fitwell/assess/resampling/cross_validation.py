@@ -21,17 +21,19 @@ from fitwell.assess.resampling.refits import (
     training_of,
     units_of,
 )
+from fitwell.assess.scorers import USUAL_CUTOFF, Metric, Scorer, scorer_of, usual_scorers
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding, announce
-from fitwell.core.metrics import Estimate, skill, weighted_mean
+from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted, figure
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.retransformation import transform_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
@@ -45,10 +47,14 @@ MOST_LEFT_OUT = 2000  # refits that leave-one-out may ask for
 
 @dataclass(frozen=True)
 class Round:
-    """One pass through the folds: each training row's fold (-1 if none tests it), and its held-out mean or NaN."""
+    """One pass through the folds: each training row's fold (-1 if none tests it), and its held-out mean or NaN.
+
+    `training_means` has each row's mean from one of the models that it trained, or NaN.
+    """
 
     labels: Ints
     means: Floats
+    training_means: Floats
     families: tuple[Family, ...]
     doubts: tuple[list[Finding], ...] = ()
 
@@ -61,7 +67,10 @@ class CrossValidation(Result):
     rounds: tuple[Round, ...]
     scheme: str
     table_rows: int
+    scorers: tuple[Scorer, ...]
     findings: tuple[Finding, ...] = ()
+
+    _internal = ("means", "scorer", "training_score")
 
     @cached_property
     def losses(self) -> Floats:
@@ -78,26 +87,48 @@ class CrossValidation(Result):
         """The held-out rows that a fold's model could not score."""
         return int(self._unscored.sum())
 
+    @property
+    def means(self) -> list[Floats]:
+        """The held-out means of each repeat."""
+        return [one.means for one in self.rounds]
+
+    @property
+    def score(self) -> Estimate:
+        """The metric that was asked for, or the first of several."""
+        return self.scorer.score(self.outcomes, *self.means)
+
     def scores(self) -> pl.DataFrame:
-        """`metric`, `value` and `se`. For classes, the mean squared error is the Brier score."""
-        found = self._scores()
-        return pl.DataFrame([{"metric": name, "value": it.value, "std_error": it.se} for name, it in found.items()])
+        """Each `metric`'s held-out `value` and `std_error`, beside its value on `training` rows."""
+        rows = []
+        for scorer in self._reported:
+            held = self.loss if scorer.name == "loss" else scorer.score(self.outcomes, *self.means)
+            rows.append((scorer.name, held.value, held.se, self.training_score(scorer)))
+        return pl.DataFrame(rows, ["metric", "value", "std_error", "training"], orient="row")
+
+    def training_score(self, scorer: Scorer) -> float:
+        return scorer.score(self.outcomes, *(one.training_means for one in self.rounds)).value
 
     def folds(self) -> pl.DataFrame:
-        """The rows and the loss of each fold, in each repeat."""
+        """The rows and the loss of each fold in each repeat, and any other metric that was asked for."""
         parts = []
         for repeat, one in enumerate(self.rounds):
             rows = {"fold": one.labels + 1, "loss": row_losses(self.outcomes, one.means), "w": self.outcomes.weight}
-            loss, weight = pl.col("loss"), pl.col("w")
+            loss = pl.col("loss")
+            weight = pl.col("w")
             tested = pl.DataFrame(rows, nan_to_null=True).filter(pl.col("fold") > 0)
-            parts.append(
-                tested.group_by(pl.lit(repeat + 1).alias("repeat"), "fold").agg(
-                    rows=pl.len(),
-                    unscored=loss.null_count(),
-                    loss=((loss * weight).sum() / weight.filter(loss.is_not_null()).sum()).fill_nan(None),
-                )
+            part = tested.group_by(pl.lit(repeat + 1).alias("repeat"), "fold").agg(
+                rows=pl.len(),
+                unscored=loss.null_count(),
+                loss=((loss * weight).sum() / weight.filter(loss.is_not_null()).sum()).fill_nan(None),
             )
+            others = (scorer for scorer in self.scorers if scorer.name != "loss")
+            parts.append(part.with_columns(self._by_fold(scorer, one, part["fold"]) for scorer in others))
         return pl.concat(parts).sort("repeat", "fold")
+
+    def _by_fold(self, scorer: Scorer, one: Round, folds: pl.Series) -> pl.Series:
+        tested = (one.labels == fold - 1 for fold in folds)
+        values = [scorer.score(self.outcomes.where(rows), one.means[rows]).value for rows in tested]
+        return pl.Series(scorer.name, values).fill_nan(None)
 
     def predictions(self) -> pl.DataFrame:
         """A row for each row of the table, in order: its held-out `prediction` (the mean over the repeats), its `fold`
@@ -116,28 +147,26 @@ class CrossValidation(Result):
     def _view(self) -> View:
         scored = int((~np.isnan(self.losses)).sum())
         lines = [f"Cross-validation ({self.scheme}) of `{self.outcomes.task.target}` on {counted(scored, 'row')}"]
-        for name, it in self._scores().items():
+        lines.append(f"  {'':<20}{'held out':>12}{'':<10}{'training':>12}")
+        for name, value, error, training in self.scores().iter_rows():
             label = self.outcomes.task.loss_name if name == "loss" else name
-            lines.append(f"  {label:<20}{figure(it.value, 4):>12} ± {figure(it.se, 2)}")
+            lines.append(f"  {label:<20}{figure(value, 4):>12} ± {figure(error, 2):<7}{figure(training, 4):>12}")
         return ["\n".join(lines), *map(str, self.findings)]
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.scorers[0]
+
+    @property
+    def _reported(self) -> list[Scorer]:
+        """Those that were asked for, and then the usual ones."""
+        asked = {scorer.name for scorer in self.scorers}
+        usual = usual_scorers(self.outcomes.task, self.scorer.cutoff)
+        return [*self.scorers, *(scorer for scorer in usual if scorer.name not in asked)]
 
     @property
     def _unscored(self) -> Mask:
         return np.asarray(np.any([(one.labels >= 0) & np.isnan(by_row(one.means)) for one in self.rounds], axis=0))
-
-    def _scores(self) -> dict[str, Estimate]:
-        outcomes, rounds, y = self.outcomes, self.rounds, self.outcomes.observed
-        squares = _averaged([by_row((y - one.means) ** 2) for one in rounds])
-        known, mse = ~np.isnan(squares), known_mean(outcomes, squares)
-        weight, root = outcomes.weight[known], float(np.sqrt(mse.value))
-        spread = by_row((y[known] - np.average(y[known], axis=0, weights=weight)) ** 2)
-        return {
-            "loss": self.loss,
-            "mse": mse,
-            "rmse": Estimate(root, mse.se / (2 * root) if root else 0.0),
-            "mae": known_mean(outcomes, _averaged([by_row(np.abs(y - one.means)) for one in rounds])),
-            "r2": skill(squares[known], spread, weight, _clusters(outcomes, known)),
-        }
 
     def doubts(self) -> list[Finding]:
         """About the folds' fits, and the rows that they could not score."""
@@ -162,6 +191,8 @@ def cross_validate(
     data: Any,
     y: Any = None,
     *,
+    metric: Metric | Sequence[Metric] = "loss",
+    cutoff: float = USUAL_CUTOFF,
     folds: int | Literal["loo"] = 10,
     repeats: int = 1,
     stratify: bool = True,
@@ -174,13 +205,19 @@ def cross_validate(
     Folds run forward in time if there is a `time`, keep each `group` whole if there is one, and are otherwise
     stratified by the target. Both default to the estimator's own. `folds="loo"` leaves out each row or group.
 
+    The usual metrics of the family are always reported. `metric` puts others first: names, or functions of outcomes and
+    predictions. Two classes are told apart at `cutoff`.
+
         cross_validate(GLM("claims ~ age + region", family="poisson", exposure="years"), data).scores()
     """
     estimator = with_roles(estimator, group, time)
     training = training_of(estimator, data, y, seed)
     plans, scheme = plan_folds(training, folds, repeats, stratify, seed)
-    rounds = tuple(held_out(estimator, training, plan) for plan in plans)
-    result = CrossValidation(pooled_outcomes(training, rounds), rounds, scheme, table_length(data))
+    scorers = scorers_of(
+        metric, Outcomes(training.task, training.frame()), cutoff, greater_is_better=False
+    )  # nothing is ranked
+    rounds = tuple(held_out(estimator, training, plan, trained=True) for plan in plans)
+    result = CrossValidation(pooled_outcomes(training, rounds), rounds, scheme, table_length(data), scorers)
     result = replace(result, findings=(*training.findings, *result.doubts()))
     announce(result.findings)
     return result
@@ -215,20 +252,44 @@ def plan_folds(
     return list(plans), f"{plans[0].count} {kind} folds" + f", {repeats} times" * (repeats > 1)
 
 
-def held_out(estimator: Estimator, training: Training, folds: Folds | None) -> Round:
-    """Only the predictions of each fold's model are kept, so memory does not grow with the folds."""
-    if folds is None and _has_shortcut(estimator, training):
-        return Round(np.arange(training.count), _left_out_means(training), (training.task.family,))
+def held_out(
+    estimator: Estimator, training: Training, folds: Folds | None, *, trained: bool = False, retransformed: bool = False
+) -> Round:
+    """Only the predictions of each fold's model are kept, so memory does not grow with the folds.
+
+    With `trained`, each model also scores a fold of its training rows. With `retransformed`, a model of log(y) or
+    sqrt(y) gives means of y.
+    """
+    if folds is None and _has_shortcut(estimator, training) and not (retransformed and transform_of(training.response)):
+        left_out, fitted = _left_out_means(training)
+        return Round(np.arange(training.count), left_out, fitted, (training.task.family,))
     plan = folds or _single_folds(training)
     frame = training.frame()
     labels = plan.of(frame)
+    trainers = plan.trainers(labels) if trained else np.full(len(labels), -1)
 
-    def one(split: Split) -> tuple[Floats, Family, list[Finding]]:
+    def one(split: Split) -> tuple[Floats, Floats, Family, list[Finding]]:
         fitted = refitted(estimator, split.train, f"the rows that train fold {split.fold + 1}")
-        return fitted.model.mean(frame.filter(labels == split.fold)), fitted.model.task.family, dangers(fitted)
+        model = fitted.model
+        is_tested = labels == split.fold
+        rows = is_tested | (trainers == split.fold)
+        mean = model.mean(frame.filter(rows))
+        mean = model.retransformed(mean) if retransformed else mean
+        return mean[is_tested[rows]], mean[~is_tested[rows]], model.task.family, dangers(fitted)
 
-    means, families, doubts = zip(*Splits(training, plan).map(one), strict=True)
-    return Round(labels, in_row_order(training.task, labels, dict(enumerate(means))), families, doubts)
+    means, own, families, doubts = zip(*Splits(training, plan).map(one), strict=True)
+    held = in_row_order(training.task, labels, dict(enumerate(means)))
+    return Round(labels, held, in_row_order(training.task, trainers, dict(enumerate(own))), families, doubts)
+
+
+def scorers_of(
+    metric: Metric | Sequence[Metric], outcomes: Outcomes, cutoff: float, greater_is_better: bool | None
+) -> tuple[Scorer, ...]:
+    metrics = [metric] if isinstance(metric, str) or not isinstance(metric, Sequence) else metric
+    scorers = tuple(scorer_of(one, outcomes, cutoff, greater_is_better) for one in metrics)
+    if not scorers or len({scorer.name for scorer in scorers}) < len(scorers):
+        raise FitwellError("`metric` takes a name or a function, or a list of them with different names.")
+    return scorers
 
 
 def pooled_outcomes(training: Training, rounds: Sequence[Round]) -> Outcomes:
@@ -272,13 +333,16 @@ def _has_shortcut(estimator: Estimator, training: Training) -> bool:
 
 
 def _left_out_means(training: Training) -> Floats:
-    """y - e / (1 - h), from one fit. A row of leverage 1 alone informs some coefficient, and cannot be predicted."""
+    """y - e / (1 - h) from one fit, above the fitted values. A row of leverage 1 alone informs some coefficient, and
+    cannot be predicted.
+    """
     problem = Problem.of(training.blocks(training.design()))
     solution = solve(problem, training.task.family)
     beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
 
     def one(x: Matrix) -> Floats:
         leverage = x.weight * np.concatenate([np.square(x.dense(rows) @ root).sum(axis=1) for rows in chunks(x)])
-        return x.y - (x.y - x.times(beta) - x.offset) / np.where(leverage < CERTAIN, 1 - leverage, np.nan)
+        fitted = x.times(beta) + x.offset
+        return np.array([x.y - (x.y - fitted) / np.where(leverage < CERTAIN, 1 - leverage, np.nan), fitted])
 
-    return np.concatenate(list(problem.matrices.map(one)))
+    return np.hstack(list(problem.matrices.map(one)))

@@ -11,17 +11,17 @@ import numpy as np
 import optuna
 from sklearn.base import clone
 
-from fitwell.assess.resampling.cross_validation import known_mean
 from fitwell.assess.resampling.refits import row_losses
+from fitwell.assess.scorers import Scorer
 from fitwell.assess.tuning.space import Dimension
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.learn.validation import Splits
+from fitwell.learn.validation import Splits, in_row_order
 from fitwell.table.splits.folds import Folds
 
 METHODS = ("bayesian", "random", "grid", "evolutionary")
@@ -34,19 +34,20 @@ _LOGGING = threading.Lock()
 
 @dataclass(frozen=True)
 class Trial:
-    """`loss` is over all the folds. That of a pruned trial is estimated: the leader's loss, plus its gap so far."""
+    """`score` is over all the folds. That of a pruned trial is estimated from the leader's, and its gap so far."""
 
     settings: dict[str, Any]
     state: Literal["complete", "pruned", "failed"]
-    loss: float
+    score: float
     folds: int
     unscored: int = 0
     error: str = ""
+    training: float = np.nan
 
 
 @dataclass
 class Tuner:
-    """Trials, judged in turn. `best` is the first with the lowest loss.
+    """Trials, judged in turn. `best` is the first with the best score.
 
     A cluster fits all the folds of a wave of trials at once. That changes neither proposals nor pruning.
     """
@@ -55,9 +56,10 @@ class Tuner:
     training: Training
     folds: Folds
     prune: bool
+    scorer: Scorer
     trials: list[Trial] = field(default_factory=list)
     best: Trial | None = None
-    _best_losses: Floats = field(default_factory=lambda: np.zeros(0))
+    _best_means: Floats = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         self._outcomes = Outcomes(self.training.task, self.training.frame())
@@ -83,7 +85,7 @@ class Tuner:
             seen |= {point: self._judged(settings, fits.pop(point)) for point, settings in fresh.items()}
             for asked, point in zip(wave, points, strict=True):
                 self.trials.append(trial := seen[point])
-                study.tell(asked, np.inf if trial.state == "failed" else trial.loss)
+                study.tell(asked, np.inf if trial.state == "failed" else self.scorer.sign * trial.score)
         if self.best is None:
             raise FitwellError(f"All {counted(count, 'trial')} failed. The first: {self.trials[0].error}")
         return self.best
@@ -94,31 +96,41 @@ class Tuner:
         return self._splits.map(lambda split: estimator.refit(split.train).model, in_turn=True)
 
     def _judged(self, settings: dict[str, Any], models: Iterator[Model]) -> Trial:
-        losses = np.full(len(self._labels), np.nan)
+        scorer = self.scorer
+        outcomes = self._outcomes
+        means = in_row_order(outcomes.task, self._labels, {})
+        own = means.copy()
+        trainers = self.folds.trainers(self._labels)
         for fold in range(self.folds.count):
             try:
-                losses[self._labels == fold] = self._fold_losses(next(models), fold)
+                model = next(models)
+                means[self._labels == fold] = self._held_out(model, fold)
             except FitwellError as error:
                 return Trial(settings, "failed", np.nan, fold, error=str(error))
+            own[trainers == fold] = model.mean(outcomes.frame.filter(trainers == fold))
             done = fold + 1
-            unscored = int(np.isnan(losses[(self._labels >= 0) & (self._labels < done)]).sum())
-            if self.best is not None:
-                gap = known_mean(self._outcomes, losses - self._best_losses)
-                if self.prune and done < self.folds.count and gap.value > PRUNING_ERRORS * gap.se > 0:
-                    return Trial(settings, "pruned", self.best.loss + gap.value, done, unscored)
-        trial = Trial(settings, "complete", known_mean(self._outcomes, losses).value, done, unscored)
-        if np.isnan(trial.loss):
-            return Trial(settings, "failed", np.nan, done, unscored, "No held-out row could be scored.")
-        if self.best is None or gap.value < 0:  # paired, so that skipping hard rows wins nothing
-            self.best, self._best_losses = trial, losses
+            lost = int(unscored(means)[(self._labels >= 0) & (self._labels < done)].sum())
+            if self.best is not None and self.prune and done < self.folds.count:
+                gap = scorer.gap(outcomes, [means], [self._best_means])
+                if gap.value > PRUNING_ERRORS * gap.se > 0:
+                    return Trial(settings, "pruned", self.best.score + scorer.sign * gap.value, done, lost)
+        score = scorer.score(outcomes, means).value
+        if np.isnan(score):
+            why = "No held-out row could be scored." if unscored(means).all() else f"The {scorer.label} is undefined."
+            return Trial(settings, "failed", np.nan, done, lost, why)
+        trial = Trial(settings, "complete", score, done, lost, training=scorer.score(outcomes, own).value)
+        # Paired, so that skipping hard rows wins nothing.
+        if self.best is None or scorer.gap(outcomes, [means], [self._best_means]).value < 0:
+            self.best = trial
+            self._best_means = means
         return trial
 
-    def _fold_losses(self, model: Model, fold: int) -> Floats:
-        unseen = Outcomes(self.training.task, self._outcomes.frame.filter(self._labels == fold))
-        losses = row_losses(unseen, model.mean(unseen.frame))
-        if np.isinf(losses).any():
+    def _held_out(self, model: Model, fold: int) -> Floats:
+        unseen = self._outcomes.where(self._labels == fold)
+        mean = model.mean(unseen.frame)
+        if self.scorer.name == "loss" and np.isinf(row_losses(unseen, mean)).any():
             raise FitwellError("Some held-out predictions rule out what happened, so the loss is infinite.")
-        return losses
+        return mean
 
 
 def _grid(space: dict[str, Dimension], budget: int | None) -> list[dict[str, Any]]:

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from fitwell.assess.resampling.cross_validation import known_mean
-from fitwell.assess.resampling.refits import require_estimator, row_losses, with_clusters
+from fitwell.assess.resampling.refits import require_estimator, with_clusters
+from fitwell.assess.scorers import USUAL_CUTOFF, Metric, Scorer, named_scorer, scorer_of
 from fitwell.assess.tuning.search import METHODS, Tuner
 from fitwell.assess.tuning.space import Space, dimensions
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
-from fitwell.fitted.model import Model
+from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.summary import Summary
 from fitwell.learn.estimator import Estimator
@@ -28,13 +28,14 @@ _MOST_ROWS = 1_000_000
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The loss of the chosen settings on `rows` that the search did not see, and their `gain` over the estimator's own
-    settings there (NaN if those cannot be fitted).
+    """The loss of the chosen settings on `rows` that the search did not see, their `score` by the metric, and their
+    `gain` in it over the estimator's own settings (NaN if those cannot be fitted).
     """
 
     rows: int
     loss: Estimate
     gain: Estimate
+    score: Estimate
 
 
 @dataclass(eq=False, repr=False)
@@ -42,12 +43,16 @@ class Tuned(Wrapper):
     """An estimator whose fit includes the search for its options, so that cross-validating it nests the search.
 
     The search leaves out one of `holdout` parts of the rows, which scores its choice; with None it uses them all.
-    The chosen settings, `best_`, are then fitted to all the rows as `estimator_`.
+    The chosen settings, `best_`, are then fitted to all the rows as `estimator_`. `metric`, `greater_is_better` and
+    `cutoff` are as in `compare`.
     """
 
     _: KW_ONLY
     estimator: Estimator
     space: Space | None = None
+    metric: Metric = "loss"
+    greater_is_better: bool | None = None
+    cutoff: float = USUAL_CUTOFF
     method: str = "bayesian"
     trials: int | None = None
     folds: int = 5
@@ -72,7 +77,9 @@ class Tuned(Wrapper):
             parts = sample.folds(self.holdout, self.seed)
             seen, rows = sample.split(parts, parts.count - 1)
             unseen = Outcomes(training.task, collect(rows))
-        tuner = Tuner(inner, seen, seen.folds(self.folds, self.seed), self.prune)
+        outcomes = Outcomes(training.task, seen.frame())
+        self.scorer_ = scorer_of(self.metric, outcomes, self.cutoff, self.greater_is_better)
+        tuner = Tuner(inner, seen, seen.folds(self.folds, self.seed), self.prune, self.scorer_)
         self.best_, self.trials_ = tuner.search(space, self.method, self.trials, self.seed).settings, tuner.trials
         chosen, findings = clone(inner).set_params(**self.best_), []
         if sample is not training:
@@ -80,7 +87,7 @@ class Tuned(Wrapper):
             findings.append(Finding("sampled", "info", message))
         self.held_out_ = None
         if unseen is not None:
-            self.held_out_ = _held_out(chosen, inner, seen, unseen)
+            self.held_out_ = _held_out(chosen, inner, seen, unseen, self.scorer_)
             findings += _doubts(self.held_out_, len(unseen.frame))
         if failed := [trial for trial in tuner.trials if trial.state == "failed"]:
             message = f"{len(failed):,} of {counted(len(tuner.trials), 'trial')} failed. The first: {failed[0].error}"
@@ -89,20 +96,22 @@ class Tuned(Wrapper):
         return self.estimator_.model, [*findings, *self.estimator_.findings_]
 
     def history(self) -> pl.DataFrame:
-        """Every trial in order, with its settings. The losses chose the settings, so the lowest is too kind."""
+        """Every trial in order, with its settings. The scores chose the settings, so the best is too kind."""
         self.model  # noqa: B018  (refuses if not fitted)
         trials = self.trials_
-        names = ("state", "loss", "folds", "unscored", "error")
-        results = {"trial": range(1, len(trials) + 1)} | {name: [getattr(it, name) for it in trials] for name in names}
+        names = ["state", self.scorer_.name, "folds", "unscored", "error", "training"]
+        rows = [(it.state, it.score, it.folds, it.unscored, it.error or None, it.training) for it in trials]
+        results = pl.DataFrame(rows, names, schema_overrides={"error": pl.String}, orient="row").fill_nan(None)
+        results = results.with_columns(trial=pl.int_range(1, len(trials) + 1))
         settings = [
             _column(f"{name}_setting" if name in results else name, [trial.settings[name] for trial in trials])
             for name in self.best_
         ]
-        table = pl.DataFrame(results).with_columns(pl.col("loss").fill_nan(None), pl.col("error").replace("", None))
-        return table.hstack(settings).select("trial", *(column.name for column in settings), *names)
+        return results.hstack(settings).select("trial", *(column.name for column in settings), *names)
 
     def summary(self) -> Summary:
-        task, held = self.model.task, self.held_out_
+        self._require_fitted()
+        held = self.held_out_
         shown = {name: figure(value) if isinstance(value, float) else repr(value) for name, value in self.best_.items()}
         pruned = sum(trial.state == "pruned" for trial in self.trials_)
         lines = [
@@ -112,8 +121,8 @@ class Tuned(Wrapper):
         ]
         if held is not None:
             lines.append(
-                f"On {counted(held.rows, 'row')} that the search did not see, the {task.loss_name} is "
-                f"{figure(held.loss.value, 4)} ± {figure(held.loss.se, 2)}, and the gain from tuning is "
+                f"On {counted(held.rows, 'row')} that the search did not see, the {self.scorer_.label} is "
+                f"{figure(held.score.value, 4)} ± {figure(held.score.se, 2)}, and the gain from tuning is "
                 f"{figure(held.gain.value, 2)} ± {figure(held.gain.se, 2)}."
             )
         return Summary("\n".join([*lines, *map(str, self.findings_)]))
@@ -125,6 +134,9 @@ def tune(
     y: Any = None,
     *,
     space: Space | None = None,
+    metric: Metric = "loss",
+    greater_is_better: bool | None = None,
+    cutoff: float = USUAL_CUTOFF,
     method: str = "bayesian",
     trials: int | None = None,
     folds: int = 5,
@@ -132,23 +144,24 @@ def tune(
     holdout: int | None = 5,
     seed: int = 0,
 ) -> Tuned:
-    """Search for the estimator's best options, and fit them. `trials` is by default 30, or the whole of a grid.
+    """Search for the options that are best by `metric`, and fit them. `trials` is by default 30, or a whole grid.
 
     tune(Boosting("claims ~ .", family="poisson"), data, space={"leaves": (4, 64, "log"), "l2": [1, 10]}).summary()
     """
     require_estimator(estimator)
     search: dict[str, Any] = {"method": method, "trials": trials, "folds": folds, "prune": prune, "holdout": holdout}
+    search |= {"metric": metric, "greater_is_better": greater_is_better, "cutoff": cutoff}
     return Tuned(estimator=estimator, space=space, seed=seed, **search).fit(data, y)
 
 
-def _held_out(chosen: Estimator, untuned: Estimator, seen: Training, unseen: Outcomes) -> HeldOut:
-    losses = row_losses(unseen, chosen.refit(seen).model.mean(unseen.frame))
+def _held_out(chosen: Estimator, untuned: Estimator, seen: Training, unseen: Outcomes, scorer: Scorer) -> HeldOut:
+    mean = chosen.refit(seen).model.mean(unseen.frame)
     try:
-        others = row_losses(unseen, untuned.refit(seen).model.mean(unseen.frame))
+        other = untuned.refit(seen).model.mean(unseen.frame)
     except FitwellError:  # an option with no usable default may be the very one that is searched
-        others = np.full_like(losses, np.nan)
-    with np.errstate(invalid="ignore"):
-        return HeldOut(int((~np.isnan(losses)).sum()), known_mean(unseen, losses), known_mean(unseen, others - losses))
+        other = np.full_like(mean, np.nan)
+    loss = named_scorer("loss", unseen.task).score(unseen, mean)
+    return HeldOut(int((~unscored(mean)).sum()), loss, scorer.gap(unseen, [other], [mean]), scorer.score(unseen, mean))
 
 
 def _doubts(held: HeldOut, rows: int) -> list[Finding]:

@@ -43,6 +43,7 @@ _HOMES: dict[str, str] = {
     "reliability": "classification",
     "confusion": "classification",
     "cutoffs": "classification",
+    "decision_curve": "classification",
     "lorenz": "pricing",
     "lift": "pricing",
     "double_lift": "pricing",

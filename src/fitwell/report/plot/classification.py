@@ -103,6 +103,21 @@ def cutoffs(result: Metrics | Classification) -> Figure:
     return figure
 
 
+@chart
+def decision_curve(result: Metrics | Classification) -> Figure:
+    """The net benefit of acting on the model's predictions at each threshold, beside acting on all rows or on none."""
+    curve = _classification(result).decision_curve()
+    figure, axes = canvas(*_SIZE)
+    axes.plot(curve["threshold"], curve["model"], label="By the model")
+    axes.plot(curve["threshold"], curve["all"], linewidth=1.2, label="On all rows")
+    axes.axhline(0, color=GREY, linewidth=1, linestyle="--", label="On none")
+    top = curve["model", "all"].to_numpy().max()
+    axes.set(title="Decision curve", xlabel="Probability from which one acts", ylabel="Net benefit")
+    axes.set(xlim=(0, None), ylim=(-0.15 * top, 1.1 * top) if top > 0 else None)
+    axes.legend(loc="upper right")
+    return figure
+
+
 def _classification(result: Metrics | Classification) -> Classification:
     found = result.classification if isinstance(result, Metrics) else result
     if not isinstance(found, Classification):

@@ -23,19 +23,23 @@ _MOST_PANELS, _MOST_VECTOR_POINTS = 12, 500
 
 @chart
 def cross_validation(result: CrossValidation) -> Figure:
-    """Each fold's loss, about the pooled loss and its 95% interval."""
+    """Each fold's score, about the pooled score and its 95% interval."""
     figure, axes = canvas()
-    folds, loss = result.folds(), result.loss
-    if np.isfinite(loss.se):
-        axes.axhspan(loss.low, loss.high, color=PALE, label="95% interval")
-        axes.axhline(loss.value, color=INK, linewidth=1.2, label=f"All folds: {number(loss.value, 4)}")
+    folds = result.folds()
+    score = result.score
+    scorer = result.scorer
+    if np.isfinite(score.se):
+        axes.axhspan(score.low, score.high, color=PALE, label="95% interval")
+        axes.axhline(score.value, color=INK, linewidth=1.2, label=f"All folds: {number(score.value, 4)}")
+    if np.isfinite(training := result.training_score(scorer)):
+        axes.axhline(training, color=ORANGE, linewidth=1.2, linestyle="--", label=f"Training: {number(training, 4)}")
     many = len(folds) > _MOST_VECTOR_POINTS
-    axes.plot(folds["fold"], folds["loss"], "." if many else "o", alpha=0.8, rasterized=many, label="One fold")
+    axes.plot(folds["fold"], folds[scorer.name], "." if many else "o", alpha=0.8, rasterized=many, label="One fold")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(
-        title=f"Held-out loss ({result.scheme})", xlabel="Fold", ylabel=result.outcomes.task.loss_name.capitalize()
+        title=f"Held-out scores ({result.scheme})", xlabel="Fold", ylabel=scorer.label[0].upper() + scorer.label[1:]
     )
-    figure.legend(loc="outside lower center", ncols=3)
+    figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 
@@ -43,14 +47,13 @@ def cross_validation(result: CrossValidation) -> Figure:
 def comparison(result: Comparison) -> Figure:
     """How far each model is behind the best, with the 95% interval of the paired difference."""
     table = result.table()
-    labels = [f"{short(name)} ({number(loss, 4)})" for name, loss in table.select("model", "loss").iter_rows()]
+    labels = [f"{short(name)} ({number(score, 4)})" for name, score, *_ in table.iter_rows()]
     figure, axes = listing(labels, 0.38)
     axes.axvline(0, color=GREY, linewidth=1)
     for place, (gap, se, worse) in enumerate(table.select("difference", "difference_std_error", "worse").iter_rows()):
         if np.isfinite(se):
             axes.errorbar(gap, place, xerr=Z95 * se, fmt="o", color=RED if worse else BLUE)
-    loss_name = result.results[result.best].outcomes.task.loss_name
-    axes.set(title="Loss beyond the best model's", xlabel=f"Difference in {loss_name}, with 95% interval")
+    axes.set(title="How far behind the best model", xlabel=f"Difference in {result.scorer.label}, with 95% interval")
     return figure
 
 

@@ -11,11 +11,11 @@ from fitwell.report.canvas import BLUE, GREY, RED, chart, panels, short
 
 @chart
 def tuning(tuned: Tuned) -> Figure:
-    """The trials' losses in order, and against each option."""
+    """The trials' scores in order, and against each option."""
     history = tuned.history().filter(pl.col("state") != "failed")
     names = ["trial", *history.columns[1 : 1 + len(tuned.best_)]]
     figure, all_axes = panels(len(names))
-    loss, complete = history["loss"].to_numpy(), (history["state"] == "complete").to_numpy()
+    loss, complete = history[tuned.scorer_.name].to_numpy(), (history["state"] == "complete").to_numpy()
     chosen = complete & np.array([trial.settings is tuned.best_ for trial in tuned.trials_ if trial.state != "failed"])
     for name, axes in zip(names, all_axes, strict=True):
         column = history[name]
@@ -35,6 +35,6 @@ def tuning(tuned: Tuned) -> Figure:
         axes.plot(x[complete], loss[complete], "o", color=BLUE, label="Complete")
         axes.plot(x[chosen], loss[chosen], "*", color=RED, markersize=11, label="Chosen")
         axes.set_title(short(name))
-    figure.supylabel(f"Cross-validated {tuned.model.task.loss_name}", fontsize=9.5)
+    figure.supylabel(f"Cross-validated {tuned.scorer_.label}", fontsize=9.5)
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

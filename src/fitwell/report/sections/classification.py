@@ -10,6 +10,7 @@ from fitwell.core.words import figure
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import classification as plot
 
+_MIN_BENEFIT = 0.01  # of the most that any model could give: a smaller lead cannot be seen in the chart
 _MEANINGS = {
     "log loss": "grows as less probability is given to what happened",
     "brier": "the mean squared error of the probabilities",
@@ -49,7 +50,22 @@ def classification(result: Classification, cutoff: Cutoff | None = None) -> list
     elif result.curves:
         caption = f"A cut-off lower than {figure(table.cutoff)} (dashed) finds more events, with more false alarms."
         parts.append(Chart(plot.cutoffs(result), caption, result.curves[0].table().drop("class").gather_every(10)))
+        curve = result.decision_curve()
+        parts.append(Chart(plot.decision_curve(result), _benefit(curve), curve.gather_every(5, 4)))
     return parts
+
+
+def _benefit(curve: pl.DataFrame) -> str:
+    meaning = (
+        "Net benefit is the events found in each row, less the false alarms, which weigh as much as the odds at which "
+        "one would act."
+    )
+    better = curve.filter(pl.col("model") > pl.col("all").clip(0) + _MIN_BENEFIT * curve["all"][0])["threshold"]
+    if better.is_empty():
+        return f"{meaning} At no threshold does the model clearly beat acting on all rows or on none."
+    span = f"from {better[0]:g} to {better[-1]:g}"
+    which = "all" if curve["threshold"].is_between(better[0], better[-1]).sum() == len(better) else "some"
+    return f"{meaning} The model beats acting on every row, and on none, at {which} thresholds {span}."
 
 
 def _ranking(result: Classification) -> str:

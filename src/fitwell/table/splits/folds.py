@@ -28,6 +28,10 @@ class Folds:
         """Which rows, given their folds, train the model that `fold` tests."""
         return labels < fold if self.forward else np.not_equal(labels, fold)
 
+    def trainers(self, labels: Ints) -> Ints:
+        """For each row, one fold whose model it trains: the next. In time, the last fold's rows have none."""
+        return labels + 1 if self.forward else (labels + 1) % self.count
+
 
 def strata_edges(target: Tally, classes: bool = False) -> Floats:
     """Where a target is cut into strata: between classes, or else at its quintiles and above its least value."""
