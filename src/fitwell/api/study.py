@@ -38,6 +38,10 @@ def study(
     location: str | Sequence[str] | None = None,
     protected: str | Sequence[str] | None = None,
     current: str | None = None,
+    claims: str | None = None,
+    losses: Any = None,
+    key: str | Sequence[str] | None = None,
+    cap: float | str | None = None,
     goal: Literal["auto", "explain", "predict"] | None = None,
     effort: Effort | None = None,
     test_size: float | None = None,
@@ -48,6 +52,7 @@ def study(
     save_predictions: bool | None = None,
     preparation: Preparation | Mapping[str, Any] | None = None,
     readable: Mapping[str, Any] | None = None,
+    severity: Mapping[str, Any] | None = None,
     about: Mapping[str, Any] | None = None,
     columns: Mapping[str, Mapping[str, str]] | None = None,
     sheet: str | None = None,
@@ -88,6 +93,11 @@ def study(
         location: A place's longitude, latitude and any postcode. By default they are found by name and range.
         protected: Columns to keep out of the models, and to check them by.
         current: The column of today's premiums, which is no predictor, and which the chosen model is compared with.
+        claims: The column that counts the claims whose cost is the target. The readable model is then their frequency
+            times their severity.
+        losses, key: A frame or file with a row for each claim and the target's amounts, and the column or columns that
+            match it to `data`.
+        cap: The most that one claim counts for, or "auto". The excess is loaded back on every row.
         goal: Whether to choose the readable model or the most accurate. By default, "auto", the gap decides.
         effort: How hard to search; by default "normal".
         test_size: The share of the rows to seal; by default 0.2.
@@ -96,7 +106,7 @@ def study(
         seed: Seeds the seal, the folds and the models; by default 0.
         final: Open the test rows at the end.
         save_predictions: Keep the out-of-fold predictions.
-        preparation, readable, about, columns: The config file's tables of those names.
+        preparation, readable, severity, about, columns: The config file's tables of those names.
         sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text: As in `fw.read`.
         config: A TOML file of options.
         memory, scheduler: As in `fw.resources`.
@@ -115,7 +125,7 @@ def study(
         raise FitwellError("--final opens the test rows, and --test-size 0 seals none. Leave one of them out.")
     earlier = folder.earlier()
     with resources(memory, scheduler):
-        result = run_study(data, chosen, folder, earlier, progress)
+        result = run_study(data, chosen, folder, earlier, progress, losses)
         progress("Writing the models and the report")
         record = save_run(folder, result, earlier, study_report)
     return finalize(folder.path) if chosen.final else Study(folder.path, record)

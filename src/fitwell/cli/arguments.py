@@ -54,6 +54,8 @@ Drop = Annotated[list[str] | None, _column("Leave a column out. Repeat it, or us
 Keep = Annotated[list[str] | None, _column("Keep a column whatever the audit says.")]
 Categorical = Annotated[list[str] | None, _column("A column whose numbers are codes, to be used as levels.")]
 Protected = Annotated[list[str] | None, _column("A trait that a study keeps out, and reports by.")]
+Losses = Annotated[str | None, Option(metavar="FILE", help="A file with a row for each claim, and its amount.")]
+Key = Annotated[list[str] | None, _column("What matches the losses to their policies. Repeat it, or use commas.")]
 TestSize = Annotated[float | None, Option(help="The share of rows that a study seals; by default 0.2.")]
 Seed = Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="A study's options; flags override.")]

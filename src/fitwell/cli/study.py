@@ -33,6 +33,12 @@ def study(
     current: Annotated[
         str | None, Option(metavar="COLUMN", help="Today's premiums, to compare with. Never a predictor.")
     ] = None,
+    claims: Annotated[
+        str | None, Option(metavar="COLUMN", help="The count of claims, to model frequency times severity.")
+    ] = None,
+    losses: shared.Losses = None,
+    key: shared.Key = None,
+    cap: Annotated[str | None, Option(metavar="AMOUNT|auto", help="Cap each claim, and load the excess back.")] = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,
     test_size: shared.TestSize = None,

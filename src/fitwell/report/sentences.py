@@ -7,7 +7,7 @@ from dataclasses import replace
 from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
-from fitwell.workflow.record import Record
+from fitwell.workflow.record import ModelRecord, Record
 from fitwell.workflow.verdict import percent
 
 _NEARLY_ALL = 0.98  # of the skill of `best`: the rest is not worth a question
@@ -87,7 +87,7 @@ def challenge(record: Record) -> str:
     if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
         return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
     if best.file == readable.file:
-        rivals = [model for model in record.models if model.file != readable.file]
+        rivals = [model for model in record.compared if model.file != readable.file]
         rival = min(rivals, key=lambda model: model.cv_loss)
         skill = rival.cv.skill.value
         return (
@@ -104,6 +104,15 @@ def challenge(record: Record) -> str:
         f"{high:.2f}) than `readable`, which has {readable.size}. `{record.chosen}` was chosen "
         f"because {record.choice}."
     )
+
+
+def part(record: Record, model: ModelRecord) -> str:
+    """How frequency or severity did by its own loss."""
+    assert model.task is not None
+    if not model.tables:
+        return f"`{model.name}` is one value for every row, since no column clearly bears on it."
+    skill = percent_with_interval(record.scores(model.name).skill)
+    return f"`{model.name}` has {model.size}, and removes {skill} of its {model.task.family.name} deviance."
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -11,7 +11,7 @@ from fitwell.report import sentences
 from fitwell.report.canvas import named, short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
-from fitwell.report.sections import current, models, overview, scores
+from fitwell.report.sections import claims, current, models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
@@ -31,7 +31,9 @@ def _report(result: Result) -> str:
     sections = [
         Section("Purpose and origin", overview.about(result.options, record)),
         Section("What happened to the data", overview.data(record, result.setup.findings)),
+        Section("Claims and large losses", claims.claims(record)),
         Section("Effects and rating tables", models.effects(result)),
+        Section("Frequency and severity", claims.frequency_and_severity(result)),
         Section("Model comparison", [*scores.comparison(record), *notes, *models.price(result)]),
         Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
         Section("Calibration by segment", models.by_segment(result)),

@@ -16,10 +16,10 @@ _MOST_FINDINGS = 6
 def study_text(record: Record, path: Path) -> str:
     """The verdict in a few lines, and the next command to run."""
     lines = [f"{record.verdict.upper()}. {record.reason}", sentences.modelled(record), ""]
-    scores = {model.name: record.scores(model.name) for model in record.models}
+    scores = {model.name: record.scores(model.name) for model in record.compared}
     table = {
         "model": [f"{name} *" if name == record.chosen else name for name in scores],
-        "size": [model.size for model in record.models],
+        "size": [model.size for model in record.compared],
         record.task.loss_name: [figure(score.loss.value, 5) for score in scores.values()],
         "skill (95% interval)": [
             sentences.percent_with_interval(s.skill) if s.skill.se else "0" for s in scores.values()
@@ -28,6 +28,7 @@ def study_text(record: Record, path: Path) -> str:
     scored = plain_table(pl.DataFrame(table))
     lines += [f"Scores {sentences.source(record)}:", scored]
     lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]
+    lines += [sentences.part(record, part) for part in record.parts]
     serious = [*sentences.serious(record), *sentences.leak_questions(record)]
     if serious:
         lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MOST_FINDINGS])]

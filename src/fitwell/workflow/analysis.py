@@ -1,7 +1,7 @@
 """What a reviewer asks of the models beyond their scores. All that judges a model uses out-of-fold predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,7 @@ from fitwell.learn.readable.estimator import Readable
 from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
+from fitwell.workflow.claims.parts import Part, parts_of
 from fitwell.workflow.options import Options
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
@@ -81,12 +82,14 @@ class Analysis:
     explanations: Explanations
     findings: tuple[Finding, ...]
     current: CurrentTariff | None = None
+    parts: dict[str, Part] = field(default_factory=dict)
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
     training, outcomes, means, seed = setup.training, search.outcomes, search.means, options.seed
     factors, labels = outcomes.frame[training.formula.columns], search.folds.of(outcomes.frame)
-    readable, glm = search.entries["readable"], search.entries["glm"].final
+    readable = search.entries["readable"]
+    tabled = {name: search.model(name) for name in ("glm", "tweedie") if name in search.entries}
     inner = unwrapped(readable.final)
     assert isinstance(inner, Readable)
 
@@ -113,7 +116,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         current, notes = against_current(outcomes, means[chosen], setup.current, rating, factors.columns)
         doubts += notes
     return Analysis(
-        ratings={"readable": rating, "glm": rating_tables(glm.model, training.rows)},
+        ratings={"readable": rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
         drivers=drivers(rating, _MOST_DRIVERS, wording, confirmed),
         example=example_row(rating, outcomes.frame),
@@ -126,6 +129,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         explanations=explanations,
         findings=tuple({str(finding): finding for finding in doubts}.values()),
         current=current,
+        parts=parts_of(training, readable.final.model, readable.fits, seed),
     )
 
 

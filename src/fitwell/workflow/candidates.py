@@ -24,6 +24,7 @@ from fitwell.learn.trees.forest import Forest
 from fitwell.learn.trees.grove import MOST_LEVELS
 from fitwell.learn.trees.tree import Tree
 from fitwell.table.schema import find_column
+from fitwell.workflow.claims.estimator import FrequencySeverity
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
@@ -67,6 +68,9 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         ),
         Candidate("boosting", "boosted trees of several shapes", boosting, essential=True),
     ]
+    if training.task.claims:
+        direct = replace(chosen[1], name="tweedie", essential=False)
+        chosen[1:2] = [_product(training, options), replace(direct, description="rating tables of the cost itself")]
     if effort != "quick":
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
@@ -124,9 +128,14 @@ def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation
     )
 
 
+def _product(training: Training, options: Options) -> Candidate:
+    estimator = FrequencySeverity(**_readable(training, options).get_params(deep=False), severity=options.severity)
+    return Candidate("readable", "`frequency` times `severity`, as one set of rating tables", estimator, essential=True)
+
+
 def _readable(training: Training, options: Options) -> Readable:
     own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
-    for name in options.readable.keys() - own:
+    for name in (options.readable | options.severity).keys() - own:
         raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")
     shared: dict[str, Any] = {"effort": options.effort, "seed": options.seed, "preparation": options.preparation}
     if options.location is not None:

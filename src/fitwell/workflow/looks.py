@@ -10,6 +10,7 @@ from fitwell.table.samples import sampled
 from fitwell.table.source import Rows, Y, collect
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers
+from fitwell.workflow.claims.parts import sealed_scores
 from fitwell.workflow.record import Look, Record
 from fitwell.workflow.scores import most_in_memory, score_all, score_rows, scored_task
 from fitwell.workflow.verdict import judged
@@ -20,9 +21,10 @@ def with_look(record: Record, sealed: Rows) -> Record:
     if (count := sealed.length) < 2:
         raise FitwellError("This run has no test rows to open. Study with --test-size above 0, in a new folder.")
     task = scored_task(record.task)
-    columns, most = {model.name: model.file for model in record.models}, most_in_memory(sealed.first().width)
+    columns, most = {model.name: model.file for model in record.compared}, most_in_memory(sealed.first().width)
     sample = collect(sampled(sealed, most))
     outcomes, means = Outcomes(task, sample), {name: sample[column].to_numpy() for name, column in columns.items()}
+    scores = score_all(outcomes, means) if count <= most else score_rows(task, sealed, columns)
     look = Look(
         run=record.run,
         when=datetime.now(UTC).replace(microsecond=0),
@@ -30,7 +32,7 @@ def with_look(record: Record, sealed: Rows) -> Record:
         fingerprint=record.fingerprint,
         changed=_is_change(record, record.chosen),
         rows=count,
-        scores=score_all(outcomes, means) if count <= most else score_rows(task, sealed, columns),
+        scores=scores | (sealed_scores(record.task, sealed) if record.parts else {}),
         calibration=calibration(outcomes, means[record.chosen]),
         last_time=record.test.last_time,
         events=count - int(tally_of(sealed, lambda frame: numbers(frame[Y])).counts.max()),

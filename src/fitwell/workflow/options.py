@@ -1,7 +1,10 @@
 """A study's options, from Python, the command line or a TOML file."""
 
 import tomllib
+from contextlib import suppress
+from math import inf
 from pathlib import Path
+from types import NoneType
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
@@ -20,6 +23,13 @@ _DECIDE_THE_SEAL = {"target", "test_size", "seed", "group", "time"}
 
 def _split(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _cap(value: Any) -> object:
+    with suppress(TypeError, ValueError):
+        if value in (None, "auto") or (not isinstance(value, bool) and 0 < (value := float(value)) < inf):
+            return value
+    raise FitwellError(f"The cap must be a positive amount, such as 50000, or `auto`, not {value!r}.")
 
 
 class _Strict(BaseModel):
@@ -64,6 +74,9 @@ class Options(_Strict):
     location: Annotated[Names | None, BeforeValidator(_split)] = None
     protected: Names = ()
     current: str | None = None
+    claims: str | None = None
+    key: Names = ()
+    cap: Annotated[float | Literal["auto"] | None, BeforeValidator(_cap)] = None
     goal: Literal["auto", "explain", "predict"] = "auto"
     effort: Effort = "normal"
     test_size: Annotated[float, Field(ge=0, le=0.9)] = 0.2
@@ -75,6 +88,8 @@ class Options(_Strict):
     reading: ReadOptions = ReadOptions()
     preparation: Preparation = Preparation()
     readable: dict[str, Any] = {}
+    severity: dict[str, Any] = {}
+    losses_reading: ReadOptions | None = None
     about: About = About()
     columns: dict[str, ColumnNote] = {}
     seal: Seal | None = None  # written by a run that was handed its seal, so that a replay seals the same rows
@@ -119,7 +134,7 @@ def read_options(given: dict[str, Any], config: str | Path | None = None, needs_
 
 def _known(above: list[str]) -> list[str]:
     holder: Any = Options.model_fields[above[0]].annotation if above else Options
-    holder = (get_args(holder) or [holder])[-1] if above and above[0] == "columns" else holder
+    holder = next((one for one in get_args(holder)[::-1] if one is not NoneType), holder)
     return list(getattr(holder, "model_fields", None) or getattr(holder, "__dataclass_fields__", {}))
 
 

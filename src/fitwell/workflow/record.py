@@ -14,6 +14,7 @@ from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
 from fitwell.table.splits.seal import Seal
+from fitwell.workflow.claims.figures import ClaimFigures
 
 Verdict = Literal["usable", "caution", "unusable"]
 
@@ -37,6 +38,7 @@ class ModelRecord:
     """`file` is the name under which the model is saved: its own, or that of the model which it is.
 
     `digest` is that file's SHA-256. A model with rating tables has their number, and that of their `lines`.
+    Frequency and severity have a `task` of their own, so their scores do not compare with the others'.
     """
 
     name: str
@@ -50,6 +52,7 @@ class ModelRecord:
     digest: str = ""
     tables: int | None = None
     lines: int | None = None
+    task: Task | None = None
 
     @property
     def size(self) -> str:
@@ -128,6 +131,7 @@ class Record(Result):
     labels: dict[str, str] = field(default_factory=dict)
     test: Test
     seal: Seal
+    claims: ClaimFigures | None = None
 
     def model(self, name: str | None = None) -> ModelRecord:
         """A model by name, by default the chosen one."""
@@ -135,6 +139,16 @@ class Record(Result):
         if (name := name or self.chosen) not in models:
             raise FitwellError(f"The study has no model `{name}`. {suggestion(name, models)}")
         return models[name]
+
+    @property
+    def compared(self) -> list[ModelRecord]:
+        """The models of the study's own target."""
+        return [model for model in self.models if model.task is None]
+
+    @property
+    def parts(self) -> list[ModelRecord]:
+        """Those of the frequency and the severity of claims, if there are any."""
+        return [model for model in self.models if model.task is not None]
 
     @property
     def look(self) -> Look | None:
@@ -158,4 +172,5 @@ class Record(Result):
 
     def scores(self, name: str | None = None) -> Scores:
         """On the test rows if they were opened for this run and are enough, and otherwise by cross-validation."""
-        return self.leading_look.scores[name or self.chosen] if self.leading_look else self.model(name).cv
+        tested = self.leading_look.scores if self.leading_look else {}
+        return tested.get(name or self.chosen) or self.model(name).cv

@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.claims import Claims
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.survey import Survey
 from fitwell.fitted.premiums import require_one_output
+from fitwell.learn.claims import claims_of
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
@@ -33,6 +35,9 @@ from fitwell.workflow.audit.protected import protect
 from fitwell.workflow.audit.run import Repaired, audit, repair
 from fitwell.workflow.audit.splitting import find_split
 from fitwell.workflow.audit.subject import set_aside
+from fitwell.workflow.claims.capping import with_cap
+from fitwell.workflow.claims.figures import ClaimFigures
+from fitwell.workflow.claims.options import cost_family, reconciled_claims
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import ColumnNote, Options
 from fitwell.workflow.rare_classes import without_rare_classes
@@ -61,6 +66,7 @@ class Setup:
     features: tuple[str, ...]
     protected: tuple[str, ...] = ()
     current: str | None = None
+    claims: ClaimFigures | None = None
 
 
 @dataclass(frozen=True)
@@ -76,23 +82,28 @@ class _Columns:
     kinds: dict[str, Kind]
     notes: dict[str, ColumnNote]
     current: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()
 
     @property
     def features(self) -> list[str]:
-        others = {self.target, *self.roles.values(), *self.dropped, *self.protected, *self.current}
+        others = {self.target, *self.roles.values(), *self.dropped, *self.protected, *self.current, *self.claims}
         return sorted(name for name in self.usable if name not in others)
 
     @property
     def exempt(self) -> set[str]:
         """The columns that are not taken for an identifier, an entity or the time."""
-        return {self.target, *self.roles.values(), *self.kept, *self.protected, *self.current}
+        return {self.target, *self.roles.values(), *self.kept, *self.protected, *self.current, *self.claims}
 
 
-def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats) -> Setup:
+def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats, losses: Any = None) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
     table = _opened(data, options)
     findings = list(table.findings)
+    if claims := reconciled_claims(table, losses, options):
+        table = claims.table
+        findings += claims.findings
     columns = _columns(table.schema, options, findings)
+    columns = _with_claims(columns, claims.count, options) if claims else columns
     target = columns.target
     # A placeholder in the time would decide which rows are the latest, so it is repaired before the seal.
     times = [name for role, name in columns.roles.items() if role == "time" and not table.schema[name].is_float()]
@@ -149,17 +160,26 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     if not training.formula.columns:
         raise _nothing_left(target, [*split.findings, *audited])
 
+    figures = None
+    if claims:
+        training, thresholds, notes = with_cap(training, claims, options.cap)
+        findings += notes
+        figures = replace(claims.figures(rows), thresholds=thresholds)
+        sealed = replace(sealed, test=claims.capped(sealed.test, claims_of(training.task).cap))
+
     labels = {name: _label(name, note) for name, note in columns.notes.items()}
     used = tuple(name for name in columns.usable if name in training.formula.columns)
-    return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected), *columns.current)
+    current = next(iter(columns.current), None)
+    return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected), current, figures)
 
 
 def _opened(data: Any, options: Options) -> Opened:
-    """A categorical column is read again as text if, as numbers, it lost a label such as `U` among 1, 2 and 3."""
+    """A category or a key is read again as text if, as numbers, it lost a label such as `U` among 1, 2 and 3."""
     reading = options.reading
     table = open_table(data, reading, prefer_memory=True, parse_text=True)
     kinds = declared_kinds(options, table.schema, {})
     lossy = [finding.columns[0] for finding in table.findings if finding.code == "stray-values"]
+    kinds |= dict.fromkeys(find_columns(options.key, table.schema, "given as the key"), "text")
     if labels := [name for name in lossy if kinds.get(name) == "text"]:
         reading = replace(reading, text=",".join([*reading.text_columns(table.schema), *labels]))
         return open_table(data, reading, prefer_memory=True, parse_text=True)
@@ -199,17 +219,29 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
     return _Columns(usable, target, roles, dropped, kept, protected, kinds, notes, current)
 
 
+def _with_claims(columns: _Columns, count: str, options: Options) -> _Columns:
+    """A key of one column labels the policies, and so is no predictor unless it is kept."""
+    if count in (*columns.roles.values(), *columns.dropped, *columns.kept, *columns.protected, *columns.current):
+        raise FitwellError(f"`{count}` counts the claims, so it cannot be kept or dropped, or have another role too.")
+    key = find_columns(options.key, columns.usable)
+    labels = [name for name in key if len(key) == 1 and name not in (*columns.kept, *columns.roles.values())]
+    return replace(columns, claims=(count,), dropped=[*columns.dropped, *labels])
+
+
 def _training(
     repaired: Repaired, columns: _Columns, options: Options, hints: Hints, findings: list[Finding]
 ) -> Training:
     """The rows, checked for the family that suits their target."""
     target = columns.target
     rows, rare = without_rare_classes(repaired.rows, target, options)
-    family, positive, why = choose_family(Survey(rows), target, columns.roles, options)
+    if columns.claims:
+        family, positive, why = cost_family(target, columns.claims[0], options)
+    else:
+        family, positive, why = choose_family(Survey(rows), target, columns.roles, options)
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
-    carried = (*columns.protected, *columns.current)
+    carried = (*columns.protected, *columns.current, *columns.claims)
     training = intake(
         rows, formula, family, columns.roles, positive=positive, keep_missing=True, hints=hints, carry=carried
     )
@@ -219,6 +251,8 @@ def _training(
         message = f"{why.message} The event is `{classes[1]}`."
         remedy = "Change these with --family and --positive."
         why = replace(why, message=message, remedy=remedy, options=(*why.options, Option("positive")))
+    for count in columns.claims:
+        training = replace(training, task=replace(training.task, claims=Claims(count)))
     findings += [*rare, why]
     return training
 

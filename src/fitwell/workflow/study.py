@@ -17,6 +17,7 @@ from fitwell.learn.training import Training
 from fitwell.workflow.analysis import Analysis, analyse
 from fitwell.workflow.candidates import FOLDS, candidates
 from fitwell.workflow.checkpoints import Checkpoints
+from fitwell.workflow.claims.parts import with_parts
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import ModelRecord, Record, Scores, Test
@@ -39,10 +40,15 @@ class Result:
 
 
 def run_study(
-    data: Any, options: Options, folder: Folder, earlier: Record | None, progress: Callable[[str], None]
+    data: Any,
+    options: Options,
+    folder: Folder,
+    earlier: Record | None,
+    progress: Callable[[str], None],
+    losses: Any = None,
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
-    setup, options = set_up_under_seal(data, options, earlier, folder.witnesses(earlier))
+    setup, options = set_up_under_seal(data, options, earlier, folder.witnesses(earlier), losses)
     training = _with_parameters(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
     setup = replace(setup, training=training)
     if options.cutoff is not None:  # refused now, not after the search
@@ -63,6 +69,8 @@ def run_study(
     models = {name: _profiled(name, found, profiler) for name in dict.fromkeys(files.values())}
     models |= {name: cutoff.attach(models[name]) for name, cutoff in analysis.cutoffs.items() if name in models}
     models |= {name: replace(models[name], rating=rating) for name, rating in analysis.ratings.items()}
+    models = with_parts(models, analysis.parts)
+    listed_models = [_listed(name, file, models[file], scores[name], found) for name, file in files.items()]
     record = Record(
         when=datetime.now(UTC).replace(microsecond=0),
         version=version("fitwell"),
@@ -74,7 +82,7 @@ def run_study(
         effort=options.effort,
         features=setup.features,
         findings=(*setup.findings, *found.findings, *analysis.findings, *analysis.diagnosis.findings),
-        models=tuple(_listed(name, file, models[file], scores[name], found) for name, file in files.items()),
+        models=(*listed_models, *(part.record for part in analysis.parts.values())),
         chosen=chosen,
         choice=choice,
         minimum_skill=options.about.minimum_skill,
@@ -83,6 +91,7 @@ def run_study(
         labels=setup.labels,
         test=Test(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
         seal=setup.sealed.seal,
+        claims=setup.claims,
     )
     # A replay in a new folder would learn another seal than the one that this run was handed.
     options = options.model_copy(update={"seal": setup.sealed.seal if setup.sealed.inherited else None})

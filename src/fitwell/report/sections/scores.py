@@ -23,7 +23,7 @@ _LOSSES = {
 
 
 def comparison(record: Record) -> list[Part]:
-    models = sorted(record.models, key=lambda model: model.cv_loss)
+    models = sorted(record.compared, key=lambda model: model.cv_loss)
     scores, baseline = {model.name: model.cv for model in models}, record.model("baseline").cv_loss
     # A model far worse than the baseline would squeeze all the others into a point.
     unshown = {"baseline"} | ({"best"} if record.model("best").file != "best" else set())
@@ -99,10 +99,19 @@ def looks(record: Record) -> list[Part]:
     if record.look:
         parts += [
             Text("Every model on the sealed rows. The choice was made before they were opened, and stands.", "note"),
-            Table(_table(record, record.look.scores).drop("what it is")),
+            Table(
+                _table(record, {one.name: record.look.scores[one.name] for one in record.compared}).drop("what it is")
+            ),
+            *([Table(part_scores(record, record.look.scores))] if "severity" in record.look.scores else []),
             calibration(record, record.look.calibration),
         ]
     return parts
+
+
+def part_scores(record: Record, scores: dict[str, Scores]) -> pl.DataFrame:
+    """Of frequency and severity, each by its own loss."""
+    table = _table(record, {model.name: scores[model.name] for model in record.parts})
+    return table.insert_column(2, pl.Series("family", [model.task.family.name for model in record.parts if model.task]))
 
 
 def _skill(scores: Scores) -> str:

@@ -102,7 +102,7 @@ def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repai
         labels = pl.Series(hidden, keys([frame[hidden]], seed))
         return frame.with_columns(labels.cast(pl.String) if kinds[hidden] == "text" else labels)
 
-    used = {task.target, *task.roles.values(), *names}
+    used = {task.target, *task.roles.values(), *names, task.claims and task.claims.count}
     for name, named in training.inputs.repairs.items():  # the values that the user named as missing
         found = repairs.get(name, Repair())
         repairs = repairs | {name: replace(found, missing_codes=(*found.missing_codes, *named.missing_codes))}
