@@ -53,6 +53,7 @@ def study(
     preparation: Preparation | Mapping[str, Any] | None = None,
     readable: Mapping[str, Any] | None = None,
     severity: Mapping[str, Any] | None = None,
+    losses_reading: Mapping[str, Any] | None = None,
     about: Mapping[str, Any] | None = None,
     columns: Mapping[str, Mapping[str, str]] | None = None,
     sheet: str | None = None,
@@ -106,7 +107,7 @@ def study(
         seed: Seeds the seal, the folds and the models; by default 0.
         final: Open the test rows at the end.
         save_predictions: Keep the out-of-fold predictions.
-        preparation, readable, severity, about, columns: The config file's tables of those names.
+        preparation, readable, severity, losses_reading, about, columns: The config file's tables of those names.
         sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text: As in `fw.read`.
         config: A TOML file of options.
         memory, scheduler: As in `fw.resources`.

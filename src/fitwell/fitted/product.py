@@ -8,6 +8,9 @@ from typing import Literal
 import numpy as np
 
 from fitwell.core.arrays import Floats
+from fitwell.core.claims import Claims
+from fitwell.core.families import Gamma, Poisson
+from fitwell.core.task import Task
 from fitwell.design.nodes import Constant, Lookup
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.common_lines import CommonLines, common_lines
@@ -19,6 +22,21 @@ PARTS = ("frequency", "severity")
 LARGE_LOSSES = "large losses"
 
 _NO_PRIOR = np.zeros((0, 0))
+
+
+def claims_of(task: Task) -> Claims:
+    assert task.claims is not None
+    return task.claims
+
+
+def part_tasks(task: Task) -> dict[str, Task]:
+    """Frequency is the Poisson rate of claims. Severity is the gamma mean of one claim, with no exposure or offset."""
+    count = claims_of(task).count
+    own = replace(task, claims=None, rate_weighted=False, weight_kind="precision")
+    return {
+        "frequency": replace(own, target=count, family=Poisson(link="log")),
+        "severity": replace(own, family=Gamma(link="log"), exposure=None, offset=None, weights=count),
+    }
 
 
 @dataclass(frozen=True, eq=False)

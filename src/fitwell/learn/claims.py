@@ -6,33 +6,16 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
-from fitwell.core.claims import Claims
 from fitwell.core.errors import FitwellError
-from fitwell.core.families import Gamma, Poisson
 from fitwell.core.task import Task
 from fitwell.design.formula import Atom
 from fitwell.design.nodes import Column, Node, call, evaluate
 from fitwell.fitted.model import Model, offsets, weights
-from fitwell.fitted.product import Product, product_of
+from fitwell.fitted.product import Product, claims_of, part_tasks, product_of
 from fitwell.fitted.tariff import Tariff
 from fitwell.learn.training import Training
 from fitwell.table.source import OFFSET, WEIGHT, Y
 from fitwell.table.values import numbers
-
-
-def claims_of(task: Task) -> Claims:
-    assert task.claims is not None
-    return task.claims
-
-
-def part_tasks(task: Task) -> dict[str, Task]:
-    """Frequency is the Poisson rate of claims. Severity is the gamma mean of one claim, with no exposure or offset."""
-    count = claims_of(task).count
-    own = replace(task, claims=None, rate_weighted=False, weight_kind="precision")
-    return {
-        "frequency": replace(own, target=count, family=Poisson(link="log")),
-        "severity": replace(own, family=Gamma(link="log"), exposure=None, offset=None, weights=count),
-    }
 
 
 def cost_response(task: Task) -> Node:

@@ -10,7 +10,7 @@ from fitwell.table.samples import sampled
 from fitwell.table.source import Rows, Y, collect
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers
-from fitwell.workflow.claims.parts import sealed_scores
+from fitwell.workflow.claims.scores import sealed_scores
 from fitwell.workflow.record import Look, Record
 from fitwell.workflow.scores import most_in_memory, score_all, score_rows, scored_task
 from fitwell.workflow.verdict import judged

@@ -14,7 +14,7 @@ from fitwell.learn.likelihood import solve_design
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, OFFSET, WEIGHT, Rows, Y
 from fitwell.table.values import numbers
-from fitwell.workflow.claims.parts import COUNT
+from fitwell.workflow.claims.scores import COUNT
 from fitwell.workflow.scores import EXPOSURE, scored_task
 
 

@@ -15,7 +15,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.survey import Survey
 from fitwell.fitted.premiums import require_one_output
-from fitwell.learn.claims import claims_of
+from fitwell.fitted.product import claims_of
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fitwell.core.words import figure
 from fitwell.fitted.drivers import sentence
-from fitwell.learn.claims import claims_of
+from fitwell.fitted.product import claims_of
 from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import rating_table
