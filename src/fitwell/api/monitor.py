@@ -80,12 +80,18 @@ def profiled(model: Any, reference: Any) -> Model:
 
         training = estimator.training(reference)
         fits = FoldFits.of(estimator, training, folds := training.folds(_FOLDS))
-        survey, features, outcomes = training.survey, training.formula.columns, tested(training, folds)
-        mean, refits = fits.mean(outcomes.frame), [] if folds.forward else fits.models
+        survey = training.survey
+        features = training.formula.columns
+        outcomes = tested(training, folds)
+        mean = fits.mean(outcomes.frame)
+        refits = [] if folds.forward else fits.models
     else:
         rows = where(frozen.rows(reference, outcomes=True), has_outcome).cache()
-        survey, features, outcomes = Survey(rows), frozen.predictor.columns, Outcomes(frozen.task, collect(rows))
-        mean, refits = frozen.mean(outcomes.frame), []
+        survey = Survey(rows)
+        features = frozen.predictor.columns
+        outcomes = Outcomes(frozen.task, collect(rows))
+        mean = frozen.mean(outcomes.frame)
+        refits = []
     scored = ~unscored(mean)
     if scored.sum() < 2:
         raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")

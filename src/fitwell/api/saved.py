@@ -94,16 +94,19 @@ class Study(Result):
 
     def runs(self) -> pl.DataFrame:
         """Each run's chosen model and scores, and the options that differ from those of the run before."""
-        folder, rows = Folder(self.path), []
+        folder = Folder(self.path)
+        rows = []
         before: dict[str, Any] | None = None
         for number in range(1, self.record.run + 1):
-            record, options = folder.record(number), folder.options(number)
+            record = folder.record(number)
+            options = folder.options(number)
             changes = [
                 f"{name}={options.get(name, '(default)')}"
                 for name in (options | before if before else ())
                 if before and options.get(name) != before.get(name) and name != "seal"
             ]
-            chosen, before = record.model(), options
+            chosen = record.model()
+            before = options
             rows.append(
                 {
                     "run": number,

@@ -18,7 +18,10 @@ from fitwell.table.schema import find_column, kind_of
 from fitwell.table.values import level_counts, numbers, ordered
 
 MOST_LEVELS = 1000
-PEARSON, BISERIAL, RATIO, CRAMER = "Pearson", "point-biserial", "correlation ratio", "Cramér's V"
+PEARSON = "Pearson"
+BISERIAL = "point-biserial"
+RATIO = "correlation ratio"
+CRAMER = "Cramér's V"
 
 
 @dataclass(frozen=True)
@@ -138,25 +141,32 @@ def measure_of(a: Variate, b: Variate) -> str:
 
 
 def between(a: Variate, b: Variate) -> Association:
-    names, measure, both = (a.name, b.name), measure_of(a, b), ~(np.isnan(a.values) | np.isnan(b.values))
-    x, y, count = a.values[both], b.values[both], int(both.sum())
+    names = (a.name, b.name)
+    measure = measure_of(a, b)
+    both = ~(np.isnan(a.values) | np.isnan(b.values))
+    x = a.values[both]
+    y = b.values[both]
+    count = int(both.sum())
     if count < 3 or x.min() == x.max() or y.min() == y.max():
         caveat = f"{listed(names)} do not both vary over 3 or more rows, so they have no association to measure."
         return Association(names, measure, np.nan, count, caveat=caveat)
     if measure == CRAMER:
         table = crossed(x.astype(int), y.astype(int))
-        statistic, df = chi_squared(table), (len(table) - 1) * (table.shape[1] - 1)
+        statistic = chi_squared(table)
+        df = (len(table) - 1) * (table.shape[1] - 1)
         tests = [Significance("chi-squared", statistic, df, float(stats.chi2.sf(statistic, df)))]
         if table.shape == (2, 2):
             tests.append(Significance("Fisher's exact", np.nan, np.nan, float(stats.fisher_exact(table).pvalue)))
         caveat = _sparse(np.outer(table.sum(axis=1), table.sum(axis=0)) / count, names)
         return Association(names, measure, cramers_v(table), count, tuple(tests), caveat=caveat)
     if measure == PEARSON:
-        r, rho = _correlation(x, y), _correlation(stats.rankdata(x), stats.rankdata(y))
+        r = _correlation(x, y)
+        rho = _correlation(stats.rankdata(x), stats.rankdata(y))
         return Association(names, measure, r, count, (_t("Pearson", r, count), _t("Spearman", rho, count)), rho)
     number, codes = (x, y) if a.levels is None else (y, x)
     groups = np.unique(codes, return_inverse=True)[1]
-    share, df = _between_share(number, groups), int(groups.max())
+    share = _between_share(number, groups)
+    df = int(groups.max())
     h = (count - 1) * _between_share(stats.rankdata(number), groups)
     ranks = Significance("Kruskal-Wallis", h, df, float(stats.chi2.sf(h, df)))
     if measure == BISERIAL:
@@ -193,8 +203,10 @@ def goodness_of_fit(data: Any, column: str, shares: Mapping[Any, float] | None =
         raise FitwellError(f"`shares` lacks {listed(absent)}, which `{name}` has. {suggestion(absent[0], wanted)}")
     if len(wanted) < 2 or not counts:
         raise FitwellError(f"The test needs two or more levels of `{name}`, and a row that has one of them.")
-    observed, given = np.array([counts.get(level, 0) for level in wanted]), np.array([*wanted.values()], float)
-    count, df = int(observed.sum()), len(given) - 1
+    observed = np.array([counts.get(level, 0) for level in wanted])
+    given = np.array([*wanted.values()], float)
+    count = int(observed.sum())
+    df = len(given) - 1
     expected = count * given / given.sum()
     statistic = float((np.square(observed - expected) / expected).sum())
     if caveat := _sparse(expected, (name,)):
@@ -205,7 +217,8 @@ def goodness_of_fit(data: Any, column: str, shares: Mapping[Any, float] | None =
 
 def crossed(a: Ints, b: Ints) -> Floats:
     """The counts of each pair of codes that occur."""
-    height, width = a.max() + 1, b.max() + 1
+    height = a.max() + 1
+    width = b.max() + 1
     table = np.bincount(a * width + b, minlength=height * width).reshape(height, width)
     return np.asarray(table[table.any(axis=1)][:, table.any(axis=0)])
 
@@ -218,7 +231,8 @@ def chi_squared(table: Floats) -> float:
 
 def cramers_v(table: Floats) -> float:
     """With Bergsma's correction, which takes from χ²/n, and from the table's size, what chance alone would give."""
-    count, (r, c) = float(table.sum()), table.shape
+    count = float(table.sum())
+    r, c = table.shape
     if min(r, c) < 2 or count <= max(r, c):
         return np.nan
     excess = max(0.0, chi_squared(table) / count - (r - 1) * (c - 1) / (count - 1))

@@ -80,7 +80,8 @@ def among(variates: Sequence[Variate], method: str = "pearson") -> Associations:
     values = _pearson(centred, known)
     if method == "spearman":
         values[np.ix_(numbers, numbers)] = _spearman(x[:, numbers], known[:, numbers])
-    own, present = centred[:, numbers], known[:, numbers].astype(float)
+    own = centred[:, numbers]
+    present = known[:, numbers].astype(float)
     for i in categories:
         if not variates[i].is_ordered:
             values[i, numbers] = values[numbers, i] = _ratios(x[:, i], own, present)
@@ -101,7 +102,9 @@ def _centred(x: Floats, known: Mask) -> Floats:
 def _pearson(x: Floats, known: Mask) -> Floats:
     """The sums over each pair's shared rows are products of matrices, as what is missing is 0."""
     present = known.astype(float)
-    counts, sums, raw = present.T @ present, x.T @ present, np.square(x).T @ present
+    counts = present.T @ present
+    sums = x.T @ present
+    raw = np.square(x).T @ present
     with np.errstate(all="ignore"):
         squares = raw - sums**2 / counts
         squares[(squares <= 1e-12 * raw) | (counts < 3)] = np.nan
@@ -113,7 +116,8 @@ def _spearman(x: Floats, known: Mask) -> Floats:
     if not x.size:
         return np.zeros((x.shape[1], x.shape[1]))
     ranks = stats.rankdata(x, axis=0, nan_policy="omit")
-    values, places = _pearson(_centred(ranks, known), known), np.nan_to_num(2 * ranks.T).astype(int)
+    values = _pearson(_centred(ranks, known), known)
+    places = np.nan_to_num(2 * ranks.T).astype(int)
     patterns = [hash(has.tobytes()) for has in known.T]
     for i, j in combinations(range(x.shape[1]), 2):
         if patterns[i] != patterns[j] and not np.isnan(values[i, j]):
@@ -131,8 +135,11 @@ def _ratios(codes: Floats, x: Floats, present: Floats) -> Floats:
     dummies = sparse.csr_array(
         (np.ones(len(rows)), (codes[rows].astype(int), rows)), (int(codes[rows].max()) + 1, len(x))
     )
-    counts, sums, raw = dummies @ present, dummies @ x, np.einsum("ij,ij,i->j", x, x, ~np.isnan(codes))
-    count, levels = counts.sum(axis=0), np.count_nonzero(counts, axis=0)
+    counts = dummies @ present
+    sums = dummies @ x
+    raw = np.einsum("ij,ij,i->j", x, x, ~np.isnan(codes))
+    count = counts.sum(axis=0)
+    levels = np.count_nonzero(counts, axis=0)
     with np.errstate(all="ignore"):
         flat = sums.sum(axis=0) ** 2 / count
         share = ((sums**2 / np.maximum(counts, 1)).sum(axis=0) - flat) / (raw - flat)

@@ -132,7 +132,9 @@ class Classification(Result):
 
 def classification(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) -> Classification:
     """A proportion counts as its trials, each an event or not. The cut-off is 0.5 unless one is given."""
-    actual, weight, cluster = class_shares(outcomes), outcomes.weight, outcomes.cluster
+    actual = class_shares(outcomes)
+    weight = outcomes.weight
+    cluster = outcomes.cluster
     table = confusion(outcomes, mean, cutoff)
     curves = []
     influence = np.zeros(len(weight))
@@ -197,7 +199,9 @@ def predicted_classes(mean: Floats, cutoff: float | None) -> Floats:
 
 
 def _curve(name: str, ranking: Ranking, auc: Estimate) -> ClassCurve:
-    recall, precision, fallout = ranking.recall, ranking.precision, ranking.false_alarms / ranking.false_alarms[-1]
+    recall = ranking.recall
+    precision = ranking.precision
+    fallout = ranking.false_alarms / ranking.false_alarms[-1]
     kept = np.arange(len(recall))
     if len(kept) > _MOST_POINTS:  # evenly along the ROC curve
         kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _MOST_POINTS)))

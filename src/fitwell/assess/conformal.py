@@ -45,10 +45,13 @@ class Conformal(Result):
 
     def predict(self, data: Any) -> pl.DataFrame:
         """`prediction`, `low` and `high`; or for classes the likeliest as `prediction`, and the list `classes`."""
-        task, frame = self.model.task, conformed(self.model, data)
+        task = self.model.task
+        frame = conformed(self.model, data)
         mean = self.model.predict(data)
         if task.classes:
-            names, chances, sets = np.array(task.classes), every_class(mean), self.sets(mean)
+            names = np.array(task.classes)
+            chances = every_class(mean)
+            sets = self.sets(mean)
             likeliest = [task.classes[int(row.argmax())] if row.max() > 0 else None for row in chances]
             columns = {"prediction": likeliest, "classes": [names[row].tolist() or None for row in sets]}
             return pl.DataFrame(columns, {"prediction": pl.String, "classes": pl.List(pl.String)})
@@ -65,7 +68,8 @@ class Conformal(Result):
         if outcomes.task.classes:
             covered = (self.sets(mean) * class_shares(outcomes)).sum(axis=1)
         else:
-            (low, high), y = self.bounds(mean, outcomes.precision), outcomes.y
+            low, high = self.bounds(mean, outcomes.precision)
+            y = outcomes.y
             covered = (low <= y + 1e-12 * np.abs(y)) & (y - 1e-12 * np.abs(y) <= high)
         return weighted_mean(covered.astype(float), np.ones(len(covered)), outcomes.cluster)
 
@@ -96,7 +100,8 @@ class Conformal(Result):
                 return low, high
             steps = weight if self.whole == "total" else 1.0
             usual = np.floor(mean * steps)  # so that no interval is empty
-            low, high = np.ceil(low * steps - 1e-9), np.floor(high * steps + 1e-9)
+            low = np.ceil(low * steps - 1e-9)
+            high = np.floor(high * steps + 1e-9)
             return np.minimum(low, usual) / steps + 0.0, np.maximum(high, usual) / steps
 
     def _view(self) -> View:
@@ -156,7 +161,8 @@ def _edge(family: Family, mean: Floats, bound: float, reach: Floats) -> Floats:
     for _ in range(HALVINGS):
         middle = (near + far) / 2
         inside = family.unit_deviance(middle, mean) <= reach
-        near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+        near = np.where(inside, middle, near)
+        far = np.where(inside, far, middle)
     return np.where(family.accepts_mean(mean) | (mean == 0), far, np.nan)  # with no exposure, the mean is 0
 
 

@@ -100,14 +100,18 @@ def choose_cutoff(outcomes: Outcomes, mean: Floats, rule: CutoffRule) -> Cutoff:
     require_two_classes(outcomes.task)
     if rule.kind == "fixed":
         return Cutoff(rule.value, rule, confusion(outcomes, mean, rule.value))
-    target, events = outcomes.task.target, outcomes.weight * outcomes.y
+    target = outcomes.task.target
+    events = outcomes.weight * outcomes.y
     ranking = Ranking.of(mean, events, outcomes.weight - events)
     if not ranking.has_both:
         raise FitwellError(f"These rows have only one class of `{target}`, and choosing a cut-off needs both.")
-    best, scores = _best(ranking, rule), np.r_[1.0, ranking.scores]
+    best = _best(ranking, rule)
+    scores = np.r_[1.0, ranking.scores]
     value = 0.0 if best == len(scores) - 2 else float((scores[best + 1] + scores[best + 2]) / 2)
     value = max(value, float(np.nextafter(scores[best + 2], 1))) if value else value
-    table, flagged, findings = confusion(outcomes, mean, min(value, 1.0)), int((mean >= value).sum()), []
+    table = confusion(outcomes, mean, min(value, 1.0))
+    flagged = int((mean >= value).sum())
+    findings = []
     if rule.kind == "precision" and table.precision[1] < rule.value - _ROUNDING:
         message = (
             f"No cut-off reaches a precision of {rule.value:g}. The one chosen has the most: {table.precision[1]:.3f}."
@@ -121,7 +125,8 @@ def choose_cutoff(outcomes: Outcomes, mean: Floats, rule: CutoffRule) -> Cutoff:
 
 def _best(ranking: Ranking, rule: CutoffRule) -> int:
     """The place of the lowest score that is to be an event, or -1 for none."""
-    hits, alarms = ranking.hits, ranking.false_alarms
+    hits = ranking.hits
+    alarms = ranking.false_alarms
     if rule.kind == "f1":
         return int(np.argmax(hits / (hits + alarms + hits[-1])))
     if rule.kind == "costs":

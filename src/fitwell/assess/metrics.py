@@ -62,7 +62,8 @@ def metrics_of(outcomes: Outcomes, mean: Floats, cutoff: float | None = None) ->
 
 
 def _skill(outcomes: Outcomes, mean: Floats) -> Estimate:
-    family, y = outcomes.task.family, outcomes.y
+    family = outcomes.task.family
+    y = outcomes.y
     if not np.ptp(y):
         return Estimate(np.nan, np.nan)
     if mean.ndim == 2:

@@ -147,10 +147,13 @@ def gini_gap_of(outcomes: Outcomes, first: Floats, second: Floats) -> Estimate:
 
 
 def lorenz_of(outcomes: Outcomes, mean: Floats) -> Lorenz:
-    ranking, shares = _ranking(outcomes, mean), np.linspace(0, 1, _LORENZ_POINTS)
-    amount, volume = ranking.events / ranking.hits[-1], ranking.others / ranking.false_alarms[-1]
+    ranking = _ranking(outcomes, mean)
+    shares = np.linspace(0, 1, _LORENZ_POINTS)
+    amount = ranking.events / ranking.hits[-1]
+    volume = ranking.others / ranking.false_alarms[-1]
     reached = np.r_[0, ranking.false_alarms / ranking.false_alarms[-1]]  # from the highest rate down
-    above, se = np.interp(shares, reached, np.r_[0, ranking.recall]), np.zeros(len(shares))
+    above = np.interp(shares, reached, np.r_[0, ranking.recall])
+    se = np.zeros(len(shares))
     for point in range(1, len(shares) - 1):
         edge = np.searchsorted(reached, shares[point]) - 1
         inside = np.clip((shares[point] - reached[:-1]) / np.maximum(np.diff(reached), 1e-300), 0, 1)[ranking.place]
@@ -160,7 +163,8 @@ def lorenz_of(outcomes: Outcomes, mean: Floats) -> Lorenz:
         slope = amount[tied].sum() / volume[tied].sum() if volume[tied].sum() > shares[1] else slope
         influence = amount * (inside - above[point]) - slope * volume * (inside - shares[point])
         se[point] = from_influence(0.0, influence, outcomes.cluster).se
-    index, best = gini_of(outcomes, mean), gini_of(outcomes, outcomes.y).value
+    index = gini_of(outcomes, mean)
+    best = gini_of(outcomes, outcomes.y).value
     return Lorenz(index, index.value / best if best > 1e-12 else np.nan, shares, 1 - above[::-1], se[::-1])
 
 

@@ -48,7 +48,8 @@ class Ranking:
 
         With equal weights, the influences give DeLong's standard error.
         """
-        events, others = self.events / self.hits[-1], self.others / self.false_alarms[-1]
+        events = self.events / self.hits[-1]
+        others = self.others / self.false_alarms[-1]
         beats = 1 - _midpoints(self.false_alarms)[self.place]
         value = float(events @ beats)
         return value, events * (beats - value) + others * (_midpoints(self.hits)[self.place] - value)

@@ -37,7 +37,8 @@ class Noise:
         small, so its residuals come from held-out rows.
         """
         model = fitted.model
-        outcomes, family = Outcomes(model.task, training.frame()), model.task.family
+        outcomes = Outcomes(model.task, training.frame())
+        family = model.task.family
         mean = judge = model.mean(outcomes.frame)
         if lost := Culprits.of(outcomes.frame, unscored(mean)):
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
@@ -47,7 +48,8 @@ class Noise:
         if fit := fitted._likelihood_fit():  # which counts a penalised coefficient in part
             spent = fit.rank
         if spent >= len(mean):
-            judge, spent = held_out(fitted, training, training.folds(5, seed)).means, 0
+            judge = held_out(fitted, training, training.folds(5, seed)).means
+            spent = 0
         residuals = (outcomes.y - judge) * np.sqrt(outcomes.precision / family.variance(judge))
         residuals = residuals[np.isfinite(residuals)]
         if not len(residuals):

@@ -51,7 +51,8 @@ def judged_together(first: Fitted | str, second: Fitted | str, data: Any) -> tup
         other = column_means(outcomes, table, second, mean)
         known = ~np.isnan(other)
         return replace(outcomes, frame=outcomes.frame.filter(known)), mean[known], other[known]
-    (outcomes, mean), (others, other) = judged(first, data), judged(second, data)
+    outcomes, mean = judged(first, data)
+    others, other = judged(second, data)
     _, here, there = np.intersect1d(outcomes.frame[ROW].to_numpy(), others.frame[ROW].to_numpy(), return_indices=True)
     if not len(here) or mean.shape[1:] != other.shape[1:] or not np.array_equal(outcomes.y[here], others.y[there]):
         raise FitwellError(
@@ -105,7 +106,8 @@ def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str 
 
 def conformed(model: Model, data: Any) -> pl.DataFrame:
     """Every row, ready to score. They need no target, and weigh 1 each if the table has no weights."""
-    table, task = model.inputs.read(data), model.task
+    table = model.inputs.read(data)
+    task = model.task
     located = model.locate(table.columns)
     if task.weights and (found := match_column(task.weights, table.columns)):
         located[task.weights] = found

@@ -42,7 +42,8 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Fit one model: its coefficients, statistics and diagnostics."""
-    given, others = dict(locals()), ("data", "method", "check", "save", "as_json", "memory", "scheduler", "reading")
+    given = dict(locals())
+    others = ("data", "method", "check", "save", "as_json", "memory", "scheduler", "reading")
     options = {name: value for name, value in given.items() if name not in others and value is not None}
     from dataclasses import asdict
 

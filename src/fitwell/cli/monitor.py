@@ -45,7 +45,8 @@ def monitor(
         shared.require_other_file(out or Path(), source)
     given = {"alpha": alpha, "psi": psi, "share": share, "tolerance": tolerance}
     limits = {name: value for name, value in given.items() if value is not None}
-    frozen, options = load(folder, model, run), ReadOptions(**reading)
+    frozen = load(folder, model, run)
+    options = ReadOptions(**reading)
     with resources(memory, scheduler):
         result = monitor(frozen, new, time=time, period=period, reference=reference, reading=options, **limits)
     if out:

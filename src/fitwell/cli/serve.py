@@ -30,10 +30,12 @@ def serve(
     from fitwell.deploy.service.server import address, listen, server
     from fitwell.workflow.folder import Folder
 
-    token, name = token_for(host, token_file), folder.resolve().name
+    token = token_for(host, token_file)
+    name = folder.resolve().name
     if folder.is_dir():
         record = Folder(folder).record(run)
-        model, run = record.model(model).name, record.run
+        model = record.model(model).name
+        run = record.run
         name = f"{name}, model {model} of run {run}"
     scorer = Scorer(load(folder, model, run), name, Limits())
     with listen(host, port) as listener, suppress(KeyboardInterrupt):

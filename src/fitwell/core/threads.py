@@ -51,7 +51,8 @@ def each(function: Callable[[T], R], items: Sequence[T], most: int | None = None
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For work that another pool has already shared out."""
-    before, _worker.busy = getattr(_worker, "busy", False), True
+    before = getattr(_worker, "busy", False)
+    _worker.busy = True
     try:
         yield
     finally:

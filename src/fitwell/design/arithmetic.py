@@ -46,7 +46,8 @@ def remembered(learn: Callable[Concatenate[Survey, P], R]) -> Callable[Concatena
 
     @wraps(learn)
     def recalled(survey: Survey, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        known, question = answers.setdefault(survey, {}), (args, *kwargs.items())
+        known = answers.setdefault(survey, {})
+        question = (args, *kwargs.items())
         if question not in known:
             known[question] = learn(survey, *args, **kwargs)
         return known[question]

@@ -10,14 +10,16 @@ from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import Curve, Node, call, evaluate
 from fitwell.design.survey import Survey
 
-MOST_DEGREE, MOST_DF = 12, 200
+MOST_DEGREE = 12
+MOST_DF = 200
 
 
 def poly(survey: Survey, x: Node, degree: int) -> list[Node]:
     """Polynomials of degree 1 and up that are orthonormal over the training rows."""
     if not 1 <= degree <= min(MOST_DEGREE, len(survey.tally(x).values) - 1):
         raise FitwellError(f"the degree must be from 1 to {MOST_DEGREE}, and below the number of distinct values")
-    moments, powers = survey.moments(x), np.arange(degree + 1)
+    moments = survey.moments(x)
+    powers = np.arange(degree + 1)
 
     def monomials(frame: pl.DataFrame) -> Floats:
         z = (evaluate(x, frame) - moments.mean) / moments.deviation

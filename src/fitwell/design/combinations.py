@@ -17,7 +17,8 @@ MAX_LINKED_ROWS = 5000  # whose distances take 100 MB
 
 def component(survey: Survey, nodes: tuple[Node, ...], number: int) -> Node:
     """Σ v_j (x_j − mean_j) / deviation_j, where v is an eigenvector of the correlation matrix."""
-    axes, (mean, spread) = _axes(survey, nodes), _standard(survey, nodes)
+    axes = _axes(survey, nodes)
+    mean, spread = _standard(survey, nodes)
     if not 1 <= number <= len(axes):
         raise FitwellError(f"these columns have {len(axes)} components that vary, numbered from 1. Ask for fewer")
     weights = axes[number - 1] / spread

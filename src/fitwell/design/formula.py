@@ -11,7 +11,10 @@ from math import inf, pi
 from fitwell.core.errors import FitwellError
 from fitwell.table.schema import find_column, match_column
 
-MOST_TERMS, MOST_DEPTH, MOST_VARIABLES_IN_A_TERM, LONGEST_CALL = 50_000, 30, 8, 5000
+MOST_TERMS = 50_000
+MOST_DEPTH = 30
+MOST_VARIABLES_IN_A_TERM = 8
+LONGEST_CALL = 5000
 
 RANDOM = "|"  # the function of a random effect, whose arguments are its groups, whether it has an intercept, and slopes
 _PENALISED = ("s", "te", "ti", "geo", RANDOM)
@@ -128,7 +131,8 @@ def parse(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> 
     """Expand a formula over a table's columns. `.` stands for all but the response's and the `reserved` ones."""
     if not isinstance(text, str):
         raise FitwellError(f"A formula is text such as 'y ~ x + z', not {type(text).__name__}.")
-    parser, response = _Parser(text, columns), None
+    parser = _Parser(text, columns)
+    response = None
     if "~" in parser.tokens[1:]:
         response = parser.atom()
         if not parser.takes("~"):
@@ -155,7 +159,10 @@ class _Parser:
     """Recursive descent. From the loosest to the tightest, the operators are `+ -`, `* /`, `:` and `**`."""
 
     def __init__(self, text: str, columns: Sequence[str]):
-        self.text, self.columns, self.intercept, self.place = text, dict.fromkeys(columns), True, 0
+        self.text = text
+        self.columns = dict.fromkeys(columns)
+        self.intercept = True
+        self.place = 0
         self.rest: list[str] = []
         self.matches = list(_TOKEN.finditer(text))
         self.tokens = ["**" if match[0] == "^" else match[0] for match in self.matches]
@@ -215,7 +222,8 @@ class _Parser:
         else:
             terms = self._add({}, [(self.atom(),)])
         if self.takes("**"):
-            degree, base = self.takes(*"12345678"), list(terms.values())
+            degree = self.takes(*"12345678")
+            base = list(terms.values())
             if not degree:
                 raise self.fault("`**` must be followed by a whole number from 1 to 8")
             if len(base) == 1:
@@ -250,7 +258,8 @@ class _Parser:
         return self._add({}, [(_random_effect(*one, group),) for group in groups for one in sets])
 
     def atom(self) -> Atom:
-        start, token = self.place, self.next
+        start = self.place
+        token = self.next
         if not re.match(r"`.+`|[^\W\d]", token, re.DOTALL):
             raise self.fault(f"a column was expected {f'where `{token}` stands' if token else 'at the end'}")
         self.place += 1
@@ -271,9 +280,11 @@ class _Parser:
     def _call(self, start: int) -> Atom:
         """Python's parser reads the call, with a plain name standing in for each column."""
         names: dict[str, str] = {}
-        parts, end = [], self.matches[start].start()
+        parts = []
+        end = self.matches[start].start()
         for place in range(start, self.place):
-            token, match = self.tokens[place], self.matches[place]
+            token = self.tokens[place]
+            match = self.matches[place]
             after = "".join(self.tokens[place + 1 : min(place + 3, self.place)])
             named = after.startswith("(") or (after.startswith("=") and after != "==")
             in_number = match.start() == end and bool(re.fullmatch(r"[\d.]+", self.tokens[place - 1])) and place > start
@@ -286,7 +297,7 @@ class _Parser:
             elif is_word and not in_number:
                 names[f"_{len(names)}"] = self._column(token)
                 token = f"_{len(names) - 1}"
-            parts.append(" " * (match.start() > end) + token)
+            parts.append((" " if match.start() > end else "") + token)
             end = match.end()
         source = "".join(parts)
         try:

@@ -111,7 +111,8 @@ class Inputs:
 
     def locate(self, names: Iterable[str], columns: Iterable[str], roles: Mapping[str, str]) -> dict[str, str]:
         """The new table's name for each of the model's columns."""
-        present, role_of = dict.fromkeys(columns), {name: f"the model's {role}" for role, name in roles.items()}
+        present = dict.fromkeys(columns)
+        role_of = {name: f"the model's {role}" for role, name in roles.items()}
         absent = [name for name in names if match_column(name, present) is None]
         if len(absent) > 1:
             raise FitwellError(f"The table lacks the columns {listed(absent)}, which the model needs. Add them.")

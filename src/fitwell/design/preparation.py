@@ -9,8 +9,10 @@ from typing import Any
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.table.schema import find_column, find_columns, match_column
 
-OTHER, MISSING = "(other)", "(missing)"
-MOST_CLUSTERS, MOST_COMBINED = 20, 200
+OTHER = "(other)"
+MISSING = "(missing)"
+MOST_CLUSTERS = 20
+MOST_COMBINED = 200
 CENTRE_LINKAGES = ("ward", "complete", "average")  # those whose clusters are compact enough for a centre to stand for
 
 _IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")

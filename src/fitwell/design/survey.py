@@ -40,7 +40,8 @@ class Moments:
         return cls(len(known), mean, squares, float(known.min()), float(known.max()), len(values) - len(known))
 
     def __add__(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        gap = other.mean - self.mean
         share = other.count / max(count, 1)
         return Moments(
             count,

@@ -12,7 +12,10 @@ from fitwell.design.nodes import Column, Node, call
 from fitwell.design.preparation import Preparation, Treatment
 from fitwell.design.survey import Survey
 
-_MOST_PREDICTORS, _ROWS_A_PREDICTOR, _MOST_ROUNDS, _SETTLED = 10, 5, 20, 1e-3
+_MOST_PREDICTORS = 10
+_ROWS_A_PREDICTOR = 5
+_MOST_ROUNDS = 20
+_SETTLED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,8 @@ def _regression_fills(survey: Survey, nodes: tuple[Node, ...]) -> list[Node]:
     held to the column's range.
     """
     moments = [survey.moments(node) for node in nodes]
-    mean, spread = np.array([m.mean for m in moments]), np.array([m.deviation or 1 for m in moments])
+    mean = np.array([m.mean for m in moments])
+    spread = np.array([m.deviation or 1 for m in moments])
     z = np.asfortranarray((sampled(survey, nodes) - mean) / spread)
     known = ~np.isnan(z)
     z[~known] = 0
@@ -136,7 +140,8 @@ def _regression(z: Floats, known: Mask, j: int, predictors: Ints) -> tuple[float
     """With a ridge as heavy as one row, so that columns that repeat each other share their slope."""
     if not len(predictors):
         return 0.0, np.zeros(0)
-    x, y = z[np.ix_(known[:, j], predictors)], z[known[:, j], j]
+    x = z[np.ix_(known[:, j], predictors)]
+    y = z[known[:, j], j]
     centre = x.mean(axis=0)
     x = x - centre
     slopes = np.linalg.solve(x.T @ x + np.eye(len(predictors)), x.T @ y)

@@ -48,7 +48,8 @@ def _regress_out(cross: Floats, start: int, stop: int, live: Ints, count: int) -
     """Regress columns `start` to `stop` out of each other and of the first `count` of `live`, which ascend. Only the
     upper triangle is kept up. Gives their rank.
     """
-    rank, row = 0, np.empty(count)
+    rank = 0
+    row = np.empty(count)
     for column in range(start, stop):
         pivot = cross[column, column]
         if pivot <= ALIASED:
@@ -63,7 +64,8 @@ def _regress_out(cross: Floats, start: int, stop: int, live: Ints, count: int) -
             for i in range(count):
                 cross[min(a, live[i]), max(a, live[i])] -= share * row[i]
         for i in range(count):
-            share, target = row[i] / pivot, cross[live[i]]
+            share = row[i] / pivot
+            target = cross[live[i]]
             for j in range(i, count):
                 target[np.uint64(live[j])] -= share * row[j]
     return rank
@@ -76,7 +78,8 @@ def _columns(free: Mask, ends: Ints, live: Ints) -> int:
     for term in range(len(free)):
         if free[term]:
             for column in range(ends[term], ends[term + 1]):
-                live[count], count = column, count + 1
+                live[count] = column
+                count = count + 1
     live[count] = ends[-1]
     return count + 1
 
@@ -84,7 +87,8 @@ def _columns(free: Mask, ends: Ints, live: Ints) -> int:
 @kernel
 def _copy(source: Floats, target: Floats, live: Ints, count: int) -> None:
     for i in range(count):
-        old, new = source[live[i]], target[live[i]]
+        old = source[live[i]]
+        new = target[live[i]]
         for j in range(i, count):
             new[np.uint64(live[j])] = old[np.uint64(live[j])]
 
@@ -92,35 +96,48 @@ def _copy(source: Floats, target: Floats, live: Ints, count: int) -> None:
 @kernel
 def _arrange(cross: Floats, free: Mask, ends: Ints, live: Ints, order: Ints, bounds: Floats) -> int:
     """Take in the free terms, the least useful first, and note the residual after each. Uses up `cross` and `free`."""
-    y, count = ends[-1], 0
+    y = ends[-1]
+    count = 0
     while True:
-        weakest, least = -1, np.inf
+        weakest = -1
+        least = np.inf
         for term in range(len(free)):
             if free[term]:
                 gain = 0.0
                 for column in range(ends[term], ends[term + 1]):
                     gain += cross[column, y] ** 2 / max(cross[column, column], ALIASED)
                 if gain <= least:
-                    weakest, least = term, gain
+                    weakest = term
+                    least = gain
         if weakest < 0:
             return count
         free[weakest] = False
         _regress_out(cross, ends[weakest], ends[weakest + 1], live, _columns(free, ends, live))
-        order[count], bounds[count], count = weakest, cross[y, y], count + 1
+        order[count] = weakest
+        bounds[count] = cross[y, y]
+        count = count + 1
 
 
 @kernel
 def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> tuple[Floats, Mask, bool]:
-    terms, y = len(ends) - 1, ends[-1]
+    terms = len(ends) - 1
+    y = ends[-1]
     levels = min(terms, most + len(needs)) + 2
-    cross, spare, live = np.empty((levels, y + 1, y + 1)), np.empty((y + 1, y + 1)), np.empty(y + 1, np.int64)
-    order, bounds = np.empty((levels, terms), np.int64), np.empty((levels, terms))
-    left, sizes = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
-    taken, free = np.zeros(terms, np.bool_), np.ones(terms, np.bool_)
-    best, winners = np.full(most + 1, whole[y, y]), np.zeros((most + 1, terms), np.bool_)
+    cross = np.empty((levels, y + 1, y + 1))
+    spare = np.empty((y + 1, y + 1))
+    live = np.empty(y + 1, np.int64)
+    order = np.empty((levels, terms), np.int64)
+    bounds = np.empty((levels, terms))
+    left = np.zeros(levels, np.int64)
+    sizes = np.zeros(levels, np.int64)
+    taken = np.zeros(terms, np.bool_)
+    free = np.ones(terms, np.bool_)
+    best = np.full(most + 1, whole[y, y])
+    winners = np.zeros((most + 1, terms), np.bool_)
     _copy(whole, cross[0], live, _columns(free, ends, live))
     _copy(whole, spare, live, y + 1)
-    depth, left[0] = 0, _arrange(spare, free, ends, live, order[0], bounds[0])
+    depth = 0
+    left[0] = _arrange(spare, free, ends, live, order[0], bounds[0])
     while depth >= 0 and work > 0:
         if not left[depth]:
             depth -= 1
@@ -128,13 +145,17 @@ def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> t
                 taken[order[depth, left[depth]]] = False
             continue
         left[depth] -= 1
-        place, here, below = left[depth], cross[depth], cross[depth + 1]
-        term, bound = order[depth, place], bounds[depth, place] + _TIE
+        place = left[depth]
+        here = cross[depth]
+        below = cross[depth + 1]
+        term = order[depth, place]
+        bound = bounds[depth, place] + _TIE
         if bound >= best[min(sizes[depth] + (len(needs) == 0), most)]:
             left[depth] = 0  # the bounds of the children before it are higher still
             continue
 
-        start, stop = ends[term], ends[term + 1]
+        start = ends[term]
+        stop = ends[term + 1]
         for i in range(stop - start):
             live[i] = start + i
         live[stop - start] = y
@@ -144,7 +165,8 @@ def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> t
         work -= 30 + (stop - start) ** 3 / 6 + len(needs)
         if size > most or (size == sizes[depth] and not len(needs)):
             continue
-        taken[term], whole_model = True, True
+        taken[term] = True
+        whole_model = True
         for pair in range(len(needs)):
             whole_model &= taken[needs[pair, 1]] or not taken[needs[pair, 0]]
         for larger in range(size, most + 1):
@@ -169,7 +191,8 @@ def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> t
         work -= count**2 * (1 + stop - start)
         if size + 2 > most or bound >= best[size + 2]:  # only single terms can help, so bounds would save nothing
             for i in range(place):
-                order[depth, i], bounds[depth, i] = order[depth - 1, i], bound - _TIE
+                order[depth, i] = order[depth - 1, i]
+                bounds[depth, i] = bound - _TIE
                 free[order[depth, i]] = False
             left[depth] = place
         else:

@@ -37,24 +37,40 @@ def grow(
     a negative criterion, the weight that is not of its largest class.
     """
     most = 2 * (order.shape[1] // rule.min_leaf) + 1
-    feature, child, first_level = np.full(most, -1), np.zeros(most, np.int64), np.full(most, -1)
-    low, high, missing_right = np.zeros(most), np.zeros(most), np.zeros(most, np.bool_)
-    start, size, depth = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most, np.int64)
-    weight, sums, loss = np.zeros(most), np.zeros((most, rule.width)), np.zeros(most)
+    feature = np.full(most, -1)
+    child = np.zeros(most, np.int64)
+    first_level = np.full(most, -1)
+    low = np.zeros(most)
+    high = np.zeros(most)
+    missing_right = np.zeros(most, np.bool_)
+    start = np.zeros(most, np.int64)
+    size = np.zeros(most, np.int64)
+    depth = np.zeros(most, np.int64)
+    weight = np.zeros(most)
+    sums = np.zeros((most, rule.width))
+    loss = np.zeros(most)
     widest = 1 + (levels.max() if len(levels) else 0)
-    level_right, trial, used = np.zeros(widest, np.bool_), np.zeros(widest, np.bool_), 0
-    goes_right, spare = np.zeros(x.shape[1], np.bool_), np.empty(order.shape[1], order.dtype)
-    size[0], count, waiting = order.shape[1], 1, [0]
+    level_right = np.zeros(widest, np.bool_)
+    trial = np.zeros(widest, np.bool_)
+    used = 0
+    goes_right = np.zeros(x.shape[1], np.bool_)
+    spare = np.empty(order.shape[1], order.dtype)
+    size[0] = order.shape[1]
+    count = 1
+    waiting = [0]
     while waiting:
         node = waiting.pop()
-        begin, end = start[node], start[node] + size[node]
-        rows, total = order[-1, begin:end], sums[node]
+        begin = start[node]
+        end = start[node] + size[node]
+        rows = order[-1, begin:end]
+        total = sums[node]
         weight[node], loss[node] = _sum_up(rows, sample, own, pruning, total)
         if size[node] < max(rule.min_split, 2 * rule.min_leaf) or depth[node] >= rule.max_depth:
             continue
         if loss[node] <= max(cp, TIE) * loss[0]:
             continue
-        best, number = 0.0, 0
+        best = 0.0
+        number = 0
         for k in range(rule.width):
             best += merit(total[k], weight[node], rule)
         tie = TIE * (abs(best) + loss[node])
@@ -64,7 +80,9 @@ def grow(
             if levels[j]:
                 found = on_levels(x[j], rows, sample, total, weight[node], rule, best, tie, trial[: levels[j] + 1])
                 if found > best:
-                    best, feature[node], missing_right[node] = found, j, trial[levels[j]]
+                    best = found
+                    feature[node] = j
+                    missing_right[node] = trial[levels[j]]
                     for level in range(levels[j]):
                         level_right[used + level] = trial[level]
             else:
@@ -83,8 +101,10 @@ def grow(
         left = 0
         for k in range(len(order)):
             left = _partition(order[k, begin:end], goes_right, spare)
-        child[node], count = count, count + 2
-        start[count - 2], start[count - 1] = begin, begin + left
+        child[node] = count
+        count = count + 2
+        start[count - 2] = begin
+        start[count - 1] = begin + left
         size[count - 2], size[count - 1] = left, size[node] - left
         for below in (count - 1, count - 2):
             depth[below] = depth[node] + 1
@@ -110,9 +130,11 @@ def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: Rule, sums: Floats
     weight = loss = largest = 0.0
     for i in rows:
         sums[column[i]] += amount[i]
-        weight, loss = weight + weights[i], loss + own[i]
+        weight = weight + weights[i]
+        loss = loss + own[i]
     for total in sums:
-        loss, largest = loss - merit(total, weight, pruning), max(largest, total)
+        loss = loss - merit(total, weight, pruning)
+        largest = max(largest, total)
     if pruning.criterion < 0:
         loss = min(largest, weight - largest) if len(sums) == 1 else weight - largest
     return weight, max(loss, 0.0)
@@ -136,7 +158,8 @@ def _partition(rows: Ints, goes_right: Mask, spare: Ints) -> int:
     for place in range(len(rows)):
         i = rows[place]
         rows[np.uint64(left)] = spare[np.uint64(right)] = i
-        left, right = left + 1 - goes_right[i], right + goes_right[i]
+        left = left + 1 - goes_right[i]
+        right = right + goes_right[i]
     for place in range(right):
         rows[left + place] = spare[place]
     return left
@@ -154,7 +177,9 @@ def complexities(feature: Ints, child: Ints, loss: Floats) -> Floats:
     for node in range(len(feature) - 1, -1, -1):
         worth = -inf
         while feature[node] >= 0:
-            saved, splits, waiting = loss[node], 1, [child[node], child[node] + 1]
+            saved = loss[node]
+            splits = 1
+            waiting = [child[node], child[node] + 1]
             while waiting:
                 below = waiting.pop()
                 if feature[below] >= 0 and price[below] > worth:

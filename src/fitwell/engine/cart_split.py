@@ -79,7 +79,9 @@ def on_number(
     count = known = len(rows)
     while known and np.isnan(x[rows[known - 1]]):
         known -= 1
-    low, high, missing_right = 0.0, 0.0, False
+    low = 0.0
+    high = 0.0
+    missing_right = False
     for turn in range(1 + (known < count)):
         before = rows[known : count if turn else known]
         scanned = rows[: min(known, count - len(before) - rule.min_leaf + 1)]
@@ -89,7 +91,9 @@ def on_number(
         else:
             found, cut = _scan_classes(x, before, scanned, alone, sample, sums, whole, rule, best, tie)
         if found > best:
-            best, low, high = found, x[rows[cut]], x[rows[cut + 1]] if cut + 1 < known else inf
+            best = found
+            low = x[rows[cut]]
+            high = x[rows[cut + 1]] if cut + 1 < known else inf
             missing_right = turn == 0 if known < count else 2 * (cut + 1) < count
     return best, low, high, missing_right
 
@@ -109,7 +113,9 @@ def _scan_classes(
 ) -> tuple[float, int]:
     """The best merit, and the last of `rows` on its left. Those `before` go left; all `rows` may, if `alone`."""
     column, amount, weights = sample
-    left, weight, cut = np.zeros(rule.width), 0.0, -1
+    left = np.zeros(rule.width)
+    weight = 0.0
+    cut = -1
     for i in before:
         left[column[i]] += amount[i]
         weight += weights[i]
@@ -120,7 +126,8 @@ def _scan_classes(
         if len(before) + place + 1 >= rule.min_leaf and (place + 1 == len(rows) or x[rows[place + 1]] > x[i]):
             both = _divided(left, weight, sums, whole, rule)
             if both > best + tie:
-                best, cut = both, place
+                best = both
+                cut = place
     return best, cut
 
 
@@ -141,24 +148,32 @@ def _scan_one(
     log t ≤ t - 1), so most thresholds are passed over without a division or a logarithm.
     """
     _, amount, weights = sample
-    mean, parent = total / whole, merit(total, whole, rule)
+    mean = total / whole
+    parent = merit(total, whole, rule)
     multiple = inf
     if rule.criterion != POWER:
         multiple = 2.0 if rule.criterion == GINI else 2 / (mean * (1 - mean))
     elif rule.power == 0 or rule.power == 1:
         multiple = 2 / mean if rule.power else 1.0
-    left, weight, cut, bar = 0.0, 0.0, -1, (best - parent) / (multiple * whole)
+    left = 0.0
+    weight = 0.0
+    cut = -1
+    bar = (best - parent) / (multiple * whole)
     for i in before:
-        left, weight = left + amount[i], weight + weights[i]
+        left = left + amount[i]
+        weight = weight + weights[i]
     for place in range(len(rows) - 1 + alone):
         i = rows[np.uint64(place)]
-        left, weight = left + amount[i], weight + weights[i]
+        left = left + amount[i]
+        weight = weight + weights[i]
         if (left - mean * weight) ** 2 < bar * weight * (whole - weight):
             continue
         if len(before) + place + 1 >= rule.min_leaf and (place + 1 == len(rows) or x[rows[place + 1]] > x[i]):
             both = merit(left, weight, rule) + merit(total - left, whole - weight, rule)
             if both > best + tie:
-                best, cut, bar = both, place, (both - parent) / (multiple * whole)
+                best = both
+                cut = place
+                bar = (both - parent) / (multiple * whole)
     return best, cut
 
 
@@ -173,7 +188,9 @@ def on_levels(
     """
     column, amount, weights = sample
     size = len(right)
-    totals, weight, count = np.zeros((size, rule.width)), np.zeros(size), np.zeros(size, np.int64)
+    totals = np.zeros((size, rule.width))
+    weight = np.zeros(size)
+    count = np.zeros(size, np.int64)
     for i in rows:
         level = np.uint64(size - 1 if np.isnan(x[i]) else int(x[i]))
         totals[level, column[i]] += amount[i]
@@ -182,21 +199,31 @@ def on_levels(
     present = np.flatnonzero(count)
     if len(present) < 2:
         return best
-    left, goes_left = np.zeros(rule.width), np.zeros(size, np.bool_)
+    left = np.zeros(rule.width)
+    goes_left = np.zeros(size, np.bool_)
     exhaustive = len(present) == 2 or (rule.width > 1 and len(present) <= _MOST_EXHAUSTIVE)
     for k in range(1 if exhaustive else rule.width):
         moves = _gray_moves(len(present) - 1) if exhaustive else _ranked(totals, weight, present, k)[:-1]
-        left[:], goes_left[:], side, taken, steps, smaller = 0.0, False, 0.0, 0, 0, False
+        left[:] = 0.0
+        goes_left[:] = False
+        side = 0.0
+        taken = 0
+        steps = 0
+        smaller = False
         for step in range(len(moves)):
             level = present[moves[step]]
             sign = -1 if goes_left[level] else 1
             goes_left[level] = sign > 0
-            side, taken, both = side + sign * weight[level], taken + sign * count[level], 0.0
+            side = side + sign * weight[level]
+            taken = taken + sign * count[level]
+            both = 0.0
             for c in range(rule.width):
                 left[c] += sign * totals[level, c]
                 both += merit(left[c], side, rule) + merit(sums[c] - left[c], whole - side, rule)
             if rule.min_leaf <= taken <= len(rows) - rule.min_leaf and both > best + tie:
-                best, steps, smaller = both, step + 1, 2 * taken < len(rows)
+                best = both
+                steps = step + 1
+                smaller = 2 * taken < len(rows)
         if steps:
             for other in range(size):
                 right[other] = smaller or count[other] > 0

@@ -27,7 +27,8 @@ def least_squares_directions(times: Callable[[Floats], Floats], cross: Floats, t
 
     This is the kernel form of NIPALS. Each direction is made orthogonal twice, since once leaves rounding to grow.
     """
-    directions, images = np.zeros((most, len(cross))), np.zeros((most, len(cross)))
+    directions = np.zeros((most, len(cross)))
+    images = np.zeros((most, len(cross)))
     rest = cross.copy()
     for count in range(most):
         direction = rest.copy()
@@ -37,6 +38,7 @@ def least_squares_directions(times: Callable[[Floats], Floats], cross: Floats, t
         length = float(direction @ image)
         if rest @ rest <= 1e-26 * (cross @ cross) or length <= _EXHAUSTED * trace / len(cross) * (rest @ rest):
             return directions[:count].T
-        directions[count], images[count] = direction / np.sqrt(length), image / np.sqrt(length)
+        directions[count] = direction / np.sqrt(length)
+        images[count] = image / np.sqrt(length)
         rest -= images[count] * (directions[count] @ rest)
     return directions.T

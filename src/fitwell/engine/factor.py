@@ -59,9 +59,11 @@ def stacked(*parts: Floats) -> Floats:
 
 def reveal(upper: Floats, kept: Mask, shift: Floats | None = None) -> Factor:
     """Reduce a QR triangle to the kept columns. Given the `shift`, also drop each that those before it explain."""
-    kept, lengths = kept.copy(), np.linalg.norm(upper, axis=0)
+    kept = kept.copy()
+    lengths = np.linalg.norm(upper, axis=0)
     least = None if shift is None else np.maximum(_ALIASED_IN_QR * lengths, _ROUNDING * np.abs(shift) * lengths[0])
-    identity, place = np.eye(len(upper)), 0
+    identity = np.eye(len(upper))
+    place = 0
     for column in range(len(kept)):
         if kept[column] and (least is None or abs(upper[place, place]) > least[column]):
             place += 1
@@ -73,7 +75,8 @@ def reveal(upper: Floats, kept: Mask, shift: Floats | None = None) -> Factor:
 
 def null_space(gram: Floats, factor: Factor) -> Floats:
     """For each aliased column, the combination of it and the kept columns that is 0 in every row."""
-    aliased, lengths = np.flatnonzero(~factor.kept), np.sqrt(np.diag(gram))
+    aliased = np.flatnonzero(~factor.kept)
+    lengths = np.sqrt(np.diag(gram))
     basis = np.zeros((len(gram), len(aliased)))
     if len(aliased) and factor.kept.any():
         half = solve_triangular(factor.upper, gram[np.ix_(factor.kept, aliased)], trans="T")

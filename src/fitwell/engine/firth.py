@@ -53,7 +53,8 @@ class Firth:
         if sums.deviance == inf:
             return sums
         factor = self.factor(beta, sums)
-        pivots, root = np.abs(np.diag(factor.upper)), factor.root()
+        pivots = np.abs(np.diag(factor.upper))
+        root = factor.root()
         if not pivots.all():
             return replace(sums, deviance=inf)
 

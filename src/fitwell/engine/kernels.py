@@ -42,12 +42,17 @@ def join(joined: Ints, code: Ints, size: int) -> None:
 @kernel
 def add_effects(eta: Floats, joined: Ints, starts: Ints, effects: Floats) -> None:
     for j in range(0, len(joined) - 2, 3):
-        p, q, r = joined[j], joined[j + 1], joined[j + 2]
-        first, second, third = effects[starts[j] :], effects[starts[j + 1] :], effects[starts[j + 2] :]
+        p = joined[j]
+        q = joined[j + 1]
+        r = joined[j + 2]
+        first = effects[starts[j] :]
+        second = effects[starts[j + 1] :]
+        third = effects[starts[j + 2] :]
         for i in range(len(eta)):
             eta[i] += first[p[i]] + second[q[i]] + third[r[i]]
     for j in range(len(joined) // 3 * 3, len(joined)):
-        p, first = joined[j], effects[starts[j] :]
+        p = joined[j]
+        first = effects[starts[j] :]
         for i in range(len(eta)):
             eta[i] += first[p[i]]
 
@@ -56,7 +61,8 @@ def add_effects(eta: Floats, joined: Ints, starts: Ints, effects: Floats) -> Non
 def level_sums(values: Floats, joined: Ints, starts: Ints) -> Floats:
     sums = np.zeros(starts[-1])
     for j in range(len(joined)):
-        code, table = joined[j], sums[starts[j] :]
+        code = joined[j]
+        table = sums[starts[j] :]
         for i in range(len(values)):
             table[code[i]] += values[i]
     return sums
@@ -72,7 +78,9 @@ def linear(addresses: Ints, shifts: Floats, slopes: Floats, rows: int) -> Floats
     for start in range(0, rows, 4 * _CHUNK):
         out = eta[start : start + 4 * _CHUNK]
         for j, address in enumerate(addresses):
-            x, slope, shift = numba.carray(pointer(address), rows)[start:], slopes[j + 1], shifts[j]
+            x = numba.carray(pointer(address), rows)[start:]
+            slope = slopes[j + 1]
+            shift = shifts[j]
             for i in range(len(out) if slope else 0):
                 out[i] += slope * (x[i] - shift)
     return eta
@@ -81,7 +89,9 @@ def linear(addresses: Ints, shifts: Floats, slopes: Floats, rows: int) -> Floats
 @kernel
 def _load(dense: Floats, addresses: Ints, shifts: Floats, start: int, stop: int) -> None:
     for j, address in enumerate(addresses):
-        out, x, shift = dense[j + 1], numba.carray(pointer(address), stop)[start:], shifts[j]
+        out = dense[j + 1]
+        x = numba.carray(pointer(address), stop)[start:]
+        shift = shifts[j]
         for i in range(stop - start):
             out[i] = x[i] - shift
 
@@ -95,40 +105,64 @@ def moments(
     These go four at a time. Four by two running sums fill the vector registers, and a level's four sums are one
     vector. Only the lower triangle of the square is complete.
     """
-    count, rows = len(addresses) + 1, len(weight)
+    count = len(addresses) + 1
+    rows = len(weight)
     groups = count // 4 + 1
-    square, by_level = np.zeros((4 * groups, count + 1)), np.zeros((groups, starts[-1], 4))
+    square = np.zeros((4 * groups, count + 1))
+    by_level = np.zeros((groups, starts[-1], 4))
     # Rows exactly a page apart would compete for the same lines of the cache.
-    dense, left = np.ones((count, _CHUNK + 8)), np.zeros((4, _CHUNK + 8))
-    a0, a1, a2, a3 = left[0], left[1], left[2], left[3]
+    dense = np.ones((count, _CHUNK + 8))
+    left = np.zeros((4, _CHUNK + 8))
+    a0 = left[0]
+    a1 = left[1]
+    a2 = left[2]
+    a3 = left[3]
     for start in range(0, rows, _CHUNK):
         stop = min(rows, start + _CHUNK)
-        size, w = stop - start, weight[start:stop]
+        size = stop - start
+        w = weight[start:stop]
         _load(dense, addresses, shifts, start, stop)
         for group in range(groups):
-            top, table = 4 * group, by_level[group]
+            top = 4 * group
+            table = by_level[group]
             for k in range(min(4, count + 1 - top)):
-                out, x = left[k], dense[top + k] if top + k < count else score[start:stop]
+                out = left[k]
+                x = dense[top + k] if top + k < count else score[start:stop]
                 for i in range(size):
                     out[i] = w[i] * x[i] if top + k < count else x[i]
             for j in range(0, len(joined) - 2, 3):  # three codes share the work of making a row's vector
-                p, q, r = joined[j, start:stop], joined[j + 1, start:stop], joined[j + 2, start:stop]
-                first, second, third = starts[j], starts[j + 1], starts[j + 2]
+                p = joined[j, start:stop]
+                q = joined[j + 1, start:stop]
+                r = joined[j + 2, start:stop]
+                first = starts[j]
+                second = starts[j + 1]
+                third = starts[j + 2]
                 for i in range(size):
-                    a, b, c, d = a0[i], a1[i], a2[i], a3[i]
+                    a = a0[i]
+                    b = a1[i]
+                    c = a2[i]
+                    d = a3[i]
                     add_four(table, first + p[i], a, b, c, d)
                     add_four(table, second + q[i], a, b, c, d)
                     add_four(table, third + r[i], a, b, c, d)
             for j in range(len(joined) // 3 * 3, len(joined)):
-                p, first = joined[j, start:stop], starts[j]
+                p = joined[j, start:stop]
+                first = starts[j]
                 for i in range(size):
                     add_four(table, first + p[i], a0[i], a1[i], a2[i], a3[i])
             for j in range(0, min(top + 4, count) * with_square, 2):
-                x, y = dense[j], dense[min(j + 1, count - 1)]
+                x = dense[j]
+                y = dense[min(j + 1, count - 1)]
                 x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = 0.0
                 for i in range(size):
-                    x0, x1, x2, x3 = x0 + a0[i] * x[i], x1 + a1[i] * x[i], x2 + a2[i] * x[i], x3 + a3[i] * x[i]
-                    y0, y1, y2, y3 = y0 + a0[i] * y[i], y1 + a1[i] * y[i], y2 + a2[i] * y[i], y3 + a3[i] * y[i]
+                    x0 = x0 + a0[i] * x[i]
+                    x1 = x1 + a1[i] * x[i]
+                    x2 = x2 + a2[i] * x[i]
+                    x3 = x3 + a3[i] * x[i]
+                    y0 = y0 + a0[i] * y[i]
+                    y1 = y1 + a1[i] * y[i]
+                    y2 = y2 + a2[i] * y[i]
+                    y3 = y3 + a3[i] * y[i]
                 for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3)):
                     square[top + k % 4, j + k // 4] += total
     return square, by_level
@@ -138,10 +172,12 @@ def moments(
 def add_pairs(gram: Floats, weight: Floats, joined: Ints, starts: Ints, members: Ints) -> None:
     """Add to `gram` the weight that levels of different joined codes share, in the columns that they stand for."""
     for a in range(len(joined)):
-        first, rows = joined[a], members[starts[a] : starts[a + 1]]
+        first = joined[a]
+        rows = members[starts[a] : starts[a + 1]]
         for b in range(0, a, 2):  # two partners at a time, whose sums the processor can overlap
             c = min(b + 1, a - 1)
-            second, third = joined[b], joined[c]
+            second = joined[b]
+            third = joined[c]
             one = np.zeros((len(rows), starts[b + 1] - starts[b]))
             two = np.zeros((len(rows) * (c > b), starts[c + 1] - starts[c]))
             for i in range(len(weight)):
@@ -160,7 +196,8 @@ def _spread(gram: Floats, shared: Floats, rows: Ints, columns: Ints) -> None:
     for level in range(len(shared)):
         for column in rows[level]:
             if column < len(gram) - 1:
-                source, target = shared[level], folded[np.searchsorted(used, column)]
+                source = shared[level]
+                target = folded[np.searchsorted(used, column)]
                 for other in range(len(columns)):
                     target[other] += source[other]
     for place, column in enumerate(used):

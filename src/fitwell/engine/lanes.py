@@ -23,19 +23,25 @@ class LaneMatrix(Matrix):
 
     def __init__(self, block: Block, shift: Floats, units: Floats):
         super().__init__(block, shift)
-        self.block, self.units = block, units
+        self.block = block
+        self.units = units
 
     def gradients(self, family: Family, betas: Floats, counts: Ints) -> Floats:
         """X' score for each column of `betas`, with row i taken `counts[i, lane]` times. NaN if a mean is invalid."""
         assert betas.shape[1] == counts.shape[1] == LANES
-        starts, members = self.joining.starts, self.joining.members
+        starts = self.joining.starts
+        members = self.joining.members
         padded = np.vstack([betas, np.zeros(LANES)])
         # One table holds the effect of each joined level, and then the slope of each number.
-        size, count = len(members) + len(self.columns), len(self)
-        effects, sums, room = _zeros(size), _zeros(size), _zeros(_CHUNK)
+        size = len(members) + len(self.columns)
+        count = len(self)
+        effects = _zeros(size)
+        sums = _zeros(size)
+        room = _zeros(_CHUNK)
         np.concatenate([padded[members].sum(axis=1), padded[self.columns]], out=effects)
         for start in range(0, count, _CHUNK):
-            rows, eta = slice(start, start + _CHUNK), room[: count - start]
+            rows = slice(start, start + _CHUNK)
+            eta = room[: count - start]
             _times(eta, self.offset, self.numbers, self.joined, start, starts, effects)
             score = _scores(family, self.y[rows], self.weight[rows], counts[rows], eta)
             _add_transposed(sums, np.ascontiguousarray(score), self.numbers, self.joined, start, starts)
@@ -104,7 +110,8 @@ def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int,
         for lane in range(LANES):
             eta[i, lane] = shift
     for j in range(len(joined)):
-        code, base = joined[j, first:], starts[j]
+        code = joined[j, first:]
+        base = starts[j]
         for i in range(len(eta)):
             _add_row(eta, i, effects, base + code[i], 1.0)
     for k in range(len(dense)):
@@ -140,7 +147,8 @@ def _exp(values: Floats, factor: float) -> None:
 @kernel
 def _residuals(y: Floats, weight: Floats, counts: Ints, mu: Floats) -> None:
     for i in range(len(y)):
-        target, scale = y[i], weight[i]
+        target = y[i]
+        scale = weight[i]
         for lane in range(LANES):
             at = np.uint64(LANES * i + lane)
             mu[at] = scale * counts[at] * (target - mu[at])

@@ -55,7 +55,10 @@ class Matrix:
 
     def __init__(self, block: Block, shift: Floats):
         self.layout: Layout = block.layout
-        self.y, self.weight, self.offset, self.fold = block.y, block.weight, block.offset, block.fold
+        self.y = block.y
+        self.weight = block.weight
+        self.offset = block.offset
+        self.fold = block.fold
         width = self.layout.width
         # A row of ones leads the numbers. Without an intercept, its sums go to the spare column.
         self.columns = np.array([0 if self.layout.intercept else width, *self.layout.numbers])
@@ -96,7 +99,8 @@ class Matrix:
 
     def transposed_times(self, values: Floats) -> Floats:
         """X'r."""
-        result, members = np.zeros(self.layout.width + 1), self.joining.members
+        result = np.zeros(self.layout.width + 1)
+        members = self.joining.members
         if len(members):
             sums = kernels.level_sums(values, self.joined, self.joining.starts)
             result += np.bincount(members.ravel(), np.repeat(sums, members.shape[1]), len(result))
@@ -109,12 +113,14 @@ class Matrix:
 
     def products(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """X' score and X'WX, in one pass."""
-        joining, count = self.joining, len(self.columns)
+        joining = self.joining
+        count = len(self.columns)
         score, weight = (np.require(values, float, ["C", "W"]) for values in (score, weight))  # one compiled signature
         assert len(score) == len(weight) == len(self)  # the kernel trusts these lengths
         narrow = count <= _MOST_NARROW
         square, by_level = kernels.moments(score, weight, *self._in_place(), self.joined, joining.starts, narrow)
-        gradient, gram = np.zeros(self.layout.width + 1), np.zeros((self.layout.width + 1,) * 2)
+        gradient = np.zeros(self.layout.width + 1)
+        gram = np.zeros((self.layout.width + 1,) * 2)
         if joining.groups:
             kernels.add_moments(gradient, gram, by_level, joining.members, self.columns)
             kernels.add_pairs(gram, weight, self.joined, joining.starts, joining.members)
@@ -139,7 +145,8 @@ def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
     if count > _MOST_NARROW:
         return _wide(np.vstack([np.ones(len(weight)), numbers]), weight)
     assert numbers.shape[1] == len(weight)
-    addresses, weight = numbers.ctypes.data + numbers.strides[0] * np.arange(count - 1), np.array(weight)
+    addresses = numbers.ctypes.data + numbers.strides[0] * np.arange(count - 1)
+    weight = np.array(weight)
     no_codes = np.zeros((0, len(weight)), np.uint32), np.zeros(1, np.int64)
     return _whole(kernels.moments(weight, weight, addresses, np.zeros(count - 1), *no_codes, True)[0], count)
 

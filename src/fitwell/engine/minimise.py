@@ -25,7 +25,9 @@ _ARMIJO = 0.1  # the share of its expected gain that a step must bring
 CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
 _COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
-_SHORT, _HARMLESS = 1e-3, 1e-12  # changes in η
+# Changes in η.
+_SHORT = 1e-3
+_HARMLESS = 1e-12
 _LOST = 1e-22  # the share of the deviance below which a step's gain is lost in the rounding of the gradient
 _UNINFORMED = 1e100  # a standard error so large that the rows' weights must have underflowed
 
@@ -108,7 +110,10 @@ class Newton:
         It is certain if that step moves no row away from its outcome. Otherwise the minimum may only be very flat, or
         lie past an outlying row, so the search goes on, and the suspicion stands unless the steps die away.
         """
-        point, previous, first, suspect = start, inf, start.sums.gram, None
+        point = start
+        previous = inf
+        first = start.sums.gram
+        suspect = None
         for steps in range(MAX_STEPS):
             step = point.inverse.solve(point.sums.gradient)
             gain = float(step @ point.sums.gradient)
@@ -122,14 +127,16 @@ class Newton:
                     runaway = Minimum.at(point, steps, False, _leading(step, first))
                     if against < _HARMLESS:
                         return runaway
-                    suspect, converged = suspect or runaway, False
+                    suspect = suspect or runaway
+                    converged = False
                     if gain < _LOST * size:
                         break
             if converged and (suspect is None or np.abs(point.inverse.root()).max() < _UNINFORMED):
                 return Minimum.at(point, steps, True)
             if converged or (better := self._halved(point, step, gain)) is None:
                 break
-            point, previous = Point(*better, self.invert(*better)), gain
+            point = Point(*better, self.invert(*better))
+            previous = gain
         return suspect or Minimum.at(point, steps, False)
 
     def _halved(self, point: Point, step: Floats, gain: float) -> tuple[Floats, Sums] | None:
@@ -141,7 +148,8 @@ class Newton:
             # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
             if helps and (gain > 100 * noise or trial.gradient @ step > -0.5 * gain):
                 return point.beta + step, trial
-            step, gain = step / 2, gain / 2
+            step = step / 2
+            gain = gain / 2
         return None
 
 

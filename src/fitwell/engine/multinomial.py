@@ -24,7 +24,8 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
 
     `coefficients` and `diverging` have a column for each class. `root` has the rows of one class after another's.
     """
-    width, others = problem.layout.width, classes - 1
+    width = problem.layout.width
+    others = classes - 1
     if width * others > MOST_COLUMNS and penalty is None:
         raise FitwellError(
             f"{classes} classes and {width:,} columns make {width * others:,} coefficients, and an unpenalised fit "
@@ -92,13 +93,16 @@ class _Softmax:
 
     def sums(self, beta: Floats, information: bool = True) -> Sums:
         """With the penalty. The information of classes k and l is X' diag(w μ_k (1[k = l] - μ_l)) X."""
-        table, kept, rank = self.table(beta), self.kept, len(self.ridge)
+        table = self.table(beta)
+        kept = self.kept
+        rank = len(self.ridge)
         others = (self.classes - 1) * information
         size = others * rank
 
         def one(x: Matrix) -> Sums:
             logs = log_softmax(np.array([x.times(column) for column in table.T]), axis=0)
-            mu, own = np.exp(logs), logs[x.y.astype(int), np.arange(len(x))]
+            mu = np.exp(logs)
+            own = logs[x.y.astype(int), np.arange(len(x))]
             gradient = [x.transposed_times(x.weight * ((x.y == k) - mu[k]))[kept] for k in range(1, self.classes)]
             gram = np.empty((others, rank, others, rank))
             for a, b in combinations_with_replacement(range(others), 2):
@@ -107,7 +111,8 @@ class _Softmax:
             pearson = float(x.weight @ np.expm1(np.minimum(-own, 300)))
             return Sums(-2 * float(x.weight @ own), np.concatenate(gradient), gram.reshape(size, size), pearson)
 
-        pull, curvature = self.pull(beta), np.kron(2 * (np.eye(others) - 1 / self.classes), np.diag(self.ridge))
+        pull = self.pull(beta)
+        curvature = np.kron(2 * (np.eye(others) - 1 / self.classes), np.diag(self.ridge))
         return self.problem.matrices.reduce(one) + Sums(float(beta @ pull), -pull, np.asarray(curvature, float), 0.0)
 
 
@@ -123,7 +128,8 @@ def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:
         rows = -2 * sums.gradient.reshape(len(start), -1) @ root
         return sums.deviance, np.append(-rows.sum(axis=0), rows)
 
-    origin, options = np.zeros(model.classes * root.shape[1]), {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
+    origin = np.zeros(model.classes * root.shape[1])
+    options = {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
     found = optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
     best = beta(found.x)
     point = Point(best, model.sums(best, information=False), Root(np.zeros((len(best), 0))))

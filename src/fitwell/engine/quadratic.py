@@ -60,23 +60,29 @@ def removals(gram: Floats, beta: Floats, kept: Ints, aliased: Ints, groups: list
     is only the contrasts that they cannot make up.
     """
     lengths = np.sqrt(np.diag(gram))
-    root, place = np.zeros((len(gram), len(kept))), np.zeros(len(gram), bool)
-    root[kept], place[kept] = inverse_root(gram, kept), True
+    root = np.zeros((len(gram), len(kept)))
+    place = np.zeros(len(gram), bool)
+    root[kept] = inverse_root(gram, kept)
+    place[kept] = True
     aliased = aliased[lengths[aliased] > 0]
-    root, scaled = root * lengths[:, None], beta * lengths
+    root = root * lengths[:, None]
+    scaled = beta * lengths
     makeup = root @ (root[kept].T @ (gram[np.ix_(kept, aliased)] / lengths[kept, None] / lengths[aliased]))
     makeup[np.abs(makeup) < 1e-6] = 0
     changes = Changes(np.zeros(len(groups)), np.zeros(len(groups), int), np.zeros(len(groups)))
     for move, group in enumerate(groups):
         going = group[place[group]]
-        values, spread = scaled[going], root[going]
+        values = scaled[going]
+        spread = root[going]
         if makeup[going].any() and (spare := makeup[np.ix_(going, ~np.isin(aliased, group))]).any():
             contrasts = null_space(spare.T, rcond=1e-6).T
-            values, spread = contrasts @ values, contrasts @ spread
+            values = contrasts @ values
+            spread = contrasts @ spread
         if len(values):
             covariance = spread @ spread.T
             lower = _lower(covariance, np.zeros(len(values)))
-            changes.deviance[move], changes.rank[move] = np.square(_forward(lower, values)).sum(), -len(values)
+            changes.deviance[move] = np.square(_forward(lower, values)).sum()
+            changes.rank[move] = -len(values)
             changes.reach[move] = _reach(beta[going], lengths[going] ** 2, extent[going])
     return changes
 
@@ -88,7 +94,8 @@ def _lower(gram: Floats, floor: Floats) -> Floats:
     for i in range(len(gram)):
         row = lower[i]
         for j in range(i + 1):
-            rest, other = gram[i, j], lower[j]
+            rest = gram[i, j]
+            other = lower[j]
             for k in range(j):
                 rest -= row[k] * other[k]
             if j < i:
@@ -113,10 +120,12 @@ def _forward(lower: Floats, values: Floats) -> Floats:
 @kernel
 def _reach(step: Floats, information: Floats, extent: Floats) -> float:
     """The most that each coefficient's step moves a row, averaged by the coefficient's part in the statistic."""
-    total, parts = 0.0, 0.0
+    total = 0.0
+    parts = 0.0
     for j in range(len(step)):
         part = step[j] ** 2 * information[j]
-        total, parts = total + part * abs(step[j]) * extent[j], parts + part
+        total = total + part * abs(step[j]) * extent[j]
+        parts = parts + part
     return total / parts if parts else 0.0
 
 
@@ -125,16 +134,24 @@ def _additions(
     gram: Floats, explained: Floats, gradient: Floats, members: Ints, ends: Ints, extent: Floats
 ) -> tuple[Floats, Ints, Floats]:
     count = len(ends) - 1
-    deviance, rank, reach = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
+    deviance = np.zeros(count)
+    rank = np.zeros(count, np.int64)
+    reach = np.zeros(count)
     for move in range(count):
         group = members[ends[move] : ends[move + 1]]
         size = len(group)
-        rest, floor, score, sizes = np.zeros((size, size)), np.zeros(size), np.zeros(size), np.zeros(size)
+        rest = np.zeros((size, size))
+        floor = np.zeros(size)
+        score = np.zeros(size)
+        sizes = np.zeros(size)
         for i in range(size):
             a = group[i]
-            floor[i], score[i], sizes[i] = ALIASED * gram[a, a], gradient[a], extent[a]
+            floor[i] = ALIASED * gram[a, a]
+            score[i] = gradient[a]
+            sizes[i] = extent[a]
             for j in range(i + 1):
-                b, shared = group[j], 0.0
+                b = group[j]
+                shared = 0.0
                 for k in range(explained.shape[1]):
                     shared += explained[a, k] * explained[b, k]
                 rest[i, j] = gram[a, b] - shared

@@ -32,7 +32,8 @@ def _residual_sums(block: Block, beta: _Long, shift: Floats) -> _Long:
         residual -= np.append(0, beta[span.start : span.stop])[code]
     score = block.weight * residual
     sums = np.zeros(layout.width + 1, np.longdouble)
-    sums[: layout.intercept], sums[-1] = score.sum(), score @ residual
+    sums[: layout.intercept] = score.sum()
+    sums[-1] = score @ residual
     for column, values in zip(layout.numbers, block.numbers, strict=True):
         sums[column] = (values.astype(np.longdouble) - shift[column]) @ score
     for span, code in zip(layout.codes, block.codes, strict=True):

@@ -24,7 +24,8 @@ from fitwell.engine.resamples import Resamples, stream
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
-_FIRST_STEPS, _MOST_STEPS = 6, 25
+_FIRST_STEPS = 6
+_MOST_STEPS = 25
 _PATIENCE = 7  # steps, after which one last lane is cheaper to leave to the exact solver
 _SETTLED = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
 _WITNESSES = 80  # rows kept for each coefficient
@@ -171,7 +172,9 @@ class _Search:
 
     def run(self, gradients: Callable[[Floats], Floats], most: int) -> Mask:
         """Which lanes settled. A lane whose gradient is not finite stops where it is."""
-        active, settled, gradient = np.ones(LANES, bool), np.zeros(LANES, bool), gradients(self.point)
+        active = np.ones(LANES, bool)
+        settled = np.zeros(LANES, bool)
+        gradient = gradients(self.point)
         for taken in range(most):
             step = self.inverse.solve(gradient)
             active &= np.isfinite(step).all(axis=0)
@@ -181,6 +184,7 @@ class _Search:
             active &= ~settled
             if active.sum() <= (taken >= _PATIENCE):
                 break
-            previous, gradient = gradient, gradients(self.point)
+            previous = gradient
+            gradient = gradients(self.point)
             self.inverse.update(step, previous - gradient)
         return settled

@@ -74,7 +74,8 @@ class Submodels:
     @cached_property
     def extent(self) -> Floats:
         """The largest size of each shifted column."""
-        extent, numbers = np.ones(self.problem.layout.width), list(self.problem.layout.numbers)
+        extent = np.ones(self.problem.layout.width)
+        numbers = list(self.problem.layout.numbers)
         shift = self.problem.shift[numbers]
 
         def one(block: Block) -> Floats:
@@ -87,7 +88,8 @@ class Submodels:
 
     def afresh(self, columns: Ints) -> Submodel:
         """A fit that owes nothing to another, with any parameter of the family's estimated again."""
-        problem, family = Problem.of(self._blocks(columns)), self.null.family
+        problem = Problem.of(self._blocks(columns))
+        family = self.null.family
         if family.estimates_parameter:
             solution, family = solve_with_parameters(problem, family)
         else:
@@ -122,7 +124,8 @@ class Submodels:
 
         The fit is given up, with an infinite deviance, once `hopeless(deviance, gain expected of the next step)`.
         """
-        old, kept = near.fit, independent(self._first.gram, columns)
+        old = near.fit
+        kept = independent(self._first.gram, columns)
         beta = np.zeros_like(old.beta)
         beta[kept] = old.beta[kept]
         lost = old.beta - beta
@@ -185,7 +188,8 @@ class Submodels:
         return layout.intercept and self.problem.blocks.reduce(len) * len(layout.numbers) ** 2 > _COSTLY_GRAM
 
     def _blocks(self, columns: Ints) -> Source[Block]:
-        whole, place = self.problem.layout, np.full(self.problem.layout.width, -1)
+        whole = self.problem.layout
+        place = np.full(self.problem.layout.width, -1)
         place[columns] = np.arange(len(columns))
         numbers = np.flatnonzero(place[self._numbers] >= 0).tolist()
         codes = [j for j, span in enumerate(whole.codes) if span and place[span.start] >= 0]
@@ -193,7 +197,8 @@ class Submodels:
         layout = Layout(whole.intercept, tuple(place[self._numbers[numbers]].tolist()), spans)
 
         def narrowed(block: Block) -> Block:
-            own_numbers, own_codes = tuple(block.numbers[j] for j in numbers), tuple(block.codes[j] for j in codes)
+            own_numbers = tuple(block.numbers[j] for j in numbers)
+            own_codes = tuple(block.codes[j] for j in codes)
             return replace(block, layout=layout, numbers=own_numbers, codes=own_codes)
 
         return self.problem.blocks.map(narrowed)

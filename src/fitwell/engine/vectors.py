@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 
 _TAYLOR = tuple(1 / factorial(power) for power in range(13, -1, -1))
 _ROUNDER = 1.5 * 2**52  # adding it rounds a float to a whole number, which is left in the last bits
-_LOG2_HIGH, _LOG2_LOW = 0.693145751953125, 1.4286068203094173e-06
+_LOG2_HIGH = 0.693145751953125
+_LOG2_LOW = 1.4286068203094173e-06
 
 
 @numba.njit(fastmath={"contract"}, forceinline=True)  # type: ignore[untyped-decorator]
@@ -22,7 +23,8 @@ def exp(x: float) -> float:
     x = min(max(x, -708.0), 709.0)
     rounded = x * 1.4426950408889634 + _ROUNDER
     k = rounded - _ROUNDER
-    rest, total = x - k * _LOG2_HIGH - k * _LOG2_LOW, 0.0
+    rest = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    total = 0.0
     for coefficient in _TAYLOR:
         total = total * rest + coefficient
     return float(total * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64))

@@ -26,7 +26,8 @@ def common_lines(first: Dimension, second: Dimension) -> CommonLines | None:
         return CommonLines(first, (np.eye(len(first.labels)),) * 2)
     if first.kind != "levels" and second.kind != "levels":
         return _of_numbers(first, second) if number_of(first)[0] == number_of(second)[0] else None
-    one, other = first.value, second.value
+    one = first.value
+    other = second.value
     if isinstance(one, Lookup) and isinstance(other, Lookup) and one.argument == other.argument:
         return _of_levels(first, one, second, other)
     return None

@@ -47,7 +47,9 @@ def adjusted(p_values: Floats, method: str) -> Floats:
     method = str(method).lower()
     require_choice("adjustment", method, ("holm", "bh", "bonferroni"))
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    rising, count, result = p_values[order], len(order), np.full(len(p_values), nan)
+    rising = p_values[order]
+    count = len(order)
+    result = np.full(len(p_values), nan)
     if method == "holm":
         result[order] = np.maximum.accumulate(rising * np.arange(count, 0, -1))
     elif method == "bh":

@@ -48,7 +48,7 @@ class _Range:
 
     def __str__(self) -> str:
         if self.levels is not None:
-            names = [*self.levels, *["missing"] * self.missing]
+            names = [*self.levels, *(["missing"] if self.missing else [])]
             return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
         if self.low >= ABOVE_ALL:
             return "missing"
@@ -58,7 +58,7 @@ class _Range:
             for word, end in ((above, self.low), (up_to, self.high))
             if abs(end) < ABOVE_ALL
         ]
-        return " and ".join(ends) + " (or missing)" * self.missing if ends else "not missing"
+        return " and ".join(ends) + (" (or missing)" if self.missing else "") if ends else "not missing"
 
 
 def outline(model: Model, trees: Trees, rows: Ints, gappy: Collection[int]) -> Branch:
@@ -72,7 +72,8 @@ def outline(model: Model, trees: Trees, rows: Ints, gappy: Collection[int]) -> B
         return _Range(variable.levels if isinstance(variable, Factor) else None, j in gappy, is_date)
 
     def narrowed(node: int, values: _Range, right: bool) -> _Range:
-        variable, threshold = trees.variables[nodes.feature[node]], float(nodes.threshold[node])
+        variable = trees.variables[nodes.feature[node]]
+        threshold = float(nodes.threshold[node])
         values = replace(values, missing=values.missing and bool(nodes.missing_right[node]) == right)
         if isinstance(variable, Factor):
             sides = dict(zip(variable.levels, nodes.level_right[nodes.first_level[node] :], strict=False))
@@ -80,9 +81,11 @@ def outline(model: Model, trees: Trees, rows: Ints, gappy: Collection[int]) -> B
         return replace(values, low=threshold) if right else replace(values, high=min(threshold, values.high))
 
     def branch(node: int, known: dict[int, _Range], answer: str) -> Branch:
-        children, question = [], ""
+        children = []
+        question = ""
         if (j := int(nodes.feature[node])) >= 0:
-            question, before = trees.variables[j].label, known.get(j, everything(j, trees.variables[j]))
+            question = trees.variables[j].label
+            before = known.get(j, everything(j, trees.variables[j]))
             for right in (False, True):
                 said = str(narrowed(node, replace(before, low=-inf, high=inf), right))
                 children.append(branch(nodes.child[node] + right, known | {j: narrowed(node, before, right)}, said))

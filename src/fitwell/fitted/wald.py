@@ -42,7 +42,8 @@ class Hypothesis:
         """Each text is a term, or an equation such as `2 * a - b = 1`, whose right side is 0 if it is left out."""
         if not texts or not all(isinstance(text, str) for text in texts):
             raise FitwellError("Give one or more hypotheses as text, such as 'age = 1', 'a - b = 0' or 'region'.")
-        names, groups = linear.design.names, {_bare(label): span for label, span in linear.design.groups.items()}
+        names = linear.design.names
+        groups = {_bare(label): span for label, span in linear.design.groups.items()}
         if linear.coefficients.ndim == 2:
             names = [f"{name}|{label}" for label in classes for name in names]
         parts = []
@@ -60,11 +61,13 @@ class Hypothesis:
 
     def test(self, linear: Linear, df_residual: float = inf) -> Test:
         """Jointly. It is null if an estimate has no valid error, or if there are too few clusters for so many tests."""
-        gap, root = self.weights @ linear.coefficients.T.ravel() - self.values, roots(linear, self.weights)
+        gap = self.weights @ linear.coefficients.T.ravel() - self.values
+        root = roots(linear, self.weights)
         if not len(gap) or np.isnan(root).any():
             return Test(nan, nan, len(gap))
         scaled = self.weights / np.maximum(np.abs(self.weights).max(axis=1), 1e-300)[:, None]
-        df, lengths = int(np.linalg.matrix_rank(scaled)), np.linalg.norm(root, axis=1)
+        df = int(np.linalg.matrix_rank(scaled))
+        lengths = np.linalg.norm(root, axis=1)
         if not lengths.all():
             return Test(nan, nan, df)
         z, _, rank, _ = np.linalg.lstsq(root / lengths[:, None], gap / lengths, rcond=1e-11)
@@ -98,7 +101,8 @@ def inflation(linear: Linear, root: Floats) -> pl.DataFrame:
     `error_ratio` is its 2df-th root: how many times wider collinearity makes the term's intervals. An aliased term has
     infinite inflation.
     """
-    design, width = linear.design, linear.design.layout.width
+    design = linear.design
+    width = linear.design.layout.width
     rows = np.flatnonzero((root != 0).any(axis=1) & (np.arange(len(root)) % width >= design.intercept))
     upper = np.linalg.qr((root[rows] / np.linalg.norm(root[rows], axis=1)[:, None]).T).R
     inverse = solve_triangular(upper, np.eye(len(rows))).T if len(rows) else upper
@@ -122,7 +126,10 @@ def _equation(text: str, names: list[str]) -> tuple[Floats, float]:
     known = "|".join(map(re.escape, sorted(map(_bare, names), key=len, reverse=True)))
     piece = re.compile(rf"(=?)([+-]?)(?:(?:({_NUMBER})\*)?({known})|({_NUMBER}))(?=[-+=]|$)")
     places = {_bare(name): place for place, name in enumerate(names)}
-    rest, side, weights, value = _bare(text).replace("==", "="), 1, np.zeros(len(names)), 0.0
+    rest = _bare(text).replace("==", "=")
+    side = 1
+    weights = np.zeros(len(names))
+    value = 0.0
     rest = _bare(text) if any("==" in name for name in names) else rest
     while rest:
         match = piece.match(rest)

@@ -87,7 +87,8 @@ class Balanced(Wrapper):
         return training.with_rows(training.rows.map(resample)), totals
 
     def _finding(self, training: Training, before: Floats, after: Floats) -> Finding:
-        changes, evidence = [], dict[str, float]()
+        changes = []
+        evidence = dict[str, float]()
         for name, old, new in zip(training.task.classes, before.tolist(), after.tolist(), strict=True):
             changes.append(
                 f"`{name}` went from {old:,.0f} to {new:,.0f}" if old != new else f"`{name}` kept {old:,.0f}"

@@ -25,7 +25,8 @@ from fitwell.learn.selection.selected import require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
-MOST_SIDE, MOST_CELLS = 5000, 10**8
+MOST_SIDE = 5000
+MOST_CELLS = 10**8
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class _Standard:
 
     @classmethod
     def of(cls, training: Training, design: Design, scaled: bool) -> "_Standard":
-        rows, width = training.count, design.layout.width
+        rows = training.count
+        width = design.layout.width
         wide = width > rows
         if min(rows, width) > MOST_SIDE or (wide and rows * width > MOST_CELLS):
             raise FitwellError(
@@ -56,18 +58,24 @@ class _Standard:
         guess = float(np.median(head.y - head.offset))
         sums = problem.sums(training.task.family, np.eye(1, width)[0] * guess)
         require_squarable(sums.gram)
-        mean, rise = sums.gram[0, 1:] / sums.gram[0, 0], sums.gradient[0] / sums.gram[0, 0]
+        mean = sums.gram[0, 1:] / sums.gram[0, 0]
+        rise = sums.gradient[0] / sums.gram[0, 0]
         gram = sums.gram[1:, 1:] - np.outer(mean, sums.gram[0, 1:])
         scale = _scale(np.diag(gram), np.diag(sums.gram)[1:], scaled)
-        cross, squares = (sums.gradient[1:] - mean * sums.gradient[0]) * scale, sums.deviance - rise * sums.gradient[0]
+        cross = (sums.gradient[1:] - mean * sums.gradient[0]) * scale
+        squares = sums.deviance - rise * sums.gradient[0]
         return cls(gram * scale * scale[:, None], False, cross, squares, mean + problem.shift[1:], scale, guess + rise)
 
     @classmethod
     def _from_rows(cls, block: Block, scaled: bool) -> "_Standard":
-        x, y, root = block.dense()[:, 1:], block.y - block.offset, np.sqrt(block.weight)
-        first, level = x[0].copy(), float(np.average(y, weights=block.weight))
+        x = block.dense()[:, 1:]
+        y = block.y - block.offset
+        root = np.sqrt(block.weight)
+        first = x[0].copy()
+        level = float(np.average(y, weights=block.weight))
         x -= first  # so that a constant column is exactly 0
-        mean, y = block.weight @ x / block.weight.sum(), (y - level) * root
+        mean = block.weight @ x / block.weight.sum()
+        y = (y - level) * root
         x -= mean
         x *= root[:, None]
         squares = np.einsum("ij,ij->j", x, x)
@@ -117,7 +125,9 @@ class _ComponentRegression(Estimator):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         most = self._most(training)
         design, standard, directions = self._fit(training, most)
-        count, findings, self.cv_ = directions.shape[1], [], None
+        count = directions.shape[1]
+        findings = []
+        self.cv_ = None
         if self.components is None:
 
             def build(train: Training) -> ModelSequence:
@@ -133,7 +143,8 @@ class _ComponentRegression(Estimator):
         elif count < most:
             message = f"{counted(most, 'component')} were asked for, but {count:,} give the full least-squares fit."
             findings.append(Finding("fewer-components", "warning", message, f"Only {count:,} are used."))
-        self.components_, self.rows_ = count, training.count
+        self.components_ = count
+        self.rows_ = training.count
         self.explained_ = pl.DataFrame(
             {
                 "components": np.arange(1, directions.shape[1] + 1),
@@ -156,7 +167,8 @@ class _ComponentRegression(Estimator):
         return values
 
     def summary(self) -> Summary:
-        values, table = self.statistics(), self.coefficients()
+        values = self.statistics()
+        table = self.coefficients()
         width = max(map(len, table["term"]))
         lines = [
             f"{type(self).__name__} for {self.model.task.target}: {counted(self.components_, 'component')} on "

@@ -46,7 +46,8 @@ class Conventional(BaseEstimator):  # type: ignore[misc]
         self._require_fitted()
         X = tabular(X)
         if _is_unnamed(X) and X.shape[1] != (width := getattr(self, "n_features_in_", X.shape[1])):
-            name, named = type(self).__name__, hasattr(self, "feature_names_in_")
+            name = type(self).__name__
+            named = hasattr(self, "feature_names_in_")
             raise FitwellError(
                 f"X has {X.shape[1]} features, but {name} is expecting {width} features as input. "
                 f"Give {'a table that names its columns' if named else 'the same columns as in `fit`, in order'}."

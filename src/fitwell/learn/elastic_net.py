@@ -35,7 +35,8 @@ from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Source
 from fitwell.table.splits.folds import Folds
 
-_FOLDS, _THETA_ROUNDS = 10, 6
+_FOLDS = 10
+_THETA_ROUNDS = 6
 _NO_TESTS = (
     "There are no standard errors or p-values: the penalty pulls the estimates towards 0 and the same rows chose the "
     "terms, so the ordinary ones would be too small. fw.selection_frequency shows how often each term is chosen, "
@@ -111,7 +112,8 @@ class ElasticNet(Estimator):
         require_choice("rule", self.rule, RULES)
         if not isinstance(self.relax, int | float) or not 0 <= self.relax <= 1:
             raise FitwellError(f"`relax` must be True, False or a share from 0 to 1, not {self.relax!r}.")
-        design, family = training.design(self.preparation), training.task.family
+        design = training.design(self.preparation)
+        family = training.task.family
         design.require_coefficients()
         outputs = training.task.linear_predictors
         penalty = penalty_of(design, self.penalty_factors, self.signs, self.grouped, outputs)
@@ -122,11 +124,13 @@ class ElasticNet(Estimator):
         else:
             losses = _losses(design, blocks, family, folds, outputs)
             search = self._search(training, design, losses, penalty)
-        self.search_, beta = search, search.coefficients[search.step]
-        self.lambda_, self.l1_ratio_ = float(search.path.lambdas[search.step]), search.path.l1_ratio
+        self.search_ = search
+        beta = search.coefficients[search.step]
+        self.lambda_ = float(search.path.lambdas[search.step])
+        self.l1_ratio_ = search.path.l1_ratio
         spans = {label: span for label, span in design.groups.items() if beta[span.start : span.stop].any()}
         self.selected_ = list(spans)
-        kept = [0] * design.intercept + [column for span in spans.values() for column in span]
+        kept = ([0] if design.intercept else []) + [column for span in spans.values() for column in span]
         model = training.model(Linear(design.only(self.selected_), beta[kept]))
         return replace(model, task=replace(model.task, family=search.family)), self._doubts(losses, penalty)
 
@@ -137,7 +141,8 @@ class ElasticNet(Estimator):
 
     def path(self) -> pl.DataFrame:
         """Every coefficient at every lambda, zeros included, for the chosen l1 ratio."""
-        lambdas, labels = self._result.path.lambdas, self._result.labels()
+        lambdas = self._result.path.lambdas
+        labels = self._result.labels()
         table = labels[np.tile(np.arange(len(labels)), len(lambdas))]
         table = table.insert_column(0, pl.Series("lambda", np.repeat(lambdas, len(labels))))
         return table.with_columns(estimate=self._result.coefficients.ravel())
@@ -165,7 +170,9 @@ class ElasticNet(Estimator):
 
     def statistics(self) -> dict[str, float]:
         search = self._result
-        path, step, deviance = search.path, search.step, float(search.path.deviance[search.step]) * search.weight
+        path = search.path
+        step = search.step
+        deviance = float(search.path.deviance[search.step]) * search.weight
         values: dict[str, float] = {
             "n": search.rows,
             "lambda": self.lambda_,
@@ -181,9 +188,11 @@ class ElasticNet(Estimator):
         return values | search.family.parameters | {"converged": bool(path.converged[step])}
 
     def summary(self) -> Summary:
-        search, task, values = self._result, self.model.task, self.statistics()
+        search = self._result
+        task = self.model.task
+        values = self.statistics()
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.l1_ratio_, f"Elastic net (l1_ratio {self.l1_ratio_:g})")
-        kind += " by whole terms" * bool(self.grouped) + ", relaxed" * bool(self.relax)
+        kind += (" by whole terms" if self.grouped else "") + (", relaxed" if self.relax else "")
         roles = [f"{role} `{name}`" for role, name in task.roles.items()]
         lines = [f"{kind}: {task.family.name} family, {task.family.link} link", f"Target: {task.target}"]
         if len(task.classes) == 2:
@@ -195,7 +204,7 @@ class ElasticNet(Estimator):
             how = "leave-one-out" if self.folds == "loo" else counted(search.folds, "fold")
             lines.append(
                 f"Held-out {task.loss_name} ({how}): {figure(values['cv_loss'], 4)} ± {figure(values['cv_se'], 2)}"
-                + ", a little optimistic as it chose lambda" * (len(search.path.lambdas) > 1)
+                + (", a little optimistic as it chose lambda" if len(search.path.lambdas) > 1 else "")
             )
         kept = self.coefficients().filter(pl.col("estimate") != 0)
         names = kept.select(pl.concat_str(pl.selectors.by_name("term", "class", require_all=False), separator=" | "))
@@ -234,7 +243,9 @@ class ElasticNet(Estimator):
         return training.folds(_FOLDS if training.task.time else max(2, min(_FOLDS, units)), self.seed)
 
     def _search(self, training: Training, design: Design, losses: Losses, penalty: Penalty) -> Search:
-        (ratios, lambdas), rows, family = self._candidates(), training.count, losses.family
+        ratios, lambdas = self._candidates()
+        rows = training.count
+        family = losses.family
         if self.folds == "loo":
             grid = automatic(losses, 0, 0, rows) if lambdas is None else lambdas
             paths = [leave_one_out(losses, penalty.l2, grid, rows)]
@@ -244,7 +255,8 @@ class ElasticNet(Estimator):
             floor = losses.slabs.reduce(lambda slab: _entropy(slab, family)) / losses.tested_weight.sum()
             paths = [replace(path, loss=path.loss / 2 + floor, se=path.se / 2) for path in paths]
         path = min(paths, key=lambda path: path.loss[path.best])
-        step, weight = path.best if self.rule == "min" else path.simplest, float(losses.scaling.weight[-1])
+        step = path.best if self.rule == "min" else path.simplest
+        weight = float(losses.scaling.weight[-1])
         null = 2 * float(losses.at(np.array([losses.folds]), losses.start()[None]).loss[0]) * weight
         classes = training.task.classes if training.task.linear_predictors > 1 else ()
         folds = rows if self.folds == "loo" else losses.folds
@@ -271,8 +283,11 @@ class ElasticNet(Estimator):
         return search, losses
 
     def _doubts(self, losses: Losses, penalty: Penalty) -> list[Finding]:
-        search, findings = self.search_, []
-        path, step, family = search.path, search.step, search.family
+        search = self.search_
+        findings = []
+        path = search.path
+        step = search.step
+        family = search.family
         if not path.converged.all():
             missed = path.lambdas[~path.converged]
             message = (
@@ -307,7 +322,8 @@ class ElasticNet(Estimator):
 
     def _separated(self, losses: Losses, penalty: Penalty) -> Mask:
         """For each column but the intercept, whether it is unpenalised and has no finite estimate."""
-        b, strength = self.search_.path.b[self.search_.step], self.lambda_ * (1 - self.relax)
+        b = self.search_.path.b[self.search_.step]
+        strength = self.lambda_ * (1 - self.relax)
         free = (strength * penalty.l2 == 0) & (b != 0)
         free[: losses.outputs] = False
         if free.any() and (losses.family.support.is_proportion or losses.family.link == "log"):
@@ -326,7 +342,8 @@ def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds 
 
 def _entropy(slab: Slab, family: Family) -> float:
     """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
-    y, weight = slab.block.y[slab.edges[1] :], slab.block.weight[slab.edges[1] :]
+    y = slab.block.y[slab.edges[1] :]
+    weight = slab.block.weight[slab.edges[1] :]
     return float(weight @ family.loss(y, y)) if family.is_binary else 0.0
 
 

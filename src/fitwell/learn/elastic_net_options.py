@@ -40,7 +40,8 @@ def penalty_of(
     terms = {label: slice(span.start + by, span.stop + by) for label, span in design.groups.items()}
     names = design.names if factors or signs else []
     columns = {name: slice(j, j + 1) for j, name in enumerate(names, by) if j} | terms
-    weights, sides = np.r_[0.0, np.ones(width - 1)], np.zeros(width)
+    weights = np.r_[0.0, np.ones(width - 1)]
+    sides = np.zeros(width)
     for name, place, factor in _located("penalty_factors", factors, terms if grouped else columns):
         if not isinstance(factor, Real) or not 0 <= float(factor) < np.inf:
             raise FitwellError(f"The penalty factor of `{name}` must be a finite number of 0 or more, not {factor!r}.")

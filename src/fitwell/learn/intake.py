@@ -140,15 +140,19 @@ class _Check:
         incomplete = np.zeros(len(frame), bool)
         for (fault, _), mask in marks.items():
             incomplete |= mask & (fault == "missing")
-        y, weight, offset = evaluate(self.response, frame), weights(task, frame), offsets(task, frame)
+        y = evaluate(self.response, frame)
+        weight = weights(task, frame)
+        offset = offsets(task, frame)
         used = ~incomplete & (weight != 0)
         marks["incomplete", ""] = incomplete
         marks["target", task.target] = used & ~task.family.accepts(y)
         if task.weights:
-            marks["negative", task.weights], marks["weightless", task.weights] = weight < 0, ~incomplete & ~used
+            marks["negative", task.weights] = weight < 0
+            marks["weightless", task.weights] = ~incomplete & ~used
         if task.exposure:
             idle = used & (offset == -np.inf)
-            marks["impossible", task.exposure], marks["idle", task.exposure] = idle & (y != 0), idle
+            marks["impossible", task.exposure] = idle & (y != 0)
+            marks["idle", task.exposure] = idle
             used &= ~idle
         if self.trusted and not used.all():  # no sum would show what is wrong in the rows that are left out
             return replace(self, trusted=set())(frame)

@@ -45,12 +45,14 @@ class IV(Regression):
         return (*super()._carried(columns), *self._instruments(columns).columns)
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        task, columns = training.task, list(training.inputs.kinds)
+        task = training.task
+        columns = list(training.inputs.kinds)
         if not task.family.is_least_squares:
             raise FitwellError("Two-stage least squares is for the gaussian family with the identity link.")
         covariance = self._covariance(task, columns)
         self.stages_ = self._stages(training, columns)
-        result, design = TwoStage.of(self.stages_, training.rows), self.stages_.structural
+        result = TwoStage.of(self.stages_, training.rows)
+        design = self.stages_.structural
         self.tests_ = result.tests
         fit = Fit(
             task.family,
@@ -64,10 +66,12 @@ class IV(Regression):
             1,
             True,
         )
-        root, findings = result.information.raw_root * np.sqrt(fit.dispersion), aliasing(design, result.aliased)
+        root = result.information.raw_root * np.sqrt(fit.dispersion)
+        findings = aliasing(design, result.aliased)
         if covariance.is_robust:
             sandwich = covariance.sandwich(result.information, training.rows)
-            root, fit = sandwich.root, replace(fit, errors=sandwich.description, cluster_df=sandwich.df)
+            root = sandwich.root
+            fit = replace(fit, errors=sandwich.description, cluster_df=sandwich.df)
             findings += sandwich.findings
         linear = Linear(
             design, result.coefficients, root, tuple(np.flatnonzero(result.aliased).tolist()), result.null_space
@@ -90,7 +94,8 @@ class IV(Regression):
         return results_table(TwoStage.of(self.stages_, rows).tests)
 
     def summary(self) -> Summary:
-        fit, stages = self._fit, self.stages_
+        fit = self._fit
+        stages = self.stages_
         lines = [
             f"Endogenous: {listed(stages.endogenous, 20)}; instruments: {listed(stages.excluded, 20)}",
             f"Residual standard error: {figure(fit.dispersion**0.5, 4)} on {fit.df_residual:,} degrees of freedom",
@@ -105,8 +110,10 @@ class IV(Regression):
         return parse("~ " + " + ".join(terms), columns)
 
     def _stages(self, training: Training, columns: list[str]) -> Stages:
-        formula, excluded = training.formula, self._instruments(columns)
-        named, known = _names("endogenous", self.endogenous), [*formula.columns, *formula.labels]
+        formula = training.formula
+        excluded = self._instruments(columns)
+        named = _names("endogenous", self.endogenous)
+        known = [*formula.columns, *formula.labels]
         for name in named:
             if name not in known:
                 raise FitwellError(f"The endogenous `{name}` is not in the formula. {suggestion(name, known)}")
@@ -139,7 +146,9 @@ def _names(option: str, given: str | Sequence[str]) -> list[str]:
 
 
 def _doubts(tests: dict[str, Test], stages: Stages) -> list[Finding]:
-    findings, strength, sargan = [], tests["weak_instruments"].statistic, tests["sargan"].p_value
+    findings = []
+    strength = tests["weak_instruments"].statistic
+    sargan = tests["sargan"].p_value
     if strength < _WEAK:
         message = (
             f"The instruments say little about {listed(stages.endogenous)} (first-stage F {figure(strength)}, below "

@@ -31,12 +31,14 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
     training = _complete(
         training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse]
     )
-    formula, findings = training.formula, []
+    formula = training.formula
+    findings = []
     if learn and sparse:
         formula = without(formula, sparse)
         message = f"Left out {listed(sparse)} for having too many missing values, as the preparation asks."
         findings.append(Finding("columns-missing", "info", message, "Impute them to use them.", tuple(sparse)))
-    kinds, own = training.inputs.kinds, preparation._choices(treatments)
+    kinds = training.inputs.kinds
+    own = preparation._choices(treatments)
     numbers = {
         name: treatments[name]
         for name in formula.columns
@@ -81,7 +83,8 @@ def _complete(training: Training, names: list[str]) -> Training:
 
 
 def _with_combinations(formula: Formula, preparation: Preparation, numbers: list[str]) -> Formula:
-    k, calls = preparation.clusters, [f"component({i + 1})" for i in range(preparation.components)]
+    k = preparation.clusters
+    calls = [f"component({i + 1})" for i in range(preparation.components)]
     if k:
         as_label = preparation.cluster_features == "label"
         how = f"{k}, linkage={preparation.linkage!r}" if preparation.linkage else str(k)

@@ -34,7 +34,10 @@ class Rates:
 
     @classmethod
     def of(cls, rows: Outcomes) -> "Rates":
-        family, y, weight, offset = rows.task.family, np.array(rows.y), np.array(rows.weight), rows.offset
+        family = rows.task.family
+        y = np.array(rows.y)
+        weight = np.array(rows.weight)
+        offset = rows.offset
         if rows.task.outputs > 1:
             return cls(family, y, weight, rows.task.outputs)
         if family.variance_power is None and not family.support.is_proportion:
@@ -78,7 +81,8 @@ class Rates:
         A group with no events, or none of some class, would have an infinite loss on meeting one. Its mean is taken as
         if half an event had been seen, in the further weight where the overall mean expects that half.
         """
-        means, total = sums / weights[:, None], weights[:, None]
+        means = sums / weights[:, None]
+        total = weights[:, None]
         if not self.is_positive:
             return means
         is_proportion = self.family.support.is_proportion
@@ -102,11 +106,14 @@ class Rates:
 
 def exact(rows: Outcomes, weight: Floats, leaf: Ints, count: int, base: float) -> Floats:
     """The η of each of `count` leaves with the rows' offsets, by Newton steps under a weak normal prior at `base`."""
-    eta, y, offset = np.full(count, base), np.array(rows.y), rows.offset
+    eta = np.full(count, base)
+    y = np.array(rows.y)
+    offset = rows.offset
     prior = _PRIOR * min(1.0, float(rows.weight.mean()))
     for turn in range(_MOST_STEPS):
         _, score, information = working(rows.task.family, y, weight, eta[leaf] + offset)
-        rise, curvature = np.bincount(leaf, score, count), np.bincount(leaf, information, count)
+        rise = np.bincount(leaf, score, count)
+        curvature = np.bincount(leaf, information, count)
         step = np.clip((rise - prior * (eta - base)) / (curvature + prior), -(0.9**turn), 0.9**turn)
         eta += step
         if np.abs(step).max() < 1e-4:

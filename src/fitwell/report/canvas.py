@@ -30,7 +30,9 @@ R = TypeVar("R")
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
-INK, GREY, PALE = "#1F2933", "#6B7785", "#DFE4EA"
+INK = "#1F2933"
+GREY = "#6B7785"
+PALE = "#DFE4EA"
 WIDTH = 6.0  # inches: one of a page's two columns, so that text is the same size in every chart
 _SAFE_DAYS = np.array(["1000", "5000"], "M8[D]").astype(float)  # no tick step takes these out of Matplotlib's range
 
@@ -217,7 +219,9 @@ def svg(figure: Figure) -> str:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         # `savefig` would draw the whole figure twice, once only to lay it out.
-        before, dpi, figure.dpi = figure.canvas, figure.dpi, 110
+        before = figure.canvas
+        dpi = figure.dpi
+        figure.dpi = 110
         printer: Any = FigureCanvasSVG(figure)
         try:
             printer.print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

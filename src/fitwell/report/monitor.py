@@ -67,7 +67,8 @@ def _periods(result: Monitoring) -> list[Part]:
     parts: list[Part] = []
     scored = [batch for batch in result.by_period if batch.means]
     if scored and result.task.outputs == 1:
-        means, before = [Estimate(batch.means[0][1], 0) for batch in scored], scored[0].means[0][0]
+        means = [Estimate(batch.means[0][1], 0) for batch in scored]
+        before = scored[0].means[0][0]
         caption = f"The mean prediction is {figure(means[-1].value)} in {scored[-1].label}; it was {figure(before)}."
         parts.append(Chart(drift.over_time([b.label for b in scored], means, before, "mean prediction"), caption))
     known = {b.label: (*b.concept.levels[:3], b.concept.loss) for b in result.by_period if b.concept}

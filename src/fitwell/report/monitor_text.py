@@ -18,7 +18,8 @@ def monitor_text(result: Monitoring) -> str:
     lines = [f"{result.advice.upper()}. {result.reason}", scope(result)]
     if concept := result.whole.concept:
         for level in (*concept.levels[:6], concept.loss):
-            now, before = level.now, figure(level.before.value, 4)
+            now = level.now
+            before = figure(level.before.value, 4)
             interval = f"{figure(now.low, 4)} to {figure(now.high, 4)}"
             lines.append(f"  {level.label}: {figure(now.value, 4)} ({interval}); {result.source} {before}")
     if result.findings:

@@ -16,7 +16,8 @@ from fitwell.core.words import figure
 from fitwell.report.canvas import svg
 from fitwell.report.labels import label
 
-_MOST_ROWS, _MOST_UNBROKEN = 200, 30
+_MOST_ROWS = 200
+_MOST_UNBROKEN = 30
 _HEADINGS = {"std_error": "std error", "conf_low": "low", "conf_high": "high"}
 _BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
 

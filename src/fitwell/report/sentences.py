@@ -28,7 +28,8 @@ def labelled(text: str, record: Record) -> str:
 
 def subject(record: Record) -> str:
     """What is predicted, such as "`claims` per unit of `years`"."""
-    task, target = record.task, f"`{record.task.target}`"
+    task = record.task
+    target = f"`{record.task.target}`"
     if len(task.classes) == 2:
         target = f"the chance that {target} is `{task.classes[1]}`"
     elif task.classes:
@@ -83,7 +84,8 @@ def looks(record: Record) -> str:
 
 def challenge(record: Record) -> str:
     """The chosen model against its strongest rival, in the cross-validation that chose it."""
-    readable, best = record.model("readable"), record.model("best")
+    readable = record.model("readable")
+    best = record.model("best")
     if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
         return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
     if best.file == readable.file:
@@ -94,7 +96,8 @@ def challenge(record: Record) -> str:
             f"`readable`, with {readable.size}, was the most accurate in cross-validation, so it is "
             f"also `best`. Next came `{rival.name}`, with a skill of {percent(skill)}."
         )
-    scores, baseline = readable.cv, record.model("baseline").cv_loss
+    scores = readable.cv
+    baseline = record.model("baseline").cv_loss
     gap = Estimate(100 * scores.gap.value / baseline, 100 * scores.gap.se / baseline)
     points = f"{abs(gap.value):.2f} points {'more' if gap.value >= 0 else 'less'} skill"
     low, high = sorted([gap.low, gap.high] if gap.value >= 0 else [-gap.low, -gap.high])

@@ -15,7 +15,9 @@ from fitwell.report.sections import claims, current, models, overview, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
-_ROOMY, _FULL = 1400, 2100  # the letters that the first screen holds in its usual type, and in its smaller
+# The letters that the first screen holds in its usual type, and in its smaller.
+_ROOMY = 1400
+_FULL = 2100
 _SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`])")
 
 
@@ -63,7 +65,8 @@ def framed_lead(record: Record) -> str:
 def _lead(record: Record, linked: bool = True) -> Markup:
     chosen = record.scores()
     skill, _, interval = sentences.percent_with_interval(chosen.skill).partition(" ")
-    reason, modelled = _brief(record.reason, 330), _brief(sentences.modelled(record))
+    reason = _brief(record.reason, 330)
+    modelled = _brief(sentences.modelled(record))
     # A model with no skill has nothing that drives it.
     drivers = [_brief(driver) for driver in record.drivers if record.model("readable").cv.skill.low > 0]
     asked = sentences.decisions(record)

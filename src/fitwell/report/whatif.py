@@ -11,7 +11,8 @@ from fitwell.report import whatif_text as words
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
 from fitwell.report.plot import changes
 
-_MOST_CHARTS, _MOST_BARS = 12, 40
+_MOST_CHARTS = 12
+_MOST_BARS = 40
 
 
 def whatif_report(answers: Answers) -> str:
@@ -63,10 +64,12 @@ def _actions(allocation: Allocation) -> list[Part]:
 
 def _movement(movement: Movement) -> list[Part]:
     parts: list[Part] = [Chart(changes.moves(movement.bands), words.moved(movement), movement.bands)]
-    measure, unit = "mean_move" if "mean_move" in movement.segments.columns else "mean_size", movement.unit
-    what = ("Mean move" if measure == "mean_move" else "Mean size of a move") + f" ({unit})" * bool(unit)
+    measure = "mean_move" if "mean_move" in movement.segments.columns else "mean_size"
+    unit = movement.unit
+    what = ("Mean move" if measure == "mean_move" else "Mean size of a move") + (f" ({unit})" if unit else "")
     for part in movement.segments.filter(pl.col("by").is_not_null()).partition_by("by")[:_MOST_CHARTS]:
-        name, largest = part["by"][0], part[measure].abs().arg_max() or 0
+        name = part["by"][0]
+        largest = part[measure].abs().arg_max() or 0
         caption = f"By `{name}`, the rows with `{part['segment'][largest]}` move most."
         parts.append(Chart(changes.bars(part["segment"].to_list(), part[measure], what, name), caption))
     numbered = movement.rows.with_row_index("row", 1).drop_nulls()

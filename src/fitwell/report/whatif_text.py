@@ -53,7 +53,8 @@ def impact_table(table: pl.DataFrame, level: float) -> pl.DataFrame:
 
 
 def allocated(allocation: Allocation) -> str:
-    table, budget = allocation.table, allocation.budget
+    table = allocation.table
+    budget = allocation.budget
     within = "" if budget is None else f" of a budget of {figure(budget, 4)}"
     text = (
         f"The best actions go to {counted(int(table['rows'][1:].sum()), 'row')}, cost "
@@ -72,7 +73,7 @@ def moved(movement: Movement) -> str:
 
 
 def movers_table(movement: Movement) -> pl.DataFrame:
-    unit = f" ({movement.unit})" * bool(movement.unit)
+    unit = f" ({movement.unit})" if movement.unit else ""
     return named_segments(movement.segments).rename(
         lambda name: name.replace("_", " ") + unit * name.startswith("mean")
     )

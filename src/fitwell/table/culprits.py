@@ -33,5 +33,5 @@ class Culprits:
         return self.count > 0
 
     def __str__(self) -> str:
-        numbers = listed([*self.first, *["others"] * (self.count > _NAMED)], quote="")
+        numbers = listed([*self.first, *(["others"] if self.count > _NAMED else [])], quote="")
         return f"{counted(self.count, 'row')} ({'row' if self.count == 1 else 'rows'} {numbers})"

@@ -27,7 +27,10 @@ WHEN = "__when__"  # the time by which rows are split
 ORDER = "__order__"  # a hash of the row's values, which stands in for ROW wherever its position must not matter
 RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN, ORDER})
 
-_BLOCK_ROWS, _BLOCK_CELLS, _SMALLEST_BLOCK, _ENOUGH_BLOCKS = 131_072, 2_500_000, 4096, 24
+_BLOCK_ROWS = 131_072
+_BLOCK_CELLS = 2_500_000
+_SMALLEST_BLOCK = 4096
+_ENOUGH_BLOCKS = 24
 
 
 class Source(ABC, Generic[T]):

@@ -50,8 +50,10 @@ class Tally:
 
 
 def merged(tallies: list[Tally]) -> Tally:
-    values, counts = np.concatenate([one.values for one in tallies]), np.concatenate([one.counts for one in tallies])
-    order, missing = np.argsort(values, kind="stable"), sum(one.missing for one in tallies)
+    values = np.concatenate([one.values for one in tallies])
+    counts = np.concatenate([one.counts for one in tallies])
+    order = np.argsort(values, kind="stable")
+    missing = sum(one.missing for one in tallies)
     return _bounded(values[order], counts[order], missing, max(one.dropped for one in tallies))
 
 
@@ -73,7 +75,8 @@ def quantiles(source: Source[T], values: Callable[[T], Floats], shares: Floats) 
     found = tally.ranked(ranks)
     if tally.dropped:
         near = np.isin(tally.values, found)
-        wanted, dropped = tally.values[near], tally.dropped
+        wanted = tally.values[near]
+        dropped = tally.dropped
         finer = tally_of(source.map(values), lambda x: x[np.isin(_cleared(x, dropped), wanted)])
         skipped = np.cumsum(np.where(near, 0, tally.counts))[np.searchsorted(tally.values, found)]
         found = finer.ranked(ranks - skipped)
@@ -95,5 +98,6 @@ def _bounded(values: Floats, counts: Ints, missing: int, dropped: int) -> Tally:
         dropped = max(dropped, int(np.partition(changes, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
     ends = np.flatnonzero(np.append(changes >= np.uint64(1 << dropped), True))
     if len(ends) < len(values):
-        values, counts = values[ends], np.diff(np.cumsum(counts)[ends], prepend=0)
+        values = values[ends]
+        counts = np.diff(np.cumsum(counts)[ends], prepend=0)
     return Tally(_cleared(values, dropped), counts, missing, dropped)

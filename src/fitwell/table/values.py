@@ -9,7 +9,8 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints
 
 _MICROSECONDS_A_DAY = 86_400e6
-_FEW_ROWS, _MANY_ROWS = 100, 10_000
+_FEW_ROWS = 100
+_MANY_ROWS = 10_000
 _FEW_BREAKS = 40  # up to here, comparing with each value beats a binary search or a table
 
 
@@ -49,7 +50,8 @@ def coded(column: pl.Series) -> tuple[list[str], Ints]:
         column = _as_enum(column.cast(pl.String))
         dtype = column.dtype
         assert isinstance(dtype, pl.Enum)
-    labels, places = dtype.categories.to_list(), column.to_physical()
+    labels = dtype.categories.to_list()
+    places = column.to_physical()
     return labels, (places.cast(pl.UInt32).fill_null(len(labels)) if places.has_nulls() else places).to_numpy()
 
 

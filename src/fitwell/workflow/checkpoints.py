@@ -32,7 +32,8 @@ class Checkpoints:
         def total(frame: pl.DataFrame) -> int:
             return int(keys(frame, 0).view(np.uint64).sum())
 
-        rows, chosen = training.rows.reduce(total) % 2**64, options.model_dump_json(exclude=_ONLY_AFTER_THE_SEARCH)
+        rows = training.rows.reduce(total) % 2**64
+        chosen = options.model_dump_json(exclude=_ONLY_AFTER_THE_SEARCH)
         decisive = version("fitwell"), rows, training.count, list(training.survey.schema.items()), chosen
         return cls(folder, sha256(repr(decisive).encode()).hexdigest()[:24])
 

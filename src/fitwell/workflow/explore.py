@@ -34,8 +34,12 @@ from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up
 
 PERIODS = 20  # that count as clusters in a series: long enough to be nearly independent, and enough for a test
-_MOST_ROWS, _MOST_CELLS, _FEWEST_SAMPLED = 50_000, 2_000_000, 2000
-_LINKED_ROWS, _FEWEST_ROWS, _SHOWN_COLUMNS = 2000, 10, 24
+_MOST_ROWS = 50_000
+_MOST_CELLS = 2_000_000
+_FEWEST_SAMPLED = 2000
+_LINKED_ROWS = 2000
+_FEWEST_ROWS = 10
+_SHOWN_COLUMNS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,9 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
     if clusters is not None:
         require_whole("clusters", clusters, 2, 20)
     admitted = _training_rows(data, options) if options.target else _all_rows(data, options)
-    frame, task, findings = admitted.frame, admitted.task, admitted.findings
+    frame = admitted.frame
+    task = admitted.task
+    findings = admitted.findings
     if not 1 <= len(names := admitted.names) <= MOST_COLUMNS:
         raise FitwellError(
             f"From 1 to {MOST_COLUMNS:,} columns can be explored, and {len(names):,} are left. Change that with --drop "
@@ -132,8 +138,10 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
 def _training_rows(data: Any, options: Options) -> _Admitted:
     """What a study would learn from. Its audit screens the features, and the other columns are screened here."""
     setup = set_up(data, options, None, np.zeros(0))
-    training, frame = setup.training, setup.training.frame()
-    task, features = training.task, training.formula.columns
+    training = setup.training
+    frame = setup.training.frame()
+    task = training.task
+    features = training.formula.columns
     others = [name for name in (task.target, *task.roles.values(), *setup.protected) if name != task.group]
     if (what := personal_kind(frame[task.target])) and not any(
         match_column(name, [task.target]) for name in options.keep
@@ -147,7 +155,8 @@ def _training_rows(data: Any, options: Options) -> _Admitted:
 
 def _all_rows(data: Any, options: Options) -> _Admitted:
     table = read_table(data, options.reading, parse_text=True)
-    frame, findings = table.frame, list(table.findings)
+    frame = table.frame
+    findings = list(table.findings)
     if clash := RESERVED.intersection(frame.columns):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
     if len(frame) < 2:
@@ -172,7 +181,8 @@ def _all_rows(data: Any, options: Options) -> _Admitted:
 def _set_aside(frame: pl.DataFrame, identifiers: bool) -> dict[str, Finding]:
     aside = {}
     for column in frame:
-        name, some = column.name, column.gather_every(1 + len(column) // _MOST_ROWS)
+        name = column.name
+        some = column.gather_every(1 + len(column) // _MOST_ROWS)
         if what := personal_kind(column):
             reason = f"it seems to hold {what}, which must not reach a report"
             aside[name] = set_aside("personal-data", "warning", name, reason, "If it is not personal, give")
@@ -223,6 +233,8 @@ def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: s
     def words(model: Clusters) -> pl.DataFrame:
         return described(sample.drop(ROW), model.labels_, model.k_)
 
-    filled, agreement = sum(gappy.null_count().row(0)), float(adjusted_rand_score(kmeans.labels_, tree.labels_))
-    rows, pca = sample[ROW].to_numpy(), PCA()._fit_table(table)
+    filled = sum(gappy.null_count().row(0))
+    agreement = float(adjusted_rand_score(kmeans.labels_, tree.labels_))
+    rows = sample[ROW].to_numpy()
+    pca = PCA()._fit_table(table)
     return Structure(table.frame, rows, filled, pca, kmeans, tree, words(kmeans), words(tree), agreement)

@@ -18,7 +18,9 @@ from fitwell.table.schema import Kind, kind_of
 from fitwell.table.values import coded, level_counts, numbers, ordered
 
 MOST_LEVELS = 20
-_MOST_BINS, _MOST_BANDS, _TAIL = 30, 12, 0.01
+_MOST_BINS = 30
+_MOST_BANDS = 12
+_TAIL = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +74,12 @@ def pooled(column: pl.Series) -> pl.Series:
 
 def profile_of(column: pl.Series, shown: pl.Series) -> ColumnProfile:
     """`shown` is the column after pooling."""
-    name, kind, rows = column.name, kind_of(column.name, column.dtype), len(column)
+    name = column.name
+    kind = kind_of(column.name, column.dtype)
+    rows = len(column)
     if kind == "text":
         levels, places = coded(shown)
-        names = (*levels, *[MISSING] * shown.has_nulls())
+        names = (*levels, *([MISSING] if shown.has_nulls() else []))
         return ColumnProfile(
             name, kind, rows, shown.null_count(), column.drop_nulls().n_unique(), np.bincount(places), names
         )
@@ -104,7 +108,8 @@ def _edges(x: Floats) -> Floats:
     """Equal bins over sorted values, without a tail so long that it would squeeze all other rows into a few."""
     low, high = np.quantile(x, [_TAIL, 1 - _TAIL], method="nearest")
     reach = (high - low) or np.inf
-    low, high = x[0] if low - x[0] < reach else low, x[-1] if x[-1] - high < reach else high
+    low = x[0] if low - x[0] < reach else low
+    high = x[-1] if x[-1] - high < reach else high
     bins = int(np.clip(2 * np.sqrt(len(x)), 5, _MOST_BINS))
     if (x == np.round(x)).all() and max(-low, high) < 1e15:  # each bin then holds equally many whole numbers
         step = np.ceil((high - low + 1) / bins)

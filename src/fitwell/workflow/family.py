@@ -27,13 +27,17 @@ def choose_family(
         )
 
     if options.family:
-        name, reason = options.family, "as was asked"
+        name = options.family
+        reason = "as was asked"
     elif options.power is not None:
-        name, reason = "tweedie", "since a Tweedie power was given"
+        name = "tweedie"
+        reason = "since a Tweedie power was given"
     elif options.positive is not None or len(values) == 2:
-        name, reason = "binomial", "since it has two values" if len(values) == 2 else "since an event was named"
+        name = "binomial"
+        reason = "since it has two values" if len(values) == 2 else "since an event was named"
     elif tally is None:
-        name, reason = "multinomial", f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"
+        name = "multinomial"
+        reason = f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"
     else:
         name, reason = _for_numbers(survey, target, tally, roles)
     family = family_named(name, options.link, options.power, exposed="exposure" in roles)
@@ -47,17 +51,20 @@ def choose_family(
 
 
 def _for_numbers(survey: Survey, target: str, tally: Tally, roles: dict[str, str]) -> tuple[str, str]:
-    values, counts = tally.values, tally.counts
+    values = tally.values
+    counts = tally.counts
     if values[0] < 0:
         return "gaussian", "since it has negative values"
     if "weights" in roles and values[-1] <= 1:
-        trials, events = Column(roles["weights"]), call("*", Column(target), Column(roles["weights"]))
+        trials = Column(roles["weights"])
+        events = call("*", Column(target), Column(roles["weights"]))
         if all(
             np.allclose(v := survey.tally(node).values, np.round(v), rtol=0, atol=0.05) for node in (trials, events)
         ):
             return "binomial", f"since it is a proportion whose trials are `{roles['weights']}`"
     zeros = counts[0] / tally.total if values[0] == 0 else 0.0
-    least, typical = values[values > 0][0], tally.ranked(np.array([int(tally.total * (1 + zeros) / 2)]))[0]
+    least = values[values > 0][0]
+    typical = tally.ranked(np.array([int(tally.total * (1 + zeros) / 2)]))[0]
     gaps = values - np.average(values, weights=counts)
     gaps /= np.abs(gaps).max()
     skewness = np.average(gaps**3, weights=counts) / np.average(gaps**2, weights=counts) ** 1.5

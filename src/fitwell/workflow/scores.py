@@ -17,7 +17,9 @@ from fitwell.workflow.record import Scores
 EXPOSURE = "__exposure__"  # its name in a table of predictions, which has none of the user's columns
 
 _BATCHES = 8192
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1_000_000, 200_000, 30_000_000
+_MOST_ROWS = 1_000_000
+_FEWEST_ROWS = 200_000
+_MOST_CELLS = 30_000_000
 
 
 def most_in_memory(columns: int) -> int:
@@ -52,7 +54,8 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
     """
 
     def sums(frame: pl.DataFrame) -> Floats:
-        outcomes, batch = Outcomes(task, frame), ((keys([frame[KEY]], 0) - 1) * _BATCHES).astype(int)
+        outcomes = Outcomes(task, frame)
+        batch = ((keys([frame[KEY]], 0) - 1) * _BATCHES).astype(int)
         parts: list[Floats] = [np.ones(len(frame)), outcomes.y, (outcomes.y < 0).astype(float)]
         for column in columns.values():
             mean = frame[column].to_numpy()
@@ -61,7 +64,8 @@ def score_rows(task: Task, rows: Rows, columns: dict[str, str]) -> dict[str, Sco
 
     totals = rows.reduce(sums)
     weight, actual, negative, *own = totals[:, totals[0] > 0]
-    losses, expected = dict(zip(columns, own[::2], strict=True)), dict(zip(columns, own[1::2], strict=True))
+    losses = dict(zip(columns, own[::2], strict=True))
+    expected = dict(zip(columns, own[1::2], strict=True))
 
     def like(other: str, name: str) -> Floats:
         """Two routes to one model differ by rounding, and over many rows even that could pass a paired test."""
@@ -82,7 +86,8 @@ def fold_losses(task: Task, rows: Rows, folds: str, count: int, names: Sequence[
     """Each model's mean loss in each fold that has rows. The column `folds` counts from 1."""
 
     def sums(frame: pl.DataFrame) -> Floats:
-        outcomes, labels = Outcomes(task, frame), frame[folds].to_numpy() - 1
+        outcomes = Outcomes(task, frame)
+        labels = frame[folds].to_numpy() - 1
         parts = [np.ones(len(frame)), *(outcomes.losses(frame[name].to_numpy()) for name in names)]
         return np.array([np.bincount(labels, outcomes.weight * part, count) for part in parts])
 

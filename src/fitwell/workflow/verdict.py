@@ -30,7 +30,8 @@ DOUBTS_OF_THE_SCATTER = {
 
 def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
     """The chosen model's name, and the reason."""
-    readable, best = scores["readable"], scores["best"]
+    readable = scores["readable"]
+    best = scores["best"]
     if goal != "auto":
         return ("readable" if goal == "explain" else "best"), f"the goal is to {goal}"
     if best.skill.low > 0 >= readable.skill.low:

@@ -69,7 +69,8 @@ class Additions:
                     continue
                 whiten = (vectors[:, new] / np.sqrt(values[new])).T
                 score = whiten @ (z @ residual)
-                fall, df = float(score @ score), len(score)
+                fall = float(score @ score)
+                df = len(score)
                 p = float(chdtrc(df, fall / dispersion))
                 if p < ALPHA and fall >= self.subject.least_gain:
                     p = max(p, self._robust(score, whiten @ left * residual))

@@ -20,7 +20,8 @@ _SORTED = 0.9  # the share of the steps between neighbours that go one way
 
 def run(subject: Subject) -> Passed | Failed:
     """Tests each lag of the ACF. Half of the test's level goes to the first lag, which is Durbin and Watson's."""
-    rows, task = subject.residuals, subject.task
+    rows = subject.residuals
+    task = subject.task
     if len(rows) < 0.75 * subject.training.count:
         raise NotApplicable("The residuals are those of a sample, in which few rows keep their neighbours.")
     if not task.time and _is_sorted(rows.y):
@@ -36,7 +37,8 @@ def run(subject: Subject) -> Passed | Failed:
     if isinstance(subject.estimator, GAM):  # a level or a curve that neighbours share makes their residuals differ
         found &= correlations > 0
     worst = int(np.argmax(np.abs(correlations) * found))
-    lag, correlation = int(lags[worst]), float(correlations[worst])
+    lag = int(lags[worst])
+    correlation = float(correlations[worst])
     evidence = {"lag": lag, "correlation": correlation, "p_value": float(p[worst])} | subject.classical("durbin_watson")
     order = (f"In order of `{task.time}`" if task.time else "In the table's order") + (
         f" within `{task.group}`" if task.group else ""
@@ -69,7 +71,8 @@ def run(subject: Subject) -> Passed | Failed:
 def _is_sorted(values: Floats) -> bool:
     """Wholly, or within stretches of the table."""
     steps = np.diff(values)
-    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    rises = int((steps > 0).sum())
+    falls = int((steps < 0).sum())
     return max(rises, falls) >= _SORTED * (rises + falls) > 0
 
 

@@ -12,7 +12,8 @@ from fitwell.learn.inference.information import Information
 from fitwell.learn.penalised.gam import GAM
 from fitwell.table.source import rows_of
 
-_HIGH, _EXACT = 10, 1e-9
+_HIGH = 10
+_EXACT = 1e-9
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -36,7 +37,8 @@ def run(subject: Subject) -> Passed | Failed:
     inverse = vectors / values @ vectors.T
     inflation = np.array([np.exp(np.linalg.slogdet(inverse[np.ix_(b, b)])[1] / len(b)) for b in blocks])
     worst = len(blocks) - 1 - int(np.argmax(inflation[::-1].astype(np.float32)))  # of equals, the last
-    condition, label = float(np.sqrt(values[-1] / values[0])), label_of(terms[worst][0])
+    condition = float(np.sqrt(values[-1] / values[0]))
+    label = label_of(terms[worst][0])
     evidence = {"vif": float(inflation[worst]), "condition_number": condition}
     figures = (
         f"The largest VIF is {figure(inflation[worst])}, of `{label}`, and the condition number is {figure(condition)}."
@@ -51,7 +53,8 @@ def run(subject: Subject) -> Passed | Failed:
     formula = subject.formula
     dropped = formula.with_terms(term for term in formula.terms if not set(term) & {t[0] for t in terms[worst]})
     remedies = [Remedy(f"Drop `{label}`", "simplicity", {"formula": str(dropped)})]
-    (a,), (b,) = terms[partner][0], terms[worst][0]
+    (a,) = terms[partner][0]
+    (b,) = terms[worst][0]
     numbers = {term.label for term in subject.linear.design.terms if not term.is_coded}
     if len(blocks[worst]) == len(blocks[partner]) == 1 and {a.label, b.label} <= numbers:
         sign = "+" if correlation[blocks[worst][0], blocks[partner][0]] > 0 else "-"
@@ -72,11 +75,13 @@ def _correlations(subject: Subject, effects: list[list[Product]]) -> tuple[list[
     """Each effect's columns, made orthonormal among themselves, and the correlations of all under the fit's weights."""
     linear = subject.linear
     information = Information.of(subject.family, linear, rows_of(subject.sample.frame))
-    gram, spans = information.sums.gram, linear.design.groups
+    gram = information.sums.gram
+    spans = linear.design.groups
     scales = np.sqrt(np.maximum(np.diag(gram), 1e-300))
     if linear.design.intercept:
         gram = gram - np.outer(gram[0], gram[0]) / gram[0, 0]
-    gram, bases = gram / scales / scales[:, None], []
+    gram = gram / scales / scales[:, None]
+    bases = []
     for effect in effects:
         columns = np.array([column for term in effect for column in spans[label_of(term)]], int)
         values, vectors = np.linalg.eigh(gram[np.ix_(columns, columns)])

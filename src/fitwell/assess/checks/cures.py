@@ -64,7 +64,8 @@ def curved(subject: Subject, formula: Formula, names: Iterable[str]) -> Formula:
 
 def other_scales(subject: Subject) -> list[Remedy]:
     """For a positive target of a Gaussian model: the gamma family, and least squares on the logarithm."""
-    task, response = subject.task, subject.formula.response
+    task = subject.task
+    response = subject.formula.response
     if (
         not task.family.has_constant_variance
         or subject.residuals.y.min() <= 0

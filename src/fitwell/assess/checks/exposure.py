@@ -21,7 +21,8 @@ def run(subject: Subject) -> Passed | Failed:
     slopes, errors = regressed(rows, predictor(rows), np.log(rows.exposure))
     if not np.isfinite(errors[1]):
         raise NotApplicable(f"`{name}` does not vary apart from the predictions.")
-    excess, error = float(slopes[1]), float(errors[1])
+    excess = float(slopes[1])
+    error = float(errors[1])
     p = float(2 * ndtr(-abs(excess) / error))
     evidence = {"power": 1 + excess, "std_error": error, "p_value": p}
     growth = f"goes as `{name}` to the power {1 + excess:.2f} (standard error {error:.2f})"

@@ -6,7 +6,8 @@ from fitwell.assess.checks.cures import leaving_out, named_rows
 from fitwell.assess.checks.subject import Failed, Passed, Subject
 from fitwell.core.words import figure
 
-_LARGE, _MOST_ERRORS = 0.5, 2
+_LARGE = 0.5
+_MOST_ERRORS = 2
 
 
 def limit(rank: float) -> float:
@@ -15,9 +16,11 @@ def limit(rank: float) -> float:
 
 
 def run(subject: Subject) -> Passed | Failed:
-    distance, rank = subject.influence["cooks_distance"].fill_null(0).to_numpy(), subject.glm.fit_.rank
+    distance = subject.influence["cooks_distance"].fill_null(0).to_numpy()
+    rank = subject.glm.fit_.rank
     places = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > limit(rank))]
-    largest, row = float(distance.max()), subject.residuals.row[distance.argmax()]
+    largest = float(distance.max())
+    row = subject.residuals.row[distance.argmax()]
     evidence = {"rows": len(places), "largest": largest, "limit": limit(rank)}
     figures = (
         f"The largest Cook's distance is {figure(largest, 2)}, in row {row}, which moves the estimates by up to "

@@ -17,7 +17,9 @@ from fitwell.design.penalised.calls import variables_of
 from fitwell.design.terms import Factor, Term
 from fitwell.learn.inference.rows import linear_of
 
-_MOST_TERMS, _MOST_LEVELS, MOST_ADDED = 12, 4, 3
+_MOST_TERMS = 12
+_MOST_LEVELS = 4
+MOST_ADDED = 3
 
 
 def pairs(subject: Subject) -> tuple[list[Addition], int]:
@@ -39,7 +41,8 @@ def pairs(subject: Subject) -> tuple[list[Addition], int]:
 
 def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
     """A few columns that stand for a term: itself, or its fitted effect with its largest levels or its first column."""
-    frame, (variable,) = subject.sample.frame, term.variables
+    frame = subject.sample.frame
+    (variable,) = term.variables
     columns = [term.effect(frame, coefficients)] if term.width > 1 else []
     if isinstance(variable, Factor):
         codes = term.codes(frame)
@@ -86,7 +89,8 @@ def run(subject: Subject) -> Passed | Failed:
         )
         for count in sorted({1, min(len(found), MOST_ADDED)})
     ]
-    share, others = min(first.gain / subject.deviance, 1), f" After it: {listed(labels[1:], 3)}." * (len(found) > 1)
+    share = min(first.gain / subject.deviance, 1)
+    others = f" After it: {listed(labels[1:], 3)}." if len(found) > 1 else ""
     columns = (
         name for term in linear_of(subject.regression.model).design.only(first.columns).terms for name in term.columns
     )

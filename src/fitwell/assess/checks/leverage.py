@@ -5,7 +5,8 @@ import numpy as np
 from fitwell.assess.checks.cures import leaving_out, named_rows
 from fitwell.assess.checks.subject import Failed, Passed, Subject
 
-_HIGH, _TIMES_THE_MEAN = 0.5, 3
+_HIGH = 0.5
+_TIMES_THE_MEAN = 3
 
 
 def limit(mean_leverage: float) -> float:

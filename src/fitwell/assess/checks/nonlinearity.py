@@ -23,7 +23,9 @@ def run(subject: Subject) -> Passed | Failed:
         raise NotApplicable("The model has no plain number with more than two values.")
     if not found:
         return Passed(f"A curve would add little to {'the number' if tested == 1 else f'any of {tested} numbers'}.")
-    names, first, formula = [one.columns[0] for one in found], found[0], subject.formula
+    names = [one.columns[0] for one in found]
+    first = found[0]
+    formula = subject.formula
     some = names[:MOST_CURVES]
     remedies = [Remedy(f"Give {listed(some, 8)} a curve", "loss", {"formula": str(curved(subject, formula, some))})]
     atom = Atom.of(names[0])

@@ -6,19 +6,25 @@ from fitwell.assess.checks.cures import other_scales, other_skew
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
 from fitwell.learn.inference.residual_tests import jarque_bera, shapiro_wilk
 
-_SKEWED, _HEAVY, _LIGHT = 0.5, 1.0, -0.8  # the skewness and excess kurtosis that matter
+# The skewness and excess kurtosis that matter.
+_SKEWED = 0.5
+_HEAVY = 1.0
+_LIGHT = -0.8
 
 
 def run(subject: Subject) -> Passed | Failed:
     """The Jarque-Bera and Shapiro-Wilk tests, on quantile residuals, which for least squares are the usual ones."""
-    rows, family = subject.sample, subject.family.name
+    rows = subject.sample
+    family = subject.family.name
     if not (rows.distribution.is_continuous and rows.distribution.can_give(rows.y)):
         raise NotApplicable(f"The residuals of the {family} family need not be normal.")
     values = rows.normal
     if not values.std() > 1e-6:
         raise NotApplicable("The residuals are all alike.")
-    skewness, kurtosis = float(stats.skew(values)), float(stats.kurtosis(values))
-    jarque, shapiro = jarque_bera(values), shapiro_wilk(values, subject.seed)
+    skewness = float(stats.skew(values))
+    kurtosis = float(stats.kurtosis(values))
+    jarque = jarque_bera(values)
+    shapiro = shapiro_wilk(values, subject.seed)
     # Jarque-Bera's χ² rejects too often in small samples, so it needs the smaller p-value.
     p = float(min(1, 2 * shapiro.p_value, 10 * jarque.p_value))
     evidence = {"skewness": skewness, "excess_kurtosis": kurtosis, "p_value": p}

@@ -23,7 +23,8 @@ def run(subject: Subject) -> Passed | Failed:
         tails = ndtr(-size)
     places = np.flatnonzero(2 * len(rows) * tails < ALPHA)
     places = places[np.argsort(-size[places], kind="stable")]
-    deviances, worst = rows.fitting_weight * subject.family.unit_deviance(rows.y, rows.mean), int(size.argmax())
+    deviances = rows.fitting_weight * subject.family.unit_deviance(rows.y, rows.mean)
+    worst = int(size.argmax())
     share = float(deviances[places].sum() / deviances.sum())
     evidence = {"rows": len(places), "share": share, "largest": float(size[worst])}
     furthest = f"row {rows.row[worst]}, with {figure(rows.y[worst])} where {figure(rows.mean[worst])} is predicted"

@@ -7,7 +7,9 @@ from fitwell.assess.checks.cures import has_robust_errors, negative_binomial, ro
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
 from fitwell.assess.diagnostics.remedies import Remedy
 
-_MOST, _LEAST = 1.25, 0.7  # beyond these, standard errors are out by more than a tenth
+# Beyond these, standard errors are out by more than a tenth.
+_MOST = 1.25
+_LEAST = 0.7
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -28,7 +30,8 @@ def run(subject: Subject) -> Passed | Failed:
     message = f"The variance of `{subject.task.target}` is {ratio:.2f} times what the {family.name} family allows"
     if p >= ALPHA or _LEAST < ratio < _MOST:
         return Passed(f"{message}, a difference {'within chance' if p >= ALPHA else 'too small to matter'}.", evidence)
-    robust, remedies = has_robust_errors(subject), negative_binomial(subject) * (ratio > 1)
+    robust = has_robust_errors(subject)
+    remedies = negative_binomial(subject) * (ratio > 1)
     if family.quasi_name and not robust:
         remedies.append(Remedy(f"Use the {family.quasi_name} family", "errors", {"family": family.quasi_name}))
     else:

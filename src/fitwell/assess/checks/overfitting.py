@@ -40,11 +40,13 @@ def _held_out(subject: Subject) -> tuple[Residuals, Floats]:
 
     That leaves out a row and not its group, so groups need folds, as other models do.
     """
-    rows, family = subject.residuals, subject.family
+    rows = subject.residuals
+    family = subject.family
     if not subject.is_glm or subject.task.group:
         return subject.held_out, predictor(subject.held_out)
     leverage = subject.influence["leverage"].to_numpy() * len(rows) / rows.total
-    rows, leverage = rows.take(np.flatnonzero(leverage < 0.99)), leverage[leverage < 0.99]
+    rows = rows.take(np.flatnonzero(leverage < 0.99))
+    leverage = leverage[leverage < 0.99]
     slope = family.slope(family.eta(rows.mean))
     working = np.divide(rows.y - rows.mean, slope, out=np.zeros(len(rows)), where=slope != 0)
     return rows, predictor(rows) - leverage / (1 - leverage) * working
@@ -52,7 +54,8 @@ def _held_out(subject: Subject) -> tuple[Residuals, Floats]:
 
 def _shrinking(subject: Subject, rows: Residuals, eta: Floats, slope: float) -> Remedy:
     """The prior under which the terms' effects add up to the variance that held-out rows bear out."""
-    layout, family = subject.glm.linear.design.layout, subject.family
+    layout = subject.glm.linear.design.layout
+    family = subject.family
     ridge = (len(layout.numbers) + len(layout.codes)) / (max(slope, 0.05) * eta.var())
     if family.link_function.has_units:  # there, a ridge counts in rows
         ridge /= np.mean(family.slope(family.eta(rows.mean)) ** 2 / rows.variance)

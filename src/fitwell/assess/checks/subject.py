@@ -35,7 +35,9 @@ T = TypeVar("T")
 ALPHA = 0.01  # of each check, over all the columns, pairs, lags or rows that it looks at
 SAMPLE_ROWS = 50_000
 
-_SAMPLE_CELLS, _MOST_COEFFICIENTS, _FEWEST_SPARE_ROWS = 4_000_000, 1500, 8
+_SAMPLE_CELLS = 4_000_000
+_MOST_COEFFICIENTS = 1500
+_FEWEST_SPARE_ROWS = 8
 _MATTERS = 0.02  # of the deviance that a model explains, or of what it leaves if that is less
 
 

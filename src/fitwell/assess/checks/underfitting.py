@@ -16,12 +16,16 @@ from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW
 from fitwell.table.values import numbers
 
-_FEWEST_ROWS, _TREES, _MOST_LEVELS = 60, 40, 64
+_FEWEST_ROWS = 60
+_TREES = 40
+_MOST_LEVELS = 64
 
 
 def run(subject: Subject) -> Passed | Failed:
     """Small boosted trees learn the working residuals on each half of the rows, and are scored on the other half."""
-    rows, family, names = subject.sample, subject.family, subject.training.formula.columns
+    rows = subject.sample
+    family = subject.family
+    names = subject.training.formula.columns
     half = keys([rows.frame[KEY if KEY in rows.frame.columns else ROW].alias("half")], subject.seed) < 1.5
     if not names or min(half.sum(), (~half).sum()) < _FEWEST_ROWS // 3 or len(rows) < _FEWEST_ROWS:
         raise NotApplicable(f"It needs a predictor, and at least {_FEWEST_ROWS} rows in several groups.")
@@ -35,7 +39,8 @@ def run(subject: Subject) -> Passed | Failed:
     mean = np.where(family.accepts_mean(mean), mean, rows.mean)
     gains = family.unit_deviance(rows.y, rows.mean) - family.unit_deviance(rows.y, mean)
     gain = weighted_mean(gains, rows.fitting_weight, rows.cluster)
-    fall, p = gain.value * rows.fitting_weight.sum(), float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
+    fall = gain.value * rows.fitting_weight.sum()
+    p = float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
     share = float(fall / subject.deviance)
     evidence = {"share": share, "p_value": p}
     if p >= ALPHA or fall < subject.least_gain:
@@ -55,7 +60,8 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
     """Each row's prediction from the other half, and each column's share in them."""
     import lightgbm
 
-    frame, text = subject.sample.frame, [subject.training.survey.is_text(name) for name in names]
+    frame = subject.sample.frame
+    text = [subject.training.survey.is_text(name) for name in names]
     x = np.column_stack(
         [
             Bins.of_column(frame[name], _MOST_LEVELS).index if is_text else numbers(frame[name])
@@ -66,7 +72,8 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
     options = {"num_leaves": 6, "learning_rate": 0.15, "max_bin": 63, "min_data_in_leaf": max(8, len(x) // 200)}
     options |= {"lambda_l2": 10, "min_data_per_group": 10, "min_sum_hessian_in_leaf": 5, "verbose": -1}
     options |= {"deterministic": True, "force_col_wise": True, "num_threads": thread_count(), "seed": 0}
-    step, importance = np.zeros(len(x)), np.zeros(len(names))
+    step = np.zeros(len(x))
+    importance = np.zeros(len(names))
     for train in (half, ~half):
         rows = lightgbm.Dataset(
             x[train],
@@ -86,5 +93,5 @@ def _enriching(subject: Subject) -> list[Remedy]:
     if not curves and not pairs:
         return []
     formula = curved(subject, interaction.crossed(subject, subject.formula, pairs), (one.columns[0] for one in curves))
-    added = " and ".join(["curves"] * bool(curves) + ["interactions"] * bool(pairs))
+    added = " and ".join((["curves"] if curves else []) + (["interactions"] if pairs else []))
     return [Remedy(f"Add the leading {added}", "loss", {"formula": str(formula)})]

@@ -14,7 +14,10 @@ from fitwell.core.words import listed
 from fitwell.design.formula import quoted
 
 _MATTERS = 1.5  # the ratio of the largest residual deviation to the smallest
-_BANDS, _FEWEST_ROWS, _LEAST_SHARE, _MOST_TERMS = 4, 10, 0.02, 5
+_BANDS = 4
+_FEWEST_ROWS = 10
+_LEAST_SHARE = 0.02
+_MOST_TERMS = 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ def run(subject: Subject) -> Passed | Failed:
     """Koenker's form of the Breusch-Pagan test, on bands of the predictions and of each column in turn."""
     if subject.family.support.is_discrete or subject.family.support.is_proportion:
         raise NotApplicable(f"The {subject.family.name} family ties the variance to the mean.")
-    rows, task = subject.sample, subject.task
+    rows = subject.sample
+    task = subject.task
     squares = rows.normal**2
     names = dict.fromkeys([*subject.formula.columns, *filter(None, [task.weights, task.exposure])])
     tests = [_spread(None, Bins.of(rows.mean, _BANDS), squares)]
@@ -44,7 +48,8 @@ def run(subject: Subject) -> Passed | Failed:
     spread = f"The spread of the residuals varies {worst.ratio:.1f}-fold with {driver} ({p_text(p)})"
     if not found:
         return Passed(f"{spread}, and with nothing else more clearly.", evidence)
-    columns, robust = [one.column for one in found if one.column], has_robust_errors(subject)
+    columns = [one.column for one in found if one.column]
+    robust = has_robust_errors(subject)
     others = [name for name in columns if name != worst.column]
     return Failed(
         f"{spread}{f', and also with {listed(others, 3)}' * bool(others)}. So intervals for single rows are too wide "
@@ -68,7 +73,8 @@ def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
 
 
 def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
-    response, columns = subject.formula.response, (columns or subject.formula.columns)[:_MOST_TERMS]
+    response = subject.formula.response
+    columns = (columns or subject.formula.columns)[:_MOST_TERMS]
     if not subject.family.has_constant_variance or response is None or not response.is_column or not columns:
         return []
 

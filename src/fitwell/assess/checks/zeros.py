@@ -7,7 +7,9 @@ from fitwell.assess.checks.cures import negative_binomial
 from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
 from fitwell.learn.penalised.gam import GAM
 
-_MATTERS, _LEAST_SHARE = 0.05, 0.005  # of the expected zeros or the other rows, whichever are fewer; of all rows
+# Of the expected zeros or the other rows, whichever are fewer; of all rows.
+_MATTERS = 0.05
+_LEAST_SHARE = 0.005
 _MAX_FREEDOM = 0.05  # a GAM's degrees of freedom for each row, past which right models fail in simulations
 
 
@@ -20,7 +22,8 @@ def run(subject: Subject) -> Passed | Failed:
     if isinstance(subject.estimator, GAM) and subject.estimator.fit_.rank > _MAX_FREEDOM * subject.training.count:
         raise NotApplicable("The levels have so few rows each that their shrunken means understate the zeros.")
     chance = np.exp(rows.distribution.log_density(np.zeros(len(rows))))
-    observed, expected = int((rows.y == 0).sum()), float(chance.sum())
+    observed = int((rows.y == 0).sum())
+    expected = float(chance.sum())
     excess = observed - expected
     p = float(ndtr(-(excess - 0.5) / np.sqrt(chance @ (1 - chance) + 1)))
     evidence = {"observed": observed, "expected": expected, "p_value": p}

@@ -55,8 +55,10 @@ class Bins:
 
 def binned(bins: Bins, values: Floats) -> pl.DataFrame:
     """For each bin: its `place`, `rows`, the `mean` of the values with its 95% `margin`, and four of their centiles."""
-    ranked, ends = values[np.argsort(bins.index, kind="stable")], np.cumsum(np.bincount(bins.index + 1))
-    parts, rows = np.split(ranked, ends[:-1])[1:], bins.counts
+    ranked = values[np.argsort(bins.index, kind="stable")]
+    ends = np.cumsum(np.bincount(bins.index + 1))
+    parts = np.split(ranked, ends[:-1])[1:]
+    rows = bins.counts
     centiles = np.array([np.percentile(part, [5, 25, 75, 95]) for part in parts]).reshape(-1, 4)
     return pl.DataFrame(
         {"place": bins.places, "rows": rows.astype(int), "mean": bins.sums(values) / rows}
@@ -93,9 +95,12 @@ def densities(values: Floats) -> tuple[Floats, Floats, pl.DataFrame]:
     `smooth` of the values, and the standard `normal` density.
     """
     low, high = np.quantile(values, [0.0005, 0.9995], method="inverted_cdf")
-    span, bins = (min(low, -3), max(high, 3)), int(np.clip(2 * len(values) ** (1 / 3), 10, 48))
-    (counts, edges), (fine, ends) = np.histogram(values, bins, span), np.histogram(values, 100, span)
-    x, width = (ends[1:] + ends[:-1]) / 2, edges[1] - edges[0]
+    span = (min(low, -3), max(high, 3))
+    bins = int(np.clip(2 * len(values) ** (1 / 3), 10, 48))
+    counts, edges = np.histogram(values, bins, span)
+    fine, ends = np.histogram(values, 100, span)
+    x = (ends[1:] + ends[:-1]) / 2
+    width = edges[1] - edges[0]
     smooth = norm.pdf(x[:, None], x, 0.7 * width) @ fine / len(values)
     return counts / (len(values) * width), edges, pl.DataFrame({"x": x, "smooth": smooth, "normal": norm.pdf(x)})
 
@@ -107,7 +112,9 @@ def autocorrelations(residuals: Residuals) -> pl.DataFrame:
     """
     rows, series = residuals.order
     values = residuals.normal[rows] - residuals.normal.mean()
-    count, total, found = len(values), float(values @ values), []
+    count = len(values)
+    total = float(values @ values)
+    found = []
     for lag in range(1, min(MAX_LAGS, max(count // 5, 1)) + 1):
         same = series[lag:] == series[:-lag]
         if (pairs := int(same.sum())) and total > 0:

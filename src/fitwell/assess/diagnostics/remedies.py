@@ -106,7 +106,8 @@ class Logarithm(Remedy):
         return super().fit(base, training.with_rows(training.rows.map(_logged)))
 
     def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
-        fit, rows = self.fit(base, training), _logged(rows)
+        fit = self.fit(base, training)
+        rows = _logged(rows)
         logs = _forecast(fit, rows, densities)
         variance = fit.fit_.dispersion / rows[WEIGHT].to_numpy()
         return Forecast(np.exp(logs.mean + variance / 2), logs.log_density - rows[Y].to_numpy())
@@ -164,7 +165,8 @@ def _reweighted(spread: Regression, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _forecast(fit: Regression, rows: pl.DataFrame, densities: bool) -> Forecast:
-    task, mean = fit.model.task, fit.model.mean(rows)
+    task = fit.model.task
+    mean = fit.model.mean(rows)
     if not densities:
         return Forecast(mean, np.zeros(len(rows)))
     outcomes = Outcomes(task, rows)

@@ -19,7 +19,8 @@ from fitwell.table.samples import draws
 from fitwell.table.source import ROW
 from fitwell.table.values import numbers
 
-_MOST_ROWS, _MOST_CELLS = 1_000_000, 40_000_000
+_MOST_ROWS = 1_000_000
+_MOST_CELLS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,8 @@ class Residuals(Outcomes):
             return np.sign(self.y - self.mean) * np.sqrt(deviance / self.dispersion)
         below, at, above = self.distribution.tails(self.y)
         share = draws(self.frame, self.seed, "jitter") - 1
-        lower, upper = below + share * at, above + (1 - share) * at
+        lower = below + share * at
+        upper = above + (1 - share) * at
         return np.asarray(np.sign(upper - lower) * ndtri(np.clip(np.minimum(lower, upper), 1e-300, 0.5)))
 
     @cached_property

@@ -94,14 +94,20 @@ class RemedyTester:
             matters, effect = (_errors if remedy.aim == "errors" else _shifts)(estimates)
             return "matters" if matters else "changes little", effect, (), estimates
         comparisons = self._compared(remedy)
-        first, effect = comparisons[0], " ".join(map(str, comparisons))
+        first = comparisons[0]
+        effect = " ".join(map(str, comparisons))
         if remedy.aim != "simplicity":
             if first.change.high >= 0:
                 return "hurts" if first.change.low > 0 else "no clear gain", effect, comparisons, None
             return "mixed" if comparisons[-1].is_costly else "helps", effect, comparisons, None
         estimates = self._estimates(self._without_ridge(remedy))
         matters, errors = _errors(estimates)
-        return "hurts" if first.is_costly else "helps", effect + f" {errors}" * matters, comparisons, estimates
+        return (
+            "hurts" if first.is_costly else "helps",
+            effect + (f" {errors}" if matters else ""),
+            comparisons,
+            estimates,
+        )
 
     @cached_property
     def _splits(self) -> Splits:
@@ -128,7 +134,9 @@ class RemedyTester:
     def _compared(self, remedy: Remedy) -> tuple[Comparison, ...]:
         """Always by the first model's own loss and weights, over the rows that both models can score."""
         densities = remedy.aim == "likelihood" and self.densities
-        before, after, task = self._before, self._held_out(remedy, densities), self.sample.task
+        before = self._before
+        after = self._held_out(remedy, densities)
+        task = self.sample.task
         both = np.isfinite(before.mean + after.mean)
         if both.sum() < len(both) / 2:
             raise FitwellError("Most held-out rows have levels that the other folds lack. Merge the thin levels.")
@@ -144,7 +152,8 @@ class RemedyTester:
         if not densities:
             return (loss,)
         copies = rows.weight if task.weights_count_rows else np.ones(len(rows.y))
-        old, new = -before.log_density[both], -after.log_density[both]
+        old = -before.log_density[both]
+        new = -after.log_density[both]
         return compared("negative log-likelihood", old, new, copies), loss
 
     @cached_property
@@ -183,4 +192,6 @@ def _shifts(estimates: pl.DataFrame) -> tuple[bool, str]:
         f"{figure(change, 2)} standard errors."
     )
     lost = estimates.filter(pl.col("estimate").is_not_null() & pl.col("estimate_after").is_null())["term"]
-    return change >= 1 or len(lost) > 0, effect + f" {listed(lost)} can no longer be estimated." * (len(lost) > 0)
+    return change >= 1 or len(lost) > 0, effect + (
+        f" {listed(lost)} can no longer be estimated." if len(lost) > 0 else ""
+    )

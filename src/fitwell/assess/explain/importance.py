@@ -19,7 +19,10 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
 
-_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_SHUFFLES = 6e8, 30, 1000, 5
+_WORK = 6e8
+_MOST_COLUMNS = 30
+_FEWEST_ROWS = 1000
+_MOST_SHUFFLES = 5
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ def importance_of(
     held = [(model, frame) for model, frame in held if len(frame)]
     offered = list(dict.fromkeys(name for model, _ in held for name in model.predictor.columns))
     names = _screened(held, seed) if columns is None else list(columns)
-    task, total = held[0][0].task, sum(len(frame) for _, frame in held)
+    task = held[0][0].task
+    total = sum(len(frame) for _, frame in held)
     budget = max(_FEWEST_ROWS, affordable(held[0][0], effort * _WORK) // (len(names) + 2))
     count = min(total, rows or budget)
     times = shuffles or int(np.clip(budget // count, 1, _MOST_SHUFFLES))
@@ -79,7 +83,8 @@ def importance_of(
         return _rises(model, frame, names, -(-count * len(frame) // total), times, np.random.default_rng([seed, fold]))
 
     measured = list(each(measure, range(len(held))))
-    samples, rises = [sample.frame for sample, _ in measured], [rise.mean(axis=1) for _, rise in measured]
+    samples = [sample.frame for sample, _ in measured]
+    rises = [rise.mean(axis=1) for _, rise in measured]
     runs = [rise @ sample.weight / sample.weight.sum() for sample, rise in measured]
     pooled = Outcomes(task, pl.concat(samples))
     found = [
@@ -99,7 +104,8 @@ def _rises(
     chosen, sample, losses = _sample(model, frame, count, rng)
     repeated = Outcomes(model.task, pl.concat([sample.frame] * shuffles))
     donors = np.concatenate([rng.choice(len(frame), len(chosen), replace=False) for _ in range(shuffles)])
-    rises, used = np.zeros((len(names), shuffles, len(chosen))), model.predictor.columns
+    rises = np.zeros((len(names), shuffles, len(chosen)))
+    used = model.predictor.columns
     for place, name in enumerate(names):
         if name in used:
             mean = altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
@@ -122,7 +128,9 @@ def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Genera
     Rows far from the usual outcome, such as rare claims, carry most of the information, and are likelier to be taken.
     """
     everything = Outcomes(model.task, frame)
-    y, weight, chance = everything.y, everything.weight, np.ones(len(frame))
+    y = everything.y
+    weight = everything.weight
+    chance = np.ones(len(frame))
     if count < len(frame):
         if model.task.outputs > 1:
             size = weight * (1 - np.bincount(y.astype(int))[y.astype(int)] / len(y))

@@ -18,7 +18,11 @@ from fitwell.core.threads import each
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 
-_WORK, _MOST_COLUMNS, _FEWEST_ROWS, _MOST_ROWS, _MOST_NAMED = 2.5e8, 6, 40, 150, 30
+_WORK = 2.5e8
+_MOST_COLUMNS = 6
+_FEWEST_ROWS = 40
+_MOST_ROWS = 150
+_MOST_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,8 @@ def interactions_of(
         """The partial dependence at each row's own values. Equal values are tried once."""
         code = sample.select(pl.struct(group).rank("dense")).to_series().to_numpy()
         _, first, place = np.unique(code, return_index=True, return_inverse=True)
-        donors, background = np.repeat(first, len(sample)), np.tile(np.arange(len(sample)), len(first))
+        donors = np.repeat(first, len(sample))
+        background = np.tile(np.arange(len(sample)), len(first))
         eta = altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
         eta = eta.reshape(len(first), len(sample), -1)
         if model.task.linear_predictors > 1:  # only differences between the classes' η mean anything
@@ -81,7 +86,9 @@ def interactions_of(
     def size(values: Floats) -> float:
         return float(np.sqrt(np.mean(share @ values**2)))
 
-    alone, groups, pairs = dict(zip(names, each(effect, names), strict=True)), list(combinations(names, 2)), []
+    alone = dict(zip(names, each(effect, names), strict=True))
+    groups = list(combinations(names, 2))
+    pairs = []
     for (first, second), joint in zip(groups, each(lambda group: effect(*group), groups), strict=True):
         strength = size(joint - alone[first] - alone[second])
         real = strength > 1e-7 * size(joint) > 1e-18

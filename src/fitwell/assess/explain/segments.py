@@ -195,7 +195,8 @@ def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Me
         for column in columns:
             if parent and column is parent[0][0]:
                 continue
-            index, count = column.bands.index[within], len(column.bands.labels)
+            index = column.bands.index[within]
+            count = len(column.bands.labels)
             total, squares, variance, size = np.array([np.bincount(index, x, count) for x in here]) @ column.members.T
             z = total / np.sqrt(np.maximum(np.maximum(squares, variance), 1e-300))
             # A first condition may be wide, since a second can narrow it.
@@ -209,7 +210,8 @@ def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Me
 
     singles = sorted(best(rows, ()), key=merit, reverse=True)
     pairs = [pair for single in singles[:BEAM_WIDTH] for pair in best(rows[single.holds(rows)], single.conditions)]
-    chosen, taken = [], np.zeros(len(rows), bool)
+    chosen = []
+    taken = np.zeros(len(rows), bool)
     for proposal in sorted(singles + pairs, key=merit, reverse=True)[:200]:
         inside = proposal.holds(rows)
         rest = sums[:, rows[inside & ~taken]].sum(axis=1)

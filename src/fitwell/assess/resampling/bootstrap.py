@@ -45,7 +45,9 @@ class _OutOfBag:
     """Each row's losses under the replicates that did not take it."""
 
     def __init__(self, model: Model, training: Training, draws: Draws):
-        self._model, self._draws, self._outcomes = model, draws, Outcomes(model.task, training.frame())
+        self._model = model
+        self._draws = draws
+        self._outcomes = Outcomes(model.task, training.frame())
         self._total, self._scored, self._left_out = np.zeros((3, training.count))
 
     def add(self, index: int, model: Model | None) -> None:
@@ -102,7 +104,8 @@ class Bootstrap(Result):
         self._require_statistics()
         require_choice("interval", interval, ("percentile", "bca"))
         require_level(level)
-        rows, extreme = [], []
+        rows = []
+        extreme = []
         for at, (name, estimate) in enumerate(self.estimates.items()):
             values = self.values[~np.isnan(self.values[:, at]), at]
             figures = [np.nan] * 4
@@ -174,7 +177,8 @@ def bootstrap(
     if method in (None, "groups") and not training.task.group and (outermost := outermost_group(training)):
         estimator = with_roles(estimator, outermost, None)
         training = training_of(estimator, data, y, seed)
-    method, units = _method(method, training), listed_units(training)
+    method = _method(method, training)
+    units = listed_units(training)
     findings = [*training.findings, *_cautions(training, units)]
     training = replace(training, findings=())
     fitted = estimator.refit(training)
@@ -182,7 +186,8 @@ def bootstrap(
         if finding.code in (SEPARATED, UNCONVERGED):
             raise FitwellError(f"The fit to all the rows has no estimates to bootstrap. {finding}")
     findings += fitted.findings_
-    measure, draws = measure_of(fitted, training, statistic), Draws(seed, units)
+    measure = measure_of(fitted, training, statistic)
+    draws = Draws(seed, units)
     singly = OneByOne(fitted, training, measure, measure(fitted))
     batched = Batched.of(fitted, training) if statistic is None else None
     runner = batched or singly
@@ -237,7 +242,8 @@ def _method(method: str | None, training: Training) -> str:
 
 
 def _cautions(training: Training, units: Floats | None) -> list[Finding]:
-    task, findings = training.task, []
+    task = training.task
+    findings = []
     noun = "group" if task.group else "row"
     if units is not None and len(units) < 2:
         raise FitwellError(f"The bootstrap needs at least 2 {noun}s, and there is only 1.")
@@ -283,7 +289,8 @@ def _written_out(training: Training) -> Training:
 def _gathered(
     replicates: Iterable[Replicate], visit: Callable[[int, Model | None], None] = lambda index, model: None
 ) -> tuple[Floats, list[str]]:
-    values, faults = [], []
+    values = []
+    faults = []
     for index, replicate in enumerate(replicates):
         visit(index, replicate.model)
         values.append(replicate.values)
@@ -292,7 +299,8 @@ def _gathered(
 
 
 def _faults(estimates: dict[str, float], values: Floats, faults: list[str]) -> list[Finding]:
-    times, findings = Counter(faults), []
+    times = Counter(faults)
+    findings = []
 
     def report(code: str, marked: list[bool], what: str, remedy: str) -> None:
         gaps = np.isnan(values[marked]) & np.isfinite(list(estimates.values()))

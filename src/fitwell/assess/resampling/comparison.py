@@ -233,7 +233,9 @@ def _named(estimators: Mapping[str, Estimator | str] | Sequence[Estimator | str]
 
 
 def _require_alike(trainings: dict[str, Training], first: str) -> list[Finding]:
-    task, outcomes, findings = trainings[first].task, trainings[first].frame().select(Y, WEIGHT), []
+    task = trainings[first].task
+    outcomes = trainings[first].frame().select(Y, WEIGHT)
+    findings = []
     for name, other in trainings.items():
         if not other.frame().select(Y, WEIGHT).equals(outcomes):
             raise FitwellError(

@@ -134,7 +134,9 @@ class CrossValidation(Result):
         """A row for each row of the table, in order: its held-out `prediction` (the mean over the repeats), its `fold`
         in the first repeat, and a `status` that says why a prediction is null.
         """
-        means, labels, task = _averaged([one.means for one in self.rounds]), self.rounds[0].labels, self.outcomes.task
+        means = _averaged([one.means for one in self.rounds])
+        labels = self.rounds[0].labels
+        task = self.outcomes.task
         names = [f"probability_{name}" for name in task.classes] if task.outputs > 1 else ["prediction"]
         status = np.where(labels < 0, "trains only", np.where(np.isnan(by_row(means)), "unscored", "scored"))
         columns = {"row": self.outcomes.frame[ROW].cast(pl.Int64), "fold": labels + 1}
@@ -170,7 +172,8 @@ class CrossValidation(Result):
 
     def doubts(self) -> list[Finding]:
         """About the folds' fits, and the rows that they could not score."""
-        findings, frame = tallied([found for one in self.rounds for found in one.doubts]), self.outcomes.frame
+        findings = tallied([found for one in self.rounds for found in one.doubts])
+        frame = self.outcomes.frame
         remedy = "Merge thin levels, or fit with preparation=fw.Preparation() to score every row."
         if np.isnan(self.losses).all():
             raise FitwellError(f"No held-out row could be scored: each has a level that its model never saw. {remedy}")
@@ -249,7 +252,7 @@ def plan_folds(
     else:
         plans = [random_folds(training.rows, folds, one + training.count, np.zeros(0)) for one in seeds]
     kind = "forward" if task.time else "grouped" if task.group else "stratified" if stratify else "random"
-    return list(plans), f"{plans[0].count} {kind} folds" + f", {repeats} times" * (repeats > 1)
+    return list(plans), f"{plans[0].count} {kind} folds" + (f", {repeats} times" if repeats > 1 else "")
 
 
 def held_out(
@@ -338,7 +341,8 @@ def _left_out_means(training: Training) -> Floats:
     """
     problem = Problem.of(training.blocks(training.design()))
     solution = solve(problem, training.task.family)
-    beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
+    beta = problem.centred(solution.coefficients)
+    root = problem.centred(solution.root)
 
     def one(x: Matrix) -> Floats:
         leverage = x.weight * np.concatenate([np.square(x.dense(rows) @ root).sum(axis=1) for rows in chunks(x)])

@@ -109,7 +109,8 @@ def learning_curve(
         for fold, result in enumerate(splits.map(partial(one, share))):
             rows[size, fold], own[size, fold], losses[size, labels == fold], found = result
             doubts.append(found)
-    unscored, findings = np.isnan(losses[:, labels >= 0]), [*training.findings, *tallied(doubts)]
+    unscored = np.isnan(losses[:, labels >= 0])
+    findings = [*training.findings, *tallied(doubts)]
     if lost := int(unscored.any(axis=0).sum()):
         message = f"{counted(lost, 'held-out row')} could not be scored at some size, and every size leaves them out."
         findings.append(Finding("unscored-rows", "warning", message, "Fit with preparation=fw.Preparation()."))
@@ -154,7 +155,8 @@ def bias_variance(
     true_means, data = _truth(truth, data)
     training = training_of(estimator, data, y, seed)
     outcomes = Outcomes(training.task, training.frame())
-    target, findings = outcomes.observed, list(training.findings)
+    target = outcomes.observed
+    findings = list(training.findings)
     count, first, second, doubts = _out_of_bag_misses(estimator, training, outcomes, replicates, seed)
     count = np.where(count > 1, count, np.nan)
     if np.isnan(count).all():
@@ -201,7 +203,9 @@ def _out_of_bag_misses(
     estimator: Estimator, training: Training, outcomes: Outcomes, replicates: int, seed: int
 ) -> tuple[Floats, Floats, Floats, list[list[Finding]]]:
     """For each row: how many out-of-bag predictions it has, and the sums of their misses and squared misses."""
-    frame, target, draws = outcomes.frame, outcomes.observed, Draws(seed, listed_units(training))
+    frame = outcomes.frame
+    target = outcomes.observed
+    draws = Draws(seed, listed_units(training))
     if training.task.time:
         raise FitwellError(f"Out-of-bag fits would train on later values of `{training.task.time}`. Give no time.")
 
@@ -212,7 +216,10 @@ def _out_of_bag_misses(
         means[counts == 0] = fitted.model.mean(frame.filter(counts == 0))
         return means - target, dangers(fitted)
 
-    count, first, second, doubts = np.zeros(len(frame)), np.zeros(target.shape), np.zeros(len(frame)), []
+    count = np.zeros(len(frame))
+    first = np.zeros(target.shape)
+    second = np.zeros(len(frame))
+    doubts = []
     for miss, found in each(one, range(replicates)):
         count += ~np.isnan(by_row(miss))
         first += np.nan_to_num(miss)

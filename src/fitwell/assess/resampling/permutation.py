@@ -106,7 +106,8 @@ class _Shuffler:
 
     @classmethod
     def of(cls, frame: pl.DataFrame, names: Sequence[str]) -> "_Shuffler":
-        group, between = np.zeros(len(frame), np.intp), []
+        group = np.zeros(len(frame), np.intp)
+        between = []
         if KEY in frame.columns:
             group = np.unique(frame[KEY].to_numpy(), return_inverse=True)[1]
             between = [name for name in names if frame.n_unique([KEY, name]) == group.max() + 1]
@@ -115,7 +116,8 @@ class _Shuffler:
 
     def shuffle(self, rng: np.random.Generator) -> pl.DataFrame:
         sizes = np.bincount(self.group)
-        starts, group = np.cumsum(sizes) - sizes, self.group[self.order]
+        starts = np.cumsum(sizes) - sizes
+        group = self.group[self.order]
         if WHEN in self.frame.columns:
             places = starts[group] + (np.arange(len(group)) + rng.integers(sizes)[group]) % sizes[group]
         else:

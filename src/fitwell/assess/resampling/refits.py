@@ -100,6 +100,7 @@ def by_row(values: Floats) -> Floats:
 
 def row_losses(outcomes: Outcomes, mean: Floats) -> Floats:
     """NaN only where there is no prediction. An impossible one, such as a negative count, has an infinite loss."""
-    losses, family = outcomes.losses(mean), outcomes.task.family
+    losses = outcomes.losses(mean)
+    family = outcomes.task.family
     impossible = np.isnan(losses) | (False if family.support.is_real else by_row(np.minimum(mean, 0)) < 0)
     return np.where(unscored(mean), np.nan, np.where(impossible, np.inf, losses))

@@ -69,7 +69,8 @@ class Tuner:
     def search(self, space: dict[str, Dimension], method: str, budget: int | None, seed: int) -> Trial:
         grid = _grid(space, budget) if method == "grid" else []
         count = len(grid) or budget or USUAL_TRIALS
-        study, seen = _study(method, count, seed), dict[tuple[Any, ...], Trial]()
+        study = _study(method, count, seed)
+        seen = dict[tuple[Any, ...], Trial]()
         for fixed in grid:
             study.enqueue_trial(fixed)
         distributions = {name: dimension.distribution for name, dimension in space.items()}
@@ -162,7 +163,8 @@ def _waves(method: str, trials: int) -> Iterator[int]:
     while trials:
         size = min(size, trials)
         yield from (min(MAX_WAVE, size - start) for start in range(0, size, MAX_WAVE))
-        trials, size = trials - size, 1 if method == "bayesian" else size
+        trials = trials - size
+        size = 1 if method == "bayesian" else size
 
 
 def _study(method: str, trials: int, seed: int) -> optuna.Study:

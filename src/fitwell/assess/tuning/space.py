@@ -62,7 +62,9 @@ def _dimension(name: str, span: Any) -> Dimension:
         choices = tuple(span.tolist() if isinstance(span, np.ndarray) else span)
         return Dimension(CategoricalDistribution(range(len(choices))), choices)
     if isinstance(span, tuple) and len(span) > 1 and span[2:] in ((), ("log",)):
-        low, high, log = span[0], span[1], len(span) == 3
+        low = span[0]
+        high = span[1]
+        log = len(span) == 3
         numeric = all(isinstance(end, Real) and not isinstance(end, bool) for end in (low, high))
         if numeric and (0 if log else -np.inf) < low < high < np.inf:
             whole = all(isinstance(end, Integral) for end in (low, high))

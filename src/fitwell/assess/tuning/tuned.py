@@ -71,7 +71,9 @@ class Tuned(Wrapper):
         (inner,) = self._members()
         training = with_clusters(inner, replace(training, findings=()))
         sample = training.sample(_MOST_ROWS, self.seed)
-        space, seen, unseen = dimensions(inner, self.space, len(training.formula.columns)), sample, None
+        space = dimensions(inner, self.space, len(training.formula.columns))
+        seen = sample
+        unseen = None
         if self.holdout is not None:
             require_whole("holdout", self.holdout, 2)
             parts = sample.folds(self.holdout, self.seed)
@@ -80,8 +82,10 @@ class Tuned(Wrapper):
         outcomes = Outcomes(training.task, seen.frame())
         self.scorer_ = scorer_of(self.metric, outcomes, self.cutoff, self.greater_is_better)
         tuner = Tuner(inner, seen, seen.folds(self.folds, self.seed), self.prune, self.scorer_)
-        self.best_, self.trials_ = tuner.search(space, self.method, self.trials, self.seed).settings, tuner.trials
-        chosen, findings = clone(inner).set_params(**self.best_), []
+        self.best_ = tuner.search(space, self.method, self.trials, self.seed).settings
+        self.trials_ = tuner.trials
+        chosen = clone(inner).set_params(**self.best_)
+        findings = []
         if sample is not training:
             message = f"The settings were chosen on a random sample of {sample.count:,} of the {training.count:,} rows."
             findings.append(Finding("sampled", "info", message))

@@ -105,7 +105,8 @@ def _concept(task: Task, source: str, concept: Concept) -> list[Finding]:
         remedy = f"{young} Then {'refit' if concept.changed else f'recalibrate: {concept.correction}'}."
         findings.append(Finding("concept-drift", "warning", _beside(level, source), remedy, (), _figures(level)))
     if concept.loss.alarm:
-        message, remedy = _beside(concept.loss, source), "Refit with recent rows."
+        message = _beside(concept.loss, source)
+        remedy = "Refit with recent rows."
         findings.append(Finding("concept-drift", "warning", message, remedy, (), _figures(concept.loss)))
     return findings
 
@@ -124,7 +125,8 @@ def _figures(level: Level) -> dict[str, float]:
 
 def _relation(task: Task, relation: Relation) -> Finding:
     bins = [level for level in relation.bins if isfinite(level.now.se)]
-    low, high = min(bins, key=lambda level: level.now.high), max(bins, key=lambda level: level.now.low)
+    low = min(bins, key=lambda level: level.now.high)
+    high = max(bins, key=lambda level: level.now.low)
     measure = "actual - expected" if task.family.support.is_real else "actual / expected"
     message = (
         f"The relation of `{task.target}` to `{relation.name}` has changed: {measure}"

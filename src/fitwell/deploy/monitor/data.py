@@ -182,7 +182,8 @@ class DataDrift:
         return float(gauge.unit(np.array(self.profile.predicted[k].mean)))
 
     def _unseen(self, name: str, sample: pl.DataFrame) -> str:
-        seen, kind = self.profile.columns[name], self.model.inputs.kinds[name]
+        seen = self.profile.columns[name]
+        kind = self.model.inputs.kinds[name]
         if seen.levels is None:
             return outside(seen, kind)
         counts = level_counts(sample[name].filter(seen.bins(sample[name]) == seen.size + NEW))
@@ -193,10 +194,12 @@ class DataDrift:
 
     def _movement(self, name: str, labels: Sequence[str], before: Floats, now: Floats, sample: pl.DataFrame) -> str:
         """The median if it moved, or else the bin that changed most; nothing if that bin has a sentence of its own."""
-        seen, kind = self.profile.columns[name], self.model.inputs.kinds[name]
+        seen = self.profile.columns[name]
+        kind = self.model.inputs.kinds[name]
         if seen.quantiles and (known := ~np.isnan(x := numbers(sample[name]))).any():
             volume = Outcomes(self.model.task, sample).volume[known]
-            old, new = seen.quantiles[len(seen.quantiles) // 2], quantiles(x[known], volume, np.array([0.5]))[0]
+            old = seen.quantiles[len(seen.quantiles) // 2]
+            new = quantiles(x[known], volume, np.array([0.5]))[0]
             if not seen.quantiles[len(seen.quantiles) * 2 // 5] <= new <= seen.quantiles[len(seen.quantiles) * 3 // 5]:
                 return f"its median went from about {value_label(old, kind)} to {value_label(new, kind)}"
         place = int(np.abs(now - before).argmax())
@@ -206,9 +209,11 @@ class DataDrift:
 
     def _prediction(self, name: str, predicted: Predicted, sums: Floats, sizes: Sizes) -> Shift:
         """New rows must differ from both the training rows' own predictions and their out-of-fold ones."""
-        now, mean = sums[:-1], float(sums[-1])
+        now = sums[:-1]
+        mean = float(sums[-1])
         own, held_out = (_compared(np.array(s), now, sizes, True) for s in (predicted.shares, predicted.held_out))
-        psi, p = min(own[0], held_out[0]), min(1.0, self.tests * max(own[1], held_out[1]))
+        psi = min(own[0], held_out[0])
+        p = min(1.0, self.tests * max(own[1], held_out[1]))
         reason = f"its mean went from {figure(predicted.mean)} to {figure(mean)}"
         return Shift(
             name,
@@ -249,14 +254,16 @@ def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple
     if not (before.sum() and now.sum()):
         return 0.0, 1.0
     sizes = Sizes(sizes.before * before.sum(), sizes.now * now.sum())
-    before, now = before / before.sum(), now / now.sum()
+    before = before / before.sum()
+    now = now / now.sum()
     both = (sizes.before * before + sizes.now * now) / (sizes.before + sizes.now)
     order = np.arange(len(both)) if ordered else np.argsort(both, kind="stable")
     pool = pools(both[order], MIN_EXPECTED / min(sizes.before, sizes.now))
     if not (df := pool.max()):
         return 0.0, 1.0
     before, now, both = (np.bincount(pool, shares[order]).astype(float) for shares in (before, now, both))
-    old, new = np.maximum(before, 0.5 / sizes.before), np.maximum(now, 0.5 / sizes.now)
+    old = np.maximum(before, 0.5 / sizes.before)
+    new = np.maximum(now, 0.5 / sizes.now)
     psi = max(0.0, float((new - old) @ np.log(new / old) - df * sizes.noise))
     p = float(chdtrc(df, np.sum((now - before) ** 2 / both) / sizes.noise))
     if not ordered:
@@ -268,8 +275,10 @@ def _compared(before: Floats, now: Floats, sizes: Sizes, ordered: bool) -> tuple
 def share_test(before: float, now: float, sizes: Sizes) -> float:
     """Given how many rows of both sets are of a kind, those of the new set are binomial. Two-sided."""
     if before + now > 1:
-        before, now = 1 - before, 1 - now
-    old, new = max(before, 0) * sizes.before, max(now, 0) * sizes.now
+        before = 1 - before
+        now = 1 - now
+    old = max(before, 0) * sizes.before
+    new = max(now, 0) * sizes.now
     chance = sizes.now / (sizes.before + sizes.now)
     more = betainc(new, old + 1, chance) if new else 1
     fewer = betainc(old, new + 1, 1 - chance) if old else 1

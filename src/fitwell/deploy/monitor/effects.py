@@ -21,10 +21,12 @@ def effects(model: Model, profile: Profile, shares: Mapping[str, Floats], sample
 
     A column for which the model can then score no row is left out.
     """
-    volume, rng = Outcomes(model.task, sample).volume, np.random.default_rng(0)
+    volume = Outcomes(model.task, sample).volume
+    rng = np.random.default_rng(0)
     places = (np.arange(DRAWN_ROWS) + 0.5) / DRAWN_ROWS
     rows = sample[rng.permutation(quantiles(np.arange(len(sample), dtype=float), volume, places)).astype(int)]
-    exposure, found = Outcomes(model.task, rows).exposure[:, None], {}
+    exposure = Outcomes(model.task, rows).exposure[:, None]
+    found = {}
     for name, now in shares.items():
         seen = profile.columns[name]
         if seen.levels is None:

@@ -12,7 +12,8 @@ from fitwell.table.schema import kind_of
 from fitwell.table.source import Source
 from fitwell.table.values import numbers
 
-_USUAL, _MOST = 24, 120
+_USUAL = 24
+_MOST = 120
 _SPANS: dict[str, tuple[str, Callable[[date], str]]] = {
     "day": ("1d", str),
     "week": ("1w", lambda day: f"{day:%G-W%V}"),
@@ -35,7 +36,8 @@ def periods(times: Source[pl.Series], period: str | None) -> tuple[Cut, dict[obj
         found = times.reduce(lambda column: cut(column).unique(), lambda a, b: pl.concat([a, b]).unique())
         return found.drop_nulls().sort()
 
-    name, kind = times.first().name, kind_of(times.first().name, times.first().dtype)
+    name = times.first().name
+    kind = kind_of(times.first().name, times.first().dtype)
     if period is not None:
         require_choice("period", period, _SPANS)
         if kind != "date":

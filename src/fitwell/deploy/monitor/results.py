@@ -185,7 +185,8 @@ class Monitoring:
         """A row for each period. For more than two classes, `mean_prediction` and `actual_expected` are null."""
         rows = []
         for batch in self.by_period:
-            concept, single = batch.concept, self.task.outputs == 1
+            concept = batch.concept
+            single = self.task.outputs == 1
             level = concept.levels[0].now if concept and single else None
             rows.append(
                 (

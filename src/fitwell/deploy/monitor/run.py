@@ -133,7 +133,8 @@ class _Within:
     key: object
 
     def __call__(self, pair: tuple[Scored, pl.Series]) -> Scored:
-        block, inside = pair[0], pair[1].eq_missing(self.key)
+        block = pair[0]
+        inside = pair[1].eq_missing(self.key)
         return Scored(block.frame.filter(inside), block.mean[inside.to_numpy()])
 
 

@@ -70,7 +70,8 @@ class Scorer:
 
         with np.errstate(all="ignore"):
             taken_apart = self.model.predictor.contributions(frame)
-        base, offsets = by_row(taken_apart.base), numbers(frame.get_column(OFFSET)).tolist()
+        base = by_row(taken_apart.base)
+        offsets = numbers(frame.get_column(OFFSET)).tolist()
         parts = {label: by_row(part) for label, part in taken_apart.parts.items()}
         return [
             {

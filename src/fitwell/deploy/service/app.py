@@ -56,11 +56,13 @@ def application(scorer: Scorer, token: str | None = None) -> ASGIApp:
     app.add_route("/model", _constant(to_json(description(scorer))))
     app.add_route("/openapi.json", _constant(to_json(openapi(scorer, token is not None))))
     # Scoring runs in threads, to keep the event loop free. Batches queue apart, so that single rows pass them.
-    small, large = asyncio.Semaphore(2), asyncio.Semaphore(1)
+    small = asyncio.Semaphore(2)
+    large = asyncio.Semaphore(1)
 
     async def predict(request: Request) -> Response:
         try:
-            explain, body = _wants_explanation(request), await _body(request, scorer.limits)
+            explain = _wants_explanation(request)
+            body = await _body(request, scorer.limits)
             async with small if len(body) <= _SMALL_BODY else large:
                 return Response(await asyncio.to_thread(scorer.answer, body, explain), media_type=_JSON)
         except Refusal as refusal:
@@ -88,7 +90,8 @@ class _Gate:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        respond, headers = self.app, Headers(scope=scope)
+        respond = self.app
+        headers = Headers(scope=scope)
         try:
             if self.token is None:
                 require_local_name(headers.get("host", ""))
@@ -112,7 +115,8 @@ async def _body(request: Request, limits: Limits) -> bytes:
     # Another site's page cannot send this type without asking first, and it is never told yes.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:
         raise Refusal(415, f"Send the header `Content-Type: {_JSON}`.")
-    body, stated = bytearray(), int(request.headers.get("content-length", 0))
+    body = bytearray()
+    stated = int(request.headers.get("content-length", 0))
 
     def require_room(size: int) -> None:
         if size > limits.body_bytes:

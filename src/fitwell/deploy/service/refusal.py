@@ -29,4 +29,5 @@ class Refusal(FitwellError):
 
     def __init__(self, status: int, message: str, problems: tuple[Problem, ...] = ()) -> None:
         super().__init__(message)
-        self.status, self.problems = status, problems
+        self.status = status
+        self.problems = problems

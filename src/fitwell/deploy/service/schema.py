@@ -52,7 +52,8 @@ def description(scorer: Scorer) -> Json:
 
 
 def openapi(scorer: Scorer, has_token: bool) -> Json:
-    limits, refusals = scorer.limits, _REFUSALS | ({"401": "The token is missing or wrong."} if has_token else {})
+    limits = scorer.limits
+    refusals = _REFUSALS | ({"401": "The token is missing or wrong."} if has_token else {})
     explain = f"Add each row's explanation, for at most {limits.explained_rows:,} rows."
     predict = {
         "operationId": "predict",
@@ -110,7 +111,8 @@ def _field(field: Field) -> Json:
 
 
 def _result(scorer: Scorer) -> Json:
-    task, part = scorer.model.task, _or_null("number")
+    task = scorer.model.task
+    part = _or_null("number")
     label = _or_null("string") | {"enum": [*(task.classes or ("0", "1")), None]}
     columns = {"prediction": part}
     if task.outputs > 1:

@@ -37,7 +37,8 @@ def allocate(
     """`value` is the worth of one unit of the outcome, negative if it is a loss. Of several classes, `outcome` is the
     one that has that value.
     """
-    task, names = rows.model.task, [NOTHING, *(action.name for action in actions)]
+    task = rows.model.task
+    names = [NOTHING, *(action.name for action in actions)]
     if NOTHING in names[1:]:
         raise FitwellError(f"`{NOTHING}` stands for taking no action. Give yours another name.")
     if budget is not None and budget < 0:
@@ -50,7 +51,8 @@ def allocate(
 
     before = rows.weight * rows.means()[:, k]
     findings = left_unscored(~np.isnan(before), "as they are")
-    changes, costs = [np.zeros(len(before))], [np.zeros(len(before))]
+    changes = [np.zeros(len(before))]
+    costs = [np.zeros(len(before))]
     for action in actions:
         changed, eligible, doubts = rows.under(action)
         after = changed.weight * changed.means()[:, k]
@@ -59,7 +61,8 @@ def allocate(
         costs.append(rows.amounts(action.cost, "cost"))
         if wrong := Culprits.of(rows.frame, costs[-1] < 0):
             raise FitwellError(f"The cost of `{action.name}` is negative in {wrong}. A cost is 0 or more.")
-    change, cost = np.column_stack(changes), np.column_stack(costs)
+    change = np.column_stack(changes)
+    cost = np.column_stack(costs)
     gain = np.where(np.isnan(change), -np.inf, rows.amounts(value, "value")[:, None] * change - cost)
     choice, shortfall = choose(gain, cost, budget)
 

@@ -44,7 +44,9 @@ def impact(
     """Every scenario gets the same draws of the parameters, and is compared with the rows as they are draw by draw."""
     task = rows.model.task
     parameters = parameter_draws(rows.model, scatter.dispersion if scatter else 1, draws, np.random.default_rng(seed))
-    scored, tables, findings = ~np.isnan(rows.means()[:, 0]), [], list[Finding]()
+    scored = ~np.isnan(rows.means()[:, 0])
+    tables = []
+    findings = list[Finding]()
 
     def drawn(population: Population, kept: Mask) -> tuple[Floats, Floats]:
         total = totals(population, kept, segments)
@@ -67,7 +69,8 @@ def impact(
         figures["relative"] = (after - before) / np.where(before > 0, before, np.nan)
         columns = figures | bounds("change", after_draws - before_draws if parameters else None)
         columns |= bounds("outcome", outcomes)
-        classes, counts = task.classes if task.outputs > 1 else [""], segments.sums(kept.astype(float))
+        classes = task.classes if task.outputs > 1 else [""]
+        counts = segments.sums(kept.astype(float))
         labels = [
             (scenario.name, column or None, segment, name, int(count))
             for (column, segment), count in zip(segments.labels, counts, strict=True)

@@ -6,7 +6,9 @@ from scipy.sparse import csr_array
 
 from fitwell.core.arrays import Floats, Ints
 
-_CORE, _NODES, _HALVINGS = 60, 2000, 64
+_CORE = 60
+_NODES = 2000
+_HALVINGS = 64
 
 
 def choose(gain: Floats, cost: Floats, budget: float | None) -> tuple[Ints, float]:
@@ -27,11 +29,14 @@ def choose(gain: Floats, cost: Floats, budget: float | None) -> tuple[Ints, floa
     if budget is None or cost[rows, at(0)].sum() <= budget:
         return at(0), 0.0
     budget *= 1 + 1e-12  # three costs of 0.1 fit a budget of 0.3
-    low, high = 0.0, 2 * float(np.max(gain[cost > 0] / cost[cost > 0]))
+    low = 0.0
+    high = 2 * float(np.max(gain[cost > 0] / cost[cost > 0]))
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (low, middle) if cost[rows, at(middle)].sum() <= budget else (middle, high)
-    choice, dearer, worth = at(high), at(low), gain - high * cost
+    choice = at(high)
+    dearer = at(low)
+    worth = gain - high * cost
     bound = float(worth.max(axis=1).sum() + high * budget)
 
     # Rows that are alike tie at λ. They take the dearer option in turn, while the budget lasts.
@@ -51,7 +56,9 @@ def _exactly(gain: Floats, cost: Floats, budget: float, start: Ints) -> tuple[In
     if not len(rows):
         return start, True
     one_each = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (len(gain), len(rows)))
-    gains, costs, unit = gain[rows, options], cost[rows, options], budget / 1e3 or 1
+    gains = gain[rows, options]
+    costs = cost[rows, options]
+    unit = budget / 1e3 or 1
     result = milp(
         -gains / gains.max() * 1e3,
         integrality=np.ones(len(rows)),
@@ -61,7 +68,8 @@ def _exactly(gain: Floats, cost: Floats, budget: float, start: Ints) -> tuple[In
     )
     if result.x is None:
         return start, False
-    taken, choice = result.x > 0.5, np.zeros_like(start)
+    taken = result.x > 0.5
+    choice = np.zeros_like(start)
     choice[rows[taken]] = options[taken]
     if costs[taken].sum() > budget:  # the solver's tolerance let it overspend
         return start, False

@@ -40,7 +40,8 @@ class Movement:
 
 def movement(first: Population, second: Population, by: Sequence[str]) -> Movement:
     """Without `by`, the segments are those of the columns that tell the moves apart best."""
-    task, other = first.model.task, second.model.task
+    task = first.model.task
+    other = second.model.task
     if (task.target, task.classes) != (other.target, other.classes):
         raise FitwellError(
             f"The models must predict the same target, with the same classes, but one predicts `{task.target}` and "

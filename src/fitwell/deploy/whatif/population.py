@@ -50,7 +50,8 @@ class Population:
     def of(cls, model: Model, table: pl.DataFrame) -> "Population":
         if table.is_empty():
             raise FitwellError("The table has no rows. Give some.")
-        task, known = model.task, [name for name in model.inputs.kinds if match_column(name, table.columns)]
+        task = model.task
+        known = [name for name in model.inputs.kinds if match_column(name, table.columns)]
         wanted = dict.fromkeys([*model.columns, *filter(None, [task.weights]), *known])
         located = model.inputs.locate(wanted, table.columns, task.roles)
         frame = collect(rows_of(table).map(lambda block: model.conform(block, located)))
@@ -86,7 +87,9 @@ class Population:
 
     def under(self, scenario: Scenario) -> tuple["Population", Mask, list[Finding]]:
         """The changed rows, which rows the scenario applies to, and what is doubtful about it."""
-        chosen, frame, role = np.ones(len(self.frame), bool), self.frame, f"named in `{scenario.name}`"
+        chosen = np.ones(len(self.frame), bool)
+        frame = self.frame
+        role = f"named in `{scenario.name}`"
         for condition in scenario.conditions:
             chosen &= self._meets(self.column(condition.column, role), condition)
         names = [self.column(change.column, role).name for change in scenario.changes]
@@ -101,13 +104,15 @@ class Population:
         return changed, chosen, findings
 
     def segments(self, by: Sequence[str]) -> Segments:
-        labels, places = [("", "all rows")], [np.zeros(len(self.frame), int)]
+        labels = [("", "all rows")]
+        places = [np.zeros(len(self.frame), int)]
         for name in by:
             column = self.column(name, "given to segment by")
             bands = segmented(column)
             places.append(bands.index + len(labels))
             labels += [(column.name, label) for label in bands.labels]
-        rows, size = np.tile(np.arange(len(self.frame)), len(places)), (len(labels), len(self.frame))
+        rows = np.tile(np.arange(len(self.frame)), len(places))
+        size = (len(labels), len(self.frame))
         return Segments(labels, csc_array((np.ones(len(rows)), (np.concatenate(places), rows)), size))
 
     def _weighed(self) -> "Population":
@@ -117,7 +122,9 @@ class Population:
 
     def _typed(self, column: pl.Series, value: Value) -> tuple[pl.Series, pl.Series]:
         """The column and a value, in one type. The value is read and repaired as one in a table would be."""
-        name, inputs, kind = column.name, self.model.inputs, kind_of(column.name, column.dtype)
+        name = column.name
+        inputs = self.model.inputs
+        kind = kind_of(column.name, column.dtype)
         if kind == "number" and isinstance(value, str) and value.lower() in ("true", "false"):
             value = value.lower() == "true"
         one = pl.Series(name, [value]) if value is None else as_kind(pl.Series(name, [value]), kind)
@@ -156,12 +163,15 @@ class Population:
             return [Finding("scenario-idle", "warning", message, "That is not evidence of no effect.", (name,))]
         if (seen := model.profile.columns.get(name) if model.profile else None) is None:
             return []
-        kind, old = model.inputs.kinds[name], self.frame[name]
-        moved, findings = _plain(new, kind).ne_missing(_plain(old, kind)).to_numpy(), []
+        kind = model.inputs.kinds[name]
+        old = self.frame[name]
+        moved = _plain(new, kind).ne_missing(_plain(old, kind)).to_numpy()
+        findings = []
         for flag, rows in seen.flags(new).items():
             if not (count := int((rows & moved).sum())) or (flag == "missing" and seen.shares[-1]):
                 continue
-            what, remedy = "a missing value, which training never had", "The model fills it by a rule."
+            what = "a missing value, which training never had"
+            remedy = "The model fills it by a rule."
             if flag.endswith("unseen level"):
                 what = f"a level that training {'seldom or never' if seen.withholds_levels else 'never'} saw"
                 remedy = suggestion(str(new.filter(rows & moved)[0]), seen.levels or ())

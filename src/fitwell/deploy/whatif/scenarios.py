@@ -129,7 +129,8 @@ def _clause(text: str) -> Change | Condition:
         return Condition(found[1].strip("`"), "=" if found[2] == "==" else found[2], _value(found[3]))
     if not (found := _CHANGE.fullmatch(text)):
         raise FitwellError(f"`{text.strip()}` is not a change. {_EXAMPLE}")
-    column, sign = found[1].strip("`"), found[2][0]
+    column = found[1].strip("`")
+    sign = found[2][0]
     if sign == "=":
         return Change(column, "set", _value(found[3]))
     amount = number(found[3], f"The change of `{column}`")

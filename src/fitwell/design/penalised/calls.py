@@ -103,7 +103,8 @@ def _smooth(
         knots = _for_each("k", options.get("k", kind.knots), len(nodes))
         cycles = _for_each("cyclic", options.get("cyclic", False), len(nodes))
         placed = [_spline(*own, survey) for own in zip(nodes, names, knots, cycles, strict=True)]
-        splines, tallies = [spline for spline, _ in placed], [tally for _, tally in placed]
+        splines = [spline for spline, _ in placed]
+        tallies = [tally for _, tally in placed]
 
     copies = len(by.levels) if isinstance(by, Factor) else 1
     if (width := copies * prod(spline.size for spline in splines)) > _MAX_COEFFICIENTS:

@@ -14,7 +14,9 @@ from fitwell.engine.net.penalty import Penalty
 
 _MOST_ROUNDS = 100
 _SWEEPS_REMEMBERED = 5
-_MOST_WORKING_COLUMNS, _MOST_WORKING_CELLS = 600, 500_000  # of a working set whose Gram matrix is worth making
+# Of a working set whose Gram matrix is worth making.
+_MOST_WORKING_COLUMNS = 600
+_MOST_WORKING_CELLS = 500_000
 
 
 class Curvature(Protocol):
@@ -36,7 +38,8 @@ class Gram:
     _stiff: bool = False
 
     def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
-        slope, b = slope.copy(), b.copy()
+        slope = slope.copy()
+        b = b.copy()
         sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
         for _ in range(_MOST_ROUNDS):
             while self._stiff and self._newton(slope, b, penalty):
@@ -55,8 +58,11 @@ class Gram:
         if not len(active):
             return False
         groups = np.searchsorted(penalty.starts, active, side="right") - 1
-        now, norms, alone = b[active], penalty.norms(b)[groups], penalty.sizes[groups] == 1
-        pull, rows = penalty.l1[groups] / norms, self.matrix[active]
+        now = b[active]
+        norms = penalty.norms(b)[groups]
+        alone = penalty.sizes[groups] == 1
+        pull = penalty.l1[groups] / norms
+        rows = self.matrix[active]
         block = rows[:, active]
         # The slight ridge turns a singular block's step along its null space, until a coefficient drops out.
         hessian = block + np.diag(penalty.l2[active] + pull * ~alone + 1e-11 * np.diag(block))
@@ -74,7 +80,8 @@ class Gram:
             trial[active] = np.where(shares <= length, 0, now + length * step)
             move = trial[active] - now
             if move @ (block @ move / 2 - slope[active]) + penalty.price(trial) <= penalty.price(b) * (1 + 1e-13):
-                b[:], slope[:] = trial, slope - move @ rows
+                b[:] = trial
+                slope[:] = slope - move @ rows
                 return length == share < 1
         return False
 
@@ -135,20 +142,23 @@ class Columns:
         self, columns: Ints, bounds: Floats, slope: Floats, start: Floats, penalty: Penalty, goal: float
     ) -> Floats:
         """Coordinate descent, with Anderson's extrapolation from every few sweeps."""
-        x, centre = self._arrays, self._centre[columns] * np.sqrt(self._total)
+        x = self._arrays
+        centre = self._centre[columns] * np.sqrt(self._total)
         alone = np.repeat(penalty.sizes == 1, penalty.sizes)
         shape = np.array([self.scale[columns], centre, np.maximum(bounds - alone * centre**2, 1e-12 * bounds), slope])
         state: Floats = np.r_[start, np.zeros(len(self.weight) + 1)]
         split = len(start)
 
         def objective(state: Floats) -> float:
-            b, eta = state[:split], state[split:-1]
+            b = state[:split]
+            eta = state[split:-1]
             return float((self.weight @ eta**2 - state[-1] ** 2) / 2 - slope @ (b - start)) + penalty.price(b)
 
         for _ in range(_MOST_ROUNDS):
             history = [state.copy()]
             for _ in range(_SWEEPS_REMEMBERED):
-                b, moved = state[:split], state[split:]
+                b = state[:split]
+                moved = state[split:]
                 if descent.column_sweep(x, self.weight, columns, shape, moved, b, *penalty.parts) <= goal:
                     return b
                 history.append(state.copy())

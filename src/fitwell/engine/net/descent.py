@@ -92,7 +92,8 @@ def gram_sweeps(
 
     Within a group the Hessian is replaced by its absolute row sums, a diagonal that lies above it.
     """
-    z, bound = np.empty(len(b)), np.zeros(len(b))
+    z = np.empty(len(b))
+    bound = np.zeros(len(b))
     for g in range(len(l1)):
         for j in range(starts[g], starts[g + 1]):
             for k in range(starts[g], starts[g + 1]):
@@ -100,7 +101,8 @@ def gram_sweeps(
     depth = bound + l2
     for _ in range(most):
         for g in range(len(l1)):
-            first, end = starts[g], starts[g + 1]
+            first = starts[g]
+            end = starts[g + 1]
             if end - first == 1:
                 z[first] = _shrunk(slope[first] + bound[first] * b[first], depth[first], signs[first], l1[g])
             else:
@@ -109,7 +111,8 @@ def gram_sweeps(
                 _shrink(z, depth, signs, first, end, l1[g])
             for j in range(first, end):
                 if z[j] != b[j]:
-                    move, b[j] = z[j] - b[j], z[j]
+                    move = z[j] - b[j]
+                    b[j] = z[j]
                     for k in range(len(b)):
                         slope[k] -= move * gram[j, k]
         if gap(slope, b, starts, l1, l2, signs) <= goal:
@@ -124,7 +127,8 @@ Sparse = tuple[Ints, Ints, Floats]  # compressed columns: where each starts, and
 def column_bounds(x: Sparse, weight: Floats, scale: Floats, starts: Ints) -> Floats:
     """A diagonal above each group's block of the uncentred Hessian, exact for one column or a factor."""
     ends, rows, values = x
-    bounds, across = np.zeros(len(scale)), np.zeros(len(weight))
+    bounds = np.zeros(len(scale))
+    across = np.zeros(len(weight))
     for g in range(len(starts) - 1):
         for j in range(starts[g], starts[g + 1]):
             for k in range(ends[j], ends[j + 1]):
@@ -157,12 +161,19 @@ def column_sweep(
     followed by c'δ.
     """
     ends, rows, values = x
-    scale, centre, bound, first_slope = shape[0], shape[1], shape[2], shape[3]
-    z, depth, largest = np.empty(len(b)), bound + l2, 0.0
+    scale = shape[0]
+    centre = shape[1]
+    bound = shape[2]
+    first_slope = shape[3]
+    z = np.empty(len(b))
+    depth = bound + l2
+    largest = 0.0
     for g in range(len(l1)):
-        first, end = starts[g], starts[g + 1]
+        first = starts[g]
+        end = starts[g + 1]
         for j in range(first, end):
-            here, entries = rows[ends[columns[j]] : ends[columns[j] + 1]], values[ends[columns[j]] :]
+            here = rows[ends[columns[j]] : ends[columns[j] + 1]]
+            entries = values[ends[columns[j]] :]
             total = 0.0
             for k in range(len(here)):
                 total += entries[k] * weight[here[k]] * moved[here[k]]
@@ -174,10 +185,12 @@ def column_sweep(
         square = 0.0
         for j in range(first, end):
             if z[j] != b[j]:
-                move, b[j] = z[j] - b[j], z[j]
+                move = z[j] - b[j]
+                b[j] = z[j]
                 square += (move * depth[j]) ** 2
                 moved[-1] += move * centre[j]
-                here, entries = rows[ends[columns[j]] : ends[columns[j] + 1]], values[ends[columns[j]] :]
+                here = rows[ends[columns[j]] : ends[columns[j] + 1]]
+                entries = values[ends[columns[j]] :]
                 move *= scale[j]
                 for k in range(len(here)):
                     moved[here[k]] += move * entries[k]

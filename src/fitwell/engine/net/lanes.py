@@ -25,20 +25,25 @@ class Lanes:
 
     def __init__(self, losses: Losses):
         start = losses.start()
-        self.losses, self.b = losses, np.tile(start, (losses.folds + 1, 1))
+        self.losses = losses
+        self.b = np.tile(start, (losses.folds + 1, 1))
         values = losses.at(np.arange(len(self.b)), self.b)
         if not np.isfinite(values.loss).all():
             raise FitwellError(
                 f"With coefficients of 0, the {losses.family.link} link gives no valid {losses.family.name} means, "
                 "so there is nothing to shrink towards. Add an intercept, or use the family's usual link."
             )
-        self.loss, self.slope, self.tested = values.loss, values.slope, values.tested
+        self.loss = values.loss
+        self.slope = values.slope
+        self.tested = values.tested
         self._curvatures, self._slow = losses.curvatures(start), np.zeros(len(self.b))
         self._invalid = np.zeros(len(self.b), int)
 
     def copy_from(self, other: "Lanes", lanes: Mask) -> None:
-        self.b[lanes], self.slope[lanes] = other.b[lanes], other.slope[lanes]
-        self.loss[lanes], self.tested[lanes] = other.loss[lanes], other.tested[lanes]
+        self.b[lanes] = other.b[lanes]
+        self.slope[lanes] = other.slope[lanes]
+        self.loss[lanes] = other.loss[lanes]
+        self.tested[lanes] = other.tested[lanes]
 
     def solve(self, penalties: Sequence[Penalty], goals: Floats) -> Mask:
         """Move each lane until no violation exceeds its goal, and say which got there."""
@@ -46,7 +51,8 @@ class Lanes:
         def gap(lane: int) -> float:
             return penalties[lane].gap(self.slope[lane], self.b[lane])
 
-        gaps, stuck = np.array([gap(lane) for lane in range(len(goals))]), np.zeros(len(goals), bool)
+        gaps = np.array([gap(lane) for lane in range(len(goals))])
+        stuck = np.zeros(len(goals), bool)
         self._invalid[:] = 0
         for _ in range(_MAX_STEPS):
             lanes = np.flatnonzero((gaps > goals) & ~stuck & (self._invalid < _MOST_INVALID))
@@ -54,7 +60,8 @@ class Lanes:
                 break
             fresh = lanes[self._slow[lanes] >= self.losses.patience]
             for lane in fresh:
-                self._curvatures[lane], self._slow[lane] = self.losses.curvature(lane, self.b[lane]), 0
+                self._curvatures[lane] = self.losses.curvature(lane, self.b[lane])
+                self._slow[lane] = 0
             # Unless the quadratic is the loss itself, it is not worth minimising far beyond its own error.
             inner = np.maximum(goals / 10, gaps * (0 if self.losses.patience == inf else 1e-3))
             targets = [
@@ -65,14 +72,17 @@ class Lanes:
             gaps[lanes] = [gap(lane) for lane in lanes.tolist()]
             self._slow[lanes] += (gaps > hoped)[lanes]
             for lane in failed:
-                stuck[lane], self._slow[lane] = lane in fresh or self.losses.patience == inf, self.losses.patience
+                stuck[lane] = lane in fresh or self.losses.patience == inf
+                self._slow[lane] = self.losses.patience
         return gaps <= goals
 
     def _advance(self, lanes: Ints, targets: Floats, penalties: Sequence[Penalty]) -> Ints:
         """Move towards the targets, halving each step until it helps. Gives the lanes that could not move."""
-        null, exact = self.losses.null, self.losses.patience == inf
+        null = self.losses.null
+        exact = self.losses.patience == inf
         for _ in range(MAX_HALVINGS):
-            values, steps = self.losses.at(lanes, targets), targets - self.b[lanes]
+            values = self.losses.at(lanes, targets)
+            steps = targets - self.b[lanes]
             if exact:
                 good = steps.any(axis=1)
             else:
@@ -86,9 +96,12 @@ class Lanes:
                     self._curvatures[lanes[place]].learn(steps[place], self.slope[lanes[place]] - values.slope[place])
                 self._invalid[lanes] += values.loss == inf
             moved = lanes[good]
-            self.b[moved], self.slope[moved] = targets[good], values.slope[good]
-            self.loss[moved], self.tested[moved] = values.loss[good], values.tested[good]
-            lanes, targets = lanes[~good], (targets - steps / 2)[~good]
+            self.b[moved] = targets[good]
+            self.slope[moved] = values.slope[good]
+            self.loss[moved] = values.loss[good]
+            self.tested[moved] = values.tested[good]
+            lanes = lanes[~good]
+            targets = (targets - steps / 2)[~good]
             if exact or not len(lanes):
                 break
             self._slow[lanes] += 1

@@ -48,18 +48,22 @@ def _sums(weight: Floats, residual: Floats, room: Floats) -> Floats:
 
 def _by_columns(losses: Squares, factors: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
     """With V'(G + P)V = I and V'PV = diag(μ), the inverse of G + λP is V diag(1 / (1 - μ + λμ)) V'."""
-    start, scaling = losses.start(), losses.scaling
+    start = losses.start()
+    scaling = losses.scaling
     values, vectors = linalg.eigh(losses.curvature(0, start).matrix + np.diag(factors))
     kept = values > 1e-13 * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
     mu, turn = linalg.eigh(whitening.T * factors @ whitening)
-    basis, depths = whitening @ turn, 1 - mu + lambdas[:, None] * mu
+    basis = whitening @ turn
+    depths = 1 - mu + lambdas[:, None] * mu
     inverse = np.divide(1, depths, out=np.zeros_like(depths), where=depths > 1e-12)
     b = start + inverse * (losses.at(_LAST, start[None]).slope[0] @ basis) @ basis.T
-    betas, directions = scaling.shifted(_LAST, b), scaling.shifted(_LAST, basis.T)
+    betas = scaling.shifted(_LAST, b)
+    directions = scaling.shifted(_LAST, basis.T)
 
     def one(slab: Slab) -> Floats:
-        weight, leverage = slab.block.weight / scaling.weight[-1], np.zeros((len(b), len(slab)))
+        weight = slab.block.weight / scaling.weight[-1]
+        leverage = np.zeros((len(b), len(slab)))
         for first in range(0, len(directions), 100):
             leverage += inverse[:, first : first + 100] @ slab.times(directions[first : first + 100]) ** 2
         return _sums(weight, slab.block.y - slab.block.offset - slab.times(betas), 1 - weight * leverage)
@@ -71,19 +75,23 @@ def _by_rows(losses: WideDeviances, factors: Floats, lambdas: Floats) -> tuple[F
     """With U orthonormal, beside the free columns, such that U'ZP⁻¹Z'U = diag(d): I - H = U diag(λ / (d + λ)) U'."""
     if not lambdas.all():
         raise FitwellError("With so many columns, exact leave-one-out needs every lambda to be above 0.")
-    scaling, free = losses.scaling, factors == 0
+    scaling = losses.scaling
+    free = factors == 0
     outcomes = losses.slabs.reduce(lambda slab: [np.array([slab.block.y - slab.block.offset, slab.block.weight])])
     y, weight = np.hstack(outcomes) / [[1], [scaling.weight[-1]]]
     root = np.sqrt(weight)
     # Uncentred columns will do, because the intercept is among the free ones.
     z = sparse.csc_array(losses.x * root[:, None] * scaling.scale[-1])
-    plain, paying = z[:, free].toarray(), z[:, ~free] / np.sqrt(factors[~free])
+    plain = z[:, free].toarray()
+    paying = z[:, ~free] / np.sqrt(factors[~free])
     paying = paying.toarray() if 10 * paying.nnz > np.prod(paying.shape) else paying
     beside = linalg.null_space(plain.T)
     d, turn = linalg.eigh(beside.T @ (paying @ paying.T @ beside))
-    basis, inverse = beside @ turn, 1 / (np.maximum(d, 0) + lambdas[:, None])
+    basis = beside @ turn
+    inverse = 1 / (np.maximum(d, 0) + lambdas[:, None])
     dual = inverse * (root * y @ basis) @ basis.T
-    residual, b = lambdas[:, None] * dual, np.zeros((len(lambdas), len(factors)))
+    residual = lambdas[:, None] * dual
+    b = np.zeros((len(lambdas), len(factors)))
     b[:, ~free] = dual @ paying / np.sqrt(factors[~free])
     b[:, free] = linalg.lstsq(plain, (root * y - residual - b @ z.T).T)[0].T
     b[:, 0] += b @ (scaling.mean[-1] * scaling.scale[-1])

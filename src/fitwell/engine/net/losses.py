@@ -46,11 +46,13 @@ class Scaling:
     @classmethod
     def of(cls, shift: Floats, sums: Floats, squares: Floats, intercept: bool) -> "Scaling":
         require_squarable(squares)
-        mean, square = sums / sums[:, :1], squares / sums[:, :1]
+        mean = sums / sums[:, :1]
+        square = squares / sums[:, :1]
         variance = square - mean**2
         variance = np.where(variance > 1e-13 * square + (1e-15 * shift) ** 2, variance, 0 if intercept else square)
         scale = np.divide(1, np.sqrt(variance), out=np.zeros_like(mean), where=variance > 0)
-        scale[:, 0], mean[:, 0] = intercept, 0
+        scale[:, 0] = intercept
+        mean[:, 0] = 0
         return cls(mean * intercept, scale, sums[:, 0])
 
     def shifted(self, lanes: Ints, b: Floats) -> Floats:
@@ -63,7 +65,8 @@ class Scaling:
         return np.asarray((sums - sums[:, :1] * self.mean[lanes]) * self.scale[lanes] / self.weight[lanes, None])
 
     def hessian(self, lane: int, gram: Floats) -> Floats:
-        mean, scale = self.mean[lane], self.scale[lane]
+        mean = self.mean[lane]
+        scale = self.scale[lane]
         half = gram - np.outer(mean, gram[0])
         return np.asarray((half - np.outer(half[:, 0], mean)) * np.outer(scale, scale / self.weight[lane]))
 
@@ -95,7 +98,9 @@ class Losses(ABC):
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         self._head = head = blocks.first().take(slice(255))
-        self.family, self.intercept, self.folds = family, head.layout.intercept, folds.count if folds else 0
+        self.family = family
+        self.intercept = head.layout.intercept
+        self.folds = folds.count if folds else 0
         self.forward = bool(folds and folds.forward)
         labels = np.arange(-1, self.folds)
         trains = [folds.trains(fold, labels) for fold in range(folds.count)] if folds else []
@@ -103,7 +108,8 @@ class Losses(ABC):
         self._typical = np.median(head.numbers, axis=1) * self.intercept if head.numbers else np.zeros(0)
         self._shift = np.zeros(head.layout.width + (not self.intercept))
         self._shift[list(head.layout.numbers)] = self._typical
-        typical, count = self._typical, self.folds
+        typical = self._typical
+        count = self.folds
         self.slabs = blocks.map(lambda block: Slab.of(block, typical, count))
 
     @abstractmethod
@@ -152,7 +158,8 @@ class Squares(Losses):
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
-        head, count = self._head, self.folds
+        head = self._head
+        count = self.folds
         self._level = float(np.median(head.y - head.offset))
         typical = np.r_[self._typical, self._level]
         layout = replace(head.layout, numbers=(*head.layout.numbers, head.layout.width))
@@ -166,7 +173,8 @@ class Squares(Losses):
 
         parts = blocks.reduce(grams)
         self._standardise(parts[:, 0, :-1], np.diagonal(parts, axis1=1, axis2=2)[:, :-1])
-        self._own, self._tested = np.tensordot(self._trains, parts, 1), np.roll(parts, -1, axis=0)
+        self._own = np.tensordot(self._trains, parts, 1)
+        self._tested = np.roll(parts, -1, axis=0)
         mean, square = self._own[-1, [0, -1], -1] / self._own[-1, 0, 0]
         self.null = Null(self._level + mean, max(0.0, square - mean**2), 1.0)
 
@@ -193,10 +201,13 @@ class Deviances(Losses):
         self.patience = 2 + len(self._typical) / 30
 
     def at(self, lanes: Ints, b: Floats) -> Values:
-        betas, family, forward = self.scaling.shifted(lanes, b), self.family, self.forward
+        betas = self.scaling.shifted(lanes, b)
+        family = self.family
+        forward = self.forward
 
         def one(slab: Slab) -> Floats:
-            block, deviances = slab.block, np.zeros((len(lanes), 2))
+            block = slab.block
+            deviances = np.zeros((len(lanes), 2))
             etas = slab.times(betas)  # each is overwritten by its scores
             for lane, eta, deviance in zip(lanes, etas, deviances, strict=True):
                 eta += block.offset
@@ -230,11 +241,14 @@ class Deviances(Losses):
 
     def _weighted(self, lane: int, b: Floats) -> Source[tuple[Slab, Floats]]:
         """Each slab with a lane's working weights, which are 0 in the rows that it leaves out."""
-        beta, family, forward = self.scaling.shifted(np.array([lane]), b[None]), self.family, self.forward
+        beta = self.scaling.shifted(np.array([lane]), b[None])
+        family = self.family
+        forward = self.forward
         most = 1e9 * self.null.information  # weights grow without bound at the edge of the possible means
 
         def one(slab: Slab) -> tuple[Slab, Floats]:
-            block, weight = slab.block, np.zeros(len(slab))
+            block = slab.block
+            weight = np.zeros(len(slab))
             eta = slab.times(beta)[0] + block.offset
             for rows in slab.rows(lane, forward)[0]:
                 weight[rows] = working(family, block.y[rows], block.weight[rows], eta[rows], observed=True).weight
@@ -244,7 +258,8 @@ class Deviances(Losses):
 
     def _null(self) -> Null:
         problem = Problem.of(self.slabs.map(lambda slab: replace(slab.block, layout=Layout(), numbers=(), codes=())))
-        level, weight = solve(problem, self.family).coefficients, self.scaling.weight[-1]
+        level = solve(problem, self.family).coefficients
+        weight = self.scaling.weight[-1]
         sums = problem.sums(self.family, level)
         return Null(float(level[0]), max(0.0, sums.deviance) / weight, float(sums.gram[0, 0]) / weight)
 

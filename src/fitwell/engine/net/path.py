@@ -11,7 +11,9 @@ from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import Penalty
 
 _LENGTH = 100
-_GOAL, _GOAL_OF_SQUARES = 1e-7, 1e-9  # violations, as shares of the deviation of a row's score
+# Violations, as shares of the deviation of a row's score.
+_GOAL = 1e-7
+_GOAL_OF_SQUARES = 1e-9
 _FOLD_GOAL = 1e-2  # as a share of the penalty's pull: far less than the step from one lambda to the next
 _LONG = 15  # steps of the path
 
@@ -50,15 +52,19 @@ def follow(
 
     With `relax`, each fit is made again on the groups that it kept, with that share of the penalty lifted.
     """
-    lanes, count = Lanes(losses), losses.folds + 1
+    lanes = Lanes(losses)
+    count = losses.folds + 1
     shown = Lanes(losses) if relax else lanes
     finest = losses.null.unit * (_GOAL_OF_SQUARES if losses.family.is_least_squares else _GOAL)
     lanes.solve([penalty.barring(penalty.l1 > 0).at(1, 1)] * count, np.full(count, finest))
-    entry, paying = penalty.entry(lanes.slope[-1]), penalty.l2 > 0
+    entry = penalty.entry(lanes.slope[-1])
+    paying = penalty.l2 > 0
     grid = automatic(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
     lightest = penalty.l2[paying].min(initial=1)
     b: list[Floats] = []
-    deviance, converged, tested = [], [], []
+    deviance = []
+    converged = []
+    tested = []
     for strength in grid:
         pull = strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(lanes.b[:, paying]).max(axis=1, initial=0))
         goals = np.append(np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest)
@@ -82,7 +88,8 @@ def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Float
     curvature, so the range covers both whatever the target's units. Those past the hundredth are a reserve, for a
     held-out loss that is still falling.
     """
-    width, information = losses.scaling.scale.shape[1], losses.null.information
+    width = losses.scaling.scale.shape[1]
+    information = losses.null.information
     depth = 1e-4 if rows > width else 1e-3
     if not l1_ratio:
         top = 1e3 * information * max(1, width / rows)
@@ -103,7 +110,8 @@ def runaway(losses: Losses, penalty: Penalty, b: Floats) -> Mask:
     lanes = Lanes(losses)
     lanes.b[-1] = b
     values = losses.at(np.array([losses.folds]), b[None])
-    lanes.loss[-1], lanes.slope[-1] = values.loss[0], values.slope[0]
+    lanes.loss[-1] = values.loss[0]
+    lanes.slope[-1] = values.slope[0]
     lanes.solve([penalty] * len(lanes.b), np.r_[np.full(losses.folds, np.inf), 1e-3 * _GOAL * losses.null.unit])
     return np.asarray(np.abs(lanes.b[-1] - b) > 0.02)
 

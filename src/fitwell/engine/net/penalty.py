@@ -64,5 +64,6 @@ class Penalty:
 
     def entry(self, slope: Floats) -> float:
         """The least multiple of the l1 part that keeps every penalised group at 0."""
-        norms, paying = self.norms(np.where(slope * self.signs < 0, 0, slope)), self.l1 > 0
+        norms = self.norms(np.where(slope * self.signs < 0, 0, slope))
+        paying = self.l1 > 0
         return float((norms[paying] / self.l1[paying]).max(initial=0))

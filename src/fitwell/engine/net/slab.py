@@ -38,7 +38,8 @@ class Slab:
         dense[0] = 1
         for row, values, typical in zip(dense[1:], block.numbers, shift, strict=True):
             _scatter(values, places, typical, row)
-        old, by = block.layout, int(not block.layout.intercept)
+        old = block.layout
+        by = int(not block.layout.intercept)
         codes = tuple(range(span.start + by, span.stop + by) for span in old.codes)
         layout = Layout(True, tuple(column + by for column in old.numbers), codes) if by else old
         rest = replace(block, numbers=(), fold=None).take(order.view(np.int64))
@@ -87,7 +88,8 @@ class Slab:
 
     def sandwich(self, weight: Floats, rows: slice = slice(None)) -> Floats:
         """X'WX over some rows, given the weights of all."""
-        weight, width = weight[rows], self.block.layout.width
+        weight = weight[rows]
+        width = self.block.layout.width
         if not len(weight):
             return np.zeros((width, width))
         if self.block.codes:
@@ -102,7 +104,8 @@ class Slab:
         """Σ wx and Σ wx², by part and column."""
         sums = np.zeros((2, len(self.parts), self.block.layout.width))
         for part, rows in enumerate(self.parts):
-            weight, dense = self.block.weight[rows], self.dense[:, rows]
+            weight = self.block.weight[rows]
+            dense = self.dense[:, rows]
             sums[:, part, self._dense_columns] = dense @ weight, dense**2 @ weight
             for span, code in zip(self.block.layout.codes, self.block.codes, strict=True):
                 sums[:, part, span.start : span.stop] = np.bincount(code[rows], weight, len(span) + 1)[1:]
@@ -142,23 +145,42 @@ def _add_effects(etas: Floats, betas: Floats, joined: Ints, starts: Ints, member
             for column in members[level]:
                 for k in range(4 if column < betas.shape[1] else 0):
                     table[level, k] += betas[four[k], column]
-        a, b, c, d = etas[four[0]], etas[four[1]], etas[four[2]], etas[four[3]]
+        a = etas[four[0]]
+        b = etas[four[1]]
+        c = etas[four[2]]
+        d = etas[four[3]]
         for i in range(len(a)):
-            w, x, y, z = a[i], b[i], c[i], d[i]
+            w = a[i]
+            x = b[i]
+            y = c[i]
+            z = d[i]
             for j in range(len(joined)):
                 at = np.uint64(starts[j] + joined[j, i])
-                w, x, y, z = w + table[at, 0], x + table[at, 1], y + table[at, 2], z + table[at, 3]
-            a[i], b[i], c[i], d[i] = w, x, y, z
+                w = w + table[at, 0]
+                x = x + table[at, 1]
+                y = y + table[at, 2]
+                z = z + table[at, 3]
+            a[i] = w
+            b[i] = x
+            c[i] = y
+            d[i] = z
 
 
 @kernel
 def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width: int) -> Floats:
     sums = np.zeros((len(values), width + 1))
     for first in range(0, len(values), 4):
-        four, table = np.minimum(first + np.arange(4), len(values) - 1), np.zeros((len(members), 4))
-        a, b, c, d = values[four[0]], values[four[1]], values[four[2]], values[four[3]]
+        four = np.minimum(first + np.arange(4), len(values) - 1)
+        table = np.zeros((len(members), 4))
+        a = values[four[0]]
+        b = values[four[1]]
+        c = values[four[2]]
+        d = values[four[3]]
         for i in range(len(a)):
-            w, x, y, z = a[i], b[i], c[i], d[i]
+            w = a[i]
+            x = b[i]
+            y = c[i]
+            z = d[i]
             for j in range(len(joined)):
                 add_four(table, starts[j] + joined[j, i], w, x, y, z)
         for level in range(len(members)):

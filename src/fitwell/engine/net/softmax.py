@@ -37,11 +37,14 @@ class Softmax(Losses):
         return np.outer(np.eye(1, len(self._shift)), np.log(self._shares) * self.intercept).ravel()
 
     def at(self, lanes: Ints, b: Floats) -> Values:
-        classes, forward, repeated = self.outputs, self.forward, np.repeat(lanes, self.outputs)
+        classes = self.outputs
+        forward = self.forward
+        repeated = np.repeat(lanes, self.outputs)
         betas = self.scaling.shifted(repeated, self.by_class(b))
 
         def one(slab: Slab) -> Floats:
-            sums, own = [], (slab.block.y.astype(int), np.arange(len(slab)))
+            sums = []
+            own = (slab.block.y.astype(int), np.arange(len(slab)))
             for first in range(0, len(lanes), batch := max(1, 40 // classes)):
                 scores = slab.times(betas[first * classes : (first + batch) * classes])
                 deviances = np.zeros((len(scores), 2))
@@ -49,7 +52,8 @@ class Softmax(Losses):
                     score = scores[place * classes : (place + 1) * classes]
                     surprise = -score[own]
                     surprise += _normalise(score)
-                    weight, tested = slab.weights(lane, forward), slab.rows(lane, forward)[1]
+                    weight = slab.weights(lane, forward)
+                    tested = slab.rows(lane, forward)[1]
                     deviances[place * classes] = weight @ surprise, slab.block.weight[tested] @ surprise[tested]
                     score[own] -= 1
                     score *= -weight
@@ -62,12 +66,15 @@ class Softmax(Losses):
 
     def curvature(self, lane: int, b: Floats) -> Gram:
         """Classes k and l share -X' diag(w μ_k μ_l) X, and each class's own block cancels those that it shares."""
-        classes, forward, width = self.outputs, self.forward, len(self._shift)
+        classes = self.outputs
+        forward = self.forward
+        width = len(self._shift)
         betas = self.scaling.shifted(np.full(classes, lane), self.by_class(b[None]))
         pairs = list(combinations(range(classes), 2))
 
         def one(slab: Slab) -> Floats:
-            mu, weight = slab.times(betas), slab.weights(lane, forward)
+            mu = slab.times(betas)
+            weight = slab.weights(lane, forward)
             _normalise(mu)
             return np.array([slab.sandwich(weight * mu[k] * mu[other]) for k, other in pairs])
 

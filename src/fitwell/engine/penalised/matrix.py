@@ -169,7 +169,8 @@ class CodedMatrix:
 def crossed(first: Coded, second: Coded, weight: Floats) -> Floats:
     """Two parts' block of X'WX."""
     values = first.scaled(second.scaled(weight))
-    one, other = first.part, second.part
+    one = first.part
+    other = second.part
     is_small = one.size * other.size <= _CELLS_A_ROW * len(weight)
     if is_small or (one.basis is None and other.basis is None):
         table = kernels.pair_sums(first.code, one.size, second.code, other.size, values)

@@ -20,14 +20,16 @@ def influence(model: Model, rows: Rows) -> pl.DataFrame:
     require_one_mean(model, "residuals")
     family = model.task.family
     information = Information.of(family, linear_of(model), rows)
-    df, sums = rows.reduce(len) - information.rank, information.sums
+    df = rows.reduce(len) - information.rank
+    sums = information.sums
     dispersion = (sums.pearson / df if df > 0 else np.nan) if family.estimates_dispersion else 1.0
 
     def one(frame: pl.DataFrame) -> pl.DataFrame:
         x = information.matrix(frame)
         mu = family.mean(x.times(information.beta) + x.offset)
         h = information.working(x).weight * np.concatenate([(q**2).sum(axis=1) for _, q in information.whitened(x)])
-        free, residual = np.where(h < CERTAIN, 1 - h, np.nan), x.y - mu
+        free = np.where(h < CERTAIN, 1 - h, np.nan)
+        residual = x.y - mu
         with np.errstate(all="ignore"):
             p = residual * np.sqrt(x.weight / family.variance(mu))
             d = np.sign(residual) * np.sqrt(np.maximum(x.weight * family.unit_deviance(x.y, mu), 0))

@@ -38,7 +38,9 @@ def intervals(
     """
     require_choice("kind of interval", kind, ("confidence", "prediction"))
     require_one_mean(model, "intervals for its predictions")
-    linear, family, reach = linear_of(model), model.task.family, critical(level, fit.test_df)
+    linear = linear_of(model)
+    family = model.task.family
+    reach = critical(level, fit.test_df)
     frame = model.inputs.read(data)
     step = max(256, 250_000 // (width or linear.design.layout.width))
 

@@ -62,7 +62,8 @@ class Method:
         It is a Wald test under a robust covariance, and the penalised likelihood ratio under Firth's method. Otherwise
         it is the gain in deviance: over `scale`, as an F with `df`, where the dispersion is estimated.
         """
-        linear, task = larger.linear, training.task
+        linear = larger.linear
+        task = training.task
         if self.covariance.is_robust:
             return Hypothesis.none_of(linear, columns).test(linear, larger.fit.test_df)
         lost = (larger.solution.rank - smaller.rank) * task.free_predictors
@@ -98,8 +99,10 @@ def _beyond_constant(training: Training, fitted: Fitted) -> Hypothesis:
 
 def _firth_ratio(training: Training, larger: Fitted, columns: Sequence[int]) -> float:
     """Both fits take the larger design's penalty, or their likelihoods could not be compared."""
-    problem, kept = Problem.of(training.blocks(larger.linear.design)), ~larger.solution.aliased
-    objective, zero = Firth(problem, training.task.family, kept), Hypothesis.none_of(larger.linear, columns)
+    problem = Problem.of(training.blocks(larger.linear.design))
+    kept = ~larger.solution.aliased
+    objective = Firth(problem, training.task.family, kept)
+    zero = Hypothesis.none_of(larger.linear, columns)
     basis = np.eye(len(kept))[:, kept] @ null_space(zero.weights[:, kept])
     smaller = minimise(objective, np.zeros(len(kept)), basis)
     if not (smaller.converged and larger.fit.converged):

@@ -33,7 +33,8 @@ def profile(model: Model, rows: Rows, method: Method, level: float, terms: Seque
     method.require_tests()
     if method.covariance.is_robust:
         raise FitwellError("Profile intervals rest on the likelihood, which `cov` distrusts. Use coefficients().")
-    training, design = frozen_training(model, rows), linear_of(model).design
+    training = frozen_training(model, rows)
+    design = linear_of(model).design
     wanted = np.full(design.layout.width, terms is None)
     places = {name: range(j, j + 1) for j, name in enumerate(design.names)} | design.groups
     for term in [terms] if isinstance(terms, str) else terms or ():
@@ -45,14 +46,19 @@ def profile(model: Model, rows: Rows, method: Method, level: float, terms: Seque
     if model.task.family.is_least_squares:  # whose profile is exactly a parabola
         return table.filter(wanted)
 
-    problem, family, solution = Problem.of(training.blocks(design)), model.task.family, fitted.solution
+    problem = Problem.of(training.blocks(design))
+    family = model.task.family
+    solution = fitted.solution
     objective = Firth(problem, family, ~solution.aliased) if method.firth else partial(problem.sums, family)
-    beta, root = problem.centred(solution.coefficients), problem.centred(solution.root)
+    beta = problem.centred(solution.coefficients)
+    root = problem.centred(solution.root)
     reach = critical(level, fitted.fit.test_df) * sqrt(fitted.fit.dispersion)
-    bounds, moves = np.full((2, len(beta)), nan), None if method.firth else separating_moves(problem, family)
+    bounds = np.full((2, len(beta)), nan)
+    moves = None if method.firth else separating_moves(problem, family)
     for j in np.flatnonzero(wanted & table["conf_low"].is_not_null().to_numpy()):
         error = float(np.linalg.norm(solution.root[j]))
-        own, others = root @ solution.root[j] / error, root @ null_space(solution.root[j][None])
+        own = root @ solution.root[j] / error
+        others = root @ null_space(solution.root[j][None])
         for side, sign in enumerate((-1, 1)):
             distance = _distance(objective, moves, beta, sign * own, others, reach)
             bounds[side, j] = solution.coefficients[j] + sign * error * distance
@@ -64,9 +70,13 @@ def _distance(
     objective: Objective, moves: Moves | None, beta: Floats, direction: Floats, others: Floats, reach: float
 ) -> float:
     """How far along `direction` the root of the rise in deviance is `reach`: Newton's method, kept in a bracket."""
-    least, inside, outside, distance = objective(beta).deviance, 0.0, inf, reach
+    least = objective(beta).deviance
+    inside = 0.0
+    outside = inf
+    distance = reach
     for _ in range(_MOST_TRIALS):
-        best, proposal = minimise(objective, beta + (distance - inside) * direction, others, moves), nan
+        best = minimise(objective, beta + (distance - inside) * direction, others, moves)
+        proposal = nan
         if best.converged or best.diverging.any():
             rise = sqrt(max(best.sums.deviance - least, 0))
             if (slope := -float(best.sums.gradient @ direction)) > 0:
@@ -74,7 +84,8 @@ def _distance(
                 if abs(rise / reach - 1) < 1e-4:
                     return proposal
             if rise < reach:
-                beta, inside = best.beta, distance
+                beta = best.beta
+                inside = distance
             else:
                 outside = distance
         else:  # the jump was too long for Newton's method, or left the valid means

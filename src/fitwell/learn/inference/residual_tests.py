@@ -29,7 +29,8 @@ def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
     exact fit, or one with fewer than three residual degrees of freedom, has null results.
     """
     require_one_mean(model, "residuals")
-    task, frame = model.task, collect(rows)
+    task = model.task
+    frame = collect(rows)
     if task.time:
         frame = frame.sort([name for name in (task.group, task.time) if name in frame.columns], maintain_order=True)
     information = Information.of(task.family, linear_of(model), rows)
@@ -50,7 +51,8 @@ def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
 
 def _breusch_pagan(information: Information, frame: pl.DataFrame, residuals: Floats) -> Test:
     """Koenker's form, which does not assume normality: n R² of the squared residuals on the predictors."""
-    design, squares = replace(information.design, intercept=True), residuals**2
+    design = replace(information.design, intercept=True)
+    squares = residuals**2
 
     def block(part: pl.DataFrame) -> Block:
         ones = np.ones(len(part))
@@ -69,9 +71,11 @@ def _durbin_watson(information: Information, x: Matrix, residuals: Floats) -> Te
 
     The statistic is r'Ar / r'r with A = D'D for the differences D, and r is orthogonal to Q = W^½ X S.
     """
-    n, df = len(x), len(x) - information.rank
+    n = len(x)
+    df = len(x) - information.rank
     root_weight = np.sqrt(information.working(x).weight)
-    qaq, lagged = np.zeros((information.rank,) * 2), 0.0
+    qaq = np.zeros((information.rank,) * 2)
+    lagged = 0.0
     for own in chunks(x):
         rows = slice(own.start, own.stop + 2)
         steps = np.diff(x.dense(rows) @ information.root * root_weight[rows, None], axis=0)
@@ -80,10 +84,12 @@ def _durbin_watson(information: Information, x: Matrix, residuals: Floats) -> Te
         qaq += steps.T @ steps
     first = 2 * (n - 1) - np.trace(qaq)
     second = 2 * (3 * n - 4) - 4 * (np.trace(qaq) - lagged) + np.sum(qaq**2)
-    mean, variance = first / df / 4, 2 * (second - first**2 / df) / (df * (df + 2)) / 16
+    mean = first / df / 4
+    variance = 2 * (second - first**2 / df) / (df * (df + 2)) / 16
     size = mean * (1 - mean) / variance - 1
     statistic = float(np.sum(np.diff(residuals) ** 2) / np.sum(residuals**2))
-    a, b = mean * size, (1 - mean) * size
+    a = mean * size
+    b = (1 - mean) * size
     return Test(statistic, float(2 * min(betainc(a, b, statistic / 4), betainc(b, a, 1 - statistic / 4))))
 
 

@@ -33,7 +33,8 @@ def usable_rows(model: Model, data: Any, complete: bool = True) -> Rows:
 
     If they must be `complete`, they also have a value in each of those columns, even one that selection has dropped.
     """
-    task, inputs = model.task, model.inputs
+    task = model.task
+    inputs = model.inputs
     frame = inputs.read(data)
     others = {name: found for name in inputs.kinds if (found := match_column(name, frame.columns))}
     located = others | model.locate(frame.columns, outcomes=True)

@@ -53,14 +53,19 @@ class TwoStage:
 
         With orthonormal bases Qz and Qx, the singular values of Qz'Qx are the canonical correlations of Z and X.
         """
-        family, design, n = Gaussian(link="identity"), stages.structural, rows.reduce(len)
+        family = Gaussian(link="identity")
+        design = stages.structural
+        n = rows.reduce(len)
         joined = Design((*stages.first.terms, *design.terms, _TARGET), design.intercept)
-        width, ones = joined.layout.width, int(design.intercept)
+        width = joined.layout.width
+        ones = int(design.intercept)
         if width > MOST_COLUMNS:
             raise FitwellError(f"The stages have {width:,} columns, and the most is {MOST_COLUMNS:,}. Merge levels.")
         problem = Problem.of(rows.map(joined.encode), keep=False)
-        table, shift = problem.triangle(family, np.zeros(width)), problem.shift
-        z, x = np.arange(stages.first.layout.width), np.r_[:ones, stages.first.layout.width : width - 1]
+        table = problem.triangle(family, np.zeros(width))
+        shift = problem.shift
+        z = np.arange(stages.first.layout.width)
+        x = np.r_[:ones, stages.first.layout.width : width - 1]
         inner = np.isin(np.arange(len(x)), [j for label in stages.endogenous for j in design.groups[label]])
 
         def basis(columns: Ints) -> tuple[Factor, Floats]:
@@ -69,8 +74,13 @@ class TwoStage:
             factor = reveal(stacked(table[:, columns]), np.ones(len(columns), bool), shift[columns])
             return factor, table[:, columns] @ factor.root()
 
-        (z_factor, qz), (x_factor, qx), (_, qw), y = basis(z), basis(x), basis(x[~inner]), table[:, -1]
-        k, needed, given = qx.shape[1], qx.shape[1] - qw.shape[1], qz.shape[1] - qw.shape[1]
+        z_factor, qz = basis(z)
+        x_factor, qx = basis(x)
+        _, qw = basis(x[~inner])
+        y = table[:, -1]
+        k = qx.shape[1]
+        needed = qx.shape[1] - qw.shape[1]
+        given = qz.shape[1] - qw.shape[1]
         left, correlations, right = np.linalg.svd(qz.T @ qx, full_matrices=False)
         if given < needed or not needed or correlations[-1] < 1e-8:
             raise FitwellError(
@@ -83,7 +93,8 @@ class TwoStage:
         root = x_factor.root() @ right.T / correlations
         centred = root @ (y @ qz @ left)
         residual = y - table[:, x] @ centred
-        rss, df = float(residual @ residual), n - qz.shape[1]
+        rss = float(residual @ residual)
+        df = n - qz.shape[1]
 
         weakest = float(correlations[-1] ** 2)
         strength = df * weakest / (1 - weakest) / given if weakest < 1 - 1e-14 else inf
@@ -100,8 +111,10 @@ class TwoStage:
             values[:ones] -= shift[x] @ values
             return values
 
-        beta, whitening = np.zeros(width), np.zeros((width, k))
-        beta[x], whitening[z] = centred, z_factor.root() @ left
+        beta = np.zeros(width)
+        whitening = np.zeros((width, k))
+        beta[x] = centred
+        whitening[z] = z_factor.root() @ left
         beta[:ones] += shift[-1]
         sums = Sums(rss, np.zeros(0), np.zeros(0), rss)
         information = Information(family, joined, shift, beta, whitening, raw(root), sums)

@@ -212,7 +212,8 @@ class GAM(Estimator):
     def _levels_line(self, group: str) -> str:
         levels = self.random_effects(group)
         credibility = levels.filter(term=levels["term"][0])["credibility"].to_numpy()
-        low, high = credibility.min(), credibility.max()
+        low = credibility.min()
+        high = credibility.max()
         spread = f"{low:.2f}" if high - low < 0.005 else f"{low:.2f} to {high:.2f}"
         return f"`{group}`: {counted(levels['level'].n_unique(), 'level')}, with credibility {spread}"
 

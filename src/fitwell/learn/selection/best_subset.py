@@ -20,7 +20,9 @@ from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
-MOST_TERMS, MOST_SUBSETS, MOST_COLUMNS = 40, 10**8, 500
+MOST_TERMS = 40
+MOST_SUBSETS = 10**8
+MOST_COLUMNS = 500
 _MOST_WORK = 5e10  # multiplications
 _INSTEAD = "fw.Stepwise or fw.ElasticNet"
 
@@ -50,7 +52,8 @@ class BestSubset(SelectedGLM):
                 return ModelSequence(own.design, fold.coefficients[places])
 
             curve = LossCurve.of(build, training, training.task.family, len(table), self.folds, self.seed)
-            chosen, table = curve.choose(self.rule), table.with_columns(**curve.columns)
+            chosen = curve.choose(self.rule)
+            table = table.with_columns(**curve.columns)
         elif table[self.criterion].has_nulls():
             raise FitwellError(
                 f"Mallows' Cp needs the error variance of the full model, and {counted(training.count, 'row')} leave "
@@ -78,7 +81,8 @@ class _Subsets:
     @classmethod
     def of(cls, training: Training, candidates: Candidates, max_size: int | None) -> "_Subsets":
         free = [t for t in range(len(candidates.columns)) if t not in candidates.fixed]
-        fixed, width = candidates.columns_of(candidates.fixed), candidates.design.layout.width
+        fixed = candidates.columns_of(candidates.fixed)
+        width = candidates.design.layout.width
         room = training.count - 2 - candidates.design.intercept
         most = max(min(width, room, width if max_size is None else max_size), 0)
         candidates.design.require_coefficients()
@@ -106,7 +110,8 @@ class _Subsets:
         return np.array([self.models.problem.raw(fit.beta) for fit in self.fits])
 
     def table(self, training: Training, candidates: Candidates) -> pl.DataFrame:
-        null, rows = self.models.null, training.count
+        null = self.models.null
+        rows = training.count
         full = self.models.refit(self.models.slopes(null), np.arange(len(null.beta)))
         variance = max(full.deviance, 1e-12 * null.deviance) / (rows - full.rank) if rows > full.rank else 0
         rss = [max(float(fit.deviance), 0.0) for fit in self.fits]

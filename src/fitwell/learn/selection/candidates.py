@@ -36,7 +36,8 @@ class Candidates:
         parts = ([frozenset(c) for n in range(1, len(term)) for c in combinations(term, n)] for term in formula.terms)
         margins = [frozenset(place[part] for part in some if part in place) for some in parts]
         design = _self_contained(training, preparation, margins)
-        groups, brought = design.groups, {label: set[int]() for label in formula.labels}
+        groups = design.groups
+        brought = {label: set[int]() for label in formula.labels}
         for term, span in design:
             if term.label in brought:
                 marks = (f"missing({name})" for v in term.variables if isinstance(v, Numbers) for name in v.columns)
@@ -59,7 +60,8 @@ class Candidates:
 
 def _self_contained(training: Training, preparation: Preparation | None, margins: list[frozenset[int]]) -> Design:
     """A factor's coding leans on the terms before it. Here it may lean only on its margins, as all others can leave."""
-    formula, design = training.formula, training.design(preparation)
+    formula = training.formula
+    design = training.design(preparation)
     by_label: dict[str, list[Term]] = {}
     for term in design.terms:
         by_label.setdefault(term.label, []).append(term)

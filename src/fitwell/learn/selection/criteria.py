@@ -13,7 +13,8 @@ from fitwell.learn.likelihood import log_likelihood
 from fitwell.learn.training import Training
 
 # The shares of the null deviance below which fits differ only by rounding, or by how far separation was followed.
-_EXACT_FIT, _SEPARATED = 1e-12, 1e-7
+_EXACT_FIT = 1e-12
+_SEPARATED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,10 @@ class Judge:
 
         Where p underflows, the values go on falling with the statistic's normal deviate, so that they keep their order.
         """
-        deviance, other = self._floored(deviance), self._floored(np.array(other_deviance))
-        larger, df = rank > other_rank, np.maximum(np.abs(rank - other_rank), 1)
+        deviance = self._floored(deviance)
+        other = self._floored(np.array(other_deviance))
+        larger = rank > other_rank
+        df = np.maximum(np.abs(rank - other_rank), 1)
         statistic = np.maximum(np.where(larger, other - deviance, deviance - other), 0) / df
         if self.family.estimates_dispersion:
             left = np.maximum(self.rows - np.maximum(rank, other_rank), 1e-9)

@@ -69,7 +69,9 @@ class Walk:
     """Iterating gives the first model and then each step. `capped` then tells whether the size limit held it back."""
 
     def __init__(self, training: Training, candidates: Candidates, rules: Rules):
-        self.training, self.candidates, self.rules = training, candidates, rules
+        self.training = training
+        self.candidates = candidates
+        self.rules = rules
         design = candidates.design
         if design.layout.width > MOST_COLUMNS:
             raise FitwellError(
@@ -111,7 +113,8 @@ class Walk:
         return self._judge
 
     def _arrive(self, term: int | None, fit: Submodel) -> Step:
-        p_value, last = None, self._slopes.fit
+        p_value = None
+        last = self._slopes.fit
         if term is not None and self.rules.criterion == "p_value":
             p_value = float(np.exp(self._log_p(np.array([fit.deviance]), np.array([fit.rank]))[0]))
         if fit.family.estimates_parameter and fit is not self.models.null and fit.rank:
@@ -123,12 +126,14 @@ class Walk:
             null = self.models.null.deviance
             self._judge = Judge.of(self.rules.criterion, self.training, fit.family, null, dispersion)
         self._judge = replace(self._judge, dispersion=dispersion)
-        value, coefficients = self.judge.shown(fit.deviance, fit.rank), self.models.problem.raw(fit.beta)
+        value = self.judge.shown(fit.deviance, fit.rank)
+        coefficients = self.models.problem.raw(fit.beta)
         size = fit.rank - self.models.null.rank
         return Step(term, self._terms, size, max(fit.deviance, 0), value, p_value, coefficients, fit.family)
 
     def _next(self) -> tuple[int, Submodel] | None:
-        rules, fit = self.rules, self._slopes.fit
+        rules = self.rules
+        fit = self._slopes.fit
         drops = self._drops() if rules.direction != "forward" else None
         if drops is not None and len(idle := drops.terms[drops.rank == fit.rank]):
             return int(idle[-1]), self._refit(self._slopes, self._terms - {int(idle[-1])})
@@ -139,7 +144,8 @@ class Walk:
             move = self._best([drops], lambda deviance, rank: -score(deviance, rank), -log(rules.p_remove))
         else:
             score = self.judge.score
-            bar, move = float(score(np.array([fit.deviance]), np.array([fit.rank]))[0]), None
+            bar = float(score(np.array([fit.deviance]), np.array([fit.rank]))[0])
+            move = None
         if adds is None:
             return move if rules.criterion == "p_value" else self._best([drops], score, bar)
         fits = adds.rank - self.models.null.rank <= self.most
@@ -150,7 +156,8 @@ class Walk:
 
     def _forced(self, idle: int) -> tuple[int, Submodel] | None:
         """The least harmful move, for a model that is too large, or a walk that cross-validation will cut short."""
-        rules, size = self.rules, self._slopes.fit.rank - self.models.null.rank
+        rules = self.rules
+        size = self._slopes.fit.rank - self.models.null.rank
         if rules.direction == "backward":
             if rules.criterion == "cv" or (rules.max_size is not None and size > rules.max_size):
                 return self._best([self._drops()], self.judge.score, inf)
@@ -193,23 +200,27 @@ class Walk:
         return min(((term, fit) for value, term, fit in tried if value <= limit), default=None, key=lambda m: m[0])
 
     def _adds(self) -> _Moves:
-        slopes, margins = self._slopes, self.candidates.margins
+        slopes = self._slopes
+        margins = self.candidates.margins
         terms = [t for t in sorted(self._every - self._terms) if margins[t] <= self._terms]
         groups = [self.candidates.columns[t] for t in terms]
         changes = additions(slopes.gram, slopes.gradient, slopes.fit.kept, groups, self.models.extent)
-        doubt, rank = self._doubt(changes.reach), slopes.fit.rank + changes.rank
+        doubt = self._doubt(changes.reach)
+        rank = slopes.fit.rank + changes.rank
         hope = np.maximum(slopes.fit.deviance + np.minimum(changes.deviance, -1e-300) * doubt, 0)
         moves = _Moves(np.array(terms, int), rank, hope, doubt)
         return moves.only(np.flatnonzero((changes.rank > 0) & (rank <= self._room)))
 
     def _drops(self) -> _Moves:
-        fit, columns = self._slopes.fit, self.candidates.columns
+        fit = self._slopes.fit
+        columns = self.candidates.columns
         held = self.candidates.fixed.union(*(self.candidates.margins[t] for t in self._terms))
         terms = sorted(self._terms - held)
         users = Counter(column for t in self._terms for column in columns[t].tolist())
         shared = np.zeros(len(fit.beta), bool)
         shared[[column for column, count in users.items() if count > 1]] = True
-        groups, aliased = [columns[t][~shared[columns[t]]] for t in terms], np.setdiff1d(fit.columns, fit.kept)
+        groups = [columns[t][~shared[columns[t]]] for t in terms]
+        aliased = np.setdiff1d(fit.columns, fit.kept)
         changes = removals(self._slopes.gram, fit.beta, fit.kept, aliased, groups, self.models.extent)
         doubt = self._doubt(changes.reach)
         return _Moves(np.array(terms, int), fit.rank + changes.rank, fit.deviance + changes.deviance / doubt, doubt)

@@ -41,7 +41,8 @@ class Stepwise(SelectedGLM):
         rules = self._rules(training)
         walk = Walk(training, candidates, rules)
         steps = list(walk)
-        chosen, table = len(steps) - 1, self._table(training, candidates, steps)
+        chosen = len(steps) - 1
+        table = self._table(training, candidates, steps)
         if self.criterion == "cv":
 
             def build(train: Training) -> ModelSequence:
@@ -50,10 +51,8 @@ class Stepwise(SelectedGLM):
                 return ModelSequence(own.design, np.array([step.coefficients for _, step in taken]))
 
             family = max(steps, key=lambda step: step.size).family
-            curve, sizes = (
-                LossCurve.of(build, training, family, len(steps), self.folds, self.seed),
-                table["size"].to_numpy(),
-            )
+            curve = LossCurve.of(build, training, family, len(steps), self.folds, self.seed)
+            sizes = table["size"].to_numpy()
             too_large = sizes > max(sizes.min(), sizes.max() if self.max_size is None else self.max_size)
             chosen = LossCurve(np.where(too_large, np.inf, curve.loss), curve.se).choose(self.rule, sizes)
             table = table.with_columns(**curve.columns)

@@ -52,7 +52,8 @@ class Forest(TreeEstimator):
         require_whole("trees", self.trees, 1)
         require_whole("max_leaves", self.max_leaves, 2, 10**7)
         ground = self._ground(training)
-        rows, rates = ground.outcomes, Rates.of(ground.outcomes)
+        rows = ground.outcomes
+        rates = Rates.of(ground.outcomes)
         nursery = Nursery(ground, rates, self._template(ground, rates))
         if self.min_leaf is None:
             nursery.template.set_params(min_samples_leaf=_roomy_leaf(nursery, self.seed))
@@ -64,10 +65,12 @@ class Forest(TreeEstimator):
         )
         means = _means(held, base + slope * raw, rates)
         model = ground.model(trees, with_parameters(rows.task.family, held.y, held.weight, means))
-        self.shrinkage_, self.oob_loss_ = 1 - slope, replace(held, task=model.task).loss(means)
+        self.shrinkage_ = 1 - slope
+        self.oob_loss_ = replace(held, task=model.task).loss(means)
         self.oob_means_ = np.full((len(judged), *means.shape[1:]), np.nan)
         self.oob_means_[judged] = means
-        self.mtry_, self.min_leaf_ = nursery.template.max_features, nursery.template.min_samples_leaf
+        self.mtry_ = nursery.template.max_features
+        self.min_leaf_ = nursery.template.min_samples_leaf
         findings = ground.findings + many_levels(trees)
         if rows.task.time:
             message = "Out-of-bag rows are not later than those that train, so the out-of-bag loss may flatter."
@@ -143,7 +146,9 @@ class Nursery:
 
     def forest(self, trees: int, seed: int) -> tuple[Nodes, Mask, Floats]:
         """The trees, which rows some of them left out, and those rows' means over the trees that did."""
-        grown, sums, counts = [], np.zeros((len(self.rates.y), self.rates.width)), np.zeros(len(self.rates.y))
+        grown = []
+        sums = np.zeros((len(self.rates.y), self.rates.width))
+        counts = np.zeros(len(self.rates.y))
         for nodes, left_out, leaf in each(lambda number: self._bootstrapped(seed, number), range(trees)):
             grown.append(nodes)
             sums[left_out] += nodes.value[leaf]
@@ -152,15 +157,19 @@ class Nursery:
 
     def _bootstrapped(self, seed: int, number: int) -> tuple[Nodes, Mask, Ints]:
         """A tree, the rows that its sample left out, and their leaves."""
-        random, units = np.random.default_rng([seed, number]), int(self._unit.max()) + 1
+        random = np.random.default_rng([seed, number])
+        units = int(self._unit.max()) + 1
         copies = np.bincount(random.integers(units, size=units), minlength=units)[self._unit]
         nodes = self.grow(copies, int(random.integers(2**31)))[0]
         return nodes, copies == 0, leaves(self.ground.x[copies == 0], 0, nodes.splits)
 
     def grow(self, copies: Ints, seed: int) -> tuple[Nodes, DecisionTreeRegressor]:
         """The tree of so many copies of each row, in both forms."""
-        (target, shift, scale), drawn = self._standard, np.flatnonzero(copies)
-        x, y, weight = np.asfortranarray(self._ranks[drawn]), target[drawn], (copies * self.rates.weight)[drawn]
+        target, shift, scale = self._standard
+        drawn = np.flatnonzero(copies)
+        x = np.asfortranarray(self._ranks[drawn])
+        y = target[drawn]
+        weight = (copies * self.rates.weight)[drawn]
         weight /= weight.mean()
         places = {}
         for j in np.flatnonzero(self.ground.levels).tolist():
@@ -174,7 +183,8 @@ class Nursery:
         nodes, sizes = self._stored(tree.fit(x, y, weight), places)
         nodes = replace(nodes, value=shift + scale * nodes.value)
         if self.rates.linearised:
-            rows, leaf = self.ground.outcomes, leaves(self.ground.x, 0, nodes.splits)
+            rows = self.ground.outcomes
+            leaf = leaves(self.ground.x, 0, nodes.splits)
             eta = exact(rows, copies * rows.weight, leaf, len(sizes), float(self.rates.overall()[0]))
             nodes = replace(nodes, value=averaged_upward(nodes, eta, sizes)[:, None])
         return nodes, tree
@@ -183,13 +193,14 @@ class Nursery:
         """The nodes, with each pair of children side by side, and the weight in each."""
         tree = fitted.tree_
         inner = np.flatnonzero(tree.children_left >= 0)
-        source, child = (
-            np.r_[0, np.c_[tree.children_left, tree.children_right][inner].ravel()],
-            np.zeros_like(tree.feature),
-        )
+        source = np.r_[0, np.c_[tree.children_left, tree.children_right][inner].ravel()]
+        child = np.zeros_like(tree.feature)
         child[inner] = 1 + 2 * np.arange(len(inner))
-        feature, cut = np.maximum(tree.feature[source], -1), tree.threshold[source]
-        threshold, first_level, sets = np.zeros(len(source)), np.full(len(source), -1), [np.zeros(0, bool)]
+        feature = np.maximum(tree.feature[source], -1)
+        cut = tree.threshold[source]
+        threshold = np.zeros(len(source))
+        first_level = np.full(len(source), -1)
+        sets = [np.zeros(0, bool)]
         for j in np.unique(feature[feature >= 0]).tolist():
             at = np.flatnonzero(feature == j)
             if j in places:
@@ -200,7 +211,8 @@ class Nursery:
                 values = np.r_[self._distinct[j], np.inf]
                 below = np.minimum(cut[at], len(values) - 2).astype(int)
                 threshold[at] = np.where(np.isinf(cut[at]), ABOVE_ALL, midpoints(values[below], values[below + 1]))
-        zero, missing_right = np.zeros(1, np.int64), (tree.missing_go_to_left[source] == 0) & (feature >= 0)
+        zero = np.zeros(1, np.int64)
+        missing_right = (tree.missing_go_to_left[source] == 0) & (feature >= 0)
         splits = feature, child[source], threshold, missing_right, first_level, np.concatenate(sets)
         return Nodes(zero, zero, *splits, tree.value[source, :, 0]), tree.weighted_n_node_samples[source]
 
@@ -219,11 +231,13 @@ def _places(codes: Ints, y: Floats, weight: Floats, count: int) -> Ints:
 def _roomy_leaf(pilot: Nursery, seed: int) -> int:
     """Rows in a leaf, in proportion to the ratio of noise to signal in a pilot forest's out-of-bag means."""
     _, judged, raw = pilot.forest(_PILOT_TREES, seed)
-    most, weight = max(1, len(judged) // 30), pilot.rates.weight[judged]
+    most = max(1, len(judged) // 30)
+    weight = pilot.rates.weight[judged]
     if not judged.any():
         return most
     y, fit = (v - np.average(v, axis=0, weights=weight) for v in (pilot.rates.columns[judged], raw))
-    together, spread = (weight @ (y * fit)).sum(), (weight @ y**2).sum() * (weight @ fit**2).sum()
+    together = (weight @ (y * fit)).sum()
+    spread = (weight @ y**2).sum() * (weight @ fit**2).sum()
     explained = together**2 / spread if together > 0 else 0.0
     return most if explained < 1e-9 else int(np.clip(round(5 * (1 - explained) / explained), 1, most))
 

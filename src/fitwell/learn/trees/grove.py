@@ -27,7 +27,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Local
 
-MOST_LEVELS, _MANY_LEVELS = 1000, 10
+MOST_LEVELS = 1000
+_MANY_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,8 @@ class Ground:
 
         Trees find interactions themselves, so `a:b` is `a + b`.
         """
-        sample, findings = training.sample(most_rows, seed), []
+        sample = training.sample(most_rows, seed)
+        findings = []
         if sample is not training:
             message = f"The model learned from a random sample of {sample.count:,} of the {training.count:,} rows."
             evidence = {"rows": float(training.count), "sample": float(sample.count)}
@@ -130,7 +132,8 @@ def averaged_upward(nodes: Nodes, values: Floats, weight: Floats) -> Floats:
     """One tree's leaf values, with each other node's set to the weighted mean of its children's."""
     values = values.copy()
     for node in np.flatnonzero(nodes.feature >= 0)[::-1]:
-        left, right = nodes.child[node], nodes.child[node] + 1
+        left = nodes.child[node]
+        right = nodes.child[node] + 1
         values[node] = (weight[left] * values[left] + weight[right] * values[right]) / (weight[left] + weight[right])
     return values
 

@@ -5,7 +5,10 @@ import numpy as np
 from fitwell.core.arrays import Floats, Ints
 from fitwell.fitted.trees import Nodes
 
-_ON_LEVELS, _MISSING_LEFT, _SAW_MISSING = 1, 2, 8  # bits of a split's `decision_type`
+# Bits of a split's `decision_type`.
+_ON_LEVELS = 1
+_MISSING_LEFT = 2
+_SAW_MISSING = 8
 
 
 def read_nodes(text: str, levels: Ints, width: int, scale: float) -> Nodes:
@@ -24,18 +27,26 @@ def read_nodes(text: str, levels: Ints, width: int, scale: float) -> Nodes:
 
     # All trees are read at once. LightGBM numbers splits from 0 and leaves from -1 down, afresh in each tree.
     sizes = whole("num_leaves") - 1
-    number, splits = np.arange(len(trees)), int(sizes.sum())
-    before, owner = np.cumsum(sizes) - sizes, np.repeat(number, sizes)
-    roots, child = 2 * before + number, 2 * np.arange(splits) + owner + 1
+    number = np.arange(len(trees))
+    splits = int(sizes.sum())
+    before = np.cumsum(sizes) - sizes
+    owner = np.repeat(number, sizes)
+    roots = 2 * before + number
+    child = 2 * np.arange(splits) + owner + 1
     left, right = (
         np.where(below >= 0, before[owner] + below, splits + before[owner] + owner + ~below)
         for below in (whole("left_child"), whole("right_child"))
     )
     source = np.empty(2 * splits + len(trees), np.int64)  # each node's place among all splits and then all leaves
-    source[roots], source[child], source[child + 1] = np.where(sizes, before, splits + before + number), left, right
+    source[roots] = np.where(sizes, before, splits + before + number)
+    source[child] = left
+    source[child + 1] = right
 
-    feature, threshold, decision = whole("split_feature"), reals("threshold"), whole("decision_type")
-    count, on_levels = np.r_[whole("internal_count"), whole("leaf_count")], decision & _ON_LEVELS > 0
+    feature = whole("split_feature")
+    threshold = reals("threshold")
+    decision = whole("decision_type")
+    count = np.r_[whole("internal_count"), whole("leaf_count")]
+    on_levels = decision & _ON_LEVELS > 0
     missing_right = np.where(decision & _SAW_MISSING, decision & _MISSING_LEFT == 0, count[right] > count[left])
 
     # A set of levels that go left is a run of 32-bit words, and the threshold says which of its tree's runs.

@@ -32,14 +32,16 @@ class Prunable:
 
     @property
     def nodes(self) -> Nodes:
-        g, zero = self.grown, np.zeros(1, np.int64)
+        g = self.grown
+        zero = np.zeros(1, np.int64)
         threshold = np.where(np.isinf(g.high), ABOVE_ALL, midpoints(g.low, g.high))
         return Nodes(
             zero, zero, g.feature, g.child, threshold, g.missing_right, g.first_level, g.level_right, self.means
         )
 
     def pruned(self, cp: float, levels: Ints) -> "Prunable":
-        g, splits = self.grown, self.cp > cp
+        g = self.grown
+        splits = self.cp > cp
         kept = np.sort(np.r_[0, g.child[splits], g.child[splits] + 1])
         splits, on_levels = splits[kept], splits[kept] & (g.first_level[kept] >= 0)
         sizes = levels[g.feature[kept[on_levels]]]
@@ -60,7 +62,8 @@ class Prunable:
 
     def standing(self, cp: float) -> Ints:
         """For each node, the one that stands for it in the tree pruned at `cp`: itself, or a leaf above it."""
-        above, cut = np.arange(len(self.cp)), np.flatnonzero((self.grown.feature >= 0) & (self.cp <= cp))
+        above = np.arange(len(self.cp))
+        cut = np.flatnonzero((self.grown.feature >= 0) & (self.cp <= cp))
         above[self.grown.child[cut]] = above[self.grown.child[cut] + 1] = cut
         while (above != (higher := above[above])).any():
             above = higher
@@ -79,7 +82,9 @@ class Grower:
     @classmethod
     def of(cls, ground: Ground, entropy: bool, by_errors: bool, min_split: int, min_leaf: int, depth: int) -> "Grower":
         rates = Rates.of(ground.outcomes)
-        family, criterion, power = rates.family, cart_split.ENTROPY if entropy else cart_split.GINI, 0.0
+        family = rates.family
+        criterion = cart_split.ENTROPY if entropy else cart_split.GINI
+        power = 0.0
         if family.variance_power is not None:
             criterion = cart_split.POWER
             power = family.variance_power
@@ -103,7 +108,9 @@ class Grower:
     @cached_property
     def _sample(self) -> tuple[Sample, Floats]:
         """With each row's `own` part of a node's deviance, which is its deviance from any mean plus its merit there."""
-        y, weight, power = self.rates.y - self._centre, self.rates.weight, self.rule.power
+        y = self.rates.y - self._centre
+        weight = self.rates.weight
+        power = self.rule.power
         if self.rates.width > 1:
             return Sample(y.astype(np.uint32), weight, weight), np.zeros(len(y))
         safe = np.where(y > 0, y, 1)
@@ -130,13 +137,17 @@ class Grower:
         """A row for each subtree, from the root alone up: the least `cp` that gives it, and its errors as shares of the
         root's. Each fold's tree is pruned at the geometric mean of the range of cp that gives the subtree.
         """
-        g, inner = tree.grown, np.flatnonzero(tree.grown.feature >= 0)
+        g = tree.grown
+        inner = np.flatnonzero(tree.grown.feature >= 0)
         inner = inner[np.argsort(-tree.cp[inner], kind="stable")]
         cps = np.unique(np.r_[tree.cp[inner], least])[::-1]
-        middles, splits = np.r_[np.inf, np.sqrt(cps[1:] * cps[:-1])], np.searchsorted(-tree.cp[inner], -cps)
+        middles = np.r_[np.inf, np.sqrt(cps[1:] * cps[:-1])]
+        splits = np.searchsorted(-tree.cp[inner], -cps)
         if len(cps) > _MOST_SIZES:
             shown = np.unique(np.searchsorted(splits + 1, np.geomspace(1, splits[-1] + 1, _MOST_SIZES).round()))
-            cps, middles, splits = cps[shown], middles[shown], splits[shown]
+            cps = cps[shown]
+            middles = middles[shown]
+            splits = splits[shown]
         saved = np.r_[0, np.cumsum(g.loss[inner] - g.loss[g.child[inner]] - g.loss[g.child[inner] + 1])]
         table = pl.DataFrame({"cp": cps, "leaves": splits + 1, "training_error": 1 - saved[splits] / (g.loss[0] or 1)})
         if folds is None:
@@ -146,14 +157,17 @@ class Grower:
 
     def _held_out(self, cps: Floats, folds: Folds) -> Floats:
         """The mean held-out loss at each cp, and its standard error."""
-        labels, least = folds.of(self.ground.frame), float(cps.min(initial=1))  # no finer split would be kept
+        # No finer split would be kept.
+        labels = folds.of(self.ground.frame)
+        least = float(cps.min(initial=1))
 
         def fit(fold: int) -> tuple[Prunable, Ints]:
             tree = self.grow(least, folds.trains(fold, labels))
             return tree, leaves(self.ground.x[labels == fold], 0, tree.nodes.splits)
 
         present = [fold for fold in np.unique(labels[labels >= 0]).tolist() if folds.trains(fold, labels).any()]
-        fits, rows = list(each(fit, present)), np.concatenate([np.flatnonzero(labels == fold) for fold in present])
+        fits = list(each(fit, present))
+        rows = np.concatenate([np.flatnonzero(labels == fold) for fold in present])
         held = replace(self.rates, y=self.rates.y[rows], weight=self.rates.weight[rows])
         cluster = replace(self.ground.outcomes, frame=self.ground.frame[rows]).cluster
         results = []

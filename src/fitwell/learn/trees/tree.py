@@ -58,15 +58,18 @@ class Tree(TreeEstimator):
         least, full = _overgrown(grower) if self.cp is None else (float(self.cp), grower.grow(self.cp))
         table = grower.table(full, least, self._folds(ground))
         chosen = self._choose(table)
-        self.pruning_, self.cp_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen), table["cp"][chosen]
+        self.pruning_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen)
+        self.cp_ = table["cp"][chosen]
         tree = full.pruned(self.cp_, ground.levels)
-        nodes, rows = replace(tree.nodes, threshold=_rounded(tree, ground.x)), ground.outcomes
+        nodes = replace(tree.nodes, threshold=_rounded(tree, ground.x))
+        rows = ground.outcomes
         if grower.rates.linearised:
             nodes = _with_exact_leaves(nodes, tree, ground)
         trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
         model = ground.model(trees, training.task.family)
         model = ground.model(trees, with_parameters(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
-        self.node_rows_, self.gappy_ = tree.grown.rows, np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist()
+        self.node_rows_ = tree.grown.rows
+        self.gappy_ = np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist()
         return model, ground.findings + many_levels(trees)
 
     @property
@@ -83,7 +86,8 @@ class Tree(TreeEstimator):
 
     def rules(self) -> pl.DataFrame:
         """For each leaf: its `rule` in words, its training `rows`, and its `prediction` at exposure 1 and offset 0."""
-        found, classes = self._root.leaves, self.model.task.classes
+        found = self._root.leaves
+        classes = self.model.task.classes
         table = pl.DataFrame({"rule": [leaf.rule for leaf in found], "rows": [leaf.rows for leaf in found]})
         means = np.array([leaf.mean for leaf in found])
         if self.model.task.outputs == 1:
@@ -131,17 +135,20 @@ class Tree(TreeEstimator):
 def _overgrown(grower: Grower) -> tuple[float, Prunable]:
     """A cp too small to be the best, and its tree. A split on noise saves about five rows' final loss."""
     share = min(0.01, 5 / len(grower.rates.y))
-    cp, tree = share, grower.grow(share)
+    cp = share
+    tree = grower.grow(share)
     for _ in range(2):
         left = float(tree.grown.loss[tree.grown.feature < 0].sum() / (tree.grown.loss[0] or 1))
         if share * left < cp / 2:
-            cp, tree = share * left, grower.grow(share * left)
+            cp = share * left
+            tree = grower.grow(share * left)
     return cp, tree
 
 
 def _rounded(tree: Prunable, x: Floats) -> Floats:
     """Thresholds near the middle of their gap, in few digits, so that a rule is short and exact."""
-    thresholds, gaps = tree.nodes.threshold, tree.grown.high - tree.grown.low
+    thresholds = tree.nodes.threshold
+    gaps = tree.grown.high - tree.grown.low
     for node in np.flatnonzero((gaps > 0) & (gaps < np.inf)):
         shorter = (float(f"{thresholds[node]:.{digits}g}") for digits in range(1, 18))
         thresholds[node] = next(value for value in shorter if abs(value - thresholds[node]) <= gaps[node] / 20)
@@ -150,6 +157,7 @@ def _rounded(tree: Prunable, x: Floats) -> Floats:
 
 
 def _with_exact_leaves(nodes: Nodes, tree: Prunable, ground: Ground) -> Nodes:
-    rows, leaf = ground.outcomes, leaves(ground.x, 0, nodes.splits)
+    rows = ground.outcomes
+    leaf = leaves(ground.x, 0, nodes.splits)
     eta = exact(rows, rows.weight, leaf, len(nodes.feature), float(nodes.value[0, 0]))
     return replace(nodes, value=averaged_upward(nodes, eta, tree.grown.weight)[:, None])

@@ -25,7 +25,9 @@ from fitwell.learn.unsupervised.numeric import Numeric
 from fitwell.table.reading.read import read_table
 
 LINKAGES = ("single", "complete", "average", "centroid", "ward")
-MOST_LINKED_ROWS, _SILHOUETTE_ROWS, _TRIAL_ROWS = 20_000, 2000, 20_000
+MOST_LINKED_ROWS = 20_000
+_SILHOUETTE_ROWS = 2000
+_TRIAL_ROWS = 20_000
 _WEAK = 0.25  # Kaufman and Rousseeuw's silhouette below which no substantial structure has been found
 
 
@@ -72,7 +74,8 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
     def predict(self, X: Any) -> Ints:
         """Each row's cluster, or -1 if it is incomplete."""
         z = self._standardised(X)
-        labels, complete = np.full(len(z), -1), ~np.isnan(z[:, 0])
+        labels = np.full(len(z), -1)
+        complete = ~np.isnan(z[:, 0])
         if complete.any():
             labels[complete] = self._assign(z[complete])
         return labels
@@ -108,7 +111,9 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
             raise FitwellError(f"Only {distinct} rows differ, so they cannot make {self.k or 2} clusters. Lower `k`.")
         counts = {*range(1, min(distinct, self.most_clusters, max(len(z) - 1, 2)) + 1)} if every else set()
         few = self._sample(len(z), _SILHOUETTE_ROWS)
-        distances, total, rows = squareform(pdist(z[few])), np.square(z - z.mean(axis=0)).sum(), []
+        distances = squareform(pdist(z[few]))
+        total = np.square(z - z.mean(axis=0)).sum()
+        rows = []
         for k in sorted(counts | {self.k or 1}):
             labels = labelled(k)
             within = float(np.square(z - cluster_means(z, labels)[labels]).sum())
@@ -137,10 +142,11 @@ class KMeans(TransformerMixin, Clusters):  # type: ignore[misc]
             found[k] = k_means(trial, k, self.restarts, self.seed)
             return np.asarray(vq(trial, found[k])[0])
 
-        k, sampled = self._choose(trial, labelled, every=self.k is None), len(trial) < len(z)
+        k = self._choose(trial, labelled, every=self.k is None)
+        sampled = len(trial) < len(z)
         self._centres = k_means(z, k, self.restarts, self.seed) if sampled else found[k]
         message = f"The number of clusters was chosen on a random sample of {len(trial):,} of the {len(z):,} rows."
-        return self._assign(z), [Finding("sampled", "info", message)] * sampled
+        return self._assign(z), [Finding("sampled", "info", message)] if sampled else []
 
     def _assign(self, z: Floats) -> Ints:
         return np.asarray(vq(z, self._centres)[0])

@@ -11,7 +11,10 @@ from fitwell.design.rounding import value_text
 from fitwell.table.schema import kind_of
 from fitwell.table.values import coded, numbers
 
-_MOST_TRAITS, _NOTABLE, _STRONG = 4, 0.3, 1.0  # in standard deviations
+# In standard deviations.
+_MOST_TRAITS = 4
+_NOTABLE = 0.3
+_STRONG = 1.0
 _FEWEST_ROWS = 5  # of a level that is named
 
 _Trait = tuple[int, float, str]  # a cluster, how far it stands out, and the words
@@ -19,7 +22,8 @@ _Trait = tuple[int, float, str]  # a cluster, how far it stands out, and the wor
 
 def described(frame: pl.DataFrame, labels: Ints, k: int) -> pl.DataFrame:
     """Each cluster by the columns in which its mean, or its share of a level, is furthest from that of all rows."""
-    frame, labels = frame.filter(labels >= 0), labels[labels >= 0]
+    frame = frame.filter(labels >= 0)
+    labels = labels[labels >= 0]
     traits: list[_Trait] = []
     for column in frame:
         traits += (_levels if kind_of(column.name, column.dtype) == "text" else _means)(column, labels, k)
@@ -40,7 +44,8 @@ def _means(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:
     x, labels = x[np.isfinite(x)], labels[np.isfinite(x)]
     if not len(x) or x.min() == x.max():
         return
-    dates, counts = kind_of(column.name, column.dtype) == "date", np.bincount(labels, minlength=k)
+    dates = kind_of(column.name, column.dtype) == "date"
+    counts = np.bincount(labels, minlength=k)
     for j in np.flatnonzero(counts).tolist():
         own = float(x[labels == j].mean())
         gap = (own - x.mean()) / x.std()

@@ -65,7 +65,8 @@ class Numeric(Conventional, ABC):
             findings.append(Finding("constant", "warning", f"Left out {listed(flat)}, which never varies.", "", flat))
             x = x[:, varies]
         self.columns_ = [name for name in names if name not in flat]
-        self.inputs_, self.complete_ = Inputs.of(table.frame.schema, self.columns_, table.options), complete
+        self.inputs_ = Inputs.of(table.frame.schema, self.columns_, table.options)
+        self.complete_ = complete
         self.mean_, self.scale_ = x.mean(axis=0), x.std(axis=0, ddof=1) if self.scale else np.ones(x.shape[1])
         self.findings_ = [*table.findings, *findings, *self.learn((x - self.mean_) / self.scale_)]
         return self
@@ -98,7 +99,8 @@ class Numeric(Conventional, ABC):
             raise FitwellError(
                 f"{type(self).__name__} takes from 1 to {MOST_COLUMNS:,} columns of numbers, and has {len(names):,}."
             )
-        message, remedy = f"Left out {listed(others)}, which holds no numbers.", "Name the `columns` to use."
+        message = f"Left out {listed(others)}, which holds no numbers."
+        remedy = "Name the `columns` to use."
         return names, [Finding("not-numbers", "warning", message, remedy, others)] if others else []
 
 

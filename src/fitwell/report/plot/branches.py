@@ -14,7 +14,10 @@ from fitwell.fitted.rules import Branch
 from fitwell.learn.trees.tree import Tree
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas, chart, named, short
 
-_COLUMN, _ROW, _BOX = 2.35, 0.62, 0.44  # inches for a level and for a leaf; the share of a level that a box takes
+# Inches for a level and for a leaf; the share of a level that a box takes.
+_COLUMN = 2.35
+_ROW = 0.62
+_BOX = 0.44
 _MOST_LEAVES = 24
 
 
@@ -29,19 +32,23 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
     root = model._root
     if depth is None:
         depth = next(level for level in range(5, 0, -1) if len(list(_ends(root, level))) <= _MOST_LEAVES)
-    ends, task = list(_ends(root, depth)), model.model.task
-    deepest, sizes = max(level for _, level in ends), [branch.mean[0] for branch, _ in ends]
+    ends = list(_ends(root, depth))
+    task = model.model.task
+    deepest = max(level for _, level in ends)
+    sizes = [branch.mean[0] for branch, _ in ends]
     figure, axes = canvas(max(4.5, _COLUMN * (deepest + _BOX) + 0.3), _ROW * len(ends) + 0.6)
     axes.set(xlim=(-0.02, max(deepest + _BOX, 1.8) + 0.02), ylim=(len(ends) - 0.5, -0.5))
     axes.set_axis_off()
-    unit = f", for one unit of {short(task.exposure)}" if task.exposure else ", at offset 0" * bool(task.offset)
+    unit = f", for one unit of {short(task.exposure)}" if task.exposure else (", at offset 0" if task.offset else "")
     axes.set_title(f"Predicted {named(task.target)}{unit}")
     places = iter(range(len(ends)))
 
     def fill(branch: Branch) -> tuple[float, ...]:
-        colour, strength = BLUE, 0.08 + 0.5 * (branch.mean[0] - min(sizes)) / (np.ptp(sizes) or 1)
+        colour = BLUE
+        strength = 0.08 + 0.5 * (branch.mean[0] - min(sizes)) / (np.ptp(sizes) or 1)
         if task.outputs > 1:
-            colour, strength = COLOURS[int(np.argmax(branch.mean)) % len(COLOURS)], 0.55 * max(branch.mean)
+            colour = COLOURS[int(np.argmax(branch.mean)) % len(COLOURS)]
+            strength = 0.55 * max(branch.mean)
         return tuple(1 - strength * (1 - part) for part in to_rgb(colour))
 
     def draw(branch: Branch, level: int) -> float:

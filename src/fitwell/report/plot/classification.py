@@ -11,7 +11,8 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import COLOURS, GREY, INK, RED, WIDTH, canvas, chart, short
 from fitwell.report.plot.calibration import calibration_bands
 
-_SIZE, _MOST_NUMBERED = (WIDTH, 3.6), 8
+_SIZE = (WIDTH, 3.6)
+_MOST_NUMBERED = 8
 
 
 @chart
@@ -69,14 +70,15 @@ def confusion(result: Metrics | Classification | Cutoff | Confusion) -> Figure:
         if isinstance(result, Confusion)
         else (result if isinstance(result, Cutoff) else _classification(result)).confusion
     )
-    count, totals = len(table.classes), table.matrix.sum(axis=1, keepdims=True)
+    count = len(table.classes)
+    totals = table.matrix.sum(axis=1, keepdims=True)
     shares = table.matrix / np.where(totals > 0, totals, 1)
     figure, axes = canvas(*(max(side, 0.2 * count) for side in _SIZE))
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for (down, across), share in np.ndenumerate(shares) if count <= _MOST_NUMBERED else ():
         weight = float(table.matrix[down, across])
         text = f"{weight:,.0f}" if weight.is_integer() else number(weight)
-        text += f"\n{share:.0%}" * (count <= 5)
+        text += f"\n{share:.0%}" if count <= 5 else ""
         axes.text(across, down, text, ha="center", va="center", color="white" if share > 0.6 else INK)
     labels = [short(name, 16) for name in table.classes]
     axes.set_xticks(range(count), labels, rotation=0 if sum(map(len, labels)) < 36 else 90)

@@ -53,7 +53,8 @@ def relation(found: Relation, measure: str, source: str) -> Figure:
 @chart
 def over_time(labels: Sequence[str], values: Sequence[Bounded], before: float, what: str) -> Figure:
     figure, axes = canvas(height=3.2)
-    places, step = np.arange(len(labels)), -(-len(labels) // 12)
+    places = np.arange(len(labels))
+    step = -(-len(labels) // 12)
     axes.errorbar(places, [v.value for v in values], error_bars(values), fmt="o-", color=BLUE, elinewidth=1)
     axes.axhline(before, color=GREY, linewidth=1, linestyle="--", label="training")
     axes.set_xticks(places[::step], [short(label, 18) for label in labels[::step]], rotation=45, ha="right")

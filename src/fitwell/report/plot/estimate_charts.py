@@ -15,7 +15,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
 from fitwell.report.plot.listing import listing
 
-_MOST_TERMS, _NAMED_ROWS = 40, 3
+_MOST_TERMS = 40
+_NAMED_ROWS = 3
 _RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
 
 
@@ -30,14 +31,17 @@ def influence(model: Estimator, data: Any) -> Figure:
 def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
     """Of many rows, one is drawn for each cell of a grid, so every row that stands apart is there."""
     figure, axes = canvas()
-    rank, alone = max(round(table["leverage"].sum()), 1), int((table["leverage"] >= 1).sum())
+    rank = max(round(table["leverage"].sum()), 1)
+    alone = int((table["leverage"] >= 1).sum())
     table = table.filter(pl.col("studentized").is_finite()).sort("cooks_distance", descending=True, maintain_order=True)
     if table.is_empty():
         raise FitwellError("The model fits every row exactly, so no row has a studentized residual.")
-    count, side = len(table), 256
+    count = len(table)
+    side = 256
     while len(table) > points:
         cells = [((c - c.min()) / (c.max() - c.min()) * side).floor() for c in map(pl.col, ("leverage", "studentized"))]
-        table, side = table.filter(pl.struct(cells).is_first_distinct()), side * 3 // 4
+        table = table.filter(pl.struct(cells).is_first_distinct())
+        side = side * 3 // 4
     label = "Rows" if len(table) == count else f"{count:,} rows, thinned where they crowd"
     axes.plot(table["leverage"], table["studentized"], "o", color=BLUE, ms=3.5, alpha=0.55, mew=0, label=label)
     named = table.head(_NAMED_ROWS).select("row", "leverage", "studentized").sort("studentized", descending=True)
@@ -62,7 +66,7 @@ def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
         line = np.r_[h, np.nan, h], np.r_[edge, np.nan, -edge]
         axes.plot(*line, "--", color=RED, linewidth=1, label=f"Cook's distance of about {limit(rank):.2g}")
     axes.axhline(0, color=INK, linewidth=0.8)
-    unseen = f" (not drawn: {alone:,} with leverage 1, and so no residual)" * bool(alone)
+    unseen = f" (not drawn: {alone:,} with leverage 1, and so no residual)" if alone else ""
     axes.set(title="Leverage and influence", xlabel=f"Leverage{unseen}", ylabel="Studentized residual")
     figure.legend(loc="outside lower center", ncols=2, fontsize="small")
     return figure
@@ -85,7 +89,8 @@ def coefficients(model: Fitted, level: float = 0.95, ratios: bool = False) -> Fi
         table = table.filter(pl.col("term") != "Intercept")
     if "class" in table.columns:
         table = table.with_columns(term=pl.format("{}: {}", "class", "term"))
-    count, size = len(table), pl.col("statistic").fill_null(pl.col("estimate")).abs()
+    count = len(table)
+    size = pl.col("statistic").fill_null(pl.col("estimate")).abs()
     table = table.filter(size.rank("ordinal", descending=True) <= _MOST_TERMS)
     values = table.select("estimate", "conf_low", "conf_high").to_numpy().T
     estimate, low, high = np.exp(np.clip(values, -20, 20)) if ratios else values
@@ -98,7 +103,7 @@ def coefficients(model: Fitted, level: float = 0.95, ratios: bool = False) -> Fi
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.xaxis.set_minor_formatter("{x:,g}" if np.divide(*axes.get_xlim()) > 0.15 else "")
-    interval = f", with its {100 * level:g}% interval" * bool(np.isfinite(low).any())
+    interval = f", with its {100 * level:g}% interval" if np.isfinite(low).any() else ""
     title = "Coefficients" if count == len(table) else f"The {len(table)} leading coefficients of {count:,}"
     axes.set(title=title, xlabel=(_RATIOS[link] if ratios else "Estimate") + interval)
     return figure

@@ -13,7 +13,9 @@ from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, RED, SKY, Canvas, can
 from fitwell.workflow.explore_columns import ColumnProfile, Trend
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#FFFFFF", BLUE])
-_MOST_CELLS_ACROSS, _MOST_NUMBERED, _MOST_CLASSES = 40, 16, 6
+_MOST_CELLS_ACROSS = 40
+_MOST_NUMBERED = 16
+_MOST_CLASSES = 6
 
 
 @chart
@@ -49,7 +51,8 @@ def column(profile: ColumnProfile, task: Task | None = None) -> Figure:
 
 
 def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
-    line, placed = "o-" if joined else "o", ~np.isnan(trend.places)
+    line = "o-" if joined else "o"
+    placed = ~np.isnan(trend.places)
     if task.outputs > 1:
         for c in np.sort(np.argsort(-(trend.rows @ trend.means), kind="stable")[:_MOST_CLASSES]):
             axes.plot(trend.places, trend.means[:, c], line, label=f" {short(task.classes[c], 14)}")
@@ -72,7 +75,8 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
 def associations(found: Associations) -> Figure:
     """The matrix, for at most the 40 columns that have the strongest partners."""
     found = found.strongest(_MOST_CELLS_ACROSS)
-    count, names = len(found.columns), [short(name, 18) for name in found.columns]
+    count = len(found.columns)
+    names = [short(name, 18) for name in found.columns]
     side = min(9.0, max(4.4, 1.8 + 0.34 * count))
     figure, axes = canvas(side + 1, side)
     heat(axes, np.where(np.eye(count), np.nan, found.values), names, names, count <= _MOST_NUMBERED)

@@ -30,7 +30,8 @@ def calibration(trait: Trait) -> Figure:
     groups = [group for group in trait.groups if group in largest]
     drawn, grid = panels(len(groups), 2, 3.0, 2.6 if len(groups) <= 2 else 1.9)
     for group, axes in zip(groups, grid, strict=True):
-        x, actual = [band.predicted for band in group.calibration], [band.actual for band in group.calibration]
+        x = [band.predicted for band in group.calibration]
+        actual = [band.actual for band in group.calibration]
         axes.plot(x, x, color=GREY, linewidth=1)
         axes.errorbar(x, [one.value for one in actual], error_bars(actual), fmt="o", color=BLUE)
         axes.locator_params(nbins=3)

@@ -29,7 +29,8 @@ from fitwell.report.canvas import (
 from fitwell.report.labels import RATES, Terms
 from fitwell.report.plot.intervals import error_bars
 
-_SIZE, _MOST_PANELS = (WIDTH, 3.6), 12
+_SIZE = (WIDTH, 3.6)
+_MOST_PANELS = 12
 
 
 @chart
@@ -145,6 +146,7 @@ def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
     if bars and factor.labels:
         _volume(axes, factor.exposure)
     axes.plot(places, factor.expected, "s-" if factor.ordered else "s", color=BLUE, markersize=5, label=name)
-    label, reach = "actual, 95% interval", np.abs(factor.limits - factor.actual)
+    label = "actual, 95% interval"
+    reach = np.abs(factor.limits - factor.actual)
     axes.errorbar(places, factor.actual, reach, fmt="o", color=INK, markersize=3.5, elinewidth=1, label=label)
     _bands_across(axes, factor.labels, factor.ordered)

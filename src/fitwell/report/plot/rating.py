@@ -31,7 +31,10 @@ from fitwell.report.canvas import (
 )
 from fitwell.report.labels import label
 
-_MOST_LINES, _MOST_LEVELS, _MOST_PANELS, _MOST_TICKS = 6, 24, 4, 12
+_MOST_LINES = 6
+_MOST_LEVELS = 24
+_MOST_PANELS = 4
+_MOST_TICKS = 12
 _STEPS = 8
 _MAP_INK = 18_000  # square points that a map's dots share, which nearly fills a country
 _WIDEST_LINEAR = 30  # the ratio of the largest relativity to the least, past which they get a logarithmic axis
@@ -56,7 +59,8 @@ def rating_table(table: RatingTable) -> Figure:
     effect, exposure = (
         a.transpose(order).reshape(len(along.labels), len(across.labels), -1) for a in (table.effect, table.exposure)
     )
-    shown, lines = _along(along, exposure.sum(axis=(1, 2))), _largest(exposure.sum(axis=(0, 2)), _MOST_LINES)
+    shown = _along(along, exposure.sum(axis=(1, 2)))
+    lines = _largest(exposure.sum(axis=(0, 2)), _MOST_LINES)
     sheets = _largest(exposure.sum(axis=(0, 1)), _MOST_PANELS)
     figure, plots = panels(len(sheets), 2, *((WIDTH / 2, 2.6) if others else (WIDTH, 3.6)))
     colours = COLOURS if across.kind == "levels" else colormaps["viridis"](np.linspace(0, 0.85, len(lines)))
@@ -141,7 +145,8 @@ def _single(table: RatingTable, title: str) -> Figure:
 def _effects(axes: Axes, table: RatingTable, shown: Ints) -> None:
     (dimension,) = table.dimensions
     x = _places(dimension, shown)
-    low, high = table.shown(table.low)[shown], table.shown(table.high)[shown]
+    low = table.shown(table.low)[shown]
+    high = table.shown(table.high)[shown]
     if np.isfinite(high).all():
         joined = shown < len(dimension.points)
         if joined.any():
@@ -185,7 +190,8 @@ def _between(values: Floats) -> Floats:
 def _draw(
     axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, effect: Floats, colour: object, key: str | None
 ) -> None:
-    x, y = _places(dimension, shown), table.shown(effect[shown])
+    x = _places(dimension, shown)
+    y = table.shown(effect[shown])
     joined = (shown != dimension.blank) & (dimension.kind != "levels")
     style = "default" if dimension.points else "steps-mid"
     path = x[joined], effect[shown][joined]
@@ -207,9 +213,11 @@ def _ticks(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, mo
     x = _places(dimension, shown)
     if not dimension.points:
         step = 1 if dimension.kind == "levels" else -(-len(shown) // most_ticks)
-        ticks, labels = x[::step].tolist(), [short(lines_of(dimension)[line], 20) for line in shown[::step]]
+        ticks = x[::step].tolist()
+        labels = [short(lines_of(dimension)[line], 20) for line in shown[::step]]
     else:
-        first, last = dimension.points[0], dimension.points[-1]
+        first = dimension.points[0]
+        last = dimension.points[-1]
         ticks = [
             t
             for t in MaxNLocator(most_ticks // 2, steps=[1, 2, 5, 10], integer=dimension.dates).tick_values(first, last)
@@ -224,7 +232,8 @@ def _ticks(axes: Axes, table: RatingTable, dimension: Dimension, shown: Ints, mo
             for t in ticks
         ]
         if dimension.blank is not None:
-            ticks, labels = [*ticks, x[-1]], [*labels, "missing"]
+            ticks = [*ticks, x[-1]]
+            labels = [*labels, "missing"]
     label_across(axes, ticks, labels, (5 if len(table.dimensions) == 1 else 4) * most_ticks)
 
 

@@ -18,7 +18,8 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
 from fitwell.report.plot.listing import listing
 
-_MOST_PANELS, _MOST_VECTOR_POINTS = 12, 500
+_MOST_PANELS = 12
+_MOST_VECTOR_POINTS = 500
 
 
 @chart
@@ -60,20 +61,22 @@ def comparison(result: Comparison) -> Figure:
 @chart
 def bootstrap(result: Bootstrap, terms: Sequence[str] | None = None, interval: str = "percentile") -> Figure:
     """The replicates of some terms (by default the first 12), each with its estimate and 95% interval."""
-    table, replicates = result.coefficients(interval=interval), result.replicates()
+    table = result.coefficients(interval=interval)
+    replicates = result.replicates()
     usable = table.drop_nulls()["term"].to_list()
     names = usable[:_MOST_PANELS] if terms is None else [terms] if isinstance(terms, str) else list(terms)
     figure, all_axes = panels(len(names), height=2.2)
     for name, axes in zip(names, all_axes, strict=True):
         require_choice("term with replicates", name, usable)
-        row, values = table.row(by_predicate=pl.col("term") == name, named=True), replicates[name].drop_nulls()
+        row = table.row(by_predicate=pl.col("term") == name, named=True)
+        values = replicates[name].drop_nulls()
         axes.axvspan(row["conf_low"], row["conf_high"], color=PALE)
         flat = np.allclose(values.to_numpy(), values[0], rtol=1e-12, atol=0)
         axes.hist(values, bins=1 if flat else min(40, 5 + len(values) // 20), histtype="stepfilled", color=SKY)
         axes.axvline(row["estimate"], color=INK, linewidth=1.2)
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.set(title=short(name), yticks=[])
-    some = f"; {len(names)} of {len(usable):,} terms" * (len(names) < len(usable))
+    some = f"; {len(names)} of {len(usable):,} terms" if len(names) < len(usable) else ""
     figure.supxlabel(f"Line: estimate. Band: 95% {interval} interval{some}", fontsize=9)
     return figure
 
@@ -94,7 +97,8 @@ def permutation_test(result: PermutationTest) -> Figure:
 def learning_curve(result: LearningCurve) -> Figure:
     """Training and held-out loss against the rows that were learned from."""
     figure, axes = canvas()
-    rows, held = [point.rows for point in result.points], [point.held_out for point in result.points]
+    rows = [point.rows for point in result.points]
+    held = [point.held_out for point in result.points]
     axes.fill_between(rows, [it.low for it in held], [it.high for it in held], color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(rows, [it.value for it in held], "o-", color=BLUE, label="Held-out rows, with 95% interval")
     axes.plot(rows, [point.training for point in result.points], "o-", color=ORANGE, label="Training rows")

@@ -158,17 +158,19 @@ def histogram(rows: Residuals) -> Figure:
     figure, axes = canvas()
     heights, edges, table = patterns.densities(rows.normal)
     whole = patterns.binned(Bins.of(np.zeros(len(rows))), rows.normal)
-    x, smooth = table["x"].to_numpy(), table["smooth"].to_numpy()
+    x = table["x"].to_numpy()
+    smooth = table["smooth"].to_numpy()
     axes.stairs(heights, edges, fill=True, color=SKY, label="Residuals")
     axes.plot(x, table["normal"], color=INK, linewidth=1.2, label="Normal")
     top = max(heights.max(), 0.4)
-    middle, width = -0.17 * top, 0.12 * top * smooth / smooth.max()
+    middle = -0.17 * top
+    width = 0.12 * top * smooth / smooth.max()
     axes.fill_between(x, middle - width, middle + width, color=PALE, edgecolor=GREY, linewidth=0.6, label="Violin")
     for ends, thickness, label in ((("p5", "p95"), 1.2, "Middle 90%"), (("p25", "p75"), 5, "Middle 50%")):
         axes.plot(whole.select(ends).row(0), [middle] * 2, color=BLUE, lw=thickness, solid_capstyle="butt", label=label)
     axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.05 * top])
     beyond = int(((rows.normal < edges[0]) | (rows.normal > edges[-1])).sum())
-    label = rows.kind.capitalize() + f" ({beyond:,} beyond the axis)" * bool(beyond)
+    label = rows.kind.capitalize() + (f" ({beyond:,} beyond the axis)" if beyond else "")
     axes.set(title="Distribution of the residuals", xlabel=label, ylabel="Density")
     _legend(figure)
     return figure
@@ -177,7 +179,8 @@ def histogram(rows: Residuals) -> Figure:
 @chart
 def by_lag(rows: Residuals) -> Figure:
     figure, axes = canvas()
-    table, task = patterns.autocorrelations(rows), rows.task
+    table = patterns.autocorrelations(rows)
+    task = rows.task
     axes.fill_between(table["lag"], -table["margin"], table["margin"], color=PALE, label="95% band of noise")
     axes.vlines(table["lag"], 0, table["correlation"], color=BLUE)
     axes.plot(table["lag"], table["correlation"], "o", color=BLUE)
@@ -209,7 +212,9 @@ def _by_prediction(rows: Residuals, shown: _Shown, title: str, level: float) -> 
 
 def _cloud(axes: Axes, x: Floats, bins: Bins, shown: _Shown) -> None:
     """Every row if there are few. Of many, ribbons of their centiles: extreme rows would flatten the pattern."""
-    values, points, table = shown.values, shown.points, patterns.binned(bins, shown.values)
+    values = shown.values
+    points = shown.points
+    table = patterns.binned(bins, shown.values)
     if len(values) <= points:
         _dots(axes, x, values)
     elif shown.ribbons:
@@ -219,7 +224,9 @@ def _cloud(axes: Axes, x: Floats, bins: Bins, shown: _Shown) -> None:
 
 
 def _levels(axes: Axes, bins: Bins, shown: _Shown) -> None:
-    values, points, table = shown.values, shown.points, patterns.binned(bins, shown.values)
+    values = shown.values
+    points = shown.points
+    table = patterns.binned(bins, shown.values)
     if len(values) <= points:
         _dots(axes, bins.index + np.random.default_rng(0).uniform(-0.25, 0.25, len(values)), values)
     elif shown.ribbons:

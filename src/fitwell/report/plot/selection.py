@@ -24,18 +24,25 @@ CRITERIA = {
     "qbic": "Quasi-BIC",
     "adj_r2": "Adjusted R²",
 }
-_MOST_NAMED_STEPS, _MOST_MARKED = 25, 60
+_MOST_NAMED_STEPS = 25
+_MOST_MARKED = 60
 
 
 @chart
 def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
     """Each criterion against the size of the model, with the chosen one marked. Stepwise shows its steps in order."""
     if isinstance(model, Stepwise):
-        table, across, label = model.steps(), "step", "Step"
+        table = model.steps()
+        across = "step"
+        label = "Step"
     elif isinstance(model, BestSubset):
-        table, across, label = model.subsets(), "size", "Coefficients"
+        table = model.subsets()
+        across = "size"
+        label = "Coefficients"
     else:
-        table, across, label = model.cv(), "components", "Components"
+        table = model.cv()
+        across = "components"
+        label = "Components"
     names = [name for name in CRITERIA if name in table.columns and not table[name].has_nulls()]
     width, height = (6.4, 3.6) if len(names) == 1 else (4.4, 3.4) if across == "step" else (3.4, 2.5)
     figure, every = panels(len(names), 2 if len(names) == 4 else 3, width, height)
@@ -61,14 +68,18 @@ def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure
     axes.barh(range(len(table)), table["share"], color=[BLUE if chosen else GREY for chosen in table["selected"]])
     axes.set(xlim=(0, 1), xlabel=f"Share of {counted(len(frequency.selections), 'resample')}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_title("How often each term is selected" + f" (first {most} of {len(whole):,})" * (len(whole) > most))
+    axes.set_title(
+        "How often each term is selected" + (f" (first {most} of {len(whole):,})" if len(whole) > most else "")
+    )
     keys = [Patch(color=BLUE, label="selected on all rows"), Patch(color=GREY, label="not selected")]
     figure.legend(handles=keys, loc="outside lower center", ncols=2)
     return figure
 
 
 def _curve(axes: Axes, table: pl.DataFrame, across: str, name: str) -> None:
-    x, y, chosen = table[across], table[name], table.filter("chosen")
+    x = table[across]
+    y = table[name]
+    chosen = table.filter("chosen")
     if name == "loss":
         axes.fill_between(x, y - table["se"], y + table["se"], color=PALE, label="± one standard error")
     axes.plot(x, y, color=BLUE, marker="o" if len(table) <= _MOST_MARKED else None)

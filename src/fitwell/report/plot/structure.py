@@ -15,7 +15,9 @@ from fitwell.learn.unsupervised.pca import PCA
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, chart, panels, short
 from fitwell.report.plot.exploring import heat
 
-_MOST_POINTS, _MOST_ARROWS, _MOST_LEAVES = 2000, 8, 40
+_MOST_POINTS = 2000
+_MOST_ARROWS = 8
+_MOST_LEAVES = 40
 _CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")
 
 
@@ -23,7 +25,8 @@ _CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")
 def scree(pca: PCA, most: int = 15) -> Figure:
     """Each component's share of the variance, and the running total."""
     require_whole("most", most, 1)
-    table, (figure, axes) = pca.explained().head(most), canvas(6.0, 3.4)
+    table = pca.explained().head(most)
+    figure, axes = canvas(6.0, 3.4)
     places = np.arange(1, len(table) + 1)
     axes.bar(places, table["share"], color=BLUE, label="its share")
     axes.plot(places, table["cumulative"], "o-", color=ORANGE, label="running total")
@@ -50,7 +53,8 @@ def loadings(pca: PCA, components: int = 6, most: int = 14) -> Figure:
 @chart
 def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
     """Rows on the first two components, coloured by their cluster `labels`, and arrows for the heaviest columns."""
-    scores, shares = pca.transform(data), pca.explained()["share"]
+    scores = pca.transform(data)
+    shares = pca.explained()["share"]
     if scores.shape[1] < 2:
         raise FitwellError("A biplot needs two components. Raise `k`, or give more columns.")
     if labels is not None and len(labels) != len(scores):
@@ -59,7 +63,8 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
     figure, axes = canvas(6.0, 4.4)
     groups = np.zeros(len(some), int) if labels is None else np.asarray(labels)[some]
     for place, group in enumerate(np.unique(groups)):
-        colour, many = _CLUSTER_COLOURS[place % len(_CLUSTER_COLOURS)], len(some) > 300
+        colour = _CLUSTER_COLOURS[place % len(_CLUSTER_COLOURS)]
+        many = len(some) > 300
         x, y = scores[some[groups == group], :2].T
         axes.scatter(
             x, y, 9 if many else 20, colour, alpha=0.55, linewidths=0, rasterized=many, label=f"cluster {group}"
@@ -70,7 +75,8 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
     axes.update_datalim(1.35 * arrows)
     axes.autoscale_view()
     heaviest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]
-    line, last = 0.045 * np.ptp(axes.get_ylim()), {True: -np.inf, False: -np.inf}
+    line = 0.045 * np.ptp(axes.get_ylim())
+    last = {True: -np.inf, False: -np.inf}
     for j in heaviest[np.argsort(arrows[heaviest, 1])]:
         x, y = arrows[j]
         right = bool(x >= 0)
@@ -87,7 +93,8 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
 @chart
 def elbow(clusters: Clusters) -> Figure:
     """For each number of clusters, the share of the variance left within them, and the silhouette."""
-    table, (figure, (left, right)) = clusters.choices(), panels(2, width=3.0, height=3.4)
+    table = clusters.choices()
+    figure, (left, right) = panels(2, width=3.0, height=3.4)
     left.plot(table["k"], 1 - table["explained"], "o-")
     left.set(title="Variance within clusters", ylim=(0, 1.04))
     left.yaxis.set_major_formatter(PercentFormatter(1))
@@ -105,7 +112,8 @@ def elbow(clusters: Clusters) -> Figure:
 def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Figure:
     """The last merges, coloured by cluster. A leaf is a row's name or number, or in brackets a count of rows."""
     tree._require_fitted()
-    count, (figure, axes) = len(tree.linked_labels_), canvas(6.0, 3.8)
+    count = len(tree.linked_labels_)
+    figure, axes = canvas(6.0, 3.8)
     owner = np.r_[tree.linked_labels_, np.full(count - 1, -1)]
     for step in range(count - tree.k_):
         owner[count + step] = owner[int(tree.merges_[step, 0])]

@@ -15,7 +15,8 @@ def tuning(tuned: Tuned) -> Figure:
     history = tuned.history().filter(pl.col("state") != "failed")
     names = ["trial", *history.columns[1 : 1 + len(tuned.best_)]]
     figure, all_axes = panels(len(names))
-    loss, complete = history[tuned.scorer_.name].to_numpy(), (history["state"] == "complete").to_numpy()
+    loss = history[tuned.scorer_.name].to_numpy()
+    complete = (history["state"] == "complete").to_numpy()
     chosen = complete & np.array([trial.settings is tuned.best_ for trial in tuned.trials_ if trial.state != "failed"])
     for name, axes in zip(names, all_axes, strict=True):
         column = history[name]

@@ -26,7 +26,8 @@ _MEANINGS = {
 
 def classification(result: Classification, cutoff: Cutoff | None = None) -> list[Part]:
     """`cutoff` is the choice behind the result's own cut-off, if there was one."""
-    table, parts = result.confusion, list[Part]()
+    table = result.confusion
+    parts = list[Part]()
     if table.cutoff is None:
         parts.append(Text("Each row is given its likeliest class. The AUC and the rates are means over the classes."))
     else:
@@ -103,4 +104,4 @@ def _confusion(table: Confusion) -> str:
         return text
     text += f" The model finds {table.sensitivity[1]:.1%} of `{table.classes[1]}`"
     text += f", and is right {table.precision[1]:.1%} of the times that it names it."
-    return text + " To find more, choose a lower `--cutoff`." * bool(table.sensitivity[1] < 0.25)
+    return text + (" To find more, choose a lower `--cutoff`." if table.sensitivity[1] < 0.25 else "")

@@ -10,7 +10,9 @@ from fitwell.core.words import counted
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import estimate_charts, residual_charts
 
-_POINTS, _PANELS = 120, 3  # which keep each chart's SVG small
+# Which keep each chart's SVG small.
+_POINTS = 120
+_PANELS = 3
 
 
 def diagnostics(diagnosis: Diagnosis) -> list[Part]:
@@ -85,7 +87,7 @@ def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
     if diagnosis.influence is not None and "influence" in failed:
         parts.append(Chart(estimate_charts.by_leverage(diagnosis.influence, _POINTS), said["influence"]))
     if "nonlinearity" in failed and (names := patterns.most_patterned(rows, diagnosis.predictors, _PANELS)):
-        which = "The predictors whose residuals show most pattern. " * (len(names) < len(diagnosis.predictors))
+        which = "The predictors whose residuals show most pattern. " if len(names) < len(diagnosis.predictors) else ""
         caption = f"{which}Red marks the mean of each bin. {said['nonlinearity']}"
         parts.append(Chart(residual_charts.against_columns(rows, names, 0), caption, wide=True))
     return parts

@@ -17,7 +17,9 @@ from fitwell.report.sentences import worst_first
 from fitwell.workflow.explore import Explored
 from fitwell.workflow.explore_columns import MOST_LEVELS, ColumnProfile
 
-MOST_CHARTS, _PAGE, _BARS = 40, 200, "▁▂▃▄▅▆▇█"
+MOST_CHARTS = 40
+_PAGE = 200
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def scope(found: Explored) -> str:
@@ -76,7 +78,8 @@ def target_table(found: Explored) -> pl.DataFrame:
 def against_target(found: Explored) -> list[Part]:
     if found.task is None or not len(table := target_table(found)):
         return []
-    task, best = found.task, table.row(0, named=True)
+    task = found.task
+    best = table.row(0, named=True)
     what = f"`{task.target}`" + (f" per `{task.exposure}`" if task.exposure else "")
     event = f" A positive sign means more `{task.classes[1]}`." if len(task.classes) == 2 else ""
     units = "groups" if task.group else "periods" if task.time else "rows"
@@ -129,7 +132,9 @@ def charts(found: Explored) -> list[Part]:
 def associations(found: Explored) -> list[Part]:
     if found.associations is None or found.shown is None or found.pairs is None or not len(found.pairs):
         return []
-    best, count, shown = found.pairs.row(0, named=True), len(found.associations.columns), len(found.shown.columns)
+    best = found.pairs.row(0, named=True)
+    count = len(found.associations.columns)
+    shown = len(found.shown.columns)
     caption = f"The closest pair is `{best['first']}` and `{best['second']}` ({best['measure']} {best['value']:.2f})."
     if shown < count:
         caption += f" Of {count:,} columns, the {shown} with the strongest partners are shown."

@@ -27,7 +27,8 @@ _MOST_LEAVES_DRAWN = 16
 
 
 def effects(result: Result) -> list[Part]:
-    ratings, chosen = result.analysis.ratings, result.record.chosen
+    ratings = result.analysis.ratings
+    chosen = result.record.chosen
     name = "readable" if ratings["readable"].tables or chosen == "readable" else "glm"
     note = f"These tables are the whole of `{name}`, " + (
         "the chosen model." if chosen == name else f"which stands beside the chosen model, `{chosen}`."
@@ -44,14 +45,17 @@ def effects(result: Result) -> list[Part]:
 def price(result: Result) -> list[Part]:
     parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.challenge(result.record))]
     if found := result.analysis.price:
-        names, terms = ("readable", "best"), Terms.of(result.record.task)
+        names = ("readable", "best")
+        terms = Terms.of(result.record.task)
         parts += explanations.segments(found.segments, names, terms)
         parts += pricing.double_lift(found.double_lift, names, terms) if found.double_lift else []
     return [*parts, *rating.size_parts(result.analysis.sizes)]
 
 
 def by_segment(result: Result) -> list[Part]:
-    fit, record, terms = result.analysis.fit, result.record, Terms.of(result.record.task)
+    fit = result.analysis.fit
+    record = result.record
+    terms = Terms.of(result.record.task)
     note = (
         f"A model is calibrated if outcomes average what it predicts. These checks are of `{record.chosen}`, on rows "
         "that it had not seen in cross-validation."
@@ -94,7 +98,8 @@ def checks(result: Result) -> list[Part]:
 
 
 def stability(result: Result) -> list[Part]:
-    record, entries = result.record, result.search.entries
+    record = result.record
+    entries = result.search.entries
     skills = 1 - np.array(record.model().fold_losses) / np.maximum(record.model("baseline").fold_losses, 1e-300)
     parts: list[Part] = [
         Text(
@@ -109,11 +114,12 @@ def stability(result: Result) -> list[Part]:
 
 
 def black_box(result: Result) -> list[Part]:
-    entries, record = result.search.entries, result.record
+    entries = result.search.entries
+    record = result.record
     note = f"This section is about `best`, the most accurate model, which is {record.model('best').description}."
     # With many classes, no one table shows how a chance moves.
     is_tabled = record.model("best").file == "readable" and record.task.linear_predictors == 1
-    note += " So there is no black box here: the rating tables show all that it does." * is_tabled
+    note += " So there is no black box here: the rating tables show all that it does." if is_tabled else ""
     parts: list[Part] = [Text(note), *explanations.explanations(result.analysis.explanations, curves=not is_tabled)]
     if "tree" in entries and isinstance(tree := entries["tree"].final, Tree) and (leaves := len(tree.rules())) > 1:
         skill = record.model("tree").cv.skill.value

@@ -64,7 +64,8 @@ def about(options: Options, record: Record) -> list[Part]:
 
 
 def data(record: Record, findings: list[Finding]) -> list[Part]:
-    seal, task = record.seal, record.task
+    seal = record.seal
+    task = record.task
     if seal.time:
         how = f"the latest by `{seal.time}`" + (f", in whole groups of `{seal.group}`" if seal.times_by_group else "")
     else:

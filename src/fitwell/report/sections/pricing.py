@@ -13,7 +13,8 @@ from fitwell.report.plot import pricing as plot
 
 
 def lorenz(result: Lorenz, terms: Terms = RATES) -> list[Part]:
-    top, gini = 1 - np.interp(0.8, result.exposure, result.actual), result.gini
+    top = 1 - np.interp(0.8, result.exposure, result.actual)
+    gini = result.gini
     caption = (
         f"The fifth of the {terms.volume} with the highest predictions has {top:.1%} of the actual total. The Gini "
         f"index, twice the area between the lines, is {gini.value:.3f} (95% interval {gini.low:.3f} to "
@@ -24,7 +25,8 @@ def lorenz(result: Lorenz, terms: Terms = RATES) -> list[Part]:
 
 
 def lift(result: Lift, terms: Terms = RATES) -> list[Part]:
-    low, high = result.bands[0], result.bands[-1]
+    low = result.bands[0]
+    high = result.bands[-1]
     if low is high:
         return [Text("The model gives nearly all rows one prediction, so they cannot be put in bands.", "note")]
     caption = (
@@ -71,7 +73,8 @@ def actual_expected(result: ActualExpected, used: Collection[str], most: int = 4
     banded = [factor.factor for factor in result.factors if factor.labels]
     charted = [name for name in banded if name in used or name in odd][:most]
     for factor in map(result.__getitem__, charted):
-        place, own = int(np.abs(factor.z).argmax()), table.filter(pl.col("factor") == factor.factor)
+        place = int(np.abs(factor.z).argmax())
+        own = table.filter(pl.col("factor") == factor.factor)
         at = separated(factor.labels[place]) if factor.ordered else factor.labels[place]
         caption = (
             f"The clearest gap by `{factor.factor}` is at {at}: {figure(factor.actual[place])} "

@@ -24,7 +24,8 @@ _LOSSES = {
 
 def comparison(record: Record) -> list[Part]:
     models = sorted(record.compared, key=lambda model: model.cv_loss)
-    scores, baseline = {model.name: model.cv for model in models}, record.model("baseline").cv_loss
+    scores = {model.name: model.cv for model in models}
+    baseline = record.model("baseline").cv_loss
     # A model far worse than the baseline would squeeze all the others into a point.
     unshown = {"baseline"} | ({"best"} if record.model("best").file != "best" else set())
     shown = {n: s for n, s in scores.items() if n == record.chosen or (n not in unshown and s.skill.value > -0.5)}
@@ -33,7 +34,8 @@ def comparison(record: Record) -> list[Part]:
     close = [
         name for name, gap in gaps.items() if gap.low <= 0 and record.model(name).file != record.model("best").file
     ]
-    loss, how_many = record.task.loss_name, "all" if len(beaters) == len(shown) else len(beaters) or "none"
+    loss = record.task.loss_name
+    how_many = "all" if len(beaters) == len(shown) else len(beaters) or "none"
     by_fold = pl.DataFrame({"fold": range(1, len(models[0].fold_losses) + 1)} | {m.name: m.fold_losses for m in models})
     return [
         Text(

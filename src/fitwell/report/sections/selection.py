@@ -31,7 +31,8 @@ def steps_parts(model: Stepwise) -> list[Part]:
 
 def frequency_parts(frequency: SelectionFrequency, unit: str = "fold") -> list[Part]:
     """`unit` is what the resamples are called. For a study's folds, pass `SelectionFrequency.of(whole, folds)`."""
-    table, among = frequency.table(), counted(len(frequency.selections), unit)
+    table = frequency.table()
+    among = counted(len(frequency.selections), unit)
     if not table["count"].sum():
         return [Text(f"No term was selected in any of the {among}.")]
     chosen = table.filter("selected")

@@ -13,7 +13,8 @@ from fitwell.workflow.explore import Structure
 
 
 def components(found: Structure) -> list[Part]:
-    pca, table = found.pca, found.pca.explained()
+    pca = found.pca
+    table = found.pca.explained()
     needed = int((table["cumulative"] < 0.8).sum()) + 1
     heaviest = [pca.columns_[j] for j in np.argsort(-np.abs(pca.components_[0]), kind="stable")[:3]]
     filled = f", after {counted(found.filled, 'missing value')} took the column's median" if found.filled else ""
@@ -32,7 +33,8 @@ def components(found: Structure) -> list[Part]:
 
 
 def clusters(found: Structure) -> list[Part]:
-    kmeans, tree = found.kmeans, found.hierarchical
+    kmeans = found.kmeans
+    tree = found.hierarchical
     seen = found.pca.explained()["cumulative"][1]
     biplot = Chart(
         plot.biplot(found.pca, found.numbers, kmeans.labels_),

@@ -393,7 +393,8 @@ def _are_dates(reading: pl.Series) -> bool:
 
 def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -> tuple[pl.Series, list[Finding]]:
     """A text column's values, without those that mean missing. With no style, only the user's words do."""
-    values, findings = column.values, []
+    values = column.values
+    findings = []
     if count := column.count(values.ne_missing(column.written)):
         message = f"has {counted(count, 'value')} tidied of outer spaces or of accents typed apart from their letters."
         findings.append(column.finding("tidied-text", message, "", count, doubt=False))

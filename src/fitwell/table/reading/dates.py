@@ -22,7 +22,8 @@ _TIME = (
     r"(?:(?:t|,?\s+|:)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
-_DAY, _YEAR = r"(?<day>\d\d?)(?:st|nd|rd|th)?", r"(?<year>\d{4}|\d\d)"
+_DAY = r"(?<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?<year>\d{4}|\d\d)"
 _UNAMBIGUOUS = (
     r"(?<year>\d{4})[-/.](?<month>\d\d?|\pL{3,})[-/.](?<day>\d\d?)",
     rf"{_DAY}\.?[-/ ]?(?:de )?(?<month>\pL{{3,}})\.?,?[-/ ]?(?:de )?{_YEAR}",
@@ -66,11 +67,14 @@ def _moment() -> pl.Expr:
     def number(text: pl.Expr) -> pl.Expr:
         return text.cast(pl.Int64, strict=False).fill_null(0)
 
-    year, half, zone = pl.col("year"), pl.col("half"), pl.col("zone").str.replace(":", "")
+    year = pl.col("year")
+    half = pl.col("half")
+    zone = pl.col("zone").str.replace(":", "")
     century = pl.when(year.str.len_chars() == 4).then(pl.lit("")).when(year < "69").then(pl.lit("20"))
     month = pl.col("month").str.strip_prefix("0").replace_strict(_MONTHS, default=None, return_dtype=pl.String)
     day = pl.format("{}{}-{}-{}", century.otherwise(pl.lit("19")), year, month, "day")
-    hour, minute = number(pl.col("hour")), number(pl.col("minute"))
+    hour = number(pl.col("hour"))
+    minute = number(pl.col("minute"))
     second = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
     valid = (hour < 24) & (minute < 60) & (second < 61)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm").cast(pl.Int64))

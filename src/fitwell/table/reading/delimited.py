@@ -37,14 +37,16 @@ def read_delimited(
     raw = to_utf8(raw, encoding, skipped)
     separator = options.delimiter
     if declared := re.match(rb'(?i)(?:\xef\xbb\xbf)?"?sep=([\t -!#-~])"?[,;]*(?=\r?\n)', raw):
-        separator, raw = separator or declared[1].decode(), raw[declared.end() :]
+        separator = separator or declared[1].decode()
+        raw = raw[declared.end() :]
     head = _head(raw, options)
     dialect = sniff(head[max(0, (options.header_line or 0) - 1) :], separator)
     lines, rows = zip(*dialect.records(head or [""]), strict=True)
     require_width(max(map(len, rows)))
     at, titles = find_header(rows, lines, options, "line")
     if at is None:
-        first_line, header = 1, [""] * len(next(row for row in rows if any(row)))
+        first_line = 1
+        header = [""] * len(next(row for row in rows if any(row)))
     else:
         first_line = lines[at + 1] if at + 1 < len(lines) else len(head) + 1
         header = _header(rows[at], rows[at + 1 :], head[lines[at] - 1 : first_line + 1])
@@ -82,7 +84,8 @@ def _head(raw: bytes, options: ReadOptions) -> list[str]:
     for line in iterdecode(BytesIO(raw), "utf-8-sig"):
         head.append(line)
         if len(head) >= (options.header_line or 0) and line.strip() and not line.startswith("#"):
-            rows, size = rows + 1, size + len(line)
+            rows = rows + 1
+            size = size + len(line)
         if rows >= HEAD_ROWS or (rows >= 12 and size > 200_000):
             break
     return head
@@ -146,7 +149,8 @@ def _split_records(
     notes: list[int] = []
     uneven: list[tuple[int, int]] = []
     footer: list[tuple[int, int]] = []
-    after_blank, lines_read = False, iterdecode(BytesIO(raw), "utf-8-sig")
+    after_blank = False
+    lines_read = iterdecode(BytesIO(raw), "utf-8-sig")
     text = (line if number >= first_line else "\n" for number, line in enumerate(lines_read, 1))
     for line, fields in dialect.records(text, strict=True, start=1 + skipped):
         if line < first_line + skipped:
@@ -164,7 +168,8 @@ def _split_records(
                 continue
         if footer and not blank:
             # Prose under a blank line is a footer only if no rows follow it.
-            uneven, footer = uneven + footer, []
+            uneven = uneven + footer
+            footer = []
         after_blank = blank
         lines.append(line)
         batch.append(fields if len(fields) == width else (fields + [""] * width)[:width])
@@ -190,7 +195,8 @@ def _account_for(uneven: list[tuple[int, int]], grid: Grid, options: ReadOptions
         return replace(grid, findings=(*grid.findings, finding))
     kept = set(grid.lines)
     if refused := [(line, fields) for line, fields in uneven if line not in kept]:
-        (line, fields), width = refused[0], grid.cells.width
+        line, fields = refused[0]
+        width = grid.cells.width
         pad = "`--ragged pad` to fill short rows with missing values, " if fields < width else ""
         cause = " A decimal comma or a separator inside a value needs quotation marks." if fields > width else ""
         raise FitwellError(

@@ -100,7 +100,8 @@ def sniff(lines: list[str], separator: str | None) -> Dialect:
 def _separator(lines: list[str]) -> str:
     if not lines or (not re.search("[,;\t|]", lines[0]) and all(map(_is_one_number, lines[1:]))):
         return _NO_SEPARATOR
-    best, best_score = _NO_SEPARATOR, (0, False)
+    best = _NO_SEPARATOR
+    best_score = (0, False)
     for separator in _SEPARATORS:
         widths = [len(fields) for _, fields in Dialect(separator).records(lines)]
         counts = Counter(width for width in widths if width > 1)
@@ -108,7 +109,8 @@ def _separator(lines: list[str]) -> str:
         if counts and (widths[0] > 1 or 2 * counts.total() > len(widths) or min(widths[-2:]) > 1):
             width, rows_alike = counts.most_common(1)[0]
             if (score := (rows_alike + (widths[0] > 1), widths[0] == width)) > best_score:
-                best, best_score = separator, score
+                best = separator
+                best_score = score
     if (best == _NO_SEPARATOR or (best == "\t" and _are_aligned(lines[1:]))) and len(lines) > 1:
         rows = [fields for _, fields in Dialect(" ").records(lines)]
         widths = [len(fields) for fields in rows]

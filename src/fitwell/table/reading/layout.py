@@ -59,7 +59,8 @@ class Grid:
         finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), self.line_word, doubt)
         finding = replace(finding, remedy=f"To read such rows as data, give {as_data}.", options=(as_data,))
         keep = pl.repeat(True, len(self.lines), eager=True).scatter(rows, False)
-        cells, lines = self.cells.filter(keep), self.lines.filter(keep)
+        cells = self.cells.filter(keep)
+        lines = self.lines.filter(keep)
         return replace(self, cells=cells, lines=lines, findings=(*self.findings, finding))
 
 
@@ -152,7 +153,9 @@ def name_columns(grid: Grid, header: Sequence[str], place: str) -> Grid:
             f"More than one column is called {listed(repeated)} in {place}. Give each its own name or, if the header "
             f"is elsewhere, give `--header-line N`."
         )
-    taken, columns, unnamed = set(names), [], []
+    taken = set(names)
+    columns = []
+    unnamed = []
     for position, (name, cells) in enumerate(zip(names, grid.cells, strict=True), 1):
         if not name:
             if not (cells.str.strip_chars() != "").any():

@@ -34,7 +34,8 @@ class MissingStyle:
     def missing_among(self, levels: pl.Series) -> set[str]:
         """Those of a text column's distinct values that mean missing."""
         is_marker = levels.is_in(list(MARKERS))
-        found, others = set(levels.filter(is_marker)), levels.filter(~is_marker)
+        found = set(levels.filter(is_marker))
+        others = levels.filter(~is_marker)
         missing = SPREADSHEET_ERRORS | self.proved
         if not self.blanks or others.is_empty():
             missing |= _WRITTEN_BY_PROGRAMS

@@ -73,7 +73,8 @@ class ParquetFiles:
 
     def _parts(self, most: int) -> list[_Part]:
         """Large files are cut, and small ones joined."""
-        parts, before = list[_Part](), 0
+        parts = list[_Part]()
+        before = 0
         for file, count in zip(self.files, self.counts, strict=True):
             for start in range(0, count, most):
                 stretch = _Stretch(file, start, min(most, count - start))

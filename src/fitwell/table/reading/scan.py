@@ -70,11 +70,13 @@ def _held(table: Table, cells: Callable[[], pl.DataFrame]) -> Opened:
     frame = table.frame
 
     def rows(names: list[str]) -> Rows:
-        names = list(dict.fromkeys([*names, *[ROW] * (ROW in frame.columns)]))
+        names = list(dict.fromkeys([*names, *([ROW] if ROW in frame.columns else [])]))
         return rows_of(frame if len(names) == frame.width else frame[names])
 
     def beside_cells() -> Local[tuple[pl.DataFrame, pl.DataFrame]]:
-        written, start, pairs = cells(), 0, []
+        written = cells()
+        start = 0
+        pairs = []
         for block in rows_of(frame):
             pairs.append((written.slice(start, len(block)), block))
             start += len(block)
@@ -123,7 +125,9 @@ def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
         raise FitwellError(f"The LazyFrame cannot be run: {str(error).splitlines()[0]}") from error
     if not len(cache):
         return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=schema)
-    numbers, total, columns = Streamed.of(range(len(cache))), befores[-1], list(schema)
+    numbers = Streamed.of(range(len(cache)))
+    total = befores[-1]
+    columns = list(schema)
 
     def rows(names: list[str]) -> Rows:
         return numbers.map(lambda number: with_numbers(cache.get(number, names)[names], befores[number], total))

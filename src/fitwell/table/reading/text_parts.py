@@ -28,7 +28,9 @@ from fitwell.table.schema import Kind, kind_of, matched
 from fitwell.table.source import Rows
 
 GROWTH = 4  # of text, once its cells are in memory
-_SAMPLE_CELLS, _FEWEST_SAMPLED, _SMALLEST_PART = 4_000_000, 50, 16_384
+_SAMPLE_CELLS = 4_000_000
+_FEWEST_SAMPLED = 50
+_SMALLEST_PART = 16_384
 _LONGEST_QUOTED = 2**20  # bytes; a quotation mark that stays open for longer is a stray one
 
 
@@ -101,8 +103,11 @@ def open_text(
         for part in _cut(file, max(_SMALLEST_PART, part_size // GROWTH), options, Hints(encoding=hints.encoding))
     )
     parts = [replace(part, number=number) for number, part in enumerate(cut)]
-    source, cells_each, mark = start(parts), _SAMPLE_CELLS // len(parts), not kinds
-    counts, samples = [], list[Grid]()
+    source = start(parts)
+    cells_each = _SAMPLE_CELLS // len(parts)
+    mark = not kinds
+    counts = []
+    samples = list[Grid]()
     for part, (count, sample) in zip(
         parts, source.map(lambda part: _sampled(part.grid(mark), cells_each)), strict=True
     ):
@@ -112,10 +117,8 @@ def open_text(
     *before, total = accumulate(counts, initial=0)
     if not total:
         raise FitwellError("The files have a header but no rows. Give some with rows of data.")
-    columns, findings = (
-        samples[0].cells.columns,
-        [(p, one) for p, s in zip(parts, samples, strict=True) for one in s.findings],
-    )
+    columns = samples[0].cells.columns
+    findings = [(p, one) for p, s in zip(parts, samples, strict=True) for one in s.findings]
     typing, schema, doubts = _settled(samples, options, matched(kinds, columns), hints.for_columns(columns))
 
     typed = source.map(lambda part: (part.number, *typing(part, part.grid(mark)))).cache()
@@ -166,7 +169,9 @@ def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[
 def _records(stream: BufferedReader, size: int) -> bytes:
     """About so many bytes, up to the end of a line that is not inside quotation marks."""
     raw = stream.read(size) + stream.readline()
-    quotes, more, end = raw.count(b'"'), bytearray(), stream.tell()
+    quotes = raw.count(b'"')
+    more = bytearray()
+    end = stream.tell()
     while quotes % 2:
         if len(more) > _LONGEST_QUOTED or not (line := stream.readline()):
             stream.seek(end)

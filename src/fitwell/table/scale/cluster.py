@@ -91,7 +91,9 @@ class Cluster:
 
         Fetching them `together` saves time. Otherwise each result, or its error, comes as soon as its turn does.
         """
-        work, waiting, pending = self.sent(function), iter(inputs), deque[Any]()
+        work = self.sent(function)
+        waiting = iter(inputs)
+        pending = deque[Any]()
         batch = 8 if len(inputs) <= 8 else max(8, 2 * sum(self.client.nthreads().values()))
 
         def top_up() -> None:

@@ -23,7 +23,8 @@ from fitwell.core.arrays import Ints
 from fitwell.table.values import coded
 
 _LEFT_FREE = 2 * 2**30
-_ALIGNMENT, _GLIMPSE = 64, 4096
+_ALIGNMENT = 64
+_GLIMPSE = 4096
 _AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)
 # Each mapping holds a file descriptor while any of its arrays lives, and macOS allows a process 256. Blocks that are
 # held past this many are copied instead.
@@ -71,7 +72,8 @@ class SpillCache:
     """Blocks by number. Threads may share it."""
 
     def __init__(self, quota: Quota):
-        self._quota, self._lock = quota, threading.Lock()
+        self._quota = quota
+        self._lock = threading.Lock()
         self._blocks: dict[int, Any] = {}
         self._file: BufferedRandom | None = None
         self._end = 0
@@ -130,7 +132,8 @@ class SpillCache:
 
 def size_of(block: Any) -> int:
     """About the bytes of memory that a block takes."""
-    outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
+    outline = BytesIO()
+    arrays = list[pickle.PickleBuffer]()
     (measurer := _Measurer(outline, protocol=5, buffer_callback=arrays.append)).dump(block)
     return outline.tell() + measurer.columns + sum(array.raw().nbytes for array in arrays)
 
@@ -149,7 +152,8 @@ class _Measurer(pickle.Pickler):
 
 def _packed(block: Any) -> list[memoryview]:
     """A block's outline, and then the bytes of its arrays, which are not copied."""
-    outline, arrays = BytesIO(), list[pickle.PickleBuffer]()
+    outline = BytesIO()
+    arrays = list[pickle.PickleBuffer]()
     _Packer(outline, protocol=5, buffer_callback=arrays.append).dump(block)
     return [outline.getbuffer(), *(array.raw() for array in arrays)]
 

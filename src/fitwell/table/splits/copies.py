@@ -128,7 +128,8 @@ def numbered(rows: Rows, among: Callable[[pl.DataFrame], Mask], by_position: boo
 
 def count_copies(rows: Rows, columns: Sequence[str]) -> int:
     """How many rows repeat an earlier one in these columns. A large table's keys are counted a range at a time."""
-    hashed, count = rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0))).cache(), rows.length
+    hashed = rows.map(lambda frame: np.unique(keys(frame[list(columns)], 0))).cache()
+    count = rows.length
 
     def distinct(low: float, high: float) -> int:
         found = np.concatenate(list(hashed.map(lambda key: key[slice(*np.searchsorted(key, [low, high]))].copy())))

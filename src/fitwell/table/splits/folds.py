@@ -66,7 +66,8 @@ def random_folds(rows: Rows, count: int, seed: int, edges: Floats) -> Folds:
         stratum = reached(numbers(frame[Y]), edges)
         return stratum, keys([frame[KEY if KEY in frame.columns else ROW]], seed)
 
-    cuts, dealt = [], 0
+    cuts = []
+    dealt = 0
     for tally in tally_by_stratum(rows, split, len(edges) + 1):
         # Deal the keys round the folds as cards are dealt, going on from where the last stratum ended.
         sizes = np.bincount(np.arange(dealt, dealt := dealt + len(tally.values)) % count, minlength=count)

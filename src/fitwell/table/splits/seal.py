@@ -71,7 +71,8 @@ class Seal:
 
     def _strata(self, frame: pl.DataFrame) -> Ints:
         if self.classes:
-            (labels, places), stratum = coded(frame[self.target]), {name: i for i, name in enumerate(self.classes)}
+            labels, places = coded(frame[self.target])
+            stratum = {name: i for i, name in enumerate(self.classes)}
             return np.array([*(stratum.get(label, len(stratum)) for label in labels), len(stratum)]).take(places)
         if self.edges:
             return np.searchsorted(self.edges, numbers(frame[self.target]), side="right")

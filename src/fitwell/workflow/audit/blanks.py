@@ -10,26 +10,29 @@ from fitwell.core.words import counted, listed
 from fitwell.workflow.audit.strength import cell_errors, gain, spread, views
 from fitwell.workflow.audit.subject import Subject
 
-_FEWEST, _INFORMATIVE = 10, 0.01
+_FEWEST = 10
+_INFORMATIVE = 0.01
 
 
 def blanks(subject: Subject) -> Iterator[Finding]:
     gappy = sorted((feature for feature in subject.features if feature.missing), key=lambda feature: -feature.missing)
     if not gappy:
         return
-    count, view = subject.training.count, next(views(subject))
+    count = subject.training.count
+    view = next(views(subject))
     shares = listed([f"`{f.name}` ({counted(f.missing, 'row')}, {f.missing / count:.1%})" for f in gappy], 5, "")
     message = f"Values are missing in {shares}. Those rows are kept, and the models learn what missing means."
     yield Finding("blanks", "info", message, "", tuple(f.name for f in gappy), {f.name: f.missing for f in gappy})
 
-    patterns, telling = defaultdict[tuple[int, bytes], list[str]](list), []
+    patterns = defaultdict[tuple[int, bytes], list[str]](list)
+    telling = []
     for feature in gappy:
         if (blank := np.isnan(feature.x)).sum() >= _FEWEST:
             patterns[feature.missing, np.packbits(blank).tobytes()].append(feature.name)
             skill = gain(
                 cell_errors(blank.astype(np.int64), view.y, subject.fold), spread(view.y), subject.sample.cluster
             )
-            telling += [feature.name] * (skill.value >= max(_INFORMATIVE, 2 * skill.se))
+            telling += [feature.name] if skill.value >= max(_INFORMATIVE, 2 * skill.se) else []
     for (rows, _), names in [pattern for pattern in patterns.items() if len(pattern[1]) > 1][:3]:
         message = f"{listed(names)} are missing in the same {rows:,} rows, which suggests one source."
         yield Finding("blanks-together", "info", message, "", tuple(names), {"rows": rows})

@@ -9,21 +9,26 @@ from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.workflow.audit.subject import Subject
 
-_RARE, _FEWEST, _PER_COLUMN = 0.1, 20, 10
+_RARE = 0.1
+_FEWEST = 20
+_PER_COLUMN = 10
 
 
 def events(subject: Subject) -> Iterator[Finding]:
     """The rows of the smallest class, or those that are not 0, limit what can be learned."""
-    task, tally = subject.training.task, subject.training.survey.tally(Column(Y))
+    task = subject.training.task
+    tally = subject.training.survey.tally(Column(Y))
     if task.classes:
         place = int(tally.counts.argmin())
         count = int(tally.counts[place])
         what = f"is `{task.classes[int(tally.values[place])]}`" if count >= MIN_CELL else "has its rarest class"
     elif tally.values[0] == 0 and tally.counts[0] > tally.total / 2:
-        count, what = tally.total - int(tally.counts[0]), "is above 0"
+        count = tally.total - int(tally.counts[0])
+        what = "is above 0"
     else:
         return
-    share, columns = count / tally.total, len(subject.features)
+    share = count / tally.total
+    columns = len(subject.features)
     fact = f"`{task.target}` {what} in {counted(count, 'training row')} ({share:.1%})"
     evidence = {"rows": count, "share": share}
     if task.classes and share < _RARE * 2 / len(task.classes):

@@ -7,7 +7,9 @@ import numpy as np
 from fitwell.core.finding import Finding
 from fitwell.workflow.audit.subject import Subject, set_aside
 
-_WORDS, _LETTERS, _DISTINCT = 4, 40, 0.3
+_WORDS = 4
+_LETTERS = 40
+_DISTINCT = 0.3
 
 
 def free_text(subject: Subject) -> Iterator[Finding]:

@@ -12,7 +12,10 @@ from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, wo
 from fitwell.workflow.audit.numbering import are_years, whole_numbers
 from fitwell.workflow.audit.subject import Subject, set_aside
 
-_FEWEST, _NEARLY_ALL, _EXPECTED_TIES, _LONG_NUMBER = 10, 0.9, 12, 1e8
+_FEWEST = 10
+_NEARLY_ALL = 0.9
+_EXPECTED_TIES = 12
+_LONG_NUMBER = 1e8
 
 
 def identifiers(subject: Subject) -> Iterator[Finding]:
@@ -26,7 +29,8 @@ def identifiers(subject: Subject) -> Iterator[Finding]:
 
 def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
     """`distinct_share` is the whole column's: in a sample of a large table, even postcodes seldom repeat."""
-    kind, found = kind_of(sample.name, sample.dtype), words(sample.name)
+    kind = kind_of(sample.name, sample.dtype)
+    found = words(sample.name)
     if kind == "date":
         return False
     if kind == "text":
@@ -35,7 +39,8 @@ def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
     elif (x := whole_numbers(sample)) is None:
         return False
     else:
-        known, distinct = len(x), len(np.unique(x))
+        known = len(x)
+        distinct = len(np.unique(x))
     if distinct < _FEWEST:
         return False
     if names_an_identifier(sample.name) and distinct >= (_NEARLY_ALL if found & CATEGORY else 0.2) * known:

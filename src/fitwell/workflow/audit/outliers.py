@@ -10,16 +10,19 @@ from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.workflow.audit.subject import Subject
 
-_SPANS, _FEWEST_VALUES = 5, 20
+_SPANS = 5
+_FEWEST_VALUES = 20
 
 
 def outliers(subject: Subject) -> Iterator[Finding]:
     """Values more than five times the span of the central 96% beyond it. A column's zeros are not counted in that."""
     tallies = {feature.name: feature.tally for feature in subject.features if feature.kind == "number"}
     tallies[subject.target] = subject.training.survey.tally(Column(Y))
-    found, phrases = dict[str, float](), []
+    found = dict[str, float]()
+    phrases = []
     for name, tally in tallies.items():
-        values, counts = tally.values[tally.values != 0], tally.counts[tally.values != 0]
+        values = tally.values[tally.values != 0]
+        counts = tally.counts[tally.values != 0]
         if len(values) < _FEWEST_VALUES:
             continue
         low, high = values[np.searchsorted(np.cumsum(counts), np.array([0.02, 0.98]) * (counts.sum() - 1))]

@@ -13,8 +13,12 @@ from fitwell.workflow.audit.names import CATEGORY, PERSON, vocabulary, words
 from fitwell.workflow.audit.numbering import whole_numbers
 from fitwell.workflow.audit.subject import Subject, set_aside
 
-BIRTH_DATES, NAMES, ADDRESSES = "dates of birth", "people's names", "street addresses"
-_MOST_CHECKED, _FEWEST, _SHORTEST_NUMBER = 1000, 5, 1e5
+BIRTH_DATES = "dates of birth"
+NAMES = "people's names"
+ADDRESSES = "street addresses"
+_MOST_CHECKED = 1000
+_FEWEST = 5
+_SHORTEST_NUMBER = 1e5
 
 _GIVEN_NAMES = """
     aaron adam ahmed alan alex alexander ali alice amanda amy ana andrea andrew angela ann anna anne anthony antonio
@@ -93,13 +97,14 @@ def personal(subject: Subject) -> Iterator[Finding]:
         values = pl.Series(feature.name, sorted(feature.levels), pl.String) if feature.levels else feature.sample
         if what := personal_kind(values):
             reason = f"it seems to hold {what}, which a saved model would carry with it"
-            remedy = "Give an age instead. " * (what == BIRTH_DATES) + "If it is not personal, give"
+            remedy = ("Give an age instead. " if what == BIRTH_DATES else "") + "If it is not personal, give"
             yield set_aside("personal-data", "warning", feature.name, reason, remedy)
 
 
 def personal_kind(column: pl.Series) -> str | None:
     """What personal values the column holds, in words, if it does."""
-    kind, found = kind_of(column.name, column.dtype), words(column.name)
+    kind = kind_of(column.name, column.dtype)
+    found = words(column.name)
     born = bool(found & {"dob", "birthdate", "birthday", "dateofbirth", "birth", "born"})
     if kind == "date":
         return BIRTH_DATES if born else None

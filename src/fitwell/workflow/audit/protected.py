@@ -20,4 +20,4 @@ def protect(sample: pl.DataFrame, names: Sequence[str]) -> list[Finding]:
                 "personal data is kept out of the models anyway."
             )
     message = f"Kept {listed(names)} out of the models, as was asked. Other columns may still stand in for a trait."
-    return [Finding("protected", "info", message, "", tuple(names))] * bool(names)
+    return [Finding("protected", "info", message, "", tuple(names))] if names else []

@@ -84,15 +84,19 @@ def _overridden(finding: Finding) -> Finding:
 
 def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repair]) -> Training:
     """Text becomes an Enum once, since every fold looks its levels up. A group's labels are hidden if personal."""
-    training, task, seed = subject.training, subject.training.task, subject.seed
-    names, schema = [feature.name for feature in subject.features], training.survey.schema
+    training = subject.training
+    task = subject.training.task
+    seed = subject.seed
+    names = [feature.name for feature in subject.features]
+    schema = training.survey.schema
     enums = {
         feature.name: pl.Enum(sorted(feature.levels))
         for feature in subject.features
         if feature.kind == "text" and not isinstance(schema[feature.name], pl.Enum)
     }
     hidden = task.group if task.group and personal_kind(subject.sample.frame[task.group]) else None
-    kinds, aside = training.inputs.kinds, set(aside)
+    kinds = training.inputs.kinds
+    aside = set(aside)
 
     def narrow(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame[[name for name in frame.columns if name not in aside]]

@@ -107,13 +107,15 @@ def spread(y: Floats) -> Floats:
 
 def cell_errors(cell: Ints, y: Floats, fold: Ints) -> Floats:
     """Each row's squared error when it is predicted by its cell's mean in the other folds, or else by the mean."""
-    place, size = cell * FOLDS + fold, (int(cell.max()) + 1) * FOLDS
+    place = cell * FOLDS + fold
+    size = (int(cell.max()) + 1) * FOLDS
 
     def elsewhere(values: Floats | None) -> Floats:
         sums = np.bincount(place, values, size).reshape(-1, FOLDS)
         return np.asarray((sums.sum(axis=1, keepdims=True) - sums).take(place))
 
-    count, errors = elsewhere(None) + 0.01, np.zeros(len(y))
+    count = elsewhere(None) + 0.01
+    errors = np.zeros(len(y))
     for column in y.T:
         errors += np.square(column - (elsewhere(column) + 0.01 * column.mean()) / count)
     return errors
@@ -123,7 +125,8 @@ def curve_errors(x: Floats, y: Floats, fold: Ints, is_number: bool) -> Floats:
     """The squared errors of a tree on `x`, out of fold, or those of taking its ranks for y's if they are smaller."""
     from sklearn.tree import DecisionTreeRegressor  # slow to import, and few tables need it
 
-    errors, leaves = spread(y), MAX_LEAVES if is_number else 2 + 2 * y.shape[1]
+    errors = spread(y)
+    leaves = MAX_LEAVES if is_number else 2 + 2 * y.shape[1]
     scaled = ((x - np.median(x)) / (np.ptp(x) or 1) * 1e6)[:, None]  # the tree works in single precision
     for held in _held_out(fold):
         tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=2, random_state=0)

@@ -23,7 +23,9 @@ from fitwell.table.tally import Tally
 from fitwell.table.values import coded, numbers
 
 FOLDS = 5
-_MOST_ROWS, _MOST_CELLS, _MOST_BANDS = 20_000, 2_000_000, 32
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2_000_000
+_MOST_BANDS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +77,16 @@ class Subject:
     def of(
         cls, training: Training, answered: frozenset[str], seed: int, preparation: Preparation | None = None
     ) -> "Subject":
-        names, survey = training.formula.columns, training.survey
+        names = training.formula.columns
+        survey = training.survey
         frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // max(len(names), 1))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
             frame = collect(sampled(training.rows, _MOST_ROWS, seed))
         frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
 
         def feature(name: str) -> Feature:
-            kind, column = training.inputs.kinds[name], frame.get_column(name)
+            kind = training.inputs.kinds[name]
+            column = frame.get_column(name)
             if kind != "text":
                 tally = survey.tally(Column(name))
                 return Feature(name, kind, Counter(), tally, tally.missing, column)

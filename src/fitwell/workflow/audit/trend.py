@@ -11,12 +11,16 @@ from fitwell.core.words import figure
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.subject import Subject
 
-_ERRORS, _SIZE, _FEWEST_ROWS, _MOST_DATES = 3.5, 0.1, 20, 3
+_ERRORS = 3.5
+_SIZE = 0.1
+_FEWEST_ROWS = 20
+_MOST_DATES = 3
 
 
 def trend(subject: Subject) -> Iterator[Finding]:
     """Compares the earliest and the latest third of the rows, by the declared time or else by each date column."""
-    task, frame = subject.training.task, subject.sample.frame
+    task = subject.training.task
+    frame = subject.sample.frame
     dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MOST_DATES]
     y = subject.sample.y
     outcomes = {f"the {'rate' if task.exposure or task.classes else 'mean'} of `{task.target}`": y}
@@ -47,7 +51,8 @@ def _thirds(subject: Subject, when: Floats, y: Floats) -> tuple[Estimate, ...]:
     if np.count_nonzero(~np.isnan(when)) < 3 * _FEWEST_ROWS:
         return ()
     early, late = np.nanquantile(when, [1 / 3, 2 / 3])
-    total, volume = sample.weight * y, sample.volume
+    total = sample.weight * y
+    volume = sample.volume
     first, last = (ratio(total * third, volume * third, sample.cluster) for third in (when <= early, when >= late))
     scale = min(abs(total.sum() / volume.sum()), np.std(total / volume))
     moved = abs(last.value - first.value) > max(_ERRORS * np.hypot(first.se, last.se), _SIZE * scale)

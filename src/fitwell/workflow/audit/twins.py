@@ -10,7 +10,9 @@ from fitwell.core.words import listed
 from fitwell.workflow.audit.strength import ranks
 from fitwell.workflow.audit.subject import Subject
 
-_CORRELATION, _MOST_COLUMNS, _MOST_SETS = 0.98, 2000, 5
+_CORRELATION = 0.98
+_MOST_COLUMNS = 2000
+_MOST_SETS = 5
 
 
 def near_duplicates(subject: Subject) -> Iterator[Finding]:

@@ -33,7 +33,10 @@ _MEASURES = {
     12: TIME | vocabulary("income pay rent salary tenure term"),
     60: TIME,
 }
-_APART, _PLAINLY_APART, _FEWEST_ROWS, _FEWEST_VALUES = 4.2, 8, 10, 30
+_APART = 4.2
+_PLAINLY_APART = 8
+_FEWEST_ROWS = 10
+_FEWEST_VALUES = 30
 
 
 def mixed_units(subject: Subject) -> Iterator[Finding]:
@@ -51,7 +54,8 @@ def mixed_units(subject: Subject) -> Iterator[Finding]:
 
 def _two_units(name: str, tally: Tally) -> Finding | None:
     """A change of unit shifts the logs and leaves their spread. So look for two like humps, a known factor apart."""
-    values, counts = tally.values[tally.values > 0], tally.counts[tally.values > 0]
+    values = tally.values[tally.values > 0]
+    counts = tally.counts[tally.values > 0]
     if len(values) < _FEWEST_VALUES or tally.values[0] < 0:
         return None
     logs = np.log(values) - np.average(np.log(values), weights=counts)
@@ -62,7 +66,8 @@ def _two_units(name: str, tally: Tally) -> Finding | None:
         return None
     means = [np.average(x, weights=n) for x, n in humps]
     narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in humps)
-    shift, rows = means[1] - means[0], int(min(n.sum() for _, n in humps))
+    shift = means[1] - means[0]
+    rows = int(min(n.sum() for _, n in humps))
     factor = min(_FACTORS, key=lambda factor: abs(np.log(factor) - shift))
     if factor in _MEASURES and not words(name) & _MEASURES[factor]:
         return None
