@@ -36,7 +36,7 @@ def sealed_rows(data, memory=None, **options):
 
 
 def test_a_streamed_study_that_analyses_a_sample_still_scores_every_row(whole, tmp_path, monkeypatch):
-    monkeypatch.setattr(scores, "_MOST_ROWS", 250)
+    monkeypatch.setattr(scores, "_MAX_ROWS", 250)
     study = fw.study(written(FRAME, tmp_path / "data"), out=tmp_path / "study", memory="200KB", final=True, **OPTIONS)
     assert "analysis-sampled" in {finding.code for finding in study.findings}
     rows = study.predictions()

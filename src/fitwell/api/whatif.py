@@ -29,7 +29,7 @@ from fitwell.table.schema import find_columns
 
 T = TypeVar("T")
 
-_MOST_DRAWS = 100_000
+_MAX_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,8 +117,8 @@ def whatif(
     """
     require_whole("draws", draws, 100)
     require_whole("seed", seed, 0)
-    if draws > _MOST_DRAWS or not 0 < level < 1:
-        raise FitwellError(f"Ask for at most {_MOST_DRAWS:,} draws, and for a `level` between 0 and 1.")
+    if draws > _MAX_DRAWS or not 0 < level < 1:
+        raise FitwellError(f"Ask for at most {_MAX_DRAWS:,} draws, and for a `level` between 0 and 1.")
     given: dict[str, Any] = {"by": by, "value": value, "budget": budget, "outcome": outcome}
     plan = (read_plan(config) if config else {}) | {name: item for name, item in given.items() if item is not None}
     changes = scenarios_of([*_listed(plan.get("scenarios")), *_listed(scenarios)])

@@ -17,7 +17,7 @@ from fitwell.table.reading.read import as_kind, read_table
 from fitwell.table.schema import find_column, kind_of
 from fitwell.table.values import level_counts, numbers, ordered
 
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 PEARSON = "Pearson"
 BISERIAL = "point-biserial"
 RATIO = "correlation ratio"
@@ -79,9 +79,9 @@ class Variate:
     def of(cls, column: pl.Series) -> "Variate":
         if kind_of(column.name, column.dtype) == "text":
             levels = ordered(set(column.drop_nulls().unique().cast(pl.String)), column.dtype)
-            if len(levels) > MOST_LEVELS:
+            if len(levels) > MAX_LEVELS:
                 raise FitwellError(
-                    f"`{column.name}` has {len(levels):,} levels, and the most for an association is {MOST_LEVELS:,}. "
+                    f"`{column.name}` has {len(levels):,} levels, and the most for an association is {MAX_LEVELS:,}. "
                     "Merge levels, or leave it out."
                 )
             return cls(column.name, numbers(column.cast(pl.String).cast(pl.Enum(levels)).to_physical()), tuple(levels))

@@ -16,7 +16,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns
 
-MOST_COLUMNS = 2000
+MAX_COLUMNS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,8 +65,8 @@ def associations(data: Any, columns: Sequence[str] | None = None, *, method: str
     """Every pair's association. `method` is the correlation of two numbers: "pearson" or "spearman"."""
     frame = read_table(data).frame
     names = find_columns([columns] if isinstance(columns, str) else columns or frame.columns, frame.columns)
-    if not 2 <= len(names) <= MOST_COLUMNS:
-        raise FitwellError(f"Associations take from 2 to {MOST_COLUMNS:,} columns, not {len(names):,}. Name `columns`.")
+    if not 2 <= len(names) <= MAX_COLUMNS:
+        raise FitwellError(f"Associations take from 2 to {MAX_COLUMNS:,} columns, not {len(names):,}. Name `columns`.")
     return among([Variate.of(frame[name]) for name in names], method)
 
 

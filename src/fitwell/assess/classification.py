@@ -14,7 +14,7 @@ from fitwell.core.metrics import Estimate, from_influence, ratio, weighted_mean
 from fitwell.core.words import figure
 from fitwell.fitted.outcomes import Outcomes
 
-_MOST_POINTS = 200
+_MAX_POINTS = 200
 _THRESHOLDS = 100  # steps of a decision curve
 _THRESHOLD_ENDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _UNKNOWN = Estimate(np.nan, np.nan)
@@ -203,8 +203,8 @@ def _curve(name: str, ranking: Ranking, auc: Estimate) -> ClassCurve:
     precision = ranking.precision
     fallout = ranking.false_alarms / ranking.false_alarms[-1]
     kept = np.arange(len(recall))
-    if len(kept) > _MOST_POINTS:  # evenly along the ROC curve
-        kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _MOST_POINTS)))
+    if len(kept) > _MAX_POINTS:  # evenly along the ROC curve
+        kept = np.unique(np.searchsorted(recall + fallout, np.linspace(0, 2, _MAX_POINTS)))
     share = float(precision[-1])
     average = ranking.average_precision()[0]
     rates = recall[kept], 1 - fallout[kept], precision[kept]

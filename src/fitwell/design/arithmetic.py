@@ -17,7 +17,7 @@ from fitwell.table.source import collect
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 
 
 def balanced(function: str, nodes: Sequence[Node]) -> Node:
@@ -35,7 +35,7 @@ def values_of(nodes: Sequence[Node], frame: pl.DataFrame) -> Floats:
     return np.column_stack([evaluate(node, frame) for node in nodes])
 
 
-def sampled(survey: Survey, nodes: Sequence[Node], most: int = MOST_ROWS) -> Floats:
+def sampled(survey: Survey, nodes: Sequence[Node], most: int = MAX_ROWS) -> Floats:
     """The nodes' values in all the rows or, past `most`, in about that many."""
     return values_of(nodes, collect(samples.sampled(survey.rows, most, seed=1)))
 

@@ -10,14 +10,14 @@ from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import Curve, Node, call, evaluate
 from fitwell.design.survey import Survey
 
-MOST_DEGREE = 12
-MOST_DF = 200
+MAX_DEGREE = 12
+MAX_DF = 200
 
 
 def poly(survey: Survey, x: Node, degree: int) -> list[Node]:
     """Polynomials of degree 1 and up that are orthonormal over the training rows."""
-    if not 1 <= degree <= min(MOST_DEGREE, len(survey.tally(x).values) - 1):
-        raise FitwellError(f"the degree must be from 1 to {MOST_DEGREE}, and below the number of distinct values")
+    if not 1 <= degree <= min(MAX_DEGREE, len(survey.tally(x).values) - 1):
+        raise FitwellError(f"the degree must be from 1 to {MAX_DEGREE}, and below the number of distinct values")
     moments = survey.moments(x)
     powers = np.arange(degree + 1)
 
@@ -51,16 +51,16 @@ def ns(survey: Survey, x: Node, df: int | None, knots: list[float] | None) -> li
 
 def fourier(x: Node, period: float, k: int) -> list[Node]:
     """sin(2πjx / period) and cos(2πjx / period), in pairs, for j from 1 to k."""
-    if period <= 0 or not 1 <= 2 * k <= MOST_DF:
-        raise FitwellError(f"the period must be positive, and the number of pairs from 1 to {MOST_DF // 2}")
+    if period <= 0 or not 1 <= 2 * k <= MAX_DF:
+        raise FitwellError(f"the period must be positive, and the number of pairs from 1 to {MAX_DF // 2}")
     angles = [call("*", x, 2 * pi * j / period) for j in range(1, k + 1)]
     return [call(wave, angle) for angle in angles for wave in ("sin", "cos")]
 
 
 def _knots(survey: Survey, x: Node, given: list[float] | None, inner: int, least_df: int) -> Floats:
     """The least value, the inner knots and the greatest value."""
-    if not 0 <= (inner if given is None else len(given)) <= MOST_DF - least_df:
-        raise FitwellError(f"df must be from {least_df} to {MOST_DF}")
+    if not 0 <= (inner if given is None else len(given)) <= MAX_DF - least_df:
+        raise FitwellError(f"df must be from {least_df} to {MAX_DF}")
     moments = survey.moments(x)
     if moments.least >= moments.most:
         raise FitwellError("a spline needs a column that varies")

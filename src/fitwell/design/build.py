@@ -14,7 +14,7 @@ from fitwell.design.survey import Survey
 from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
 from fitwell.design.treatment import sparse_columns, without
 
-MOST_COLUMNS = 1_000_000
+MAX_COLUMNS = 1_000_000
 
 _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a column for every level
 
@@ -37,9 +37,9 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
     if preparation is not None and preparation.impute != "none" and preparation.indicators:
         filled = [name for atom, part in variables.items() if isinstance(part, Numbers) for name in atom.columns]
         terms += missing_indicators(filled, survey)
-    if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
+    if (width := sum(term.width for term in terms)) > MAX_COLUMNS:
         raise FitwellError(
-            f"The formula makes {width:,} columns, and the most is {MOST_COLUMNS:,}. Cross factors with fewer levels."
+            f"The formula makes {width:,} columns, and the most is {MAX_COLUMNS:,}. Cross factors with fewer levels."
         )
     return Design(tuple(terms), formula.intercept)
 

@@ -6,7 +6,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.design.arithmetic import balanced, linear, remembered, sampled, values_of
 from fitwell.design.nodes import Lookup, Node, call
-from fitwell.design.preparation import CENTRE_LINKAGES, MOST_CLUSTERS
+from fitwell.design.preparation import CENTRE_LINKAGES, MAX_CLUSTERS
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
 from fitwell.engine.geometry import distinct_rows, k_means, linked_centres, principal_axes
@@ -73,8 +73,8 @@ def _axes(survey: Survey, nodes: tuple[Node, ...]) -> Floats:
 @remembered
 def _centres(survey: Survey, nodes: tuple[Node, ...], k: int, linkage: str | None) -> Floats:
     """Those of k-means or, with a `linkage`, the means of the clusters into which that hierarchy is cut."""
-    if not 2 <= k <= MOST_CLUSTERS:
-        raise FitwellError(f"the number of clusters must be from 2 to {MOST_CLUSTERS}")
+    if not 2 <= k <= MAX_CLUSTERS:
+        raise FitwellError(f"the number of clusters must be from 2 to {MAX_CLUSTERS}")
     mean, spread = _standard(survey, nodes)
     values = sampled(survey, nodes) if linkage is None else sampled(survey, nodes, MAX_LINKED_ROWS)
     z = np.nan_to_num((values - mean) / spread)

@@ -13,7 +13,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
 from fitwell.design.band_labels import band_labels
-from fitwell.design.bases import MOST_DF
+from fitwell.design.bases import MAX_DF
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
 from fitwell.design.rounding import value_text
@@ -22,10 +22,10 @@ from fitwell.design.terms import Factor
 from fitwell.table.schema import kind_of
 from fitwell.table.values import ordered
 
-MOST_LEVELS = 50_000
+MAX_LEVELS = 50_000
 _MAX_COUNTED = 1_000_000  # values of a number that are counted as levels, in about 200 MB
 _JUST_ABOVE = 1e-12  # as a share of a number: the least rise that a spreadsheet's 15 digits surely keep
-_LEAST_RISE = 1e-300  # the same for 0
+_MIN_RISE = 1e-300  # the same for 0
 
 
 def levels(survey: Survey, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
@@ -37,9 +37,9 @@ def levels(survey: Survey, label: str, node: Node, preparation: Preparation | No
         keys, names, counts = every_level(survey, label, node, _MAX_COUNTED)
         if preparation is not None:
             return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
-    if len(keys) > MOST_LEVELS:
+    if len(keys) > MAX_LEVELS:
         raise FitwellError(
-            f"`{label}` has more than {MOST_LEVELS:,} levels, the most that a factor takes. If it is an identifier, "
+            f"`{label}` has more than {MAX_LEVELS:,} levels, the most that a factor takes. If it is an identifier, "
             "leave it out; otherwise merge levels, or pass preparation=fw.Preparation() to pool the thin ones."
         )
     return Factor(label, Lookup(node, tuple(keys), tuple(map(float, range(len(keys))))), names)
@@ -93,15 +93,15 @@ def intervals(survey: Survey, label: str, node: Node, ends: Sequence[float], rig
     if closed:
         names[0] = "[" + names[0][1:]
         names[-1] = names[-1][:-1] + "]"
-    breaks = [end + max(abs(end) * _JUST_ABOVE, _LEAST_RISE) if right else end for end in ends[1:-1]]
+    breaks = [end + max(abs(end) * _JUST_ABOVE, _MIN_RISE) if right else end for end in ends[1:-1]]
     return Factor(label, Cut(node, tuple(breaks)), tuple(names))
 
 
 def equal_widths(survey: Survey, node: Node, count: int) -> list[float]:
     """The ends of so many intervals over the training range, which as in R is widened by a thousandth at each end."""
     moments = survey.moments(node)
-    if not 2 <= count <= MOST_DF or moments.least >= moments.most:
-        raise FitwellError(f"give a column that varies, and break points or from 2 to {MOST_DF} intervals")
+    if not 2 <= count <= MAX_DF or moments.least >= moments.most:
+        raise FitwellError(f"give a column that varies, and break points or from 2 to {MAX_DF} intervals")
     ends = np.linspace(moments.least, moments.most, count + 1)
     ends[[0, -1]] += np.array([-1, 1]) * (moments.most - moments.least) / 1000
     return list(ends.tolist())

@@ -11,9 +11,9 @@ from math import inf, pi
 from fitwell.core.errors import FitwellError
 from fitwell.table.schema import find_column, match_column
 
-MOST_TERMS = 50_000
-MOST_DEPTH = 30
-MOST_VARIABLES_IN_A_TERM = 8
+MAX_TERMS = 50_000
+MAX_DEPTH = 30
+MAX_VARIABLES_IN_A_TERM = 8
 LONGEST_CALL = 5000
 
 RANDOM = "|"  # the function of a random effect, whose arguments are its groups, whether it has an intercept, and slopes
@@ -181,8 +181,8 @@ class _Parser:
         return FitwellError(f"The formula '{shown}' cannot be read: {problem}.")
 
     def sum(self, depth: int) -> _Terms:
-        if depth > MOST_DEPTH:
-            raise self.fault(f"it nests more than {MOST_DEPTH} deep")
+        if depth > MAX_DEPTH:
+            raise self.fault(f"it nests more than {MAX_DEPTH} deep")
         terms: _Terms = {}
         sign = self.takes("+", "-") or "+"
         while sign:
@@ -304,8 +304,8 @@ class _Parser:
             tree = ast.parse(source, mode="eval").body if len(source) <= LONGEST_CALL else None
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.fault(f"`{self.text[self.matches[start].start() : end][:80]}` is not a valid call") from None
-        if tree is None or _deeper_than(tree, MOST_DEPTH):
-            raise self.fault(f"a call is longer than {LONGEST_CALL:,} characters, or nests more than {MOST_DEPTH} deep")
+        if tree is None or _deeper_than(tree, MAX_DEPTH):
+            raise self.fault(f"a call is longer than {LONGEST_CALL:,} characters, or nests more than {MAX_DEPTH} deep")
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id in names:
                 node.id = names[node.id]
@@ -313,17 +313,17 @@ class _Parser:
         return Atom(_written(tree, columns), columns, tree)
 
     def _crossed(self, left: Collection[Product], right: Collection[Product]) -> list[Product]:
-        if len(left) * len(right) > 4 * MOST_TERMS:
-            raise self.fault(f"it expands to more than {MOST_TERMS:,} terms")
+        if len(left) * len(right) > 4 * MAX_TERMS:
+            raise self.fault(f"it expands to more than {MAX_TERMS:,} terms")
         return [tuple(dict.fromkeys(a + b)) for a in left for b in right]
 
     def _add(self, terms: _Terms, more: Iterable[Product]) -> _Terms:
         for term in more:
-            if len(term) > MOST_VARIABLES_IN_A_TERM:
-                raise self.fault(f"an interaction has more than {MOST_VARIABLES_IN_A_TERM} variables")
+            if len(term) > MAX_VARIABLES_IN_A_TERM:
+                raise self.fault(f"an interaction has more than {MAX_VARIABLES_IN_A_TERM} variables")
             terms.setdefault(frozenset(term), term)
-        if len(terms) > MOST_TERMS:
-            raise self.fault(f"it expands to more than {MOST_TERMS:,} terms")
+        if len(terms) > MAX_TERMS:
+            raise self.fault(f"it expands to more than {MAX_TERMS:,} terms")
         return terms
 
 

@@ -17,7 +17,7 @@ from fitwell.design import bases, combinations, factors
 from fitwell.design.formula import CONSTANTS, Atom
 from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, call, columns_of, evaluate
 from fitwell.design.other_spellings import advice
-from fitwell.design.preparation import MISSING, MOST_COMBINED, OTHER, Preparation, Treatment
+from fitwell.design.preparation import MAX_COMBINED, MISSING, OTHER, Preparation, Treatment
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.treatment import Treated, capped, treated
@@ -256,10 +256,10 @@ def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = N
     node = c.node(x)
     if _items(breaks) is not None:
         values = _numbers(breaks)
-    elif 2 <= (count := _whole(breaks)) <= bases.MOST_DF:
+    elif 2 <= (count := _whole(breaks)) <= bases.MAX_DF:
         values = c.survey.tally(node).cuts(np.arange(1, count) / count).tolist()
     else:
-        raise FitwellError(f"give a list of break points, or a number of bands from 2 to {bases.MOST_DF}")
+        raise FitwellError(f"give a list of break points, or a number of bands from 2 to {bases.MAX_DF}")
     factor = factors.bands(c.survey, c.label, node, values)
     return factor if ref is None else factors.with_reference(factor, literal(ref))
 
@@ -316,8 +316,8 @@ def _cap(c: _Compiler, x: ast.expr, share: ast.expr | None = None) -> Node:
 
 def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
     """Filled even for a model that keeps missing values, since one of them would otherwise erase the combination."""
-    if not 1 <= len(columns) <= MOST_COMBINED:
-        raise FitwellError(f"from 1 to {MOST_COMBINED} columns can be combined, not {len(columns):,}. List them")
+    if not 1 <= len(columns) <= MAX_COMBINED:
+        raise FitwellError(f"from 1 to {MAX_COMBINED} columns can be combined, not {len(columns):,}. List them")
     filling = replace(c, preparation=Preparation()) if c.preparation and c.usual == "none" else c
     return tuple(map(filling.node, columns))
 

@@ -11,8 +11,8 @@ from fitwell.table.schema import find_column, find_columns, match_column
 
 OTHER = "(other)"
 MISSING = "(missing)"
-MOST_CLUSTERS = 20
-MOST_COMBINED = 200
+MAX_CLUSTERS = 20
+MAX_COMBINED = 200
 CENTRE_LINKAGES = ("ward", "complete", "average")  # those whose clusters are compact enough for a centre to stand for
 
 _IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")
@@ -81,8 +81,8 @@ class Preparation:
     linkage: str | None = None
 
     def __post_init__(self) -> None:
-        spans = {"thin": (0, 10**9), "most_levels": (1, 10**9), "components": (0, MOST_COMBINED)}
-        for name, (least, most) in (spans | {"clusters": (2 * bool(self.clusters), MOST_CLUSTERS)}).items():
+        spans = {"thin": (0, 10**9), "most_levels": (1, 10**9), "components": (0, MAX_COMBINED)}
+        for name, (least, most) in (spans | {"clusters": (2 * bool(self.clusters), MAX_CLUSTERS)}).items():
             if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
                 raise FitwellError(f"`{name}` must be a whole number from {least} to {most:,}, not {value!r}.")
         if not (_is_number(self.most_missing) and 0 <= self.most_missing <= 1):

@@ -14,7 +14,7 @@ from fitwell.design.nodes import Lookup, Node
 from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
 
-MOST_CLASSES = 50
+MAX_CLASSES = 50
 
 
 def learn_response(atom: Atom, survey: Survey, family: Family, positive: object = None) -> tuple[Node, tuple[str, ...]]:
@@ -48,9 +48,9 @@ def _classes(target: Factor, family: Family, positive: object) -> tuple[Node, tu
     if len(levels) < 2:
         raise FitwellError(f"The target `{name}` has {counted(len(levels), 'class', 'classes')}. It needs at least 2.")
     if not family.is_binary:
-        if len(levels) > MOST_CLASSES:
+        if len(levels) > MAX_CLASSES:
             raise FitwellError(
-                f"The target `{name}` has {len(levels):,} classes, and the most is {MOST_CLASSES}. Merge classes or, "
+                f"The target `{name}` has {len(levels):,} classes, and the most is {MAX_CLASSES}. Merge classes or, "
                 "if it is meant to be a number, correct the values that are not."
             )
         return target.code, levels

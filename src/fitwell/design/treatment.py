@@ -12,9 +12,9 @@ from fitwell.design.nodes import Column, Node, call
 from fitwell.design.preparation import Preparation, Treatment
 from fitwell.design.survey import Survey
 
-_MOST_PREDICTORS = 10
+_MAX_PREDICTORS = 10
 _ROWS_A_PREDICTOR = 5
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 _SETTLED = 1e-3
 
 
@@ -105,7 +105,7 @@ def _regression_fills(survey: Survey, nodes: tuple[Node, ...]) -> list[Node]:
     known = ~np.isnan(z)
     z[~known] = 0
     predictors = _closest(z, known)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         change = 0.0
         for j in np.flatnonzero(~known.all(axis=0)).tolist():
             constant, slopes = _regression(z, known, j, predictors[j])
@@ -129,7 +129,7 @@ def _closest(z: Floats, known: Mask) -> list[Ints]:
     products = z.T @ z
     closeness = np.abs(products) / np.sqrt(np.maximum(np.diag(products), 1e-300))
     np.fill_diagonal(closeness, 0)
-    counts = np.minimum(known.sum(axis=0) // _ROWS_A_PREDICTOR, _MOST_PREDICTORS)
+    counts = np.minimum(known.sum(axis=0) // _ROWS_A_PREDICTOR, _MAX_PREDICTORS)
     return [
         np.sort(np.argsort(-line, kind="stable")[: min(count, np.count_nonzero(line))])
         for line, count in zip(closeness, counts, strict=True)

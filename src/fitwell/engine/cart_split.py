@@ -15,7 +15,7 @@ from fitwell.engine.kernels import kernel
 POWER, GINI, ENTROPY = range(3)
 TIE = 1e-11  # merits within this share of each other are equal, and the first split found stands
 
-_MOST_EXHAUSTIVE = 10  # levels whose every division is tried, for more than two classes
+_MAX_EXHAUSTIVE = 10  # levels whose every division is tried, for more than two classes
 
 
 class Rule(NamedTuple):
@@ -201,7 +201,7 @@ def on_levels(
         return best
     left = np.zeros(rule.width)
     goes_left = np.zeros(size, np.bool_)
-    exhaustive = len(present) == 2 or (rule.width > 1 and len(present) <= _MOST_EXHAUSTIVE)
+    exhaustive = len(present) == 2 or (rule.width > 1 and len(present) <= _MAX_EXHAUSTIVE)
     for k in range(1 if exhaustive else rule.width):
         moves = _gray_moves(len(present) - 1) if exhaustive else _ranked(totals, weight, present, k)[:-1]
         left[:] = 0.0

@@ -10,8 +10,8 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.engine import kernels
 
-_MOST_JOINED_LEVELS = 256
-_MOST_NARROW = 128  # numbers; with more, a chunk of them outgrows the second-level cache and BLAS is quicker
+_MAX_JOINED_LEVELS = 256
+_MAX_NARROW = 128  # numbers; with more, a chunk of them outgrows the second-level cache and BLAS is quicker
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Matrix:
         self._raw = [np.ascontiguousarray(values, float) for values in block.numbers]
         assert all(len(values) == len(block) for values in self._raw)
         self._shifts = shift[self.columns[1:]]
-        limit = min(_MOST_JOINED_LEVELS, 1 << isqrt(len(block)).bit_length())
+        limit = min(_MAX_JOINED_LEVELS, 1 << isqrt(len(block)).bit_length())
         self.joining = _joining(self.layout.codes, width, limit)
         self.joined = np.zeros((len(self.joining.groups), len(block)), np.uint32)
         for joined, group in zip(self.joined, self.joining.groups, strict=True):
@@ -117,7 +117,7 @@ class Matrix:
         count = len(self.columns)
         score, weight = (np.require(values, float, ["C", "W"]) for values in (score, weight))  # one compiled signature
         assert len(score) == len(weight) == len(self)  # the kernel trusts these lengths
-        narrow = count <= _MOST_NARROW
+        narrow = count <= _MAX_NARROW
         square, by_level = kernels.moments(score, weight, *self._in_place(), self.joined, joining.starts, narrow)
         gradient = np.zeros(self.layout.width + 1)
         gram = np.zeros((self.layout.width + 1,) * 2)
@@ -142,7 +142,7 @@ class Matrix:
 def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
     """X'WX for an intercept and the rows of `numbers`, each of which is contiguous."""
     count = len(numbers) + 1
-    if count > _MOST_NARROW:
+    if count > _MAX_NARROW:
         return _wide(np.vstack([np.ones(len(weight)), numbers]), weight)
     assert numbers.shape[1] == len(weight)
     addresses = numbers.ctypes.data + numbers.strides[0] * np.arange(count - 1)

@@ -12,10 +12,10 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import Minimum, Point, Root, minimise
-from fitwell.engine.newton import MOST_COLUMNS, Solution, solve
+from fitwell.engine.newton import MAX_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
 
-_MOST_FOR_NEWTON = 1000  # coefficients; its steps cost the square of the classes, and the cube of the coefficients
+_MAX_FOR_NEWTON = 1000  # coefficients; its steps cost the square of the classes, and the cube of the coefficients
 
 
 def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = None) -> Solution:
@@ -26,10 +26,10 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
     """
     width = problem.layout.width
     others = classes - 1
-    if width * others > MOST_COLUMNS and penalty is None:
+    if width * others > MAX_COLUMNS and penalty is None:
         raise FitwellError(
             f"{classes} classes and {width:,} columns make {width * others:,} coefficients, and an unpenalised fit "
-            f"takes at most {MOST_COLUMNS:,}. Merge classes or levels, leave terms out, or give a `ridge`."
+            f"takes at most {MAX_COLUMNS:,}. Merge classes or levels, leave terms out, or give a `ridge`."
         )
     columns = solve(problem, Gaussian(link="identity"), penalty=penalty)  # aliasing depends on the design alone
     kept = ~columns.aliased
@@ -41,7 +41,7 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
         totals = problem.matrices.reduce(lambda x: np.bincount(x.y.astype(int), x.weight, classes))
         totals = np.where(totals > 0, totals, totals[totals > 0].min() / 2)
         beta[:, 0] = np.log(totals[1:] / totals[0])
-    if penalty is not None and beta.size > _MOST_FOR_NEWTON:
+    if penalty is not None and beta.size > _MAX_FOR_NEWTON:
         best = _quasi_newton(model, beta, problem.centred(columns.root)[kept])
     else:
         best = minimise(model.sums, beta.ravel(), moves=model.moves)

@@ -17,7 +17,7 @@ from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.refine import refined
 from fitwell.engine.working import exponentials
 
-MOST_COLUMNS = 5000
+MAX_COLUMNS = 5000
 _WORTH_THREADS = 1000  # columns, from which factoring X'WX gains from BLAS's threads
 _EDGE = 1e-9
 
@@ -52,10 +52,10 @@ class Solution:
 def solve(problem: Problem, family: Family, start: Floats | None = None, penalty: Floats | None = None) -> Solution:
     """Minimise deviance + Σ penalty × β², from raw coefficients `start` or else from the model with one mean."""
     assert family.link != "softmax"
-    if problem.layout.width > MOST_COLUMNS:
+    if problem.layout.width > MAX_COLUMNS:
         raise FitwellError(
             f"The model has {problem.layout.width:,} coefficients, and a GLM takes at most "
-            f"{MOST_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
+            f"{MAX_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
         )
     with serial_blas(problem.layout.width < _WORTH_THREADS):
         return _solve(problem, family, start, penalty)

@@ -25,11 +25,11 @@ from fitwell.engine.working import working
 from fitwell.table.source import Source
 
 _FIRST_STEPS = 6
-_MOST_STEPS = 25
+_MAX_STEPS = 25
 _PATIENCE = 7  # steps, after which one last lane is cheaper to leave to the exact solver
 _SETTLED = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
 _WITNESSES = 80  # rows kept for each coefficient
-_LEAST_INFORMATION = 1e-3
+_MIN_INFORMATION = 1e-3
 
 _Counted = Source[tuple[LaneMatrix, Ints]]
 
@@ -125,7 +125,7 @@ class Refits:
         errors = np.sqrt(np.mean(first**2, axis=0))  # about a standard error each
         search = _Search(start, _SETTLED * errors, InverseInformation())
         search.run(rough, _FIRST_STEPS)
-        settled = search.run(lambda u: gradients(rows, u), _MOST_STEPS)
+        settled = search.run(lambda u: gradients(rows, u), _MAX_STEPS)
         return self._centre[:, None] + self._root @ search.point, settled
 
     @cached_property
@@ -148,7 +148,7 @@ class Refits:
         """Whether a resample, at its estimate, keeps some share of the witnesses' information in every direction."""
         gram = witnesses.reduce(lambda pair: pair[0].sandwich(self._weights(pair[0], beta) * pair[1][:, lane]))
         kept = ~self.full.aliased
-        excess = (gram - _LEAST_INFORMATION * self._witness_gram)[np.ix_(kept, kept)]
+        excess = (gram - _MIN_INFORMATION * self._witness_gram)[np.ix_(kept, kept)]
         if not (np.isfinite(excess).all() and (np.diag(excess) > 0).all()):
             return False
         lengths = np.sqrt(np.diag(excess))

@@ -13,7 +13,7 @@ from scipy.special import pdtr
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.kernels import kernel
 
-MOST_LISTED = 20_000
+MAX_LISTED = 20_000
 _OWN = 0xF17E11
 
 

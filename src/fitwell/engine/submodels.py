@@ -24,7 +24,7 @@ _CONVERGED = 1e-9  # the share of the deviance that one more step would remove
 _DAMPING = 1e-8  # the share of the first information that is added to all, so that separation leaves some
 _BFGS_STEPS = 6  # after which a pass for the information costs less than further steps without it
 _COSTLY_GRAM = 2e9  # multiplications
-_MOST_DRIFT = 0.15  # the root mean square change in the predictor that a costly Gram matrix is kept through
+_MAX_DRIFT = 0.15  # the root mean square change in the predictor that a costly Gram matrix is kept through
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Submodels:
             return Slopes(fit, first.gradient - first.gram @ (fit.beta - self.null.beta), first.gram, fit.beta)
         if last is not None and self._is_costly and last.fit.family == fit.family:
             moved = fit.beta - last.anchor
-            if moved @ last.gram @ moved < _MOST_DRIFT**2 * last.gram[0, 0]:
+            if moved @ last.gram @ moved < _MAX_DRIFT**2 * last.gram[0, 0]:
                 return replace(last, fit=fit, gradient=_sums(self.problem.matrices, fit.family, fit.beta).gradient)
         sums = _sums(self.problem.matrices, fit.family, fit.beta, gram=True)
         return Slopes(fit, sums.gradient, sums.gram + _DAMPING * first.gram, fit.beta)

@@ -20,7 +20,7 @@ from fitwell.table.samples import draws
 from fitwell.table.source import WEIGHT, Y
 from fitwell.table.splits.folds import tally_by_stratum
 
-_MOST_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
+_MAX_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 
 
 @dataclass(eq=False, repr=False)
@@ -61,7 +61,7 @@ class Balanced(Wrapper):
             raise FitwellError(f"No training row has the class {absent}, so it cannot be balanced. Merge rare classes.")
         resampled, (counts, new_weights) = self._resampled(training, rows, weights)
         self.estimator_ = self._members()[0].refit(replace(resampled, findings=()))
-        frame = training.sample(_MOST_ROWS, self.seed).frame()
+        frame = training.sample(_MAX_ROWS, self.seed).frame()
         model = with_prior(self.estimator_.model, frame, weights / weights.sum(), new_weights / weights)
         return model, [self._finding(training, rows, counts), *self.estimator_.findings_]
 

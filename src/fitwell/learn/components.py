@@ -25,8 +25,8 @@ from fitwell.learn.selection.selected import require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
-MOST_SIDE = 5000
-MOST_CELLS = 10**8
+MAX_SIDE = 5000
+MAX_CELLS = 10**8
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _Standard:
         rows = training.count
         width = design.layout.width
         wide = width > rows
-        if min(rows, width) > MOST_SIDE or (wide and rows * width > MOST_CELLS):
+        if min(rows, width) > MAX_SIDE or (wide and rows * width > MAX_CELLS):
             raise FitwellError(
                 f"{counted(width - 1, 'column')} on {counted(rows, 'row')} are too many: the smaller number may be "
-                f"{MOST_SIDE:,}, and a wide table may have {MOST_CELLS:,} cells. Use fw.ElasticNet."
+                f"{MAX_SIDE:,}, and a wide table may have {MAX_CELLS:,} cells. Use fw.ElasticNet."
             )
         if wide:
             return cls._from_rows(design.encode(training.frame()), scaled)

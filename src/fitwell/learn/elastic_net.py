@@ -18,7 +18,7 @@ from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
 from fitwell.engine.net.leave_one_out import leave_one_out
-from fitwell.engine.net.losses import MOST_GRAM_COLUMNS, Deviances, Losses, Squares, WideDeviances
+from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, Deviances, Losses, Squares, WideDeviances
 from fitwell.engine.net.path import Path, automatic, follow, restricted, runaway
 from fitwell.engine.net.penalty import Penalty
 from fitwell.engine.net.slab import Slab
@@ -335,7 +335,7 @@ class ElasticNet(Estimator):
 def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds | None, outputs: int) -> Losses:
     if outputs > 1:
         return Softmax(blocks, family, folds, outputs)
-    if design.layout.width > MOST_GRAM_COLUMNS:
+    if design.layout.width > MAX_GRAM_COLUMNS:
         return WideDeviances(blocks, family, folds)
     return (Squares if family.is_least_squares else Deviances)(blocks, family, folds)
 

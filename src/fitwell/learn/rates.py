@@ -12,7 +12,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.grove import flat_eta
 
 _PRIOR = 0.2  # the precision that holds a leaf's η near the overall one, where its rows all have one outcome
-_MOST_STEPS = 30
+_MAX_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def exact(rows: Outcomes, weight: Floats, leaf: Ints, count: int, base: float) -
     y = np.array(rows.y)
     offset = rows.offset
     prior = _PRIOR * min(1.0, float(rows.weight.mean()))
-    for turn in range(_MOST_STEPS):
+    for turn in range(_MAX_STEPS):
         _, score, information = working(rows.task.family, y, weight, eta[leaf] + offset)
         rise = np.bincount(leaf, score, count)
         curvature = np.bincount(leaf, information, count)

@@ -34,7 +34,7 @@ from fitwell.table.values import numbers, reached
 T = TypeVar("T")
 R = TypeVar("R")
 
-_FEWEST_KEYS = 100
+_MIN_KEYS = 100
 
 _ROWS_FOR_STRATA = 50_000
 _EVEN_BY_CHANCE = 2500  # rows of each stratum in each fold, which chance alone shares out to about 2%
@@ -129,7 +129,7 @@ class Training:
         if self.count <= most:
             return self
         rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.survey.schema) else None)
-        if keyed and most >= _FEWEST_KEYS**2 and not has_distinct(rows, KEY, _FEWEST_KEYS):
+        if keyed and most >= _MIN_KEYS**2 and not has_distinct(rows, KEY, _MIN_KEYS):
             rows = sampled(self.rows, most, ~seed)
         return replace(self, rows=in_memory(rows))
 

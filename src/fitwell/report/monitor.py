@@ -10,7 +10,7 @@ from fitwell.report.monitor_text import scope
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
 from fitwell.report.plot import drift
 
-_MOST_CHARTS = 8
+_MAX_CHARTS = 8
 _TONES = {"keep": "usable", "watch": "caution", "recalibrate": "caution", "refit": "unusable"}
 
 
@@ -34,7 +34,7 @@ def _outcomes(result: Monitoring) -> list[Part]:
     if (concept := result.whole.concept) is None:
         return []
     measure = "actual - expected" if result.task.family.support.is_real else "actual / expected"
-    shown = [relation for relation in concept.changed or concept.relations[:2] if relation.bins][:_MOST_CHARTS]
+    shown = [relation for relation in concept.changed or concept.relations[:2] if relation.bins][:_MAX_CHARTS]
     note = "The loss moves with the level and the mix of rows, so it raises an alarm only if those held."
     if has_skewed_amounts(result.task):
         note += " The robust ratio takes the amounts at their geometric mean, so a few huge ones cannot hide a change."
@@ -86,7 +86,7 @@ def _periods(result: Monitoring) -> list[Part]:
 
 def _columns(result: Monitoring) -> list[Part]:
     ranked = sorted(result.whole.columns, key=lambda shift: (not shift.reasons, -shift.psi))
-    shown = ranked[: min(max(sum(bool(shift.reasons) for shift in ranked), 3), _MOST_CHARTS)]
+    shown = ranked[: min(max(sum(bool(shift.reasons) for shift in ranked), 3), _MAX_CHARTS)]
     return [
         Text(
             "`psi` is the population stability index, less what noise adds to it. `unseen` is the share with a new "

@@ -4,7 +4,7 @@ from fitwell.core.words import counted, figure
 from fitwell.deploy.monitor.results import Monitoring
 from fitwell.report.terminal import paragraphs, plain_table
 
-_MOST_FINDINGS = 8
+_MAX_FINDINGS = 8
 
 
 def scope(result: Monitoring) -> str:
@@ -23,9 +23,9 @@ def monitor_text(result: Monitoring) -> str:
             interval = f"{figure(now.low, 4)} to {figure(now.high, 4)}"
             lines.append(f"  {level.label}: {figure(now.value, 4)} ({interval}); {result.source} {before}")
     if result.findings:
-        lines += ["", *(f"{finding.code}: {finding.message}" for finding in result.findings[:_MOST_FINDINGS])]
-    if len(result.findings) > _MOST_FINDINGS:
-        lines.append(f"The report has {counted(len(result.findings) - _MOST_FINDINGS, 'more finding')}.")
+        lines += ["", *(f"{finding.code}: {finding.message}" for finding in result.findings[:_MAX_FINDINGS])]
+    if len(result.findings) > _MAX_FINDINGS:
+        lines.append(f"The report has {counted(len(result.findings) - _MAX_FINDINGS, 'more finding')}.")
     if not result.by_period:
         return paragraphs(lines)
     table = result.periods().tail(12)

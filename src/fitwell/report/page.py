@@ -16,8 +16,8 @@ from fitwell.core.words import figure
 from fitwell.report.canvas import svg
 from fitwell.report.labels import label
 
-_MOST_ROWS = 200
-_MOST_UNBROKEN = 30
+_MAX_ROWS = 200
+_MAX_UNBROKEN = 30
 _HEADINGS = {"std_error": "std error", "conf_low": "low", "conf_high": "high"}
 _BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
 
@@ -124,7 +124,7 @@ def _prose(text: str, labelled: bool = True) -> Markup:
 
 def _typed(text: str) -> Markup:
     """Of a long command, the first word alone is kept on one line."""
-    first, space, rest = text.partition(" ") if len(text) > _MOST_UNBROKEN else (text, "", "")
+    first, space, rest = text.partition(" ") if len(text) > _MAX_UNBROKEN else (text, "", "")
     return Markup("<kbd><span>{}</span>{}{}</kbd>").format(first, space, rest)
 
 
@@ -164,5 +164,5 @@ def _environment() -> Environment:
         "heading": lambda name: _HEADINGS.get(name) or label(name),
         "svg": lambda drawn: Markup(svg(drawn)),
     }
-    environment.globals["most_rows"] = _MOST_ROWS
+    environment.globals["most_rows"] = _MAX_ROWS
     return environment

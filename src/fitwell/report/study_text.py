@@ -10,7 +10,7 @@ from fitwell.report import sentences
 from fitwell.report.terminal import filled, plain_table
 from fitwell.workflow.record import Record
 
-_MOST_FINDINGS = 6
+_MAX_FINDINGS = 6
 
 
 def study_text(record: Record, path: Path) -> str:
@@ -31,9 +31,9 @@ def study_text(record: Record, path: Path) -> str:
     lines += [sentences.part(record, part) for part in record.parts]
     serious = [*sentences.serious(record), *sentences.leak_questions(record)]
     if serious:
-        lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MOST_FINDINGS])]
-    if len(serious) > _MOST_FINDINGS:
-        lines.append(f"The report has {counted(len(serious) - _MOST_FINDINGS, 'more finding')} like these.")
+        lines += ["", *(f"{finding.severity}: {finding}" for finding in serious[:_MAX_FINDINGS])]
+    if len(serious) > _MAX_FINDINGS:
+        lines.append(f"The report has {counted(len(serious) - _MAX_FINDINGS, 'more finding')} like these.")
     wrapped = [line if line is scored else filled(line) for line in lines]
     folder = shlex.quote(str(path))
     step = f"fitwell predict {folder} NEW.csv -o scored.csv"

@@ -11,8 +11,8 @@ from fitwell.report import whatif_text as words
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
 from fitwell.report.plot import changes
 
-_MOST_CHARTS = 12
-_MOST_BARS = 40
+_MAX_CHARTS = 12
+_MAX_BARS = 40
 
 
 def whatif_report(answers: Answers) -> str:
@@ -39,13 +39,13 @@ def _scenarios(answers: Answers, impact: Impact) -> list[Part]:
 
 def _segments(impact: Impact) -> list[Part]:
     table = impact.table.filter(pl.col("by").is_not_null())
-    parts = table.partition_by("scenario", "by")[:_MOST_CHARTS]
+    parts = table.partition_by("scenario", "by")[:_MAX_CHARTS]
     charts = [_changes(part, "segment", f"{part['scenario'][0]}, by {part['by'][0]}", impact) for part in parts]
     return [*charts, Table(words.impact_table(table, impact.level))] if charts else []
 
 
 def _changes(table: pl.DataFrame, name: str, title: str, impact: Impact) -> Chart:
-    table = table.head(_MOST_BARS)
+    table = table.head(_MAX_BARS)
     labels = [", ".join(row) for row in table.select(pl.selectors.by_name(name, "class", require_all=False)).rows()]
     largest = table["change"].abs().arg_max() or 0
     caption = f"The expected total changes most for `{labels[largest]}`, by {figure(table['change'][largest])}."
@@ -67,7 +67,7 @@ def _movement(movement: Movement) -> list[Part]:
     measure = "mean_move" if "mean_move" in movement.segments.columns else "mean_size"
     unit = movement.unit
     what = ("Mean move" if measure == "mean_move" else "Mean size of a move") + (f" ({unit})" if unit else "")
-    for part in movement.segments.filter(pl.col("by").is_not_null()).partition_by("by")[:_MOST_CHARTS]:
+    for part in movement.segments.filter(pl.col("by").is_not_null()).partition_by("by")[:_MAX_CHARTS]:
         name = part["by"][0]
         largest = part[measure].abs().arg_max() or 0
         caption = f"By `{name}`, the rows with `{part['segment'][largest]}` move most."

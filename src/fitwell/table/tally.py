@@ -11,7 +11,7 @@ from fitwell.table.source import Source
 
 T = TypeVar("T")
 
-_MOST_VALUES = 65_536
+_MAX_VALUES = 65_536
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def merged(tallies: list[Tally]) -> Tally:
 def piled(some: list[Tally], more: list[Tally]) -> list[Tally]:
     """Joins lists of tallies in a reduction. Merging many at once is much less work than merging each as it comes."""
     pile = some + more
-    return [merged(pile)] if len(pile) > 64 or sum(len(one.values) for one in pile) > 4 * _MOST_VALUES else pile
+    return [merged(pile)] if len(pile) > 64 or sum(len(one.values) for one in pile) > 4 * _MAX_VALUES else pile
 
 
 def tally_of(source: Source[T], values: Callable[[T], Floats]) -> Tally:
@@ -94,8 +94,8 @@ def _bounded(values: Floats, counts: Ints, missing: int, dropped: int) -> Tally:
         return Tally(values, counts, missing, dropped)
     bits = (values + 0.0).view(np.uint64)
     changes = bits[1:] ^ bits[:-1]  # neighbours stay apart until the highest bit in which they differ is cleared
-    if len(changes) >= _MOST_VALUES:
-        dropped = max(dropped, int(np.partition(changes, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
+    if len(changes) >= _MAX_VALUES:
+        dropped = max(dropped, int(np.partition(changes, -_MAX_VALUES)[-_MAX_VALUES]).bit_length())
     ends = np.flatnonzero(np.append(changes >= np.uint64(1 << dropped), True))
     if len(ends) < len(values):
         values = values[ends]

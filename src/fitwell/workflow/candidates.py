@@ -21,7 +21,7 @@ from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
 from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.forest import Forest
-from fitwell.learn.trees.grove import MOST_LEVELS
+from fitwell.learn.trees.grove import MAX_LEVELS
 from fitwell.learn.trees.tree import Tree
 from fitwell.table.schema import find_column
 from fitwell.workflow.claims.estimator import FrequencySeverity
@@ -124,7 +124,7 @@ def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation
     return replace(
         chosen,
         thin=thin if chosen.thin == Preparation.thin else chosen.thin,
-        most_levels=MOST_LEVELS if chosen.most_levels == Preparation.most_levels else chosen.most_levels,
+        most_levels=MAX_LEVELS if chosen.most_levels == Preparation.most_levels else chosen.most_levels,
     )
 
 

@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from fitwell.assess.association import Variate, between, clustered
-from fitwell.assess.association_matrix import MOST_COLUMNS, Associations, among
+from fitwell.assess.association_matrix import MAX_COLUMNS, Associations, among
 from fitwell.core.arrays import Ints
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
@@ -34,11 +34,11 @@ from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up
 
 PERIODS = 20  # that count as clusters in a series: long enough to be nearly independent, and enough for a test
-_MOST_ROWS = 50_000
-_MOST_CELLS = 2_000_000
-_FEWEST_SAMPLED = 2000
+_MAX_ROWS = 50_000
+_MAX_CELLS = 2_000_000
+_MIN_SAMPLED = 2000
 _LINKED_ROWS = 2000
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 _SHOWN_COLUMNS = 24
 
 
@@ -96,9 +96,9 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
     frame = admitted.frame
     task = admitted.task
     findings = admitted.findings
-    if not 1 <= len(names := admitted.names) <= MOST_COLUMNS:
+    if not 1 <= len(names := admitted.names) <= MAX_COLUMNS:
         raise FitwellError(
-            f"From 1 to {MOST_COLUMNS:,} columns can be explored, and {len(names):,} are left. Change that with --drop "
+            f"From 1 to {MAX_COLUMNS:,} columns can be explored, and {len(names):,} are left. Change that with --drop "
             "or --keep."
         )
     shown = frame.with_columns(pooled(frame[n]) for n in names if kind_of(n, frame.schema[n]) == "text")
@@ -107,7 +107,7 @@ def explored(data: Any, options: Options, clusters: int | None, linkage: str) ->
         columns = _against_target(columns, shown, task)
 
     sample = shown[[ROW, *names]]
-    if len(sample) > (most := max(_FEWEST_SAMPLED, min(_MOST_ROWS, _MOST_CELLS // len(names)))):
+    if len(sample) > (most := max(_MIN_SAMPLED, min(_MAX_ROWS, _MAX_CELLS // len(names)))):
         sample = sample[np.sort(np.random.default_rng(options.seed).choice(len(sample), most, replace=False))]
         message = (
             f"The associations between columns, the components and the clusters are those of a random sample of "
@@ -182,7 +182,7 @@ def _set_aside(frame: pl.DataFrame, identifiers: bool) -> dict[str, Finding]:
     aside = {}
     for column in frame:
         name = column.name
-        some = column.gather_every(1 + len(column) // _MOST_ROWS)
+        some = column.gather_every(1 + len(column) // _MAX_ROWS)
         if what := personal_kind(column):
             reason = f"it seems to hold {what}, which must not reach a report"
             aside[name] = set_aside("personal-data", "warning", name, reason, "If it is not personal, give")
@@ -223,7 +223,7 @@ def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: s
     """Missing numbers take the median, as few rows of a wide table may be complete."""
     from sklearn.metrics import adjusted_rand_score
 
-    if len(names) < 2 or len(sample) < _FEWEST_ROWS:
+    if len(names) < 2 or len(sample) < _MIN_ROWS:
         return None
     gappy = pl.DataFrame([pl.Series(name, numbers(sample[name]), nan_to_null=True) for name in names])
     table = read_table(pl.DataFrame([column.fill_null(column.median()) for column in gappy]))

@@ -17,9 +17,9 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import Kind, kind_of
 from fitwell.table.values import coded, level_counts, numbers, ordered
 
-MOST_LEVELS = 20
-_MOST_BINS = 30
-_MOST_BANDS = 12
+MAX_LEVELS = 20
+_MAX_BINS = 30
+_MAX_BANDS = 12
 _TAIL = 0.01
 
 
@@ -64,8 +64,8 @@ def pooled(column: pl.Series) -> pl.Series:
     """Text with its largest levels alone. None that fewer than `MIN_CELL` rows have is ever named."""
     counts = level_counts(column)
     levels = ordered({level for level in counts if level is not None}, column.dtype)
-    if len(levels) > MOST_LEVELS or any(counts[level] < MIN_CELL for level in levels):
-        largest = set(sorted(levels, key=lambda level: -counts[level])[: MOST_LEVELS - 1])
+    if len(levels) > MAX_LEVELS or any(counts[level] < MIN_CELL for level in levels):
+        largest = set(sorted(levels, key=lambda level: -counts[level])[: MAX_LEVELS - 1])
         levels = [*(one for one in levels if one in largest and counts[one] >= MIN_CELL and one != OTHER), OTHER]
     text = column.cast(pl.String)
     named = text.cast(pl.Enum(levels), strict=False)
@@ -110,7 +110,7 @@ def _edges(x: Floats) -> Floats:
     reach = (high - low) or np.inf
     low = x[0] if low - x[0] < reach else low
     high = x[-1] if x[-1] - high < reach else high
-    bins = int(np.clip(2 * np.sqrt(len(x)), 5, _MOST_BINS))
+    bins = int(np.clip(2 * np.sqrt(len(x)), 5, _MAX_BINS))
     if (x == np.round(x)).all() and max(-low, high) < 1e15:  # each bin then holds equally many whole numbers
         step = np.ceil((high - low + 1) / bins)
         return np.asarray(low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1))
@@ -140,6 +140,6 @@ def _bands(column: pl.Series) -> tuple[Ints, Floats]:
         places, levels = np.unique(coded(column)[1], return_inverse=True)
         return levels, places.astype(float)
     x = numbers(column)
-    count = int(np.clip(np.count_nonzero(~np.isnan(x)) // 25, 3, _MOST_BANDS))
-    bands = Bands.of(column, max_bands=count, max_values=_MOST_BANDS).index
+    count = int(np.clip(np.count_nonzero(~np.isnan(x)) // 25, 3, _MAX_BANDS))
+    bands = Bands.of(column, max_bands=count, max_values=_MAX_BANDS).index
     return bands, np.bincount(bands, x) / np.bincount(bands)

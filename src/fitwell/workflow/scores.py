@@ -17,14 +17,14 @@ from fitwell.workflow.record import Scores
 EXPOSURE = "__exposure__"  # its name in a table of predictions, which has none of the user's columns
 
 _BATCHES = 8192
-_MOST_ROWS = 1_000_000
-_FEWEST_ROWS = 200_000
-_MOST_CELLS = 30_000_000
+_MAX_ROWS = 1_000_000
+_MIN_ROWS = 200_000
+_MAX_CELLS = 30_000_000
 
 
 def most_in_memory(columns: int) -> int:
     """The rows that are judged one by one. It is the same on every machine, so that the results are too."""
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // columns))
+    return min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // columns))
 
 
 def scored_task(task: Task) -> Task:

@@ -45,7 +45,7 @@ from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
 from fitwell.workflow.timing import with_time_as_predictor
 
-FEWEST_ROWS = 20
+MIN_ROWS = 20
 SAMPLE_ROWS = 20_000  # enough to tell what kind of values a column holds
 MAX_LABELS = 1_000_000  # of a column, that can be counted in memory
 
@@ -128,9 +128,9 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
     wanted = Seal(options.test_size, options.seed, target, keyed, group, time)
     sealed = seal_rows(rows, wanted, earlier, witnesses, options.seal)
     findings += duplicates(rows, sealed.seal, columns.usable)
-    if (count := sealed.training.length) < FEWEST_ROWS:
+    if (count := sealed.training.length) < MIN_ROWS:
         raise FitwellError(
-            f"A study needs at least {FEWEST_ROWS} training rows, and there would be {count}. Add rows, lower "
+            f"A study needs at least {MIN_ROWS} training rows, and there would be {count}. Add rows, lower "
             "--test-size, or fit one model with `fitwell fit`."
         )
     if count > MAX_LABELS:

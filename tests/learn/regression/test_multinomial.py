@@ -46,7 +46,7 @@ def test_ridge_favours_no_class(data):
 
 def test_many_coefficients_reach_the_same_fit_without_the_information(data, monkeypatch):
     want = multinomial("kind ~ x + z + g", ridge=1).fit(data).predict(data)
-    monkeypatch.setattr("fitwell.engine.multinomial._MOST_FOR_NEWTON", 0)
+    monkeypatch.setattr("fitwell.engine.multinomial._MAX_FOR_NEWTON", 0)
     assert_allclose(multinomial("kind ~ x + z + g", ridge=1).fit(data).predict(data), want, 1e-3)
 
 

@@ -68,7 +68,7 @@ def test_searches_that_cannot_finish_are_refused(monkeypatch):
         fw.BestSubset("y ~ a", family="poisson").fit(mixed(0, "poisson"))
     with pytest.raises(fw.FitwellError, match="Cp needs"):
         fw.BestSubset("y ~ .", criterion="cp", max_size=2).fit(noise(10, 12))
-    monkeypatch.setattr(best_subset, "_MOST_WORK", 1e3)
+    monkeypatch.setattr(best_subset, "_MAX_WORK", 1e3)
     with pytest.raises(fw.FitwellError, match="given up"):
         fw.BestSubset("y ~ .").fit(noise(200, 20))
 

@@ -48,9 +48,9 @@ FAMILIES = [
 def solver(request, monkeypatch):
     """Send small tables through the code for wide ones too."""
     if request.param != "gram":
-        monkeypatch.setattr(elastic_net, "MOST_GRAM_COLUMNS", 0)
+        monkeypatch.setattr(elastic_net, "MAX_GRAM_COLUMNS", 0)
     if request.param == "sweeps":
-        monkeypatch.setattr("fitwell.engine.net.curvature._MOST_WORKING_COLUMNS", 0)
+        monkeypatch.setattr("fitwell.engine.net.curvature._MAX_WORKING_COLUMNS", 0)
 
 
 def estimates(model):

@@ -14,7 +14,7 @@ from fitwell.design.penalised.calls import USUAL_KNOTS
 from fitwell.table.culprits import Culprits
 from fitwell.table.values import numbers
 
-_MOST_LEFT_OUT = 50
+_MAX_LEFT_OUT = 50
 
 
 def extended(subject: Subject, formula: Formula, terms: Iterable[str]) -> Formula:
@@ -108,7 +108,7 @@ def negative_binomial(subject: Subject) -> list[Remedy]:
 
 def leaving_out(subject: Subject, places: Iterable[int]) -> Remedy:
     """`places` are among the residuals, with the worst first."""
-    rows = sorted(subject.residuals.row[list(places)[:_MOST_LEFT_OUT]].tolist())
+    rows = sorted(subject.residuals.row[list(places)[:_MAX_LEFT_OUT]].tolist())
     which = f"row {rows[0]}" if len(rows) == 1 else f"the worst {counted(len(rows), 'row')}"
     return Remedy(f"Leave out {which}", "estimates", without=tuple(rows))
 

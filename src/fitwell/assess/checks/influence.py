@@ -7,12 +7,12 @@ from fitwell.assess.checks.subject import Failed, Passed, Subject
 from fitwell.core.words import figure
 
 _LARGE = 0.5
-_MOST_ERRORS = 2
+_MAX_ERRORS = 2
 
 
 def limit(rank: float) -> float:
     """With k coefficients, a row of Cook's distance D moves some combination of them by √(kD) standard errors."""
-    return min(_LARGE, _MOST_ERRORS**2 / rank)
+    return min(_LARGE, _MAX_ERRORS**2 / rank)
 
 
 def run(subject: Subject) -> Passed | Failed:

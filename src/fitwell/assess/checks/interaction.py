@@ -17,9 +17,9 @@ from fitwell.design.penalised.calls import variables_of
 from fitwell.design.terms import Factor, Term
 from fitwell.learn.inference.rows import linear_of
 
-_MOST_TERMS = 12
-_MOST_LEVELS = 4
-MOST_ADDED = 3
+_MAX_TERMS = 12
+_MAX_LEVELS = 4
+MAX_ADDED = 3
 
 
 def pairs(subject: Subject) -> tuple[list[Addition], int]:
@@ -30,7 +30,7 @@ def pairs(subject: Subject) -> tuple[list[Addition], int]:
     mains = [(term, span) for term, span in linear.design if term.label in alone and len(term.variables) == 1]
     mains = [(term, span) for term, span in mains if term.width]
     mains.sort(key=lambda main: -float(np.var(main[0].effect(frame, linear.coefficients[main[1]]))))
-    parts = [(term, _contrasts(subject, term, linear.coefficients[span])) for term, span in mains[:_MOST_TERMS]]
+    parts = [(term, _contrasts(subject, term, linear.coefficients[span])) for term, span in mains[:_MAX_TERMS]]
     crossed = [set(term.columns) for term in linear.design.terms]
     return subject.once(Additions.of).worthwhile(
         ((a.label, b.label), (x[:, None] * z).reshape(-1, len(frame)))
@@ -46,8 +46,8 @@ def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
     columns = [term.effect(frame, coefficients)] if term.width > 1 else []
     if isinstance(variable, Factor):
         codes = term.codes(frame)
-        largest = np.argsort(-np.bincount(codes), kind="stable")[: min(len(variable.levels) - 1, _MOST_LEVELS)]
-        columns = columns * (term.width > _MOST_LEVELS) + [(codes == code).astype(float) for code in largest]
+        largest = np.argsort(-np.bincount(codes), kind="stable")[: min(len(variable.levels) - 1, _MAX_LEVELS)]
+        columns = columns * (term.width > _MAX_LEVELS) + [(codes == code).astype(float) for code in largest]
     else:
         columns.append(evaluate(variable.nodes[0], frame))
     return np.array([(x - x.mean()) / (x.std() or 1) for x in columns]).reshape(-1, len(frame))
@@ -87,7 +87,7 @@ def run(subject: Subject) -> Passed | Failed:
         Remedy(
             f"Add {listed(labels[:count])}", "loss", {"formula": str(crossed(subject, subject.formula, found[:count]))}
         )
-        for count in sorted({1, min(len(found), MOST_ADDED)})
+        for count in sorted({1, min(len(found), MAX_ADDED)})
     ]
     share = min(first.gain / subject.deviance, 1)
     others = f" After it: {listed(labels[1:], 3)}." if len(found) > 1 else ""

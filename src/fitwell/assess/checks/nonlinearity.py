@@ -8,7 +8,7 @@ from fitwell.core.words import listed
 from fitwell.design.formula import Atom
 from fitwell.design.nodes import Column
 
-MOST_CURVES = 8
+MAX_CURVES = 8
 
 
 def curves(subject: Subject) -> tuple[list[Addition], int]:
@@ -26,7 +26,7 @@ def run(subject: Subject) -> Passed | Failed:
     names = [one.columns[0] for one in found]
     first = found[0]
     formula = subject.formula
-    some = names[:MOST_CURVES]
+    some = names[:MAX_CURVES]
     remedies = [Remedy(f"Give {listed(some, 8)} a curve", "loss", {"formula": str(curved(subject, formula, some))})]
     atom = Atom.of(names[0])
     if (atom,) in formula.terms and subject.training.survey.moments(Column(atom.label)).least > 0:

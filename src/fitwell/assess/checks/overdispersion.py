@@ -8,8 +8,8 @@ from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, 
 from fitwell.assess.diagnostics.remedies import Remedy
 
 # Beyond these, standard errors are out by more than a tenth.
-_MOST = 1.25
-_LEAST = 0.7
+_MAX_RATIO = 1.25
+_MIN_RATIO = 0.7
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -28,7 +28,7 @@ def run(subject: Subject) -> Passed | Failed:
     p = float(2 * ndtr(-abs(np.log(max(ratio, 1e-12))) / error))
     evidence = {"ratio": ratio, "p_value": p}
     message = f"The variance of `{subject.task.target}` is {ratio:.2f} times what the {family.name} family allows"
-    if p >= ALPHA or _LEAST < ratio < _MOST:
+    if p >= ALPHA or _MIN_RATIO < ratio < _MAX_RATIO:
         return Passed(f"{message}, a difference {'within chance' if p >= ALPHA else 'too small to matter'}.", evidence)
     robust = has_robust_errors(subject)
     remedies = negative_binomial(subject) * (ratio > 1)

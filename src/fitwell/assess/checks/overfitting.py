@@ -8,7 +8,7 @@ from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats
 
-_LEAST_SLOPE = 0.85
+_MIN_SLOPE = 0.85
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -24,7 +24,7 @@ def run(subject: Subject) -> Passed | Failed:
     p = float(ndtr((slope - 1) / errors[0]))
     evidence = {"slope": slope, "std_error": float(errors[0]), "p_value": p}
     figures = f"a calibration slope of {slope:.2f}, standard error {errors[0]:.2f}"
-    if p >= ALPHA or slope > _LEAST_SLOPE:
+    if p >= ALPHA or slope > _MIN_SLOPE:
         return Passed(f"Held-out rows show no clear overfitting ({figures}).", evidence)
     return Failed(
         f"The model has learned noise: rows that it did not see bear out {f'{slope:.0%}' if slope > 0 else 'none'} of "

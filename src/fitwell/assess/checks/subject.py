@@ -36,8 +36,8 @@ ALPHA = 0.01  # of each check, over all the columns, pairs, lags or rows that it
 SAMPLE_ROWS = 50_000
 
 _SAMPLE_CELLS = 4_000_000
-_MOST_COEFFICIENTS = 1500
-_FEWEST_SPARE_ROWS = 8
+_MAX_COEFFICIENTS = 1500
+_MIN_SPARE_ROWS = 8
 _MATTERS = 0.02  # of the deviance that a model explains, or of what it leaves if that is less
 
 
@@ -112,8 +112,8 @@ class Subject:
         if not isinstance(self.estimator, GLM):
             what = "a frozen model" if isinstance(self.estimator, OutOfFold) else type(self.estimator).__name__
             raise NotApplicable(f"It needs a GLM, and this is {what}.")
-        if self.estimator.linear.design.layout.width > _MOST_COEFFICIENTS:
-            raise NotApplicable(f"It takes models of at most {_MOST_COEFFICIENTS:,} coefficients.")
+        if self.estimator.linear.design.layout.width > _MAX_COEFFICIENTS:
+            raise NotApplicable(f"It takes models of at most {_MAX_COEFFICIENTS:,} coefficients.")
         return self.estimator
 
     @property
@@ -157,8 +157,8 @@ class Subject:
         if self.task.outputs > 1:
             raise NotApplicable("The target has more than two classes. Check one class against the rest.")
         spare = self.estimator.fit_.df_residual if isinstance(self.estimator, Regression) else self.training.count
-        if spare < _FEWEST_SPARE_ROWS:
-            raise NotApplicable(f"It needs at least {_FEWEST_SPARE_ROWS} more rows than coefficients.")
+        if spare < _MIN_SPARE_ROWS:
+            raise NotApplicable(f"It needs at least {_MIN_SPARE_ROWS} more rows than coefficients.")
         if isinstance(self.estimator, Regression):
             residuals = Residuals.of(self.estimator, self.training, self.seed)
         else:

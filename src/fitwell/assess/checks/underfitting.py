@@ -16,9 +16,9 @@ from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW
 from fitwell.table.values import numbers
 
-_FEWEST_ROWS = 60
+_MIN_ROWS = 60
 _TREES = 40
-_MOST_LEVELS = 64
+_MAX_LEVELS = 64
 
 
 def run(subject: Subject) -> Passed | Failed:
@@ -27,8 +27,8 @@ def run(subject: Subject) -> Passed | Failed:
     family = subject.family
     names = subject.training.formula.columns
     half = keys([rows.frame[KEY if KEY in rows.frame.columns else ROW].alias("half")], subject.seed) < 1.5
-    if not names or min(half.sum(), (~half).sum()) < _FEWEST_ROWS // 3 or len(rows) < _FEWEST_ROWS:
-        raise NotApplicable(f"It needs a predictor, and at least {_FEWEST_ROWS} rows in several groups.")
+    if not names or min(half.sum(), (~half).sum()) < _MIN_ROWS // 3 or len(rows) < _MIN_ROWS:
+        raise NotApplicable(f"It needs a predictor, and at least {_MIN_ROWS} rows in several groups.")
     eta = family.eta(rows.mean)
     slope = family.slope(eta)
     weight = np.maximum(rows.fitting_weight * slope**2 / family.variance(rows.mean), 1e-300)
@@ -64,7 +64,7 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
     text = [subject.training.survey.is_text(name) for name in names]
     x = np.column_stack(
         [
-            Bins.of_column(frame[name], _MOST_LEVELS).index if is_text else numbers(frame[name])
+            Bins.of_column(frame[name], _MAX_LEVELS).index if is_text else numbers(frame[name])
             for name, is_text in zip(names, text, strict=True)
         ]
     )
@@ -88,8 +88,8 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
 
 
 def _enriching(subject: Subject) -> list[Remedy]:
-    curves = subject.once(nonlinearity.curves)[0][: nonlinearity.MOST_CURVES]
-    pairs = subject.once(interaction.pairs)[0][: interaction.MOST_ADDED]
+    curves = subject.once(nonlinearity.curves)[0][: nonlinearity.MAX_CURVES]
+    pairs = subject.once(interaction.pairs)[0][: interaction.MAX_ADDED]
     if not curves and not pairs:
         return []
     formula = curved(subject, interaction.crossed(subject, subject.formula, pairs), (one.columns[0] for one in curves))

@@ -15,9 +15,9 @@ from fitwell.design.formula import quoted
 
 _MATTERS = 1.5  # the ratio of the largest residual deviation to the smallest
 _BANDS = 4
-_FEWEST_ROWS = 10
-_LEAST_SHARE = 0.02
-_MOST_TERMS = 5
+_MIN_ROWS = 10
+_MIN_SHARE = 0.02
+_MAX_TERMS = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def run(subject: Subject) -> Passed | Failed:
     tests = [_spread(None, Bins.of(rows.mean, _BANDS), squares)]
     tests += [_spread(name, Bins.of_column(rows.frame[name], _BANDS), squares) for name in names]
     if not (spreads := sorted(filter(None, tests), key=lambda one: -one.statistic)):
-        raise NotApplicable(f"It needs two bands of at least {_FEWEST_ROWS} rows.")
+        raise NotApplicable(f"It needs two bands of at least {_MIN_ROWS} rows.")
     found = [one for one in spreads if one.p_value * len(spreads) < ALPHA and one.ratio >= _MATTERS]
     worst = (found or spreads)[0]
     p = min(worst.p_value * len(spreads), 1)
@@ -64,7 +64,7 @@ def run(subject: Subject) -> Passed | Failed:
 
 def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
     counts = bins.counts
-    if (large := counts >= max(_FEWEST_ROWS, _LEAST_SHARE * len(squares))).sum() < 2:
+    if (large := counts >= max(_MIN_ROWS, _MIN_SHARE * len(squares))).sum() < 2:
         return None
     counts, means = counts[large], bins.sums(squares)[large] / counts[large]
     statistic = float(counts @ (means - np.average(means, weights=counts)) ** 2 / max(squares.var(), 1e-20))
@@ -74,7 +74,7 @@ def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
 
 def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
     response = subject.formula.response
-    columns = (columns or subject.formula.columns)[:_MOST_TERMS]
+    columns = (columns or subject.formula.columns)[:_MAX_TERMS]
     if not subject.family.has_constant_variance or response is None or not response.is_column or not columns:
         return []
 

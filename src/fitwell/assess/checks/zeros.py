@@ -9,7 +9,7 @@ from fitwell.learn.penalised.gam import GAM
 
 # Of the expected zeros or the other rows, whichever are fewer; of all rows.
 _MATTERS = 0.05
-_LEAST_SHARE = 0.005
+_MIN_SHARE = 0.005
 _MAX_FREEDOM = 0.05  # a GAM's degrees of freedom for each row, past which right models fail in simulations
 
 
@@ -28,7 +28,7 @@ def run(subject: Subject) -> Passed | Failed:
     p = float(ndtr(-(excess - 0.5) / np.sqrt(chance @ (1 - chance) + 1)))
     evidence = {"observed": observed, "expected": expected, "p_value": p}
     message = f"`{subject.task.target}` is 0 in {observed:,} rows, where the model expects {expected:,.0f}"
-    if p >= ALPHA or excess < max(_MATTERS * min(expected, len(rows) - expected), _LEAST_SHARE * len(rows)):
+    if p >= ALPHA or excess < max(_MATTERS * min(expected, len(rows) - expected), _MIN_SHARE * len(rows)):
         return Passed(f"{message}.", evidence)
     return Failed(
         f"{message} ({p_text(p)}). Some rows may be unable to have a count, or rows may differ in ways that the model "

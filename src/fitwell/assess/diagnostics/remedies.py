@@ -20,7 +20,7 @@ from fitwell.table.source import OFFSET, ROW, WEIGHT, Y
 Regression = GLM | GAM
 Aim = Literal["loss", "likelihood", "simplicity", "errors", "estimates"]
 
-_LEAST_SQUARE = 1e-9  # of the mean square, since a gamma model takes no zero
+_MIN_SQUARE = 1e-9  # of the mean square, since a gamma model takes no zero
 
 
 def formula_of(glm: GLM, training: Training) -> Formula:
@@ -134,7 +134,7 @@ class Reweighting(Remedy):
             "rows = fw.read(data)\n"
             f"first = {_call(base)}.fit(rows)\n"
             f"squares = {weight and weight + ' * '}(rows[{self.target!r}].to_numpy() - first.predict(rows)) ** 2\n"
-            f"squares = np.maximum(squares, {_LEAST_SQUARE} * np.nanmean(squares))\n"
+            f"squares = np.maximum(squares, {_MIN_SQUARE} * np.nanmean(squares))\n"
             f"spread = {_call(self._spread(base))}.fit(rows, squares)\n"
             f"rows = rows.with_columns(fitted_precision={weight or 1} / spread.predict(rows))\n"
             f"remedied = {_call(replace(self.estimator(base), weights='fitted_precision'))}.fit(rows)"
@@ -145,7 +145,7 @@ class Reweighting(Remedy):
 
     def _fits(self, base: Regression, training: Training) -> tuple[Regression, Regression]:
         first = Remedy("", self.aim).fit(base, training)
-        least = _LEAST_SQUARE * first.fit_.deviance / first.fit_.rows
+        least = _MIN_SQUARE * first.fit_.deviance / first.fit_.rows
 
         def squared(frame: pl.DataFrame) -> pl.DataFrame:
             squares = frame[WEIGHT].to_numpy() * (frame[Y].to_numpy() - first.model.mean(frame)) ** 2

@@ -19,8 +19,8 @@ from fitwell.table.samples import draws
 from fitwell.table.source import ROW
 from fitwell.table.values import numbers
 
-_MOST_ROWS = 1_000_000
-_MOST_CELLS = 40_000_000
+_MAX_ROWS = 1_000_000
+_MAX_CELLS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Residuals(Outcomes):
     @classmethod
     def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "Residuals":
         """Of the rows that the fitted estimator can score, or of a seeded sample if they are very many."""
-        frame = training.sample(min(_MOST_ROWS, _MOST_CELLS // len(training.survey.schema)), seed).frame()
+        frame = training.sample(min(_MAX_ROWS, _MAX_CELLS // len(training.survey.schema)), seed).frame()
         return replace(cls.about(estimator.model.mean(frame), estimator, frame, seed), total=training.count)
 
     @classmethod

@@ -20,9 +20,9 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
 
 _WORK = 6e8
-_MOST_COLUMNS = 30
-_FEWEST_ROWS = 1000
-_MOST_SHUFFLES = 5
+_MAX_COLUMNS = 30
+_MIN_ROWS = 1000
+_MAX_SHUFFLES = 5
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ def importance_of(
     names = _screened(held, seed) if columns is None else list(columns)
     task = held[0][0].task
     total = sum(len(frame) for _, frame in held)
-    budget = max(_FEWEST_ROWS, affordable(held[0][0], effort * _WORK) // (len(names) + 2))
+    budget = max(_MIN_ROWS, affordable(held[0][0], effort * _WORK) // (len(names) + 2))
     count = min(total, rows or budget)
-    times = shuffles or int(np.clip(budget // count, 1, _MOST_SHUFFLES))
+    times = shuffles or int(np.clip(budget // count, 1, _MAX_SHUFFLES))
 
     def measure(fold: int) -> tuple[Outcomes, Floats]:
         model, frame = held[fold]
@@ -117,9 +117,9 @@ def _rises(
 
 def _screened(held: Sequence[tuple[Model, pl.DataFrame]], seed: int) -> list[str]:
     """The folds' leading columns, taking from each in turn."""
-    lists = [leading(model, frame, _MOST_COLUMNS, seed) for model, frame in held]
-    in_turn = (name for place in range(_MOST_COLUMNS) for names in lists for name in names[place : place + 1])
-    return list(dict.fromkeys(in_turn))[:_MOST_COLUMNS]
+    lists = [leading(model, frame, _MAX_COLUMNS, seed) for model, frame in held]
+    in_turn = (name for place in range(_MAX_COLUMNS) for names in lists for name in names[place : place + 1])
+    return list(dict.fromkeys(in_turn))[:_MAX_COLUMNS]
 
 
 def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Generator) -> tuple[Ints, Outcomes, Floats]:

@@ -19,10 +19,10 @@ from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 
 _WORK = 2.5e8
-_MOST_COLUMNS = 6
-_FEWEST_ROWS = 40
-_MOST_ROWS = 150
-_MOST_NAMED = 30
+_MAX_COLUMNS = 6
+_MIN_ROWS = 40
+_MAX_ROWS = 150
+_MAX_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ def interactions_of(
     seed: int = 0,
 ) -> Interactions:
     """Of all pairs of the `columns` that the model uses, by default its six leading ones."""
-    names = leading(model, frame, _MOST_COLUMNS, seed) if columns is None else columns
+    names = leading(model, frame, _MAX_COLUMNS, seed) if columns is None else columns
     names = [name for name in names if name in model.predictor.columns]
     each_effect = affordable(model, effort * _WORK) // max(comb(len(names) + 1, 2), 1)
-    sample, volume = typical(model, frame, rows or int(np.clip(isqrt(each_effect), _FEWEST_ROWS, _MOST_ROWS)), seed)
+    sample, volume = typical(model, frame, rows or int(np.clip(isqrt(each_effect), _MIN_ROWS, _MAX_ROWS)), seed)
     share = volume / volume.sum()
 
     def effect(*group: str) -> Floats:
@@ -107,8 +107,8 @@ def interactions(
     require_whole("seed", seed, 0)
     frozen = model_of(model)
     names = None if columns is None else predictors_named(frozen, columns)
-    if names is not None and not 2 <= len(names) <= _MOST_NAMED:
-        raise FitwellError(f"Name from 2 to {_MOST_NAMED} columns to pair, not {len(names)}.")
+    if names is not None and not 2 <= len(names) <= _MAX_NAMED:
+        raise FitwellError(f"Name from 2 to {_MAX_NAMED} columns to pair, not {len(names)}.")
     if rows is not None and rows > 3000:
         raise FitwellError(f"Every row is tried with every other, so `rows` can be at most 3,000, not {rows:,}.")
     return interactions_of(frozen, conformed(frozen, data), names, rows=rows, seed=seed)

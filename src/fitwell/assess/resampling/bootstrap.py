@@ -36,7 +36,7 @@ from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y, rows_of
 
-_MOST_WRITTEN_OUT = 10_000_000
+_MAX_WRITTEN_OUT = 10_000_000
 _JACKKNIFE_PARTS = 200
 _FEW_UNITS = 20
 
@@ -277,10 +277,10 @@ def _written_out(training: Training) -> Training:
     """A row of weight w as ⌈w⌉ rows that share it, since each row that it stands for needs a draw of its own."""
     frame = training.frame()
     copies = frame[WEIGHT].ceil()
-    if (total := int(copies.sum())) > max(_MOST_WRITTEN_OUT, len(frame)):
+    if (total := int(copies.sum())) > max(_MAX_WRITTEN_OUT, len(frame)):
         raise FitwellError(
             f"This family's weights count rows, and `{training.task.weights}` stands for {total:,}. At most "
-            f'{_MOST_WRITTEN_OUT:,} can be drawn. Scale the weights down, or use method="rows".'
+            f'{_MAX_WRITTEN_OUT:,} can be drawn. Scale the weights down, or use method="rows".'
         )
     shared = frame.with_columns(frame[WEIGHT] / copies)
     return training.with_rows(rows_of(repeated(shared, copies.cast(pl.Int64).to_numpy())))

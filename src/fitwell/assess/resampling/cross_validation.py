@@ -42,7 +42,7 @@ from fitwell.table.culprits import Culprits
 from fitwell.table.source import ROW
 from fitwell.table.splits.folds import Folds, random_folds
 
-MOST_LEFT_OUT = 2000  # refits that leave-one-out may ask for
+MAX_LEFT_OUT = 2000  # refits that leave-one-out may ask for
 
 
 @dataclass(frozen=True)
@@ -320,9 +320,9 @@ def _averaged(repeats: list[Floats]) -> Floats:
 
 def _single_folds(training: Training) -> Folds:
     units = listed_units(training)
-    if units is None or len(units) > MOST_LEFT_OUT:
+    if units is None or len(units) > MAX_LEFT_OUT:
         raise FitwellError(
-            f"Leave-one-out refits this model once for each row or group, and takes at most {MOST_LEFT_OUT:,}. Give a "
+            f"Leave-one-out refits this model once for each row or group, and takes at most {MAX_LEFT_OUT:,}. Give a "
             "number of folds, such as 10."
         )
     if len(units) < 2:

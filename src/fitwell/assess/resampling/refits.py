@@ -12,7 +12,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.engine.resamples import MOST_LISTED
+from fitwell.engine.resamples import MAX_LISTED
 from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
@@ -81,7 +81,7 @@ def units_of(frame: pl.DataFrame) -> Floats:
 
 def listed_units(training: Training) -> Floats | None:
     """The distinct units in order, unless there are very many."""
-    most = MOST_LISTED + 1
+    most = MAX_LISTED + 1
     units = training.rows.reduce(lambda frame: np.unique(units_of(frame))[:most], lambda a, b: np.union1d(a, b)[:most])
     return units if len(units) < most else None
 

@@ -23,7 +23,7 @@ from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
 from fitwell.table.source import collect
 
-_MOST_ROWS = 1_000_000
+_MAX_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Tuned(Wrapper):
             require_whole("trials", self.trials, 1)
         (inner,) = self._members()
         training = with_clusters(inner, replace(training, findings=()))
-        sample = training.sample(_MOST_ROWS, self.seed)
+        sample = training.sample(_MAX_ROWS, self.seed)
         space = dimensions(inner, self.space, len(training.formula.columns))
         seen = sample
         unseen = None

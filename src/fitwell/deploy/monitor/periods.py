@@ -12,8 +12,8 @@ from fitwell.table.schema import kind_of
 from fitwell.table.source import Source
 from fitwell.table.values import numbers
 
-_USUAL = 24
-_MOST = 120
+_USUAL_PERIODS = 24
+_MAX_PERIODS = 120
 _SPANS: dict[str, tuple[str, Callable[[date], str]]] = {
     "day": ("1d", str),
     "week": ("1w", lambda day: f"{day:%G-W%V}"),
@@ -45,7 +45,7 @@ def periods(times: Source[pl.Series], period: str | None) -> tuple[Cut, dict[obj
     cut: Cut
     if kind == "date":
         days = distinct(lambda column: column.dt.date())
-        fitting = (span for span in _SPANS if days.dt.truncate(_SPANS[span][0]).n_unique() <= _USUAL)
+        fitting = (span for span in _SPANS if days.dt.truncate(_SPANS[span][0]).n_unique() <= _USUAL_PERIODS)
         every, label = _SPANS[period or next(fitting, "year")]
         cut = lambda column: column.dt.date().dt.truncate(every)  # noqa: E731
         labels = {start: label(start) for start in distinct(cut)}
@@ -56,10 +56,10 @@ def periods(times: Source[pl.Series], period: str | None) -> tuple[Cut, dict[obj
         cut, labels = _of_numbers(distinct)
     if not labels:
         raise FitwellError(f"The time `{name}` is missing in every row. Fill it in, or leave the time out.")
-    if len(labels) > _MOST:
+    if len(labels) > _MAX_PERIODS:
         raise FitwellError(
-            f"`{name}` gives {len(labels):,} periods, and at most {_MOST} are compared. Choose a longer period, or a "
-            "column of dates."
+            f"`{name}` gives {len(labels):,} periods, and at most {_MAX_PERIODS} are compared. Choose a longer period, "
+            "or a column of dates."
         )
     return cut, dict(labels.items())
 
@@ -68,7 +68,7 @@ def _of_numbers(distinct: Callable[[Cut], pl.Series]) -> tuple[Cut, dict[object,
     def plain(column: pl.Series) -> pl.Series:
         return pl.Series(numbers(column), nan_to_null=True)
 
-    if len(values := distinct(plain)) <= _USUAL:
+    if len(values := distinct(plain)) <= _USUAL_PERIODS:
         return plain, {value: value_label(value) for value in values}
     edges = np.linspace(values[0], values[-1], 13)[1:-1]
 

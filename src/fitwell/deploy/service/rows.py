@@ -14,7 +14,7 @@ from fitwell.deploy.service.refusal import Problem, Refusal
 from fitwell.table.schema import match_column
 from fitwell.table.source import ROW
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 _SPARE_SPELLINGS = 200
 _SHOWN = 100
 
@@ -41,7 +41,7 @@ def framed(
     """
     reader = _Reader({item.name: item for item in fields}, known, {item.name: [] for item in fields})
     found = (problem for number, row in enumerate(rows, 1) for problem in reader.add(number, row))
-    if problems := tuple(islice(found, _MOST_PROBLEMS)):
+    if problems := tuple(islice(found, _MAX_PROBLEMS)):
         rest = f" See `problems` for {counted(len(problems) - 1, 'other')}." if problems[1:] else ""
         raise Refusal(422, problems[0].message + rest, problems)
     numbers = pl.Series(ROW, range(1, len(rows) + 1), pl.UInt32)

@@ -13,7 +13,7 @@ from fitwell.deploy.service.fields import NUMBER_FORMS, Field
 
 Json = dict[str, Any]
 
-_MOST_LEVELS = 1_000
+_MAX_LEVELS = 1_000
 _REFUSALS = {
     "400": "The body is not JSON, or the Host header is not allowed.",
     "408": "The body came too slowly.",
@@ -32,7 +32,7 @@ def description(scorer: Scorer) -> Json:
             "type": f.notation.type,
             "zone": f.notation.zone,
             "role": f.role,
-            "levels": f.levels[:_MOST_LEVELS],
+            "levels": f.levels[:_MAX_LEVELS],
             "range": f.bounds,
         }
         for f in scorer.fields
@@ -101,7 +101,7 @@ def _field(field: Field) -> Json:
         return {"type": types, "description": f"The model's {field.role}.", **least}
     if field.kind == "text":
         codes = ["number", "boolean"] if field.takes_codes else []
-        return {"type": ["string", *codes, "null"], "examples": field.levels[:_MOST_LEVELS]}
+        return {"type": ["string", *codes, "null"], "examples": field.levels[:_MAX_LEVELS]}
     if field.kind == "date":
         return _or_null("string") | {"description": f"An ISO 8601 date, with or without a time. {seen}".strip()}
     if field.notation.type or field.notation.labels:

@@ -23,7 +23,7 @@ from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, collect, rows_of
 from fitwell.table.values import numbers
 
-_MOST_SEGMENTS = 20
+_MAX_SEGMENTS = 20
 _SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -185,7 +185,7 @@ class Population:
 
 def segmented(column: pl.Series) -> Bands:
     """The commonest levels, a few distinct numbers, or fifths. The rows are the user's own, so none is too few."""
-    return Bands.of(column, max_bands=5, max_levels=_MOST_SEGMENTS, min_rows=1, max_values=12)
+    return Bands.of(column, max_bands=5, max_levels=_MAX_SEGMENTS, min_rows=1, max_values=12)
 
 
 def _plain(column: pl.Series, kind: Kind) -> pl.Series:

@@ -12,11 +12,11 @@ from fitwell.engine.bfgs import update_information
 from fitwell.engine.net import descent
 from fitwell.engine.net.penalty import Penalty
 
-_MOST_ROUNDS = 100
+_MAX_ROUNDS = 100
 _SWEEPS_REMEMBERED = 5
 # Of a working set whose Gram matrix is worth making.
-_MOST_WORKING_COLUMNS = 600
-_MOST_WORKING_CELLS = 500_000
+_MAX_WORKING_COLUMNS = 600
+_MAX_WORKING_CELLS = 500_000
 
 
 class Curvature(Protocol):
@@ -41,7 +41,7 @@ class Gram:
         slope = slope.copy()
         b = b.copy()
         sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             while self._stiff and self._newton(slope, b, penalty):
                 pass
             if descent.gram_sweeps(self.matrix, slope, b, *penalty.parts, goal, sweeps):
@@ -112,7 +112,7 @@ class Columns:
         chosen[0] = False
         part, columns = penalty.only(chosen)
         result = b.copy()
-        if len(columns) > min(_MOST_WORKING_COLUMNS, _MOST_WORKING_CELLS // len(self.weight)):
+        if len(columns) > min(_MAX_WORKING_COLUMNS, _MAX_WORKING_CELLS // len(self.weight)):
             if self._bounds is None:
                 self._bounds = descent.column_bounds(self._arrays, self.weight, self.scale, penalty.starts)
             result[columns] = self._swept(columns, self._bounds[columns], slope[columns], b[columns], part, goal)
@@ -154,7 +154,7 @@ class Columns:
             eta = state[split:-1]
             return float((self.weight @ eta**2 - state[-1] ** 2) / 2 - slope @ (b - start)) + penalty.price(b)
 
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             history = [state.copy()]
             for _ in range(_SWEEPS_REMEMBERED):
                 b = state[:split]

@@ -12,7 +12,7 @@ from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import Penalty
 
 _MAX_STEPS = 200  # from the last penalty's fit, a few are usual
-_MOST_INVALID = 50  # trials with impossible means, after which the minimum is taken to lie on their edge
+_MAX_INVALID = 50  # trials with impossible means, after which the minimum is taken to lie on their edge
 _SLOW = 0.1  # the share of its violation that a step with a good Hessian leaves
 
 
@@ -55,7 +55,7 @@ class Lanes:
         stuck = np.zeros(len(goals), bool)
         self._invalid[:] = 0
         for _ in range(_MAX_STEPS):
-            lanes = np.flatnonzero((gaps > goals) & ~stuck & (self._invalid < _MOST_INVALID))
+            lanes = np.flatnonzero((gaps > goals) & ~stuck & (self._invalid < _MAX_INVALID))
             if not len(lanes):
                 break
             fresh = lanes[self._slow[lanes] >= self.losses.patience]

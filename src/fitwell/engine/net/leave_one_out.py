@@ -9,22 +9,22 @@ from scipy import linalg, sparse
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.engine.net.losses import MOST_GRAM_COLUMNS, Losses, Squares, WideDeviances
+from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, Losses, Squares, WideDeviances
 from fitwell.engine.net.path import Path
 from fitwell.engine.net.slab import Slab
 
-MOST_WIDE_ROWS = 3000
+MAX_WIDE_ROWS = 3000
 _LAST = np.array([-1])
 
 
 def leave_one_out(losses: Losses, factors: Floats, lambdas: Floats, rows: int) -> Path:
     if isinstance(losses, Squares):
         b, sums = _by_columns(losses, factors, lambdas)
-    elif isinstance(losses, WideDeviances) and rows <= MOST_WIDE_ROWS:
+    elif isinstance(losses, WideDeviances) and rows <= MAX_WIDE_ROWS:
         b, sums = _by_rows(losses, factors, lambdas)
     else:
         raise FitwellError(
-            f"Exact leave-one-out takes at most {MOST_GRAM_COLUMNS:,} columns or at most {MOST_WIDE_ROWS:,} rows, and "
+            f"Exact leave-one-out takes at most {MAX_GRAM_COLUMNS:,} columns or at most {MAX_WIDE_ROWS:,} rows, and "
             f"there are {len(factors):,} and {rows:,}. Use folds=10."
         )
     deviance, loss, fourth, second, squared_weight = sums

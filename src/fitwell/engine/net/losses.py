@@ -20,7 +20,7 @@ from fitwell.engine.working import working
 from fitwell.table.source import Source
 from fitwell.table.splits.folds import Folds
 
-MOST_GRAM_COLUMNS = 1000
+MAX_GRAM_COLUMNS = 1000
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from fitwell.engine.net.slab import Slab
 from fitwell.table.source import Source
 from fitwell.table.splits.folds import Folds
 
-MOST_COEFFICIENTS = 2500
+MAX_COEFFICIENTS = 2500
 
 
 class Softmax(Losses):
@@ -22,10 +22,10 @@ class Softmax(Losses):
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None, classes: int):
         super().__init__(blocks, family, folds)
-        if (count := classes * len(self._shift)) > MOST_COEFFICIENTS:
+        if (count := classes * len(self._shift)) > MAX_COEFFICIENTS:
             raise FitwellError(
                 f"{classes} classes and {len(self._shift):,} columns make {count:,} coefficients, and the most is "
-                f"{MOST_COEFFICIENTS:,}. Merge classes or levels, or leave terms out."
+                f"{MAX_COEFFICIENTS:,}. Merge classes or levels, or leave terms out."
             )
         self.outputs, self.patience = classes, classes * (1 + len(self._typical) / 60)
         self._hold()

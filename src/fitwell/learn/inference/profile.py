@@ -20,7 +20,7 @@ from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.rows import frozen_training, linear_of, require_one_mean
 from fitwell.table.source import Rows
 
-_MOST_TRIALS = 80
+_MAX_TRIALS = 80
 
 
 def profile(model: Model, rows: Rows, method: Method, level: float, terms: Sequence[str] | None) -> pl.DataFrame:
@@ -74,7 +74,7 @@ def _distance(
     inside = 0.0
     outside = inf
     distance = reach
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIALS):
         best = minimise(objective, beta + (distance - inside) * direction, others, moves)
         proposal = nan
         if best.converged or best.diverging.any():

@@ -19,7 +19,7 @@ from fitwell.learn.inference.information import Information, chunks
 from fitwell.learn.inference.rows import linear_of, require_one_mean
 from fitwell.table.source import Rows, collect, rows_of
 
-_MOST_FOR_SHAPIRO = 5000  # Royston's approximation holds up to here
+_MAX_FOR_SHAPIRO = 5000  # Royston's approximation holds up to here
 
 
 def residual_tests(model: Model, rows: Rows) -> pl.DataFrame:
@@ -102,6 +102,6 @@ def jarque_bera(residuals: Floats) -> Test:
 def shapiro_wilk(residuals: Floats, seed: int = 0) -> Test:
     from scipy.stats import shapiro
 
-    if len(residuals) > _MOST_FOR_SHAPIRO:
-        residuals = np.random.default_rng(seed).choice(residuals, _MOST_FOR_SHAPIRO, replace=False)
+    if len(residuals) > _MAX_FOR_SHAPIRO:
+        residuals = np.random.default_rng(seed).choice(residuals, _MAX_FOR_SHAPIRO, replace=False)
     return Test(*map(float, shapiro(residuals)))

@@ -17,7 +17,7 @@ from fitwell.learn.inference.rows import frozen_training, linear_of
 from fitwell.learn.likelihood import solve_design
 from fitwell.table.source import Rows
 
-MOST_SEGMENTS = 100
+MAX_SEGMENTS = 100
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
         raise FitwellError(f"`{by}` is missing in {missing:,} of the rows. Give them a segment, or leave them out.")
     factor = learn_design(parse(f"~ C({quoted(by)})", [by]), training.survey).terms[0].variables[0]
     assert isinstance(factor, Factor)
-    if not 2 <= len(factor.levels) <= MOST_SEGMENTS:
-        raise FitwellError(f"Segments need from 2 to {MOST_SEGMENTS} values, and `{by}` has {len(factor.levels):,}.")
+    if not 2 <= len(factor.levels) <= MAX_SEGMENTS:
+        raise FitwellError(f"Segments need from 2 to {MAX_SEGMENTS} values, and `{by}` has {len(factor.levels):,}.")
     models, tables, statistics, findings = {}, [], [], []
     for code, name in enumerate(factor.levels):
         try:

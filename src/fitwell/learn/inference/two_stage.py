@@ -12,7 +12,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.nodes import Column, call
 from fitwell.design.terms import Design, Numbers, Term
 from fitwell.engine.factor import Factor, null_space, reveal, stacked
-from fitwell.engine.newton import MOST_COLUMNS, raw_null_space
+from fitwell.engine.newton import MAX_COLUMNS, raw_null_space
 from fitwell.engine.problem import Problem, Sums
 from fitwell.fitted.hypotheses import Test
 from fitwell.learn.inference.information import Information
@@ -59,8 +59,8 @@ class TwoStage:
         joined = Design((*stages.first.terms, *design.terms, _TARGET), design.intercept)
         width = joined.layout.width
         ones = int(design.intercept)
-        if width > MOST_COLUMNS:
-            raise FitwellError(f"The stages have {width:,} columns, and the most is {MOST_COLUMNS:,}. Merge levels.")
+        if width > MAX_COLUMNS:
+            raise FitwellError(f"The stages have {width:,} columns, and the most is {MAX_COLUMNS:,}. Merge levels.")
         problem = Problem.of(rows.map(joined.encode), keep=False)
         table = problem.triangle(family, np.zeros(width))
         shift = problem.shift

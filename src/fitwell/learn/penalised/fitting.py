@@ -14,7 +14,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.terms import Design
-from fitwell.engine.newton import MOST_COLUMNS
+from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.penalised.gram import Sparse
 from fitwell.engine.penalised.likelihoods import OneMean, Softmax
 from fitwell.engine.penalised.matrix import CodedMatrix
@@ -132,10 +132,10 @@ def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: b
 
 def _require_size(design: PenalisedDesign) -> None:
     design.stored.require_coefficients()
-    if (width := design.shape.apart * design.predictors) > MOST_COLUMNS:
+    if (width := design.shape.apart * design.predictors) > MAX_COLUMNS:
         beside = " beside those of its largest random effect" if design.shape.apart < design.shape.width else ""
         raise FitwellError(
-            f"The model has {width:,} coefficients{beside}, and the most is {MOST_COLUMNS:,}. Lower `k`, merge "
+            f"The model has {width:,} coefficients{beside}, and the most is {MAX_COLUMNS:,}. Lower `k`, merge "
             "levels, or write a factor of many levels as (1 | g)."
         )
 

@@ -20,10 +20,10 @@ from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
-MOST_TERMS = 40
-MOST_SUBSETS = 10**8
-MOST_COLUMNS = 500
-_MOST_WORK = 5e10  # multiplications
+MAX_TERMS = 40
+MAX_SUBSETS = 10**8
+MAX_COLUMNS = 500
+_MAX_WORK = 5e10  # multiplications
 _INSTEAD = "fw.Stepwise or fw.ElasticNet"
 
 
@@ -92,7 +92,7 @@ class _Subsets:
         cross = np.block([[null.gram, null.gradient[:, None]], [null.gradient, models.null.deviance]])
         most = max(most + models.null.rank - len(independent(null.gram, fixed)), 0)
         needs = np.array([[s in candidates.margins[t] for s in free] for t in free], bool).reshape(len(free), len(free))
-        front = best_subsets(cross, fixed, [candidates.columns[t] for t in free], needs, most, _MOST_WORK)
+        front = best_subsets(cross, fixed, [candidates.columns[t] for t in free], needs, most, _MAX_WORK)
         if not front.finished:
             raise FitwellError(
                 f"The search over {counted(len(free), 'term')} was given up, as too many subsets fit about equally "
@@ -130,13 +130,13 @@ class _Subsets:
 
 def _require_feasible(terms: int, most: int, width: int, rows: int) -> None:
     """Bounds tame up to 2⁴⁰ subsets, unless the rows are so few that most subsets fit well."""
-    if width > MOST_COLUMNS + 1:
+    if width > MAX_COLUMNS + 1:
         raise FitwellError(
-            f"The terms make {width - 1:,} columns, and BestSubset takes at most {MOST_COLUMNS}. Use {_INSTEAD}."
+            f"The terms make {width - 1:,} columns, and BestSubset takes at most {MAX_COLUMNS}. Use {_INSTEAD}."
         )
     totals = np.cumsum([float(comb(terms, size)) for size in range(min(terms, most) + 1)])
-    if totals[-1] > MOST_SUBSETS and (terms > MOST_TERMS or rows < width + 10):
+    if totals[-1] > MAX_SUBSETS and (terms > MAX_TERMS or rows < width + 10):
         raise FitwellError(
             f"{counted(terms, 'term')} on {counted(rows, 'row')} have {totals[-1]:.1e} subsets, too many to search. "
-            f"Set max_size={np.count_nonzero(totals <= MOST_SUBSETS) - 1} or less, or use {_INSTEAD}."
+            f"Set max_size={np.count_nonzero(totals <= MAX_SUBSETS) - 1} or less, or use {_INSTEAD}."
         )

@@ -11,7 +11,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.core.words import counted
-from fitwell.engine.newton import MOST_COLUMNS
+from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.quadratic import additions, removals
 from fitwell.engine.submodels import Slopes, Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
@@ -20,8 +20,8 @@ from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
 _TIE = 1e-5  # scores closer than this are equal, and the term that was written first wins
-_MOST_IDLE_STEPS = 5  # additions in a row that a walk for cross-validation makes though none helps
-_LEAST_DOUBT = 1.2  # the factor by which a score or Wald statistic may miss, however short the step
+_MAX_IDLE_STEPS = 5  # additions in a row that a walk for cross-validation makes though none helps
+_MIN_DOUBT = 1.2  # the factor by which a score or Wald statistic may miss, however short the step
 
 _Score = Callable[[Floats, Ints], Floats]
 
@@ -73,10 +73,10 @@ class Walk:
         self.candidates = candidates
         self.rules = rules
         design = candidates.design
-        if design.layout.width > MOST_COLUMNS:
+        if design.layout.width > MAX_COLUMNS:
             raise FitwellError(
                 f"The candidates make {design.layout.width:,} columns, and stepwise selection takes at most "
-                f"{MOST_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
+                f"{MAX_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
             )
         design.require_coefficients()
         self._room = training.count - training.task.family.estimates_dispersion
@@ -161,7 +161,7 @@ class Walk:
         if rules.direction == "backward":
             if rules.criterion == "cv" or (rules.max_size is not None and size > rules.max_size):
                 return self._best([self._drops()], self.judge.score, inf)
-        elif rules.criterion == "cv" and idle <= _MOST_IDLE_STEPS:
+        elif rules.criterion == "cv" and idle <= _MAX_IDLE_STEPS:
             self.rules = replace(rules, direction="forward")  # or the walk would wander about its best model
             adds = self._adds()
             fits = np.flatnonzero(adds.rank - self.models.null.rank <= self.most)
@@ -232,7 +232,7 @@ class Walk:
             return np.full(len(reach), 1 + 1e-6)
         is_log_linear = family.log_linear_power is not None or (family.link == "log" and family.support.is_count)
         if self.rules.screen and (is_log_linear or family.link in ("logit", "probit", "cloglog")):
-            return _LEAST_DOUBT * np.exp(np.minimum(reach * (2 if family.link == "probit" else 1), 30))
+            return _MIN_DOUBT * np.exp(np.minimum(reach * (2 if family.link == "probit" else 1), 30))
         return np.full(len(reach), inf)
 
     def _log_p(self, deviance: Floats, rank: Ints) -> Floats:

@@ -27,7 +27,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Local
 
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 _MANY_LEVELS = 10
 
 
@@ -101,7 +101,7 @@ class TreeEstimator(Estimator):
     def _ground(self, training: Training, thin: int = 10) -> Ground:
         require_whole("most_rows", self.most_rows, 1)
         require_whole("seed", self.seed, 0, 2**30)
-        preparation = self.preparation or Preparation(thin=thin, most_levels=MOST_LEVELS)
+        preparation = self.preparation or Preparation(thin=thin, most_levels=MAX_LEVELS)
         return Ground.of(training, replace(preparation, impute="none"), self.most_rows, self.seed)
 
     @property

@@ -18,7 +18,7 @@ from fitwell.learn.rates import Rates
 from fitwell.learn.trees.grove import Ground
 from fitwell.table.splits.folds import Folds
 
-_MOST_SIZES = 60  # in a pruning table
+_MAX_SIZES = 60  # in a pruning table
 _ERRORS = -1
 
 
@@ -143,8 +143,8 @@ class Grower:
         cps = np.unique(np.r_[tree.cp[inner], least])[::-1]
         middles = np.r_[np.inf, np.sqrt(cps[1:] * cps[:-1])]
         splits = np.searchsorted(-tree.cp[inner], -cps)
-        if len(cps) > _MOST_SIZES:
-            shown = np.unique(np.searchsorted(splits + 1, np.geomspace(1, splits[-1] + 1, _MOST_SIZES).round()))
+        if len(cps) > _MAX_SIZES:
+            shown = np.unique(np.searchsorted(splits + 1, np.geomspace(1, splits[-1] + 1, _MAX_SIZES).round()))
             cps = cps[shown]
             middles = middles[shown]
             splits = splits[shown]

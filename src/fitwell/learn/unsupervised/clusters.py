@@ -25,7 +25,7 @@ from fitwell.learn.unsupervised.numeric import Numeric
 from fitwell.table.reading.read import read_table
 
 LINKAGES = ("single", "complete", "average", "centroid", "ward")
-MOST_LINKED_ROWS = 20_000
+MAX_LINKED_ROWS = 20_000
 _SILHOUETTE_ROWS = 2000
 _TRIAL_ROWS = 20_000
 _WEAK = 0.25  # Kaufman and Rousseeuw's silhouette below which no substantial structure has been found
@@ -176,7 +176,7 @@ class Hierarchical(Clusters):
 
     def _cluster(self, z: Floats) -> tuple[Ints, list[Finding]]:
         require_choice("linkage", self.linkage, LINKAGES)
-        require_whole("most_rows", self.most_rows, 2, MOST_LINKED_ROWS)
+        require_whole("most_rows", self.most_rows, 2, MAX_LINKED_ROWS)
         linked = self._sample(len(z), self.most_rows)
         self._linked = z[linked]
         self.merges_ = hierarchy.linkage(self._linked, self.linkage)

@@ -12,10 +12,10 @@ from fitwell.table.schema import kind_of
 from fitwell.table.values import coded, numbers
 
 # In standard deviations.
-_MOST_TRAITS = 4
+_MAX_TRAITS = 4
 _NOTABLE = 0.3
 _STRONG = 1.0
-_FEWEST_ROWS = 5  # of a level that is named
+_MIN_ROWS = 5  # of a level that is named
 
 _Trait = tuple[int, float, str]  # a cluster, how far it stands out, and the words
 
@@ -28,7 +28,7 @@ def described(frame: pl.DataFrame, labels: Ints, k: int) -> pl.DataFrame:
     for column in frame:
         traits += (_levels if kind_of(column.name, column.dtype) == "text" else _means)(column, labels, k)
     traits.sort(key=lambda trait: -trait[1])
-    words = [[text for j, gap, text in traits if j == one and gap >= _NOTABLE][:_MOST_TRAITS] for one in range(k)]
+    words = [[text for j, gap, text in traits if j == one and gap >= _NOTABLE][:_MAX_TRAITS] for one in range(k)]
     rows = np.bincount(labels, minlength=k)
     sentences = [
         f"{text[0].upper()}{text[1:]}." if (text := "; ".join(some)) else "Near the average." if count else "No rows."
@@ -61,7 +61,7 @@ def _levels(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:
     for j in np.unique(labels).tolist():
         counts = np.bincount(places[labels == j], minlength=len(totals))
         shares = counts / counts.sum()
-        gaps = (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.09)) * (counts >= _FEWEST_ROWS)
+        gaps = (shares - overall) / np.sqrt(np.maximum(overall * (1 - overall), 0.09)) * (counts >= _MIN_ROWS)
         best = max(np.flatnonzero(gaps == gaps.max()).tolist(), key=lambda place: [*names, ""][place])
         level = f"`{names[best]}`" if best < len(names) else "missing"
         yield j, gaps[best], f"`{column.name}` is {level} in {shares[best]:.0%} (against {overall[best]:.0%})"

@@ -19,7 +19,7 @@ from fitwell.table.reading.read import Table, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
 
-MOST_COLUMNS = 5000
+MAX_COLUMNS = 5000
 
 
 @dataclass(eq=False, repr=False)
@@ -95,9 +95,9 @@ class Numeric(Conventional, ABC):
         if given is not None and others:
             raise FitwellError(f"{listed(others)} is text, and {type(self).__name__} needs numbers. Leave it out.")
         names = [name for name in wanted if name not in others]
-        if not 1 <= len(names) <= MOST_COLUMNS:
+        if not 1 <= len(names) <= MAX_COLUMNS:
             raise FitwellError(
-                f"{type(self).__name__} takes from 1 to {MOST_COLUMNS:,} columns of numbers, and has {len(names):,}."
+                f"{type(self).__name__} takes from 1 to {MAX_COLUMNS:,} columns of numbers, and has {len(names):,}."
             )
         message = f"Left out {listed(others)}, which holds no numbers."
         remedy = "Name the `columns` to use."

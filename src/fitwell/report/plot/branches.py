@@ -18,7 +18,7 @@ from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas
 _COLUMN = 2.35
 _ROW = 0.62
 _BOX = 0.44
-_MOST_LEAVES = 24
+_MAX_LEAVES = 24
 
 
 @chart
@@ -31,7 +31,7 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
         require_whole("depth", depth, 1)
     root = model._root
     if depth is None:
-        depth = next(level for level in range(5, 0, -1) if len(list(_ends(root, level))) <= _MOST_LEAVES)
+        depth = next(level for level in range(5, 0, -1) if len(list(_ends(root, level))) <= _MAX_LEAVES)
     ends = list(_ends(root, depth))
     task = model.model.task
     deepest = max(level for _, level in ends)

@@ -12,7 +12,7 @@ from fitwell.report.canvas import COLOURS, GREY, INK, RED, WIDTH, canvas, chart,
 from fitwell.report.plot.calibration import calibration_bands
 
 _SIZE = (WIDTH, 3.6)
-_MOST_NUMBERED = 8
+_MAX_NUMBERED = 8
 
 
 @chart
@@ -75,7 +75,7 @@ def confusion(result: Metrics | Classification | Cutoff | Confusion) -> Figure:
     shares = table.matrix / np.where(totals > 0, totals, 1)
     figure, axes = canvas(*(max(side, 0.2 * count) for side in _SIZE))
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    for (down, across), share in np.ndenumerate(shares) if count <= _MOST_NUMBERED else ():
+    for (down, across), share in np.ndenumerate(shares) if count <= _MAX_NUMBERED else ():
         weight = float(table.matrix[down, across])
         text = f"{weight:,.0f}" if weight.is_integer() else number(weight)
         text += f"\n{share:.0%}" if count <= 5 else ""

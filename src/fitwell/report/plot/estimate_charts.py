@@ -15,7 +15,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
 from fitwell.report.plot.listing import listing
 
-_MOST_TERMS = 40
+_MAX_TERMS = 40
 _NAMED_ROWS = 3
 _RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
 
@@ -91,7 +91,7 @@ def coefficients(model: Fitted, level: float = 0.95, ratios: bool = False) -> Fi
         table = table.with_columns(term=pl.format("{}: {}", "class", "term"))
     count = len(table)
     size = pl.col("statistic").fill_null(pl.col("estimate")).abs()
-    table = table.filter(size.rank("ordinal", descending=True) <= _MOST_TERMS)
+    table = table.filter(size.rank("ordinal", descending=True) <= _MAX_TERMS)
     values = table.select("estimate", "conf_low", "conf_high").to_numpy().T
     estimate, low, high = np.exp(np.clip(values, -20, 20)) if ratios else values
     figure, axes = listing([short(term, 36) for term in table["term"]], 0.24)

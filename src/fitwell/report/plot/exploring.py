@@ -13,9 +13,9 @@ from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, RED, SKY, Canvas, can
 from fitwell.workflow.explore_columns import ColumnProfile, Trend
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#FFFFFF", BLUE])
-_MOST_CELLS_ACROSS = 40
-_MOST_NUMBERED = 16
-_MOST_CLASSES = 6
+_MAX_CELLS_ACROSS = 40
+_MAX_NUMBERED = 16
+_MAX_CLASSES = 6
 
 
 @chart
@@ -54,7 +54,7 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
     line = "o-" if joined else "o"
     placed = ~np.isnan(trend.places)
     if task.outputs > 1:
-        for c in np.sort(np.argsort(-(trend.rows @ trend.means), kind="stable")[:_MOST_CLASSES]):
+        for c in np.sort(np.argsort(-(trend.rows @ trend.means), kind="stable")[:_MAX_CLASSES]):
             axes.plot(trend.places, trend.means[:, c], line, label=f" {short(task.classes[c], 14)}")
         axes.set_ylabel("Share")
     else:
@@ -74,12 +74,12 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
 @chart
 def associations(found: Associations) -> Figure:
     """The matrix, for at most the 40 columns that have the strongest partners."""
-    found = found.strongest(_MOST_CELLS_ACROSS)
+    found = found.strongest(_MAX_CELLS_ACROSS)
     count = len(found.columns)
     names = [short(name, 18) for name in found.columns]
     side = min(9.0, max(4.4, 1.8 + 0.34 * count))
     figure, axes = canvas(side + 1, side)
-    heat(axes, np.where(np.eye(count), np.nan, found.values), names, names, count <= _MOST_NUMBERED)
+    heat(axes, np.where(np.eye(count), np.nan, found.values), names, names, count <= _MAX_NUMBERED)
     axes.set_xticks(range(count), names, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_title(f"Associations ({found.method.title()} between numbers)")
     return figure

@@ -8,7 +8,7 @@ from fitwell.report.plot.intervals import error_bars
 from fitwell.report.plot.listing import listing
 from fitwell.workflow.audit.fairness import Trait
 
-MOST_PANELS = 4
+MAX_PANELS = 4
 
 
 @chart
@@ -26,7 +26,7 @@ def rates(trait: Trait) -> Figure:
 
 @chart
 def calibration(trait: Trait) -> Figure:
-    largest = sorted(trait.groups, key=lambda group: -group.rows)[:MOST_PANELS]
+    largest = sorted(trait.groups, key=lambda group: -group.rows)[:MAX_PANELS]
     groups = [group for group in trait.groups if group in largest]
     drawn, grid = panels(len(groups), 2, 3.0, 2.6 if len(groups) <= 2 else 1.9)
     for group, axes in zip(groups, grid, strict=True):

@@ -10,7 +10,7 @@ from fitwell.core.words import figure as worded
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.report.canvas import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, SKY, canvas, chart, short
 
-_MOST_LINES = 30
+_MAX_LINES = 30
 _UNNAMED_POINTS = 18
 
 
@@ -25,7 +25,7 @@ def coefficient_paths(model: ElasticNet) -> Figure:
     order = np.lexsort((-reach, -np.abs(effects[search.step])))[: np.count_nonzero(reach)]
     figure, axes = canvas(7.2, 3.8)
     some = np.unique(np.linspace(0, len(lambdas) - 1, _UNNAMED_POINTS).round().astype(int))
-    others = [np.c_[lambdas[some], effects[some, j]] for j in order[len(COLOURS) : _MOST_LINES]]
+    others = [np.c_[lambdas[some], effects[some, j]] for j in order[len(COLOURS) : _MAX_LINES]]
     axes.add_collection(LineCollection(others, colors=GREY, linewidths=0.7, alpha=0.45))
     lines = [
         axes.plot(lambdas, effects[:, j], marker="o" if len(lambdas) < 10 else "")[0] for j in order[: len(COLOURS)]
@@ -35,7 +35,7 @@ def coefficient_paths(model: ElasticNet) -> Figure:
     figure.legend([*lines, chosen], [*names, "chosen lambda"], loc="outside right upper")
     axes.set_ylabel("Effect of one standard deviation")
     axes.set_title(
-        "Coefficient paths" + (f" (largest {_MOST_LINES} of {len(order):,})" if len(order) > _MOST_LINES else "")
+        "Coefficient paths" + (f" (largest {_MAX_LINES} of {len(order):,})" if len(order) > _MAX_LINES else "")
     )
     _lambda_axis(axes, lambdas)
     return figure

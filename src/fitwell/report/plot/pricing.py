@@ -30,7 +30,7 @@ from fitwell.report.labels import RATES, Terms
 from fitwell.report.plot.intervals import error_bars
 
 _SIZE = (WIDTH, 3.6)
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 @chart
@@ -73,7 +73,7 @@ def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second")
 def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = None, terms: Terms = RATES) -> Figure:
     """A panel for each factor named, or for the twelve with the least likely gaps. Grey bars show the exposure."""
     names = [by] if isinstance(by, str) else by
-    factors = [result[name] for name in names] if names else result.factors[:_MOST_PANELS]
+    factors = [result[name] for name in names] if names else result.factors[:_MAX_PANELS]
     figure, grid = panels(len(factors), 3, *(_SIZE if len(factors) == 1 else (3.9, 3.3)))
     for axes, factor in zip(grid, factors, strict=True):
         _experience(axes, factor, "expected", bars=True)

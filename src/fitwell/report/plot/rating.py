@@ -31,10 +31,10 @@ from fitwell.report.canvas import (
 )
 from fitwell.report.labels import label
 
-_MOST_LINES = 6
-_MOST_LEVELS = 24
-_MOST_PANELS = 4
-_MOST_TICKS = 12
+_MAX_LINES = 6
+_MAX_LEVELS = 24
+_MAX_PANELS = 4
+_MAX_TICKS = 12
 _STEPS = 8
 _MAP_INK = 18_000  # square points that a map's dots share, which nearly fills a country
 _WIDEST_LINEAR = 30  # the ratio of the largest relativity to the least, past which they get a logarithmic axis
@@ -60,15 +60,15 @@ def rating_table(table: RatingTable) -> Figure:
         a.transpose(order).reshape(len(along.labels), len(across.labels), -1) for a in (table.effect, table.exposure)
     )
     shown = _along(along, exposure.sum(axis=(1, 2)))
-    lines = _largest(exposure.sum(axis=(0, 2)), _MOST_LINES)
-    sheets = _largest(exposure.sum(axis=(0, 1)), _MOST_PANELS)
+    lines = _largest(exposure.sum(axis=(0, 2)), _MAX_LINES)
+    sheets = _largest(exposure.sum(axis=(0, 1)), _MAX_PANELS)
     figure, plots = panels(len(sheets), 2, *((WIDTH / 2, 2.6) if others else (WIDTH, 3.6)))
     colours = COLOURS if across.kind == "levels" else colormaps["viridis"](np.linspace(0, 0.85, len(lines)))
     names = [other.name for other in others]
     for axes, sheet in zip(plots, sheets, strict=True):
         for colour, line in zip(colours, lines, strict=False):
             _draw(axes, table, along, shown, effect[:, line, sheet], colour, short(lines_of(across)[line], 22))
-        _frame(axes, table, along, shown, _MOST_TICKS // (1 + len(others)))
+        _frame(axes, table, along, shown, _MAX_TICKS // (1 + len(others)))
         at = np.unravel_index(sheet, [len(other.labels) for other in others]) if others else ()
         where = ", ".join(
             f"{named(name, 14)}: {short(lines_of(o)[i], 18)}" for name, o, i in zip(names, others, at, strict=True)
@@ -158,7 +158,7 @@ def _effects(axes: Axes, table: RatingTable, shown: Ints) -> None:
         least, most = _padded(table.shown(table.effect[shown]))
         axes.set_ylim(_padded(np.clip([low, high], 2 * least - most, 2 * most - least)))
     _draw(axes, table, dimension, shown, table.effect, BLUE, None)
-    _frame(axes, table, dimension, shown, _MOST_TICKS)
+    _frame(axes, table, dimension, shown, _MAX_TICKS)
     _scale(axes, table, table.effect[shown])
 
 
@@ -179,7 +179,7 @@ def _experience(axes: Axes, table: RatingTable, shown: Ints) -> None:
     axes.margins(y=0.2)
     axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.96), borderaxespad=0, handletextpad=0.1)
     axes.set_ylabel("Mean of its rows")
-    _ticks(axes, table, dimension, shown, _MOST_TICKS)
+    _ticks(axes, table, dimension, shown, _MAX_TICKS)
 
 
 def _between(values: Floats) -> Floats:
@@ -245,7 +245,7 @@ def _scale(axes: Axes, table: RatingTable, effect: Floats) -> None:
 
 
 def _along(dimension: Dimension, exposure: Floats) -> Ints:
-    return _largest(exposure, _MOST_LEVELS if dimension.kind == "levels" else len(exposure))
+    return _largest(exposure, _MAX_LEVELS if dimension.kind == "levels" else len(exposure))
 
 
 def _largest(exposure: Floats, count: int) -> Ints:

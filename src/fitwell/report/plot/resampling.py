@@ -18,8 +18,8 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
 from fitwell.report.plot.listing import listing
 
-_MOST_PANELS = 12
-_MOST_VECTOR_POINTS = 500
+_MAX_PANELS = 12
+_MAX_VECTOR_POINTS = 500
 
 
 @chart
@@ -34,7 +34,7 @@ def cross_validation(result: CrossValidation) -> Figure:
         axes.axhline(score.value, color=INK, linewidth=1.2, label=f"All folds: {number(score.value, 4)}")
     if np.isfinite(training := result.training_score(scorer)):
         axes.axhline(training, color=ORANGE, linewidth=1.2, linestyle="--", label=f"Training: {number(training, 4)}")
-    many = len(folds) > _MOST_VECTOR_POINTS
+    many = len(folds) > _MAX_VECTOR_POINTS
     axes.plot(folds["fold"], folds[scorer.name], "." if many else "o", alpha=0.8, rasterized=many, label="One fold")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(
@@ -64,7 +64,7 @@ def bootstrap(result: Bootstrap, terms: Sequence[str] | None = None, interval: s
     table = result.coefficients(interval=interval)
     replicates = result.replicates()
     usable = table.drop_nulls()["term"].to_list()
-    names = usable[:_MOST_PANELS] if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    names = usable[:_MAX_PANELS] if terms is None else [terms] if isinstance(terms, str) else list(terms)
     figure, all_axes = panels(len(names), height=2.2)
     for name, axes in zip(names, all_axes, strict=True):
         require_choice("term with replicates", name, usable)

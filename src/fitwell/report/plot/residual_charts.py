@@ -20,8 +20,8 @@ from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-MOST_POINTS = 1000
-_MOST_PANELS = 12
+MAX_POINTS = 1000
+_MAX_PANELS = 12
 _LOG_FROM = 4  # the ratio of the largest prediction to the median from which a linear axis crowds the rest
 
 
@@ -36,7 +36,7 @@ def residuals_by(model: Fitted, data: Any, columns: str | Sequence[str] | None =
     frozen = model_of(model)
     known = [name for name in frozen.inputs.kinds if name in rows.frame.columns]
     if columns is None:
-        return against_columns(rows, patterns.most_patterned(rows, frozen.predictor.columns, _MOST_PANELS))
+        return against_columns(rows, patterns.most_patterned(rows, frozen.predictor.columns, _MAX_PANELS))
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names:
         if name not in known:
@@ -87,18 +87,18 @@ class _Shown:
 
 
 @chart
-def against_predictions(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+def against_predictions(rows: Residuals, points: int = MAX_POINTS) -> Figure:
     return _by_prediction(rows, _Shown.of(rows, points), "Residuals against predictions", 0.0)
 
 
 @chart
-def spread(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+def spread(rows: Residuals, points: int = MAX_POINTS) -> Figure:
     root = np.sqrt(np.abs(rows.normal))
     return _by_prediction(rows, _Shown(root, f"√|{rows.kind}|", points), "Scale and location", float(root.mean()))
 
 
 @chart
-def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_POINTS) -> Figure:
+def against_columns(rows: Residuals, names: Sequence[str], points: int = MAX_POINTS) -> Figure:
     if not names:
         raise FitwellError("There is no predictor to draw the residuals against.")
     figure, grid = panels(len(names), across=2 if len(names) == 4 else 3, width=4.0)
@@ -122,7 +122,7 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MOST_PO
 
 
 @chart
-def observed_against_predicted(rows: Residuals, points: int = MOST_POINTS) -> Figure:
+def observed_against_predicted(rows: Residuals, points: int = MAX_POINTS) -> Figure:
     figure, axes = canvas()
     task = rows.task
     table = patterns.observed_and_predicted(rows)

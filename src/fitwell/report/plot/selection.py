@@ -24,8 +24,8 @@ CRITERIA = {
     "qbic": "Quasi-BIC",
     "adj_r2": "Adjusted R²",
 }
-_MOST_NAMED_STEPS = 25
-_MOST_MARKED = 60
+_MAX_NAMED_STEPS = 25
+_MAX_MARKED = 60
 
 
 @chart
@@ -48,7 +48,7 @@ def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
     figure, every = panels(len(names), 2 if len(names) == 4 else 3, width, height)
     for axes, name in zip(every, names, strict=True):
         _curve(axes, table, across, name)
-        if across == "step" and len(table) <= _MOST_NAMED_STEPS:
+        if across == "step" and len(table) <= _MAX_NAMED_STEPS:
             signs = {"start": "start", "add": "+ ", "drop": "− "}
             moves = [signs[action] + short(term or "", 18) for action, term in table.select("action", "term").rows()]
             axes.set_xticks(table[across], moves, rotation=45, ha="right", rotation_mode="anchor")
@@ -82,7 +82,7 @@ def _curve(axes: Axes, table: pl.DataFrame, across: str, name: str) -> None:
     chosen = table.filter("chosen")
     if name == "loss":
         axes.fill_between(x, y - table["se"], y + table["se"], color=PALE, label="± one standard error")
-    axes.plot(x, y, color=BLUE, marker="o" if len(table) <= _MOST_MARKED else None)
+    axes.plot(x, y, color=BLUE, marker="o" if len(table) <= _MAX_MARKED else None)
     axes.plot(chosen[across], chosen[name], "o", color=ORANGE, markersize=9, label="chosen")
     axes.set_title(CRITERIA[name])
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))

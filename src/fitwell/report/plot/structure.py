@@ -15,9 +15,9 @@ from fitwell.learn.unsupervised.pca import PCA
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, chart, panels, short
 from fitwell.report.plot.exploring import heat
 
-_MOST_POINTS = 2000
-_MOST_ARROWS = 8
-_MOST_LEAVES = 40
+_MAX_POINTS = 2000
+_MAX_ARROWS = 8
+_MAX_LEAVES = 40
 _CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")
 
 
@@ -59,7 +59,7 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
         raise FitwellError("A biplot needs two components. Raise `k`, or give more columns.")
     if labels is not None and len(labels) != len(scores):
         raise FitwellError(f"There are {len(labels):,} labels for {len(scores):,} rows. Give one for each row.")
-    some = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(scores[:, 0])))[:_MOST_POINTS]
+    some = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(scores[:, 0])))[:_MAX_POINTS]
     figure, axes = canvas(6.0, 4.4)
     groups = np.zeros(len(some), int) if labels is None else np.asarray(labels)[some]
     for place, group in enumerate(np.unique(groups)):
@@ -74,7 +74,7 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
     arrows = arrows * 0.95 * np.quantile(np.hypot(*scores[some, :2].T), 0.97) / lengths.max()
     axes.update_datalim(1.35 * arrows)
     axes.autoscale_view()
-    heaviest = np.argsort(-lengths, kind="stable")[:_MOST_ARROWS]
+    heaviest = np.argsort(-lengths, kind="stable")[:_MAX_ARROWS]
     line = 0.045 * np.ptp(axes.get_ylim())
     last = {True: -np.inf, False: -np.inf}
     for j in heaviest[np.argsort(arrows[heaviest, 1])]:
@@ -119,7 +119,7 @@ def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Fig
         owner[count + step] = owner[int(tree.merges_[step, 0])]
     drawn = hierarchy.dendrogram(
         tree.merges_,
-        _MOST_LEAVES,
+        _MAX_LEAVES,
         "lastp",
         no_plot=True,
         link_color_func=lambda node: GREY if owner[node] < 0 else _CLUSTER_COLOURS[owner[node] % len(_CLUSTER_COLOURS)],

@@ -15,9 +15,9 @@ from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import exploring as plot
 from fitwell.report.sentences import worst_first
 from fitwell.workflow.explore import Explored
-from fitwell.workflow.explore_columns import MOST_LEVELS, ColumnProfile
+from fitwell.workflow.explore_columns import MAX_LEVELS, ColumnProfile
 
-MOST_CHARTS = 40
+MAX_CHARTS = 40
 _PAGE = 200
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -62,7 +62,7 @@ def profiles(found: Explored) -> list[Part]:
         part for rows in (numbers, others) if rows for part in _paged(pl.DataFrame(rows, infer_schema_length=None))
     ]
     if any(OTHER in one.levels for one in found.columns):
-        pooled = f"Levels with under {MIN_CELL} rows, and the smaller of more than {MOST_LEVELS}, are pooled as {OTHER}"
+        pooled = f"Levels with under {MIN_CELL} rows, and the smaller of more than {MAX_LEVELS}, are pooled as {OTHER}"
         parts.append(Text(f"{pooled}, here and below.", "note"))
     return parts
 
@@ -85,7 +85,7 @@ def against_target(found: Explored) -> list[Part]:
     units = "groups" if task.group else "periods" if task.time else "rows"
     tests = [
         one.association.tests().select(pl.lit(one.name).alias("column"), pl.all())
-        for one in found.columns[: MOST_CHARTS + 1]
+        for one in found.columns[: MAX_CHARTS + 1]
         if one.association
     ]
     note = (
@@ -119,11 +119,11 @@ def charts(found: Explored) -> list[Part]:
         parts.append(
             Text(f"Points show `{found.task.target}` in each level or band{bars}; bars show the rows.", "note")
         )
-    parts += [Chart(plot.column(one, found.task), _caption(one, found.task)) for one in drawn[:MOST_CHARTS]]
-    if len(drawn) > MOST_CHARTS:
+    parts += [Chart(plot.column(one, found.task), _caption(one, found.task)) for one in drawn[:MAX_CHARTS]]
+    if len(drawn) > MAX_CHARTS:
         which = "most associated with the target" if found.task else "that come first"
         text = (
-            f"The {MOST_CHARTS} columns {which} are drawn in full. Every column has a small chart in the tables above."
+            f"The {MAX_CHARTS} columns {which} are drawn in full. Every column has a small chart in the tables above."
         )
         parts.append(Text(text, "note"))
     return parts
@@ -153,7 +153,7 @@ def associations(found: Explored) -> list[Part]:
 
 
 def _paged(table: pl.DataFrame) -> Sequence[Part]:
-    first = _PAGE if len(table) <= 60 else MOST_CHARTS
+    first = _PAGE if len(table) <= 60 else MAX_CHARTS
     more = (table.slice(start, _PAGE) for start in range(first, len(table), _PAGE))
     return [Table(table.head(first)), *(Table(rows, f"{len(rows)} more, from {rows[0, 0]}") for rows in more)]
 

@@ -38,7 +38,7 @@ def _groups(result: Fairness, trait: Trait) -> list[Part]:
         else "In no group do actual and predicted rates differ by more than noise and by enough to matter."
     )
     within = (
-        f"Within {'the largest groups' if len(trait.groups) > plot.MOST_PANELS else 'each group'}, rows are in bands "
+        f"Within {'the largest groups' if len(trait.groups) > plot.MAX_PANELS else 'each group'}, rows are in bands "
         "by their prediction. Points above the line are bands where the model predicts too little."
     )
     return [

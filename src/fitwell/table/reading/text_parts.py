@@ -29,7 +29,7 @@ from fitwell.table.source import Rows
 
 GROWTH = 4  # of text, once its cells are in memory
 _SAMPLE_CELLS = 4_000_000
-_FEWEST_SAMPLED = 50
+_MIN_SAMPLED = 50
 _SMALLEST_PART = 16_384
 _LONGEST_QUOTED = 2**20  # bytes; a quotation mark that stays open for longer is a stray one
 
@@ -183,7 +183,7 @@ def _records(stream: BufferedReader, size: int) -> bytes:
 
 def _sampled(grid: Grid, cells: int) -> tuple[int, Grid]:
     count = len(grid.cells)
-    step = 1 + count // max(_FEWEST_SAMPLED, cells // grid.cells.width)
+    step = 1 + count // max(_MIN_SAMPLED, cells // grid.cells.width)
     places = [pl.int_range(0, count, step, dtype=pl.UInt32, eager=True)]
     for column in grid.cells if step > 1 else ():
         marked = column.is_in(list(MARKERS)).arg_true()

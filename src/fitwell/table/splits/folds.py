@@ -13,7 +13,7 @@ from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
 from fitwell.table.tally import Tally, merged, piled, tally_of
 from fitwell.table.values import numbers, reached
 
-_MOST_SINGLE_STRATA = 50
+_MAX_SINGLE_STRATA = 50
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Folds:
 
 def strata_edges(target: Tally, classes: bool = False) -> Floats:
     """Where a target is cut into strata: between classes, or else at its quintiles and above its least value."""
-    if classes and len(target.values) <= _MOST_SINGLE_STRATA:
+    if classes and len(target.values) <= _MAX_SINGLE_STRATA:
         return target.values[1:]
     return np.union1d(target.cuts(np.arange(1, 5) / 5), target.values[1:2] if target.counts[0] > 1 else [])
 

@@ -8,7 +8,7 @@ from fitwell.table.source import WHEN, Rows
 from fitwell.table.tally import tally_of
 from fitwell.table.values import numbers
 
-_MOST_AT_THE_END = 0.4
+_MAX_AT_THE_END = 0.4
 
 
 def with_times(rows: Rows, time: str, group: str | None, by_group: bool | None = None) -> tuple[Rows, bool]:
@@ -33,7 +33,7 @@ def with_times(rows: Rows, time: str, group: str | None, by_group: bool | None =
     ends = rows.reduce(lambda frame: latest(keyed(frame)), latest).sort("key")
     if by_group is None and len(times := tally_of(rows, lambda frame: numbers(frame[time])).values):
         late = ends.filter(pl.col(WHEN) >= np.quantile(times, 0.8, method="higher"))
-        if late["rows"].sum() > _MOST_AT_THE_END * int(ends["rows"].sum()):
+        if late["rows"].sum() > _MAX_AT_THE_END * int(ends["rows"].sum()):
             return rows.map(own), False
 
     def of_group(frame: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from fitwell.core.words import counted, listed
 from fitwell.workflow.audit.strength import cell_errors, gain, spread, views
 from fitwell.workflow.audit.subject import Subject
 
-_FEWEST = 10
+_MIN_BLANKS = 10
 _INFORMATIVE = 0.01
 
 
@@ -27,7 +27,7 @@ def blanks(subject: Subject) -> Iterator[Finding]:
     patterns = defaultdict[tuple[int, bytes], list[str]](list)
     telling = []
     for feature in gappy:
-        if (blank := np.isnan(feature.x)).sum() >= _FEWEST:
+        if (blank := np.isnan(feature.x)).sum() >= _MIN_BLANKS:
             patterns[feature.missing, np.packbits(blank).tobytes()].append(feature.name)
             skill = gain(
                 cell_errors(blank.astype(np.int64), view.y, subject.fold), spread(view.y), subject.sample.cluster

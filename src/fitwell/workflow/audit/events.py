@@ -10,7 +10,7 @@ from fitwell.table.source import Y
 from fitwell.workflow.audit.subject import Subject
 
 _RARE = 0.1
-_FEWEST = 20
+_MIN_EVENTS = 20
 _PER_COLUMN = 10
 
 
@@ -34,7 +34,9 @@ def events(subject: Subject) -> Iterator[Finding]:
     if task.classes and share < _RARE * 2 / len(task.classes):
         remedy = "The models are ranked by log loss, which needs no balancing. Accuracy would mislead."
         yield Finding("imbalance", "info", f"{fact}.", remedy, (task.target,), evidence)
-    if count < max(_FEWEST, _PER_COLUMN * columns):
+    if count < max(_MIN_EVENTS, _PER_COLUMN * columns):
         message = f"{fact}, which is few for {counted(columns, 'predictor')}."
         remedy = "Expect wide intervals, and effects that change with the sample. More rows would help most."
-        yield Finding("few-events", "warning" if count < _FEWEST else "info", message, remedy, (task.target,), evidence)
+        yield Finding(
+            "few-events", "warning" if count < _MIN_EVENTS else "info", message, remedy, (task.target,), evidence
+        )

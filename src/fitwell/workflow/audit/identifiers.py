@@ -12,7 +12,7 @@ from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, wo
 from fitwell.workflow.audit.numbering import are_years, whole_numbers
 from fitwell.workflow.audit.subject import Subject, set_aside
 
-_FEWEST = 10
+_MIN_DISTINCT = 10
 _NEARLY_ALL = 0.9
 _EXPECTED_TIES = 12
 _LONG_NUMBER = 1e8
@@ -41,7 +41,7 @@ def is_identifier(sample: pl.Series, distinct_share: float = 1.0) -> bool:
     else:
         known = len(x)
         distinct = len(np.unique(x))
-    if distinct < _FEWEST:
+    if distinct < _MIN_DISTINCT:
         return False
     if names_an_identifier(sample.name) and distinct >= (_NEARLY_ALL if found & CATEGORY else 0.2) * known:
         return True

@@ -9,7 +9,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.preparation import Preparation
-from fitwell.learn.trees.grove import MOST_LEVELS
+from fitwell.learn.trees.grove import MAX_LEVELS
 from fitwell.workflow.audit.subject import Subject
 
 MAX_FACTORS = 60  # that are compared, each with every other
@@ -30,7 +30,7 @@ def capped_levels(subject: Subject) -> Iterator[Finding]:
     """Levels with rows enough for an estimate, which a model pools all the same because there are so many."""
     least = _least_rows(subject)
     chosen = subject.preparation.most_levels
-    cap = MOST_LEVELS if chosen == Preparation.most_levels else chosen
+    cap = MAX_LEVELS if chosen == Preparation.most_levels else chosen
     models = "the trees" if chosen == Preparation.most_levels else "the GLMs and the trees"
     for feature in subject.features:
         sizes = sorted((rows for rows in [*feature.levels.values(), feature.missing] if rows >= least), reverse=True)

@@ -11,7 +11,7 @@ from fitwell.table.source import Y
 from fitwell.workflow.audit.subject import Subject
 
 _SPANS = 5
-_FEWEST_VALUES = 20
+_MIN_VALUES = 20
 
 
 def outliers(subject: Subject) -> Iterator[Finding]:
@@ -23,7 +23,7 @@ def outliers(subject: Subject) -> Iterator[Finding]:
     for name, tally in tallies.items():
         values = tally.values[tally.values != 0]
         counts = tally.counts[tally.values != 0]
-        if len(values) < _FEWEST_VALUES:
+        if len(values) < _MIN_VALUES:
             continue
         low, high = values[np.searchsorted(np.cumsum(counts), np.array([0.02, 0.98]) * (counts.sum() - 1))]
         beyond = np.maximum(low - values, values - high)

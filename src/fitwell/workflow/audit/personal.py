@@ -16,8 +16,8 @@ from fitwell.workflow.audit.subject import Subject, set_aside
 BIRTH_DATES = "dates of birth"
 NAMES = "people's names"
 ADDRESSES = "street addresses"
-_MOST_CHECKED = 1000
-_FEWEST = 5
+_MAX_CHECKED = 1000
+_MIN_MATCHES = 5
 _SHORTEST_NUMBER = 1e5
 
 _GIVEN_NAMES = """
@@ -114,7 +114,7 @@ def personal_kind(column: pl.Series) -> str | None:
             return None
         column = column.cast(pl.Int128, strict=False) if column.dtype.is_float() else column
     values = column.drop_nulls().cast(pl.String).unique().sort().str.strip_chars()
-    some = values.gather_every(1 + len(values) // _MOST_CHECKED)
+    some = values.gather_every(1 + len(values) // _MAX_CHECKED)
     for shape in _SHAPES:
         if shape.what in _VAGUE and found & (CATEGORY | {"version"}):
             continue
@@ -123,9 +123,9 @@ def personal_kind(column: pl.Series) -> str | None:
                 return shape.what
             continue
         matches = sum(map(shape.confirms, some.filter(some.str.contains(shape.pattern))))
-        if matches >= max(_FEWEST, shape.share * len(some)):
+        if matches >= max(_MIN_MATCHES, shape.share * len(some)):
             return shape.what
-    if len(values) < 2 * _FEWEST or found & _ABOUT_NOT_OF:
+    if len(values) < 2 * _MIN_MATCHES or found & _ABOUT_NOT_OF:
         return None
     if born and some.str.contains(r"\d+\D+\w+\D+\d+|^\d{8}$").sum() > len(some) / 2:
         return BIRTH_DATES

@@ -23,9 +23,9 @@ from fitwell.table.tally import Tally
 from fitwell.table.values import coded, numbers
 
 FOLDS = 5
-_MOST_ROWS = 20_000
-_MOST_CELLS = 2_000_000
-_MOST_BANDS = 32
+_MAX_ROWS = 20_000
+_MAX_CELLS = 2_000_000
+_MAX_BANDS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Feature:
     @cached_property
     def bands(self) -> Ints:
         """The sample's levels, or bands of about equal size, from 1. Missing values have 0."""
-        count = len(self.x) if self.kind == "text" else square_root_rule(self.x, _MOST_BANDS)
+        count = len(self.x) if self.kind == "text" else square_root_rule(self.x, _MAX_BANDS)
         return quantile_bands(self.x, count) + 1
 
 
@@ -79,9 +79,9 @@ class Subject:
     ) -> "Subject":
         names = training.formula.columns
         survey = training.survey
-        frame = training.sample(max(2000, min(_MOST_ROWS, _MOST_CELLS // max(len(names), 1))), seed).frame()
+        frame = training.sample(max(2000, min(_MAX_ROWS, _MAX_CELLS // max(len(names), 1))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
-            frame = collect(sampled(training.rows, _MOST_ROWS, seed))
+            frame = collect(sampled(training.rows, _MAX_ROWS, seed))
         frame = frame.unique([KEY, Y, *(name for name in frame.columns if name not in RESERVED)], maintain_order=True)
 
         def feature(name: str) -> Feature:

@@ -13,15 +13,15 @@ from fitwell.workflow.audit.subject import Subject
 
 _ERRORS = 3.5
 _SIZE = 0.1
-_FEWEST_ROWS = 20
-_MOST_DATES = 3
+_MIN_ROWS = 20
+_MAX_DATES = 3
 
 
 def trend(subject: Subject) -> Iterator[Finding]:
     """Compares the earliest and the latest third of the rows, by the declared time or else by each date column."""
     task = subject.training.task
     frame = subject.sample.frame
-    dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MOST_DATES]
+    dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MAX_DATES]
     y = subject.sample.y
     outcomes = {f"the {'rate' if task.exposure or task.classes else 'mean'} of `{task.target}`": y}
     if task.outputs > 1:
@@ -48,7 +48,7 @@ def trend(subject: Subject) -> Iterator[Finding]:
 def _thirds(subject: Subject, when: Floats, y: Floats) -> tuple[Estimate, ...]:
     """The two rates, if they differ beyond noise and by a tenth of the target's mean or of its deviation."""
     sample = subject.sample
-    if np.count_nonzero(~np.isnan(when)) < 3 * _FEWEST_ROWS:
+    if np.count_nonzero(~np.isnan(when)) < 3 * _MIN_ROWS:
         return ()
     early, late = np.nanquantile(when, [1 / 3, 2 / 3])
     total = sample.weight * y

@@ -11,18 +11,18 @@ from fitwell.workflow.audit.strength import ranks
 from fitwell.workflow.audit.subject import Subject
 
 _CORRELATION = 0.98
-_MOST_COLUMNS = 2000
-_MOST_SETS = 5
+_MAX_COLUMNS = 2000
+_MAX_SETS = 5
 
 
 def near_duplicates(subject: Subject) -> Iterator[Finding]:
-    features = [f for f in subject.features if f.kind != "text" and f.distinct > 1][:_MOST_COLUMNS]
+    features = [f for f in subject.features if f.kind != "text" and f.distinct > 1][:_MAX_COLUMNS]
     if len(features) < 2:
         return
     centred = np.nan_to_num(np.array([ranks(feature.x) for feature in features]) - 0.5)
     centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
     _, labels = connected_components(np.abs(centred @ centred.T) >= _CORRELATION, directed=False)
-    for label in np.flatnonzero(np.bincount(labels) > 1)[:_MOST_SETS]:
+    for label in np.flatnonzero(np.bincount(labels) > 1)[:_MAX_SETS]:
         names = tuple(features[place].name for place in np.flatnonzero(labels == label))
         message = f"{listed(names)} say nearly the same: their rank correlation is {_CORRELATION} or more in size."
         remedy = "Predictions do not suffer, but their separate effects are uncertain. `--drop` leaves one out."

@@ -35,8 +35,8 @@ _MEASURES = {
 }
 _APART = 4.2
 _PLAINLY_APART = 8
-_FEWEST_ROWS = 10
-_FEWEST_VALUES = 30
+_MIN_ROWS = 10
+_MIN_VALUES = 30
 
 
 def mixed_units(subject: Subject) -> Iterator[Finding]:
@@ -56,13 +56,13 @@ def _two_units(name: str, tally: Tally) -> Finding | None:
     """A change of unit shifts the logs and leaves their spread. So look for two like humps, a known factor apart."""
     values = tally.values[tally.values > 0]
     counts = tally.counts[tally.values > 0]
-    if len(values) < _FEWEST_VALUES or tally.values[0] < 0:
+    if len(values) < _MIN_VALUES or tally.values[0] < 0:
         return None
     logs = np.log(values) - np.average(np.log(values), weights=counts)
     below = np.cumsum(counts)[:-1].astype(float)
     cut = 1 + int(np.argmax(np.cumsum(counts * logs)[:-1] ** 2 / (below * (counts.sum() - below))))  # Otsu's
     humps = [(logs[side], counts[side]) for side in (slice(cut), slice(cut, None))]
-    if any(len(x) < 5 or n.sum() < _FEWEST_ROWS for x, n in humps):
+    if any(len(x) < 5 or n.sum() < _MIN_ROWS for x, n in humps):
         return None
     means = [np.average(x, weights=n) for x, n in humps]
     narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in humps)
