@@ -53,6 +53,7 @@ _HOMES = {
     "learning_curve": "assess.resampling.curves",
     "lift": "api.assessment",
     "load": "api.saved",
+    "marginal_effects": "api.assessment",
     "metrics": "api.assessment",
     "monitor": "api.monitor",
     "permutation_test": "assess.resampling.permutation",

@@ -12,6 +12,7 @@ from fitwell.api.assessment import gini as gini
 from fitwell.api.assessment import importance as importance
 from fitwell.api.assessment import interactions as interactions
 from fitwell.api.assessment import lift as lift
+from fitwell.api.assessment import marginal_effects as marginal_effects
 from fitwell.api.assessment import metrics as metrics
 from fitwell.api.assessment import simulate as simulate
 from fitwell.api.assessment import weak_segments as weak_segments

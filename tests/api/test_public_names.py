@@ -77,6 +77,7 @@ OF_A_MODEL = {
     "importance": fw.importance,
     "interactions": lambda model, data: fw.interactions(model, data, rows=20),
     "lift": fw.lift,
+    "marginal_effects": fw.marginal_effects,
     "metrics": fw.metrics,
     "monitor": lambda model, data: fw.monitor(model, data, reference=data),
     "rate_change": lambda model, data: fw.rate_change(model, data.with_columns(paid=9.0), "paid", limit=0.1),

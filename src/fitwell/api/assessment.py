@@ -9,7 +9,7 @@ import fitwell.assess.metrics
 from fitwell.api.given import or_saved
 from fitwell.assess import pricing, simulation
 from fitwell.assess.diagnostics import diagnosis
-from fitwell.assess.explain import breakdown, segments
+from fitwell.assess.explain import breakdown, marginal, segments
 
 actual_expected = or_saved(pricing.actual_expected)
 check = or_saved(diagnosis.check)
@@ -22,6 +22,7 @@ gini = or_saved(pricing.gini)
 importance = or_saved(fitwell.assess.explain.importance.importance)
 interactions = or_saved(fitwell.assess.explain.interactions.interactions)
 lift = or_saved(pricing.lift)
+marginal_effects = or_saved(marginal.marginal_effects)
 metrics = or_saved(fitwell.assess.metrics.metrics)
 simulate = or_saved(simulation.simulate)
 weak_segments = or_saved(segments.weak_segments)

@@ -1,13 +1,15 @@
 """Partial dependence: the mean prediction when every row is given the same value of one or two columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
+from fitwell.assess.explain.averages import Uncertainty, refits_of, uncertainty_of
 from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
 from fitwell.assess.subject import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
@@ -15,10 +17,12 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
+from fitwell.fitted.coefficients import critical
 from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
+from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
 _WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 3e7, 50, 2000, 30, 50_000
@@ -30,6 +34,9 @@ class Dependence(Result):
 
     `mean` has an axis for each of the `grids`, and a last one for the classes if there are more than two. `curves`
     holds the same for some single rows, along a first axis. A value that the model cannot score has NaN.
+
+    Along one column, a mean has its `std_error` if the model's uncertainty is known, and its 95% interval reaches so
+    many of those (`reach`) to each side.
     """
 
     task: Task
@@ -37,6 +44,17 @@ class Dependence(Result):
     mean: Floats
     curves: Floats
     rows: int
+    std_error: Floats | None = None
+    reach: float = np.nan
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats] | None:
+        """The 95% interval of each mean, within what the target can be."""
+        if self.std_error is None:
+            return None
+        support = self.task.family.marginal.support
+        margin = self.reach * self.std_error
+        return np.maximum(self.mean - margin, support.lower), np.minimum(self.mean + margin, support.upper)
 
     @property
     def columns(self) -> list[str]:
@@ -45,8 +63,14 @@ class Dependence(Result):
     def table(self) -> pl.DataFrame:
         places = np.indices([len(grid) for grid in self.grids]).reshape(len(self.grids), -1)
         names = [f"probability_{name}" for name in self.task.classes] if self.task.outputs > 1 else ["prediction"]
+        values = [self.mean]
+        if self.std_error is not None and self.bounds is not None:
+            prefixes = [f"{name}_" for name in names] if self.task.outputs > 1 else [""]
+            names += [prefix + name for name in ("std_error", "conf_low", "conf_high") for prefix in prefixes]
+            values += [self.std_error, *self.bounds]
         names = [f"({name})" if name in self.columns else name for name in names]
-        means = pl.DataFrame(self.mean.reshape(-1, len(names)), names, orient="row").fill_nan(None)
+        cells = np.hstack([value.reshape(places.shape[1], -1) for value in values])
+        means = pl.DataFrame(cells, names, orient="row").fill_nan(None)
         return pl.DataFrame([grid[place] for grid, place in zip(self.grids, places, strict=True)]).hstack(means)
 
     def _view(self) -> View:
@@ -62,8 +86,9 @@ def dependence_of(
     rows: int | None = None,
     effort: float = 1.0,
     seed: int = 0,
+    refits: Sequence[Model] = (),
 ) -> Dependence:
-    """`frame` holds conformed rows with their weights."""
+    """`frame` holds conformed rows with their weights. `refits` are the model without each fold, for the errors."""
     if len(frame) > _GRID_ROWS:
         frame = frame[
             np.random.default_rng(seed).choice(len(frame), max(_GRID_ROWS, min(rows or 0, len(frame))), False)
@@ -76,9 +101,22 @@ def dependence_of(
     row, *places = np.indices([len(sample), *shape]).reshape(len(shape) + 1, -1)
     means = altered(model, sample, row, {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)})
     means = means.reshape(len(sample), *shape, *means.shape[1:])
-    return Dependence(
-        model.task, grids, np.average(means, axis=0, weights=volume), means[:_MOST_CURVES].copy(), len(sample)
-    )
+    mean = np.average(means, axis=0, weights=volume)
+    result = Dependence(model.task, grids, mean, means[:_MOST_CURVES].copy(), len(sample))
+    # Like the means, the errors stay on the formula's scale.
+    uncertainty = uncertainty_of(replace(model, smearing=None), [replace(refit, smearing=None) for refit in refits])
+    if uncertainty is None or len(grids) > 1:
+        return result
+    few = max(_FEWEST_ROWS, len(sample) // max(len(refits), 1))  # so that all the refits cost as much as the model
+    errors = _errors(uncertainty, sample[:few][[*model.predictor.columns, OFFSET]], volume[:few], grids[0])
+    errors = np.where(np.isnan(mean), np.nan, errors.reshape(mean.shape))
+    return replace(result, std_error=errors, reach=critical(0.95, uncertainty.df))
+
+
+def _errors(uncertainty: Uncertainty, frame: pl.DataFrame, volume: Floats, grid: pl.Series) -> Floats:
+    point, row = np.indices([len(grid), len(frame)]).reshape(2, -1)
+    weights = csr_array((volume[row] / volume.sum(), (point, np.arange(len(row)))))
+    return uncertainty.errors(uncertainty.sensitivity(frame[row].with_columns(grid[point]), weights))
 
 
 def _grid(column: pl.Series, volume: Floats, points: int) -> pl.Series:
@@ -105,11 +143,18 @@ def _grid(column: pl.Series, volume: Floats, points: int) -> pl.Series:
 
 
 def dependence(
-    model: Fitted, data: Any, *columns: str, points: int | None = None, rows: int | None = None, seed: int = 0
+    model: Fitted,
+    data: Any,
+    *columns: str,
+    points: int | None = None,
+    rows: int | None = None,
+    folds: int | None = None,
+    seed: int = 0,
 ) -> Dependence:
     """How the prediction moves with one column or two, at up to so many `points` of each, over a sample of `rows`.
 
-    Where columns are closely related, some of the rows tried could not occur, so read the curve with care.
+    Where columns are closely related, some of the rows tried could not occur, so read the curve with care. Along one
+    column it has a band, whose errors and `folds` are those of `marginal_effects`.
 
         fw.plot.dependence(fw.dependence(model, data, "age"))
     """
@@ -120,4 +165,5 @@ def dependence(
     names = predictors_named(frozen, columns)
     if len(names) not in (1, 2):
         raise FitwellError(f"Partial dependence takes one column or two, not {len(names)}.")
-    return dependence_of(frozen, conformed(frozen, data), names, points=points, rows=rows, seed=seed)
+    refits = refits_of(model, data, folds, seed)
+    return dependence_of(frozen, conformed(frozen, data), names, points=points, rows=rows, seed=seed, refits=refits)

@@ -37,12 +37,16 @@ def altered(
     return np.concatenate(list(each(batch, range(0, len(rows), size))))
 
 
+def per_unit(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    """Conformed rows, to be scored as if each had an exposure of 1."""
+    return frame.with_columns(pl.Series(OFFSET, offsets(replace(model.task, exposure=None), frame)))
+
+
 def typical(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[pl.DataFrame, Floats]:
     """At most so many rows that the model can score, each with an exposure of 1, and the volume that they stand for."""
     volume = Outcomes(model.task, frame).volume
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(volume > 0))[: 2 * count + 100]
-    sample = frame[rows]
-    sample = sample.with_columns(pl.Series(OFFSET, offsets(replace(model.task, exposure=None), sample)))
+    sample = per_unit(model, frame[rows])
     kept = np.flatnonzero(~unscored(model.mean(sample)))[:count]
     if not len(kept):
         raise FitwellError("The model can score none of these rows. Give rows like those that it was fitted to.")

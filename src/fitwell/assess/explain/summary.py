@@ -25,8 +25,8 @@ class Explanations:
 def explanations_of(
     model: Model, frame: pl.DataFrame, held: Sequence[tuple[Model, pl.DataFrame]], seed: int = 0, effort: float = 1.0
 ) -> Explanations:
-    """Importance comes from the folds' models and `held` rows, and the rest from the final model and its rows.
-    `effort` scales the work that each may spend, and so its sample.
+    """Importance and the bands come from the folds' models and `held` rows, and the rest from the final model and its
+    rows. `effort` scales the work that each may spend, and so its sample.
     """
     importance = importance_of(held, effort=effort, seed=seed)
     used = [one.column for one in importance.columns if one.rise.se > 0 and one.column in model.predictor.columns]
@@ -34,8 +34,7 @@ def explanations_of(
     interactions = interactions_of(model, frame, used[:_PAIRED], effort=effort, seed=seed)
     groups = [[name] for name in used[:_CURVES]]
     groups += [[pair.first, pair.second] for pair in interactions.pairs[:1] if pair.h >= _LEAST_H]
-    return Explanations(
-        importance,
-        tuple(dependence_of(model, frame, group, effort=effort, seed=seed) for group in groups),
-        interactions,
-    )
+    # Folds in time train on nested rows, whose scatter measures nothing.
+    refits = [] if model.task.time else [refit for refit, _ in held]
+    curves = (dependence_of(model, frame, group, effort=effort, seed=seed, refits=refits) for group in groups)
+    return Explanations(importance, tuple(curves), interactions)

@@ -50,6 +50,7 @@ _HOMES: dict[str, str] = {
     "actual_expected": "pricing",
     "importance": "explanations",
     "dependence": "explanations",
+    "marginal_effects": "explanations",
     "interactions": "explanations",
     "contributions": "explanations",
     "weak_segments": "explanations",

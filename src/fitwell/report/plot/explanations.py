@@ -1,9 +1,11 @@
 """Charts that explain a model's predictions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitwell.assess.conformal import Conformal
@@ -42,6 +44,7 @@ from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
 _MOST_BARS, _MOST_POINTS = 15, 150
+_MAX_EFFECTS = 40  # lines that fit a page
 
 
 @chart
@@ -65,7 +68,7 @@ def importance(result: Importance) -> Figure:
 
 @chart
 def dependence(result: Dependence) -> Figure:
-    """Of one column, the mean among some single rows' curves; of two, a map. Classes get a line or a map each."""
+    """Of one column, the mean and its band among single rows' curves; of two, a map. Each class gets its own."""
     if len(result.grids) == 2:
         return _surface(result)
     figure, axes = canvas()
@@ -74,18 +77,53 @@ def dependence(result: Dependence) -> Figure:
     x = np.arange(len(grid)) if is_text else grid.to_numpy() if grid.dtype in (pl.Date, pl.Datetime) else numbers(grid)
     style = "o" if is_text else "o-" if len(grid) < 8 else "-"
     if result.task.outputs > 1:
-        for place in _moving_classes(result, len(COLOURS)):
-            axes.plot(x, result.mean[:, place], style, label=f" {short(result.task.classes[place], 16)}")
+        for place, colour in zip(_moving_classes(result, len(COLOURS)), COLOURS, strict=False):
+            axes.plot(x, result.mean[:, place], style, color=colour, label=f" {short(result.task.classes[place], 16)}")
+            if result.bounds:
+                _band(axes, x, [bound[:, place] for bound in result.bounds], colour, is_text)
     else:
         lines = axes.plot(x, result.curves.T, color=GREY, linewidth=0.5, alpha=0.35)
         lines[0].set_label("single rows")
         axes.plot(x, result.mean, style, color=BLUE, linewidth=2.4, markersize=6, label="mean")
+        if result.bounds:
+            _band(axes, x, result.bounds, BLUE, is_text, "95% interval")
     if is_text:
         label_across(axes, range(len(grid)), _ticks(grid), 55)
     else:
         axes.tick_params(axis="x", labelrotation=30 if grid.dtype.is_temporal() else 0)
     axes.set(title=named(grid.name, 40), ylabel=_quantity(result.task))
     figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def _band(axes: Axes, x: Any, bounds: Sequence[Floats], colour: str, is_text: bool, label: str = "") -> None:
+    low, high = bounds
+    if is_text:
+        axes.vlines(x, low, high, color=colour, linewidth=6, alpha=0.35, label=label, zorder=2)
+    else:
+        axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0, label=label)
+
+
+@chart
+def marginal_effects(table: pl.DataFrame) -> Figure:
+    """The effects or the adjusted means of `fw.marginal_effects`, with their intervals; at most the first 40."""
+    if not {"term", "estimate", "conf_low", "conf_high"} <= set(table.columns):
+        raise FitwellError("This chart needs the table that fw.marginal_effects gives.")
+    are_means = "value" in table.columns
+    shown = table.head(_MAX_EFFECTS)
+    groups = [name for name in table.columns[: table.columns.index("estimate")] if name not in ("term", "contrast")]
+    parts = ([row["term"], *(value_words(row[name]) for name in groups)] for row in shown.iter_rows(named=True))
+    figure, axes = listing([", ".join(short(part, 24) for part in label) for label in parts], 0.24)
+    estimate, low, high = shown["estimate", "conf_low", "conf_high"].to_numpy().T
+    axes.hlines(range(len(shown)), low, high, color=BLUE)
+    axes.plot(estimate, range(len(shown)), "o", color=BLUE)
+    if not are_means:
+        axes.axvline(0, color=INK, linewidth=0.8)
+    title = "Adjusted means" if are_means else "Average marginal effects"
+    title += f": the first {len(shown)} of {len(table):,}" if len(shown) < len(table) else ""
+    quantity = "Mean prediction" if are_means else "Change in the mean prediction"
+    axes.set(title=title, xlabel=f"{quantity}, with its interval" if np.isfinite(low).any() else quantity)
+    axes.locator_params(axis="x", nbins=6)
     return figure
 
 

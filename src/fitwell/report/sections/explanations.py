@@ -63,6 +63,7 @@ def dependence(result: Dependence) -> list[Part]:
         if np.nanmax(mean) > np.nanmin(mean)
         else "does not move."
     )
+    caption += " Its 95% band comes from the scatter of the folds' models." if result.bounds else ""
     return [Chart(plot.dependence(result), caption, result.table())]
 
 
