@@ -12,7 +12,7 @@ from fitwell.deploy.service.answers import Scorer
 from fitwell.deploy.service.app import application
 from fitwell.deploy.service.refusal import Limits
 from fitwell.deploy.service.server import listen, server
-from fitwell.fitted.profile import Profile, Seen
+from fitwell.fitted.profile import Profile, TrainingDistribution
 from fitwell.table.values import numbers
 
 TOKEN = "a-token-for-the-tests"
@@ -62,8 +62,8 @@ def profiled(name):
 
     def seen(column):
         if fitted.inputs.kinds[column.name] == "text":
-            return Seen(levels=tuple(column.unique().sort()))
-        return Seen(float(numbers(column).min()), float(numbers(column).max()))
+            return TrainingDistribution(levels=tuple(column.unique().sort()))
+        return TrainingDistribution(float(numbers(column).min()), float(numbers(column).max()))
 
     fitted = model(name)
     return replace(fitted, profile=Profile({name: seen(training()[name]) for name in fitted.predictor.columns}))

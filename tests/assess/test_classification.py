@@ -100,7 +100,7 @@ def test_no_other_cutoff_meets_the_rule_better(model, rule):
     data = table(seed=2)
     y, p, w = (data["y"] == "yes").to_numpy(), model.predict(data), data["w"].to_numpy()
 
-    def merit(cutoff):
+    def objective(cutoff):
         hits, alarms, misses = w[y & (p >= cutoff)].sum(), w[~y & (p >= cutoff)].sum(), w[y & (p < cutoff)].sum()
         return {
             "f1": 2 * hits / (2 * hits + alarms + misses),
@@ -111,7 +111,7 @@ def test_no_other_cutoff_meets_the_rule_better(model, rule):
             "costs=3:1": -3 * alarms - misses,
         }[rule]
 
-    assert merit(fw.cutoff(model.model, data, rule).value) == max(map(merit, np.unique(p)))
+    assert objective(fw.cutoff(model.model, data, rule).value) == max(map(objective, np.unique(p)))
 
 
 def test_an_estimators_cutoff_comes_from_rows_that_it_did_not_see():

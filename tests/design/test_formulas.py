@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import fitwell as fw
 from fitwell.design.build import learn_design
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import parse
-from fitwell.design.survey import Survey
 from fitwell.table.source import rows_of
 
 RNG = np.random.default_rng(0)
@@ -25,7 +25,7 @@ DATA = pl.DataFrame(
 
 
 def design(formula, data=DATA, preparation=None):
-    return learn_design(parse(formula, data.columns), Survey(rows_of(data)), preparation)
+    return learn_design(parse(formula, data.columns), ColumnStatistics(rows_of(data)), preparation)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_any_text_gives_a_design_or_a_clear_error(formula):
 
 def test_bands_of_times_are_named_by_times():
     data = pl.DataFrame({"t": [datetime(2020, 1, 1, hour) for hour in range(8)]})
-    design = learn_design(parse("~ bands(t, 2)", ["t"]), Survey(rows_of(data)))
+    design = learn_design(parse("~ bands(t, 2)", ["t"]), ColumnStatistics(rows_of(data)))
     assert design.names[1] == "bands(t, 2)[T.2020-01-01 04:00:00+]"
 
 

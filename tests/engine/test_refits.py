@@ -21,7 +21,7 @@ def refits_of(model, data, parts=1):
 
 
 @pytest.mark.parametrize(("name", "link"), PAIRS)
-def test_lanes_equal_fits_to_repeated_rows(name, link, monkeypatch):
+def test_batched_fits_equal_fits_to_repeated_rows(name, link, monkeypatch):
     data = linear(600).with_columns(w=pl.col("w").ceil() * 8, o=0.01 * pl.col("z"))
     mean = 0.4 + 0.03 * data["x"].to_numpy()
     y = family_named(name).distribution(mean, data["w"].to_numpy(), 0.5).sample(np.random.default_rng(1))
@@ -30,7 +30,7 @@ def test_lanes_equal_fits_to_repeated_rows(name, link, monkeypatch):
     refits, units = refits_of(model, data, parts=2)
     errors, draws = model.coefficients()["std_error"].to_numpy(), Draws(3, units)
     if name != "negative_binomial":
-        monkeypatch.delattr(Refits, "exact")  # the lanes alone must do it
+        monkeypatch.delattr(Refits, "exact")  # the fits alone must do it
     for index, refit in enumerate(refits.run(draws, 2)):
         copies = data[np.repeat(np.arange(600), draws.counts(units, [index])[:, 0])]
         assert np.abs((refit.coefficients - model.fit(copies).linear.coefficients) / errors).max() < 1e-3

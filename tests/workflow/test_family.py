@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from fitwell.core.metrics import Estimate
-from fitwell.design.survey import Survey
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.table.source import rows_of
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import Options
@@ -30,7 +30,9 @@ RNG = np.random.default_rng(0)
     ],
 )
 def test_the_family_follows_the_target(y, roles, expected):
-    family, _, why = choose_family(Survey(rows_of(pl.DataFrame({"y": y, "w": 8}))), "y", roles, Options(target="y"))
+    family, _, why = choose_family(
+        ColumnStatistics(rows_of(pl.DataFrame({"y": y, "w": 8}))), "y", roles, Options(target="y")
+    )
     assert f"{family.name} {family.link}" == expected
     assert "since" in why.message
 

@@ -123,7 +123,7 @@ def test_a_label_for_each_row_of_a_large_table_is_set_aside_before_it_is_counted
     monkeypatch.setattr(setup, "MAX_LABELS", 1000)
     frame = portfolio(6000).with_columns(note=pl.format("see {}", pl.int_range(pl.len())))
     found = sealed_rows(frame)[1]
-    assert "note" not in found.training.survey.schema
+    assert "note" not in found.training.column_stats.schema
     assert [finding.code for finding in found.findings if finding.columns == ("note",)] == ["identifier"]
 
 

@@ -11,7 +11,7 @@ from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import Limits, Monitoring
-from fitwell.design.survey import Survey
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.fitted.model import Model, has_outcome, unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.report.monitor_text import monitor_text
@@ -80,14 +80,14 @@ def profiled(model: Any, reference: Any) -> Model:
 
         training = estimator.training(reference)
         fits = FoldFits.of(estimator, training, folds := training.folds(_FOLDS))
-        survey = training.survey
+        column_stats = training.column_stats
         features = training.formula.columns
         outcomes = tested(training, folds)
         mean = fits.mean(outcomes.frame)
         refits = [] if folds.forward else fits.models
     else:
         rows = where(frozen.rows(reference, outcomes=True), has_outcome).cache()
-        survey = Survey(rows)
+        column_stats = ColumnStatistics(rows)
         features = frozen.predictor.columns
         outcomes = Outcomes(frozen.task, collect(rows))
         mean = frozen.mean(outcomes.frame)
@@ -96,4 +96,4 @@ def profiled(model: Any, reference: Any) -> Model:
     if scored.sum() < 2:
         raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")
     outcomes = Outcomes(frozen.task, outcomes.frame.filter(scored))
-    return Profiler.of(survey, features, outcomes).profiled(frozen, mean[scored], refits, estimator is not None)
+    return Profiler.of(column_stats, features, outcomes).profiled(frozen, mean[scored], refits, estimator is not None)

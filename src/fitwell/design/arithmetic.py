@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Constant, Node, call, evaluate
-from fitwell.design.survey import Survey
 from fitwell.table import samples
 from fitwell.table.source import collect
 
@@ -35,21 +35,23 @@ def values_of(nodes: Sequence[Node], frame: pl.DataFrame) -> Floats:
     return np.column_stack([evaluate(node, frame) for node in nodes])
 
 
-def sampled(survey: Survey, nodes: Sequence[Node], most: int = MAX_ROWS) -> Floats:
+def sampled(column_stats: ColumnStatistics, nodes: Sequence[Node], most: int = MAX_ROWS) -> Floats:
     """The nodes' values in all the rows or, past `most`, in about that many."""
-    return values_of(nodes, collect(samples.sampled(survey.rows, most, seed=1)))
+    return values_of(nodes, collect(samples.sampled(column_stats.rows, most, seed=1)))
 
 
-def remembered(learn: Callable[Concatenate[Survey, P], R]) -> Callable[Concatenate[Survey, P], R]:
-    """Keeps an answer while its survey lives, since each term and each model of a study asks for it again."""
-    answers: WeakKeyDictionary[Survey, dict[Any, R]] = WeakKeyDictionary()
+def remembered(learn: Callable[Concatenate[ColumnStatistics, P], R]) -> Callable[Concatenate[ColumnStatistics, P], R]:
+    """Caches an answer while its `ColumnStatistics` lives, since each term and each model of a study asks for it
+    again.
+    """
+    answers: WeakKeyDictionary[ColumnStatistics, dict[Any, R]] = WeakKeyDictionary()
 
     @wraps(learn)
-    def recalled(survey: Survey, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        known = answers.setdefault(survey, {})
+    def recalled(column_stats: ColumnStatistics, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        known = answers.setdefault(column_stats, {})
         question = (args, *kwargs.items())
         if question not in known:
-            known[question] = learn(survey, *args, **kwargs)
+            known[question] = learn(column_stats, *args, **kwargs)
         return known[question]
 
     return recalled

@@ -7,41 +7,41 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Curve, Node, call, evaluate
-from fitwell.design.survey import Survey
 
 MAX_DEGREE = 12
 MAX_DF = 200
 
 
-def poly(survey: Survey, x: Node, degree: int) -> list[Node]:
+def poly(column_stats: ColumnStatistics, x: Node, degree: int) -> list[Node]:
     """Polynomials of degree 1 and up that are orthonormal over the training rows."""
-    if not 1 <= degree <= min(MAX_DEGREE, len(survey.tally(x).values) - 1):
+    if not 1 <= degree <= min(MAX_DEGREE, len(column_stats.value_counts(x).values) - 1):
         raise FitwellError(f"the degree must be from 1 to {MAX_DEGREE}, and below the number of distinct values")
-    moments = survey.moments(x)
+    moments = column_stats.moments(x)
     powers = np.arange(degree + 1)
 
     def monomials(frame: pl.DataFrame) -> Floats:
         z = (evaluate(x, frame) - moments.mean) / moments.deviation
         return np.vander(z[~np.isnan(z)], degree + 1, increasing=True)
 
-    upper = survey.triangle(monomials)
+    upper = column_stats.triangle(monomials)
     coefficients = np.linalg.inv(upper * np.sign(np.diag(upper))[:, None]) / moments.deviation ** powers[:, None]
     return [Curve(x, (), (moments.mean,), (tuple(coefficients[: k + 1, k].tolist()),)) for k in powers[1:]]
 
 
-def bs(survey: Survey, x: Node, df: int | None, knots: list[float] | None, degree: int) -> list[Node]:
+def bs(column_stats: ColumnStatistics, x: Node, df: int | None, knots: list[float] | None, degree: int) -> list[Node]:
     """B-splines without the first. Beyond the training range, the outer polynomials go on."""
     if not 1 <= degree <= 5:
         raise FitwellError("the degree must be from 1 to 5")
-    edges = _knots(survey, x, knots, (degree if df is None else df) - degree, degree)
+    edges = _knots(column_stats, x, knots, (degree if df is None else df) - degree, degree)
     origins = np.unique(edges[:-1][edges[:-1] < edges[-1]])
     return _curves(x, origins[1:], origins, _taylor(edges, degree, origins)[..., 1:])
 
 
-def ns(survey: Survey, x: Node, df: int | None, knots: list[float] | None) -> list[Node]:
+def ns(column_stats: ColumnStatistics, x: Node, df: int | None, knots: list[float] | None) -> list[Node]:
     """Natural cubic splines, which are straight beyond the training range."""
-    edges = _knots(survey, x, knots, (1 if df is None else df) - 1, 1)
+    edges = _knots(column_stats, x, knots, (1 if df is None else df) - 1, 1)
     breaks = np.unique(edges)
     pieces = _taylor(edges, 3, np.r_[edges[0], breaks])[..., 1:]
     unbent = np.linalg.qr(pieces[[0, -1], 2].T, mode="complete")[0][:, 2:]
@@ -57,14 +57,14 @@ def fourier(x: Node, period: float, k: int) -> list[Node]:
     return [call(wave, angle) for angle in angles for wave in ("sin", "cos")]
 
 
-def _knots(survey: Survey, x: Node, given: list[float] | None, inner: int, least_df: int) -> Floats:
+def _knots(column_stats: ColumnStatistics, x: Node, given: list[float] | None, inner: int, least_df: int) -> Floats:
     """The least value, the inner knots and the greatest value."""
     if not 0 <= (inner if given is None else len(given)) <= MAX_DF - least_df:
         raise FitwellError(f"df must be from {least_df} to {MAX_DF}")
-    moments = survey.moments(x)
+    moments = column_stats.moments(x)
     if moments.least >= moments.most:
         raise FitwellError("a spline needs a column that varies")
-    knots = survey.quantiles(x, np.arange(1, inner + 1) / (inner + 1)) if given is None else np.sort(given)
+    knots = column_stats.quantiles(x, np.arange(1, inner + 1) / (inner + 1)) if given is None else np.sort(given)
     inside = (knots > moments.least) & (knots < moments.most)
     if given is not None and not inside.all():
         raise FitwellError(f"the knots must lie between {moments.least:g} and {moments.most:g}")

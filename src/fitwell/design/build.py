@@ -6,11 +6,11 @@ from itertools import combinations
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom, Formula, label_of
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, call
 from fitwell.design.preparation import Preparation
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
 from fitwell.design.treatment import sparse_columns, without
 
@@ -19,14 +19,14 @@ MAX_COLUMNS = 1_000_000
 _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a column for every level
 
 
-def learn_design(formula: Formula, survey: Survey, preparation: Preparation | None = None) -> Design:
+def learn_design(formula: Formula, column_stats: ColumnStatistics, preparation: Preparation | None = None) -> Design:
     """A factor drops its reference level wherever the terms before it make that level's column redundant."""
     if preparation is not None and not preparation._only_pools:
-        formula = without(formula, sparse_columns(survey, formula, preparation))
+        formula = without(formula, sparse_columns(column_stats, formula, preparation))
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
-    variables = {atom: variable(atom, survey, preparation) for atom in atoms}
+    variables = {atom: variable(atom, column_stats, preparation) for atom in atoms}
     if preparation is not None and preparation._leaves_missing:
-        require_filled(variables.values(), survey)
+        require_filled(variables.values(), column_stats)
     spanned: set[frozenset[Atom]] = {frozenset()} if formula.intercept else set()
     terms = []
     for product in formula.terms:
@@ -36,7 +36,7 @@ def learn_design(formula: Formula, survey: Survey, preparation: Preparation | No
             terms.append(Term(label_of(product), tuple(parts)))
     if preparation is not None and preparation.impute != "none" and preparation.indicators:
         filled = [name for atom, part in variables.items() if isinstance(part, Numbers) for name in atom.columns]
-        terms += missing_indicators(filled, survey)
+        terms += missing_indicators(filled, column_stats)
     if (width := sum(term.width for term in terms)) > MAX_COLUMNS:
         raise FitwellError(
             f"The formula makes {width:,} columns, and the most is {MAX_COLUMNS:,}. Cross factors with fewer levels."
@@ -62,19 +62,19 @@ def _coded(part: Variable, full: bool) -> Variable:
     return replace(part, reference=None) if full and isinstance(part, Factor) else part
 
 
-def require_filled(variables: Iterable[Variable], survey: Survey) -> None:
+def require_filled(variables: Iterable[Variable], column_stats: ColumnStatistics) -> None:
     for part in variables:
-        if count := survey.moments(part.nodes[0] if isinstance(part, Numbers) else part.code).missing:
+        if count := column_stats.moments(part.nodes[0] if isinstance(part, Numbers) else part.code).missing:
             raise FitwellError(
                 f"`{part.label}` is missing in {counted(count, 'row')}, and with impute 'none' this model cannot use "
                 "them. Choose a way to fill them, or 'drop_rows'."
             )
 
 
-def missing_indicators(filled: list[str], survey: Survey) -> list[Term]:
+def missing_indicators(filled: list[str], column_stats: ColumnStatistics) -> list[Term]:
     """A term for each column of numbers that has missing values, so that their fill is not taken at its word."""
     return [
         Term(f"missing({name})", (Numbers(f"missing({name})", (call("missing", Column(name)),)),))
         for name in dict.fromkeys(filled)
-        if not survey.is_text(name) and survey.moments(Column(name)).missing
+        if not column_stats.is_text(name) and column_stats.moments(Column(name)).missing
     ]

@@ -14,10 +14,10 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact
 from fitwell.design.band_labels import band_labels
 from fitwell.design.bases import MAX_DF
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER, Preparation
 from fitwell.design.rounding import value_text
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
 from fitwell.table.schema import kind_of
 from fitwell.table.values import ordered
@@ -28,13 +28,13 @@ _JUST_ABOVE = 1e-12  # as a share of a number: the least rise that a spreadsheet
 _MIN_RISE = 1e-300  # the same for 0
 
 
-def levels(survey: Survey, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
+def levels(column_stats: ColumnStatistics, label: str, node: Node, preparation: Preparation | None = None) -> Factor:
     """A level for each value. Without a preparation, a missing or unseen value has none."""
     keys: Sequence[Any]
-    if preparation is None and isinstance(node, Column) and survey.is_text(node.name):  # which needs no counts
-        keys = names = tuple(ordered(survey.present(node.name), survey.schema[node.name]))
+    if preparation is None and isinstance(node, Column) and column_stats.is_text(node.name):  # which needs no counts
+        keys = names = tuple(ordered(column_stats.present(node.name), column_stats.schema[node.name]))
     else:
-        keys, names, counts = every_level(survey, label, node, _MAX_COUNTED)
+        keys, names, counts = every_level(column_stats, label, node, _MAX_COUNTED)
         if preparation is not None:
             return _pooled(label, node, dict(zip(keys, names, strict=True)), counts, preparation)
     if len(keys) > MAX_LEVELS:
@@ -46,17 +46,17 @@ def levels(survey: Survey, label: str, node: Node, preparation: Preparation | No
 
 
 def every_level(
-    survey: Survey, label: str, node: Node, most: int
+    column_stats: ColumnStatistics, label: str, node: Node, most: int
 ) -> tuple[tuple[Any, ...], tuple[str, ...], Counter[Any]]:
     """The keys in order, their labels, and the rows of each key. `None` counts the missing."""
-    if isinstance(node, Column) and survey.is_text(node.name):
-        names = tuple(ordered(survey.present(node.name), survey.schema[node.name]))
-        return names, names, survey.levels(node.name)
-    values, counts, missing = survey.distinct(node, most)
+    if isinstance(node, Column) and column_stats.is_text(node.name):
+        names = tuple(ordered(column_stats.present(node.name), column_stats.schema[node.name]))
+        return names, names, column_stats.levels(node.name)
+    values, counts, missing = column_stats.distinct(node, most)
     if len(values) > most:
         raise FitwellError(f"`{label}` has more than {most:,} values, too many to be levels. Use it as a number.")
     keys = tuple(values.tolist())
-    dates = _holds_dates(survey, node)
+    dates = _holds_dates(column_stats, node)
     names = tuple(value_text(key, dates and key.is_integer()) for key in keys)
     return keys, names, Counter(dict(zip(keys, counts.tolist(), strict=True)) | {None: missing})
 
@@ -68,18 +68,20 @@ def with_reference(factor: Factor, level: object) -> Factor:
     return replace(factor, reference=factor.levels.index(name))
 
 
-def bands(survey: Survey, label: str, node: Node, breaks: Sequence[float]) -> Factor:
+def bands(column_stats: ColumnStatistics, label: str, node: Node, breaks: Sequence[float]) -> Factor:
     """Bands that include their lower end. The outer two are open."""
-    return Factor(label, Cut(node, tuple(breaks)), band_labels(breaks, _holds_dates(survey, node)))
+    return Factor(label, Cut(node, tuple(breaks)), band_labels(breaks, _holds_dates(column_stats, node)))
 
 
-def intervals(survey: Survey, label: str, node: Node, ends: Sequence[float], right: bool, closed: bool) -> Factor:
+def intervals(
+    column_stats: ColumnStatistics, label: str, node: Node, ends: Sequence[float], right: bool, closed: bool
+) -> Factor:
     """The intervals between rising `ends`, named as in R. Each includes its `right` end, or else its left one, and if
     `closed` the outer ends are included too. Training rows must lie within them, and any other joins the nearest.
     """
     if len(ends) < 3:
         raise FitwellError("give at least 3 break points, with the outer ends, as in c(-Inf, 25, Inf)")
-    moments = survey.moments(node)
+    moments = column_stats.moments(node)
     has_first = closed or not right
     has_last = closed or right
     is_below = moments.least < ends[0] or (moments.least == ends[0] and not has_first)
@@ -97,9 +99,9 @@ def intervals(survey: Survey, label: str, node: Node, ends: Sequence[float], rig
     return Factor(label, Cut(node, tuple(breaks)), tuple(names))
 
 
-def equal_widths(survey: Survey, node: Node, count: int) -> list[float]:
+def equal_widths(column_stats: ColumnStatistics, node: Node, count: int) -> list[float]:
     """The ends of so many intervals over the training range, which as in R is widened by a thousandth at each end."""
-    moments = survey.moments(node)
+    moments = column_stats.moments(node)
     if not 2 <= count <= MAX_DF or moments.least >= moments.most:
         raise FitwellError(f"give a column that varies, and break points or from 2 to {MAX_DF} intervals")
     ends = np.linspace(moments.least, moments.most, count + 1)
@@ -116,13 +118,13 @@ def _end_names(ends: Sequence[float]) -> list[str]:
     return names
 
 
-def _holds_dates(survey: Survey, node: Node) -> bool:
-    return isinstance(node, Column) and kind_of(node.name, survey.schema[node.name]) == "date"
+def _holds_dates(column_stats: ColumnStatistics, node: Node) -> bool:
+    return isinstance(node, Column) and kind_of(node.name, column_stats.schema[node.name]) == "date"
 
 
-def well_filled(survey: Survey, column: str, thin: int) -> Factor:
+def well_filled(column_stats: ColumnStatistics, column: str, thin: int) -> Factor:
     """Every level of a text column that has `thin` rows. All others, and any new one, are "(other)"."""
-    keys, names, counts = every_level(survey, column, Column(column), _MAX_COUNTED)
+    keys, names, counts = every_level(column_stats, column, Column(column), _MAX_COUNTED)
     large = {key for key, count in counts.items() if count >= thin}
     return _keeping(column, Column(column), dict(zip(keys, names, strict=True)), counts, large, has_other=True)
 

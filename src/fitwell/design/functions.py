@@ -14,11 +14,11 @@ import polars as pl
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.words import listed
 from fitwell.design import bases, combinations, factors
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import CONSTANTS, Atom
 from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, call, columns_of, evaluate
 from fitwell.design.other_spellings import advice
 from fitwell.design.preparation import MAX_COMBINED, MISSING, OTHER, Preparation, Treatment
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.treatment import Treated, capped, treated
 from fitwell.table.culprits import Culprits
@@ -35,15 +35,15 @@ _ARITHMETIC = {
 }
 
 
-def variable(atom: Atom, survey: Survey, preparation: Preparation | None = None) -> Variable:
+def variable(atom: Atom, column_stats: ColumnStatistics, preparation: Preparation | None = None) -> Variable:
     """Learn an atom's state (levels, knots, scales, fills) from the training rows."""
     if atom.is_penalised:
         raise FitwellError(
             f"`{atom.label}` is a penalised term, which only fw.GAM fits. Use that, or write bs(x, df=5)."
         )
-    if atom.is_column and survey.is_text(atom.label):
-        return factors.levels(survey, atom.label, Column(atom.label), preparation)
-    compiler = _Compiler(atom.label, survey, preparation, atom.treatments if isinstance(atom, Treated) else {})
+    if atom.is_column and column_stats.is_text(atom.label):
+        return factors.levels(column_stats, atom.label, Column(atom.label), preparation)
+    compiler = _Compiler(atom.label, column_stats, preparation, atom.treatments if isinstance(atom, Treated) else {})
     own = compiler.treatments.get(atom.label) if atom.is_column else None
     # Models that keep missing values cut a number into bands, which are the same on any scale and read best on its own.
     if own and own.scale != "none" and compiler.usual != "none":
@@ -63,7 +63,7 @@ def variable(atom: Atom, survey: Survey, preparation: Preparation | None = None)
 @dataclass(frozen=True)
 class _Compiler:
     label: str
-    survey: Survey
+    column_stats: ColumnStatistics
     preparation: Preparation | None
     treatments: Mapping[str, Treatment]
 
@@ -75,9 +75,9 @@ class _Compiler:
 
     def build(self, tree: ast.expr) -> _Built:
         match tree:
-            case ast.Name("pi") if "pi" not in self.survey.schema:
+            case ast.Name("pi") if "pi" not in self.column_stats.schema:
                 return Constant(pi)
-            case ast.Name(name) if name in self.survey.schema:
+            case ast.Name(name) if name in self.column_stats.schema:
                 return self._column(name)
             case ast.Constant(int() | float()):
                 return Constant(_number(tree))
@@ -108,7 +108,7 @@ class _Compiler:
                 bad &= (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
             return Culprits.of(frame, bad)
 
-        if found := self.survey.rows.reduce(culprits):
+        if found := self.column_stats.rows.reduce(culprits):
             raise FitwellError(
                 f"the result is infinite or undefined in {found}. Correct {listed(names) or 'the formula'} there, "
                 "leave those rows out, or use a transform that allows their values, such as log1p"
@@ -116,13 +116,13 @@ class _Compiler:
         return node
 
     def _column(self, name: str) -> Node:
-        if self.survey.is_text(name):
+        if self.column_stats.is_text(name):
             raise FitwellError(f"`{name}` is text where a number is needed. Use it as a factor, or convert it")
-        return treated(self.survey, name, self.treatments, self.usual)
+        return treated(self.column_stats, name, self.treatments, self.usual)
 
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         match left, operator, right:
-            case ast.Name(name), ast.Eq() | ast.NotEq(), ast.Constant(str(text)) if self.survey.is_text(name):
+            case ast.Name(name), ast.Eq() | ast.NotEq(), ast.Constant(str(text)) if self.column_stats.is_text(name):
                 hit = float(isinstance(operator, ast.Eq))
                 return Lookup(Column(name), (text,), (hit,), 1 - hit, None if self.preparation is None else 1 - hit)
             case _, ast.Lt() | ast.LtE() | ast.Eq(), _:
@@ -201,7 +201,9 @@ def _logarithm(base: float, c: _Compiler, x: ast.expr) -> Node:
 
 
 def _category(c: _Compiler, x: ast.expr, ref: ast.expr | None = None) -> Factor:
-    factor = factors.levels(c.survey, c.label, Column(x.id) if isinstance(x, ast.Name) else c.node(x), c.preparation)
+    factor = factors.levels(
+        c.column_stats, c.label, Column(x.id) if isinstance(x, ast.Name) else c.node(x), c.preparation
+    )
     match ref:  # the spellings of patsy and formulaic are understood too
         case ast.Call(_, [level], []) | ast.Call(_, [], [ast.keyword(_, level)]):
             ref = level
@@ -235,9 +237,11 @@ def _cut(
     """R's `cut`, with a list of ends or a number of intervals of equal width."""
     node = c.node(x)
     items = _items(breaks)
-    ends = factors.equal_widths(c.survey, node, _whole(breaks)) if items is None else sorted(set(map(_limit, items)))
+    ends = (
+        factors.equal_widths(c.column_stats, node, _whole(breaks)) if items is None else sorted(set(map(_limit, items)))
+    )
     factor = factors.intervals(
-        c.survey,
+        c.column_stats,
         c.label,
         node,
         ends,
@@ -257,16 +261,16 @@ def _bands(c: _Compiler, x: ast.expr, breaks: ast.expr, ref: ast.expr | None = N
     if _items(breaks) is not None:
         values = _numbers(breaks)
     elif 2 <= (count := _whole(breaks)) <= bases.MAX_DF:
-        values = c.survey.tally(node).cuts(np.arange(1, count) / count).tolist()
+        values = c.column_stats.value_counts(node).cuts(np.arange(1, count) / count).tolist()
     else:
         raise FitwellError(f"give a list of break points, or a number of bands from 2 to {bases.MAX_DF}")
-    factor = factors.bands(c.survey, c.label, node, values)
+    factor = factors.bands(c.column_stats, c.label, node, values)
     return factor if ref is None else factors.with_reference(factor, literal(ref))
 
 
 def _rescaled(how: str, c: _Compiler, x: ast.expr) -> Node:
     node = c.node(x)
-    m = c.survey.moments(node)
+    m = c.column_stats.moments(node)
     centre, spread = {"scale": (m.mean, m.deviation), "center": (m.mean, 1), "minmax": (m.least, m.most - m.least)}[how]
     return call("/", call("-", node, centre), spread or 1)
 
@@ -279,7 +283,7 @@ def _hinge(c: _Compiler, x: ast.expr, knots: ast.expr) -> _Built:
 
 def _poly(c: _Compiler, x: ast.expr, degree: ast.expr, raw: ast.expr | None = None) -> list[Node]:
     node = c.node(x)
-    basis = bases.poly(c.survey, node, _whole(degree))
+    basis = bases.poly(c.column_stats, node, _whole(degree))
     return [call("**", node, k + 1) for k in range(len(basis))] if raw and literal(raw) else basis
 
 
@@ -287,11 +291,11 @@ def _bs(
     c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr | None = None, degree: ast.expr | None = None
 ) -> list[Node]:
     given = _numbers(knots) if knots else None
-    return bases.bs(c.survey, c.node(x), _whole(df) if df else None, given, _whole(degree) if degree else 3)
+    return bases.bs(c.column_stats, c.node(x), _whole(df) if df else None, given, _whole(degree) if degree else 3)
 
 
 def _ns(c: _Compiler, x: ast.expr, df: ast.expr | None = None, knots: ast.expr | None = None) -> list[Node]:
-    return bases.ns(c.survey, c.node(x), _whole(df) if df else None, _numbers(knots) if knots else None)
+    return bases.ns(c.column_stats, c.node(x), _whole(df) if df else None, _numbers(knots) if knots else None)
 
 
 def _fourier(c: _Compiler, x: ast.expr, period: ast.expr, k: ast.expr | None = None) -> list[Node]:
@@ -300,18 +304,18 @@ def _fourier(c: _Compiler, x: ast.expr, period: ast.expr, k: ast.expr | None = N
 
 def _cluster(c: _Compiler, k: ast.expr, *x: ast.expr, linkage: ast.expr | None = None) -> Factor:
     how = literal(linkage) if linkage else None
-    return combinations.cluster(c.survey, c.label, _combined(c, x), _whole(k), how, bool(c.preparation))
+    return combinations.cluster(c.column_stats, c.label, _combined(c, x), _whole(k), how, bool(c.preparation))
 
 
 def _distance(c: _Compiler, number: ast.expr, k: ast.expr, *x: ast.expr, linkage: ast.expr | None = None) -> Node:
     how = literal(linkage) if linkage else None
-    return combinations.distance(c.survey, _combined(c, x), _whole(number), _whole(k), how)
+    return combinations.distance(c.column_stats, _combined(c, x), _whole(number), _whole(k), how)
 
 
 def _cap(c: _Compiler, x: ast.expr, share: ast.expr | None = None) -> Node:
     if not 0 < (tail := _number(share) if share else 0.01) < 0.5:
         raise FitwellError("the share of each tail must be above 0 and below 0.5")
-    return capped(c.survey, c.node(x), tail)
+    return capped(c.column_stats, c.node(x), tail)
 
 
 def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
@@ -332,7 +336,7 @@ _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     **{name: partial(_rescaled, name) for name in ("scale", "center", "minmax")},
     "clip": lambda c, x, low, high: call("min", call("max", c.node(x), _number(low)), _number(high)),
     "cap": _cap,
-    "component": lambda c, number, *x: combinations.component(c.survey, _combined(c, x), _whole(number)),
+    "component": lambda c, number, *x: combinations.component(c.column_stats, _combined(c, x), _whole(number)),
     "cluster": _cluster,
     "distance": _distance,
     "hinge": _hinge,

@@ -11,8 +11,8 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import exact, listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column
-from fitwell.design.survey import Survey
 from fitwell.table.reading.convert import as_kind, in_notation
 from fitwell.table.reading.hints import NO_HINTS, Hints, Notation, notation_of
 from fitwell.table.reading.levels import Levels, relabelled, tidy
@@ -76,18 +76,18 @@ class Inputs:
             }
         return cls(kinds, repairs, replace(hints, notations=notations))
 
-    def learn(self, survey: Survey, names: Collection[str]) -> "Inputs":
+    def learn(self, column_stats: ColumnStatistics, names: Collection[str]) -> "Inputs":
         """The inputs with what the training rows show of some columns: their levels, or that they are yes or no."""
-        booleans = _zero_or_one(survey, [name for name in names if self.kinds[name] == "number"])
+        booleans = _zero_or_one(column_stats, [name for name in names if self.kinds[name] == "number"])
         notations = {}
         for name, notation in self.hints.notations.items():
             if name not in names:
                 notations[name] = replace(notation, labels={})
             elif self.kinds[name] == "text":
-                notations[name] = _with_levels(notation, survey.levels(name))
+                notations[name] = _with_levels(notation, column_stats.levels(name))
             elif notation.labels:
-                tally = survey.tally(Column(name))
-                common = set(map(exact, tally.values[tally.counts >= MIN_CELL]))
+                value_counts = column_stats.value_counts(Column(name))
+                common = set(map(exact, value_counts.values[value_counts.counts >= MIN_CELL]))
                 notations[name] = replace(
                     notation, labels={c: label for c, label in notation.labels.items() if c in common}
                 )
@@ -143,15 +143,15 @@ def _with_levels(notation: Notation, counts: Counter[str | None]) -> Notation:
     return replace(notation, labels=labels, levels=tuple(levels), has_rare_levels=len(levels) < len(present))
 
 
-def _zero_or_one(survey: Survey, names: list[str]) -> set[str]:
+def _zero_or_one(column_stats: ColumnStatistics, names: list[str]) -> set[str]:
     """The columns of numbers that hold nothing else. A glimpse rules most out, and spares a pass over them."""
 
     def others(frame: pl.DataFrame, among: list[str]) -> set[str]:
         values = ((name, numbers(frame.get_column(name))) for name in among)
         return {name for name, x in values if ((x != 0) & (x != 1) & ~np.isnan(x)).any()}
 
-    names = [name for name in names if survey.schema[name].is_numeric()]
-    ruled_out = others(survey.rows.first().head(_GLIMPSE), names)
+    names = [name for name in names if column_stats.schema[name].is_numeric()]
+    ruled_out = others(column_stats.rows.first().head(_GLIMPSE), names)
     if not (candidates := [name for name in names if name not in ruled_out]):
         return set()
-    return set(candidates).difference(*survey.rows.only(candidates).map(lambda frame: others(frame, candidates)))
+    return set(candidates).difference(*column_stats.rows.only(candidates).map(lambda frame: others(frame, candidates)))

@@ -8,18 +8,20 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.families import Family
 from fitwell.core.words import counted, listed
 from fitwell.design import factors
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Lookup, Node
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor
 
 MAX_CLASSES = 50
 
 
-def learn_response(atom: Atom, survey: Survey, family: Family, positive: object = None) -> tuple[Node, tuple[str, ...]]:
+def learn_response(
+    atom: Atom, column_stats: ColumnStatistics, family: Family, positive: object = None
+) -> tuple[Node, tuple[str, ...]]:
     """The target as a number, and the labels of its classes. Of two classes, the event is 1 and comes last."""
-    target = variable(atom, survey)
+    target = variable(atom, column_stats)
     if positive is not None and not family.is_binary:
         raise FitwellError(f"`positive` names the event of a binomial target, but the family is {family.name}.")
     if isinstance(target, Factor):
@@ -34,10 +36,10 @@ def learn_response(atom: Atom, survey: Survey, family: Family, positive: object 
         node = target.nodes[0]
         if not family.has_classes:
             return node, ()
-        is_boolean = atom.is_column and survey.schema[atom.label] == pl.Boolean
-        if family.is_binary and positive is None and set(survey.tally(node).values) != {0, 1}:
+        is_boolean = atom.is_column and column_stats.schema[atom.label] == pl.Boolean
+        if family.is_binary and positive is None and set(column_stats.value_counts(node).values) != {0, 1}:
             return node, ()  # proportions, whose range is checked with the rows
-        target = factors.levels(survey, atom.label, node)
+        target = factors.levels(column_stats, atom.label, node)
         if is_boolean and len(target.levels) == 2:
             target = replace(target, levels=("false", "true"))
     return _classes(target, family, positive)

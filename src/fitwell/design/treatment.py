@@ -7,10 +7,10 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.design.arithmetic import linear, remembered, sampled
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, Node, call
 from fitwell.design.preparation import Preparation, Treatment
-from fitwell.design.survey import Survey
 
 _MAX_PREDICTORS = 10
 _ROWS_A_PREDICTOR = 5
@@ -30,13 +30,13 @@ class Treated(Atom):
     __hash__ = Atom.__hash__
 
 
-def sparse_columns(survey: Survey, formula: Formula, preparation: Preparation) -> list[str]:
+def sparse_columns(column_stats: ColumnStatistics, formula: Formula, preparation: Preparation) -> list[str]:
     """The formula's columns that lack more values than the preparation allows."""
 
     def share(name: str) -> float:
-        if survey.is_text(name):
-            return survey.levels(name)[None] / survey.levels(name).total()
-        moments = survey.moments(Column(name))
+        if column_stats.is_text(name):
+            return column_stats.levels(name)[None] / column_stats.levels(name).total()
+        moments = column_stats.moments(Column(name))
         return moments.missing / (moments.missing + moments.count)
 
     own = preparation._choices(names := formula.columns)
@@ -50,58 +50,58 @@ def without(formula: Formula, names: Sequence[str]) -> Formula:
     return formula.with_terms(term for term in formula.terms if all(gone.isdisjoint(atom.columns) for atom in term))
 
 
-def capped(survey: Survey, node: Node, cap: float | Sequence[float]) -> Node:
-    ends = limits(survey, node, cap)
+def capped(column_stats: ColumnStatistics, node: Node, cap: float | Sequence[float]) -> Node:
+    ends = limits(column_stats, node, cap)
     return call("min", call("max", node, ends[0]), ends[1]) if ends else node
 
 
-def limits(survey: Survey, node: Node, cap: float | Sequence[float]) -> tuple[float, ...]:
+def limits(column_stats: ColumnStatistics, node: Node, cap: float | Sequence[float]) -> tuple[float, ...]:
     """The least and greatest values that are let through, or none."""
     if isinstance(cap, Sequence):
         return tuple(map(float, cap))
-    return _tails(survey, node, cap) if cap else ()
+    return _tails(column_stats, node, cap) if cap else ()
 
 
 @remembered
-def _tails(survey: Survey, node: Node, share: float) -> tuple[float, ...]:
+def _tails(column_stats: ColumnStatistics, node: Node, share: float) -> tuple[float, ...]:
     """A flag, or an amount that is nearly always 0, has no tails: capping would erase it."""
-    if len(survey.tally(node).values) <= 2:
+    if len(column_stats.value_counts(node).values) <= 2:
         return ()
-    low, high = survey.quantiles(node, np.array([share, 1 - share])).tolist()
+    low, high = column_stats.quantiles(node, np.array([share, 1 - share])).tolist()
     return (low, high) if low < high else ()
 
 
-def treated(survey: Survey, name: str, treatments: Mapping[str, Treatment], usual: str | float) -> Node:
+def treated(column_stats: ColumnStatistics, name: str, treatments: Mapping[str, Treatment], usual: str | float) -> Node:
     """A column, capped and filled. `usual` is how the model fills it if its treatment does not say."""
     own = treatments.get(name, Treatment())
-    node = capped(survey, Column(name), own.cap)
+    node = capped(column_stats, Column(name), own.cap)
     match usual if own.impute == "auto" else own.impute:
         case "none":
             return node
         case "drop_rows" | "drop_column" if usual == "none":
             return node
         case "iterative" if name in treatments:
-            peers = tuple(capped(survey, Column(peer), one.cap) for peer, one in treatments.items())
-            return _regression_fills(survey, peers)[list(treatments).index(name)]
+            peers = tuple(capped(column_stats, Column(peer), one.cap) for peer, one in treatments.items())
+            return _regression_fills(column_stats, peers)[list(treatments).index(name)]
         case "mean":
-            return call("fill", node, survey.moments(node).mean)
+            return call("fill", node, column_stats.moments(node).mean)
         case str():
-            return call("fill", node, survey.median(node))
+            return call("fill", node, column_stats.median(node))
         case constant:
             return call("fill", node, float(constant))
 
 
 @remembered
-def _regression_fills(survey: Survey, nodes: tuple[Node, ...]) -> list[Node]:
+def _regression_fills(column_stats: ColumnStatistics, nodes: tuple[Node, ...]) -> list[Node]:
     """Chained equations: each column is regressed on the others as they are filled so far, until the fills settle.
 
     The last regressions are frozen. In them, another value that the row lacks counts as its mean, and the result is
     held to the column's range.
     """
-    moments = [survey.moments(node) for node in nodes]
+    moments = [column_stats.moments(node) for node in nodes]
     mean = np.array([m.mean for m in moments])
     spread = np.array([m.deviation or 1 for m in moments])
-    z = np.asfortranarray((sampled(survey, nodes) - mean) / spread)
+    z = np.asfortranarray((sampled(column_stats, nodes) - mean) / spread)
     known = ~np.isnan(z)
     z[~known] = 0
     predictors = _closest(z, known)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.engine.cart_split import TIE, Rule, Sample, merit, on_levels, on_number
+from fitwell.engine.cart_split import TIE, Sample, SplitRule, best_level_split, best_numeric_split, purity
 from fitwell.engine.kernels import kernel
 
 
-class Grown(NamedTuple):
+class GrownTree(NamedTuple):
     """A tree's nodes, laid out as in `fitted.trees.Nodes`. A split on a number lies between `low` and `high`."""
 
     feature: Ints
@@ -28,13 +28,13 @@ class Grown(NamedTuple):
 
 @kernel
 def grow(
-    x: Floats, levels: Ints, order: Ints, sample: Sample, own: Floats, rule: Rule, pruning: Rule, cp: float
-) -> Grown:
+    x: Floats, levels: Ints, order: Ints, sample: Sample, own: Floats, rule: SplitRule, pruning: SplitRule, cp: float
+) -> GrownTree:
     """Split by `rule` until no split below a node could save `cp` times the root's loss.
 
     `x` has a row for each feature. `order` lists the rows sorted by each feature that is a number, and last in any
-    order; it is overwritten. A node's loss is the sum of its rows' `own` less its merit under `pruning` or, if that has
-    a negative criterion, the weight that is not of its largest class.
+    order; it is overwritten. A node's loss is the sum of its rows' `own` less its purity under `pruning` or, if that
+    has a negative criterion, the weight that is not of its largest class.
     """
     most = 2 * (order.shape[1] // rule.min_leaf) + 1
     feature = np.full(most, -1)
@@ -72,13 +72,15 @@ def grow(
         best = 0.0
         number = 0
         for k in range(rule.width):
-            best += merit(total[k], weight[node], rule)
+            best += purity(total[k], weight[node], rule)
         tie = TIE * (abs(best) + loss[node])
         if used + widest > len(level_right):
             level_right = np.concatenate((level_right, level_right))
         for j in range(len(levels)):
             if levels[j]:
-                found = on_levels(x[j], rows, sample, total, weight[node], rule, best, tie, trial[: levels[j] + 1])
+                found = best_level_split(
+                    x[j], rows, sample, total, weight[node], rule, best, tie, trial[: levels[j] + 1]
+                )
                 if found > best:
                     best = found
                     feature[node] = j
@@ -86,7 +88,7 @@ def grow(
                     for level in range(levels[j]):
                         level_right[used + level] = trial[level]
             else:
-                split = on_number(x[j], order[number, begin:end], sample, total, weight[node], rule, best, tie)
+                split = best_numeric_split(x[j], order[number, begin:end], sample, total, weight[node], rule, best, tie)
                 number += 1
                 if split[0] > best:
                     feature[node] = j
@@ -109,7 +111,7 @@ def grow(
         for below in (count - 1, count - 2):
             depth[below] = depth[node] + 1
             waiting.append(below)
-    return Grown(
+    return GrownTree(
         feature[:count],
         child[:count],
         low[:count],
@@ -125,7 +127,7 @@ def grow(
 
 
 @kernel
-def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: Rule, sums: Floats) -> tuple[float, float]:
+def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: SplitRule, sums: Floats) -> tuple[float, float]:
     column, amount, weights = sample
     weight = loss = largest = 0.0
     for i in rows:
@@ -133,7 +135,7 @@ def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: Rule, sums: Floats
         weight = weight + weights[i]
         loss = loss + own[i]
     for total in sums:
-        loss = loss - merit(total, weight, pruning)
+        loss = loss - purity(total, weight, pruning)
         largest = max(largest, total)
     if pruning.criterion < 0:
         loss = min(largest, weight - largest) if len(sums) == 1 else weight - largest
@@ -167,13 +169,13 @@ def _partition(rows: Ints, goes_right: Mask, spare: Ints) -> int:
 
 @kernel
 def complexities(feature: Ints, child: Ints, loss: Floats) -> Floats:
-    """For each node, the price of a leaf from which the best pruned tree no longer splits it; 0 for a leaf.
+    """For each node, the cost-complexity α from which the best pruned tree no longer splits it; 0 for a leaf.
 
-    Taken alone, a node's price is the most that any subtree from it saves for each split. Dinkelbach's iteration finds
-    that: take in the splits below that are worth more than the price so far, and work out the price again. No node then
-    outlasts its parent.
+    Taken alone, a node's α is the maximum, over the subtrees from it, of loss saved / number of splits. Dinkelbach's
+    iteration finds that: include the splits below whose α exceeds the ratio so far, and compute the ratio again. Last,
+    each α is capped by the parent's, so that no node outlasts its parent.
     """
-    price = np.zeros(len(feature))
+    complexity = np.zeros(len(feature))
     for node in range(len(feature) - 1, -1, -1):
         worth = -inf
         while feature[node] >= 0:
@@ -182,7 +184,7 @@ def complexities(feature: Ints, child: Ints, loss: Floats) -> Floats:
             waiting = [child[node], child[node] + 1]
             while waiting:
                 below = waiting.pop()
-                if feature[below] >= 0 and price[below] > worth:
+                if feature[below] >= 0 and complexity[below] > worth:
                     splits += 1
                     waiting.append(child[below])
                     waiting.append(child[below] + 1)
@@ -190,9 +192,9 @@ def complexities(feature: Ints, child: Ints, loss: Floats) -> Floats:
                     saved -= loss[below]
             if not saved / splits > worth:
                 break
-            worth = price[node] = saved / splits
+            worth = complexity[node] = saved / splits
     for node in range(len(feature)):
         if feature[node] >= 0:
             for below in (child[node], child[node] + 1):
-                price[below] = min(price[below], price[node])
-    return price
+                complexity[below] = min(complexity[below], complexity[node])
+    return complexity

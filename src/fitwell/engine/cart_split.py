@@ -1,7 +1,7 @@
 """The best split of a node on one feature.
 
-A node's impurity is a constant for each row, less a `merit` that depends only on the node's sums. So a split gains the
-merits of its two sides less that of the whole.
+A node's impurity is a constant for each row, less a `purity` that depends only on the node's sums. So a split gains the
+purities of its two sides less that of the whole.
 """
 
 from math import inf, log
@@ -13,12 +13,12 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.engine.kernels import kernel
 
 POWER, GINI, ENTROPY = range(3)
-TIE = 1e-11  # merits within this share of each other are equal, and the first split found stands
+TIE = 1e-11  # purities within this share of each other are equal, and the first split found stands
 
 _MAX_EXHAUSTIVE = 10  # levels whose every division is tried, for more than two classes
 
 
-class Rule(NamedTuple):
+class SplitRule(NamedTuple):
     """`criterion` is POWER (the deviance of variance μ^`power`; 0 is squared error), GINI or ENTROPY."""
 
     criterion: int
@@ -38,7 +38,7 @@ class Sample(NamedTuple):
 
 
 @kernel
-def _part(total: float, weight: float, rule: Rule) -> float:
+def _part(total: float, weight: float, rule: SplitRule) -> float:
     if rule.criterion == GINI or (rule.criterion == POWER and rule.power == 0):
         return total * total / weight
     if total <= 0:
@@ -51,8 +51,8 @@ def _part(total: float, weight: float, rule: Rule) -> float:
 
 
 @kernel
-def merit(total: float, weight: float, rule: Rule) -> float:
-    """What one of a node's sums adds to its merit. With two classes, the one sum stands for both."""
+def purity(total: float, weight: float, rule: SplitRule) -> float:
+    """What one of a node's sums adds to its purity. With two classes, the one sum stands for both."""
     if weight <= 0:
         return -inf
     if rule.criterion != POWER and rule.width == 1:
@@ -61,18 +61,18 @@ def merit(total: float, weight: float, rule: Rule) -> float:
 
 
 @kernel
-def _divided(side: Floats, weight: float, sums: Floats, whole: float, rule: Rule) -> float:
+def _divided(side: Floats, weight: float, sums: Floats, whole: float, rule: SplitRule) -> float:
     both = 0.0
     for k in range(rule.width):
-        both += merit(side[k], weight, rule) + merit(sums[k] - side[k], whole - weight, rule)
+        both += purity(side[k], weight, rule) + purity(sums[k] - side[k], whole - weight, rule)
     return both
 
 
 @kernel
-def on_number(
-    x: Floats, rows: Ints, sample: Sample, sums: Floats, whole: float, rule: Rule, best: float, tie: float
+def best_numeric_split(
+    x: Floats, rows: Ints, sample: Sample, sums: Floats, whole: float, rule: SplitRule, best: float, tie: float
 ) -> tuple[float, float, float, bool]:
-    """If a split beats the merit `best`: its merit, the values on either side of it, and whether missing goes right.
+    """If a split beats the purity `best`: its purity, the values on either side of it, and whether missing goes right.
 
     `rows` are sorted by x, with the missing last. They are tried on each side, and on their own.
     """
@@ -107,11 +107,11 @@ def _scan_classes(
     sample: Sample,
     sums: Floats,
     whole: float,
-    rule: Rule,
+    rule: SplitRule,
     best: float,
     tie: float,
 ) -> tuple[float, int]:
-    """The best merit, and the last of `rows` on its left. Those `before` go left; all `rows` may, if `alone`."""
+    """The best purity, and the last of `rows` on its left. Those `before` go left; all `rows` may, if `alone`."""
     column, amount, weights = sample
     left = np.zeros(rule.width)
     weight = 0.0
@@ -140,7 +140,7 @@ def _scan_one(
     sample: Sample,
     total: float,
     whole: float,
-    rule: Rule,
+    rule: SplitRule,
     best: float,
     tie: float,
 ) -> tuple[float, int]:
@@ -149,7 +149,7 @@ def _scan_one(
     """
     _, amount, weights = sample
     mean = total / whole
-    parent = merit(total, whole, rule)
+    parent = purity(total, whole, rule)
     multiple = inf
     if rule.criterion != POWER:
         multiple = 2.0 if rule.criterion == GINI else 2 / (mean * (1 - mean))
@@ -169,7 +169,7 @@ def _scan_one(
         if (left - mean * weight) ** 2 < bar * weight * (whole - weight):
             continue
         if len(before) + place + 1 >= rule.min_leaf and (place + 1 == len(rows) or x[rows[place + 1]] > x[i]):
-            both = merit(left, weight, rule) + merit(total - left, whole - weight, rule)
+            both = purity(left, weight, rule) + purity(total - left, whole - weight, rule)
             if both > best + tie:
                 best = both
                 cut = place
@@ -178,10 +178,18 @@ def _scan_one(
 
 
 @kernel
-def on_levels(
-    x: Floats, rows: Ints, sample: Sample, sums: Floats, whole: float, rule: Rule, best: float, tie: float, right: Mask
+def best_level_split(
+    x: Floats,
+    rows: Ints,
+    sample: Sample,
+    sums: Floats,
+    whole: float,
+    rule: SplitRule,
+    best: float,
+    tie: float,
+    right: Mask,
 ) -> float:
-    """If a split beats the merit `best`: its merit, and in `right` the side of each level and, last, of the missing.
+    """If a split beats the purity `best`: its purity, and in `right` the side of each level and, last, of the missing.
 
     With one sum, the best division is a cut among the levels in order of their means. With several classes every
     division is tried or, past ten levels, the order of each class's share. Absent levels follow the larger side.
@@ -219,7 +227,7 @@ def on_levels(
             both = 0.0
             for c in range(rule.width):
                 left[c] += sign * totals[level, c]
-                both += merit(left[c], side, rule) + merit(sums[c] - left[c], whole - side, rule)
+                both += purity(left[c], side, rule) + purity(sums[c] - left[c], whole - side, rule)
             if rule.min_leaf <= taken <= len(rows) - rule.min_leaf and both > best + tie:
                 best = both
                 steps = step + 1

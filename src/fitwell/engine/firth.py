@@ -7,7 +7,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.families import Family, Gaussian
-from fitwell.engine.factor import Factor, cholesky, reveal
+from fitwell.engine.cholesky import Cholesky, cholesky, without_aliased
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import minimise
 from fitwell.engine.newton import Solution, solve
@@ -45,8 +45,8 @@ class Firth:
     family: Family
     kept: Mask
 
-    def factor(self, beta: Floats, sums: Sums) -> Factor:
-        return cholesky(sums.gram, self.kept) or reveal(self.problem.triangle(self.family, beta), self.kept)
+    def factor(self, beta: Floats, sums: Sums) -> Cholesky:
+        return cholesky(sums.gram, self.kept) or without_aliased(self.problem.triangle(self.family, beta), self.kept)
 
     def __call__(self, beta: Floats) -> Sums:
         sums = self.problem.sums(self.family, beta)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.engine.bfgs import InverseInformation
-from fitwell.engine.factor import cholesky
+from fitwell.engine.cholesky import cholesky
 from fitwell.engine.problem import Sums
 
 Objective = Callable[[Floats], Sums]

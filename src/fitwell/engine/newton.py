@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, Gaussian
 from fitwell.core.threads import serial_blas
-from fitwell.engine.factor import Factor, cholesky, null_space, reveal, stacked
+from fitwell.engine.cholesky import Cholesky, cholesky, null_space, stacked_qr, without_aliased
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import CONVERGED, Minimum, Moves, Newton, Point
 from fitwell.engine.problem import Problem, Sums, require_squarable
@@ -137,15 +137,15 @@ class _Penalised:
             return sums
         return sums + Sums(float(self.penalty @ beta**2), -self.penalty * beta, np.diag(self.penalty), 0.0)
 
-    def factor(self, beta: Floats, sums: Sums, kept: Mask | None) -> Factor:
+    def factor(self, beta: Floats, sums: Sums, kept: Mask | None) -> Cholesky:
         """Which columns are aliased is settled at the start, when `kept` is None and no weight is yet extreme."""
         usable = np.diag(sums.gram) > 0 if kept is None else kept
         if factor := cholesky(sums.gram, usable):
             return factor
         upper = self.problem.triangle(self.family, beta, self.observed)
         if self.penalty.any():
-            upper = stacked(upper, np.diag(np.sqrt(self.penalty)))
-        return reveal(upper, usable, self.problem.shift if kept is None else None)
+            upper = stacked_qr(upper, np.diag(np.sqrt(self.penalty)))
+        return without_aliased(upper, usable, self.problem.shift if kept is None else None)
 
 
 def _first(objective: _Penalised, start: Floats | None) -> tuple[Floats, Sums]:
@@ -227,7 +227,7 @@ def _null_deviance(problem: Problem, family: Family, first: Point) -> float | No
     return deviance - gain if gain <= (0.5 if family.is_least_squares else CONVERGED) * deviance else None
 
 
-def _needs_refining(problem: Problem, factor: Factor, first: Point, last: Point) -> bool:
+def _needs_refining(problem: Problem, factor: Cholesky, first: Point, last: Point) -> bool:
     """Digits are lost to ill-conditioning, or to cancellation in a close fit. Small fits are refined in any case."""
     lost = factor.condition * first.sums.deviance > 1e7 * last.sums.deviance
     return lost or len(problem.blocks.first()) * problem.layout.width < 5000

@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
-from fitwell.engine.factor import stacked
+from fitwell.engine.cholesky import stacked_qr
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.working import working
 from fitwell.table.source import Source
@@ -115,10 +115,10 @@ class Problem:
             upper = np.zeros((width, width))
             for start in range(0, len(x), step):
                 rows = slice(start, start + step)
-                upper = stacked(x.dense(rows) * root[rows, None], upper)
+                upper = stacked_qr(x.dense(rows) * root[rows, None], upper)
             return upper
 
-        return self.matrices.reduce(one, stacked)
+        return self.matrices.reduce(one, stacked_qr)
 
     def _moved(self, values: Floats, sign: int) -> Floats:
         moved = values.copy()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack, null_space
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.engine.factor import ALIASED
+from fitwell.engine.cholesky import ALIASED
 from fitwell.engine.kernels import kernel
 
 

@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
-from fitwell.engine.factor import Factor
+from fitwell.engine.cholesky import Cholesky
 from fitwell.engine.problem import Problem
 
 _Long = NDArray[np.longdouble]
 
 
-def refined(problem: Problem, factor: Factor, coefficients: Floats) -> tuple[Floats, float]:
+def refined(problem: Problem, factor: Cholesky, coefficients: Floats) -> tuple[Floats, float]:
     """Raw coefficients after corrections from the residuals, and the residual sum of squares."""
     beta = coefficients.astype(np.longdouble)
     for _ in range(1 if factor.condition < np.inf else 3):

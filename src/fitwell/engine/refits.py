@@ -15,8 +15,8 @@ from scipy.linalg import lapack
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.block import Block
 from fitwell.core.families import Family
+from fitwell.engine.batch_gradients import BATCH_SIZE, BatchMatrix
 from fitwell.engine.bfgs import InverseInformation
-from fitwell.engine.lanes import LANES, LaneMatrix
 from fitwell.engine.newton import Solution, solve
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
@@ -26,12 +26,12 @@ from fitwell.table.source import Source
 
 _FIRST_STEPS = 6
 _MAX_STEPS = 25
-_PATIENCE = 7  # steps, after which one last lane is cheaper to leave to the exact solver
-_SETTLED = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
-_WITNESSES = 80  # rows kept for each coefficient
+_PATIENCE = 7  # steps, after which one last fit is cheaper to leave to the exact solver
+_STEP_TOLERANCE = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
+_SUBSAMPLE_ROWS = 80  # rows kept for each coefficient
 _MIN_INFORMATION = 1e-3
 
-_Counted = Source[tuple[LaneMatrix, Ints]]
+_Counted = Source[tuple[BatchMatrix, Ints]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Refits:
     """`full` is the converged fit to all the rows of `matrices`, which are those of `problem`."""
 
     problem: Problem
-    matrices: Source[LaneMatrix]
+    matrices: Source[BatchMatrix]
     family: Family
     full: Solution
 
@@ -56,29 +56,29 @@ class Refits:
     def of(cls, rows: Source[tuple[Block, Floats]], family: Family, start: Floats) -> "Refits":
         """`rows` gives each block with its units."""
         plain = Problem.of(rows.map(lambda pair: pair[0]), keep=False)
-        matrices = rows.map(lambda pair: LaneMatrix(pair[0], plain.shift, pair[1])).cache()
+        matrices = rows.map(lambda pair: BatchMatrix(pair[0], plain.shift, pair[1])).cache()
         problem = replace(plain, blocks=matrices.map(lambda x: x.block), matrices=matrices.map(lambda x: x))
         return cls(problem, matrices, family, solve(problem, family, start))
 
     def run(self, resamples: Resamples, count: int) -> Iterator[Refit]:
-        if self.family.estimates_parameter:  # afresh in each resample, which the lanes do not do
+        if self.family.estimates_parameter:  # afresh in each resample, which a batch cannot do
             yield from (self.exact(resamples, each) for each in range(count))
             return
-        for first in range(0, count, LANES):
-            batch = np.minimum(np.arange(first, first + LANES), count - 1).tolist()
-            witnesses = _counted(self._witnesses, resamples, batch)
+        for first in range(0, count, BATCH_SIZE):
+            batch = np.minimum(np.arange(first, first + BATCH_SIZE), count - 1).tolist()
+            subsample = _counted(self._subsample, resamples, batch)
             with np.errstate(all="ignore"):
-                betas, settled = self._quasi_newton(_counted(self.matrices, resamples, batch), witnesses)
-            for lane, each in enumerate(batch[: count - first]):
-                if settled[lane] and self._is_informed(witnesses, lane, betas[:, lane]):
-                    yield Refit(self.problem.raw(betas[:, lane]))
+                betas, settled = self._quasi_newton(_counted(self.matrices, resamples, batch), subsample)
+            for fit, each in enumerate(batch[: count - first]):
+                if settled[fit] and self._is_informed(subsample, fit, betas[:, fit]):
+                    yield Refit(self.problem.raw(betas[:, fit]))
                 else:
                     yield self.exact(resamples, each)
 
     def exact(self, resamples: Resamples, resample: int) -> Refit:
         """By Newton's method, on the rows that the resample takes."""
 
-        def taken(x: LaneMatrix) -> Block:
+        def taken(x: BatchMatrix) -> Block:
             counts = resamples.counts(x.units, [resample])[:, 0]
             return replace(x.block, weight=x.weight * counts).take(counts > 0)
 
@@ -92,10 +92,10 @@ class Refits:
             return Refit(np.full_like(solution.coefficients, np.nan), converged=False)
         # Without its reference level, say, a resample identifies neither the intercept nor the other levels' effects.
         lost = solution.null_space[:, ~self.full.aliased[solution.aliased]].any(axis=1)
-        runaway = solution.diverging
-        if self.problem.layout.intercept and runaway[list(self.problem.layout.numbers)].any():
-            runaway = runaway | (np.arange(len(runaway)) == 0)  # a runaway slope takes the raw intercept with it
-        return Refit(np.where(lost | runaway, np.nan, solution.coefficients), separated)
+        diverging = solution.diverging
+        if self.problem.layout.intercept and diverging[list(self.problem.layout.numbers)].any():
+            diverging = diverging | (np.arange(len(diverging)) == 0)  # a runaway slope takes the raw intercept with it
+        return Refit(np.where(lost | diverging, np.nan, solution.coefficients), separated)
 
     @cached_property
     def _centre(self) -> Floats:
@@ -105,11 +105,11 @@ class Refits:
     def _root(self) -> Floats:
         return self.problem.centred(self.full.root)
 
-    def _quasi_newton(self, rows: _Counted, witnesses: _Counted) -> tuple[Floats, Mask]:
-        """BFGS in every lane, on u with β = β̂ + Su, where the information of all the rows is the identity.
+    def _quasi_newton(self, rows: _Counted, subsample: _Counted) -> tuple[Floats, Mask]:
+        """BFGS in every fit, on u with β = β̂ + Su, where the information of all the rows is the identity.
 
-        Thin levels would take the most steps. So the first steps read only the witnesses, among which those levels
-        lie, and take the other rows' deviance to be quadratic.
+        Thin levels would take the most steps. So the first steps read only a subsample by leverage, which holds those
+        levels' rows, and take the other rows' deviance to be quadratic.
         """
 
         def gradients(counted: _Counted, u: Floats) -> Floats:
@@ -117,63 +117,63 @@ class Refits:
             return self._root.T @ counted.reduce(lambda pair: pair[0].gradients(self.family, betas, pair[1]))
 
         def rough(u: Floats) -> Floats:
-            return gradients(witnesses, u) + others - u + self._root.T @ (self._witness_gram @ (self._root @ u))
+            return gradients(subsample, u) + others - u + self._root.T @ (self._subsample_gram @ (self._root @ u))
 
-        start = np.zeros((self.full.rank, LANES))
+        start = np.zeros((self.full.rank, BATCH_SIZE))
         first = gradients(rows, start)
-        others = first - gradients(witnesses, start)
+        others = first - gradients(subsample, start)
         errors = np.sqrt(np.mean(first**2, axis=0))  # about a standard error each
-        search = _Search(start, _SETTLED * errors, InverseInformation())
+        search = _BatchBFGS(start, _STEP_TOLERANCE * errors, InverseInformation())
         search.run(rough, _FIRST_STEPS)
         settled = search.run(lambda u: gradients(rows, u), _MAX_STEPS)
         return self._centre[:, None] + self._root @ search.point, settled
 
     @cached_property
-    def _witnesses(self) -> Source[LaneMatrix]:
+    def _subsample(self) -> Source[BatchMatrix]:
         """Rows sampled in proportion to their leverage, which between them inform every direction."""
         probes = self._root @ stream(0, 0).standard_normal((self.full.rank, 8))
 
-        def sample(x: LaneMatrix) -> LaneMatrix:
+        def sample(x: BatchMatrix) -> BatchMatrix:
             leverage = self._weights(x, self._centre) * np.mean([x.times(probe) ** 2 for probe in probes.T], axis=0)
-            rows = np.flatnonzero(stream(0, 0).random(len(x)) < _WITNESSES * leverage)
-            return LaneMatrix(x.block.take(rows), self.problem.shift, x.units[rows])
+            rows = np.flatnonzero(stream(0, 0).random(len(x)) < _SUBSAMPLE_ROWS * leverage)
+            return BatchMatrix(x.block.take(rows), self.problem.shift, x.units[rows])
 
         return self.matrices.map(sample).cache()
 
     @cached_property
-    def _witness_gram(self) -> Floats:
-        return self._witnesses.reduce(lambda x: x.sandwich(self._weights(x, self._centre)))
+    def _subsample_gram(self) -> Floats:
+        return self._subsample.reduce(lambda x: x.sandwich(self._weights(x, self._centre)))
 
-    def _is_informed(self, witnesses: _Counted, lane: int, beta: Floats) -> bool:
-        """Whether a resample, at its estimate, keeps some share of the witnesses' information in every direction."""
-        gram = witnesses.reduce(lambda pair: pair[0].sandwich(self._weights(pair[0], beta) * pair[1][:, lane]))
+    def _is_informed(self, subsample: _Counted, fit: int, beta: Floats) -> bool:
+        """Whether a resample, at its estimate, keeps some share of the subsample's information in every direction."""
+        gram = subsample.reduce(lambda pair: pair[0].sandwich(self._weights(pair[0], beta) * pair[1][:, fit]))
         kept = ~self.full.aliased
-        excess = (gram - _MIN_INFORMATION * self._witness_gram)[np.ix_(kept, kept)]
+        excess = (gram - _MIN_INFORMATION * self._subsample_gram)[np.ix_(kept, kept)]
         if not (np.isfinite(excess).all() and (np.diag(excess) > 0).all()):
             return False
         lengths = np.sqrt(np.diag(excess))
         return not lapack.dpotrf(excess / lengths / lengths[:, None] - 1e-10 * np.eye(len(excess)))[1]
 
-    def _weights(self, x: LaneMatrix, beta: Floats) -> Floats:
+    def _weights(self, x: BatchMatrix, beta: Floats) -> Floats:
         return np.maximum(working(self.family, x.y, x.weight, x.times(beta) + x.offset).weight, 0)
 
 
-def _counted(matrices: Source[LaneMatrix], resamples: Resamples, batch: Sequence[int]) -> _Counted:
+def _counted(matrices: Source[BatchMatrix], resamples: Resamples, batch: Sequence[int]) -> _Counted:
     return matrices.map(lambda x: (x, resamples.counts(x.units, batch))).cache()
 
 
 @dataclass
-class _Search:
-    """BFGS with whole steps, lane by lane."""
+class _BatchBFGS:
+    """BFGS without a line search, with a column for each fit of a batch."""
 
     point: Floats
     tolerance: Floats
     inverse: InverseInformation
 
     def run(self, gradients: Callable[[Floats], Floats], most: int) -> Mask:
-        """Which lanes settled. A lane whose gradient is not finite stops where it is."""
-        active = np.ones(LANES, bool)
-        settled = np.zeros(LANES, bool)
+        """Which fits settled. A fit whose gradient is not finite stops where it is."""
+        active = np.ones(BATCH_SIZE, bool)
+        settled = np.zeros(BATCH_SIZE, bool)
         gradient = gradients(self.point)
         for taken in range(most):
             step = self.inverse.solve(gradient)

@@ -76,8 +76,8 @@ def _looked_up(units: Ints, streams: Ints, table: Ints) -> Ints:
     result = np.empty((len(units), len(streams)), np.uint8)
     for i in range(len(units)):
         unit = _scrambled(units[i])
-        for lane in range(len(streams)):
-            result[i, lane] = table[_scrambled(unit ^ streams[lane]) >> np.uint64(48)]
+        for resample in range(len(streams)):
+            result[i, resample] = table[_scrambled(unit ^ streams[resample]) >> np.uint64(48)]
     return result
 
 

@@ -74,12 +74,12 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     size = np.abs(moves) * reduce(np.multiply.outer, [dimension.occurs for dimension in table.dimensions])
     clear = _clear(table)
     common = table.exposure >= _COMMON * table.exposure.sum()
-    merits = [size * common * clear, size * table.exposure * clear, size * common, size * table.exposure]
-    merit = next((merit for merit in merits if merit.any()), None)
-    if merit is None:
+    priorities = [size * common * clear, size * table.exposure * clear, size * common, size * table.exposure]
+    priority = next((priority for priority in priorities if priority.any()), None)
+    if priority is None:
         names = listed((wording.name(dimension.name) for dimension in table.dimensions), quote="")
         return f"There is a difference by {names} only together with other columns."
-    cell = tuple(map(int, np.unravel_index(merit.argmax(), merit.shape)))
+    cell = tuple(map(int, np.unravel_index(priority.argmax(), priority.shape)))
     where = listed((_where(d, line, wording) for d, line in zip(table.dimensions, cell, strict=True)), quote="")
     hedge = "" if clear[cell] else "perhaps "
     amount = "higher" if table.effect[cell] > 0 else "lower"

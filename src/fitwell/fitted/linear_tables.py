@@ -12,9 +12,9 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Z95
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column, Node
 from fitwell.design.subjects import renamed, subjects
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Term
 from fitwell.fitted.experience import CASES, Experience, experiences
 from fitwell.fitted.linear import Linear
@@ -32,14 +32,14 @@ def linear_rating(model: Model, linear: Linear, rows: Rows, cases: pl.DataFrame)
     """A variable's table shows its whole effect when the others are on their reference lines, which are those with the
     most exposure. An interaction's table holds what is left.
     """
-    survey = Survey(rows)
+    column_stats = ColumnStatistics(rows)
     names: dict[Node, str] = {}
     for node in (node for term in linear.design.terms for node in subjects(term)):
         names.setdefault(node, str(len(names)))
 
     def described(node: Node, column: str) -> Subject:
         kind = model.inputs.kinds[node.name] if isinstance(node, Column) else "number"
-        return Subject(node, column, None if kind == "text" else survey.tally(node), kind == "date")
+        return Subject(node, column, None if kind == "text" else column_stats.value_counts(node), kind == "date")
 
     known = {column: described(node, column) for node, column in names.items()}
     values = {column: subject.values(cases) for column, subject in known.items()}

@@ -16,7 +16,7 @@ from fitwell.design.rounding import round_breaks, round_range, value_text
 from fitwell.design.subjects import subject, swapped, within, written
 from fitwell.design.terms import Term, Variable
 from fitwell.fitted.dimensions import Dimension, fill_note, level_name, level_note
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 
 _NEARLY = 1e-9
 _UNSEEN = "\0unseen"
@@ -31,13 +31,13 @@ class Probed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What the training rows say of a table's variable. `column` stands for it in the terms, and `tally` is None for
-    text.
+    """What the training rows say of a table's variable. `column` stands for it in the terms, and `value_counts` is None
+    for text.
     """
 
     node: Node
     column: str
-    tally: Tally | None
+    value_counts: ValueCounts | None
     dates: bool
 
     def probe(self, terms: Sequence[Term], detailed: bool) -> Probed:
@@ -46,7 +46,7 @@ class Subject:
         variables = [v for term in terms for v in term.variables if any(subject(n) == mine for n in v.nodes)]
         parts = [part for variable in variables for node in variable.nodes for part in within(node)]
         lookups = [part for part in parts if isinstance(part, Lookup) and not isinstance(part.argument, Cut)]
-        if self.tally is None or (lookups and len(lookups) == len(variables)):
+        if self.value_counts is None or (lookups and len(lookups) == len(variables)):
             return self._levels(variables, lookups)
         marks = {value for part in parts if isinstance(part, Cut | Curve) for value in part.breaks}
         marks |= {*_kinks(parts), *(float(key) for part in lookups for key in part.keys)}
@@ -54,7 +54,7 @@ class Subject:
 
     def values(self, frame: pl.DataFrame) -> pl.Series:
         """The subject in some rows, as the plain column that stands for it."""
-        if self.tally is None:
+        if self.value_counts is None:
             assert isinstance(self.node, Column)
             return frame[self.node.name].cast(pl.String).alias(self.column)
         return pl.Series(self.column, evaluate(self.node, frame))
@@ -66,13 +66,13 @@ class Subject:
 
     def _profiles(self, variables: Sequence[Variable], values: Any) -> Floats:
         """A row for each value, with all that the variables make of it."""
-        frame = pl.DataFrame([pl.Series(self.column, values, pl.String if self.tally is None else pl.Float64)])
+        frame = pl.DataFrame([pl.Series(self.column, values, pl.String if self.value_counts is None else pl.Float64)])
         nodes = (node for v in variables for node in v.nodes if subject(node) == Column(self.column))
         return np.column_stack([evaluate(node, frame) for node in nodes])
 
     def _levels(self, variables: Sequence[Variable], lookups: Sequence[Lookup]) -> Probed:
         keys: list[Any] = list(dict.fromkeys(key for lookup in lookups for key in lookup.keys))
-        values = [*keys, _UNSEEN if self.tally is None else np.inf, None]
+        values = [*keys, _UNSEEN if self.value_counts is None else np.inf, None]
         groups: dict[bytes, list[int]] = {}
         for i, profile in enumerate(self._profiles(variables, values)):
             if not np.isnan(profile).any():
@@ -87,13 +87,13 @@ class Subject:
         )
         note = level_note([names[0] for names in members], other, missing)
         probes = pl.Series(
-            self.column, [values[g[0]] for g in groups.values()], pl.String if self.tally is None else pl.Float64
+            self.column, [values[g[0]] for g in groups.values()], pl.String if self.value_counts is None else pl.Float64
         )
         return Probed(Dimension(written(self.node), "levels", labels, code, note=note), probes)
 
     def _numbers(self, variables: Sequence[Variable], marks: Floats, fills: list[float], detailed: bool) -> Probed:
-        assert self.tally is not None
-        seen = self.tally.values if len(self.tally.values) else np.zeros(1)
+        assert self.value_counts is not None
+        seen = self.value_counts.values if len(self.value_counts.values) else np.zeros(1)
         low, high = round_range(float(seen[0]), float(seen[-1]), self.dates)
         span = max(high, *marks, low) - min(low, *marks, high) or 1.0
         edges = np.unique([min(low, *marks, high) - span, *marks, max(high, *marks, low) + span])
@@ -132,8 +132,10 @@ class Subject:
 
     def _filled(self, marks: Floats, count: int) -> Floats:
         """With a point that occurs, and if possible is round, in each of so many stretches that has none."""
-        assert self.tally is not None
-        anchors = np.unique(self.tally.ranked((np.linspace(0.01, 0.99, count + 1) * self.tally.total).astype(int)))
+        assert self.value_counts is not None
+        anchors = np.unique(
+            self.value_counts.ranked((np.linspace(0.01, 0.99, count + 1) * self.value_counts.total).astype(int))
+        )
         present = marks[self._occurs(marks)]
         empty = np.diff(np.searchsorted(present, anchors, "right")) == 0
         rounded = np.array(round_breaks(anchors, self.dates))
@@ -143,13 +145,13 @@ class Subject:
 
     @property
     def _is_discrete(self) -> bool:
-        assert self.tally is not None
-        return len(self.tally.values) * MIN_CELL <= self.tally.total and not self.tally.dropped
+        assert self.value_counts is not None
+        return len(self.value_counts.values) * MIN_CELL <= self.value_counts.total and not self.value_counts.dropped
 
     def _occurs(self, points: Floats) -> Mask:
         """Of a measurement, any value within its range counts as occurring."""
-        assert self.tally is not None
-        values = self.tally.values
+        assert self.value_counts is not None
+        values = self.value_counts.values
         if self._is_discrete:
             return np.isin(points, values)
         return np.asarray((points >= values.min(initial=np.inf)) & (points <= values.max(initial=-np.inf)))

@@ -18,7 +18,7 @@ MISSING = -1
 
 
 @dataclass(frozen=True)
-class Seen:
+class TrainingDistribution:
     """The values that a column had: a range of numbers, or levels.
 
     `levels` lists only those that at least `MIN_CELL` training rows hold, so a rarer one cannot be told from a new one.
@@ -139,7 +139,7 @@ class Profile:
     `rare_outcomes` counts the rows that a study left out because their classes were too rare.
     """
 
-    columns: dict[str, Seen]
+    columns: dict[str, TrainingDistribution]
     effective_rows: float = 0.0
     exposure: float = 1.0
     predicted: tuple[Predicted, ...] = ()

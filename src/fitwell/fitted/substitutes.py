@@ -36,7 +36,7 @@ class Substitutes:
     predictor: Predictor
     name: str
     kind: Kind
-    seen: profile.Seen | None
+    seen: profile.TrainingDistribution | None
 
     @cached_property
     def unseen(self) -> str:

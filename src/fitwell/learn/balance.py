@@ -18,7 +18,7 @@ from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
 from fitwell.table.samples import draws
 from fitwell.table.source import WEIGHT, Y
-from fitwell.table.splits.folds import tally_by_stratum
+from fitwell.table.splits.folds import counts_by_stratum
 
 _MAX_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 
@@ -73,8 +73,8 @@ class Balanced(Wrapper):
         def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
             return frame[Y].to_numpy().astype(int), draws(frame, self.seed, "balance")
 
-        tallies = tally_by_stratum(training.rows, split, len(rows))
-        cuts = np.array([tally.ranked(rank) for tally, rank in zip(tallies, extra, strict=True)])
+        all_counts = counts_by_stratum(training.rows, split, len(rows))
+        cuts = np.array([value_counts.ranked(rank) for value_counts, rank in zip(all_counts, extra, strict=True)])
 
         def copies(frame: pl.DataFrame) -> Floats:
             label, key = split(frame)

@@ -17,12 +17,12 @@ from fitwell.core.finding import Finding, Severity
 from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
+from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
 from fitwell.engine.net.leave_one_out import leave_one_out
-from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, Deviances, Losses, Squares, WideDeviances
-from fitwell.engine.net.path import Path, automatic, follow, restricted, runaway
-from fitwell.engine.net.penalty import Penalty
-from fitwell.engine.net.slab import Slab
-from fitwell.engine.net.softmax import Softmax
+from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, DevianceLosses, LeastSquaresLosses, Losses, WideDevianceLosses
+from fitwell.engine.net.path import Path, default_lambdas, diverging, fit_path, restricted
+from fitwell.engine.net.penalty import ElasticNetPenalty
+from fitwell.engine.net.softmax import MultinomialLosses
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import wald_table
@@ -242,17 +242,20 @@ class ElasticNet(Estimator):
             units = len(set(some))
         return training.folds(_FOLDS if training.task.time else max(2, min(_FOLDS, units)), self.seed)
 
-    def _search(self, training: Training, design: Design, losses: Losses, penalty: Penalty) -> Search:
+    def _search(self, training: Training, design: Design, losses: Losses, penalty: ElasticNetPenalty) -> Search:
         ratios, lambdas = self._candidates()
         rows = training.count
         family = losses.family
         if self.folds == "loo":
-            grid = automatic(losses, 0, 0, rows) if lambdas is None else lambdas
+            grid = default_lambdas(losses, 0, 0, rows) if lambdas is None else lambdas
             paths = [leave_one_out(losses, penalty.l2, grid, rows)]
         else:
-            paths = [follow(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
+            paths = [fit_path(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
         if family.has_classes and losses.folds:
-            floor = losses.slabs.reduce(lambda slab: _entropy(slab, family)) / losses.tested_weight.sum()
+            floor = (
+                losses.sorted_blocks.reduce(lambda sorted_block: _entropy(sorted_block, family))
+                / losses.tested_weight.sum()
+            )
             paths = [replace(path, loss=path.loss / 2 + floor, se=path.se / 2) for path in paths]
         path = min(paths, key=lambda path: path.loss[path.best])
         step = path.best if self.rule == "min" else path.simplest
@@ -268,7 +271,7 @@ class ElasticNet(Estimator):
         design: Design,
         blocks: Source[Block],
         folds: Folds | None,
-        penalty: Penalty,
+        penalty: ElasticNetPenalty,
         family: Family,
     ) -> tuple[Search, Losses]:
         """One value of a parameter such as θ, the chosen fit's, serves a whole path, so that its losses compare."""
@@ -282,7 +285,7 @@ class ElasticNet(Estimator):
                 break
         return search, losses
 
-    def _doubts(self, losses: Losses, penalty: Penalty) -> list[Finding]:
+    def _doubts(self, losses: Losses, penalty: ElasticNetPenalty) -> list[Finding]:
         search = self.search_
         findings = []
         path = search.path
@@ -320,30 +323,30 @@ class ElasticNet(Estimator):
             findings += family.findings()
         return findings
 
-    def _separated(self, losses: Losses, penalty: Penalty) -> Mask:
+    def _separated(self, losses: Losses, penalty: ElasticNetPenalty) -> Mask:
         """For each column but the intercept, whether it is unpenalised and has no finite estimate."""
         b = self.search_.path.b[self.search_.step]
         strength = self.lambda_ * (1 - self.relax)
         free = (strength * penalty.l2 == 0) & (b != 0)
         free[: losses.outputs] = False
         if free.any() and (losses.family.support.is_proportion or losses.family.link == "log"):
-            free &= runaway(losses, restricted(penalty, b, strength, self.l1_ratio_), b)
+            free &= diverging(losses, restricted(penalty, b, strength, self.l1_ratio_), b)
             return np.asarray(free.reshape(-1, losses.outputs).any(axis=1)[1:])
         return np.zeros(len(b) // losses.outputs - 1, bool)
 
 
 def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds | None, outputs: int) -> Losses:
     if outputs > 1:
-        return Softmax(blocks, family, folds, outputs)
+        return MultinomialLosses(blocks, family, folds, outputs)
     if design.layout.width > MAX_GRAM_COLUMNS:
-        return WideDeviances(blocks, family, folds)
-    return (Squares if family.is_least_squares else Deviances)(blocks, family, folds)
+        return WideDevianceLosses(blocks, family, folds)
+    return (LeastSquaresLosses if family.is_least_squares else DevianceLosses)(blocks, family, folds)
 
 
-def _entropy(slab: Slab, family: Family) -> float:
+def _entropy(sorted_block: FoldSortedBlock, family: Family) -> float:
     """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
-    y = slab.block.y[slab.edges[1] :]
-    weight = slab.block.weight[slab.edges[1] :]
+    y = sorted_block.block.y[sorted_block.edges[1] :]
+    weight = sorted_block.block.weight[sorted_block.edges[1] :]
     return float(weight @ family.loss(y, y)) if family.is_binary else 0.0
 
 
@@ -351,7 +354,14 @@ def _with_parameters(losses: Losses, b: Floats, family: Family) -> Family:
     """The family with its likeliest parameters, given a fit's linear predictor as an offset."""
     beta = losses.scaling.shifted(np.array([-1]), b[None])
 
-    def held(slab: Slab) -> Block:
-        return Block(Layout(), (), (), slab.block.y, slab.block.weight, slab.block.offset + slab.times(beta)[0])
+    def held(sorted_block: FoldSortedBlock) -> Block:
+        return Block(
+            Layout(),
+            (),
+            (),
+            sorted_block.block.y,
+            sorted_block.block.weight,
+            sorted_block.block.offset + sorted_block.times(beta)[0],
+        )
 
-    return solve_with_parameters(Problem.of(losses.slabs.map(held)), family)[1]
+    return solve_with_parameters(Problem.of(losses.sorted_blocks.map(held)), family)[1]

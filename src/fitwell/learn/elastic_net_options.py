@@ -9,7 +9,7 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.design.terms import Design
-from fitwell.engine.net.penalty import Penalty
+from fitwell.engine.net.penalty import ElasticNetPenalty
 
 _SIGNS = {"+": 1.0, "-": -1.0, 1: 1.0, -1: -1.0}
 
@@ -31,7 +31,7 @@ def penalty_of(
     signs: Mapping[str, str | int] | None,
     grouped: bool,
     outputs: int,
-) -> Penalty:
+) -> ElasticNetPenalty:
     """Column 0 is the intercept's place, whether or not the design has one. Each column has `outputs` coefficients."""
     if signs and outputs > 1:
         raise FitwellError("With more than two classes an effect has no one sign. Leave `signs` out.")
@@ -53,7 +53,7 @@ def penalty_of(
     begins = np.ones(width * outputs + 1, bool)
     for place in terms.values() if grouped else ():
         begins[place.start * outputs + 1 : place.stop * outputs] = not weights[place].any()
-    return Penalty.of(np.flatnonzero(begins), np.repeat(weights, outputs), np.repeat(sides, outputs))
+    return ElasticNetPenalty.of(np.flatnonzero(begins), np.repeat(weights, outputs), np.repeat(sides, outputs))
 
 
 def _located(option: str, given: Mapping[str, Any] | None, known: dict[str, slice]) -> list[tuple[str, slice, Any]]:

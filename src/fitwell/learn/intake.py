@@ -13,11 +13,11 @@ from fitwell.core.families.family import WeightKind
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Formula
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, evaluate
 from fitwell.design.response import learn_response
-from fitwell.design.survey import Survey
 from fitwell.fitted.model import offsets, weights
 from fitwell.learn.training import Training
 from fitwell.table.culprits import Culprits
@@ -67,7 +67,7 @@ def intake(
     rows = rows.map(lambda frame: frame[kept])
     if narrow := [name for name in names if schema[name] == pl.Float32]:
         rows = standardised(rows, narrow).cache()
-    response, classes = learn_response(formula.response, Survey(rows), family, positive)
+    response, classes = learn_response(formula.response, ColumnStatistics(rows), family, positive)
     task = replace(task, classes=classes)
 
     floats = {name: schema[name].is_float() for name in names}
@@ -86,7 +86,7 @@ def intake(
         training = replace(training, task=replace(task, weight_kind=_weight_kind(rows)))
     # The levels are counted for the design anyway, so the usual table, whose text is tidy, costs no further pass.
     texts = [name for name in formula.columns if inputs.kinds[name] == "text"]
-    if untidy := [name for name in texts if not are_tidy(training.survey.levels(name))]:
+    if untidy := [name for name in texts if not are_tidy(training.column_stats.levels(name))]:
         return intake(
             standardised(given, untidy),
             formula,
@@ -98,7 +98,7 @@ def intake(
             carry=carry,
             trusting=trusting,
         )
-    return replace(training, inputs=inputs.learn(training.survey, {*formula.response.columns, *formula.columns}))
+    return replace(training, inputs=inputs.learn(training.column_stats, {*formula.response.columns, *formula.columns}))
 
 
 def _plain_terms(formula: Formula) -> set[str]:

@@ -133,7 +133,7 @@ class IV(Regression):
                     "endogenous column. An instrument must reach the target only through the endogenous terms."
                 )
         exogenous = [term for term in formula.terms if not is_endogenous(term)]
-        first = learn_design(formula.with_terms([*exogenous, *excluded.terms]), training.survey, self.preparation)
+        first = learn_design(formula.with_terms([*exogenous, *excluded.terms]), training.column_stats, self.preparation)
         labels = tuple(label_of(term) for term in formula.terms if is_endogenous(term))
         return Stages(training.design(self.preparation), first, labels, tuple(excluded.labels))
 

@@ -15,7 +15,7 @@ from fitwell.core.families import (
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import counted, listed
-from fitwell.design.survey import Moments
+from fitwell.design.column_statistics import Moments
 from fitwell.design.terms import Design
 from fitwell.engine.firth import solve_firth
 from fitwell.engine.multinomial import solve_multinomial

@@ -27,7 +27,7 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
     if preparation is None or preparation._only_pools:
         return training
     treatments = _treatments(training, preparation)
-    sparse = sparse_columns(training.survey, training.formula, preparation)
+    sparse = sparse_columns(training.column_stats, training.formula, preparation)
     training = _complete(
         training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse]
     )
@@ -116,7 +116,7 @@ def _capping(training: Training, numbers: dict[str, Treatment]) -> list[Finding]
         x = evaluate(Column(name), frame)
         return int(np.count_nonzero((x < pair[0]) | (x > pair[1])))
 
-    ends = {name: limits(training.survey, Column(name), one.cap) for name, one in numbers.items()}
+    ends = {name: limits(training.column_stats, Column(name), one.cap) for name, one in numbers.items()}
     counts = {name: training.rows.reduce(partial(beyond, name, pair)) for name, pair in ends.items() if pair}
     if not (counts := {name: count for name, count in counts.items() if count}):
         return []

@@ -15,11 +15,11 @@ from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.threads import each
 from fitwell.design.build import learn_design
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Formula
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node
 from fitwell.design.preparation import Preparation
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -28,7 +28,7 @@ from fitwell.table.samples import has_distinct, sampled
 from fitwell.table.scale.resources import current_cluster
 from fitwell.table.source import KEY, ORDER, ROW, WEIGHT, WHEN, Local, Rows, Source, Y, collect, in_memory, where
 from fitwell.table.splits.folds import Folds, chance_folds, forward_folds, random_folds, strata_edges
-from fitwell.table.tally import tally_of
+from fitwell.table.value_counts import value_counts_of
 from fitwell.table.values import numbers, reached
 
 T = TypeVar("T")
@@ -55,11 +55,11 @@ class Training:
     response: Node
     rows: Rows
     findings: tuple[Finding, ...] = ()
-    survey: Survey = field(default=Survey(Local([])), repr=False, compare=False)
+    column_stats: ColumnStatistics = field(default=ColumnStatistics(Local([])), repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.survey.rows is not self.rows:  # a copy with the same rows keeps what is known about them
-            object.__setattr__(self, "survey", Survey(self.rows))
+        if self.column_stats.rows is not self.rows:  # a copy with the same rows keeps what is known about them
+            object.__setattr__(self, "column_stats", ColumnStatistics(self.rows))
 
     @property
     def count(self) -> int:
@@ -70,7 +70,7 @@ class Training:
         return self.rows.only([WEIGHT]).reduce(lambda frame: float(frame.get_column(WEIGHT).sum()))
 
     def design(self, preparation: Preparation | None = None) -> Design:
-        return learn_design(self.formula, self.survey, preparation)
+        return learn_design(self.formula, self.column_stats, preparation)
 
     def blocks(self, design: Design, folds: Folds | None = None) -> Source[Block]:
         if folds is None:
@@ -108,11 +108,11 @@ class Training:
         if self.task.group:
             return random_folds(self.rows, count, seed, np.zeros(0))
         # Every class must be seen, but the quintiles of a number need only some of the rows.
-        step = 1 if self.task.classes or ORDER in self.survey.schema else 1 + self.count // _ROWS_FOR_STRATA
-        target = tally_of(self.rows, lambda frame: numbers(frame[Y])[frame[ROW].to_numpy() % step == 0])
+        step = 1 if self.task.classes or ORDER in self.column_stats.schema else 1 + self.count // _ROWS_FOR_STRATA
+        target = value_counts_of(self.rows, lambda frame: numbers(frame[Y])[frame[ROW].to_numpy() % step == 0])
         edges: Floats = strata_edges(target, bool(self.task.classes)) if target.total else np.zeros(0)
         smallest = step * np.bincount(reached(target.values, edges), target.counts).min(initial=self.count)
-        if smallest >= _EVEN_BY_CHANCE * count and KEY not in self.survey.schema:
+        if smallest >= _EVEN_BY_CHANCE * count and KEY not in self.column_stats.schema:
             return chance_folds(count, seed)
         return random_folds(self.rows, count, seed, edges)
 
@@ -128,7 +128,7 @@ class Training:
         """
         if self.count <= most:
             return self
-        rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.survey.schema) else None)
+        rows = sampled(self.rows, most, ~seed, KEY if (keyed := KEY in self.column_stats.schema) else None)
         if keyed and most >= _MIN_KEYS**2 and not has_distinct(rows, KEY, _MIN_KEYS):
             rows = sampled(self.rows, most, ~seed)
         return replace(self, rows=in_memory(rows))

@@ -102,10 +102,10 @@ def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ..
     """
     if preparation.most_levels != Preparation.most_levels or not takes_credibility(training.task):
         return ()
-    survey = training.survey
-    gone = sparse_columns(survey, training.formula, preparation)
-    texts = [name for name in training.formula.columns if survey.is_text(name) and name not in gone]
-    filled = {name: sum(rows >= preparation.thin for rows in survey.levels(name).values()) for name in texts}
+    column_stats = training.column_stats
+    gone = sparse_columns(column_stats, training.formula, preparation)
+    texts = [name for name in training.formula.columns if column_stats.is_text(name) and name not in gone]
+    filled = {name: sum(rows >= preparation.thin for rows in column_stats.levels(name).values()) for name in texts}
     return tuple(name for name, count in filled.items() if count > preparation.most_levels)
 
 

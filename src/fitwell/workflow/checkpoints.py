@@ -34,7 +34,7 @@ class Checkpoints:
 
         rows = training.rows.reduce(total) % 2**64
         chosen = options.model_dump_json(exclude=_ONLY_AFTER_THE_SEARCH)
-        decisive = version("fitwell"), rows, training.count, list(training.survey.schema.items()), chosen
+        decisive = version("fitwell"), rows, training.count, list(training.column_stats.schema.items()), chosen
         return cls(folder, sha256(repr(decisive).encode()).hexdigest()[:24])
 
     def restored(self, name: str, fold: int) -> Model | None:

@@ -6,21 +6,25 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import exact, listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column, call
-from fitwell.design.survey import Survey
 from fitwell.table.schema import kind_of
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 from fitwell.workflow.options import Options
 
 
 def choose_family(
-    survey: Survey, target: str, roles: dict[str, str], options: Options
+    column_stats: ColumnStatistics, target: str, roles: dict[str, str], options: Options
 ) -> tuple[Family, object, Finding]:
     """The family, the event of a two-valued target, and a finding that gives the reason."""
-    if kind_of(target, survey.schema[target]) == "date":
+    if kind_of(target, column_stats.schema[target]) == "date":
         raise FitwellError(f"The target `{target}` holds dates. Predict a number instead, such as days from a start.")
-    tally = None if survey.is_text(target) else survey.tally(Column(target))
-    values = [level for level in survey.levels(target) if level is not None] if tally is None else tally.values.tolist()
+    value_counts = None if column_stats.is_text(target) else column_stats.value_counts(Column(target))
+    values = (
+        [level for level in column_stats.levels(target) if level is not None]
+        if value_counts is None
+        else value_counts.values.tolist()
+    )
     if len(values) < 2:
         raise FitwellError(
             f"The target `{target}` has one value in all the training rows, so there is nothing to learn."
@@ -35,36 +39,39 @@ def choose_family(
     elif options.positive is not None or len(values) == 2:
         name = "binomial"
         reason = "since it has two values" if len(values) == 2 else "since an event was named"
-    elif tally is None:
+    elif value_counts is None:
         name = "multinomial"
         reason = f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"
     else:
-        name, reason = _for_numbers(survey, target, tally, roles)
+        name, reason = _for_numbers(column_stats, target, value_counts, roles)
     family = family_named(name, options.link, options.power, exposed="exposure" in roles)
     positive = options.positive
-    if family.is_binary and positive is None and tally is not None and len(values) == 2 and values != [0, 1]:
-        positive = exact(float(tally.values[-1]))
+    if family.is_binary and positive is None and value_counts is not None and len(values) == 2 and values != [0, 1]:
+        positive = exact(float(value_counts.values[-1]))
     called = family.name.replace("_", " ")
     message = f"`{target}` is modelled with the {called} family and the {family.link} link, {reason}."
     remedy = "Choose another with `--family`."
     return family, positive, Finding("family", "info", message, remedy, (target,), options=(Option("family"),))
 
 
-def _for_numbers(survey: Survey, target: str, tally: Tally, roles: dict[str, str]) -> tuple[str, str]:
-    values = tally.values
-    counts = tally.counts
+def _for_numbers(
+    column_stats: ColumnStatistics, target: str, value_counts: ValueCounts, roles: dict[str, str]
+) -> tuple[str, str]:
+    values = value_counts.values
+    counts = value_counts.counts
     if values[0] < 0:
         return "gaussian", "since it has negative values"
     if "weights" in roles and values[-1] <= 1:
         trials = Column(roles["weights"])
         events = call("*", Column(target), Column(roles["weights"]))
         if all(
-            np.allclose(v := survey.tally(node).values, np.round(v), rtol=0, atol=0.05) for node in (trials, events)
+            np.allclose(v := column_stats.value_counts(node).values, np.round(v), rtol=0, atol=0.05)
+            for node in (trials, events)
         ):
             return "binomial", f"since it is a proportion whose trials are `{roles['weights']}`"
-    zeros = counts[0] / tally.total if values[0] == 0 else 0.0
+    zeros = counts[0] / value_counts.total if values[0] == 0 else 0.0
     least = values[values > 0][0]
-    typical = tally.ranked(np.array([int(tally.total * (1 + zeros) / 2)]))[0]
+    typical = value_counts.ranked(np.array([int(value_counts.total * (1 + zeros) / 2)]))[0]
     gaps = values - np.average(values, weights=counts)
     gaps /= np.abs(gaps).max()
     skewness = np.average(gaps**3, weights=counts) / np.average(gaps**2, weights=counts) ** 1.5

@@ -8,7 +8,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.samples import sampled
 from fitwell.table.source import Rows, Y, collect
-from fitwell.table.tally import tally_of
+from fitwell.table.value_counts import value_counts_of
 from fitwell.table.values import numbers
 from fitwell.workflow.claims.scores import sealed_scores
 from fitwell.workflow.record import Look, Record
@@ -35,7 +35,7 @@ def with_look(record: Record, sealed: Rows) -> Record:
         scores=scores | (sealed_scores(record.task, sealed) if record.parts else {}),
         calibration=calibration(outcomes, means[record.chosen]),
         last_time=record.test.last_time,
-        events=count - int(tally_of(sealed, lambda frame: numbers(frame[Y])).counts.max()),
+        events=count - int(value_counts_of(sealed, lambda frame: numbers(frame[Y])).counts.max()),
     )
     return _with(record, look)
 

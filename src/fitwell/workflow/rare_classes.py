@@ -8,9 +8,9 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.factors import levels
 from fitwell.design.nodes import Column, evaluate
-from fitwell.design.survey import Survey
 from fitwell.table.culprits import Culprits
 from fitwell.table.source import Rows, where
 from fitwell.workflow.options import Options
@@ -22,11 +22,11 @@ def without_rare_classes(rows: Rows, target: str, options: Options) -> tuple[Row
     """A class that some fold has never seen costs a model whatever it happens to give the unseen, and that would
     decide which model wins. Two classes are always kept, and so are all if one is named as the event.
     """
-    survey = Survey(rows)
-    is_classes = survey.is_text(target) or str(options.family).lower() == "multinomial"
+    column_stats = ColumnStatistics(rows)
+    is_classes = column_stats.is_text(target) or str(options.family).lower() == "multinomial"
     if not is_classes or options.positive is not None:
         return rows, []
-    factor = levels(survey, target, Column(target))
+    factor = levels(column_stats, target, Column(target))
 
     def classes(frame: pl.DataFrame) -> Ints:
         return np.nan_to_num(evaluate(factor.code, frame), nan=len(factor.levels)).astype(int)

@@ -70,7 +70,7 @@ def search(
     progress: Callable[[str], None],
 ) -> Search:
     task = training.task
-    sample = training.sample(most_in_memory(len(training.survey.schema)), seed)
+    sample = training.sample(most_in_memory(len(training.column_stats.schema)), seed)
     outcomes = tested(sample, folds)
     labels = folds.of(outcomes.frame)
 

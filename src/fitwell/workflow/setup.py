@@ -12,8 +12,8 @@ from fitwell.core.claims import Claims
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom, Formula
-from fitwell.design.survey import Survey
 from fitwell.fitted.premiums import require_one_output
 from fitwell.fitted.product import claims_of
 from fitwell.learn.intake import intake
@@ -237,7 +237,7 @@ def _training(
     if columns.claims:
         family, positive, why = cost_family(target, columns.claims[0], options)
     else:
-        family, positive, why = choose_family(Survey(rows), target, columns.roles, options)
+        family, positive, why = choose_family(ColumnStatistics(rows), target, columns.roles, options)
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))

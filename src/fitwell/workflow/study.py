@@ -62,7 +62,7 @@ def run_study(
     progress("Checking and explaining the models")
     analysis = analyse(setup, found, chosen, options)
     rare = sum(int(finding.evidence["rows"]) for finding in setup.findings if finding.code == "rare-classes")
-    profiler = Profiler.of(training.survey, training.formula.columns, found.outcomes, rare)
+    profiler = Profiler.of(training.column_stats, training.formula.columns, found.outcomes, rare)
     files = {name: name for name in found.entries} | {
         "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
     }
@@ -101,7 +101,7 @@ def run_study(
 def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
     """Folds that follow time train on nested sets of rows, so the scatter of their models measures nothing."""
     refits = [] if found.folds.forward else [found.model(name, fold) for fold in range(found.folds.count)]
-    return profiler.profiled(found.model(name).sketched(profiler.survey.rows), found.means[name], refits)
+    return profiler.profiled(found.model(name).sketched(profiler.column_stats.rows), found.means[name], refits)
 
 
 def _with_parameters(training: Training) -> Training:

@@ -45,10 +45,10 @@ def with_time_as_predictor(training: Training, is_asked: bool) -> tuple[Training
 def _patterns(sample: Training, name: str) -> list[str]:
     rows = Outcomes(sample.task, sample.frame())
     time = Column(name)
-    cuts = sample.survey.tally(time).cuts(np.arange(1, _PERIODS) / _PERIODS)
+    cuts = sample.column_stats.value_counts(time).cuts(np.arange(1, _PERIODS) / _PERIODS)
     groupings = {"the period": reached(evaluate(time, rows.frame), cuts).astype(float)}
     if sample.inputs.kinds[name] == "date":
-        parts = recurring_parts(sample.survey, time)
+        parts = recurring_parts(sample.column_stats, time)
         groupings |= {_PARTS[part]: evaluate(call(part, time), rows.frame) for part in parts}
     outcomes = by_class(rows.observed).T
     return [

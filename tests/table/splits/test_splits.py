@@ -6,7 +6,7 @@ import fitwell as fw
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, Local, collect, rows_of
 from fitwell.table.splits.seal import Seal, learn_seal
-from fitwell.table.tally import Tally, quantiles
+from fitwell.table.value_counts import ValueCounts, quantiles
 
 
 def table(rows=1000, seed=0):
@@ -37,11 +37,11 @@ def test_keys_ignore_column_order_and_storage():
 
 
 @pytest.mark.parametrize("parts", [1, 7])
-def test_quantiles_are_exact_beyond_one_tally(parts):
+def test_quantiles_are_exact_beyond_the_limit_on_distinct_values(parts):
     x, shares = np.random.default_rng(0).lognormal(size=150_000) - 1, np.array([0, 0.1, 1 / 3, 0.5, 1])
     blocks = Local(np.array_split(x, parts))
     np.testing.assert_allclose(quantiles(blocks, lambda block: block, shares), np.quantile(x, shares), rtol=1e-14)
-    np.testing.assert_array_equal(blocks.reduce(Tally.of).values, Tally.of(x).values)
+    np.testing.assert_array_equal(blocks.reduce(ValueCounts.of).values, ValueCounts.of(x).values)
 
 
 def test_the_seal_meets_its_share_in_each_stratum():

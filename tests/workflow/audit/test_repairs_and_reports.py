@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from audit_tables import ROWS, audited, clean, found, named
 
-from fitwell.design.survey import Survey
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.table.source import collect, rows_of
 from fitwell.workflow.audit.placeholders import placeholders
 
@@ -91,9 +91,9 @@ def test_rows_with_a_placeholder_for_their_time_are_not_the_latest():
     assert collect(setup.sealed.test)["day"].max() == date(2020, 1, 1) + timedelta(ROWS - 1)
 
 
-def test_a_placeholder_is_exact_in_a_column_too_varied_to_tally():
+def test_a_placeholder_is_exact_in_a_column_too_varied_to_count_exactly():
     x = np.where(RNG.random(100_000) < 0.01, -999.9, RNG.normal(size=100_000))
-    mending = placeholders(Survey(rows_of(pl.DataFrame({"x": x}))), "x", False)
+    mending = placeholders(ColumnStatistics(rows_of(pl.DataFrame({"x": x}))), "x", False)
     assert mending.repair.missing_codes == (-999.9,)
     assert mending.finding.evidence == {"rows": (x == -999.9).sum()}
 

@@ -74,4 +74,4 @@ def _larger(subject: Subject, atom: Atom, smooth: Smooth) -> Iterator[tuple[Atom
             last = knots
             larger = with_knots(atom, knots)
             with suppress(FitwellError):  # more than a spline may have
-                yield larger, learn_smooth(larger, subject.sampled.survey, subject.gam.preparation, select=False)
+                yield larger, learn_smooth(larger, subject.sampled.column_stats, subject.gam.preparation, select=False)

@@ -18,7 +18,7 @@ _MAX_LEFT_OUT = 50
 
 
 def extended(subject: Subject, formula: Formula, terms: Iterable[str]) -> Formula:
-    return parse(" + ".join([str(formula), *terms]), list(subject.training.survey.schema))
+    return parse(" + ".join([str(formula), *terms]), list(subject.training.column_stats.schema))
 
 
 def numeric(subject: Subject) -> list[str]:
@@ -29,7 +29,9 @@ def numeric(subject: Subject) -> list[str]:
     )
     smooths = [term[0] for term in subject.formula.terms if term[0].function == "s"]
     curved = {atom.columns[0] for atom in smooths if len(atom.columns) == 1}
-    return [name for name in dict.fromkeys(names) if not subject.training.survey.is_text(name) and name not in curved]
+    return [
+        name for name in dict.fromkeys(names) if not subject.training.column_stats.is_text(name) and name not in curved
+    ]
 
 
 def without_effect(formula: Formula, name: str) -> Formula:

@@ -29,7 +29,7 @@ def run(subject: Subject) -> Passed | Failed:
     some = names[:MAX_CURVES]
     remedies = [Remedy(f"Give {listed(some, 8)} a curve", "loss", {"formula": str(curved(subject, formula, some))})]
     atom = Atom.of(names[0])
-    if (atom,) in formula.terms and subject.training.survey.moments(Column(atom.label)).least > 0:
+    if (atom,) in formula.terms and subject.training.column_stats.moments(Column(atom.label)).least > 0:
         logged = extended(subject, without_effect(formula, atom.label), [f"log({atom})"])
         remedies.append(Remedy(f"Take the logarithm of `{atom.label}`", "loss", {"formula": str(logged)}))
     share = min(first.gain / subject.deviance, 1)

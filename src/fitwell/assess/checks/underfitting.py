@@ -61,7 +61,7 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
     import lightgbm
 
     frame = subject.sample.frame
-    text = [subject.training.survey.is_text(name) for name in names]
+    text = [subject.training.column_stats.is_text(name) for name in names]
     x = np.column_stack(
         [
             Bins.of_column(frame[name], _MAX_LEVELS).index if is_text else numbers(frame[name])

@@ -79,7 +79,7 @@ def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
         return []
 
     def term(name: str) -> str:
-        plain = subject.training.survey.is_text(name) or subject.sample.frame[name].n_unique() < 10
+        plain = subject.training.column_stats.is_text(name) or subject.sample.frame[name].n_unique() < 10
         return quoted(name) if plain else f"ns({quoted(name)}, df=2)"
 
     description = f"Use weighted least squares, with the variance fitted to {listed(columns)}"

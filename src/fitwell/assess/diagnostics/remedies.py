@@ -79,7 +79,7 @@ class Remedy:
         estimator = self.estimator(base)
         if self.without:
             training = training.where(lambda frame: ~np.isin(frame[ROW].to_numpy(), self.without))
-        formula = parse(estimator.formula or "", list(training.survey.schema))
+        formula = parse(estimator.formula or "", list(training.column_stats.schema))
         task = replace(training.task, family=estimator._chosen_family())
         return estimator._fit_training(replace(training, formula=formula, task=task))
 

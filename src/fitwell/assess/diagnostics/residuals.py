@@ -35,7 +35,7 @@ class Residuals(Outcomes):
     @classmethod
     def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "Residuals":
         """Of the rows that the fitted estimator can score, or of a seeded sample if they are very many."""
-        frame = training.sample(min(_MAX_ROWS, _MAX_CELLS // len(training.survey.schema)), seed).frame()
+        frame = training.sample(min(_MAX_ROWS, _MAX_CELLS // len(training.column_stats.schema)), seed).frame()
         return replace(cls.about(estimator.model.mean(frame), estimator, frame, seed), total=training.count)
 
     @classmethod

@@ -205,14 +205,14 @@ def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Me
                 if sign * z[condition] > 0:
                     yield _Proposal(float(z[condition]), (*parent, (column, condition)))
 
-    def merit(proposal: _Proposal) -> float:
+    def priority(proposal: _Proposal) -> float:
         return abs(proposal.z) - CONDITION_PENALTY * len(proposal.conditions)
 
-    singles = sorted(best(rows, ()), key=merit, reverse=True)
+    singles = sorted(best(rows, ()), key=priority, reverse=True)
     pairs = [pair for single in singles[:BEAM_WIDTH] for pair in best(rows[single.holds(rows)], single.conditions)]
     chosen = []
     taken = np.zeros(len(rows), bool)
-    for proposal in sorted(singles + pairs, key=merit, reverse=True)[:200]:
+    for proposal in sorted(singles + pairs, key=priority, reverse=True)[:200]:
         inside = proposal.holds(rows)
         rest = sums[:, rows[inside & ~taken]].sum(axis=1)
         # A segment must stand out by the rows that no better one has.

@@ -11,13 +11,13 @@ from sklearn.base import clone
 
 from fitwell.assess.resampling.refits import (
     by_row,
-    dangers,
+    danger_findings,
     listed_units,
     refitted,
     require_estimator,
     row_losses,
+    summarised_findings,
     table_length,
-    tallied,
     training_of,
     units_of,
 )
@@ -172,7 +172,7 @@ class CrossValidation(Result):
 
     def doubts(self) -> list[Finding]:
         """About the folds' fits, and the rows that they could not score."""
-        findings = tallied([found for one in self.rounds for found in one.doubts])
+        findings = summarised_findings([found for one in self.rounds for found in one.doubts])
         frame = self.outcomes.frame
         remedy = "Merge thin levels, or fit with preparation=fw.Preparation() to score every row."
         if np.isnan(self.losses).all():
@@ -278,7 +278,7 @@ def held_out(
         rows = is_tested | (trainers == split.fold)
         mean = model.mean(frame.filter(rows))
         mean = model.retransformed(mean) if retransformed else mean
-        return mean[is_tested[rows]], mean[~is_tested[rows]], model.task.family, dangers(fitted)
+        return mean[is_tested[rows]], mean[~is_tested[rows]], model.task.family, danger_findings(fitted)
 
     means, own, families, doubts = zip(*Splits(training, plan).map(one), strict=True)
     held = in_row_order(training.task, labels, dict(enumerate(means)))

@@ -11,12 +11,12 @@ import polars as pl
 from fitwell.assess.resampling.cross_validation import known_mean
 from fitwell.assess.resampling.refits import (
     by_row,
-    dangers,
+    danger_findings,
     listed_units,
     refitted,
     repeated,
     row_losses,
-    tallied,
+    summarised_findings,
     training_of,
     units_of,
 )
@@ -100,7 +100,7 @@ def learning_curve(
         fitted = refitted(estimator, split.train.with_rows(rows_of(seen.frame)), part)
         unseen = Outcomes(task, outcomes.frame.filter(labels == split.fold))
         inside, outside = (row_losses(rows, fitted.model.mean(rows.frame)) for rows in (seen, unseen))
-        return len(seen.frame), known_mean(seen, inside).value, outside, dangers(fitted)
+        return len(seen.frame), known_mean(seen, inside).value, outside, danger_findings(fitted)
 
     losses = np.full((len(shares), len(labels)), np.nan)
     rows, own = np.zeros((2, len(shares), splits.folds.count))
@@ -110,7 +110,7 @@ def learning_curve(
             rows[size, fold], own[size, fold], losses[size, labels == fold], found = result
             doubts.append(found)
     unscored = np.isnan(losses[:, labels >= 0])
-    findings = [*training.findings, *tallied(doubts)]
+    findings = [*training.findings, *summarised_findings(doubts)]
     if lost := int(unscored.any(axis=0).sum()):
         message = f"{counted(lost, 'held-out row')} could not be scored at some size, and every size leaves them out."
         findings.append(Finding("unscored-rows", "warning", message, "Fit with preparation=fw.Preparation()."))
@@ -180,7 +180,7 @@ def bias_variance(
             raise FitwellError("`truth` must give a finite mean for each row, shaped like the predictions.")
         bias = by_row((target + miss - true_means) ** 2) - variance / count  # less the noise in the mean of few fits
         parts = {"variance": variance, "bias²": bias, "noise": error - variance - bias}
-    findings += tallied(doubts)
+    findings += summarised_findings(doubts)
     announce(findings)
     means = {name: known_mean(outcomes, values) for name, values in parts.items()}
     return BiasVariance(known_mean(outcomes, error), means, tuple(findings))
@@ -214,7 +214,7 @@ def _out_of_bag_misses(
         fitted = refitted(estimator, replace(training, rows=rows_of(repeated(frame, counts))), "a resample")
         means = np.full(target.shape, np.nan)
         means[counts == 0] = fitted.model.mean(frame.filter(counts == 0))
-        return means - target, dangers(fitted)
+        return means - target, danger_findings(fitted)
 
     count = np.zeros(len(frame))
     first = np.zeros(target.shape)

@@ -34,10 +34,10 @@ class Relabelling:
     """
 
     def __init__(self, training: Training):
-        unit = KEY if KEY in training.survey.schema else ROW
+        unit = KEY if KEY in training.column_stats.schema else ROW
         names = [name for name in _labels(training) if _determine(training, [name], unit)]
-        self._texts = [name for name in names if training.survey.is_text(name)]
-        moments = {name: training.survey.moments(Column(name)) for name in names if name not in self._texts}
+        self._texts = [name for name in names if training.column_stats.is_text(name)]
+        moments = {name: training.column_stats.moments(Column(name)) for name in names if name not in self._texts}
         self._steps = {name: 2 * (one.most - one.least) for name, one in moments.items()}
 
     def __call__(self, repeated: pl.DataFrame, counts: Ints) -> pl.DataFrame:

@@ -60,11 +60,11 @@ def refitted(estimator: Estimator, training: Training, part: str) -> Estimator:
         raise FitwellError(f"In {part} ({counted(training.count, 'row')}): {error}") from error
 
 
-def dangers(fitted: Estimator) -> list[Finding]:
+def danger_findings(fitted: Estimator) -> list[Finding]:
     return [finding for finding in fitted.findings_ if finding.severity == "danger"]
 
 
-def tallied(doubts: Sequence[Sequence[Finding]]) -> list[Finding]:
+def summarised_findings(doubts: Sequence[Sequence[Finding]]) -> list[Finding]:
     """One finding for each kind of doubt that some of many fits raised."""
     times = Counter(code for found in doubts for code in {finding.code for finding in found})
     examples = {finding.code: finding for found in reversed(doubts) for finding in found}

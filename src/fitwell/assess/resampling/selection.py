@@ -21,7 +21,7 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, WHEN
-from fitwell.table.tally import tally_of
+from fitwell.table.value_counts import value_counts_of
 from fitwell.table.values import numbers
 
 _Order = Callable[[pl.DataFrame], Floats]
@@ -130,7 +130,7 @@ def _draw(training: Training, seed: int) -> _Order:
     """A random order that keeps the rows of a group or cluster together. It is not stratified by the target, since that
     would tie the two sides of a split to each other.
     """
-    unit = KEY if KEY in training.survey.schema else ROW
+    unit = KEY if KEY in training.column_stats.schema else ROW
     return lambda frame: keys([frame[unit]], seed)
 
 
@@ -138,7 +138,7 @@ def _split(training: Training, share: float, order: _Order) -> tuple[Training, T
     """The first rows in some order, and the rest. Rows that tie stay together."""
     if not 0 < share < 1:
         raise FitwellError(f"`share` must lie between 0 and 1, as 0.5 does, and {share} does not.")
-    cuts = tally_of(training.rows, order).cuts(np.array([share]))
+    cuts = value_counts_of(training.rows, order).cuts(np.array([share]))
     if not len(cuts):
         raise FitwellError(
             f"{counted(training.count, 'row')} cannot be split at a share of {share}: there are too few separate rows, "

@@ -11,14 +11,14 @@ from fitwell.design.subjects import within
 from fitwell.design.terms import Design, Factor
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.model import Model
-from fitwell.fitted.profile import Seen
+from fitwell.fitted.profile import TrainingDistribution
 from fitwell.table.source import OFFSET
 
 _TRIED = 50  # levels of each column; nearly always the first or second can be scored
 _A_DATE = 18_262.0  # 1 January 2020
 
 
-def seen(model: Model, name: str) -> Seen | None:
+def seen(model: Model, name: str) -> TrainingDistribution | None:
     return model.profile.columns.get(name) if model.profile else None
 
 

@@ -20,7 +20,7 @@ from fitwell.deploy.monitor.results import Batch, Limits, Shift
 from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.profile import MISSING, NEW, RARE, Predicted, Profile, Seen
+from fitwell.fitted.profile import MISSING, NEW, RARE, Predicted, Profile, TrainingDistribution
 from fitwell.table.keys import keys
 from fitwell.table.source import ROW, Source, collect
 from fitwell.table.values import level_counts, numbers
@@ -227,7 +227,7 @@ class DataDrift:
         )
 
 
-def _known_bins(seen: Seen, now: Floats) -> tuple[Floats, Floats]:
+def _known_bins(seen: TrainingDistribution, now: Floats) -> tuple[Floats, Floats]:
     """The shares of the bins of known values, then and now.
 
     All the levels that are not common make one bin. Its share in training is raised, at the cost of the common ones,

@@ -7,7 +7,7 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.deploy.monitor.results import Shift
 from fitwell.fitted.model import Model
-from fitwell.fitted.profile import Seen
+from fitwell.fitted.profile import TrainingDistribution
 from fitwell.table.schema import Kind
 
 FIRST_YEAR = 1900  # whole numbers that all lie between these two are taken for calendar years
@@ -16,7 +16,7 @@ MAX_YEARS_LATER = 50  # a date further past the last of training is a placeholde
 DAYS_A_YEAR = 365.25
 
 
-def latest_credible(seen: Seen, kind: Kind) -> float | None:
+def latest_credible(seen: TrainingDistribution, kind: Kind) -> float | None:
     """For a column of dates or calendar years, the latest value that the passing of time explains."""
     if not seen.quantiles:
         return None
@@ -34,7 +34,7 @@ def follows_time(model: Model, columns: Sequence[Shift]) -> bool:
     return not steady.issuperset(model.predictor.columns)
 
 
-def time_sums(seen: Seen, latest: float, x: Floats, volume: Floats) -> Floats:
+def time_sums(seen: TrainingDistribution, latest: float, x: Floats, volume: Floats) -> Floats:
     """The exposure that is later than all of training, yet credible; and the exposure times its rank among the values
     of training, from -1 to 1, which is positive if the dates have moved on.
     """

@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats
 from fitwell.deploy.monitor.sums import quantiles
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.profile import MISSING, Profile, Seen
+from fitwell.fitted.profile import MISSING, Profile, TrainingDistribution
 from fitwell.table.values import numbers
 
 DRAWN_ROWS = 2000  # enough to place each of the 40 quantiles 50 times
@@ -48,7 +48,7 @@ def _numbers(values: Floats, missing: float, places: Floats) -> pl.Series:
     return pl.Series(np.append(values, np.nan)[slices], nan_to_null=True)
 
 
-def _levels(seen: Seen, shares: Floats, places: Floats) -> pl.Series:
+def _levels(seen: TrainingDistribution, shares: Floats, places: Floats) -> pl.Series:
     """One rare level stands for all, and a label longer than any known one for the new levels."""
     levels = seen.levels or ()
     new = "?" + max(levels, key=len, default="")

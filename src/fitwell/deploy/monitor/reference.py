@@ -13,11 +13,11 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.deploy.monitor.amounts import amount_sums, has_skewed_amounts, log_robust_ratio
 from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column
-from fitwell.design.survey import Survey
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.profile import Performance, Predicted, Profile, Seen
+from fitwell.fitted.profile import Performance, Predicted, Profile, TrainingDistribution
 from fitwell.table.source import WEIGHT
 from fitwell.table.values import numbers
 
@@ -30,22 +30,24 @@ MAX_COMMON_LEVELS = 30  # more bins would thin the tests, and crowd the charts
 class Profiler:
     """What the models of one study share: the columns' profile, and the bins of the rows that were held out."""
 
-    survey: Survey
+    column_stats: ColumnStatistics
     outcomes: Outcomes
     shared: Profile
     bins: Mapping[str, Ints]
     groups: Ints | None
 
     @classmethod
-    def of(cls, survey: Survey, features: Sequence[str], outcomes: Outcomes, rare_outcomes: int = 0) -> "Profiler":
-        task, columns = outcomes.task, {name: _seen(survey, name, outcomes.task) for name in features}
+    def of(
+        cls, column_stats: ColumnStatistics, features: Sequence[str], outcomes: Outcomes, rare_outcomes: int = 0
+    ) -> "Profiler":
+        task, columns = outcomes.task, {name: _distribution(column_stats, name, outcomes.task) for name in features}
 
         def sums(frame: pl.DataFrame) -> list[Floats]:
             volume = Outcomes(task, frame).volume
             totals = np.array([len(frame), volume.sum(), volume @ volume])
             return [totals, *(np.bincount(s.bins(frame[name]), volume, s.size) + 0.0 for name, s in columns.items())]
 
-        (rows, volume, squares), *volumes = survey.rows.reduce(sums, added)
+        (rows, volume, squares), *volumes = column_stats.rows.reduce(sums, added)
         bins = {name: seen.bins(outcomes.frame[name]).astype(np.uint8) for name, seen in columns.items()}
         # Without a declared group, a cluster holds only rows that are alike, and new rows are counted one by one.
         groups = outcomes.cluster if outcomes.task.group else None
@@ -53,7 +55,7 @@ class Profiler:
             inflation = 1.0 if groups is None else _share_inflation(bins[name], outcomes.volume, groups)
             columns[name] = replace(columns[name], shares=_short(part / volume), inflation=inflation)
         shared = Profile(columns, float(volume**2 / squares), float(volume / rows), rare_outcomes=rare_outcomes)
-        return cls(survey, outcomes, shared, bins, groups)
+        return cls(column_stats, outcomes, shared, bins, groups)
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
@@ -73,7 +75,7 @@ class Profiler:
             scored = ~np.isnan(rate[:, 0])
             return rate[scored], rows.volume[scored]
 
-        scored, volume = self.survey.rows.map(rates).cache(), self.outcomes.volume
+        scored, volume = self.column_stats.rows.map(rates).cache(), self.outcomes.volume
         held_out, result = held_out / self.outcomes.exposure[:, None], []
         for k, other in enumerate(held_out.T):
             cuts = np.unique(quantiles(other, volume, DECILES))
@@ -113,27 +115,32 @@ class Profiler:
         )
 
 
-def _seen(survey: Survey, name: str, task: Task) -> Seen:
-    if survey.is_text(name):
-        return _seen_levels(survey.levels(name))
-    moments = survey.moments(Column(name))
+def _distribution(column_stats: ColumnStatistics, name: str, task: Task) -> TrainingDistribution:
+    if column_stats.is_text(name):
+        return _seen_levels(column_stats.levels(name))
+    moments = column_stats.moments(Column(name))
     if not moments.count:
-        return Seen()
-    tally = survey.tally(Column(name))
-    edges = tally.values[1:] if len(tally.values) <= 12 else tally.cuts(DECILES)
-    if len(tally.values) > 12 and tally.counts[0] > 0.1 * tally.total:  # a heap at the bottom, such as zeros
-        edges = np.union1d(edges, tally.values[1:2])
+        return TrainingDistribution()
+    value_counts = column_stats.value_counts(Column(name))
+    edges = value_counts.values[1:] if len(value_counts.values) <= 12 else value_counts.cuts(DECILES)
+    # A heap at the bottom, such as zeros.
+    if len(value_counts.values) > 12 and value_counts.counts[0] > 0.1 * value_counts.total:
+        edges = np.union1d(edges, value_counts.values[1:2])
 
     def known(frame: pl.DataFrame) -> Floats:
         x, volume = numbers(frame[name]), Outcomes(task, frame).volume
-        places = np.maximum(np.searchsorted(tally.values, x, side="right") - 1, 0)
-        return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(tally.values)), float)
+        places = np.maximum(np.searchsorted(value_counts.values, x, side="right") - 1, 0)
+        return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(value_counts.values)), float)
 
-    slices = quantiles(tally.values, survey.rows.only([name, WEIGHT, *task.roles.values()]).reduce(known), SLICES)
-    return Seen(moments.least, moments.most, edges=tuple(edges.tolist()), quantiles=tuple(slices.tolist()))
+    slices = quantiles(
+        value_counts.values, column_stats.rows.only([name, WEIGHT, *task.roles.values()]).reduce(known), SLICES
+    )
+    return TrainingDistribution(
+        moments.least, moments.most, edges=tuple(edges.tolist()), quantiles=tuple(slices.tolist())
+    )
 
 
-def _seen_levels(rows: Counter[str | None]) -> Seen:
+def _seen_levels(rows: Counter[str | None]) -> TrainingDistribution:
     counts = {level: count for level, count in rows.items() if level is not None}
     listed = sorted(level for level, count in counts.items() if count >= MIN_CELL)
     common = sorted(listed, key=lambda level: -counts[level])[:MAX_COMMON_LEVELS]
@@ -149,7 +156,7 @@ def _seen_levels(rows: Counter[str | None]) -> Seen:
         variance = least * (least + 1) * levels_by_count[least + 1]
         return float(least * levels_by_count[least] + Z95 * np.sqrt(variance)) / rows.total()
 
-    return Seen(
+    return TrainingDistribution(
         levels=tuple(listed),
         common=tuple(sorted(common)),
         unlisted_margin=margin(MIN_CELL),

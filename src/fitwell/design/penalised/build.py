@@ -11,13 +11,13 @@ from scipy import sparse
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError
 from fitwell.design.build import learn_design, missing_indicators, require_filled
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import RANDOM, Formula, label_of
 from fitwell.design.nodes import Node, evaluate
 from fitwell.design.penalised.calls import by_of, learn_smooth
 from fitwell.design.penalised.random import RandomEffect, largest_nested, learn_random_effect
 from fitwell.design.penalised.smooths import Smooth
 from fitwell.design.preparation import Preparation
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Design, Factor
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.penalised.gram import Sparse
@@ -41,7 +41,12 @@ class PenalisedDesign:
 
     @classmethod
     def learn(
-        cls, formula: Formula, survey: Survey, preparation: Preparation | None, select: bool, predictors: int
+        cls,
+        formula: Formula,
+        column_stats: ColumnStatistics,
+        preparation: Preparation | None,
+        select: bool,
+        predictors: int,
     ) -> "PenalisedDesign":
         plain = [term for term in formula.terms if not any(atom.is_penalised for atom in term)]
         smooths = []
@@ -55,22 +60,22 @@ class PenalisedDesign:
                     "level write s(x, by=g), and for two numbers te(x, z) or ti(x, z)."
                 )
             if term[0].function == RANDOM:
-                effects.append(learn_random_effect(term[0], survey, preparation))
+                effects.append(learn_random_effect(term[0], column_stats, preparation))
                 continue
-            smooths.append(smooth := learn_smooth(term[0], survey, preparation, select))
+            smooths.append(smooth := learn_smooth(term[0], column_stats, preparation, select))
             # Each level's curve is centred, so the levels need their own means.
             if isinstance(smooth.by, Factor) and (by := by_of(term[0])) and not _has_means(by.label, formula):
                 plain.append((by,))
-        design = learn_design(formula.with_terms(dict.fromkeys(plain)), survey, preparation)
+        design = learn_design(formula.with_terms(dict.fromkeys(plain)), column_stats, preparation)
         if preparation is not None and preparation._leaves_missing:
-            require_filled([part for smooth in smooths for part in smooth.term.variables], survey)
-            require_filled([slope for effect in effects for slope in effect.slopes], survey)
+            require_filled([part for smooth in smooths for part in smooth.term.variables], column_stats)
+            require_filled([slope for effect in effects for slope in effect.slopes], column_stats)
         if preparation is not None and preparation.indicators:
             numbers = [name for smooth in smooths for name in smooth.term.columns]
             numbers += [name for effect in effects for slope in effect.slopes for name in slope.columns]
-            more = [term for term in missing_indicators(numbers, survey) if term.label not in design.groups]
+            more = [term for term in missing_indicators(numbers, column_stats) if term.label not in design.groups]
             design = Design((*design.terms, *more), design.intercept)
-        apart = largest_nested(effects, survey) if predictors == 1 else ()
+        apart = largest_nested(effects, column_stats) if predictors == 1 else ()
         return cls(design, tuple(smooths), tuple(effects), apart, predictors)
 
     @property

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Node, evaluate
-from fitwell.design.survey import Survey
 from fitwell.engine.penalised.kernels import cells_of
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 
 _MAX_VALUES = 5000  # of one variable that are kept as they are
 _GRID = 512  # cells for one variable with more, which moves a straight line by under a thousandth of its range
@@ -32,15 +32,15 @@ class Axis:
     counts: Ints
 
     @classmethod
-    def of(cls, node: Node, tally: Tally, most: int) -> "Axis":
-        if len(tally.values) <= most:
-            return cls(node, tally.values[1:], tally.values, tally.counts)
-        even = np.linspace(tally.values[0], tally.values[-1], int(_EVEN_SHARE * most))[1:-1]
-        quantiles = tally.cuts(np.linspace(0, 1, int((1 - _EVEN_SHARE) * most))[1:-1])
-        starts = np.unique(np.r_[0, np.searchsorted(tally.values, np.r_[even, quantiles])])
-        counts = np.add.reduceat(tally.counts, starts)
-        means = np.add.reduceat(tally.values * tally.counts, starts) / counts
-        return cls(node, tally.values[starts[1:]], means, counts)
+    def of(cls, node: Node, value_counts: ValueCounts, most: int) -> "Axis":
+        if len(value_counts.values) <= most:
+            return cls(node, value_counts.values[1:], value_counts.values, value_counts.counts)
+        even = np.linspace(value_counts.values[0], value_counts.values[-1], int(_EVEN_SHARE * most))[1:-1]
+        quantiles = value_counts.cuts(np.linspace(0, 1, int((1 - _EVEN_SHARE) * most))[1:-1])
+        starts = np.unique(np.r_[0, np.searchsorted(value_counts.values, np.r_[even, quantiles])])
+        counts = np.add.reduceat(value_counts.counts, starts)
+        means = np.add.reduceat(value_counts.values * value_counts.counts, starts) / counts
+        return cls(node, value_counts.values[starts[1:]], means, counts)
 
     def code(self, frame: pl.DataFrame) -> Ints:
         return cells_of(np.require(evaluate(self.node, frame), float, ["C", "W"]), self.cuts)
@@ -55,20 +55,33 @@ class Cells:
     counts: Ints
 
     @classmethod
-    def of(cls, survey: Survey, numbers: Sequence[Node], tallies: Sequence[Tally], factor: Node | None) -> "Cells":
+    def of(
+        cls,
+        column_stats: ColumnStatistics,
+        numbers: Sequence[Node],
+        all_counts: Sequence[ValueCounts],
+        factor: Node | None,
+    ) -> "Cells":
         """The cells of some numbers, and then of a factor's code if there is one."""
         if len(numbers) == 1 and factor is None:
-            axis = Axis.of(numbers[0], tallies[0], _MAX_VALUES if len(tallies[0].values) <= _MAX_VALUES else _GRID)
+            axis = Axis.of(
+                numbers[0], all_counts[0], _MAX_VALUES if len(all_counts[0].values) <= _MAX_VALUES else _GRID
+            )
             return cls((axis,), np.arange(len(axis.values), dtype=float), axis.counts)
-        last = () if factor is None else (Axis.of(factor, survey.tally(factor), _MAX_CELLS),)
+        last = () if factor is None else (Axis.of(factor, column_stats.value_counts(factor), _MAX_CELLS),)
 
         def crossed(most: int) -> "Cells | None":
-            axes = (*(Axis.of(node, tally, most) for node, tally in zip(numbers, tallies, strict=True)), *last)
-            found = survey.tally_of(lambda frame: _keys(axes, frame))
+            axes = (
+                *(Axis.of(node, value_counts, most) for node, value_counts in zip(numbers, all_counts, strict=True)),
+                *last,
+            )
+            found = column_stats.value_counts_of(lambda frame: _keys(axes, frame))
             is_few = not found.dropped and len(found.values) <= _MAX_CELLS
             return cls(axes, found.values, found.counts) if is_few else None
 
-        cells = crossed(_MAX_CELLS) if all(len(tally.values) <= _MAX_CELLS for tally in tallies) else None
+        cells = (
+            crossed(_MAX_CELLS) if all(len(value_counts.values) <= _MAX_CELLS for value_counts in all_counts) else None
+        )
         side = (_MAX_CELLS / prod(len(axis.values) for axis in last)) ** (1 / len(numbers))
         cells = cells or crossed(min(int(side), _GRID))
         assert cells is not None

@@ -7,12 +7,12 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.factors import every_level
 from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, Lookup, Node, call
 from fitwell.design.preparation import MISSING, OTHER, Preparation
-from fitwell.design.survey import Survey
 from fitwell.design.terms import Factor, Numbers, Term
 
 MAX_LEVELS = 1_000_000  # their labels then make a model file of about 50 MB
@@ -70,11 +70,13 @@ def slope_atoms(effect: Atom) -> list[Atom]:
     return [effect.part(tree) for tree in effect.tree.args[2:]]
 
 
-def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | None) -> RandomEffect:
+def learn_random_effect(atom: Atom, column_stats: ColumnStatistics, preparation: Preparation | None) -> RandomEffect:
     assert isinstance(atom.tree, ast.Call)
     intercept = bool(ast.literal_eval(atom.tree.args[1]))
-    factor = _groups(group_atoms(atom), survey, preparation)
-    slopes = [one for part in slope_atoms(atom) for one in _columns(variable(part, survey, preparation), intercept)]
+    factor = _groups(group_atoms(atom), column_stats, preparation)
+    slopes = [
+        one for part in slope_atoms(atom) for one in _columns(variable(part, column_stats, preparation), intercept)
+    ]
     if len(factor.levels) < 3:
         raise FitwellError(
             f"`{factor.label}` has one level in the rows fitted, so `{atom.label}` has no variance to estimate. "
@@ -85,7 +87,7 @@ def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | N
     transform = np.eye(intercept + len(slopes))
     standardised = []
     for place, slope in enumerate(slopes, intercept):
-        moments = survey.moments(slope.nodes[0])
+        moments = column_stats.moments(slope.nodes[0])
         if moments.least == moments.most:
             raise FitwellError(f"`{slope.label}` does not vary, so it can have no slope in `{atom.label}`.")
         centre = moments.mean if intercept else 0.0
@@ -96,12 +98,12 @@ def learn_random_effect(atom: Atom, survey: Survey, preparation: Preparation | N
     return RandomEffect(atom.label, factor, intercept, tuple(slopes), tuple(standardised), transform)
 
 
-def largest_nested(effects: list[RandomEffect], survey: Survey) -> tuple[RandomEffect, ...]:
+def largest_nested(effects: list[RandomEffect], column_stats: ColumnStatistics) -> tuple[RandomEffect, ...]:
     """The largest effect and any other large ones that nest with it, each nested in the one before."""
 
     def nest(one: Factor, other: Factor) -> bool:
         most = max(len(one.levels), len(other.levels)) - 1
-        return len(survey.distinct(_pairs(one, other), most)[0]) == most
+        return len(column_stats.distinct(_pairs(one, other), most)[0]) == most
 
     by_size = sorted(effects, key=lambda effect: -effect.width)
     chosen = by_size[:1]
@@ -115,28 +117,28 @@ def _pairs(one: Factor, other: Factor) -> Node:
     return call("+", call("*", one.code, len(other.levels)), other.code)
 
 
-def _groups(atoms: list[Atom], survey: Survey, preparation: Preparation | None) -> Factor:
+def _groups(atoms: list[Atom], column_stats: ColumnStatistics, preparation: Preparation | None) -> Factor:
     """A level for each combination that occurs."""
-    first, *others = (_group(atom, survey, preparation) for atom in atoms)
+    first, *others = (_group(atom, column_stats, preparation) for atom in atoms)
     for other in others:
         count = len(other.levels)
         crossed = _pairs(first, other)
-        keys = survey.distinct(crossed, MAX_LEVELS)[0]
+        keys = column_stats.distinct(crossed, MAX_LEVELS)[0]
         names = tuple(f"{first.levels[key // count]}:{other.levels[key % count]}" for key in keys.astype(int).tolist())
         first = _with_new_levels(f"{first.label}:{other.label}", crossed, tuple(keys.tolist()), names)
     return first
 
 
-def _group(atom: Atom, survey: Survey, preparation: Preparation | None) -> Factor:
-    made = None if atom.is_column else variable(atom, survey, preparation)
+def _group(atom: Atom, column_stats: ColumnStatistics, preparation: Preparation | None) -> Factor:
+    made = None if atom.is_column else variable(atom, column_stats, preparation)
     if isinstance(made, Factor):
-        codes = survey.distinct(made.code, MAX_LEVELS)[0]
+        codes = column_stats.distinct(made.code, MAX_LEVELS)[0]
         names = tuple(made.levels[int(code)] for code in codes)
         return _with_new_levels(atom.label, made.code, tuple(codes.tolist()), names)
     if made is not None and made.width > 1:
         raise FitwellError(f"`{atom.label}` makes several columns, so it cannot name the levels of a random effect.")
     node = Column(atom.label) if made is None else made.nodes[0]
-    keys, names, counts = every_level(survey, atom.label, node, MAX_LEVELS)
+    keys, names, counts = every_level(column_stats, atom.label, node, MAX_LEVELS)
     return _with_new_levels(atom.label, node, keys, (*names, MISSING) if counts[None] else names)
 
 

@@ -1,1 +1,1 @@
-"""Penalised paths. Every fold's fit, and the fit to all rows, is a lane; the lanes go down the path side by side."""
+"""Penalised paths. Every fold's fit, and the fit to all rows, is a fit; the fits go down the path side by side."""

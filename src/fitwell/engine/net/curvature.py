@@ -1,4 +1,4 @@
-"""Quadratic models of a lane's loss, and their penalised minima."""
+"""Quadratic models of a fit's loss, and their penalised minima."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,17 +10,17 @@ from scipy.linalg import lapack
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.bfgs import update_information
 from fitwell.engine.net import descent
-from fitwell.engine.net.penalty import Penalty
+from fitwell.engine.net.penalty import ElasticNetPenalty
 
 _MAX_ROUNDS = 100
 _SWEEPS_REMEMBERED = 5
-# Of a working set whose Gram matrix is worth making.
+# Of a working set whose DenseHessian matrix is worth making.
 _MAX_WORKING_COLUMNS = 600
 _MAX_WORKING_CELLS = 500_000
 
 
 class Curvature(Protocol):
-    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+    def minimum(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty, goal: float) -> Floats:
         """Where the penalised quadratic that has `slope` at `b` is least, with violations of about `goal`."""
 
     def learn(self, step: Floats, change: Floats) -> None:
@@ -28,7 +28,7 @@ class Curvature(Protocol):
 
 
 @dataclass
-class Gram:
+class DenseHessian:
     """A Hessian written out. Sweeps find which coefficients are not 0, and a Cholesky factor of those finishes.
 
     Where columns are so alike that sweeps have once failed, later calls begin with the factor.
@@ -37,7 +37,7 @@ class Gram:
     matrix: Floats
     _stiff: bool = False
 
-    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+    def minimum(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty, goal: float) -> Floats:
         slope = slope.copy()
         b = b.copy()
         sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
@@ -52,7 +52,7 @@ class Gram:
     def learn(self, step: Floats, change: Floats) -> None:
         update_information(self.matrix, step, change)
 
-    def _newton(self, slope: Floats, b: Floats, penalty: Penalty) -> bool:
+    def _newton(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty) -> bool:
         """Step, in place, towards the minimum over the coefficients that are not 0. Say if one reached 0 on the way."""
         active = np.flatnonzero(b)
         if not len(active):
@@ -79,7 +79,7 @@ class Gram:
             trial = b.copy()
             trial[active] = np.where(shares <= length, 0, now + length * step)
             move = trial[active] - now
-            if move @ (block @ move / 2 - slope[active]) + penalty.price(trial) <= penalty.price(b) * (1 + 1e-13):
+            if move @ (block @ move / 2 - slope[active]) + penalty.value(trial) <= penalty.value(b) * (1 + 1e-13):
                 b[:] = trial
                 slope[:] = slope - move @ rows
                 return length == share < 1
@@ -87,7 +87,7 @@ class Gram:
 
 
 @dataclass
-class Columns:
+class SparseHessian:
     """A Hessian too large to write out, held as its root: sparse columns `x` and row weights.
 
     Standardised column j is (x[j] - mean[j]) × scale[j]. Column 0 is the intercept, or is dead if its scale is 0.
@@ -99,7 +99,7 @@ class Columns:
     scale: Floats
     _bounds: Floats | None = None
 
-    def minimum(self, slope: Floats, b: Floats, penalty: Penalty, goal: float) -> Floats:
+    def minimum(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty, goal: float) -> Floats:
         """Only the groups that are in, and those that press hardest to enter, move. The intercept is profiled out."""
         level = slope[0] / self._total if self.scale[0] else 0.0
         drift = self._centre - self.mean * self.scale
@@ -118,7 +118,7 @@ class Columns:
             result[columns] = self._swept(columns, self._bounds[columns], slope[columns], b[columns], part, goal)
         elif len(columns):
             root = (self.x[:, columns].toarray() * self.scale[columns] - self._centre[columns]).T * self.weight**0.5
-            result[columns] = Gram(root @ root.T).minimum(slope[columns], b[columns], part, goal)
+            result[columns] = DenseHessian(root @ root.T).minimum(slope[columns], b[columns], part, goal)
         result[0] += level - drift @ (result - b)
         return result
 
@@ -139,7 +139,7 @@ class Columns:
         return self.x.indptr, self.x.indices.view(f"u{self.x.indices.itemsize}"), self.x.data
 
     def _swept(
-        self, columns: Ints, bounds: Floats, slope: Floats, start: Floats, penalty: Penalty, goal: float
+        self, columns: Ints, bounds: Floats, slope: Floats, start: Floats, penalty: ElasticNetPenalty, goal: float
     ) -> Floats:
         """Coordinate descent, with Anderson's extrapolation from every few sweeps."""
         x = self._arrays
@@ -152,7 +152,7 @@ class Columns:
         def objective(state: Floats) -> float:
             b = state[:split]
             eta = state[split:-1]
-            return float((self.weight @ eta**2 - state[-1] ** 2) / 2 - slope @ (b - start)) + penalty.price(b)
+            return float((self.weight @ eta**2 - state[-1] ** 2) / 2 - slope @ (b - start)) + penalty.value(b)
 
         for _ in range(_MAX_ROUNDS):
             history = [state.copy()]

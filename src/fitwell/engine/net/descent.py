@@ -1,7 +1,7 @@
 """The loops of block coordinate descent. A `slope` is minus the gradient of the smooth loss.
 
-Group g owns the columns from `starts[g]`, and pays `l1[g]` × its norm. Column j pays `l2[j]` × its square / 2, and may
-not have the sign opposite to `signs[j]`.
+Group g owns the columns from `starts[g]`, and has the penalty `l1[g]` × its norm. Column j adds `l2[j]` × its square /
+2, and may not have the sign opposite to `signs[j]`.
 """
 
 from math import sqrt
@@ -30,7 +30,7 @@ def violations(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, s
 
 
 @kernel
-def gap(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> float:
+def max_violation(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> float:
     largest = 0.0
     for value in violations(slope, b, starts, l1, l2, signs):
         largest = max(largest, value)
@@ -38,7 +38,7 @@ def gap(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: F
 
 
 @kernel
-def price(b: Floats, starts: Ints, l1: Floats, l2: Floats) -> float:
+def penalty_value(b: Floats, starts: Ints, l1: Floats, l2: Floats) -> float:
     total = 0.0
     for g in range(len(l1)):
         square = 0.0
@@ -115,7 +115,7 @@ def gram_sweeps(
                     b[j] = z[j]
                     for k in range(len(b)):
                         slope[k] -= move * gram[j, k]
-        if gap(slope, b, starts, l1, l2, signs) <= goal:
+        if max_violation(slope, b, starts, l1, l2, signs) <= goal:
             return True
     return False
 

@@ -9,18 +9,18 @@ from scipy import linalg, sparse
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
-from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, Losses, Squares, WideDeviances
+from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
+from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, LeastSquaresLosses, Losses, WideDevianceLosses
 from fitwell.engine.net.path import Path
-from fitwell.engine.net.slab import Slab
 
 MAX_WIDE_ROWS = 3000
 _LAST = np.array([-1])
 
 
 def leave_one_out(losses: Losses, factors: Floats, lambdas: Floats, rows: int) -> Path:
-    if isinstance(losses, Squares):
+    if isinstance(losses, LeastSquaresLosses):
         b, sums = _by_columns(losses, factors, lambdas)
-    elif isinstance(losses, WideDeviances) and rows <= MAX_WIDE_ROWS:
+    elif isinstance(losses, WideDevianceLosses) and rows <= MAX_WIDE_ROWS:
         b, sums = _by_rows(losses, factors, lambdas)
     else:
         raise FitwellError(
@@ -46,7 +46,7 @@ def _sums(weight: Floats, residual: Floats, room: Floats) -> Floats:
     )
 
 
-def _by_columns(losses: Squares, factors: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
+def _by_columns(losses: LeastSquaresLosses, factors: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
     """With V'(G + P)V = I and V'PV = diag(μ), the inverse of G + λP is V diag(1 / (1 - μ + λμ)) V'."""
     start = losses.start()
     scaling = losses.scaling
@@ -61,23 +61,27 @@ def _by_columns(losses: Squares, factors: Floats, lambdas: Floats) -> tuple[Floa
     betas = scaling.shifted(_LAST, b)
     directions = scaling.shifted(_LAST, basis.T)
 
-    def one(slab: Slab) -> Floats:
-        weight = slab.block.weight / scaling.weight[-1]
-        leverage = np.zeros((len(b), len(slab)))
+    def one(sorted_block: FoldSortedBlock) -> Floats:
+        weight = sorted_block.block.weight / scaling.weight[-1]
+        leverage = np.zeros((len(b), len(sorted_block)))
         for first in range(0, len(directions), 100):
-            leverage += inverse[:, first : first + 100] @ slab.times(directions[first : first + 100]) ** 2
-        return _sums(weight, slab.block.y - slab.block.offset - slab.times(betas), 1 - weight * leverage)
+            leverage += inverse[:, first : first + 100] @ sorted_block.times(directions[first : first + 100]) ** 2
+        return _sums(
+            weight, sorted_block.block.y - sorted_block.block.offset - sorted_block.times(betas), 1 - weight * leverage
+        )
 
-    return b, losses.slabs.reduce(one)
+    return b, losses.sorted_blocks.reduce(one)
 
 
-def _by_rows(losses: WideDeviances, factors: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
+def _by_rows(losses: WideDevianceLosses, factors: Floats, lambdas: Floats) -> tuple[Floats, Floats]:
     """With U orthonormal, beside the free columns, such that U'ZP⁻¹Z'U = diag(d): I - H = U diag(λ / (d + λ)) U'."""
     if not lambdas.all():
         raise FitwellError("With so many columns, exact leave-one-out needs every lambda to be above 0.")
     scaling = losses.scaling
     free = factors == 0
-    outcomes = losses.slabs.reduce(lambda slab: [np.array([slab.block.y - slab.block.offset, slab.block.weight])])
+    outcomes = losses.sorted_blocks.reduce(
+        lambda sorted_block: [np.array([sorted_block.block.y - sorted_block.block.offset, sorted_block.block.weight])]
+    )
     y, weight = np.hstack(outcomes) / [[1], [scaling.weight[-1]]]
     root = np.sqrt(weight)
     # Uncentred columns will do, because the intercept is among the free ones.

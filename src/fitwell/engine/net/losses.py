@@ -1,4 +1,4 @@
-"""The lanes' losses as functions of standardised coefficients. Lane k leaves fold k out, and the last has every row."""
+"""The fits' losses as functions of standardised coefficients. Fit k leaves fold k out, and the last has every row."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from scipy import sparse
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.core.families import Family
-from fitwell.engine.net.curvature import Columns, Curvature, Gram
-from fitwell.engine.net.slab import Slab
+from fitwell.engine.net.curvature import Curvature, DenseHessian, SparseHessian
+from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem, require_squarable
 from fitwell.engine.working import working
@@ -24,8 +24,8 @@ MAX_GRAM_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
-class Values:
-    """For some lanes: half the mean deviance of their own rows, minus its gradient, and their test rows' deviance."""
+class LossValues:
+    """For some fits: half the mean deviance of their own rows, minus its gradient, and their test rows' deviance."""
 
     loss: Floats
     slope: Floats
@@ -34,9 +34,9 @@ class Values:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Each lane's own standardisation: shifted column j becomes (x - mean[lane, j]) × scale[lane, j].
+    """Each fit's own standardisation: shifted column j becomes (x - mean[fit, j]) × scale[fit, j].
 
-    A constant column has scale 0, and so has column 0 in a model without an intercept. `weight` is each lane's total.
+    A constant column has scale 0, and so has column 0 in a model without an intercept. `weight` is each fit's total.
     """
 
     mean: Floats
@@ -55,24 +55,24 @@ class Scaling:
         mean[:, 0] = 0
         return cls(mean * intercept, scale, sums[:, 0])
 
-    def shifted(self, lanes: Ints, b: Floats) -> Floats:
+    def shifted(self, fits: Ints, b: Floats) -> Floats:
         """Coefficients of the shifted columns."""
-        beta = b * self.scale[lanes]
-        beta[:, 0] -= (beta * self.mean[lanes]).sum(axis=1)
+        beta = b * self.scale[fits]
+        beta[:, 0] -= (beta * self.mean[fits]).sum(axis=1)
         return beta
 
-    def slope(self, lanes: Ints, sums: Floats) -> Floats:
-        return np.asarray((sums - sums[:, :1] * self.mean[lanes]) * self.scale[lanes] / self.weight[lanes, None])
+    def slope(self, fits: Ints, sums: Floats) -> Floats:
+        return np.asarray((sums - sums[:, :1] * self.mean[fits]) * self.scale[fits] / self.weight[fits, None])
 
-    def hessian(self, lane: int, gram: Floats) -> Floats:
-        mean = self.mean[lane]
-        scale = self.scale[lane]
+    def hessian(self, fit: int, gram: Floats) -> Floats:
+        mean = self.mean[fit]
+        scale = self.scale[fit]
         half = gram - np.outer(mean, gram[0])
-        return np.asarray((half - np.outer(half[:, 0], mean)) * np.outer(scale, scale / self.weight[lane]))
+        return np.asarray((half - np.outer(half[:, 0], mean)) * np.outer(scale, scale / self.weight[fit]))
 
 
 @dataclass(frozen=True)
-class Null:
+class NullModel:
     """The model with one mean: its intercept, its mean deviance, and the information in a unit of weight."""
 
     intercept: float
@@ -91,7 +91,7 @@ class Losses(ABC):
     """
 
     scaling: Scaling
-    null: Null
+    null: NullModel
     tested_weight: Floats
     patience: float = inf
     outputs = 1
@@ -110,19 +110,19 @@ class Losses(ABC):
         self._shift[list(head.layout.numbers)] = self._typical
         typical = self._typical
         count = self.folds
-        self.slabs = blocks.map(lambda block: Slab.of(block, typical, count))
+        self.sorted_blocks = blocks.map(lambda block: FoldSortedBlock.of(block, typical, count))
 
     @abstractmethod
-    def at(self, lanes: Ints, b: Floats) -> Values:
-        """A row of `b` for each of the lanes."""
+    def at(self, fits: Ints, b: Floats) -> LossValues:
+        """A row of `b` for each of the fits."""
 
     @abstractmethod
-    def curvature(self, lane: int, b: Floats) -> Curvature:
-        """One lane's, at its coefficients."""
+    def curvature(self, fit: int, b: Floats) -> Curvature:
+        """One fit's, at its coefficients."""
 
     def curvatures(self, b: Floats) -> list[Curvature]:
-        """Every lane's, at the start."""
-        return [self.curvature(lane, b) for lane in range(self.folds + 1)]
+        """Every fit's, at the start."""
+        return [self.curvature(fit, b) for fit in range(self.folds + 1)]
 
     def start(self) -> Floats:
         return np.asarray(np.eye(1, len(self._shift))[0] * self.null.intercept * self.intercept)
@@ -140,11 +140,11 @@ class Losses(ABC):
             table[:, 0] -= table[:, 0].mean(axis=1, keepdims=True)
         return np.asarray(table[:, int(not self.intercept) :, slice(None) if self.outputs > 1 else 0])
 
-    def _hold(self) -> None:
-        """Keep the slabs for many passes, and standardise."""
-        self.slabs = self.slabs.cache()
+    def _cache_and_standardise(self) -> None:
+        """Cache the sorted blocks for many passes, and standardise."""
+        self.sorted_blocks = self.sorted_blocks.cache()
         with np.errstate(over="ignore", invalid="ignore"):
-            self._standardise(*self.slabs.reduce(Slab.moments))
+            self._standardise(*self.sorted_blocks.reduce(FoldSortedBlock.moments))
 
     def _standardise(self, sums: Floats, squares: Floats) -> None:
         """From Σ wx and Σ wx² by part."""
@@ -153,8 +153,8 @@ class Losses(ABC):
             self.scaling = Scaling.of(self._shift, self._trains @ sums, self._trains @ squares, self.intercept)
 
 
-class Squares(Losses):
-    """Least squares. One pass makes each part's Gram matrix of X and y, and all else follows from those."""
+class LeastSquaresLosses(Losses):
+    """Least squares. One pass makes each part's DenseHessian matrix of X and y, and all else follows from those."""
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
@@ -165,53 +165,53 @@ class Squares(Losses):
         layout = replace(head.layout, numbers=(*head.layout.numbers, head.layout.width))
 
         def grams(block: Block) -> Floats:
-            slab = Slab.of(
+            sorted_block = FoldSortedBlock.of(
                 replace(block, layout=layout, numbers=(*block.numbers, block.y - block.offset)), typical, count
             )
             with np.errstate(over="ignore", invalid="ignore"):
-                return slab.grams(slab.block.weight)
+                return sorted_block.grams(sorted_block.block.weight)
 
         parts = blocks.reduce(grams)
         self._standardise(parts[:, 0, :-1], np.diagonal(parts, axis1=1, axis2=2)[:, :-1])
         self._own = np.tensordot(self._trains, parts, 1)
         self._tested = np.roll(parts, -1, axis=0)
         mean, square = self._own[-1, [0, -1], -1] / self._own[-1, 0, 0]
-        self.null = Null(self._level + mean, max(0.0, square - mean**2), 1.0)
+        self.null = NullModel(self._level + mean, max(0.0, square - mean**2), 1.0)
 
-    def at(self, lanes: Ints, b: Floats) -> Values:
+    def at(self, fits: Ints, b: Floats) -> LossValues:
         residual = np.ones((self.folds + 1, b.shape[1] + 1))  # the combination of X and y that is y - Xβ
-        residual[lanes, :-1] = -self.scaling.shifted(lanes, b)
+        residual[fits, :-1] = -self.scaling.shifted(fits, b)
         residual[:, 0] += self._level
-        sums = np.matvec(self._own, residual)[lanes]
-        loss = np.vecdot(sums, residual[lanes]) / (2 * self.scaling.weight[lanes])
-        tested = np.vecdot(np.matvec(self._tested, residual), residual)[lanes]
-        return Values(np.maximum(loss, 0), self.scaling.slope(lanes, sums[:, :-1]), np.maximum(tested, 0))
+        sums = np.matvec(self._own, residual)[fits]
+        loss = np.vecdot(sums, residual[fits]) / (2 * self.scaling.weight[fits])
+        tested = np.vecdot(np.matvec(self._tested, residual), residual)[fits]
+        return LossValues(np.maximum(loss, 0), self.scaling.slope(fits, sums[:, :-1]), np.maximum(tested, 0))
 
-    def curvature(self, lane: int, b: Floats) -> Gram:
-        return Gram(self.scaling.hessian(lane, self._own[lane, :-1, :-1]))
+    def curvature(self, fit: int, b: Floats) -> DenseHessian:
+        return DenseHessian(self.scaling.hessian(fit, self._own[fit, :-1, :-1]))
 
 
-class Deviances(Losses):
-    """Any family. Each call is one pass over the rows, however many lanes it serves."""
+class DevianceLosses(Losses):
+    """Any family. Each call is one pass over the rows, however many fits it serves."""
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
-        self._hold()
+        self._cache_and_standardise()
         self.null = self._null()
         self.patience = 2 + len(self._typical) / 30
 
-    def at(self, lanes: Ints, b: Floats) -> Values:
-        betas = self.scaling.shifted(lanes, b)
+    def at(self, fits: Ints, b: Floats) -> LossValues:
+        betas = self.scaling.shifted(fits, b)
         family = self.family
         forward = self.forward
 
-        def one(slab: Slab) -> Floats:
-            block = slab.block
-            deviances = np.zeros((len(lanes), 2))
-            etas = slab.times(betas)  # each is overwritten by its scores
-            for lane, eta, deviance in zip(lanes, etas, deviances, strict=True):
+        def one(sorted_block: FoldSortedBlock) -> Floats:
+            block = sorted_block.block
+            deviances = np.zeros((len(fits), 2))
+            etas = sorted_block.times(betas)  # each is overwritten by its scores
+            for fit, eta, deviance in zip(fits, etas, deviances, strict=True):
                 eta += block.offset
-                own, tested = slab.rows(lane, forward)
+                own, tested = sorted_block.rows(fit, forward)
                 if tested.start < tested.stop:
                     deviance[1] = working(family, block.y[tested], block.weight[tested], eta[tested]).deviance
                 eta[tested.start : None if forward else tested.stop] = 0
@@ -219,53 +219,60 @@ class Deviances(Losses):
                     here = working(family, block.y[rows], block.weight[rows], eta[rows])
                     deviance[0] += here.deviance
                     eta[rows] = here.score if here.deviance < inf else 0
-            return np.hstack([deviances, slab.transposed_times(etas)])
+            return np.hstack([deviances, sorted_block.transposed_times(etas)])
 
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = self.slabs.reduce(one)
-            slope = self.scaling.slope(lanes, sums[:, 2:])
-        loss = np.where(np.isfinite(slope).all(axis=1), sums[:, 0] / (2 * self.scaling.weight[lanes]), inf)
-        return Values(loss, slope, sums[:, 1])
+            sums = self.sorted_blocks.reduce(one)
+            slope = self.scaling.slope(fits, sums[:, 2:])
+        loss = np.where(np.isfinite(slope).all(axis=1), sums[:, 0] / (2 * self.scaling.weight[fits]), inf)
+        return LossValues(loss, slope, sums[:, 1])
 
-    def curvature(self, lane: int, b: Floats) -> Curvature:
-        gram = self._weighted(lane, b).reduce(lambda pair: pair[0].sandwich(pair[1]))
-        return Gram(self.scaling.hessian(lane, gram))
+    def curvature(self, fit: int, b: Floats) -> Curvature:
+        gram = self._weighted(fit, b).reduce(lambda pair: pair[0].sandwich(pair[1]))
+        return DenseHessian(self.scaling.hessian(fit, gram))
 
     def curvatures(self, b: Floats) -> list[Curvature]:
-        """The lanes start at one point, so their Gram matrices are sums of the same parts."""
+        """The fits start at one point, so their DenseHessian matrices are sums of the same parts."""
         weighted = self._weighted(self.folds, b)
         parts = weighted.reduce(lambda pair: pair[0].grams(pair[1]))
         return [
-            Gram(self.scaling.hessian(lane, gram)) for lane, gram in enumerate(np.tensordot(self._trains, parts, 1))
+            DenseHessian(self.scaling.hessian(fit, gram))
+            for fit, gram in enumerate(np.tensordot(self._trains, parts, 1))
         ]
 
-    def _weighted(self, lane: int, b: Floats) -> Source[tuple[Slab, Floats]]:
-        """Each slab with a lane's working weights, which are 0 in the rows that it leaves out."""
-        beta = self.scaling.shifted(np.array([lane]), b[None])
+    def _weighted(self, fit: int, b: Floats) -> Source[tuple[FoldSortedBlock, Floats]]:
+        """Each sorted block with a fit's working weights, which are 0 in the rows that it leaves out."""
+        beta = self.scaling.shifted(np.array([fit]), b[None])
         family = self.family
         forward = self.forward
         most = 1e9 * self.null.information  # weights grow without bound at the edge of the possible means
 
-        def one(slab: Slab) -> tuple[Slab, Floats]:
-            block = slab.block
-            weight = np.zeros(len(slab))
-            eta = slab.times(beta)[0] + block.offset
-            for rows in slab.rows(lane, forward)[0]:
+        def one(sorted_block: FoldSortedBlock) -> tuple[FoldSortedBlock, Floats]:
+            block = sorted_block.block
+            weight = np.zeros(len(sorted_block))
+            eta = sorted_block.times(beta)[0] + block.offset
+            for rows in sorted_block.rows(fit, forward)[0]:
                 weight[rows] = working(family, block.y[rows], block.weight[rows], eta[rows], observed=True).weight
-            return slab, np.minimum(weight, most * block.weight)
+            return sorted_block, np.minimum(weight, most * block.weight)
 
-        return self.slabs.map(one)
+        return self.sorted_blocks.map(one)
 
-    def _null(self) -> Null:
-        problem = Problem.of(self.slabs.map(lambda slab: replace(slab.block, layout=Layout(), numbers=(), codes=())))
+    def _null(self) -> NullModel:
+        problem = Problem.of(
+            self.sorted_blocks.map(
+                lambda sorted_block: replace(sorted_block.block, layout=Layout(), numbers=(), codes=())
+            )
+        )
         level = solve(problem, self.family).coefficients
         weight = self.scaling.weight[-1]
         sums = problem.sums(self.family, level)
-        return Null(float(level[0]), max(0.0, sums.deviance) / weight, float(sums.gram[0, 0]) / weight)
+        return NullModel(float(level[0]), max(0.0, sums.deviance) / weight, float(sums.gram[0, 0]) / weight)
 
 
-class WideDeviances(Deviances):
-    """More columns than a Gram matrix is good for. The Hessian's root, X itself, is gathered once as sparse columns."""
+class WideDevianceLosses(DevianceLosses):
+    """More columns than a DenseHessian matrix is good for. The Hessian's root, X itself, is gathered once as sparse
+    columns.
+    """
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
@@ -273,11 +280,11 @@ class WideDeviances(Deviances):
 
     @cached_property
     def x(self) -> Any:
-        return sparse.vstack(self.slabs.reduce(lambda slab: [slab.sparse()]), format="csc")
+        return sparse.vstack(self.sorted_blocks.reduce(lambda sorted_block: [sorted_block.sparse()]), format="csc")
 
-    def curvature(self, lane: int, b: Floats) -> Columns:
-        weight = np.concatenate(self._weighted(lane, b).reduce(lambda pair: [pair[1]])) / self.scaling.weight[lane]
-        return Columns(self.x, weight, self.scaling.mean[lane], self.scaling.scale[lane])
+    def curvature(self, fit: int, b: Floats) -> SparseHessian:
+        weight = np.concatenate(self._weighted(fit, b).reduce(lambda pair: [pair[1]])) / self.scaling.weight[fit]
+        return SparseHessian(self.x, weight, self.scaling.mean[fit], self.scaling.scale[fit])
 
     def curvatures(self, b: Floats) -> list[Curvature]:
         return Losses.curvatures(self, b)

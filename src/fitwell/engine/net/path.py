@@ -6,9 +6,9 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.one_standard_error import chosen_by, pooled_over_folds
-from fitwell.engine.net.lanes import Lanes
+from fitwell.engine.net.fold_solver import FoldSolver
 from fitwell.engine.net.losses import Losses
-from fitwell.engine.net.penalty import Penalty
+from fitwell.engine.net.penalty import ElasticNetPenalty
 
 _LENGTH = 100
 # Violations, as shares of the deviation of a row's score.
@@ -45,45 +45,47 @@ class Path:
         return chosen_by("1se", self.loss, self.se)
 
 
-def follow(
-    losses: Losses, penalty: Penalty, l1_ratio: float, lambdas: Floats | None, rows: int, relax: float = 0.0
+def fit_path(
+    losses: Losses, penalty: ElasticNetPenalty, l1_ratio: float, lambdas: Floats | None, rows: int, relax: float = 0.0
 ) -> Path:
     """Fit at each of the falling `lambdas` or, without them, from where the first term enters until nothing is gained.
 
     With `relax`, each fit is made again on the groups that it kept, with that share of the penalty lifted.
     """
-    lanes = Lanes(losses)
+    solver = FoldSolver(losses)
     count = losses.folds + 1
-    shown = Lanes(losses) if relax else lanes
+    refitted = FoldSolver(losses) if relax else solver
     finest = losses.null.unit * (_GOAL_OF_SQUARES if losses.family.is_least_squares else _GOAL)
-    lanes.solve([penalty.barring(penalty.l1 > 0).at(1, 1)] * count, np.full(count, finest))
-    entry = penalty.entry(lanes.slope[-1])
-    paying = penalty.l2 > 0
-    grid = automatic(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
-    lightest = penalty.l2[paying].min(initial=1)
+    solver.solve([penalty.fixing_at_zero(penalty.l1 > 0).at(1, 1)] * count, np.full(count, finest))
+    entry = penalty.entry(solver.slope[-1])
+    is_penalised = penalty.l2 > 0
+    grid = default_lambdas(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
+    lightest = penalty.l2[is_penalised].min(initial=1)
     b: list[Floats] = []
     deviance = []
     converged = []
     tested = []
     for strength in grid:
-        pull = strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(lanes.b[:, paying]).max(axis=1, initial=0))
+        pull = (
+            strength * lightest * (l1_ratio + (1 - l1_ratio) * np.abs(solver.b[:, is_penalised]).max(axis=1, initial=0))
+        )
         goals = np.append(np.maximum(_FOLD_GOAL * np.minimum(pull[:-1], entry), finest), finest)
-        met = lanes.solve([penalty.at(strength, l1_ratio)] * count, goals)
+        met = solver.solve([penalty.at(strength, l1_ratio)] * count, goals)
         if relax:
-            met &= _relaxed(lanes, shown, penalty, strength * (1 - relax), l1_ratio, goals)
+            met &= _relaxed(solver, refitted, penalty, strength * (1 - relax), l1_ratio, goals)
         if cut_short := lambdas is None and not met.all() and bool(b):
             break
-        b.append(shown.b[-1].copy())
-        deviance.append(2 * shown.loss[-1])
+        b.append(refitted.b[-1].copy())
+        deviance.append(2 * refitted.loss[-1])
         converged.append(met[-1])
-        tested.append(_pooled(shown.tested[:-1], losses.tested_weight))
-        if lambdas is None and _is_spent(deviance, tested, losses.family.has_classes, bool(relax)):
+        tested.append(_pooled(refitted.tested[:-1], losses.tested_weight))
+        if lambdas is None and _should_stop(deviance, tested, losses.family.has_classes, bool(relax)):
             break
     loss, se = np.array(tested).T
     return Path(l1_ratio, grid[: len(b)], np.array(b), np.array(deviance), loss, se, np.array(converged), cut_short)
 
 
-def automatic(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
+def default_lambdas(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
     """Lambdas evenly spaced in their logarithm. The l1 part is weighed against slopes and the l2 part against
     curvature, so the range covers both whatever the target's units. Those past the hundredth are a reserve, for a
     held-out loss that is still falling.
@@ -105,28 +107,37 @@ def _falling(top: float, bottom: float, reserve: int) -> Floats:
     return np.asarray(top * (bottom / top) ** (np.arange(_LENGTH + reserve) / (_LENGTH - 1)))
 
 
-def runaway(losses: Losses, penalty: Penalty, b: Floats) -> Mask:
+def diverging(losses: Losses, penalty: ElasticNetPenalty, b: Floats) -> Mask:
     """Which coefficients of a fit to all rows move on when the goal is tightened, as those of separation do."""
-    lanes = Lanes(losses)
-    lanes.b[-1] = b
+    solver = FoldSolver(losses)
+    solver.b[-1] = b
     values = losses.at(np.array([losses.folds]), b[None])
-    lanes.loss[-1] = values.loss[0]
-    lanes.slope[-1] = values.slope[0]
-    lanes.solve([penalty] * len(lanes.b), np.r_[np.full(losses.folds, np.inf), 1e-3 * _GOAL * losses.null.unit])
-    return np.asarray(np.abs(lanes.b[-1] - b) > 0.02)
+    solver.loss[-1] = values.loss[0]
+    solver.slope[-1] = values.slope[0]
+    solver.solve([penalty] * len(solver.b), np.r_[np.full(losses.folds, np.inf), 1e-3 * _GOAL * losses.null.unit])
+    return np.asarray(np.abs(solver.b[-1] - b) > 0.02)
 
 
-def restricted(penalty: Penalty, b: Floats, strength: float, l1_ratio: float) -> Penalty:
+def restricted(penalty: ElasticNetPenalty, b: Floats, strength: float, l1_ratio: float) -> ElasticNetPenalty:
     """The penalty at some strength, with the penalised groups that are 0 in `b` held there."""
-    return penalty.at(strength, l1_ratio).barring((penalty.norms(b) == 0) & (penalty.l1 > 0))
+    return penalty.at(strength, l1_ratio).fixing_at_zero((penalty.norms(b) == 0) & (penalty.l1 > 0))
 
 
-def _relaxed(lanes: Lanes, shown: Lanes, penalty: Penalty, strength: float, l1_ratio: float, goals: Floats) -> Mask:
-    """A lane goes on from its last refit, unless that has a group which is now out or was worse than no refit."""
-    penalties = [restricted(penalty, b, strength, l1_ratio) for b in lanes.b]
-    last, plain = ([each.price(b) for each, b in zip(penalties, of.b, strict=True)] + of.loss for of in (shown, lanes))
-    shown.copy_from(lanes, plain < last)
-    return shown.solve(penalties, goals)
+def _relaxed(
+    solver: FoldSolver,
+    refitted: FoldSolver,
+    penalty: ElasticNetPenalty,
+    strength: float,
+    l1_ratio: float,
+    goals: Floats,
+) -> Mask:
+    """A fit goes on from its last refit, unless that has a group which is now out or was worse than no refit."""
+    penalties = [restricted(penalty, b, strength, l1_ratio) for b in solver.b]
+    last, plain = (
+        [each.value(b) for each, b in zip(penalties, of.b, strict=True)] + of.loss for of in (refitted, solver)
+    )
+    refitted.copy_from(solver, plain < last)
+    return refitted.solve(penalties, goals)
 
 
 def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
@@ -137,7 +148,7 @@ def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
     return float(mean), float(se) if len(weights) > 1 and np.isfinite(se) else np.nan
 
 
-def _is_spent(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:
+def _should_stop(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:
     """Whether the fit has saturated or stopped changing, or the held-out loss has long stopped falling."""
     if len(deviance) < _LONG:
         return False

@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.design.terms import Design
-from fitwell.engine.factor import cholesky, reveal
+from fitwell.engine.cholesky import cholesky, without_aliased
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.problem import Problem, Sums
 from fitwell.engine.working import Working, working
@@ -46,7 +46,7 @@ class Information:
             )
         kept = np.diag(sums.gram) > 0
         kept[list(linear.aliased)] = False
-        factor = cholesky(sums.gram, kept) or reveal(problem.triangle(family, beta), kept, problem.shift)
+        factor = cholesky(sums.gram, kept) or without_aliased(problem.triangle(family, beta), kept, problem.shift)
         return cls(family, linear.design, problem.shift, beta, factor.root(), problem.raw(factor.root()), sums)
 
     @property

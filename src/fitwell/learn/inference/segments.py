@@ -40,7 +40,7 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
     training, design = frozen_training(model, rows), linear_of(model).design
     if missing := rows.reduce(lambda frame: frame[by].null_count()):
         raise FitwellError(f"`{by}` is missing in {missing:,} of the rows. Give them a segment, or leave them out.")
-    factor = learn_design(parse(f"~ C({quoted(by)})", [by]), training.survey).terms[0].variables[0]
+    factor = learn_design(parse(f"~ C({quoted(by)})", [by]), training.column_stats).terms[0].variables[0]
     assert isinstance(factor, Factor)
     if not 2 <= len(factor.levels) <= MAX_SEGMENTS:
         raise FitwellError(f"Segments need from 2 to {MAX_SEGMENTS} values, and `{by}` has {len(factor.levels):,}.")

@@ -11,7 +11,7 @@ from fitwell.core.families import Gaussian
 from fitwell.core.words import counted, listed
 from fitwell.design.nodes import Column, call
 from fitwell.design.terms import Design, Numbers, Term
-from fitwell.engine.factor import Factor, null_space, reveal, stacked
+from fitwell.engine.cholesky import Cholesky, null_space, stacked_qr, without_aliased
 from fitwell.engine.newton import MAX_COLUMNS, raw_null_space
 from fitwell.engine.problem import Problem, Sums
 from fitwell.fitted.hypotheses import Test
@@ -68,10 +68,10 @@ class TwoStage:
         x = np.r_[:ones, stages.first.layout.width : width - 1]
         inner = np.isin(np.arange(len(x)), [j for label in stages.endogenous for j in design.groups[label]])
 
-        def basis(columns: Ints) -> tuple[Factor, Floats]:
+        def basis(columns: Ints) -> tuple[Cholesky, Floats]:
             if not len(columns):
-                return Factor(np.zeros((0, 0)), np.zeros(0, bool), 1.0), table[:, :0]
-            factor = reveal(stacked(table[:, columns]), np.ones(len(columns), bool), shift[columns])
+                return Cholesky(np.zeros((0, 0)), np.zeros(0, bool), 1.0), table[:, :0]
+            factor = without_aliased(stacked_qr(table[:, columns]), np.ones(len(columns), bool), shift[columns])
             return factor, table[:, columns] @ factor.root()
 
         z_factor, qz = basis(z)

@@ -59,7 +59,7 @@ class Credible(Wrapper):
         formula = without(training.formula, self.columns) if self.is_linear else training.formula
         own = replace(training, formula=formula, findings=())
         self.estimator_ = self._members()[0].refit(own)
-        factors = [well_filled(training.survey, name, self.thin) for name in self.columns]
+        factors = [well_filled(training.column_stats, name, self.thin) for name in self.columns]
         levels = _backfitted(training, self.estimator_.model, sorted(factors, key=lambda factor: factor.width))
         if self.is_linear and training.task.family.takes_offset:
             rows = own.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + levels.eta(frame)))

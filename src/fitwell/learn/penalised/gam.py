@@ -14,7 +14,7 @@ from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.design.penalised.smooths import Smooth
 from fitwell.design.terms import Design
-from fitwell.engine.factor import cholesky, null_space
+from fitwell.engine.cholesky import cholesky, null_space
 from fitwell.engine.newton import raw_null_space
 from fitwell.fitted.coefficients import coefficient_table, wald_table
 from fitwell.fitted.linear import Linear
@@ -71,7 +71,9 @@ class GAM(Estimator):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         task = training.task
         predictors = task.free_predictors
-        design = PenalisedDesign.learn(training.formula, training.survey, self.preparation, self.select, predictors)
+        design = PenalisedDesign.learn(
+            training.formula, training.column_stats, self.preparation, self.select, predictors
+        )
         self.fitted_ = fitted = fit_penalised(training, design, self.power == "estimate")
         family = fitted.family
         plain = design.plain

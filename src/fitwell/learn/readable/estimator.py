@@ -189,9 +189,9 @@ def _doubts(tariff: Tariff, rules: Rules, training: Training, sample: Training) 
             "other rules allow: it is constant, repeats other terms, or runs against `monotone`."
         )
         yield Finding("forced-term-absent", "warning", message, "Check the term and the rules on it.")
-    survey = sample.survey
+    column_stats = sample.column_stats
     for name, groups in rules.groups.items():
-        seen = survey.levels(name) if name in survey.schema and survey.is_text(name) else groups
+        seen = column_stats.levels(name) if name in column_stats.schema and column_stats.is_text(name) else groups
         if unseen := [level for level in groups if level != MISSING and level not in seen]:
             message = f"The `groups` of `{name}` list {listed(unseen)}, which no training row has."
             yield Finding("group-level-unseen", "warning", message, "Check the spelling.", (name,))

@@ -50,13 +50,13 @@ def axes_of(training: Training, frame: pl.DataFrame, rules: Rules) -> list[Axis]
 def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> list[Axis]:
     name = atom.label
     pooling = replace(_POOLING, thin=1) if name in rules.groups else _POOLING
-    made = variable(atom, training.survey, pooling)
+    made = variable(atom, training.column_stats, pooling)
     if isinstance(made, Numbers) and len(made.nodes) > 1:
         raise FitwellError(f"The readable model finds its own curves, so write {listed(atom.columns)} for `{name}`.")
     # A control such as the year has a line for each value, whatever their order.
     is_period = name in rules.controls and name not in rules.bands and frame.n_unique(atom.columns) <= _MAX_PERIODS
     if isinstance(made, Numbers) and (name in rules.groups or is_period):
-        made = levels(training.survey, name, made.nodes[0], pooling)
+        made = levels(training.column_stats, name, made.nodes[0], pooling)
     if isinstance(made, Factor) and not isinstance(made.code, Cut):
         if name in rules.bands or name in rules.directions:
             raise FitwellError(
@@ -72,7 +72,9 @@ def _axes(atom: Atom, training: Training, frame: pl.DataFrame, rules: Rules) -> 
     whole = Number.of(title, name, node, evaluate(node, frame), dates, None if breaks is None else np.array(breaks))
     axes: list[Axis] = [replace(whole, curves=rules.curves, direction=rules.directions.get(name, 0))]
     for part in (
-        recurring_parts(training.survey, node) if dates and not whole.given and name not in rules.directions else ()
+        recurring_parts(training.column_stats, node)
+        if dates and not whole.given and name not in rules.directions
+        else ()
     ):
         axis = Number.of(f"{part}({name})", name, call(part, node), evaluate(call(part, node), frame))
         axes.append(replace(axis, curves=rules.curves))
@@ -170,5 +172,5 @@ def _are_coordinates(east: Column, north: Column, training: Training, frame: pl.
 
 def _place(name: str, atoms: Sequence[Atom], training: Training, frame: pl.DataFrame) -> Place:
     east: Node = Column(atoms[0].label)
-    postcode = levels(training.survey, atoms[2].label, Column(atoms[2].label), _POOLING) if atoms[2:] else None
+    postcode = levels(training.column_stats, atoms[2].label, Column(atoms[2].label), _POOLING) if atoms[2:] else None
     return Place.of(name, frozenset(atom.label for atom in atoms), east, Column(atoms[1].label), postcode, frame)

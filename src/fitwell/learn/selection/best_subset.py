@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.engine.branch import best_subsets
+from fitwell.engine.branch_and_bound import best_subsets
 from fitwell.engine.quadratic import independent
 from fitwell.engine.submodels import Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates

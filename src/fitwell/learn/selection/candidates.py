@@ -70,7 +70,7 @@ def _self_contained(training: Training, preparation: Preparation | None, margins
         has_factor = any(isinstance(v, Factor) for term in by_label.get(label, ()) for v in term.variables)
         if has_factor and not (formula.intercept and len(own) == 2 ** len(product) - 2):
             alone = formula.with_terms([*(formula.terms[t] for t in sorted(own)), product])
-            by_label[label] = list(learn_design(alone, training.survey, preparation).only([label]).terms)
+            by_label[label] = list(learn_design(alone, training.column_stats, preparation).only([label]).terms)
     return replace(design, terms=tuple(term for terms in by_label.values() for term in terms))
 
 

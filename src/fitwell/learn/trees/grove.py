@@ -55,14 +55,14 @@ class Ground:
             findings.append(Finding("sampled", "info", message, "Raise `most_rows` to use more.", evidence=evidence))
         variables: list[Variable] = []
         for atom in dict.fromkeys(atom for term in training.formula.terms for atom in term):
-            built = variable(atom, sample.survey, preparation)
+            built = variable(atom, sample.column_stats, preparation)
             if isinstance(built, Factor):
                 variables.append(built)
             else:
                 variables += [Numbers(name, (node,)) for name, node in zip(built.names, built.nodes, strict=True)]
             if atom.is_column and training.inputs.kinds[atom.label] == "date":
                 dates = Column(atom.label)
-                parts = recurring_parts(sample.survey, dates)
+                parts = recurring_parts(sample.column_stats, dates)
                 variables += [Numbers(f"{part}({atom})", (call(part, dates),)) for part in parts]
         frame = sample.frame()
         return cls(sample, tuple(variables), frame, feature_matrix(variables, frame), findings)

@@ -10,8 +10,8 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
 from fitwell.engine import cart_split
-from fitwell.engine.cart import Grown, complexities, grow
-from fitwell.engine.cart_split import Rule, Sample
+from fitwell.engine.cart import GrownTree, complexities, grow
+from fitwell.engine.cart_split import Sample, SplitRule
 from fitwell.engine.traversal import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
 from fitwell.learn.rates import Rates
@@ -26,7 +26,7 @@ _ERRORS = -1
 class Prunable:
     """`cp` is, for each node, the share of the root's loss that a split must save for the node to become a leaf."""
 
-    grown: Grown
+    grown: GrownTree
     means: Floats
     cp: Floats
 
@@ -48,7 +48,7 @@ class Prunable:
         first_level = np.full(len(kept), -1)
         first_level[on_levels] = np.cumsum(sizes) - sizes
         moved = np.repeat(g.first_level[kept[on_levels]] - first_level[on_levels], sizes)
-        grown = Grown(
+        grown = GrownTree(
             np.where(splits, g.feature[kept], -1),
             np.where(splits, np.searchsorted(kept, g.child[kept]), 0),
             np.where(splits & ~on_levels, g.low[kept], 0.0),
@@ -76,7 +76,7 @@ class Grower:
 
     ground: Ground
     rates: Rates
-    rule: Rule
+    rule: SplitRule
     by_errors: bool
 
     @classmethod
@@ -88,7 +88,7 @@ class Grower:
         if family.variance_power is not None:
             criterion = cart_split.POWER
             power = family.variance_power
-        rule = Rule(criterion, power, rates.width, int(min_split), int(min_leaf), int(depth))
+        rule = SplitRule(criterion, power, rates.width, int(min_split), int(min_leaf), int(depth))
         return cls(ground, rates, rule, by_errors and family.has_classes)
 
     @cached_property
@@ -107,7 +107,9 @@ class Grower:
 
     @cached_property
     def _sample(self) -> tuple[Sample, Floats]:
-        """With each row's `own` part of a node's deviance, which is its deviance from any mean plus its merit there."""
+        """With each row's `own` part of a node's deviance, which is its deviance from any mean plus its purity
+        there.
+        """
         y = self.rates.y - self._centre
         weight = self.rates.weight
         power = self.rule.power
@@ -130,8 +132,8 @@ class Grower:
             pruning = self.rule._replace(criterion=_ERRORS if self.by_errors else cart_split.ENTROPY)
         grown = grow(self._x, self.ground.levels, order, *self._sample, self.rule, pruning, float(cp))
         means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
-        prices = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
-        return Prunable(grown, means, prices.astype(float)).pruned(cp, self.ground.levels)
+        complexity = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
+        return Prunable(grown, means, complexity.astype(float)).pruned(cp, self.ground.levels)
 
     def table(self, tree: Prunable, least: float, folds: Folds | None) -> pl.DataFrame:
         """A row for each subtree, from the root alone up: the least `cp` that gives it, and its errors as shares of the

@@ -100,7 +100,9 @@ def type_columns(
     proved = {"." for _, proof in plain if proof}
     others = [name for name in cells if name not in typed]
     columns = _each(
-        lambda name: _survey(cells[name], wanted.get(name), options, hints.notation(name)), others, len(grid.cells)
+        lambda name: _column_stats(cells[name], wanted.get(name), options, hints.notation(name)),
+        others,
+        len(grid.cells),
     )
     proved.update(key for column in columns if len(column.readings) == 1 for key in column.readings)
     options = replace(
@@ -158,7 +160,7 @@ def _plain(cells: pl.Series, kind: Kind | None, options: ReadOptions) -> tuple[p
     return values if proof or options.decimal else None, proof
 
 
-def _survey(cells: pl.Series, kind: Kind | None, options: ReadOptions, trained: Notation) -> _Column:
+def _column_stats(cells: pl.Series, kind: Kind | None, options: ReadOptions, trained: Notation) -> _Column:
     written = cells.unique().drop_nulls()
     values = written.str.strip_chars().str.normalize("NFC").replace("", None)
     column = _Column(cells, written, values)

@@ -56,11 +56,11 @@ def parsed_in_parts(table: Opened) -> Opened:
         grid = grid_of(frame[[name for name in kinds if name in frame.columns]])
         return type_columns(replace(grid, lines=frame[ROW]), proved, kinds, hints)
 
-    def surveyed(frame: pl.DataFrame) -> tuple[dict[str, pl.DataType], list[Finding]]:
+    def inspected(frame: pl.DataFrame) -> tuple[dict[str, pl.DataType], list[Finding]]:
         typed, findings, _ = read(frame)
         return {column.name: column.dtype for column in typed if column.count()}, findings
 
-    found = list(table.rows(list(dtypes)).map(surveyed))
+    found = list(table.rows(list(dtypes)).map(inspected))
     for name, dtype in dtypes.items():
         dtypes[name] = common_type([dtype, *(types[name] for types, _ in found if name in types)])
 

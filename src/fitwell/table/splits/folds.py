@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
-from fitwell.table.tally import Tally, merged, piled, tally_of
+from fitwell.table.value_counts import ValueCounts, collected, merged, value_counts_of
 from fitwell.table.values import numbers, reached
 
 _MAX_SINGLE_STRATA = 50
@@ -33,21 +33,23 @@ class Folds:
         return labels + 1 if self.forward else (labels + 1) % self.count
 
 
-def strata_edges(target: Tally, classes: bool = False) -> Floats:
+def strata_edges(target: ValueCounts, classes: bool = False) -> Floats:
     """Where a target is cut into strata: between classes, or else at its quintiles and above its least value."""
     if classes and len(target.values) <= _MAX_SINGLE_STRATA:
         return target.values[1:]
     return np.union1d(target.cuts(np.arange(1, 5) / 5), target.values[1:2] if target.counts[0] > 1 else [])
 
 
-def tally_by_stratum(rows: Rows, split: Callable[[pl.DataFrame], tuple[Ints, Floats]], strata: int) -> list[Tally]:
+def counts_by_stratum(
+    rows: Rows, split: Callable[[pl.DataFrame], tuple[Ints, Floats]], strata: int
+) -> list[ValueCounts]:
     """The keys of each stratum. `split` gives each row's stratum and key."""
 
-    def tally(frame: pl.DataFrame) -> list[list[Tally]]:
+    def value_counts(frame: pl.DataFrame) -> list[list[ValueCounts]]:
         stratum, key = split(frame)
-        return [[Tally.of(key[stratum == index])] for index in range(strata)]
+        return [[ValueCounts.of(key[stratum == index])] for index in range(strata)]
 
-    return [merged(pile) for pile in rows.reduce(tally, lambda a, b: list(map(piled, a, b)))]
+    return [merged(pile) for pile in rows.reduce(value_counts, lambda a, b: list(map(collected, a, b)))]
 
 
 def place(stratum: Ints, key: Floats, cuts: Sequence[Floats]) -> Ints:
@@ -68,10 +70,10 @@ def random_folds(rows: Rows, count: int, seed: int, edges: Floats) -> Folds:
 
     cuts = []
     dealt = 0
-    for tally in tally_by_stratum(rows, split, len(edges) + 1):
+    for value_counts in counts_by_stratum(rows, split, len(edges) + 1):
         # Deal the keys round the folds as cards are dealt, going on from where the last stratum ended.
-        sizes = np.bincount(np.arange(dealt, dealt := dealt + len(tally.values)) % count, minlength=count)
-        cuts.append(np.r_[tally.values, np.inf][np.cumsum(sizes[:-1])])
+        sizes = np.bincount(np.arange(dealt, dealt := dealt + len(value_counts.values)) % count, minlength=count)
+        cuts.append(np.r_[value_counts.values, np.inf][np.cumsum(sizes[:-1])])
     if dealt < count:
         raise FitwellError(
             f"{count} folds need {count} separate rows or groups, and there are only {dealt}. Use fewer folds."
@@ -86,7 +88,7 @@ def chance_folds(count: int, seed: int) -> Folds:
 
 def forward_folds(rows: Rows, count: int) -> Folds:
     """Up to `count` folds that follow each other in time. Rows of one moment fall in one fold, so it takes two."""
-    times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
+    times = value_counts_of(rows, lambda frame: numbers(frame[WHEN]))
     cuts = times.values[1:] if len(times.values) <= count + 1 else times.cuts(np.arange(1, count + 1) / (count + 1))
     if not len(cuts):  # nearly all the rows are of the first moment
         cuts = times.values[1:2]

@@ -17,9 +17,9 @@ from fitwell.table.keys import keys
 from fitwell.table.schema import kind_of
 from fitwell.table.source import KEY, WHEN, Rows
 from fitwell.table.splits.copies import MAX_NUMBERED, find_lookalikes, numbered, profile_keys
-from fitwell.table.splits.folds import strata_edges, tally_by_stratum
+from fitwell.table.splits.folds import counts_by_stratum, strata_edges
 from fitwell.table.splits.timeline import with_times
-from fitwell.table.tally import Tally, tally_of
+from fitwell.table.value_counts import ValueCounts, value_counts_of
 from fitwell.table.values import coded, level_counts, numbers
 
 _MAX_CLASSES = 50  # as many as a model may have
@@ -97,8 +97,8 @@ def learn_seal(rows: Rows, wanted: Seal) -> tuple[Seal, Rows]:
     def split(frame: pl.DataFrame) -> tuple[Ints, Floats]:
         return seal._strata(frame), numbers(frame[KEY])
 
-    tallies = tally_by_stratum(rows, split, max(len(seal.classes), len(seal.edges)) + 1)
-    return replace(seal, thresholds=tuple(_threshold(tally, seal.share) for tally in tallies)), rows
+    all_counts = counts_by_stratum(rows, split, max(len(seal.classes), len(seal.edges)) + 1)
+    return replace(seal, thresholds=tuple(_threshold(value_counts, seal.share) for value_counts in all_counts)), rows
 
 
 def with_lookalikes(rows: Rows, seal: Seal) -> Seal:
@@ -115,11 +115,11 @@ def _with_strata(rows: Rows, seal: Seal) -> Seal:
         named = [(-count, level) for level, count in counts.items() if level is not None and count >= MIN_CELL]
         largest = sorted(named)[:_MAX_CLASSES]
         return replace(seal, classes=tuple(level for _, level in largest))
-    tally = tally_of(rows, lambda frame: numbers(frame[seal.target]))
-    return replace(seal, edges=tuple(strata_edges(tally, classes=len(tally.values) <= 10).tolist()))
+    value_counts = value_counts_of(rows, lambda frame: numbers(frame[seal.target]))
+    return replace(seal, edges=tuple(strata_edges(value_counts, classes=len(value_counts.values) <= 10).tolist()))
 
 
-def _threshold(keys: Tally, share: float) -> float:
+def _threshold(keys: ValueCounts, share: float) -> float:
     """Halfway between two keys, with as near the share of rows below it as can be, and at least one key above."""
     if not len(keys.values):
         return 1 + share
@@ -129,7 +129,7 @@ def _threshold(keys: Tally, share: float) -> float:
 
 def latest_start(rows: Rows, seal: Seal) -> float:
     """The time from which the keyed rows make up the seal's share."""
-    times = tally_of(rows, lambda frame: numbers(frame[WHEN]))
+    times = value_counts_of(rows, lambda frame: numbers(frame[WHEN]))
     if len(times.values) < 2:
         raise FitwellError(f"The time `{seal.time}` has a single value, so no rows are the latest. Leave it out.")
     earlier = np.cumsum(times.counts)[:-1]

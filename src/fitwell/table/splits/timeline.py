@@ -5,7 +5,7 @@ import polars as pl
 
 from fitwell.table.keys import keys
 from fitwell.table.source import WHEN, Rows
-from fitwell.table.tally import tally_of
+from fitwell.table.value_counts import value_counts_of
 from fitwell.table.values import numbers
 
 _MAX_AT_THE_END = 0.4
@@ -31,7 +31,7 @@ def with_times(rows: Rows, time: str, group: str | None, by_group: bool | None =
         return pl.concat(parts).group_by("key").agg(pl.col(WHEN).max(), pl.col("rows").cast(pl.Int64).sum())
 
     ends = rows.reduce(lambda frame: latest(keyed(frame)), latest).sort("key")
-    if by_group is None and len(times := tally_of(rows, lambda frame: numbers(frame[time])).values):
+    if by_group is None and len(times := value_counts_of(rows, lambda frame: numbers(frame[time])).values):
         late = ends.filter(pl.col(WHEN) >= np.quantile(times, 0.8, method="higher"))
         if late["rows"].sum() > _MAX_AT_THE_END * int(ends["rows"].sum()):
             return rows.map(own), False

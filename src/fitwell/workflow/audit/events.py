@@ -17,17 +17,17 @@ _PER_COLUMN = 10
 def events(subject: Subject) -> Iterator[Finding]:
     """The rows of the smallest class, or those that are not 0, limit what can be learned."""
     task = subject.training.task
-    tally = subject.training.survey.tally(Column(Y))
+    value_counts = subject.training.column_stats.value_counts(Column(Y))
     if task.classes:
-        place = int(tally.counts.argmin())
-        count = int(tally.counts[place])
-        what = f"is `{task.classes[int(tally.values[place])]}`" if count >= MIN_CELL else "has its rarest class"
-    elif tally.values[0] == 0 and tally.counts[0] > tally.total / 2:
-        count = tally.total - int(tally.counts[0])
+        place = int(value_counts.counts.argmin())
+        count = int(value_counts.counts[place])
+        what = f"is `{task.classes[int(value_counts.values[place])]}`" if count >= MIN_CELL else "has its rarest class"
+    elif value_counts.values[0] == 0 and value_counts.counts[0] > value_counts.total / 2:
+        count = value_counts.total - int(value_counts.counts[0])
         what = "is above 0"
     else:
         return
-    share = count / tally.total
+    share = count / value_counts.total
     columns = len(subject.features)
     fact = f"`{task.target}` {what} in {counted(count, 'training row')} ({share:.1%})"
     evidence = {"rows": count, "share": share}

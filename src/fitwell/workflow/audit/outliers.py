@@ -16,13 +16,13 @@ _MIN_VALUES = 20
 
 def outliers(subject: Subject) -> Iterator[Finding]:
     """Values more than five times the span of the central 96% beyond it. A column's zeros are not counted in that."""
-    tallies = {feature.name: feature.tally for feature in subject.features if feature.kind == "number"}
-    tallies[subject.target] = subject.training.survey.tally(Column(Y))
+    all_counts = {feature.name: feature.value_counts for feature in subject.features if feature.kind == "number"}
+    all_counts[subject.target] = subject.training.column_stats.value_counts(Column(Y))
     found = dict[str, float]()
     phrases = []
-    for name, tally in tallies.items():
-        values = tally.values[tally.values != 0]
-        counts = tally.counts[tally.values != 0]
+    for name, value_counts in all_counts.items():
+        values = value_counts.values[value_counts.values != 0]
+        counts = value_counts.counts[value_counts.values != 0]
         if len(values) < _MIN_VALUES:
             continue
         low, high = values[np.searchsorted(np.cumsum(counts), np.array([0.02, 0.98]) * (counts.sum() - 1))]

@@ -18,12 +18,12 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.finding import Finding, Option
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, exact, listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Column
 from fitwell.design.rounding import value_text
-from fitwell.design.survey import Survey
 from fitwell.table.schema import kind_of
-from fitwell.table.tally import Tally, tally_of
+from fitwell.table.value_counts import ValueCounts, value_counts_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.subject import Mending
 
@@ -40,14 +40,14 @@ LONE = 5  # as far as a value must be to count as extreme
 REMOTE = 100  # wider than from small claims to a fixed benefit
 
 
-def placeholders(survey: Survey, name: str, is_target: bool) -> Mending | None:
-    is_date = kind_of(name, survey.schema[name]) == "date"
-    if not is_date and not survey.schema[name].is_numeric():
+def placeholders(column_stats: ColumnStatistics, name: str, is_target: bool) -> Mending | None:
+    is_date = kind_of(name, column_stats.schema[name]) == "date"
+    if not is_date and not column_stats.schema[name].is_numeric():
         return None
-    tally = survey.tally(Column(name))
-    found = find_placeholders(tally, is_date, is_target)
-    if found and tally.dropped:
-        found = _unrounded(survey, name, found)
+    value_counts = column_stats.value_counts(Column(name))
+    found = find_placeholders(value_counts, is_date, is_target)
+    if found and value_counts.dropped:
+        found = _unrounded(column_stats, name, found)
     if not found:
         return None
     rows = sum(found.values())
@@ -59,11 +59,11 @@ def placeholders(survey: Survey, name: str, is_target: bool) -> Mending | None:
     return Mending(Repair(tuple(sorted(found))), finding)
 
 
-def find_placeholders(tally: Tally, is_date: bool, is_target: bool = False) -> dict[float, int]:
+def find_placeholders(value_counts: ValueCounts, is_date: bool, is_target: bool = False) -> dict[float, int]:
     """Each placeholder, with its rows. As many values are taken from the two ends as stand apart from all the rest."""
-    finite = np.isfinite(tally.values)
-    values = tally.values[finite]
-    counts = tally.counts[finite]
+    finite = np.isfinite(value_counts.values)
+    values = value_counts.values[finite]
+    counts = value_counts.counts[finite]
     if len(values) < 3:
         return {}
     column = _Column(values, counts, is_date, is_target)
@@ -172,13 +172,15 @@ def _written(value: float) -> str:
     return exact(value) if value.is_integer() else f"{value:.7g}"
 
 
-def _unrounded(survey: Survey, name: str, found: dict[float, int]) -> dict[float, int]:
-    """The tally of a very varied column is rounded, so the values near those that were found are counted again."""
+def _unrounded(column_stats: ColumnStatistics, name: str, found: dict[float, int]) -> dict[float, int]:
+    """The counted values of a very varied column are rounded, so the values near those that were found are counted
+    again.
+    """
 
     def near(frame: pl.DataFrame) -> Floats:
         x = numbers(frame.get_column(name))
         return x[np.isclose(x[:, None], list(found), rtol=0.01).any(axis=1)]
 
-    tally = tally_of(survey.rows.only([name]), near)
-    recurs = tally.counts > min(found.values()) / 2
-    return dict(zip(tally.values[recurs].tolist(), tally.counts[recurs].tolist(), strict=True))
+    value_counts = value_counts_of(column_stats.rows.only([name]), near)
+    recurs = value_counts.counts > min(found.values()) / 2
+    return dict(zip(value_counts.values[recurs].tolist(), value_counts.counts[recurs].tolist(), strict=True))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from fitwell.core.finding import Finding
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.inputs import Repair
-from fitwell.design.survey import Survey
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.reading.convert import standardised
@@ -32,11 +32,11 @@ def repair(
     """`infinite` are the findings of `infinities`. No model can use those values, so they go even where `kept`."""
     repairs = {finding.columns[0]: Repair(blanks_infinity=True) for finding in infinite}
     rows = (_mended(standardised(rows, names), repairs) if names else rows).cache()
-    survey = Survey(rows)
+    column_stats = ColumnStatistics(rows)
     in_training = {}
     findings = list(infinite)
     for name in names:
-        for mending in filter(None, (rule(survey, name, name == target) for rule in REPAIRS)):
+        for mending in filter(None, (rule(column_stats, name, name == target) for rule in REPAIRS)):
             if name in kept:
                 findings.append(_overridden(mending.finding))
                 continue
@@ -88,7 +88,7 @@ def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repai
     task = subject.training.task
     seed = subject.seed
     names = [feature.name for feature in subject.features]
-    schema = training.survey.schema
+    schema = training.column_stats.schema
     enums = {
         feature.name: pl.Enum(sorted(feature.levels))
         for feature in subject.features

@@ -15,7 +15,7 @@ from fitwell.core.finding import Finding, Option
 from fitwell.design.nodes import Column, call, evaluate
 from fitwell.table.schema import kind_of
 from fitwell.table.source import ROW
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.names import CALENDAR, NUMBERING, TIME, words
 from fitwell.workflow.audit.numbering import are_years, whole_numbers
@@ -97,18 +97,18 @@ def _is_time(column: pl.Series) -> bool:
     is_date = kind_of(column.name, column.dtype) == "date"
     if not is_date and not column.dtype.is_numeric():
         return False
-    tally = Tally.of(numbers(column))
-    if len(tally.values) < MIN_TIMES or tally.missing > MAX_MISSING * len(column):
+    value_counts = ValueCounts.of(numbers(column))
+    if len(value_counts.values) < MIN_TIMES or value_counts.missing > MAX_MISSING * len(column):
         return False
     found = words(column.name)
     if is_date:
         is_time = personal_kind(column) is None
     elif found & CALENDAR and found <= CALENDAR | NUMBERING:
-        never_recurs = len(tally.values) == tally.total or bool(found & {"date", "period", "timestamp"})
-        is_time = never_recurs or are_years(tally.values)
+        never_recurs = len(value_counts.values) == value_counts.total or bool(found & {"date", "period", "timestamp"})
+        is_time = never_recurs or are_years(value_counts.values)
     else:
-        is_time = are_years(tally.values) and _is_counter(column)
-    return is_time and bool(np.isfinite(tally.values).all()) and not find_placeholders(tally, is_date)
+        is_time = are_years(value_counts.values) and _is_counter(column)
+    return is_time and bool(np.isfinite(value_counts.values).all()) and not find_placeholders(value_counts, is_date)
 
 
 def _is_counter(column: pl.Series) -> bool:

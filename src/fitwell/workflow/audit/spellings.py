@@ -7,8 +7,8 @@ from unicodedata import normalize
 from fitwell.core.finding import Finding, Option
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
+from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.inputs import Repair
-from fitwell.design.survey import Survey
 from fitwell.workflow.audit.subject import Mending
 
 MAX_LEVELS = 20_000  # more are labels of rows, and would take long to compare
@@ -20,12 +20,12 @@ _SYNONYMS = (
 )
 
 
-def spellings(survey: Survey, name: str, is_target: bool) -> Mending | None:
+def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> Mending | None:
     """Levels that differ only in case, spacing or a joining hyphen become the commonest of them.
 
     A rare spelling is mended in the training rows, but neither quoted nor saved.
     """
-    if not survey.is_text(name) or len(counts := survey.levels(name)) > MAX_LEVELS:
+    if not column_stats.is_text(name) or len(counts := column_stats.levels(name)) > MAX_LEVELS:
         return None
     levels = sorted((level for level in counts if level is not None), key=lambda level: (-counts[level], level))
     plain = {level: _JOINS.sub(" ", normalize("NFKC", level).casefold()).strip() for level in levels}

@@ -19,7 +19,7 @@ from fitwell.table.keys import keys
 from fitwell.table.samples import sampled
 from fitwell.table.schema import Kind
 from fitwell.table.source import KEY, RESERVED, Y, collect
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 from fitwell.table.values import coded, numbers
 
 FOLDS = 5
@@ -30,22 +30,22 @@ _MAX_BANDS = 32
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A column. Text has its `levels`, and numbers and dates their `tally`; the other is empty."""
+    """A column. Text has its `levels`, and numbers and dates their `value_counts`; the other is empty."""
 
     name: str
     kind: Kind
     levels: Counter[str]
-    tally: Tally
+    value_counts: ValueCounts
     missing: int
     sample: pl.Series
 
     @property
     def distinct(self) -> int:
-        return len(self.levels) + len(self.tally.values)
+        return len(self.levels) + len(self.value_counts.values)
 
     @property
     def known(self) -> int:
-        return self.levels.total() + self.tally.total
+        return self.levels.total() + self.value_counts.total
 
     @cached_property
     def x(self) -> Floats:
@@ -78,7 +78,7 @@ class Subject:
         cls, training: Training, answered: frozenset[str], seed: int, preparation: Preparation | None = None
     ) -> "Subject":
         names = training.formula.columns
-        survey = training.survey
+        column_stats = training.column_stats
         frame = training.sample(max(2000, min(_MAX_ROWS, _MAX_CELLS // max(len(names), 1))), seed).frame()
         if len(frame) < min(training.count, 500):  # a few large groups, of which the sample caught too little
             frame = collect(sampled(training.rows, _MAX_ROWS, seed))
@@ -88,11 +88,11 @@ class Subject:
             kind = training.inputs.kinds[name]
             column = frame.get_column(name)
             if kind != "text":
-                tally = survey.tally(Column(name))
-                return Feature(name, kind, Counter(), tally, tally.missing, column)
-            counts = survey.levels(name)
+                value_counts = column_stats.value_counts(Column(name))
+                return Feature(name, kind, Counter(), value_counts, value_counts.missing, column)
+            counts = column_stats.levels(name)
             levels = Counter({level: count for level, count in counts.items() if level is not None})
-            return Feature(name, kind, levels, Tally.of(np.zeros(0)), counts[None], column)
+            return Feature(name, kind, levels, ValueCounts.of(np.zeros(0)), counts[None], column)
 
         features = tuple(feature(name) for name in names if name != training.task.target)
         return cls(training, Outcomes(training.task, frame), features, answered, seed, preparation or Preparation())

@@ -39,7 +39,7 @@ def _is_trait(feature: Feature) -> bool:
     if found & _NAMES:
         return True
     if "age" in found and found <= _AGE_OF_A_PERSON:
-        return bool(feature.kind == "text" or feature.tally.values.max(initial=0) <= MAX_AGE)
+        return bool(feature.kind == "text" or feature.value_counts.values.max(initial=0) <= MAX_AGE)
     levels = {level.casefold() for level, _ in feature.levels.most_common(20)}
     return any(len(levels & telling) >= 2 for telling in _LEVELS)
 

@@ -8,7 +8,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import figure
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
-from fitwell.table.tally import Tally
+from fitwell.table.value_counts import ValueCounts
 from fitwell.workflow.audit.names import TIME, vocabulary, words
 from fitwell.workflow.audit.strength import cell_errors, spread, views
 from fitwell.workflow.audit.subject import Subject
@@ -43,20 +43,20 @@ def mixed_units(subject: Subject) -> Iterator[Finding]:
     """Two real kinds of case also make two humps. But those differ in the target, as two units of measure do not."""
     view = next(views(subject))
     for feature in subject.features:
-        if feature.kind == "number" and (finding := _two_units(feature.name, feature.tally)):
+        if feature.kind == "number" and (finding := _two_units(feature.name, feature.value_counts)):
             hump = (feature.x >= finding.evidence["from"]).astype(np.int64)
             if cell_errors(hump, view.y, subject.fold).sum() > 0.95 * spread(view.y).sum():
                 yield finding
-    finding = _two_units(subject.target, subject.training.survey.tally(Column(Y)))
+    finding = _two_units(subject.target, subject.training.column_stats.value_counts(Column(Y)))
     if finding and finding.severity == "warning":
         yield finding
 
 
-def _two_units(name: str, tally: Tally) -> Finding | None:
+def _two_units(name: str, value_counts: ValueCounts) -> Finding | None:
     """A change of unit shifts the logs and leaves their spread. So look for two like humps, a known factor apart."""
-    values = tally.values[tally.values > 0]
-    counts = tally.counts[tally.values > 0]
-    if len(values) < _MIN_VALUES or tally.values[0] < 0:
+    values = value_counts.values[value_counts.values > 0]
+    counts = value_counts.counts[value_counts.values > 0]
+    if len(values) < _MIN_VALUES or value_counts.values[0] < 0:
         return None
     logs = np.log(values) - np.average(np.log(values), weights=counts)
     below = np.cumsum(counts)[:-1].astype(float)

@@ -70,7 +70,7 @@ def _with_fills(severity: Tariff, frequency: Tariff, training: Training) -> Tari
         if side.kind == "levels":
             return side
         number, own = number_of(side)
-        if own is None or number not in fills or training.survey.tally(number).missing:
+        if own is None or number not in fills or training.column_stats.value_counts(number).missing:
             return side
         fill, note = fills[number]
         return replace(

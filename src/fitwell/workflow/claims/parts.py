@@ -53,8 +53,8 @@ def _part(name: str, training: Training, model: Model, fits: FoldFits, seed: int
     scores = part_scores(task, predictions, name)
     losses = fold_losses(task, predictions, FOLD, folds.count, [name])[name]
 
-    outcomes = tested(training.sample(most_in_memory(len(training.survey.schema)), seed), folds)
-    profiler = Profiler.of(training.survey, training.formula.columns, outcomes)
+    outcomes = tested(training.sample(most_in_memory(len(training.column_stats.schema)), seed), folds)
+    profiler = Profiler.of(training.column_stats, training.formula.columns, outcomes)
     rating = rating_tables(model, training.rows, fits.models)
     refits = [] if folds.forward else fits.models
     model = profiler.profiled(replace(model, rating=rating), fits.mean(outcomes.frame), refits)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.engine.factor import ALIASED
+from fitwell.engine.cholesky import ALIASED
 from fitwell.engine.kernels import kernel
 
 _TIE = 1e-12  # the share of the target's sum of squares by which a subset must beat another
 
 
-class Front(NamedTuple):
+class BestBySize(NamedTuple):
     """By number of coefficients: the least residual sum of squares of that many or fewer, and the terms that give it.
 
     `finished` is false if the search ran out of work.
@@ -28,7 +28,7 @@ class Front(NamedTuple):
     finished: bool
 
 
-def best_subsets(cross: Floats, fixed: Ints, groups: list[Ints], needs: Mask, most: int, work: float) -> Front:
+def best_subsets(cross: Floats, fixed: Ints, groups: list[Ints], needs: Mask, most: int, work: float) -> BestBySize:
     """`cross` is [X y]'[X y]. The `fixed` columns are in every subset, and do not count towards the `most` that one may
     have. Term t, with the columns `groups[t]`, is allowed only beside each term s for which `needs[t, s]`.
     """
@@ -40,7 +40,7 @@ def best_subsets(cross: Floats, fixed: Ints, groups: list[Ints], needs: Mask, mo
     ends = np.cumsum([0, *map(len, groups)])
     rest = np.ascontiguousarray(scaled[len(fixed) :, len(fixed) :])
     rss, terms, finished = _search(rest, ends, np.argwhere(needs), most, work)
-    return Front(np.maximum(rss, 0) * lengths[-1] ** 2, terms, finished)
+    return BestBySize(np.maximum(rss, 0) * lengths[-1] ** 2, terms, finished)
 
 
 @kernel

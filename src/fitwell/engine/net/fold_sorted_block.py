@@ -16,7 +16,7 @@ from fitwell.engine.vectors import add_four
 
 
 @dataclass(frozen=True)
-class Slab:
+class FoldSortedBlock:
     """A block sorted by fold, whose column 0 is always an intercept and whose numbers have lost a typical value.
 
     `dense` holds a row of ones and then the numbers. Part k, the rows from `edges[k]`, is fold k - 1; part 0 is the
@@ -28,7 +28,7 @@ class Slab:
     edges: list[int]
 
     @classmethod
-    def of(cls, block: Block, shift: Floats, folds: int) -> "Slab":
+    def of(cls, block: Block, shift: Floats, folds: int) -> "FoldSortedBlock":
         """`shift` has a value for each number."""
         part = np.zeros(len(block), np.int32) if block.fold is None else block.fold + 1
         order = np.argsort(part.astype(np.min_scalar_type(folds)), kind="stable").view(np.uint64)
@@ -53,16 +53,16 @@ class Slab:
     def parts(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(self.edges)]
 
-    def rows(self, lane: int, forward: bool) -> tuple[list[slice], slice]:
-        """The runs of rows that a lane learns from, and the run that tests it."""
-        start, stop = [*self.edges, len(self)][lane + 1 : lane + 3]
+    def rows(self, fit: int, forward: bool) -> tuple[list[slice], slice]:
+        """The runs of rows that a fit learns from, and the run that tests it."""
+        start, stop = [*self.edges, len(self)][fit + 1 : fit + 3]
         own = [slice(0, start), slice(len(self) if forward else stop, len(self))]
         return [rows for rows in own if rows.start < rows.stop], slice(start, stop)
 
-    def weights(self, lane: int, forward: bool) -> Floats:
-        """The prior weights, with 0 in the rows that a lane leaves out."""
+    def weights(self, fit: int, forward: bool) -> Floats:
+        """The prior weights, with 0 in the rows that a fit leaves out."""
         weight = np.zeros(len(self))
-        for rows in self.rows(lane, forward)[0]:
+        for rows in self.rows(fit, forward)[0]:
             weight[rows] = self.block.weight[rows]
         return weight
 

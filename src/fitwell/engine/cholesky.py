@@ -17,7 +17,7 @@ _ROUNDING = 1e-13  # of its length before the shift, below which only rounding e
 
 
 @dataclass(frozen=True)
-class Factor:
+class Cholesky:
     """`upper` is R with R'R = X'WX over the `kept` columns. The others are aliased, and their coefficients stay 0."""
 
     upper: Floats
@@ -38,10 +38,10 @@ class Factor:
         return root
 
 
-def cholesky(gram: Floats, kept: Mask) -> Factor | None:
+def cholesky(gram: Floats, kept: Mask) -> Cholesky | None:
     """None if the kept columns are too ill-conditioned to be factored from their Gram matrix."""
     if not kept.any():
-        return Factor(np.zeros((0, 0)), kept, 1.0)
+        return Cholesky(np.zeros((0, 0)), kept, 1.0)
     gram = gram if kept.all() else gram[np.ix_(kept, kept)]
     lengths = np.sqrt(np.diag(gram))
     if not lengths.all():
@@ -49,15 +49,15 @@ def cholesky(gram: Floats, kept: Mask) -> Factor | None:
     scaled = gram / lengths / lengths[:, None]
     upper, failed = lapack.dpotrf(scaled)
     reciprocal = 0.0 if failed else lapack.dpocon(upper, np.abs(scaled).sum(axis=0).max())[0]
-    return Factor(upper * lengths, kept, 1 / reciprocal) if reciprocal * WORST_CONDITION > 1 else None
+    return Cholesky(upper * lengths, kept, 1 / reciprocal) if reciprocal * WORST_CONDITION > 1 else None
 
 
-def stacked(*parts: Floats) -> Floats:
+def stacked_qr(*parts: Floats) -> Floats:
     """The QR triangle of matrices set one above the other. A triangle stands for all the rows that it came from."""
     return np.asarray(qr(np.vstack(parts), mode="r", check_finite=False)[0][: parts[0].shape[1]])
 
 
-def reveal(upper: Floats, kept: Mask, shift: Floats | None = None) -> Factor:
+def without_aliased(upper: Floats, kept: Mask, shift: Floats | None = None) -> Cholesky:
     """Reduce a QR triangle to the kept columns. Given the `shift`, also drop each that those before it explain."""
     kept = kept.copy()
     lengths = np.linalg.norm(upper, axis=0)
@@ -70,10 +70,10 @@ def reveal(upper: Floats, kept: Mask, shift: Floats | None = None) -> Factor:
         else:
             kept[column] = False
             upper = qr_delete(identity, upper, place, which="col", check_finite=False)[1]
-    return Factor(upper[:place], kept, np.inf)
+    return Cholesky(upper[:place], kept, np.inf)
 
 
-def null_space(gram: Floats, factor: Factor) -> Floats:
+def null_space(gram: Floats, factor: Cholesky) -> Floats:
     """For each aliased column, the combination of it and the kept columns that is 0 in every row."""
     aliased = np.flatnonzero(~factor.kept)
     lengths = np.sqrt(np.diag(gram))

@@ -1,4 +1,4 @@
-"""What can be asked about training rows. Each answer is a reduction, so it does not depend on the partitioning."""
+"""Statistics of the training rows' columns. Each is a reduction, so it does not depend on the partitioning."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.table.schema import kind_of
 from fitwell.table.source import RESERVED, Rows, Source
-from fitwell.table.tally import Tally, quantiles, tally_of
+from fitwell.table.value_counts import ValueCounts, quantiles, value_counts_of
 from fitwell.table.values import level_counts
 
 _GLIMPSE = 4096
@@ -58,8 +58,8 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """Small answers are kept, since a study asks the same of the same rows for every model."""
+class ColumnStatistics:
+    """Levels, moments and quantiles of `rows`. Small results are cached, since every model of a study needs them."""
 
     rows: Rows
     _moments: dict[Node, Moments] = field(default_factory=dict, init=False, repr=False)
@@ -95,15 +95,17 @@ class Survey:
     def median(self, node: Node) -> float:
         """The upper of the middle values, or 0 if there is no value."""
         if node not in self._medians:
-            tally = self.tally(node)
-            self._medians[node] = float(tally.ranked(np.array([tally.total // 2]))[0]) if tally.total else 0.0
+            value_counts = self.value_counts(node)
+            self._medians[node] = (
+                float(value_counts.ranked(np.array([value_counts.total // 2]))[0]) if value_counts.total else 0.0
+            )
         return self._medians[node]
 
-    def tally(self, node: Node) -> Tally:
-        return tally_of(self._values(node), np.asarray)
+    def value_counts(self, node: Node) -> ValueCounts:
+        return value_counts_of(self._values(node), np.asarray)
 
-    def tally_of(self, values: Callable[[pl.DataFrame], Floats]) -> Tally:
-        return tally_of(self.rows, values)
+    def value_counts_of(self, values: Callable[[pl.DataFrame], Floats]) -> ValueCounts:
+        return value_counts_of(self.rows, values)
 
     def distinct(self, node: Node, most: int) -> tuple[Floats, Ints, int]:
         """The values in order, their counts, and the count of the missing. Past `most` values, only some are given."""

@@ -1,4 +1,4 @@
-"""The gradients of many reweighted fits in one pass. Each fit is a lane: a column of every array, side by side."""
+"""The gradients of a batch of reweighted fits in one pass. Every array has a column for each fit."""
 
 from typing import Any
 
@@ -14,11 +14,11 @@ from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.vectors import exp
 
-LANES = 16
-_CHUNK = 1536  # rows whose lanes stay in the second-level cache beside the tables of effects
+BATCH_SIZE = 16
+_CHUNK = 1536  # rows whose fits stay in the second-level cache beside the tables of effects
 
 
-class LaneMatrix(Matrix):
+class BatchMatrix(Matrix):
     """A matrix that keeps its `block`, and the `units` by which its rows are resampled."""
 
     def __init__(self, block: Block, shift: Floats, units: Floats):
@@ -27,11 +27,11 @@ class LaneMatrix(Matrix):
         self.units = units
 
     def gradients(self, family: Family, betas: Floats, counts: Ints) -> Floats:
-        """X' score for each column of `betas`, with row i taken `counts[i, lane]` times. NaN if a mean is invalid."""
-        assert betas.shape[1] == counts.shape[1] == LANES
+        """X' score for each column of `betas`, with row i taken `counts[i, fit]` times. NaN if a mean is invalid."""
+        assert betas.shape[1] == counts.shape[1] == BATCH_SIZE
         starts = self.joining.starts
         members = self.joining.members
-        padded = np.vstack([betas, np.zeros(LANES)])
+        padded = np.vstack([betas, np.zeros(BATCH_SIZE)])
         # One table holds the effect of each joined level, and then the slope of each number.
         size = len(members) + len(self.columns)
         count = len(self)
@@ -52,10 +52,10 @@ class LaneMatrix(Matrix):
 
 
 def _zeros(rows: int) -> Floats:
-    """Lanes that start on a line of the cache, so that no vector straddles two."""
-    room = np.zeros(rows * LANES + 8)
+    """Zeros with a column for each fit, aligned to a cache line, so that no vector straddles two."""
+    room = np.zeros(rows * BATCH_SIZE + 8)
     start = -room.ctypes.data % 64 // 8
-    return room[start : start + rows * LANES].reshape(rows, LANES)
+    return room[start : start + rows * BATCH_SIZE].reshape(rows, BATCH_SIZE)
 
 
 def _scores(family: Family, y: Floats, weight: Floats, counts: Ints, eta: Floats) -> Floats:
@@ -82,18 +82,18 @@ def _scores(family: Family, y: Floats, weight: Floats, counts: Ints, eta: Floats
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_row(typing: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) -> Any:
-    """`target[to] += factor * source[row]` in vector instructions, for C-ordered floats with LANES columns."""
+    """`target[to] += factor * source[row]` in vector instructions, for C-ordered floats with BATCH_SIZE columns."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = ir.VectorType(ir.DoubleType(), LANES)
+        vector_type = ir.VectorType(ir.DoubleType(), BATCH_SIZE)
 
         def place(kind: Any, array: Any, index: Any) -> Any:
             data = context.make_array(kind)(context, builder, array).data
-            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [index])
+            return builder.gep(builder.bitcast(data, vector_type.as_pointer()), [index])
 
-        factors = ir.Constant(lanes, None)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, arguments[4], ir.Constant(ir.IntType(32), lane))
+        factors = ir.Constant(vector_type, None)
+        for fit in range(BATCH_SIZE):
+            factors = builder.insert_element(factors, arguments[4], ir.Constant(ir.IntType(32), fit))
         product = builder.fmul(builder.load(place(source, *arguments[2:4]), align=8), factors, flags=["contract"])
         total = place(target, *arguments[:2])
         builder.store(builder.fadd(builder.load(total, align=8), product, flags=["contract"]), total, align=8)
@@ -107,8 +107,8 @@ def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int,
     for i in range(len(eta)):
         row = np.uint64(first + i)
         shift = offset[row]
-        for lane in range(LANES):
-            eta[i, lane] = shift
+        for fit in range(BATCH_SIZE):
+            eta[i, fit] = shift
     for j in range(len(joined)):
         code = joined[j, first:]
         base = starts[j]
@@ -149,6 +149,6 @@ def _residuals(y: Floats, weight: Floats, counts: Ints, mu: Floats) -> None:
     for i in range(len(y)):
         target = y[i]
         scale = weight[i]
-        for lane in range(LANES):
-            at = np.uint64(LANES * i + lane)
+        for fit in range(BATCH_SIZE):
+            at = np.uint64(BATCH_SIZE * i + fit)
             mu[at] = scale * counts[at] * (target - mu[at])
