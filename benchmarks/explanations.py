@@ -12,13 +12,13 @@ from sklearn.inspection import permutation_importance  # noqa: E402
 
 import fitwell as fw  # noqa: E402
 from fitwell.assess.explain.summary import explanations_of  # noqa: E402
-from fitwell.assess.subject import judged  # noqa: E402
+from fitwell.assess.inputs import outcomes_and_means  # noqa: E402
 
 
 def compare(name, data, rounds, leaves, **task):
     half = len(data) // 2
     model = fw.Boosting("y ~ .", rounds=rounds, leaves=leaves, learning_rate=0.01, **task).fit(data[:half]).model
-    frame = judged(model, data[half:])[0].frame
+    frame = outcomes_and_means(model, data[half:])[0].frame
     x = data.select(pl.col(model.predictor.columns).to_physical()).to_numpy()
     y = data["y"].to_numpy()
     peer = lightgbm.LGBMRegressor(n_estimators=rounds, num_leaves=leaves, learning_rate=0.01, verbose=-1, n_jobs=1)

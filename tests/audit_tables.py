@@ -31,13 +31,13 @@ def clean(rows=ROWS, seed=0):
     )
 
 
-def audited(table, target="sold", planted=None, earlier=None, witnesses=(), **options):
+def audited(table, target="sold", planted=None, earlier=None, sealed_keys=(), **options):
     """The setup for one target of `clean` and the planted columns, or for any other table."""
     others = {"sold", "kind", "price", "claims", "cost", "years"} - {target, *map(str, options.values())}
     if "colour" in table.columns:
         table = table.drop(others, strict=False)
     table = table.with_columns(**{name: _column(values) for name, values in (planted or {}).items()})
-    setup = set_up(table, Options(target=target, **options), earlier, np.array(witnesses, float))
+    setup = set_up(table, Options(target=target, **options), earlier, np.array(sealed_keys, float))
     assert_options_match_remedies(setup.findings)
     return setup
 

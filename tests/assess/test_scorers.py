@@ -6,8 +6,8 @@ import pytest
 from sklearn import metrics
 
 import fitwell as fw
+from fitwell.assess.inputs import outcomes_and_means
 from fitwell.assess.scorers import SCORERS, scorer_of
-from fitwell.assess.subject import judged
 
 RNG = np.random.default_rng(0)
 X, Z, NOISE = RNG.normal(size=(3, 300))
@@ -59,7 +59,7 @@ OF_NUMBERS = {
     ],
 )
 def test_values_are_scikit_learns_and_influences_are_their_derivatives(estimator, references):
-    outcomes, mean = judged(estimator.fit(DATA), DATA)
+    outcomes, mean = outcomes_and_means(estimator.fit(DATA), DATA)
     step = 1e-6 * np.random.default_rng(1).normal(size=len(mean))
     for name, reference in references.items():
         value, influence = SCORERS[name].compute(outcomes, mean, 0.5)
@@ -69,7 +69,7 @@ def test_values_are_scikit_learns_and_influences_are_their_derivatives(estimator
 
 
 def test_a_function_gets_its_direction_and_an_error_near_the_exact_one():
-    outcomes, mean = judged(EVENT.fit(DATA), DATA)
+    outcomes, mean = outcomes_and_means(EVENT.fit(DATA), DATA)
     for function, name in [(metrics.roc_auc_score, "auc"), (metrics.brier_score_loss, "brier")]:
         scorer = scorer_of(function, outcomes)
         given, own = scorer.score(outcomes, mean), SCORERS[name].score(outcomes, mean)

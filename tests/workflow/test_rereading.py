@@ -17,7 +17,7 @@ def test_a_seal_that_was_keyed_on_text_keeps_its_rows(tmp_path):
     pl.DataFrame({"clock": clock, "x": rng.normal(size=200), "y": rng.normal(size=200)}).write_csv(path)
     first, _ = set_up_under_seal(path, read_options({"target": "y", "text": "clock"}, None), None, np.zeros(0))
     earlier = SimpleNamespace(seal=first.sealed.seal, findings=first.findings, test=SimpleNamespace(spent=False))
-    again, options = set_up_under_seal(path, read_options({"target": "y"}, None), earlier, first.sealed.witnesses)
+    again, options = set_up_under_seal(path, read_options({"target": "y"}, None), earlier, first.sealed.sealed_keys)
     assert collect(again.sealed.test)[ROW].equals(collect(first.sealed.test)[ROW])
     assert options.reading.text == "clock"
     assert {"kept-text", "seal-broken"} & {finding.code for finding in again.findings} == {"kept-text"}

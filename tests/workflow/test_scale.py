@@ -12,7 +12,7 @@ from fitwell.learn import validation
 from fitwell.learn.blend import cross_blended, cross_weights
 from fitwell.learn.glm import GLM
 from fitwell.learn.trees.boosting import Boosting
-from fitwell.learn.trees.grove import Ground
+from fitwell.learn.trees.estimator import TreeData
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
 from fitwell.table.splits import copies, seal
 from fitwell.workflow import scores, search, setup
@@ -53,8 +53,10 @@ def test_a_streamed_study_that_analyses_a_sample_still_scores_every_row(whole, t
 
 
 def test_a_model_that_learned_from_a_sample_is_named_even_if_it_is_not_chosen(tmp_path, monkeypatch):
-    ground = Ground.of
-    monkeypatch.setattr(Ground, "of", lambda training, preparation, _, seed: ground(training, preparation, 30, seed))
+    tree_data = TreeData.of
+    monkeypatch.setattr(
+        TreeData, "of", lambda training, preparation, _, seed: tree_data(training, preparation, 30, seed)
+    )
     monkeypatch.setattr(Ensemble, "of", lambda *_: Ensemble({"glm": 1.0}, {}))
     study = fw.study(FRAME["power", "years", "claims"][:300], out=tmp_path, **OPTIONS)
     (said,) = (finding.message for finding in study.findings if finding.code == "sampled")

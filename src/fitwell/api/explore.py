@@ -67,9 +67,9 @@ class Exploration(Result):
         write_text(path, self.html)
 
     def _view(self) -> View:
-        doubts = [f"{one.severity.title()}: {one}" for one in self.findings if one.severity != "info"]
-        more = ["The report lists more."] if len(doubts) > _MAX_FINDINGS else []
-        return [paragraphs([scope(self.found), *doubts[:_MAX_FINDINGS], *more])]
+        warnings = [f"{one.severity.title()}: {one}" for one in self.findings if one.severity != "info"]
+        more = ["The report lists more."] if len(warnings) > _MAX_FINDINGS else []
+        return [paragraphs([scope(self.found), *warnings[:_MAX_FINDINGS], *more])]
 
     def _repr_html_(self) -> str:
         return framed(self.html)

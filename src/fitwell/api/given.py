@@ -8,8 +8,8 @@ from os.path import exists
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from fitwell.api.saved import Study, load
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.table.reading.read import ReadOptions, Table, read_table
 
 if TYPE_CHECKING:

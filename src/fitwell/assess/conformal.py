@@ -9,16 +9,16 @@ import polars as pl
 
 from fitwell.assess.classification import class_shares, every_class
 from fitwell.assess.held_out import cross_validated, refuse_training_rows, was_fitted_to
+from fitwell.assess.inputs import Fitted, conformed, outcomes_and_means
 from fitwell.assess.resampling.refits import training_of
-from fitwell.assess.subject import Fitted, conformed, judged
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_level, require_whole, warn
 from fitwell.core.families import Family
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.words import counted
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 
@@ -62,7 +62,7 @@ class Conformal(Result):
 
     def coverage(self, data: Any) -> Estimate:
         """The share of a table's rows whose outcome is covered."""
-        return self.coverage_of(*judged(self.model, data))
+        return self.coverage_of(*outcomes_and_means(self.model, data))
 
     def coverage_of(self, outcomes: Outcomes, mean: Floats) -> Estimate:
         if outcomes.task.classes:
@@ -141,7 +141,7 @@ def conformal(model: Fitted, held_out: Any, level: float = 0.9, *, folds: int = 
         fw.conformal(model, held_out, level=0.9).predict(new)
     """
     frozen = model_of(model)
-    outcomes, mean = judged(frozen, held_out)
+    outcomes, mean = outcomes_and_means(frozen, held_out)
     if not isinstance(model, Estimator):
         refuse_training_rows(frozen, outcomes, "the intervals would be too narrow")
     elif was_fitted_to(frozen, outcomes):

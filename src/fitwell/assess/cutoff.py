@@ -9,17 +9,17 @@ import numpy as np
 
 from fitwell.assess.classification import Confusion, confusion
 from fitwell.assess.held_out import cross_validated, refuse_training_rows
+from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.assess.ranking import Ranking
 from fitwell.assess.resampling.refits import training_of
-from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, announce
 from fitwell.core.task import Task
 from fitwell.core.words import counted, figure
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 
@@ -145,7 +145,7 @@ def cutoff(model: Fitted, data: Any, rule: str | float = "f1", *, folds: int = 5
     """
     parsed = CutoffRule.parse(rule)
     if isinstance(model, Model):
-        outcomes, mean = judged(model, data)
+        outcomes, mean = outcomes_and_means(model, data)
         refuse_training_rows(model, outcomes, "the cut-off would do worse on new ones than it promises")
     else:
         training = training_of(model, data, None, seed)

@@ -8,16 +8,16 @@ import polars as pl
 
 from fitwell.assess.classification import Classification, class_shares, classification
 from fitwell.assess.cutoff import CutoffRule, choose_cutoff
+from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.assess.pricing import gini_of, is_priceable
 from fitwell.assess.scorers import AT_A_CUTOFF, SCORERS, USUAL_CUTOFF, usual_scorers
-from fitwell.assess.subject import Fitted, judged
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.metrics import Estimate, weighted_mean
-from fitwell.fitted.holders import model_of
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.trees.grove import flat_eta
+from fitwell.learn.trees.estimator import null_eta
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +69,7 @@ def _skill(outcomes: Outcomes, mean: Floats) -> Estimate:
     if mean.ndim == 2:
         flat = np.broadcast_to(np.average(class_shares(outcomes), axis=0, weights=outcomes.weight), mean.shape)
     else:
-        flat = family.mean(flat_eta(family, y, outcomes.weight, outcomes.offset) + outcomes.offset)
+        flat = family.mean(null_eta(family, y, outcomes.weight, outcomes.offset) + outcomes.offset)
     return outcomes.skill(mean, flat)
 
 
@@ -78,7 +78,7 @@ def metrics(model: Fitted, data: Any, *, cutoff: float | None = None) -> Metrics
 
     Two classes are told apart at `cutoff`, or else at the model's own, or else at 0.5.
     """
-    outcomes, mean = judged(model, data)
+    outcomes, mean = outcomes_and_means(model, data)
     if cutoff is None:
         return metrics_of(outcomes, mean, model_of(model).cutoff)
     if (rule := CutoffRule.parse(cutoff)).kind != "fixed":

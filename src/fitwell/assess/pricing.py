@@ -9,8 +9,8 @@ import polars as pl
 from scipy.special import ndtr
 
 from fitwell.assess.calibration import Band, calibration
+from fitwell.assess.inputs import Fitted, outcomes_and_both_means, outcomes_and_means, with_factors
 from fitwell.assess.ranking import Ranking
-from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
@@ -18,7 +18,7 @@ from fitwell.core.metrics import Estimate, from_influence
 from fitwell.core.privacy import MIN_CELL
 from fitwell.design.binning import Bands
 from fitwell.fitted.actual_expected import Comparison
-from fitwell.fitted.holders import model_of
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 
 _LORENZ_POINTS = 51
@@ -250,19 +250,19 @@ def _require_one_mean(outcomes: Outcomes) -> None:
 
 def gini(model: Fitted, data: Any) -> Lorenz:
     """The Gini index of the model's order of the rows, with its error and its Lorenz curve."""
-    return lorenz_of(*judged(model, data))
+    return lorenz_of(*outcomes_and_means(model, data))
 
 
 def lift(model: Fitted, data: Any, *, bands: int = 10) -> Lift:
     """Actual and predicted rates in bands of equal exposure, in order of the predicted rate."""
     require_whole("bands", bands, 2)
-    return lift_of(*judged(model, data), bands)
+    return lift_of(*outcomes_and_means(model, data), bands)
 
 
 def double_lift(first: Fitted | str, second: Fitted | str, data: Any, *, bands: int = 10) -> DoubleLift:
     """Which of two models the actual rate follows where they disagree. One may be a column's name."""
     require_whole("bands", bands, 2)
-    return double_lift_of(*judged_together(first, second, data), bands)
+    return double_lift_of(*outcomes_and_both_means(first, second, data), bands)
 
 
 def actual_expected(
@@ -274,5 +274,5 @@ def actual_expected(
     require_whole("bands", bands, 2)
     frozen = model_of(model)
     table = frozen.inputs.read(data)
-    outcomes, mean = judged(frozen, table)
+    outcomes, mean = outcomes_and_means(frozen, table)
     return actual_expected_of(outcomes, mean, with_factors(outcomes, frozen, table, by), bands)

@@ -12,12 +12,12 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_whole, warn
 from fitwell.core.words import counted
 from fitwell.engine.resamples import stream
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import collect, rows_of
 from fitwell.table.values import numbers
 
@@ -40,7 +40,7 @@ class Noise:
         outcomes = Outcomes(model.task, training.frame())
         family = model.task.family
         mean = judge = model.mean(outcomes.frame)
-        if lost := Culprits.of(outcomes.frame, unscored(mean)):
+        if lost := OffendingRows.of(outcomes.frame, unscored(mean)):
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
         if not family.estimates_dispersion:
             return cls(outcomes, mean, np.zeros(0), 1.0)

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.finding import announce
-from fitwell.design.subjects import written as as_formula
-from fitwell.fitted.flags import doubts, flag_column, needs_cells
+from fitwell.design.underlying import written as as_formula
+from fitwell.fitted.flags import flag_column, needs_cells, reading_findings
 from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.retransformation import transform_of
 from fitwell.table.reading.read import ReadOptions
@@ -24,7 +24,7 @@ def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) ->
     """The rows of `score`, made block by block as they are read."""
     table = model.inputs.open(data, options or ReadOptions())
     located = model.locate(list(table.schema))
-    announce([*doubts(table, located), *model.sealed_rows(table)])
+    announce([*reading_findings(table, located), *model.sealed_rows(table)])
     flags_cells = needs_cells(table)
 
     def joined(pair: tuple[pl.DataFrame, pl.DataFrame]) -> pl.DataFrame:

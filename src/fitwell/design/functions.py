@@ -21,7 +21,7 @@ from fitwell.design.other_spellings import advice
 from fitwell.design.preparation import MAX_COMBINED, MISSING, OTHER, Preparation, Treatment
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.treatment import Treated, capped, treated
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 
 _Built = Node | list[Node] | Factor
 _ARITHMETIC = {
@@ -101,14 +101,14 @@ class _Compiler:
         """Refuse arithmetic that has no finite value in a row where its columns have values."""
         names = columns_of(node)
 
-        def culprits(frame: pl.DataFrame) -> Culprits:
+        def offending(frame: pl.DataFrame) -> OffendingRows:
             bad = ~np.isfinite(evaluate(node, frame))
             for name in names if bad.any() else ():
                 column = frame.get_column(name)
                 bad &= (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null().to_numpy()
-            return Culprits.of(frame, bad)
+            return OffendingRows.of(frame, bad)
 
-        if found := self.column_stats.rows.reduce(culprits):
+        if found := self.column_stats.rows.reduce(offending):
             raise FitwellError(
                 f"the result is infinite or undefined in {found}. Correct {listed(names) or 'the formula'} there, "
                 "leave those rows out, or use a transform that allows their values, such as log1p"

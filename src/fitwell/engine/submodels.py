@@ -118,11 +118,11 @@ class Submodels:
         return Slopes(fit, sums.gradient, sums.gram + _DAMPING * first.gram, fit.beta)
 
     def refit(
-        self, near: Slopes, columns: Ints, hopeless: Callable[[float, float], bool] = lambda *_: False
+        self, near: Slopes, columns: Ints, cannot_win: Callable[[float, float], bool] = lambda *_: False
     ) -> Submodel:
         """Fit other columns, from where the quadratic expansion of a neighbouring fit puts them.
 
-        The fit is given up, with an infinite deviance, once `hopeless(deviance, gain expected of the next step)`.
+        The fit is given up, with an infinite deviance, once `cannot_win(deviance, gain expected of the next step)`.
         """
         old = near.fit
         kept = independent(self._first.gram, columns)
@@ -136,10 +136,10 @@ class Submodels:
             gain = float((beta - self.null.beta)[kept] @ self._first.gradient[kept])
             return Submodel(old.family, columns, kept, beta, self.null.deviance - gain)
         safe = old if not lost.any() else self.null
-        return self._minimised(Submodel(old.family, columns, kept, beta, inf), root, safe, hopeless)
+        return self._minimised(Submodel(old.family, columns, kept, beta, inf), root, safe, cannot_win)
 
     def _minimised(
-        self, start: Submodel, root: Floats, safe: Submodel, hopeless: Callable[[float, float], bool]
+        self, start: Submodel, root: Floats, safe: Submodel, cannot_win: Callable[[float, float], bool]
     ) -> Submodel:
         """BFGS steps from the neighbour's information, which need no Gram matrix, and Newton's if those are slow."""
         columns = start.columns
@@ -160,7 +160,7 @@ class Submodels:
             return gain <= _CONVERGED * (deviance + 1e-3 * self.null.deviance)
 
         def is_enough(deviance: float, gain: float) -> bool:
-            return has_converged(deviance, gain) or hopeless(deviance, gain)
+            return has_converged(deviance, gain) or cannot_win(deviance, gain)
 
         first = Point(start.beta[columns], objective(start.beta[columns]), over_columns(root))
         if is_near := first.sums.deviance <= safe.deviance:
@@ -176,7 +176,7 @@ class Submodels:
             gain = float(best.inverse.solve(best.sums.gradient) @ best.sums.gradient)
         if has_converged(deviance, gain):
             deviance -= gain
-        elif hopeless(deviance, gain):
+        elif cannot_win(deviance, gain):
             return start
         whole = np.zeros_like(start.beta)
         whole[columns] = beta

@@ -8,7 +8,7 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.design.nodes import Call, Constant, Cut, Lookup, Node
 from fitwell.design.preparation import MISSING, OTHER
-from fitwell.design.subjects import within
+from fitwell.design.underlying import within
 from fitwell.fitted.dimensions import Dimension, group_dimension, level_name, number_dimension
 
 

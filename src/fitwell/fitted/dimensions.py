@@ -15,8 +15,8 @@ from fitwell.design.band_labels import band_labels, whole_range
 from fitwell.design.nodes import Curve, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING
 from fitwell.design.rounding import value_text
-from fitwell.design.subjects import within
 from fitwell.design.terms import Factor, Numbers, Variable
+from fitwell.design.underlying import within
 
 _MAX_NAMED = 12  # levels of a group that its label lists; a longer list goes in a look-up table
 

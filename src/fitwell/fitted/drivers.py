@@ -85,7 +85,7 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
     amount = "higher" if table.effect[cell] > 0 else "lower"
     if not table.vague[cell]:
         amount = _amount(rating, table, float(table.effect[cell]), wording)
-    change = f"{_subject(rating, table, wording)} {hedge}{amount}"
+    change = f"{_outcome_phrase(rating, table, wording)} {hedge}{amount}"
     if len(cell) > 1:
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
@@ -116,7 +116,7 @@ def _contrast(rating: Rating, table: RatingTable, wording: Wording) -> str:
     more, less = (_amount(rating, table, float(rises[to, start, line]), wording) for line in (first, second))
     return (
         f"Where {_where(side, to, wording)} rather than {_value(side, start, wording)}, "
-        f"{_subject(rating, table, wording)} {more} if {_where(other, first, wording)}, but {less} if it is "
+        f"{_outcome_phrase(rating, table, wording)} {more} if {_where(other, first, wording)}, but {less} if it is "
         f"{_value(other, second, wording)}."
     )
 
@@ -143,7 +143,7 @@ def _is_ratio(rating: Rating, table: RatingTable) -> bool:
     return table.measure != "effect" or rating.task.family.link == "cloglog"
 
 
-def _subject(rating: Rating, table: RatingTable, wording: Wording) -> str:
+def _outcome_phrase(rating: Rating, table: RatingTable, wording: Wording) -> str:
     task = rating.task
     event = _event(rating, table, wording)
     if task.linear_predictors > 1:

@@ -14,7 +14,7 @@ from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.predictor import Predictor
 from fitwell.fitted.profile import Profile
 from fitwell.fitted.substitutes import TYPICAL, Substitutes
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.dates import zones
 from fitwell.table.reading.levels import Levels
 from fitwell.table.reading.numbers import in_other_currency
@@ -135,7 +135,7 @@ def needs_cells(table: Opened) -> bool:
     return any(finding.code in _FOUND_IN_CELLS for finding in table.findings)
 
 
-def doubts(table: Opened, located: Mapping[str, str]) -> list[Finding]:
+def reading_findings(table: Opened, located: Mapping[str, str]) -> list[Finding]:
     """What reading found in the whole table or in the located columns, and no flag says."""
     used = set(located.values())
     findings = (finding for finding in table.findings if finding.code not in _FOUND_IN_CELLS)
@@ -160,7 +160,7 @@ def flag_column(marks: Marks, unscored: Mask) -> pl.Series:
     return pl.Series([None, *texts[1:]], dtype=pl.String).gather(combination)
 
 
-def flag_warnings(flagged: Mapping[Flag, Culprits]) -> list[str]:
+def flag_warnings(flagged: Mapping[Flag, OffendingRows]) -> list[str]:
     """A message for each column, given the scored rows that have each flag."""
     sentences: dict[str, list[str]] = {}
     for flag, rows in flagged.items():

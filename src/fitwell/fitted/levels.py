@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fitwell.design.nodes import Lookup, Node, columns_of
-from fitwell.design.subjects import within
+from fitwell.design.underlying import within
 
 
 def named_levels(nodes: Iterable[Node]) -> dict[str, set[str]]:

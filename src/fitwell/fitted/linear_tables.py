@@ -14,12 +14,12 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Z95
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column, Node
-from fitwell.design.subjects import renamed, subjects
 from fitwell.design.terms import Term
+from fitwell.design.underlying import renamed, underlying_variables
 from fitwell.fitted.experience import CASES, Experience, experiences
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
-from fitwell.fitted.probing import Probed, Subject
+from fitwell.fitted.probing import Probed, TableVariable
 from fitwell.fitted.rating import Rating, RatingTable
 from fitwell.table.source import Rows
 
@@ -34,15 +34,15 @@ def linear_rating(model: Model, linear: Linear, rows: Rows, cases: pl.DataFrame)
     """
     column_stats = ColumnStatistics(rows)
     names: dict[Node, str] = {}
-    for node in (node for term in linear.design.terms for node in subjects(term)):
+    for node in (node for term in linear.design.terms for node in underlying_variables(term)):
         names.setdefault(node, str(len(names)))
 
-    def described(node: Node, column: str) -> Subject:
+    def described(node: Node, column: str) -> TableVariable:
         kind = model.inputs.kinds[node.name] if isinstance(node, Column) else "number"
-        return Subject(node, column, None if kind == "text" else column_stats.value_counts(node), kind == "date")
+        return TableVariable(node, column, None if kind == "text" else column_stats.value_counts(node), kind == "date")
 
     known = {column: described(node, column) for node, column in names.items()}
-    values = {column: subject.values(cases) for column, subject in known.items()}
+    values = {column: variable.values(cases) for column, variable in known.items()}
     terms = [(renamed(term, names), span) for term, span in linear.design if span]
     classes = model.task.linear_predictors
     root = linear.root if classes == 1 else None
@@ -54,7 +54,7 @@ def linear_rating(model: Model, linear: Linear, rows: Rows, cases: pl.DataFrame)
 
 @dataclass(frozen=True, eq=False)
 class _Sum:
-    """Terms that read their subjects from plain columns, with their coefficients."""
+    """Terms that read their underlying variables from plain columns, with their coefficients."""
 
     parts: list[tuple[Term, Floats]]
     intercept: Floats
@@ -119,7 +119,7 @@ class _Maker:
 
     model: Model
     rows: Rows
-    subjects: dict[str, Subject]
+    variables: dict[str, TableVariable]
     cases: dict[str, pl.Series]
     outcome: int
     own: _Sum
@@ -132,7 +132,7 @@ class _Maker:
         for term, _ in self.own.parts:
             for key in {tuple(sorted(term.columns, key=int)), *((column,) for column in term.columns)} - {()}:
                 terms[key].append(term)
-        sides = {key: [self.subjects[c].probe(some, len(key) == 1) for c in key] for key, some in terms.items()}
+        sides = {key: [self.variables[c].probe(some, len(key) == 1) for c in key] for key, some in terms.items()}
         for probed in sides.values():
             if (cells := prod(len(side.values) for side in probed)) > MAX_CELLS:
                 name = ":".join(side.dimension.name for side in probed)
@@ -171,7 +171,7 @@ class _Maker:
         effect[np.abs(effect) < 1e-14 * np.abs(effect).max()] = 0  # rounding errors
         error = self._error(key, lambda some: some.contrast(self.reference, varied), effect.size)
         lines = zip(key, experience.dimensions, strict=True)
-        reference = tuple(self.subjects[column].line(dimension, self.reference[column]) for column, dimension in lines)
+        reference = tuple(self.variables[column].line(dimension, self.reference[column]) for column, dimension in lines)
         table = experience.table(self.outcome, reference, effect, error)
         if len(key) > 1 or all(len(its) == 1 for its in terms.reads):
             return table

@@ -20,7 +20,7 @@ from fitwell.core.words import counted, figure, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.fitted.coefficients import coefficient_table
-from fitwell.fitted.flags import Flag, Flagger, doubts, flag_warnings, needs_cells
+from fitwell.fitted.flags import Flag, Flagger, flag_warnings, needs_cells, reading_findings
 from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import StoredPredictor
 from fitwell.fitted.profile import Profile
@@ -28,7 +28,7 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
 from fitwell.fitted.sketch import Sketch
 from fitwell.fitted.summary import Summary, class_lines, model_summary
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.levels import Levels
 from fitwell.table.reading.scan import Opened
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
@@ -162,22 +162,22 @@ class Model(Result):
         """
         table = self.inputs.open(data)
         located = self.locate(list(table.schema))
-        announce([*doubts(table, located), *self.sealed_rows(table)])
+        announce([*reading_findings(table, located), *self.sealed_rows(table)])
         rows = table.rows(list(dict.fromkeys(located.values())) or list(table.schema)[:1])
         pairs = table.beside_cells() if needs_cells(table) else rows.map(lambda block: (block, block))
 
-        def scored(pair: tuple[pl.DataFrame, pl.DataFrame]) -> tuple[Floats, dict[Flag, Culprits]]:
+        def scored(pair: tuple[pl.DataFrame, pl.DataFrame]) -> tuple[Floats, dict[Flag, OffendingRows]]:
             cells, block = pair
             frame = self.conform(self.precoded(block, located), located)
             mean = self.mean(frame)
             marks = self.flagger.marks(frame, {name: cells.get_column(found) for name, found in located.items()})
-            return mean, {flag: Culprits.of(frame, marked & ~unscored(mean)) for flag, marked in marks.items()}
+            return mean, {flag: OffendingRows.of(frame, marked & ~unscored(mean)) for flag, marked in marks.items()}
 
         parts = []
-        flagged: dict[Flag, Culprits] = {}
+        flagged: dict[Flag, OffendingRows] = {}
         for mean, found in pairs.map(scored):
             parts.append(mean)
-            flagged |= {flag: flagged.get(flag, Culprits()) + culprits for flag, culprits in found.items()}
+            flagged |= {flag: flagged.get(flag, OffendingRows()) + offending for flag, offending in found.items()}
         for message in flag_warnings(flagged):
             warn(message)
         means = np.concatenate(parts)
@@ -265,7 +265,7 @@ class Model(Result):
         causes += [f"{listed(unknown)} met a level that was never seen, or has no finite value"] * bool(unknown)
         causes = causes or ["the training rows held no such combination of values, or the mean is out of bounds"]
         return (
-            f"{Culprits.of(frame, np.ones(len(frame), bool))} could not be scored, so "
+            f"{OffendingRows.of(frame, np.ones(len(frame), bool))} could not be scored, so "
             f"{counted(len(frame), 'prediction is', 'predictions are')} NaN: {'; '.join(causes)}. Correct those rows, "
             "or fit with preparation=fw.Preparation() to score every row."
         )
@@ -297,7 +297,7 @@ def offsets(task: Task, frame: pl.DataFrame) -> Floats:
     if task.exposure is None:
         return total
     exposure = numbers(frame.get_column(task.exposure))
-    if negative := Culprits.of(frame, exposure < 0):
+    if negative := OffendingRows.of(frame, exposure < 0):
         raise FitwellError(f"The exposure `{task.exposure}` is negative in {negative}. Correct it, or leave them out.")
     with np.errstate(divide="ignore"):
         return np.log(exposure) if task.offset is None else total + np.log(exposure)
@@ -309,14 +309,14 @@ def weights(task: Task, frame: pl.DataFrame) -> Floats:
 
 def checked_weights(task: Task, frame: pl.DataFrame) -> Floats:
     weight = weights(task, frame)
-    if wrong := Culprits.of(frame, (weight < 0) | np.isinf(weight)):
+    if wrong := OffendingRows.of(frame, (weight < 0) | np.isinf(weight)):
         raise FitwellError(f"The weights `{task.weights}` are negative or infinite in {wrong}. Correct them.")
     return weight
 
 
 def require_possible(task: Task, frame: pl.DataFrame, y: Floats, among: Mask) -> None:
     """Refuse targets, `among` some rows, that the family cannot produce."""
-    if wrong := Culprits.of(frame, among & ~(np.isfinite(y) & task.family.accepts(y))):
+    if wrong := OffendingRows.of(frame, among & ~(np.isfinite(y) & task.family.accepts(y))):
         raise FitwellError(
             f"The {task.family.name} family models {task.family.targets}, and the target `{task.target}` is none of "
             f"these in {wrong}. Correct them, or leave them out."

@@ -13,8 +13,8 @@ from fitwell.design.band_labels import band_labels, whole_range
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.design.rounding import round_breaks, round_range, value_text
-from fitwell.design.subjects import subject, swapped, within, written
 from fitwell.design.terms import Term, Variable
+from fitwell.design.underlying import swapped, underlying, within, written
 from fitwell.fitted.dimensions import Dimension, fill_note, level_name, level_note
 from fitwell.table.value_counts import ValueCounts
 
@@ -23,14 +23,14 @@ _UNSEEN = "\0unseen"
 
 
 class Probed(NamedTuple):
-    """A dimension, and a value of its subject for each line."""
+    """A dimension, and a value of its underlying variable for each line."""
 
     dimension: Dimension
     values: pl.Series
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class TableVariable:
     """What the training rows say of a table's variable. `column` stands for it in the terms, and `value_counts` is None
     for text.
     """
@@ -43,7 +43,7 @@ class Subject:
     def probe(self, terms: Sequence[Term], detailed: bool) -> Probed:
         """The fewest lines that show these terms. If `detailed`, a straight stretch gets points along the way."""
         mine = Column(self.column)
-        variables = [v for term in terms for v in term.variables if any(subject(n) == mine for n in v.nodes)]
+        variables = [v for term in terms for v in term.variables if any(underlying(n) == mine for n in v.nodes)]
         parts = [part for variable in variables for node in variable.nodes for part in within(node)]
         lookups = [part for part in parts if isinstance(part, Lookup) and not isinstance(part.argument, Cut)]
         if self.value_counts is None or (lookups and len(lookups) == len(variables)):
@@ -53,21 +53,21 @@ class Subject:
         return self._numbers(variables, np.array(sorted(marks), float), _fills(parts), detailed)
 
     def values(self, frame: pl.DataFrame) -> pl.Series:
-        """The subject in some rows, as the plain column that stands for it."""
+        """The underlying variable in some rows, as the plain column that stands for it."""
         if self.value_counts is None:
             assert isinstance(self.node, Column)
             return frame[self.node.name].cast(pl.String).alias(self.column)
         return pl.Series(self.column, evaluate(self.node, frame))
 
     def line(self, dimension: Dimension, value: pl.Series) -> int:
-        """The line that holds a value of the subject, or on a curve the nearest to it."""
+        """The line that holds a value of the underlying variable, or on a curve the nearest to it."""
         plain = replace(dimension, value=swapped(dimension.value, self.node, Column(self.column)))
         return int(plain.nearest(value.to_frame())[0])
 
     def _profiles(self, variables: Sequence[Variable], values: Any) -> Floats:
         """A row for each value, with all that the variables make of it."""
         frame = pl.DataFrame([pl.Series(self.column, values, pl.String if self.value_counts is None else pl.Float64)])
-        nodes = (node for v in variables for node in v.nodes if subject(node) == Column(self.column))
+        nodes = (node for v in variables for node in v.nodes if underlying(node) == Column(self.column))
         return np.column_stack([evaluate(node, frame) for node in nodes])
 
     def _levels(self, variables: Sequence[Variable], lookups: Sequence[Lookup]) -> Probed:
@@ -182,7 +182,9 @@ def _fills(parts: Sequence[Node]) -> list[float]:
 
 
 def _kinks(parts: Sequence[Node]) -> Iterator[float]:
-    """Where the subject meets a constant that it is clipped at or compared with, as x meets 3 in max(x - 3, 0)."""
+    """Where the underlying variable meets a constant that it is clipped at or compared with, as x meets 3 in max(x - 3,
+    0).
+    """
     for part in parts:
         match part:
             case Call("min" | "max" | "<" | "<=" | "==", (inner, Constant(value)) | (Constant(value), inner)):

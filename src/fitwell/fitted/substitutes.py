@@ -15,7 +15,7 @@ from fitwell.core.arrays import Floats
 from fitwell.design.nodes import Call, Constant, Node, columns_of, evaluate
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.design.rounding import value_text
-from fitwell.design.subjects import within
+from fitwell.design.underlying import within
 from fitwell.fitted import profile
 from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import Predictor

@@ -14,8 +14,8 @@ from fitwell.core.families import Family
 from fitwell.core.links import LINKS
 from fitwell.design.graph import Graph
 from fitwell.design.nodes import DATE_PARTS, Call, Node, evaluate
-from fitwell.design.subjects import within
 from fitwell.design.terms import Factor, Variable
+from fitwell.design.underlying import within
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor
 

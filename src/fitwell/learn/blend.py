@@ -20,7 +20,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.roles import is_same
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import with_parameters
+from fitwell.learn.trees.estimator import with_parameters
 from fitwell.learn.validation import FoldFits, tested
 from fitwell.learn.wrapper import Wrapper
 

@@ -132,7 +132,7 @@ class ElasticNet(Estimator):
         self.selected_ = list(spans)
         kept = ([0] if design.intercept else []) + [column for span in spans.values() for column in span]
         model = training.model(Linear(design.only(self.selected_), beta[kept]))
-        return replace(model, task=replace(model.task, family=search.family)), self._doubts(losses, penalty)
+        return replace(model, task=replace(model.task, family=search.family)), self._findings(losses, penalty)
 
     @property
     def _result(self) -> Search:
@@ -285,7 +285,7 @@ class ElasticNet(Estimator):
                 break
         return search, losses
 
-    def _doubts(self, losses: Losses, penalty: ElasticNetPenalty) -> list[Finding]:
+    def _findings(self, losses: Losses, penalty: ElasticNetPenalty) -> list[Finding]:
         search = self.search_
         findings = []
         path = search.path

@@ -85,8 +85,8 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        """Fit to checked rows, whose Task and formula stand in for the estimator's own. Gives the model and any doubts
-        about it, and may keep further results in attributes that end in an underscore.
+        """Fit to checked rows, whose Task and formula stand in for the estimator's own. Gives the model and any
+        findings about it, and may keep further results in attributes that end in an underscore.
         """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -108,17 +108,17 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         self.model_: Model = self._fit_training(training).model.sketched(training.rows)
 
     def _warned(self) -> Self:
-        """Give the doubts of the last fit as warnings."""
+        """Give the findings of the last fit as warnings."""
         announce(self.findings_)
         return self
 
     def _fit_training(self, training: Training) -> Self:
-        """Fit without a warning; doubts are kept in `findings_`."""
+        """Fit without a warning; findings are kept in `findings_`."""
         self._forget()
         training = prepared(training, self.preparation)
-        model, doubts = self.learn(training)
+        model, warnings = self.learn(training)
         self.model_ = model.with_smearing(training.rows)
-        self.findings_ = [*training.findings, *doubts]
+        self.findings_ = [*training.findings, *warnings]
         fit = self._likelihood_fit()
         if fit and isfinite(fit.test_df) and model.test_df is None:
             self.model_ = replace(self.model_, test_df=fit.test_df)

@@ -20,15 +20,15 @@ from fitwell.design.nodes import Node, evaluate
 from fitwell.design.response import learn_response
 from fitwell.fitted.model import offsets, weights
 from fitwell.learn.training import Training
-from fitwell.table.culprits import Culprits
 from fitwell.table.keys import keys
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.convert import standardised
 from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.levels import are_tidy
 from fitwell.table.source import KEY, OFFSET, RESERVED, WEIGHT, WHEN, Rows, Y
 from fitwell.table.splits.timeline import with_times
 
-_Faults = dict[tuple[str, str], Culprits]  # by what is wrong, and in which column
+_Faults = dict[tuple[str, str], OffendingRows]  # by what is wrong, and in which column
 
 
 def intake(
@@ -160,7 +160,7 @@ class _Check:
         if task.group and KEY not in frame.columns:
             added[KEY] = keys([frame[task.group]], 0)
         ready = frame.hstack([pl.Series(name, values) for name, values in added.items()])
-        faults = {key: Culprits.of(frame, mask) for key, mask in marks.items() if mask.any()}
+        faults = {key: OffendingRows.of(frame, mask) for key, mask in marks.items() if mask.any()}
         return ready if used.all() else ready.filter(used), faults
 
     def _gaps(self, name: str, column: pl.Series, is_float: bool) -> dict[tuple[str, str], Mask]:
@@ -174,7 +174,7 @@ class _Check:
 
 
 def _merge(a: _Faults, b: _Faults) -> _Faults:
-    return a | {key: a.get(key, Culprits()) + found for key, found in b.items()}
+    return a | {key: a.get(key, OffendingRows()) + found for key, found in b.items()}
 
 
 def _refuse(task: Task, faults: _Faults) -> None:

@@ -79,7 +79,7 @@ class IV(Regression):
         self.fit_ = replace(
             fit, wald=Hypothesis.none_of(linear, range(design.intercept, len(root))).test(linear, fit.test_df)
         )
-        return training.model(linear), findings + _doubts(result.tests, self.stages_)
+        return training.model(linear), findings + _findings(result.tests, self.stages_)
 
     def statistics(self) -> dict[str, float]:
         """R² is from the structural residuals, and may be negative. The F test is Wald's."""
@@ -145,7 +145,7 @@ def _names(option: str, given: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _doubts(tests: dict[str, Test], stages: Stages) -> list[Finding]:
+def _findings(tests: dict[str, Test], stages: Stages) -> list[Finding]:
     findings = []
     strength = tests["weak_instruments"].statistic
     sargan = tests["sargan"].p_value

@@ -1,4 +1,4 @@
-"""One maximum-likelihood fit of a design, with its statistics and the doubts about it."""
+"""One maximum-likelihood fit of a design, with its statistics and the findings about it."""
 
 from dataclasses import dataclass, replace
 from math import inf, log, nan
@@ -87,8 +87,8 @@ def fit_design(
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
     if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
         linear = _with_dispersion(linear, training.task, problem, solution, fit)
-    doubts = aliasing(design, solution.aliased) + _doubts(design, solution, fit, penalised=ridge > 0)
-    return Fitted(linear, fit, solution, doubts + of_extra_parameter(family, estimate_power))
+    warnings = aliasing(design, solution.aliased) + _findings(design, solution, fit, penalised=ridge > 0)
+    return Fitted(linear, fit, solution, warnings + of_extra_parameter(family, estimate_power))
 
 
 def solve_design(training: Training, design: Design, family: Family | None = None) -> Solution:
@@ -230,7 +230,7 @@ def of_extra_parameter(family: Family, estimate_power: bool) -> list[Finding]:
     return family.findings() if estimate_power or family.estimates_parameter else []
 
 
-def _doubts(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
+def _findings(design: Design, solution: Solution, fit: Fit, penalised: bool) -> list[Finding]:
     findings = []
     if solution.diverging.any():
         names, columns = named_columns(design, solution.diverging)

@@ -16,7 +16,7 @@ from fitwell.design.nodes import Column, evaluate
 from fitwell.design.preparation import Preparation, Treatment
 from fitwell.design.treatment import Treated, limits, sparse_columns, without
 from fitwell.learn.training import Training
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.schema import match_column
 
 _DROPS = ("drop_rows", "drop_column")
@@ -73,7 +73,7 @@ def _complete(training: Training, names: list[str]) -> Training:
     def lacking(frame: pl.DataFrame) -> Mask:
         return frame[names].fill_nan(None).select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
 
-    if not names or not (found := training.rows.reduce(lambda frame: Culprits.of(frame, lacking(frame)))):
+    if not names or not (found := training.rows.reduce(lambda frame: OffendingRows.of(frame, lacking(frame)))):
         return training
     if found.count == training.count:
         raise FitwellError(f"Every row is missing one of {listed(names)}, so none is left to fit. Impute them instead.")

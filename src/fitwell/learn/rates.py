@@ -9,7 +9,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, Gaussian, Poisson
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.trees.grove import flat_eta
+from fitwell.learn.trees.estimator import null_eta
 
 _PRIOR = 0.2  # the precision that holds a leaf's η near the overall one, where its rows all have one outcome
 _MAX_STEPS = 30
@@ -48,7 +48,7 @@ class Rates:
         if family.is_least_squares:
             return cls(family, y - offset, weight)
         if family.link_function.gives_probability:
-            base = flat_eta(family, y, weight, offset)
+            base = null_eta(family, y, weight, offset)
             _, score, information = working(family, y, weight, base + offset)
             information = np.maximum(information, 1e-6 * information.mean())
             return cls(Gaussian(link="identity"), base + score / information, information, linearised=True)

@@ -26,7 +26,7 @@ def labelled(text: str, record: Record) -> str:
     return re.sub("`([^`]*)`", lambda name: f"`{record.labels.get(name[1], name[1])}`", text)
 
 
-def subject(record: Record) -> str:
+def target_phrase(record: Record) -> str:
     """What is predicted, such as "`claims` per unit of `years`"."""
     task = record.task
     target = f"`{record.task.target}`"
@@ -46,7 +46,7 @@ def subject(record: Record) -> str:
 def modelled(record: Record) -> str:
     sealed = f"; {record.test.rows:,} more were sealed for the test" if record.test.rows else "; none were sealed"
     return (
-        f"Predicts {subject(record)} ({record.task.family.name.replace('_', ' ')} family) from "
+        f"Predicts {target_phrase(record)} ({record.task.family.name.replace('_', ' ')} family) from "
         f"{counted(len(record.features), 'column')}, trained on {counted(record.rows_trained, 'row')}{sealed}."
     )
 

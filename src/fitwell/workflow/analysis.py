@@ -107,14 +107,14 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         )
 
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
-    doubts = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
+    warnings = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
     rating, wording = rating_tables(readable.final.model, training.rows, readable.fits.models), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     current = None
     if setup.current:
         current, notes = against_current(outcomes, means[chosen], setup.current, rating, factors.columns)
-        doubts += notes
+        warnings += notes
     return Analysis(
         ratings={"readable": rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
@@ -127,7 +127,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         diagnosis=check_chosen(training, search, chosen, seed),
         uses=SelectionFrequency((), tuple(map(_tables_of, readable.fits.models)), _tables_of(readable.final.model)),
         explanations=explanations,
-        findings=tuple({str(finding): finding for finding in doubts}.values()),
+        findings=tuple({str(finding): finding for finding in warnings}.values()),
         current=current,
         parts=parts_of(training, readable.final.model, readable.fits, seed),
     )

@@ -20,8 +20,8 @@ from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
 from fitwell.learn.trees.boosting import Boosting
+from fitwell.learn.trees.estimator import MAX_LEVELS
 from fitwell.learn.trees.forest import Forest
-from fitwell.learn.trees.grove import MAX_LEVELS
 from fitwell.learn.trees.tree import Tree
 from fitwell.table.schema import find_column
 from fitwell.workflow.claims.estimator import FrequencySeverity

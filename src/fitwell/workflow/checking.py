@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from fitwell.assess.checks.subject import OutOfFold, Subject
+from fitwell.assess.checks.checked_model import CheckedModel, OutOfFold
 from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis, diagnose
 from fitwell.core.finding import Option
 from fitwell.learn.training import Training
 from fitwell.workflow.search import Search
-from fitwell.workflow.verdict import DOUBTS_OF_THE_MEAN, DOUBTS_OF_THE_SCATTER
+from fitwell.workflow.verdict import MEAN_CHECKS, SCATTER_CHECKS
 
 _NEGATIVE_BINOMIAL = Option("family", "negative_binomial")
 _OPTIONS = {"overdispersion": (_NEGATIVE_BINOMIAL,), "excess-zeros": (_NEGATIVE_BINOMIAL,)}
@@ -29,8 +29,8 @@ _REMEDIES = {
 def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> Diagnosis:
     """Missed curves and interactions are not looked for, since the comparison with `best` measures those."""
     outcomes = replace(search.outcomes, task=search.model(chosen).task)  # with its own θ, if it has one
-    subject = Subject(OutOfFold(outcomes, search.means[chosen]), training, seed)
-    diagnosis = diagnose(subject, [*DOUBTS_OF_THE_MEAN, *DOUBTS_OF_THE_SCATTER], remedies=0)
+    checked = CheckedModel(OutOfFold(outcomes, search.means[chosen]), training, seed)
+    diagnosis = diagnose(checked, [*MEAN_CHECKS, *SCATTER_CHECKS], remedies=0)
     return replace(diagnosis, checks=tuple(map(_with_remedy, diagnosis.checks)), notes=())
 
 

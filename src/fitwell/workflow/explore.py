@@ -22,13 +22,13 @@ from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns, kind_of, match_column
 from fitwell.table.source import RESERVED, ROW, collect, rows_of
 from fitwell.table.values import numbers
+from fitwell.workflow.audit.audited_table import set_aside
 from fitwell.workflow.audit.identifiers import is_identifier
 from fitwell.workflow.audit.infinities import infinities
 from fitwell.workflow.audit.kinds import declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.run import repair
 from fitwell.workflow.audit.strength import ranks, rate
-from fitwell.workflow.audit.subject import set_aside
 from fitwell.workflow.explore_columns import ColumnProfile, pooled, profile_of, trend_of
 from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up

@@ -43,7 +43,7 @@ RECORD = "study.json"
 REPORT = "report.html"
 OPTIONS = "options.toml"
 SEALED = "sealed.parquet"
-WITNESSES = "witnesses.parquet"
+SEALED_KEYS = "witnesses.parquet"  # hashes of sealed rows, under the name that format 1 gave the file
 ROW_HASHES = "row-hashes.parquet"
 PREDICTIONS = "predictions.parquet"
 _LOCK = ".fitwell-lock"
@@ -173,8 +173,8 @@ class Folder:
         except tomllib.TOMLDecodeError:
             raise FitwellError(f"`{self.run(run) / OPTIONS}` is damaged. Restore it from a backup.") from None
 
-    def witnesses(self, record: Record | None) -> Floats:
-        return np.zeros(0) if record is None else self.table(record, WITNESSES).to_series().to_numpy()
+    def sealed_keys(self, record: Record | None) -> Floats:
+        return np.zeros(0) if record is None else self.table(record, SEALED_KEYS).to_series().to_numpy()
 
     @contextmanager
     def writing(self) -> Iterator[None]:

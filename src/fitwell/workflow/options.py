@@ -133,9 +133,9 @@ def read_options(given: dict[str, Any], config: str | Path | None = None, needs_
 
 
 def _known(above: list[str]) -> list[str]:
-    holder: Any = Options.model_fields[above[0]].annotation if above else Options
-    holder = next((one for one in get_args(holder)[::-1] if one is not NoneType), holder)
-    return list(getattr(holder, "model_fields", None) or getattr(holder, "__dataclass_fields__", {}))
+    section: Any = Options.model_fields[above[0]].annotation if above else Options
+    section = next((one for one in get_args(section)[::-1] if one is not NoneType), section)
+    return list(getattr(section, "model_fields", None) or getattr(section, "__dataclass_fields__", {}))
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from fitwell.core.words import counted
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.factors import levels
 from fitwell.design.nodes import Column, evaluate
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import Rows, where
 from fitwell.workflow.options import Options
 
@@ -44,7 +44,7 @@ def without_rare_classes(rows: Rows, target: str, options: Options) -> tuple[Row
     def is_rare(frame: pl.DataFrame) -> Mask:
         return np.isin(classes(frame), rare)
 
-    left_out = rows.reduce(lambda frame: Culprits.of(frame, is_rare(frame)))
+    left_out = rows.reduce(lambda frame: OffendingRows.of(frame, is_rare(frame)))
     message = (
         f"Left out {left_out} in {counted(len(rare), 'class', 'classes')} of `{target}` with under {MIN_CELL} training "
         "rows, which is too few to learn or to test. The models never predict those classes."

@@ -15,10 +15,10 @@ _CONVERSIONS = ("text-dates", "text-times", "text-numbers", "stray-values", "acc
 
 
 def set_up_under_seal(
-    data: Any, options: Options, earlier: Record | None, witnesses: Floats, losses: Any = None
+    data: Any, options: Options, earlier: Record | None, sealed_keys: Floats, losses: Any = None
 ) -> tuple[Setup, Options]:
     """`set_up`, with the options that it took. Such columns stay text if that, and only that, leaves the seal whole."""
-    setup = set_up(data, options, earlier, witnesses, losses)
+    setup = set_up(data, options, earlier, sealed_keys, losses)
     if earlier is None or not _is_broken(setup):
         return setup, options
     seal = earlier.seal
@@ -27,7 +27,7 @@ def set_up_under_seal(
         return setup, options
     text = ",".join(filter(None, [options.reading.text, *names]))
     as_before = options.model_copy(update={"reading": replace(options.reading, text=text)})
-    if _is_broken(kept := set_up(data, as_before, earlier, witnesses, losses)):
+    if _is_broken(kept := set_up(data, as_before, earlier, sealed_keys, losses)):
         return setup, options
     message = f"Read {listed(names)} as text, as this folder's earlier runs did when they sealed the test rows."
     finding = Finding("kept-text", "info", message, "Use a new folder to read dates, times and numbers there.", names)

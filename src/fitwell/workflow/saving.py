@@ -12,7 +12,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
 from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
 from fitwell.table.writing.write import write_parquet
-from fitwell.workflow.folder import OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, WITNESSES, Folder, fingerprint
+from fitwell.workflow.folder import OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, SEALED_KEYS, Folder, fingerprint
 from fitwell.workflow.recognition import row_hashes
 from fitwell.workflow.record import Record
 from fitwell.workflow.scores import EXPOSURE
@@ -36,7 +36,7 @@ def save_run(folder: Folder, result: Result, earlier: Record | None, report: Cal
                 files[name] = path.read_bytes()
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
             _write(sealed, run / SEALED)
-            pl.DataFrame({"key": result.setup.sealed.witnesses}).write_parquet(run / WITNESSES)
+            pl.DataFrame({"key": result.setup.sealed.sealed_keys}).write_parquet(run / SEALED_KEYS)
             hashes.write_parquet(run / ROW_HASHES)
             if result.options.save_predictions:
                 _write(result.search.predictions.map(_published), run / PREDICTIONS)

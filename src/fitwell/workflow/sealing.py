@@ -15,13 +15,13 @@ from fitwell.table.splits.seal import Seal, latest_start, learn_seal, with_looka
 from fitwell.table.values import numbers
 from fitwell.workflow.record import Record
 
-_MAX_WITNESSES = 200_000  # 1.6 MB, and enough to notice a change to one sealed row in 10,000
+_MAX_SEALED_KEYS = 200_000  # 1.6 MB, and enough to notice a change to one sealed row in 10,000
 _FRESH = "Treat the test score as optimistic, or test on rows that no run has seen."
 
 
 @dataclass(frozen=True)
 class Sealed:
-    """`witnesses` are the least keys of the rows that any run has sealed: a later run must find them sealed still.
+    """`sealed_keys` are the least keys of the rows that any run has sealed: a later run must find them sealed still.
 
     A seal is `inherited` if it was not learned from this table, so that a replay needs its rule.
     """
@@ -29,7 +29,7 @@ class Sealed:
     seal: Seal
     training: Rows
     test: Rows
-    witnesses: Floats
+    sealed_keys: Floats
     spent: bool
     inherited: bool
     findings: list[Finding]
@@ -41,7 +41,7 @@ class Sealed:
         return self.test.reduce(lambda frame: float(numbers(frame[WHEN]).max(initial=-np.inf)), max)
 
 
-def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Floats, replayed: Seal | None) -> Sealed:
+def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, sealed_keys: Floats, replayed: Seal | None) -> Sealed:
     """The seal is that of the folder's earlier runs, or else that of a `replayed` run, or else learned as `wanted`."""
     old = earlier.seal if earlier else replayed
     obstacle = _obstacle(old, wanted, rows.first().schema) if old else None
@@ -55,7 +55,7 @@ def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Float
     if obstacle and not earlier:
         findings.append(Finding("seal-new", "warning", f"The replayed seal cannot be used: {obstacle}.", _FRESH))
         obstacle = None
-    present = _witnesses(where(rows, seal.holds), seal)
+    present = _sealed_keys(where(rows, seal.holds), seal)
     spent = bool(earlier and earlier.test.spent)
 
     if not wanted.share:
@@ -63,7 +63,7 @@ def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Float
             spent = True
             message = "With --test-size 0, the rows that earlier runs sealed are now training rows."
             findings.append(Finding("seal-spent", "warning", message, "No honest test is left in this folder."))
-        return Sealed(seal, rows, rows.map(pl.DataFrame.clear), witnesses, spent, inherited, findings)
+        return Sealed(seal, rows, rows.map(pl.DataFrame.clear), sealed_keys, spent, inherited, findings)
     if inherited and seal.start is not None and (start := latest_start(rows, seal)) > seal.start:
         findings.append(_moved(rows, seal, start))
         seal = replace(seal, start=start)
@@ -74,15 +74,15 @@ def seal_rows(rows: Rows, wanted: Seal, earlier: Record | None, witnesses: Float
         message = f"The seal is broken: {obstacle or 'earlier runs trained on rows that are test rows now'}."
         findings.append(Finding("seal-broken", "danger", message, _FRESH))
     else:
-        findings += _lost(witnesses, present, seal)
+        findings += _lost(sealed_keys, present, seal)
     findings += _notes(seal, wanted)
 
     test = where(rows, seal.holds)
     training = where(rows, lambda frame: ~seal.holds(frame)).cache()
     if inherited:
         training = _rekeyed(training, seal)
-    lost = np.setdiff1d(witnesses, present) if not obstacle else np.zeros(0)
-    still_sealed = present if seal is old or not inherited else _witnesses(test, seal)
+    lost = np.setdiff1d(sealed_keys, present) if not obstacle else np.zeros(0)
+    still_sealed = present if seal is old or not inherited else _sealed_keys(test, seal)
     return Sealed(seal, training, test, _least(np.r_[lost, still_sealed]), spent, inherited, findings)
 
 
@@ -108,9 +108,9 @@ def _moved(rows: Rows, seal: Seal, start: float) -> Finding:
     return Finding("seal-moved", "info", message, remedy, (str(seal.time),), {"rows": released})
 
 
-def _lost(witnesses: Floats, present: Floats, seal: Seal) -> list[Finding]:
+def _lost(sealed_keys: Floats, present: Floats, seal: Seal) -> list[Finding]:
     # Past the limit, only keys below the greatest that was kept can be looked for.
-    sought = witnesses[witnesses <= present[-1]] if len(present) == _MAX_WITNESSES else witnesses
+    sought = sealed_keys[sealed_keys <= present[-1]] if len(present) == _MAX_SEALED_KEYS else sealed_keys
     if not (lost := np.count_nonzero(~np.isin(sought, present))):
         return []
     unit = "time" if _is_by_time(seal) else "group" if seal.group else "distinct row"
@@ -152,7 +152,7 @@ def _is_by_time(seal: Seal) -> bool:
     return bool(seal.time) and not seal.times_by_group
 
 
-def _witnesses(test: Rows, seal: Seal) -> Floats:
+def _sealed_keys(test: Rows, seal: Seal) -> Floats:
     def least(frame: pl.DataFrame) -> Floats:
         return _least(keys([frame[WHEN]], seal.seed) if _is_by_time(seal) else numbers(frame[KEY]))
 
@@ -160,4 +160,4 @@ def _witnesses(test: Rows, seal: Seal) -> Floats:
 
 
 def _least(values: Floats) -> Floats:
-    return np.unique(values)[:_MAX_WITNESSES]
+    return np.unique(values)[:_MAX_SEALED_KEYS]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,14 @@ from fitwell.fitted.product import claims_of
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.hints import Hints
 from fitwell.table.reading.scan import Opened, open_table
 from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import RESERVED, ROW, Rows, collect, where
 from fitwell.table.splits.seal import Seal
+from fitwell.workflow.audit.audited_table import set_aside
 from fitwell.workflow.audit.current import current_column
 from fitwell.workflow.audit.duplicates import duplicates, keyed_columns
 from fitwell.workflow.audit.entities import with_unknown_entity
@@ -34,7 +36,6 @@ from fitwell.workflow.audit.kinds import declared_kinds, find_codes, with_kinds
 from fitwell.workflow.audit.protected import protect
 from fitwell.workflow.audit.run import Repaired, audit, repair
 from fitwell.workflow.audit.splitting import find_split
-from fitwell.workflow.audit.subject import set_aside
 from fitwell.workflow.claims.capping import with_cap
 from fitwell.workflow.claims.figures import ClaimFigures
 from fitwell.workflow.claims.options import cost_family, reconciled_claims
@@ -95,7 +96,7 @@ class _Columns:
         return {self.target, *self.roles.values(), *self.kept, *self.protected, *self.current, *self.claims}
 
 
-def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Floats, losses: Any = None) -> Setup:
+def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Floats, losses: Any = None) -> Setup:
     """The test rows are sealed first. Everything after that sees the training rows alone."""
     table = _opened(data, options)
     findings = list(table.findings)
@@ -126,7 +127,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, witnesses: Float
 
     keyed = (group,) if group else keyed_columns(sample, columns.usable, columns.exempt)
     wanted = Seal(options.test_size, options.seed, target, keyed, group, time)
-    sealed = seal_rows(rows, wanted, earlier, witnesses, options.seal)
+    sealed = seal_rows(rows, wanted, earlier, sealed_keys, options.seal)
     findings += duplicates(rows, sealed.seal, columns.usable)
     if (count := sealed.training.length) < MIN_ROWS:
         raise FitwellError(
@@ -291,16 +292,19 @@ def _complete(rows: Rows, target: str, roles: dict[str, str], findings: list[Fin
     if "time" in roles and kind_of(roles["time"], schema[roles["time"]]) == "text":
         raise FitwellError(f"The time `{roles['time']}` must hold dates or numbers, but it holds text.")
 
-    def lacking(frame: pl.DataFrame, name: str) -> Mask:
+    def is_known(frame: pl.DataFrame, name: str) -> Mask:
         column = frame.get_column(name)
-        return ~np.isfinite(column.to_numpy()) if schema[name].is_float() else column.is_null().to_numpy()
+        return np.isfinite(column.to_numpy()) if schema[name].is_float() else column.is_not_null().to_numpy()
+
+    def lacking(frame: pl.DataFrame, name: str) -> OffendingRows:
+        return OffendingRows.of(frame, ~is_known(frame, name))
 
     for role, name in ({"target": target} | roles).items():
-        if found := rows.only([name, ROW]).reduce(lambda frame, name=name: Culprits.of(frame, lacking(frame, name))):  # type: ignore[misc]
+        if found := rows.only([name, ROW]).reduce(partial(lacking, name=name)):
             state = "missing or infinite" if infinities(rows, [name]) else "missing"
             if found.count == rows.length:
                 raise FitwellError(f"The {role} `{name}` is {state} in all {counted(found.count, 'row')}.")
             message = f"Left out {found} in which the {role} `{name}` is {state}."
             findings.append(Finding("rows-missing", "warning", message, "Fill it in to use those rows.", (name,)))
-            rows = where(rows, lambda frame, name=name: ~lacking(frame, name)).cache()  # type: ignore[misc]
+            rows = where(rows, partial(is_known, name=name)).cache()
     return rows

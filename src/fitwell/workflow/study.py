@@ -48,7 +48,7 @@ def run_study(
     losses: Any = None,
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
-    setup, options = set_up_under_seal(data, options, earlier, folder.witnesses(earlier), losses)
+    setup, options = set_up_under_seal(data, options, earlier, folder.sealed_keys(earlier), losses)
     training = _with_parameters(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
     setup = replace(setup, training=training)
     if options.cutoff is not None:  # refused now, not after the search

@@ -14,12 +14,12 @@ _FEW_ROWS = 100  # below this, even a clear skill is known only roughly
 
 # What a warning from each check means. The first kind puts the predictions or their scores in doubt. The second
 # concerns only how outcomes scatter about them.
-DOUBTS_OF_THE_MEAN = {
+MEAN_CHECKS = {
     "exposure": "outcomes are not proportional to the exposure",
     "overfitting": "the predictions differ more than new rows bear out",
     "autocorrelation": "neighbouring rows are not independent",
 }
-DOUBTS_OF_THE_SCATTER = {
+SCATTER_CHECKS = {
     "overdispersion": "outcomes vary more than the family allows",
     "excess-zeros": "there are more zeros than the family allows",
     "unequal-variance": "the spread of the outcomes is uneven",
@@ -45,14 +45,14 @@ def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
 
 def judged(record: Record) -> Record:
     verdict, reason = _verdict(record)
-    if verdict != "unusable" and (doubts := _doubts(record, DOUBTS_OF_THE_MEAN)):
-        return replace(record, verdict="caution", reason=f"{reason} But the checks warn that {doubts}.")
-    if verdict != "unusable" and (doubts := _doubts(record, DOUBTS_OF_THE_SCATTER)):
-        reason += f" Trust it for averages only: the checks warn that {doubts}."
+    if verdict != "unusable" and (warnings := _findings(record, MEAN_CHECKS)):
+        return replace(record, verdict="caution", reason=f"{reason} But the checks warn that {warnings}.")
+    if verdict != "unusable" and (warnings := _findings(record, SCATTER_CHECKS)):
+        reason += f" Trust it for averages only: the checks warn that {warnings}."
     return replace(record, verdict=verdict, reason=reason)
 
 
-def _doubts(record: Record, meanings: dict[str, str]) -> str:
+def _findings(record: Record, meanings: dict[str, str]) -> str:
     warned = {finding.code for finding in record.findings if finding.severity != "info"}
     return listed((meaning for code, meaning in meanings.items() if code in warned), quote="")
 

@@ -7,16 +7,18 @@ from tree_tables import simulated
 import fitwell as fw
 from fitwell.fitted.trees import Trees
 from fitwell.learn.rates import Rates
-from fitwell.learn.trees.forest import Nursery
+from fitwell.learn.trees.forest import ForestGrower
 
 
 def test_the_stored_form_equals_scikit_learn():
     data, forest = simulated(800, "gaussian").with_columns(pl.col("g") == "g1"), fw.Forest("y ~ x + noise + g")
-    ground = forest._ground(forest.training(data))
-    nursery = Nursery(ground, Rates.of(ground.outcomes), DecisionTreeRegressor(min_samples_leaf=8))
+    tree_data = forest._tree_data(forest.training(data))
+    nursery = ForestGrower(tree_data, Rates.of(tree_data.outcomes), DecisionTreeRegressor(min_samples_leaf=8))
     nodes, _ = nursery.grow(np.ones(800, int), 0)
-    theirs = DecisionTreeRegressor(min_samples_leaf=8, random_state=0).fit(ground.x, data["y"]).predict(ground.x)
-    np.testing.assert_allclose(Trees(ground.variables, nodes, np.zeros(1)).total(ground.x)[:, 0], theirs, rtol=1e-10)
+    theirs = DecisionTreeRegressor(min_samples_leaf=8, random_state=0).fit(tree_data.x, data["y"]).predict(tree_data.x)
+    np.testing.assert_allclose(
+        Trees(tree_data.variables, nodes, np.zeros(1)).total(tree_data.x)[:, 0], theirs, rtol=1e-10
+    )
 
 
 def test_numbers_that_single_precision_cannot_tell_apart_are_split():

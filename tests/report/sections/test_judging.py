@@ -7,7 +7,7 @@ import pytest
 
 import fitwell as fw
 from fitwell.assess.explain.summary import explanations_of
-from fitwell.assess.subject import judged
+from fitwell.assess.inputs import outcomes_and_means
 from fitwell.report.canvas import svg
 from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Section, page
@@ -61,7 +61,7 @@ def test_prices_are_reported(data):
 
 def test_explanations_are_reported(data):
     model = fw.GLM("claims ~ x * zone + day", family="poisson").fit(data)
-    frame = judged(model, data)[0].frame
+    frame = outcomes_and_means(model, data)[0].frame
     text = shown(explanations.explanations(explanations_of(model.model, frame, [(model.model, frame)])))
     assert "leans most on `x`" in text
     assert "`x` and `zone` interact most" in text
@@ -71,7 +71,7 @@ def test_explanations_are_reported(data):
 
 def test_only_columns_that_matter_get_charts_and_rows_are_not_called_exposure(data):
     model = fw.GLM("claims ~ x * zone + day", family="poisson").fit(data)
-    frame, terms = judged(model, data)[0].frame, Terms.of(model.model.task)
+    frame, terms = outcomes_and_means(model, data)[0].frame, Terms.of(model.model.task)
     parts = explanations.explanations(explanations_of(model.model, frame, [(model.model, frame)]))
     parts += pricing.actual_expected(fw.actual_expected(model, data, ["x", "day"]), ["x"], terms=terms)
     parts += pricing.lift(fw.lift(model, data), terms) + pricing.lorenz(fw.gini(model, data), terms)

@@ -86,4 +86,4 @@ def test_a_code_scores_alike_from_numbers_and_text():
 
 def test_declaring_a_kind_moves_no_row_across_the_seal():
     first, second = (audited(T, planted={"z": PLACE}, categorical=names) for names in ((), "z"))
-    assert (first.sealed.witnesses == second.sealed.witnesses).all()
+    assert (first.sealed.sealed_keys == second.sealed.sealed_keys).all()

@@ -21,7 +21,7 @@ def overlap(setup, name):
 
 def after(setup):
     record = SimpleNamespace(seal=setup.sealed.seal, findings=setup.findings, test=SimpleNamespace(spent=False))
-    return {"earlier": record, "witnesses": setup.sealed.witnesses}
+    return {"earlier": record, "sealed_keys": setup.sealed.sealed_keys}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
-"""The checks, by their stable codes. Each module's `run` takes a Subject, and passes, fails or raises NotApplicable."""
+"""The checks, by their stable codes. Each module's `run` takes a CheckedModel, and passes, fails or raises
+NotApplicable.
+"""
 
 from collections.abc import Callable
 
@@ -21,10 +23,10 @@ from fitwell.assess.checks import (
     variance,
     zeros,
 )
-from fitwell.assess.checks.subject import Failed, Passed, Subject
+from fitwell.assess.checks.checked_model import CheckedModel, Failed, Passed
 
 # Faults in the mean come first: they cause the others, and their remedies are tried first.
-CHECKS: dict[str, Callable[[Subject], Passed | Failed]] = {
+CHECKS: dict[str, Callable[[CheckedModel], Passed | Failed]] = {
     "nonlinearity": nonlinearity.run,
     "basis-size": basis.run,
     "interaction": interaction.run,

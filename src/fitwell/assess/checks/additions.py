@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from scipy.special import chdtrc
 
-from fitwell.assess.checks.subject import ALPHA, Subject
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel
 from fitwell.core.arrays import Floats
 from fitwell.engine.working import working
 from fitwell.learn.inference.information import Information
@@ -36,15 +36,15 @@ class Additions:
     small where the variance is unequal, and the second where events are few, so a test takes the larger p-value.
     """
 
-    subject: Subject
+    checked: CheckedModel
     root: Floats  # W^½
     residual: Floats
     dispersion: float
     projected: Callable[[Floats], Floats]  # the part of each row of a matrix that the model's columns would fit
 
     @staticmethod
-    def of(subject: Subject) -> "Additions":
-        return _of_gam(subject) if isinstance(subject.estimator, GAM) else _of_glm(subject)
+    def of(checked: CheckedModel) -> "Additions":
+        return _of_gam(checked) if isinstance(checked.estimator, GAM) else _of_glm(checked)
 
     def worthwhile(self, candidates: Iterable[tuple[tuple[str, ...], Floats]]) -> tuple[list[Addition], int]:
         """The candidates whose gain is both large and beyond chance, best first, and how many were tested.
@@ -53,7 +53,7 @@ class Additions:
         """
         tested = list(self._tested(iter(candidates)))
         found = [Addition(one.columns, one.gain, one.p_value * len(tested)) for one in tested]
-        found = [one for one in found if one.p_value < ALPHA and one.gain >= self.subject.least_gain]
+        found = [one for one in found if one.p_value < ALPHA and one.gain >= self.checked.least_gain]
         return sorted(found, key=lambda one: -one.gain), len(tested)
 
     def _tested(self, candidates: Iterator[tuple[tuple[str, ...], Floats]]) -> Iterator[Addition]:
@@ -72,27 +72,27 @@ class Additions:
                 fall = float(score @ score)
                 df = len(score)
                 p = float(chdtrc(df, fall / dispersion))
-                if p < ALPHA and fall >= self.subject.least_gain:
+                if p < ALPHA and fall >= self.checked.least_gain:
                     p = max(p, self._robust(score, whiten @ left * residual))
                 yield Addition(names, fall - df * dispersion, p)
 
     def _robust(self, score: Floats, parts: Floats) -> float:
-        if (cluster := self.subject.sample.cluster) is not None:
+        if (cluster := self.checked.sample.cluster) is not None:
             parts = np.array([np.bincount(cluster, part) for part in parts])
         return float(chdtrc(len(score), score @ np.linalg.pinv(parts @ parts.T, hermitian=True) @ score))
 
     def standardised(self, name: str) -> Floats:
         """A column of numbers in the sample, about its median, which also stands for what is missing."""
-        values = numbers(self.subject.sample.frame[name])
+        values = numbers(self.checked.sample.frame[name])
         if np.isnan(values).all():
             return np.zeros(len(values))
         values = np.nan_to_num(values - np.nanmedian(values))
         return values / (values.std() or 1)
 
 
-def _of_glm(subject: Subject) -> Additions:
-    frame = subject.sample.frame
-    information = Information.of(subject.family, subject.glm.linear, rows_of(frame))
+def _of_glm(checked: CheckedModel) -> Additions:
+    frame = checked.sample.frame
+    information = Information.of(checked.family, checked.glm.linear, rows_of(frame))
     x = information.matrix(frame)
     _, score, weight = information.working(x)
     root = np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
@@ -100,16 +100,16 @@ def _of_glm(subject: Subject) -> Additions:
     residual = score / root
     residual -= (basis @ residual) @ basis
     dispersion = float(residual @ residual) / max(len(residual) - len(basis), 1)
-    return Additions(subject, root, residual, dispersion, lambda z: z @ basis.T @ basis)
+    return Additions(checked, root, residual, dispersion, lambda z: z @ basis.T @ basis)
 
 
-def _of_gam(subject: Subject) -> Additions:
+def _of_gam(checked: CheckedModel) -> Additions:
     """The penalised fit takes the projection's place, which makes these the score tests of a mixed model.
 
     The residuals are those without any constraint, whose cost is no sign of a missing column.
     """
-    fitted = subject.sample_gam.fitted_
-    x = fitted.design.encode(subject.sample.frame, fitted.shift)
+    fitted = checked.sample_gam.fitted_
+    x = fitted.design.encode(checked.sample.frame, fitted.shift)
     _, score, weight = working(fitted.family, x.y, x.weight, x.times(fitted.fit.beta) + x.offset)
     root = np.sqrt(np.maximum(weight, 1e-30 * weight.max()))
     residual = score / root - root * x.times(fitted.posterior.beta - fitted.fit.beta)
@@ -119,7 +119,7 @@ def _of_gam(subject: Subject) -> Additions:
 
     # Small groups take more from Pearson's χ² than their degrees of freedom say.
     pearson = float(residual @ residual) / max(len(root) - fitted.posterior.freedom.sum(), 1)
-    return Additions(subject, root, residual, max(pearson, fitted.posterior.dispersion), projected)
+    return Additions(checked, root, residual, max(pearson, fitted.posterior.dispersion), projected)
 
 
 def bends(values: Floats) -> Floats:

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.checks.cures import has_robust_errors
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import has_robust_errors
 from fitwell.assess.diagnostics.patterns import autocorrelations
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
@@ -18,11 +18,11 @@ _MATTERS = 0.1
 _SORTED = 0.9  # the share of the steps between neighbours that go one way
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """Tests each lag of the ACF. Half of the test's level goes to the first lag, which is Durbin and Watson's."""
-    rows = subject.residuals
-    task = subject.task
-    if len(rows) < 0.75 * subject.training.count:
+    rows = checked.residuals
+    task = checked.task
+    if len(rows) < 0.75 * checked.training.count:
         raise NotApplicable("The residuals are those of a sample, in which few rows keep their neighbours.")
     if not task.time and _is_sorted(rows.y):
         raise NotApplicable(
@@ -34,12 +34,12 @@ def run(subject: Subject) -> Passed | Failed:
     lags, pairs, correlations = (table[name].to_numpy() for name in ("lag", "pairs", "correlation"))
     p = np.minimum(4 * ndtr(-np.abs(correlations) * np.sqrt(pairs)) * np.where(lags == 1, 1, len(lags)), 1)
     found = (p < ALPHA) & (np.abs(correlations) >= _MATTERS)
-    if isinstance(subject.estimator, GAM):  # a level or a curve that neighbours share makes their residuals differ
+    if isinstance(checked.estimator, GAM):  # a level or a curve that neighbours share makes their residuals differ
         found &= correlations > 0
     worst = int(np.argmax(np.abs(correlations) * found))
     lag = int(lags[worst])
     correlation = float(correlations[worst])
-    evidence = {"lag": lag, "correlation": correlation, "p_value": float(p[worst])} | subject.classical("durbin_watson")
+    evidence = {"lag": lag, "correlation": correlation, "p_value": float(p[worst])} | checked.classical("durbin_watson")
     order = (f"In order of `{task.time}`" if task.time else "In the table's order") + (
         f" within `{task.group}`" if task.group else ""
     )
@@ -47,7 +47,7 @@ def run(subject: Subject) -> Passed | Failed:
     if not found.any():
         return Passed(f"{message}, and no lag up to {lags[-1]} stands out.", evidence)
     message += f" ({p_text(p[worst])}). "
-    key = None if task.time else next((name for name in subject.formula.columns if _runs(rows.frame[name])), None)
+    key = None if task.time else next((name for name in checked.formula.columns if _runs(rows.frame[name])), None)
     if key and not task.group:
         message += (
             f"But the rows are sorted by `{key}`, so this may be a pattern that the model misses, and no dependence "
@@ -62,7 +62,7 @@ def run(subject: Subject) -> Passed | Failed:
     remedy = Remedy(
         f"Cluster the errors by `{task.group}`" if task.group else "Use Newey-West errors", "errors", options
     )
-    allowed = has_robust_errors(subject) and not str(subject._covariance_options.cov).upper().startswith("HC")
+    allowed = has_robust_errors(checked) and not str(checked._covariance_options.cov).upper().startswith("HC")
     severity: Severity = "info" if allowed or (key and not task.group) else "warning"
     columns = tuple(filter(None, [task.time, task.group, key]))
     return Failed(message, advice, evidence, () if allowed else (remedy,), columns, severity)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 
 from fitwell.assess.checks.additions import Addition, Additions
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted, listed
@@ -25,19 +25,19 @@ class _Shortfall:
     addition: Addition
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """The score test of each smooth's basis with two and with four times the coefficients."""
-    gam = subject.sample_gam
+    gam = checked.sample_gam
     smooths = {smooth.label: smooth for smooth in gam.fitted_.design.smooths}
-    atoms = [term[0] for term in subject.formula.terms if term[0].label in smooths]
+    atoms = [term[0] for term in checked.formula.terms if term[0].label in smooths]
     if not atoms:
         raise NotApplicable("The model has no smooth.")
-    additions = subject.once(Additions.of)
+    additions = checked.once(Additions.of)
     tested = dict.fromkeys(atoms, 0)
     found = []
     for atom in atoms:
-        for larger, smooth in _larger(subject, atom, smooths[atom.label]):
-            columns = smooth.columns(subject.sample.frame)
+        for larger, smooth in _larger(checked, atom, smooths[atom.label]):
+            columns = smooth.columns(checked.sample.frame)
             worthwhile, count = additions.worthwhile([(atom.columns, columns)])
             tested[atom] += count
             found += [_Shortfall(atom, larger, addition) for addition in worthwhile]
@@ -49,9 +49,9 @@ def run(subject: Subject) -> Passed | Failed:
         rest = f" Not tested: {listed(untested)}." if untested else ""
         return Passed(f"More knots would add little to {counted(len(atoms) - len(untested), 'smooth')}.{rest}")
     best = {one.atom: one.larger for one in reversed(found)}
-    formula = subject.formula.with_terms(tuple(best.get(atom, atom) for atom in t) for t in subject.formula.terms)
+    formula = checked.formula.with_terms(tuple(best.get(atom, atom) for atom in t) for t in checked.formula.terms)
     first = found[0]
-    share = min(first.addition.gain / subject.deviance, 1)
+    share = min(first.addition.gain / checked.deviance, 1)
     p = first.addition.p_value * tests
     return Failed(
         f"`k` is too small in {listed(dict.fromkeys(one.atom.label for one in found))}. With more knots, "
@@ -63,7 +63,7 @@ def run(subject: Subject) -> Passed | Failed:
     )
 
 
-def _larger(subject: Subject, atom: Atom, smooth: Smooth) -> Iterator[tuple[Atom, Smooth]]:
+def _larger(checked: CheckedModel, atom: Atom, smooth: Smooth) -> Iterator[tuple[Atom, Smooth]]:
     """A variable can have no more knots than values."""
     sizes = [len(spline.knots) for spline in smooth.splines]
     values = [len(axis.values) for axis in smooth.cells.axes]
@@ -74,4 +74,4 @@ def _larger(subject: Subject, atom: Atom, smooth: Smooth) -> Iterator[tuple[Atom
             last = knots
             larger = with_knots(atom, knots)
             with suppress(FitwellError):  # more than a spline may have
-                yield larger, learn_smooth(larger, subject.sampled.column_stats, subject.gam.preparation, select=False)
+                yield larger, learn_smooth(larger, checked.sampled.column_stats, checked.gam.preparation, select=False)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitwell.assess.checks.cures import extended
-from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject
+from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed
+from fitwell.assess.checks.remedies import extended
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.words import figure, listed
@@ -16,19 +16,19 @@ _HIGH = 10
 _EXACT = 1e-9
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """The generalised VIF of each main effect, to the power 1 / df, so that it reads as a VIF does.
 
     Powers of one column count as one effect, and interactions are left out: both are collinear by construction, which
     harms nothing.
     """
     effects: dict[tuple[str, ...], list[Product]] = {}
-    for term in subject.formula.terms:
+    for term in checked.formula.terms:
         if len(term) == 1 and not term[0].is_penalised:
             effects.setdefault(term[0].columns, []).append(term)
-    if isinstance(subject.estimator, GAM) and len(effects) < 2:
+    if isinstance(checked.estimator, GAM) and len(effects) < 2:
         raise NotApplicable("It needs two main effects that have no penalty.")
-    blocks, correlation = _correlations(subject, list(effects.values()))
+    blocks, correlation = _correlations(checked, list(effects.values()))
     terms = [effect for effect, block in zip(effects.values(), blocks, strict=True) if len(block)]
     if len(blocks := [block for block in blocks if len(block)]) < 2:
         raise NotApplicable("It needs two main effects that vary.")
@@ -50,16 +50,16 @@ def run(subject: Subject) -> Passed | Failed:
     high = [terms[place][0] for place in np.argsort(-inflation, kind="stable") if inflation[place] >= _HIGH]
     closeness = [np.abs(correlation[np.ix_(blocks[worst], block)]).max() for block in blocks]
     partner = max((place for place in range(len(blocks)) if place != worst), key=closeness.__getitem__)
-    formula = subject.formula
+    formula = checked.formula
     dropped = formula.with_terms(term for term in formula.terms if not set(term) & {t[0] for t in terms[worst]})
     remedies = [Remedy(f"Drop `{label}`", "simplicity", {"formula": str(dropped)})]
     (a,) = terms[partner][0]
     (b,) = terms[worst][0]
-    numbers = {term.label for term in subject.linear.design.terms if not term.is_coded}
+    numbers = {term.label for term in checked.linear.design.terms if not term.is_coded}
     if len(blocks[worst]) == len(blocks[partner]) == 1 and {a.label, b.label} <= numbers:
         sign = "+" if correlation[blocks[worst][0], blocks[partner][0]] > 0 else "-"
         rest = dropped.with_terms(term for term in dropped.terms if a not in term)
-        combined = extended(subject, rest, [f"I(scale({a}) {sign} scale({b}))"])
+        combined = extended(checked, rest, [f"I(scale({a}) {sign} scale({b}))"])
         remedies.append(Remedy(f"Combine `{a.label}` and `{b.label}`", "simplicity", {"formula": str(combined)}))
     return Failed(
         f"The other terms nearly determine {listed(map(label_of, high))}, so such coefficients are unstable, though "
@@ -71,10 +71,10 @@ def run(subject: Subject) -> Passed | Failed:
     )
 
 
-def _correlations(subject: Subject, effects: list[list[Product]]) -> tuple[list[Ints], Floats]:
+def _correlations(checked: CheckedModel, effects: list[list[Product]]) -> tuple[list[Ints], Floats]:
     """Each effect's columns, made orthonormal among themselves, and the correlations of all under the fit's weights."""
-    linear = subject.linear
-    information = Information.of(subject.family, linear, rows_of(subject.sample.frame))
+    linear = checked.linear
+    information = Information.of(checked.family, linear, rows_of(checked.sample.frame))
     gram = information.sums.gram
     spans = linear.design.groups
     scales = np.sqrt(np.maximum(np.diag(gram), 1e-300))

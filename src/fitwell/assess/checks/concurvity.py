@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject
+from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.words import listed
@@ -14,13 +14,13 @@ MIN_SPARE_ROWS = 8  # beside the other terms' coefficients, which would otherwis
 _ROUNDING = 1e-10
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """The share of each term's fitted effect that the other terms' bases could give, with the adjustment of R² for
     their number. It is mgcv's "observed" concurvity.
 
     Random effects are left out, and so are pairs of terms with a column in common: both overlap by construction.
     """
-    fitted = subject.gam.fitted_
+    fitted = checked.gam.fitted_
     design = fitted.design
     spans = {label: np.array(span, int) for label, span in design.plain.groups.items()}
     smooths = [smooth for smooth in design.smooths if fitted.freedom[design.spans[smooth]].sum() > MIN_EDF]
@@ -46,8 +46,8 @@ def run(subject: Subject) -> Passed | Failed:
     partner = max(rivals[worst], key=lambda other: np.nan_to_num(share(worst, [other])))
     remedies = []
     for label in (worst, partner):
-        if label in subject.formula.labels:
-            formula = subject.formula.with_terms(term for term in subject.formula.terms if label_of(term) != label)
+        if label in checked.formula.labels:
+            formula = checked.formula.with_terms(term for term in checked.formula.terms if label_of(term) != label)
             remedies.append(Remedy(f"Drop `{label}`", "simplicity", {"formula": str(formula)}))
     return Failed(
         f"{listed([worst, partner])} are confounded. {figures}, so their shapes and tests are unstable, though "

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fitwell.assess.checks.cures import leaving_out, named_rows
-from fitwell.assess.checks.subject import Failed, Passed, Subject
+from fitwell.assess.checks.checked_model import CheckedModel, Failed, Passed
+from fitwell.assess.checks.remedies import leaving_out, named_rows
 from fitwell.core.words import figure
 
 _LARGE = 0.5
@@ -15,12 +15,12 @@ def limit(rank: float) -> float:
     return min(_LARGE, _MAX_ERRORS**2 / rank)
 
 
-def run(subject: Subject) -> Passed | Failed:
-    distance = subject.influence["cooks_distance"].fill_null(0).to_numpy()
-    rank = subject.glm.fit_.rank
+def run(checked: CheckedModel) -> Passed | Failed:
+    distance = checked.influence["cooks_distance"].fill_null(0).to_numpy()
+    rank = checked.glm.fit_.rank
     places = np.argsort(-distance, kind="stable")[: np.count_nonzero(distance > limit(rank))]
     largest = float(distance.max())
-    row = subject.residuals.row[distance.argmax()]
+    row = checked.residuals.row[distance.argmax()]
     evidence = {"rows": len(places), "largest": largest, "limit": limit(rank)}
     figures = (
         f"The largest Cook's distance is {figure(largest, 2)}, in row {row}, which moves the estimates by up to "
@@ -29,8 +29,8 @@ def run(subject: Subject) -> Passed | Failed:
     if not len(places):
         return Passed(figures, evidence)
     return Failed(
-        f"The estimates rest heavily on {named_rows(subject, places)}. {figures}",
+        f"The estimates rest heavily on {named_rows(checked, places)}. {figures}",
         "Look for errors in those rows. If they are right, report the estimates with and without them.",
         evidence,
-        (leaving_out(subject, places),),
+        (leaving_out(checked, places),),
     )

@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from fitwell.assess.checks.additions import Addition, Additions
-from fitwell.assess.checks.cures import extended
-from fitwell.assess.checks.subject import Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import extended
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.words import counted, listed
@@ -22,26 +22,26 @@ _MAX_LEVELS = 4
 MAX_ADDED = 3
 
 
-def pairs(subject: Subject) -> tuple[list[Addition], int]:
+def pairs(checked: CheckedModel) -> tuple[list[Addition], int]:
     """Among the main effects that vary most. A pair is named by the labels of its terms."""
-    linear = linear_of(subject.regression.model)
-    frame = subject.sample.frame
-    alone = {label_of(term) for term in subject.formula.terms if len(term) == 1 and term[0].function != RANDOM}
+    linear = linear_of(checked.regression.model)
+    frame = checked.sample.frame
+    alone = {label_of(term) for term in checked.formula.terms if len(term) == 1 and term[0].function != RANDOM}
     mains = [(term, span) for term, span in linear.design if term.label in alone and len(term.variables) == 1]
     mains = [(term, span) for term, span in mains if term.width]
     mains.sort(key=lambda main: -float(np.var(main[0].effect(frame, linear.coefficients[main[1]]))))
-    parts = [(term, _contrasts(subject, term, linear.coefficients[span])) for term, span in mains[:_MAX_TERMS]]
+    parts = [(term, _contrasts(checked, term, linear.coefficients[span])) for term, span in mains[:_MAX_TERMS]]
     crossed = [set(term.columns) for term in linear.design.terms]
-    return subject.once(Additions.of).worthwhile(
+    return checked.once(Additions.of).worthwhile(
         ((a.label, b.label), (x[:, None] * z).reshape(-1, len(frame)))
         for (a, x), (b, z) in combinations(parts, 2)
         if not any({*a.columns, *b.columns} <= columns for columns in crossed)
     )
 
 
-def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
+def _contrasts(checked: CheckedModel, term: Term, coefficients: Floats) -> Floats:
     """A few columns that stand for a term: itself, or its fitted effect with its largest levels or its first column."""
-    frame = subject.sample.frame
+    frame = checked.sample.frame
     (variable,) = term.variables
     columns = [term.effect(frame, coefficients)] if term.width > 1 else []
     if isinstance(variable, Factor):
@@ -53,17 +53,17 @@ def _contrasts(subject: Subject, term: Term, coefficients: Floats) -> Floats:
     return np.array([(x - x.mean()) / (x.std() or 1) for x in columns]).reshape(-1, len(frame))
 
 
-def crossed(subject: Subject, formula: Formula, found: Iterable[Addition]) -> Formula:
-    return extended(subject, formula, [_written(subject, one) for one in found])
+def crossed(checked: CheckedModel, formula: Formula, found: Iterable[Addition]) -> Formula:
+    return extended(checked, formula, [_written(checked, one) for one in found])
 
 
-def _written(subject: Subject, pair: Addition) -> str:
+def _written(checked: CheckedModel, pair: Addition) -> str:
     """A ridge would crush the product of numbers that lie far from 0, so under one they are centred."""
-    atoms = {label_of(term): term[0] for term in subject.formula.terms}
+    atoms = {label_of(term): term[0] for term in checked.formula.terms}
     first, second = sorted((atoms[label] for label in pair.columns), key=lambda atom: not atom.is_penalised)
     if first.is_penalised:
         return _varying(first, second)
-    terms = subject.linear.design.terms if subject.is_glm and subject.glm.ridge else ()
+    terms = checked.linear.design.terms if checked.is_glm and checked.glm.ridge else ()
     numbers = {term.label for term in terms if term.width == 1 and not term.is_coded}
     return ":".join(f"center({atom})" if atom.label in numbers else str(atom) for atom in (first, second))
 
@@ -75,24 +75,24 @@ def _varying(smooth: Atom, other: Atom) -> str:
     return str(smooth.with_option("by", other.tree, other.columns))
 
 
-def run(subject: Subject) -> Passed | Failed:
-    found, tested = subject.once(pairs)
+def run(checked: CheckedModel) -> Passed | Failed:
+    found, tested = checked.once(pairs)
     if not tested:
         raise NotApplicable("The model has no pair of main effects that it does not cross already.")
     if not found:
         return Passed(f"An interaction would add little, of {counted(tested, 'pair')} tested.")
     first = found[0]
-    labels = [":".join(one.columns) if subject.is_glm else _written(subject, one) for one in found]
+    labels = [":".join(one.columns) if checked.is_glm else _written(checked, one) for one in found]
     remedies = [
         Remedy(
-            f"Add {listed(labels[:count])}", "loss", {"formula": str(crossed(subject, subject.formula, found[:count]))}
+            f"Add {listed(labels[:count])}", "loss", {"formula": str(crossed(checked, checked.formula, found[:count]))}
         )
         for count in sorted({1, min(len(found), MAX_ADDED)})
     ]
-    share = min(first.gain / subject.deviance, 1)
+    share = min(first.gain / checked.deviance, 1)
     others = f" After it: {listed(labels[1:], 3)}." if len(found) > 1 else ""
     columns = (
-        name for term in linear_of(subject.regression.model).design.only(first.columns).terms for name in term.columns
+        name for term in linear_of(checked.regression.model).design.only(first.columns).terms for name in term.columns
     )
     return Failed(
         f"The effect of `{first.columns[0]}` differs with `{first.columns[1]}`. Their interaction would remove about "

@@ -2,8 +2,8 @@
 
 from scipy import stats
 
-from fitwell.assess.checks.cures import other_scales, other_skew
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import other_scales, other_skew
 from fitwell.learn.inference.residual_tests import jarque_bera, shapiro_wilk
 
 # The skewness and excess kurtosis that matter.
@@ -12,10 +12,10 @@ _HEAVY = 1.0
 _LIGHT = -0.8
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """The Jarque-Bera and Shapiro-Wilk tests, on quantile residuals, which for least squares are the usual ones."""
-    rows = subject.sample
-    family = subject.family.name
+    rows = checked.sample
+    family = checked.family.name
     if not (rows.distribution.is_continuous and rows.distribution.can_give(rows.y)):
         raise NotApplicable(f"The residuals of the {family} family need not be normal.")
     values = rows.normal
@@ -24,7 +24,7 @@ def run(subject: Subject) -> Passed | Failed:
     skewness = float(stats.skew(values))
     kurtosis = float(stats.kurtosis(values))
     jarque = jarque_bera(values)
-    shapiro = shapiro_wilk(values, subject.seed)
+    shapiro = shapiro_wilk(values, checked.seed)
     # Jarque-Bera's χ² rejects too often in small samples, so it needs the smaller p-value.
     p = float(min(1, 2 * shapiro.p_value, 10 * jarque.p_value))
     evidence = {"skewness": skewness, "excess_kurtosis": kurtosis, "p_value": p}
@@ -44,5 +44,5 @@ def run(subject: Subject) -> Passed | Failed:
         f"{family} family's intervals for single rows will be wrong. Estimates of the mean do not rest on that shape.",
         "Use a family or a transform that has the shape of the target, or fw.bootstrap for intervals.",
         evidence,
-        (*other_scales(subject), *other_skew(subject)),
+        (*other_scales(checked), *other_skew(checked)),
     )

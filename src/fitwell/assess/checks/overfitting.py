@@ -3,7 +3,16 @@
 import numpy as np
 from scipy.special import ndtr
 
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text, predictor, regressed
+from fitwell.assess.checks.checked_model import (
+    ALPHA,
+    CheckedModel,
+    Failed,
+    NotApplicable,
+    Passed,
+    p_text,
+    predictor,
+    regressed,
+)
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.assess.diagnostics.residuals import Residuals
 from fitwell.core.arrays import Floats
@@ -11,11 +20,11 @@ from fitwell.core.arrays import Floats
 _MIN_SLOPE = 0.85
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """The calibration slope: the coefficient of the held-out linear predictor in a GLM of the target, ideally 1."""
-    if not subject.formula.terms:
+    if not checked.formula.terms:
         raise NotApplicable("The model has no terms.")
-    rows, eta = _held_out(subject)
+    rows, eta = _held_out(checked)
     slopes, errors = regressed(rows, eta)
     if not np.isfinite(errors[0]):
         raise NotApplicable("The model predicts the same for every row.")
@@ -31,20 +40,20 @@ def run(subject: Subject) -> Passed | Failed:
         f"the differences that it predicts ({figures}, {p_text(p)}).",
         "Use fewer terms or more rows, or shrink the model, as fw.ElasticNet and fw.tune do.",
         evidence,
-        (_shrinking(subject, rows, eta, slope),) if subject.is_glm else (),
+        (_shrinking(checked, rows, eta, slope),) if checked.is_glm else (),
     )
 
 
-def _held_out(subject: Subject) -> tuple[Residuals, Floats]:
+def _held_out(checked: CheckedModel) -> tuple[Residuals, Floats]:
     """A GLM's prediction without a row is one Newton step away: η - h / (1 - h) × the working residual.
 
     That leaves out a row and not its group, so groups need folds, as other models do.
     """
-    rows = subject.residuals
-    family = subject.family
-    if not subject.is_glm or subject.task.group:
-        return subject.held_out, predictor(subject.held_out)
-    leverage = subject.influence["leverage"].to_numpy() * len(rows) / rows.total
+    rows = checked.residuals
+    family = checked.family
+    if not checked.is_glm or checked.task.group:
+        return checked.held_out, predictor(checked.held_out)
+    leverage = checked.influence["leverage"].to_numpy() * len(rows) / rows.total
     rows = rows.take(np.flatnonzero(leverage < 0.99))
     leverage = leverage[leverage < 0.99]
     slope = family.slope(family.eta(rows.mean))
@@ -52,14 +61,14 @@ def _held_out(subject: Subject) -> tuple[Residuals, Floats]:
     return rows, predictor(rows) - leverage / (1 - leverage) * working
 
 
-def _shrinking(subject: Subject, rows: Residuals, eta: Floats, slope: float) -> Remedy:
+def _shrinking(checked: CheckedModel, rows: Residuals, eta: Floats, slope: float) -> Remedy:
     """The prior under which the terms' effects add up to the variance that held-out rows bear out."""
-    layout = subject.glm.linear.design.layout
-    family = subject.family
+    layout = checked.glm.linear.design.layout
+    family = checked.family
     ridge = (len(layout.numbers) + len(layout.codes)) / (max(slope, 0.05) * eta.var())
     if family.link_function.has_units:  # there, a ridge counts in rows
         ridge /= np.mean(family.slope(family.eta(rows.mean)) ** 2 / rows.variance)
-    ridge = max(float(f"{ridge:.2g}"), 2 * subject.glm.ridge)
+    ridge = max(float(f"{ridge:.2g}"), 2 * checked.glm.ridge)
     return Remedy(
         f"Shrink the effects with a ridge of {ridge:g}",
         "loss",

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from fitwell.assess.checks import interaction, nonlinearity
-from fitwell.assess.checks.cures import curved
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import curved
 from fitwell.assess.diagnostics.patterns import Bins
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats, Mask
@@ -21,19 +21,19 @@ _TREES = 40
 _MAX_LEVELS = 64
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """Small boosted trees learn the working residuals on each half of the rows, and are scored on the other half."""
-    rows = subject.sample
-    family = subject.family
-    names = subject.training.formula.columns
-    half = keys([rows.frame[KEY if KEY in rows.frame.columns else ROW].alias("half")], subject.seed) < 1.5
+    rows = checked.sample
+    family = checked.family
+    names = checked.training.formula.columns
+    half = keys([rows.frame[KEY if KEY in rows.frame.columns else ROW].alias("half")], checked.seed) < 1.5
     if not names or min(half.sum(), (~half).sum()) < _MIN_ROWS // 3 or len(rows) < _MIN_ROWS:
         raise NotApplicable(f"It needs a predictor, and at least {_MIN_ROWS} rows in several groups.")
     eta = family.eta(rows.mean)
     slope = family.slope(eta)
     weight = np.maximum(rows.fitting_weight * slope**2 / family.variance(rows.mean), 1e-300)
     working = rows.fitting_weight * slope * (rows.y - rows.mean) / family.variance(rows.mean) / weight
-    step, importance = _boosted(subject, names, working, weight, half)
+    step, importance = _boosted(checked, names, working, weight, half)
     with np.errstate(all="ignore"):
         mean = family.mean(eta + step)
     mean = np.where(family.accepts_mean(mean), mean, rows.mean)
@@ -41,9 +41,9 @@ def run(subject: Subject) -> Passed | Failed:
     gain = weighted_mean(gains, rows.fitting_weight, rows.cluster)
     fall = gain.value * rows.fitting_weight.sum()
     p = float(ndtr(-gain.value / gain.se)) if gain.se else 1.0
-    share = float(fall / subject.deviance)
+    share = float(fall / checked.deviance)
     evidence = {"share": share, "p_value": p}
-    if p >= ALPHA or fall < subject.least_gain:
+    if p >= ALPHA or fall < checked.least_gain:
         return Passed("Boosted trees find little in the residuals that holds on other rows.", evidence)
     leading = [names[j] for j in np.argsort(-importance, kind="stable")[:3] if importance[j] >= 0.1 * importance.max()]
     return Failed(
@@ -51,17 +51,19 @@ def run(subject: Subject) -> Passed | Failed:
         f"on rows that they did not see ({p_text(p)}). They use mostly {listed(leading)}.",
         "Add curves and interactions, or use a more flexible model, such as fw.Readable or fw.Boosting.",
         evidence,
-        tuple(_enriching(subject)) if subject.is_regression else (),
+        tuple(_enriching(checked)) if checked.is_regression else (),
         tuple(leading),
     )
 
 
-def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats, half: Mask) -> tuple[Floats, Floats]:
+def _boosted(
+    checked: CheckedModel, names: list[str], target: Floats, weight: Floats, half: Mask
+) -> tuple[Floats, Floats]:
     """Each row's prediction from the other half, and each column's share in them."""
     import lightgbm
 
-    frame = subject.sample.frame
-    text = [subject.training.column_stats.is_text(name) for name in names]
+    frame = checked.sample.frame
+    text = [checked.training.column_stats.is_text(name) for name in names]
     x = np.column_stack(
         [
             Bins.of_column(frame[name], _MAX_LEVELS).index if is_text else numbers(frame[name])
@@ -87,11 +89,11 @@ def _boosted(subject: Subject, names: list[str], target: Floats, weight: Floats,
     return step, importance
 
 
-def _enriching(subject: Subject) -> list[Remedy]:
-    curves = subject.once(nonlinearity.curves)[0][: nonlinearity.MAX_CURVES]
-    pairs = subject.once(interaction.pairs)[0][: interaction.MAX_ADDED]
+def _enriching(checked: CheckedModel) -> list[Remedy]:
+    curves = checked.once(nonlinearity.curves)[0][: nonlinearity.MAX_CURVES]
+    pairs = checked.once(interaction.pairs)[0][: interaction.MAX_ADDED]
     if not curves and not pairs:
         return []
-    formula = curved(subject, interaction.crossed(subject, subject.formula, pairs), (one.columns[0] for one in curves))
+    formula = curved(checked, interaction.crossed(checked, checked.formula, pairs), (one.columns[0] for one in curves))
     added = " and ".join((["curves"] if curves else []) + (["interactions"] if pairs else []))
     return [Remedy(f"Add the leading {added}", "loss", {"formula": str(formula)})]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from fitwell.assess.checks.cures import has_robust_errors, other_scales, other_skew, robust_errors
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import has_robust_errors, other_scales, other_skew, robust_errors
 from fitwell.assess.diagnostics.patterns import Bins
 from fitwell.assess.diagnostics.remedies import Remedy, Reweighting
 from fitwell.core.arrays import Floats
@@ -28,14 +28,14 @@ class _Spread:
     ratio: float
 
 
-def run(subject: Subject) -> Passed | Failed:
+def run(checked: CheckedModel) -> Passed | Failed:
     """Koenker's form of the Breusch-Pagan test, on bands of the predictions and of each column in turn."""
-    if subject.family.support.is_discrete or subject.family.support.is_proportion:
-        raise NotApplicable(f"The {subject.family.name} family ties the variance to the mean.")
-    rows = subject.sample
-    task = subject.task
+    if checked.family.support.is_discrete or checked.family.support.is_proportion:
+        raise NotApplicable(f"The {checked.family.name} family ties the variance to the mean.")
+    rows = checked.sample
+    task = checked.task
     squares = rows.normal**2
-    names = dict.fromkeys([*subject.formula.columns, *filter(None, [task.weights, task.exposure])])
+    names = dict.fromkeys([*checked.formula.columns, *filter(None, [task.weights, task.exposure])])
     tests = [_spread(None, Bins.of(rows.mean, _BANDS), squares)]
     tests += [_spread(name, Bins.of_column(rows.frame[name], _BANDS), squares) for name in names]
     if not (spreads := sorted(filter(None, tests), key=lambda one: -one.statistic)):
@@ -43,20 +43,20 @@ def run(subject: Subject) -> Passed | Failed:
     found = [one for one in spreads if one.p_value * len(spreads) < ALPHA and one.ratio >= _MATTERS]
     worst = (found or spreads)[0]
     p = min(worst.p_value * len(spreads), 1)
-    evidence = {"ratio": worst.ratio, "p_value": p} | subject.classical("breusch_pagan")
+    evidence = {"ratio": worst.ratio, "p_value": p} | checked.classical("breusch_pagan")
     driver = "the predictions" if worst.column is None else f"`{worst.column}`"
     spread = f"The spread of the residuals varies {worst.ratio:.1f}-fold with {driver} ({p_text(p)})"
     if not found:
         return Passed(f"{spread}, and with nothing else more clearly.", evidence)
     columns = [one.column for one in found if one.column]
-    robust = has_robust_errors(subject)
+    robust = has_robust_errors(checked)
     others = [name for name in columns if name != worst.column]
     return Failed(
         f"{spread}{f', and also with {listed(others, 3)}' * bool(others)}. So intervals for single rows are too wide "
         f"in some places and too narrow in others{'' if robust else ', and the usual standard errors may mislead'}.",
         "Weight the rows, or use a family whose variance fits. Robust errors mend the tests alone.",
         evidence,
-        (*_weighting(subject, columns), *other_scales(subject), *robust_errors(subject), *other_skew(subject)),
+        (*_weighting(checked, columns), *other_scales(checked), *robust_errors(checked), *other_skew(checked)),
         tuple(columns),
         "info" if robust else "warning",
     )
@@ -72,14 +72,14 @@ def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
     return _Spread(column, statistic, float(chdtrc(len(means) - 1, statistic)), ratio)
 
 
-def _weighting(subject: Subject, columns: list[str]) -> list[Remedy]:
-    response = subject.formula.response
-    columns = (columns or subject.formula.columns)[:_MAX_TERMS]
-    if not subject.family.has_constant_variance or response is None or not response.is_column or not columns:
+def _weighting(checked: CheckedModel, columns: list[str]) -> list[Remedy]:
+    response = checked.formula.response
+    columns = (columns or checked.formula.columns)[:_MAX_TERMS]
+    if not checked.family.has_constant_variance or response is None or not response.is_column or not columns:
         return []
 
     def term(name: str) -> str:
-        plain = subject.training.column_stats.is_text(name) or subject.sample.frame[name].n_unique() < 10
+        plain = checked.training.column_stats.is_text(name) or checked.sample.frame[name].n_unique() < 10
         return quoted(name) if plain else f"ns({quoted(name)}, df=2)"
 
     description = f"Use weighted least squares, with the variance fitted to {listed(columns)}"

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
-from fitwell.assess.checks.cures import negative_binomial
-from fitwell.assess.checks.subject import ALPHA, Failed, NotApplicable, Passed, Subject, p_text
+from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
+from fitwell.assess.checks.remedies import negative_binomial
 from fitwell.learn.penalised.gam import GAM
 
 # Of the expected zeros or the other rows, whichever are fewer; of all rows.
@@ -13,13 +13,13 @@ _MIN_SHARE = 0.005
 _MAX_FREEDOM = 0.05  # a GAM's degrees of freedom for each row, past which right models fail in simulations
 
 
-def run(subject: Subject) -> Passed | Failed:
-    if not subject.family.support.is_count or subject.family.estimates_dispersion:
+def run(checked: CheckedModel) -> Passed | Failed:
+    if not checked.family.support.is_count or checked.family.estimates_dispersion:
         raise NotApplicable("It is for the poisson and negative binomial families.")
-    rows = subject.residuals
+    rows = checked.residuals
     if not rows.distribution.can_give(rows.y):
         raise NotApplicable("The counts are not whole numbers.")
-    if isinstance(subject.estimator, GAM) and subject.estimator.fit_.rank > _MAX_FREEDOM * subject.training.count:
+    if isinstance(checked.estimator, GAM) and checked.estimator.fit_.rank > _MAX_FREEDOM * checked.training.count:
         raise NotApplicable("The levels have so few rows each that their shrunken means understate the zeros.")
     chance = np.exp(rows.distribution.log_density(np.zeros(len(rows))))
     observed = int((rows.y == 0).sum())
@@ -27,7 +27,7 @@ def run(subject: Subject) -> Passed | Failed:
     excess = observed - expected
     p = float(ndtr(-(excess - 0.5) / np.sqrt(chance @ (1 - chance) + 1)))
     evidence = {"observed": observed, "expected": expected, "p_value": p}
-    message = f"`{subject.task.target}` is 0 in {observed:,} rows, where the model expects {expected:,.0f}"
+    message = f"`{checked.task.target}` is 0 in {observed:,} rows, where the model expects {expected:,.0f}"
     if p >= ALPHA or excess < max(_MATTERS * min(expected, len(rows) - expected), _MIN_SHARE * len(rows)):
         return Passed(f"{message}.", evidence)
     return Failed(
@@ -36,5 +36,5 @@ def run(subject: Subject) -> Passed | Failed:
         "Use the negative binomial family. If the excess stays, model whether there is any count (binomial) apart "
         "from how large it is.",
         evidence,
-        tuple(negative_binomial(subject)),
+        tuple(negative_binomial(checked)),
     )

@@ -10,19 +10,19 @@ from typing import Any, Literal
 import polars as pl
 
 from fitwell.assess.checks import CHECKS
-from fitwell.assess.checks.subject import SAMPLE_ROWS, NotApplicable, OutOfFold, Passed, Subject
+from fitwell.assess.checks.checked_model import SAMPLE_ROWS, CheckedModel, NotApplicable, OutOfFold, Passed
 from fitwell.assess.diagnostics.remedies import Regression, Remedy, restated
 from fitwell.assess.diagnostics.residuals import Residuals, fitted_training, frozen_outcomes
 from fitwell.assess.diagnostics.trials import RemedyTester, Trial
 from fitwell.assess.held_out import refuse_training_rows
-from fitwell.assess.subject import Fitted
+from fitwell.assess.inputs import Fitted
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.design.formula import Atom, Formula
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import frozen_training
 from fitwell.learn.penalised.gam import GAM
@@ -137,7 +137,7 @@ def check(
             f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "
             "can use. Give the table that it was fitted to."
         )
-    return diagnose(Subject(model, training, seed, rows), codes, remedies)
+    return diagnose(CheckedModel(model, training, seed, rows), codes, remedies)
 
 
 def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows: int) -> Diagnosis:
@@ -145,25 +145,25 @@ def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows:
     refuse_training_rows(model, outcomes, "its residuals would look better than they are")
     formula = Formula(Atom.of(model.task.target), tuple((Atom.of(name),) for name in model.predictor.columns))
     training = replace(frozen_training(model, rows_of(outcomes.frame)), formula=formula)
-    diagnosis = diagnose(Subject(OutOfFold(outcomes, mean), training, seed, rows), codes, remedies=0)
+    diagnosis = diagnose(CheckedModel(OutOfFold(outcomes, mean), training, seed, rows), codes, remedies=0)
     note = "A frozen model cannot be fitted again, so the residuals are its own on these rows, and no remedy is tried."
     return replace(diagnosis, notes=(note,))
 
 
-def diagnose(subject: Subject, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:
-    model = subject.estimator
-    results = [_run(code, subject) for code in CHECKS if code in codes]
-    checks, notes = [one for one, _ in results], _notes(subject)
+def diagnose(checked: CheckedModel, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:
+    model = checked.estimator
+    results = [_run(code, checked) for code in CHECKS if code in codes]
+    checks, notes = [one for one, _ in results], _notes(checked)
     if remedies != 0 and isinstance(model, Regression) and any(proposed for _, proposed in results):
-        checks, more = _tried(subject, model, results, remedies)
+        checks, more = _tried(checked, model, results, remedies)
         notes += more
-    return Diagnosis(tuple(checks), tuple(notes), tuple(subject.formula.columns), *subject.worked_out())
+    return Diagnosis(tuple(checks), tuple(notes), tuple(checked.formula.columns), *checked.worked_out())
 
 
-def _run(code: str, subject: Subject) -> tuple[Check, tuple[Remedy, ...]]:
+def _run(code: str, checked: CheckedModel) -> tuple[Check, tuple[Remedy, ...]]:
     try:
-        subject.residuals  # noqa: B018  (without residuals no check applies)
-        result = CHECKS[code](subject)
+        checked.residuals  # noqa: B018  (without residuals no check applies)
+        result = CHECKS[code](checked)
     except NotApplicable as reason:
         return Check(code, "not applicable", str(reason)), ()
     if isinstance(result, Passed):
@@ -172,14 +172,14 @@ def _run(code: str, subject: Subject) -> tuple[Check, tuple[Remedy, ...]]:
     return Check(code, "failed", result.message, result.evidence, finding), result.remedies
 
 
-def _notes(subject: Subject) -> list[str]:
-    notes, total = [], subject.training.count
-    findings = subject.estimator.findings_ if isinstance(subject.estimator, Estimator) else []
-    if doubts := [finding.message for finding in findings if finding.severity == "danger"]:
-        notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(doubts)}")
+def _notes(checked: CheckedModel) -> list[str]:
+    notes, total = [], checked.training.count
+    findings = checked.estimator.findings_ if isinstance(checked.estimator, Estimator) else []
+    if warnings := [finding.message for finding in findings if finding.severity == "danger"]:
+        notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(warnings)}")
     with suppress(NotApplicable):
-        used, sampled = len(subject.residuals), subject.sampled.count
-        if not subject.is_regression:
+        used, sampled = len(checked.residuals), checked.sampled.count
+        if not checked.is_regression:
             sample = f", on a seeded sample of {sampled:,} of the {total:,} rows" * (sampled < total)
             return [
                 *notes,
@@ -196,13 +196,13 @@ def _notes(subject: Subject) -> list[str]:
 
 
 def _tried(
-    subject: Subject, fitted: Regression, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
+    checked: CheckedModel, fitted: Regression, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
 ) -> tuple[list[Check], list[str]]:
     """Every check's first remedy comes before any check's second. One that several propose is tried once."""
-    base, rows = restated(fitted, subject.training), subject.residuals
-    densities = subject.family.has_likelihood and rows.distribution.can_give(rows.y)
+    base, rows = restated(fitted, checked.training), checked.residuals
+    densities = checked.family.has_likelihood and rows.distribution.can_give(rows.y)
     folds, most = (5, 8) if isinstance(fitted, GAM) or fitted.linear.design.layout.width <= _WIDE else (3, 2)
-    tester = RemedyTester(base, subject.training, subject.sampled, folds, subject.seed, densities)
+    tester = RemedyTester(base, checked.training, checked.sampled, folds, checked.seed, densities)
     results = [(one, tuple(remedy for remedy in proposed if remedy.suits(base))) for one, proposed in results]
     rounds = zip_longest(*(proposed for _, proposed in results))
     distinct: dict[str, Remedy] = {}
@@ -217,7 +217,7 @@ def _tried(
     notes = []
     if any(trial.comparisons for trial in trials.values()):
         notes.append("Each remedy was tried alone, on rows that also suggested it, so a small gain may not last.")
-    if len(subject.formula.terms) < len(subject.training.formula.terms):
+    if len(checked.formula.terms) < len(checked.training.formula.terms):
         notes.append("Remedies start from a plain GLM of the terms selected, whose errors ignore the selection.")
     if left := [remedy.description for _, remedy in queue[len(trials) :]]:
         notes.append(f"Not tried: {'; '.join(left)}. Pass remedies=True to try them all.")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from fitwell.assess.subject import Fitted, judged
+from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families.distribution import Distribution
@@ -136,7 +136,7 @@ def residuals_of(model: Fitted, data: Any, seed: int = 0) -> Residuals:
 
 def frozen_outcomes(model: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     """Rows and their means. Scoring needs no time or group, so their Task has those only if the table does."""
-    outcomes, mean = judged(model, data)
+    outcomes, mean = outcomes_and_means(model, data)
     task = outcomes.task
     time = task.time if task.time in outcomes.frame.columns else None
     group = task.group if task.group in outcomes.frame.columns else None

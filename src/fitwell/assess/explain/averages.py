@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
+from fitwell.assess.inputs import Fitted
 from fitwell.assess.resampling.refits import training_of
-from fitwell.assess.subject import Fitted
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_whole
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.wald import roots
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import OFFSET

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import typical
-from fitwell.assess.subject import Fitted, conformed
+from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import warn
 from fitwell.core.task import Task
 from fitwell.core.words import counted
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored
+from fitwell.fitted.model_of import model_of
 from fitwell.table.source import OFFSET
 
 _REFERENCE_ROWS = 5000

@@ -11,8 +11,8 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.words import figure
 from fitwell.design.nodes import DATE_PARTS, Call, Column, Cut, Lookup, Node, call, columns_of, parts_of
 from fitwell.design.rounding import value_text
-from fitwell.design.subjects import within
 from fitwell.design.terms import Factor
+from fitwell.design.underlying import within
 from fitwell.fitted.dimensions import level_name
 from fitwell.fitted.model import Model
 from fitwell.table.reading.frames import as_series

@@ -11,15 +11,15 @@ from scipy.sparse import csr_array
 
 from fitwell.assess.explain.averages import Uncertainty, refits_of, uncertainty_of
 from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
-from fitwell.assess.subject import Fitted, conformed
+from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.fitted.coefficients import critical
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.source import OFFSET

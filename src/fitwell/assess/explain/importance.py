@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
-from fitwell.assess.subject import Fitted, judged
+from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
 from fitwell.core.errors import require_whole
 from fitwell.core.metrics import Estimate, weighted_mean
 from fitwell.core.threads import each
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
 
@@ -166,4 +166,6 @@ def importance(
         require_whole(name, value, least)
     frozen = model_of(model)
     names = None if columns is None else predictors_named(frozen, columns)
-    return importance_of([(frozen, judged(frozen, held_out)[0].frame)], names, rows=rows, shuffles=shuffles, seed=seed)
+    return importance_of(
+        [(frozen, outcomes_and_means(frozen, held_out)[0].frame)], names, rows=rows, shuffles=shuffles, seed=seed
+    )

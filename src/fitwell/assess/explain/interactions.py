@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
-from fitwell.assess.subject import Fitted, conformed
+from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.threads import each
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model
+from fitwell.fitted.model_of import model_of
 
 _WORK = 2.5e8
 _MAX_COLUMNS = 6

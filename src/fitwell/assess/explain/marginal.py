@@ -11,13 +11,13 @@ from scipy.sparse import csr_array
 from fitwell.assess.explain.averages import Uncertainty, means_of, refits_of, uncertainty_of
 from fitwell.assess.explain.contrasts import Contrast, Variable
 from fitwell.assess.explain.probing import per_unit, predictors_named
-from fitwell.assess.subject import Fitted, conformed
+from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_level, warn
 from fitwell.core.words import counted, listed
 from fitwell.fitted.coefficients import wald_table
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, unscored
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import find_columns
 from fitwell.table.source import OFFSET, ROW

@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from fitwell.assess.subject import Fitted, judged, judged_together, with_factors
+from fitwell.assess.inputs import Fitted, outcomes_and_both_means, outcomes_and_means, with_factors
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
 from fitwell.fitted.actual_expected import Comparison
-from fitwell.fitted.holders import model_of
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 
 Measure = Literal["bias", "loss", "gap"]
@@ -238,11 +238,11 @@ def weak_segments(
     frozen = model_of(model)
     table = frozen.inputs.read(held_out)
     if against is None:
-        outcomes, mean = judged(frozen, table)
+        outcomes, mean = outcomes_and_means(frozen, table)
         return weak_segments_of(outcomes, mean, with_factors(outcomes, frozen, table, by), measure, seed)
     if measure is not None:
         raise FitwellError("Two models are compared by their loss. Give either `measure` or `against`.")
-    outcomes, mean, other = judged_together(frozen, against, table)
+    outcomes, mean, other = outcomes_and_both_means(frozen, against, table)
     if by is None and not isinstance(against, str):
         by = [*with_factors(outcomes, frozen, table, None).columns, *model_of(against).predictor.columns]
     return gap_segments_of(outcomes, mean, other, with_factors(outcomes, frozen, table, by), seed)

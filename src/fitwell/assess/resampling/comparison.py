@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from fitwell.assess.inputs import column_means
 from fitwell.assess.resampling.cross_validation import (
     CrossValidation,
     Round,
@@ -20,7 +21,6 @@ from fitwell.assess.resampling.cross_validation import (
 )
 from fitwell.assess.resampling.refits import table_length, training_of
 from fitwell.assess.scorers import USUAL_CUTOFF, Metric, Scorer, named_scorer, only
-from fitwell.assess.subject import column_means
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
@@ -28,7 +28,7 @@ from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure
 from fitwell.design.nodes import Node, evaluate
-from fitwell.design.subjects import written
+from fitwell.design.underlying import written
 from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.retransformation import transform_of
@@ -170,7 +170,7 @@ def compare(
         if isinstance(one, str):
             rounds[name] = _of_column(one, data, outcomes, rounds[first])
         result = CrossValidation(outcomes, rounds[name], scheme, rows, scorers)
-        results[name] = replace(result, findings=tuple(result.doubts()))
+        results[name] = replace(result, findings=tuple(result.warnings()))
         findings += [replace(found, message=f"`{name}`: {found.message}") for found in results[name].findings]
     announce(findings)
     return Comparison(results, tuple(findings))

@@ -38,7 +38,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
 from fitwell.learn.validation import Split, Splits, in_row_order
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import ROW
 from fitwell.table.splits.folds import Folds, random_folds
 
@@ -56,7 +56,7 @@ class Round:
     means: Floats
     training_means: Floats
     families: tuple[Family, ...]
-    doubts: tuple[list[Finding], ...] = ()
+    warnings: tuple[list[Finding], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,20 +170,20 @@ class CrossValidation(Result):
     def _unscored(self) -> Mask:
         return np.asarray(np.any([(one.labels >= 0) & np.isnan(by_row(one.means)) for one in self.rounds], axis=0))
 
-    def doubts(self) -> list[Finding]:
+    def warnings(self) -> list[Finding]:
         """About the folds' fits, and the rows that they could not score."""
-        findings = summarised_findings([found for one in self.rounds for found in one.doubts])
+        findings = summarised_findings([found for one in self.rounds for found in one.warnings])
         frame = self.outcomes.frame
         remedy = "Merge thin levels, or fit with preparation=fw.Preparation() to score every row."
         if np.isnan(self.losses).all():
             raise FitwellError(f"No held-out row could be scored: each has a level that its model never saw. {remedy}")
-        if lost := Culprits.of(frame, self._unscored):
+        if lost := OffendingRows.of(frame, self._unscored):
             message = (
                 f"{lost} could not be scored when held out, most often for a level that the other folds lack. The "
                 "scores leave them out, and may be too kind."
             )
             findings.append(Finding("unscored-rows", "warning", message, remedy, evidence={"rows": lost.count}))
-        if wild := Culprits.of(frame, np.isinf(self.losses)):
+        if wild := OffendingRows.of(frame, np.isinf(self.losses)):
             message = f"The held-out predictions for {wild} rule out what happened, so the loss is infinite."
             findings.append(Finding("infinite-loss", "warning", message, "Use a link that keeps the means in range."))
         return findings
@@ -221,7 +221,7 @@ def cross_validate(
     )  # nothing is ranked
     rounds = tuple(held_out(estimator, training, plan, trained=True) for plan in plans)
     result = CrossValidation(pooled_outcomes(training, rounds), rounds, scheme, table_length(data), scorers)
-    result = replace(result, findings=(*training.findings, *result.doubts()))
+    result = replace(result, findings=(*training.findings, *result.warnings()))
     announce(result.findings)
     return result
 
@@ -280,9 +280,9 @@ def held_out(
         mean = model.retransformed(mean) if retransformed else mean
         return mean[is_tested[rows]], mean[~is_tested[rows]], model.task.family, danger_findings(fitted)
 
-    means, own, families, doubts = zip(*Splits(training, plan).map(one), strict=True)
+    means, own, families, warnings = zip(*Splits(training, plan).map(one), strict=True)
     held = in_row_order(training.task, labels, dict(enumerate(means)))
-    return Round(labels, held, in_row_order(training.task, trainers, dict(enumerate(own))), families, doubts)
+    return Round(labels, held, in_row_order(training.task, trainers, dict(enumerate(own))), families, warnings)
 
 
 def scorers_of(

@@ -104,13 +104,13 @@ def learning_curve(
 
     losses = np.full((len(shares), len(labels)), np.nan)
     rows, own = np.zeros((2, len(shares), splits.folds.count))
-    doubts = []
+    warnings = []
     for size, share in enumerate(shares):
         for fold, result in enumerate(splits.map(partial(one, share))):
             rows[size, fold], own[size, fold], losses[size, labels == fold], found = result
-            doubts.append(found)
+            warnings.append(found)
     unscored = np.isnan(losses[:, labels >= 0])
-    findings = [*training.findings, *summarised_findings(doubts)]
+    findings = [*training.findings, *summarised_findings(warnings)]
     if lost := int(unscored.any(axis=0).sum()):
         message = f"{counted(lost, 'held-out row')} could not be scored at some size, and every size leaves them out."
         findings.append(Finding("unscored-rows", "warning", message, "Fit with preparation=fw.Preparation()."))
@@ -157,7 +157,7 @@ def bias_variance(
     outcomes = Outcomes(training.task, training.frame())
     target = outcomes.observed
     findings = list(training.findings)
-    count, first, second, doubts = _out_of_bag_misses(estimator, training, outcomes, replicates, seed)
+    count, first, second, warnings = _out_of_bag_misses(estimator, training, outcomes, replicates, seed)
     count = np.where(count > 1, count, np.nan)
     if np.isnan(count).all():
         raise FitwellError("No row could be scored out of bag. Fit with preparation=fw.Preparation().")
@@ -180,7 +180,7 @@ def bias_variance(
             raise FitwellError("`truth` must give a finite mean for each row, shaped like the predictions.")
         bias = by_row((target + miss - true_means) ** 2) - variance / count  # less the noise in the mean of few fits
         parts = {"variance": variance, "bias²": bias, "noise": error - variance - bias}
-    findings += summarised_findings(doubts)
+    findings += summarised_findings(warnings)
     announce(findings)
     means = {name: known_mean(outcomes, values) for name, values in parts.items()}
     return BiasVariance(known_mean(outcomes, error), means, tuple(findings))
@@ -219,10 +219,10 @@ def _out_of_bag_misses(
     count = np.zeros(len(frame))
     first = np.zeros(target.shape)
     second = np.zeros(len(frame))
-    doubts = []
+    warnings = []
     for miss, found in each(one, range(replicates)):
         count += ~np.isnan(by_row(miss))
         first += np.nan_to_num(miss)
         second += np.nan_to_num(by_row(miss**2))
-        doubts.append(found)
-    return count, first, second, doubts
+        warnings.append(found)
+    return count, first, second, warnings

@@ -1,4 +1,4 @@
-"""What the resampling methods share: checked options, units, refits and the doubts about them."""
+"""What the resampling methods share: checked options, units, refits and the findings about them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -64,12 +64,12 @@ def danger_findings(fitted: Estimator) -> list[Finding]:
     return [finding for finding in fitted.findings_ if finding.severity == "danger"]
 
 
-def summarised_findings(doubts: Sequence[Sequence[Finding]]) -> list[Finding]:
+def summarised_findings(warnings: Sequence[Sequence[Finding]]) -> list[Finding]:
     """One finding for each kind of doubt that some of many fits raised."""
-    times = Counter(code for found in doubts for code in {finding.code for finding in found})
-    examples = {finding.code: finding for found in reversed(doubts) for finding in found}
+    times = Counter(code for found in warnings for code in {finding.code for finding in found})
+    examples = {finding.code: finding for found in reversed(warnings) for finding in found}
     return [
-        replace(example, severity="warning", message=f"In {times[code]:,} of {len(doubts):,} fits: {example.message}")
+        replace(example, severity="warning", message=f"In {times[code]:,} of {len(warnings):,} fits: {example.message}")
         for code, example in examples.items()
     ]
 

@@ -92,7 +92,7 @@ class Tuned(Wrapper):
         self.held_out_ = None
         if unseen is not None:
             self.held_out_ = _held_out(chosen, inner, seen, unseen, self.scorer_)
-            findings += _doubts(self.held_out_, len(unseen.frame))
+            findings += _findings(self.held_out_, len(unseen.frame))
         if failed := [trial for trial in tuner.trials if trial.state == "failed"]:
             message = f"{len(failed):,} of {counted(len(tuner.trials), 'trial')} failed. The first: {failed[0].error}"
             findings.append(Finding("trials-failed", "warning", message, "Narrow the space."))
@@ -168,7 +168,7 @@ def _held_out(chosen: Estimator, untuned: Estimator, seen: Training, unseen: Out
     return HeldOut(int((~unscored(mean)).sum()), loss, scorer.gap(unseen, [other], [mean]), scorer.score(unseen, mean))
 
 
-def _doubts(held: HeldOut, rows: int) -> list[Finding]:
+def _findings(held: HeldOut, rows: int) -> list[Finding]:
     findings = []
     if held.rows < rows:
         message = f"{counted(rows - held.rows, 'held-out row')} could not be scored, and the score leaves them out."

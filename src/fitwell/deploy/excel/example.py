@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, parts_of
-from fitwell.design.subjects import within
 from fitwell.design.terms import Design, Factor
+from fitwell.design.underlying import within
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import TrainingDistribution

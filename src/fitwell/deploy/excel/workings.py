@@ -17,7 +17,7 @@ from fitwell.deploy.spellings import Spellings, number_words
 from fitwell.design.graph import Graph, Operator, Step, Sum
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node, evaluate, parts_of, with_parts
-from fitwell.design.subjects import written
+from fitwell.design.underlying import written
 from fitwell.fitted.model import Model
 from fitwell.table.reading.hints import Notation
 

@@ -66,7 +66,7 @@ def monitor(
     strays = [f for f in table.findings if f.code == "stray-values" and any(located[n] in f.columns for n in targets)]
     unread = sum(int(finding.evidence["count"]) for finding in strays)
     unknown = UnknownOutcomes(model, results.reduce(itemgetter(1)), unread, known)
-    doubts = unknown.findings(profile, profile.performance, limits)
+    warnings = unknown.findings(profile, profile.performance, limits)
     notes = _notes(task, table.count, used, unscored, sum(known), unknown.count, list(absent))
     parts: list[tuple[str, Source[Scored]]] = []
     if time:
@@ -88,14 +88,14 @@ def monitor(
         notes.append(Finding("reference-in-sample", "info", message, "Give the fitted estimator, or held-out rows."))
     power = Power(Gauge(task, profile.performance.dispersion), limits, whole)
     findings = (
-        *doubts,
+        *warnings,
         *alarms(task, source, whole, by_period),
         *power.findings(),
         *later_dates(whole),
         *notes,
         *(replace(finding, severity="info") for finding in table.findings),
     )
-    advice, reason = advise(whole, by_period, doubts)
+    advice, reason = advise(whole, by_period, warnings)
     if advice in ("keep", "watch"):
         reason = f"{reason} {power.caveat()}".strip()
     return Monitoring(task, limits, source, whole, by_period, findings, advice, reason)

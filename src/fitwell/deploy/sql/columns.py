@@ -88,12 +88,12 @@ class Columns:
             level = self._replaced(dialect.was_word.format(x=x), truths, level)
         return self._replaced(dialect.text.format(x=x), {its: its for its in spellings.untidy}, level)
 
-    def _replaced(self, subject: str, levels: Mapping[str, str] | Mapping[float, str], otherwise: str) -> str:
+    def _replaced(self, operand: str, levels: Mapping[str, str] | Mapping[float, str], otherwise: str) -> str:
         """The level of the key that an expression equals, if there is one."""
         if not levels:
             return otherwise
         table = {key: self.dialect.string(level) for key, level in levels.items()}
-        return look_up(self.program, self.program.name(subject), table, otherwise)
+        return look_up(self.program, self.program.name(operand), table, otherwise)
 
     def _column(self, name: str) -> str:
         return f"{ROW}.{self.dialect.column(name)}"

@@ -54,14 +54,14 @@ class Program:
         names = [self.name("\n      + ".join(run), may_wait=False) for run in runs]
         return self.sum(names) if len(names) > 1 else names[0]
 
-    def first(self, branches: list[str], subject: str, otherwise: str | None) -> str:
+    def first(self, branches: list[str], operand: str, otherwise: str | None) -> str:
         """The name of the first of some branches to match. None may give NULL."""
         runs = [" ".join(branches[start : start + MAX_BRANCHES]) for start in range(0, len(branches), MAX_BRANCHES)]
         if len(runs) > 1:
-            found = [self.name(f"CASE {subject} {run} END") for run in runs]
+            found = [self.name(f"CASE {operand} {run} END") for run in runs]
             return self.name(f"COALESCE({', '.join(filter(None, [*found, otherwise]))})")
         end = f" ELSE {otherwise} END" if otherwise else " END"
-        return self.name(f"CASE {subject} {runs[0]}{end}" if runs else otherwise or self.dialect.value(None))
+        return self.name(f"CASE {operand} {runs[0]}{end}" if runs else otherwise or self.dialect.value(None))
 
     def by_band(self, x: str, breaks: Sequence[float], results: list[str]) -> str:
         tests = [*(f"< {self.dialect.value(value)}" for value in breaks), "IS NOT NULL"]

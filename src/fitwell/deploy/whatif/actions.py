@@ -12,7 +12,7 @@ from fitwell.deploy.whatif.impact import left_unscored
 from fitwell.deploy.whatif.knapsack import choose
 from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import Scenario
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 
 NOTHING = "none"
 
@@ -54,12 +54,12 @@ def allocate(
     changes = [np.zeros(len(before))]
     costs = [np.zeros(len(before))]
     for action in actions:
-        changed, eligible, doubts = rows.under(action)
+        changed, eligible, warnings = rows.under(action)
         after = changed.weight * changed.means()[:, k]
-        findings += [*doubts, *left_unscored(~np.isnan(after) | np.isnan(before), f"under `{action.name}`", doubts)]
+        findings += [*warnings, *left_unscored(~np.isnan(after) | np.isnan(before), f"under `{action.name}`", warnings)]
         changes.append(np.where(eligible, after - before, np.nan))
         costs.append(rows.amounts(action.cost, "cost"))
-        if wrong := Culprits.of(rows.frame, costs[-1] < 0):
+        if wrong := OffendingRows.of(rows.frame, costs[-1] < 0):
             raise FitwellError(f"The cost of `{action.name}` is negative in {wrong}. A cost is 0 or more.")
     change = np.column_stack(changes)
     cost = np.column_stack(costs)

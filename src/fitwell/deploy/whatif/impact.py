@@ -59,9 +59,9 @@ def impact(
 
     usual = drawn(rows, scored)
     for scenario in scenarios:
-        changed, _, doubts = rows.under(scenario)
+        changed, _, warnings = rows.under(scenario)
         kept = scored & ~np.isnan(changed.means()[:, 0])
-        findings += [*doubts, *left_unscored(kept, f"under `{scenario.name}`", doubts)]
+        findings += [*warnings, *left_unscored(kept, f"under `{scenario.name}`", warnings)]
         before, before_draws = usual if (kept == scored).all() else drawn(rows, kept)
         after, after_draws = drawn(changed, kept)
         outcomes = scatter.totals(changed, kept, segments, after_draws, [seed, 1]) if scatter else None

@@ -17,7 +17,7 @@ from fitwell.deploy.whatif.scenarios import Change, Condition, Scenario, Value
 from fitwell.design.binning import Bands
 from fitwell.fitted.model import Model, by_class, checked_weights, offsets
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.read import as_kind
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, collect, rows_of
@@ -81,7 +81,7 @@ class Population:
             return np.full(len(self.frame), amount)
         column = self.column(amount, f"given as the {role}")
         values = numbers(as_kind(column, "number"))
-        if wrong := Culprits.of(self.frame, ~np.isfinite(values)):
+        if wrong := OffendingRows.of(self.frame, ~np.isfinite(values)):
             raise FitwellError(f"The {role} `{column.name}` is missing or no number in {wrong}. Fill it in.")
         return values
 
@@ -97,7 +97,9 @@ class Population:
             old, new = self._changed(frame[name], change)
             frame = frame.with_columns(new.zip_with(pl.Series(chosen), old).alias(name))
         changed = Population(self.model, frame)._weighed()
-        findings = [found for name in dict.fromkeys(names) for found in self._doubts(scenario.name, name, frame[name])]
+        findings = [
+            found for name in dict.fromkeys(names) for found in self._findings(scenario.name, name, frame[name])
+        ]
         if not chosen.any():
             message = f"No row meets the conditions of `{scenario.name}`."
             findings.append(Finding("scenario-idle", "warning", message, "Check their values and spelling."))
@@ -156,7 +158,7 @@ class Population:
             return (values.is_null() if condition.sign == "=" else values.is_not_null()).to_numpy()
         return np.asarray(_SIGNS[condition.sign](values, one).fill_null(condition.sign == "!=").to_numpy())
 
-    def _doubts(self, scenario: str, name: str, new: pl.Series) -> list[Finding]:
+    def _findings(self, scenario: str, name: str, new: pl.Series) -> list[Finding]:
         model = self.model
         if name not in (*model.columns, model.task.weights):
             message = f"`{scenario}` changes `{name}`, which the model does not use, so that has no effect here."

@@ -20,7 +20,7 @@ from fitwell.deploy.whatif.movement import PERCENTS, move_bands, telling_columns
 from fitwell.deploy.whatif.population import Population
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.premiums import Premiums
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 
 ROUNDING = 1e-11  # of a total, as a share of it
 DIGITS = 9  # of a move in percent, so that one at a limit of 10% is not counted as over 10%
@@ -141,13 +141,13 @@ def _totals(sums: Floats) -> pl.DataFrame:
 
 def _left_out(rows: Population, name: str, new: Mask, kept: Mask) -> list[Finding]:
     findings = []
-    if culprits := Culprits.of(rows.frame, new):
+    if offending := OffendingRows.of(rows.frame, new):
         message = (
-            f"`{name}` is missing, 0 or negative in {culprits}, which are priced with no limit and are in no total."
+            f"`{name}` is missing, 0 or negative in {offending}, which are priced with no limit and are in no total."
         )
         findings.append(Finding("no-current-premium", "warning", message, "Fill it in for any that renew.", (name,)))
-    if culprits := Culprits.of(rows.frame, kept):
-        message = f"The model has no positive prediction for {culprits}, whose premiums stay as they are."
+    if offending := OffendingRows.of(rows.frame, kept):
+        message = f"The model has no positive prediction for {offending}, whose premiums stay as they are."
         remedy = "Look for missing values, and for levels that the model never saw."
         findings.append(Finding("rows-unscored", "warning", message, remedy))
     return findings

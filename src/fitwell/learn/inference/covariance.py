@@ -13,8 +13,8 @@ from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import counted
 from fitwell.learn.inference.information import CERTAIN, Information
-from fitwell.table.culprits import Culprits
 from fitwell.table.keys import keys
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import ROW, Rows
 from fitwell.table.values import numbers
 
@@ -77,7 +77,7 @@ class Covariance:
         df, power = count - information.rank, {"HC2": 1, "HC3": 2}.get(self.kind, 0)
         dispersion = information.sums.pearson / df if information.family.estimates_dispersion else 1.0
 
-        def one(frame: pl.DataFrame) -> tuple[Floats, Culprits]:
+        def one(frame: pl.DataFrame) -> tuple[Floats, OffendingRows]:
             x = information.matrix(frame)
             _, score, weight = information.working(x)
             meat, alone = np.zeros((information.rank,) * 2), np.zeros(len(x), bool)
@@ -87,7 +87,7 @@ class Covariance:
                 squares = score[part] ** 2 / np.where(alone[part], 1, 1 - h) ** power
                 q *= np.sqrt(np.where(alone[part] & (power > 0), dispersion * weight[part], squares))[:, None]
                 meat += q.T @ q
-            return meat, Culprits.of(frame, alone)
+            return meat, OffendingRows.of(frame, alone)
 
         meat, alone = rows.reduce(one, lambda a, b: (a[0] + b[0], a[1] + b[1]))
         findings = []
@@ -134,7 +134,7 @@ class Covariance:
 
         def one(frame: pl.DataFrame) -> _Totals:
             column, x = frame[self.column or ROW], information.matrix(frame)
-            if missing := Culprits.of(frame, column.is_null().to_numpy()):
+            if missing := OffendingRows.of(frame, column.is_null().to_numpy()):
                 raise FitwellError(f"`{self.column}` is missing in {missing}. Fill it in, or leave those rows out.")
             key = keys([column], 0) if self.kind == "cluster" else numbers(column)
             score = information.working(x).score

@@ -28,7 +28,7 @@ from fitwell.learn.level import off_balance
 from fitwell.learn.likelihood import constant_of, log_likelihood, of_extra_parameter, solve_design
 from fitwell.learn.penalised.components import Components
 from fitwell.learn.penalised.curves import curve_table
-from fitwell.learn.penalised.doubts import diverging, doubts
+from fitwell.learn.penalised.findings import diverging, fit_findings
 from fitwell.learn.penalised.fitting import Fitted, fit_penalised
 from fitwell.learn.penalised.significance import smooth_table
 from fitwell.learn.training import Training
@@ -93,7 +93,7 @@ class GAM(Estimator):
         model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
         if fitted.design.effects and family.estimates_dispersion:
             model = replace(model, test_df=0)  # each coefficient has degrees of freedom of its own, which need the fit
-        findings = [*doubts(fitted, training), *of_extra_parameter(family, self.power == "estimate")]
+        findings = [*fit_findings(fitted, training), *of_extra_parameter(family, self.power == "estimate")]
         return model, [*findings, *off_balance(model, training)]
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:

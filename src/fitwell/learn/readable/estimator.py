@@ -107,7 +107,7 @@ class Readable(Estimator):
             self.sizes_ = size_curve(search, limits)
         model = fitted_model(training, plan, base)
         assert isinstance(model.predictor, Tariff)
-        return model, list(_doubts(model.predictor, rules, training, sample))
+        return model, list(_findings(model.predictor, rules, training, sample))
 
     def rules(self, training: Training) -> Rules:
         """The options, checked against the variables of some rows."""
@@ -178,7 +178,7 @@ class Readable(Estimator):
         return self.sizes_
 
 
-def _doubts(tariff: Tariff, rules: Rules, training: Training, sample: Training) -> Iterator[Finding]:
+def _findings(tariff: Tariff, rules: Rules, training: Training, sample: Training) -> Iterator[Finding]:
     tables = zip(tariff.plan.tables, tariff.effects, tariff.errors, strict=True)
     present = [table for table, effect, error in tables if (np.abs(effect) > _NO_EFFECT * error).any()]
     names = [{dimension.name for dimension in table.dimensions} for table in present]

@@ -16,8 +16,8 @@ from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, Cut, Lookup, Node, call, evaluate
 from fitwell.design.preparation import MISSING, OTHER, Preparation
-from fitwell.design.subjects import written
 from fitwell.design.terms import Factor, Numbers
+from fitwell.design.underlying import written
 from fitwell.learn.readable.axes import Axis
 from fitwell.learn.readable.levels import Category
 from fitwell.learn.readable.numbers import Number

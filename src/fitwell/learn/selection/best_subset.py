@@ -14,7 +14,7 @@ from fitwell.engine.branch_and_bound import best_subsets
 from fitwell.engine.quadratic import independent
 from fitwell.engine.submodels import Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.criteria import Judge
+from fitwell.learn.selection.criteria import SelectionCriterion
 from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
@@ -123,7 +123,7 @@ class _Subsets:
             "cp": pl.Series([r / variance + 2 * k - rows if variance else None for r, k in pairs], dtype=pl.Float64),
         }
         for name in ("aic", "bic", "adj_r2"):
-            judge = Judge.of(name, training, null.family, null.deviance, 1.0)
+            judge = SelectionCriterion.of(name, training, null.family, null.deviance, 1.0)
             columns[name] = [judge.shown(*pair) for pair in pairs]
         return pl.DataFrame(columns)
 

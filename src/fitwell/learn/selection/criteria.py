@@ -18,7 +18,7 @@ _SEPARATED = 1e-7
 
 
 @dataclass(frozen=True)
-class Judge:
+class SelectionCriterion:
     """`constant` is the part of -2 log-likelihood that no model changes, and `dispersion` that of a quasi-AIC."""
 
     criterion: str
@@ -31,7 +31,9 @@ class Judge:
     constant: float = 0.0
 
     @classmethod
-    def of(cls, criterion: str, training: Training, family: Family, null: float, dispersion: float) -> "Judge":
+    def of(
+        cls, criterion: str, training: Training, family: Family, null: float, dispersion: float
+    ) -> "SelectionCriterion":
         known = criterion, family, training.count, training.weight, null, int(training.formula.intercept), dispersion
         likelihood = log_likelihood(training, family, null) if null > 0 else None
         misfit = float(cls(*known)._misfit(np.array([null]))[0])

@@ -15,13 +15,13 @@ from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.quadratic import additions, removals
 from fitwell.engine.submodels import Slopes, Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.criteria import Judge
+from fitwell.learn.selection.criteria import SelectionCriterion
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
 _TIE = 1e-5  # scores closer than this are equal, and the term that was written first wins
 _MAX_IDLE_STEPS = 5  # additions in a row that a walk for cross-validation makes though none helps
-_MIN_DOUBT = 1.2  # the factor by which a score or Wald statistic may miss, however short the step
+_MIN_SLACK = 1.2  # the factor by which a score or Wald statistic may miss, however short the step
 
 _Score = Callable[[Floats, Ints], Floats]
 
@@ -58,14 +58,14 @@ class _Moves:
 
     terms: Ints
     rank: Ints
-    hope: Floats
-    doubt: Floats
+    bound: Floats
+    slack: Floats
 
     def only(self, wanted: Ints) -> "_Moves":
-        return _Moves(self.terms[wanted], self.rank[wanted], self.hope[wanted], self.doubt[wanted])
+        return _Moves(self.terms[wanted], self.rank[wanted], self.bound[wanted], self.slack[wanted])
 
 
-class Walk:
+class StepwisePath:
     """Iterating gives the first model and then each step. `capped` then tells whether the size limit held it back."""
 
     def __init__(self, training: Training, candidates: Candidates, rules: Rules):
@@ -93,7 +93,7 @@ class Walk:
         self._null = self.models.slopes(self.models.null)
         self._terms = self._every if rules.direction == "backward" else candidates.fixed
         self._slopes, self._dispersion = self._null, self._full_dispersion()
-        self._judge: Judge | None = None
+        self._judge: SelectionCriterion | None = None
 
     def __iter__(self) -> Iterator[Step]:
         fit = self._refit(self._null, self._terms) if self._terms else self.models.null
@@ -108,7 +108,7 @@ class Walk:
             yield self._arrive(*move)
 
     @property
-    def judge(self) -> Judge:
+    def judge(self) -> SelectionCriterion:
         assert self._judge is not None
         return self._judge
 
@@ -124,7 +124,7 @@ class Walk:
         dispersion = self._dispersion or self._pearson_dispersion(fit)
         if self._judge is None or fit.family != last.family:
             null = self.models.null.deviance
-            self._judge = Judge.of(self.rules.criterion, self.training, fit.family, null, dispersion)
+            self._judge = SelectionCriterion.of(self.rules.criterion, self.training, fit.family, null, dispersion)
         self._judge = replace(self._judge, dispersion=dispersion)
         value = self.judge.shown(fit.deviance, fit.rank)
         coefficients = self.models.problem.raw(fit.beta)
@@ -172,28 +172,28 @@ class Walk:
         """The move with the lowest score below the bar. Moves are fitted in the order of the best that they might
         score, until none is left that might win.
         """
-        hopes = [
-            (hope, int(term), rank, doubt)
+        bounds = [
+            (bound, int(term), rank, slack)
             for moves in filter(None, offers)
-            for hope, term, rank, doubt in zip(
-                score(moves.hope, moves.rank), moves.terms, moves.rank, moves.doubt, strict=True
+            for bound, term, rank, slack in zip(
+                score(moves.bound, moves.rank), moves.terms, moves.rank, moves.slack, strict=True
             )
-            if hope < bar
+            if bound < bar
         ]
         tried: list[tuple[float, int, Submodel]] = []
         limit = bar - _TIE
-        for hope, term, rank, doubt in sorted(hopes):
-            if hope > limit:
+        for bound, term, rank, slack in sorted(bounds):
+            if bound > limit:
                 break
             terms = self._terms ^ {term}
             if terms in self._seen:
                 continue
 
-            def hopeless(deviance: float, gain: float, rank: int = rank, doubt: float = doubt) -> bool:
-                least = np.array([deviance - 2 * doubt * gain])
-                return bool(doubt < inf and score(least, np.array([rank]))[0] > limit)  # noqa: B023
+            def cannot_win(deviance: float, gain: float, rank: int = rank, slack: float = slack) -> bool:
+                least = np.array([deviance - 2 * slack * gain])
+                return bool(slack < inf and score(least, np.array([rank]))[0] > limit)  # noqa: B023
 
-            fit = self.models.refit(self._slopes, self.candidates.columns_of(terms), hopeless)
+            fit = self.models.refit(self._slopes, self.candidates.columns_of(terms), cannot_win)
             if fit.deviance < inf and (value := score(np.array([fit.deviance]), np.array([fit.rank]))[0]) <= limit:
                 tried.append((value, term, fit))
                 limit = min(limit, value + _TIE)
@@ -205,10 +205,10 @@ class Walk:
         terms = [t for t in sorted(self._every - self._terms) if margins[t] <= self._terms]
         groups = [self.candidates.columns[t] for t in terms]
         changes = additions(slopes.gram, slopes.gradient, slopes.fit.kept, groups, self.models.extent)
-        doubt = self._doubt(changes.reach)
+        slack = self._slack(changes.reach)
         rank = slopes.fit.rank + changes.rank
-        hope = np.maximum(slopes.fit.deviance + np.minimum(changes.deviance, -1e-300) * doubt, 0)
-        moves = _Moves(np.array(terms, int), rank, hope, doubt)
+        bound = np.maximum(slopes.fit.deviance + np.minimum(changes.deviance, -1e-300) * slack, 0)
+        moves = _Moves(np.array(terms, int), rank, bound, slack)
         return moves.only(np.flatnonzero((changes.rank > 0) & (rank <= self._room)))
 
     def _drops(self) -> _Moves:
@@ -222,17 +222,17 @@ class Walk:
         groups = [columns[t][~shared[columns[t]]] for t in terms]
         aliased = np.setdiff1d(fit.columns, fit.kept)
         changes = removals(self._slopes.gram, fit.beta, fit.kept, aliased, groups, self.models.extent)
-        doubt = self._doubt(changes.reach)
-        return _Moves(np.array(terms, int), fit.rank + changes.rank, fit.deviance + changes.deviance / doubt, doubt)
+        slack = self._slack(changes.reach)
+        return _Moves(np.array(terms, int), fit.rank + changes.rank, fit.deviance + changes.deviance / slack, slack)
 
-    def _doubt(self, reach: Floats) -> Floats:
+    def _slack(self, reach: Floats) -> Floats:
         """Under a log or logit link, a row's information changes by at most exp(|Δη|), and the statistic with it."""
         family = self.training.task.family
         if self.rules.screen and family.is_least_squares:
             return np.full(len(reach), 1 + 1e-6)
         is_log_linear = family.log_linear_power is not None or (family.link == "log" and family.support.is_count)
         if self.rules.screen and (is_log_linear or family.link in ("logit", "probit", "cloglog")):
-            return _MIN_DOUBT * np.exp(np.minimum(reach * (2 if family.link == "probit" else 1), 30))
+            return _MIN_SLACK * np.exp(np.minimum(reach * (2 if family.link == "probit" else 1), 30))
         return np.full(len(reach), inf)
 
     def _log_p(self, deviance: Floats, rank: Ints) -> Floats:

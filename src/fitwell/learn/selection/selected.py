@@ -32,7 +32,7 @@ class SelectedGLM(GLM):
 
     @abstractmethod
     def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
-        """The places in the formula of the chosen terms, and any doubts about the search."""
+        """The places in the formula of the chosen terms, and any findings about the search."""
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("rule", self.rule, RULES)
@@ -44,10 +44,10 @@ class SelectedGLM(GLM):
                 f"{len(training.task.classes)}. Use fw.GLM, or select for one class against the rest."
             )
         candidates = Candidates.of(training, self.preparation, self.keep)
-        terms, doubts = self._select(training, candidates)
+        terms, warnings = self._select(training, candidates)
         self.selected_ = candidates.labels(terms)
         model, more = super().learn(replace(training, formula=candidates.formula_of(terms)))
-        return replace(model, caveat=self.caveat()), [*doubts, *more]
+        return replace(model, caveat=self.caveat()), [*warnings, *more]
 
     def caveat(self) -> str:
         return (

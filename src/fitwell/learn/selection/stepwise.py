@@ -9,7 +9,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.search import Rules, Step, Walk
+from fitwell.learn.selection.search import Rules, Step, StepwisePath
 from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
@@ -39,7 +39,7 @@ class Stepwise(SelectedGLM):
 
     def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
         rules = self._rules(training)
-        walk = Walk(training, candidates, rules)
+        walk = StepwisePath(training, candidates, rules)
         steps = list(walk)
         chosen = len(steps) - 1
         table = self._table(training, candidates, steps)
@@ -47,7 +47,7 @@ class Stepwise(SelectedGLM):
 
             def build(train: Training) -> ModelSequence:
                 own = Candidates.of(train, self.preparation, self.keep)
-                taken = zip(steps, Walk(train, own, rules), strict=False)
+                taken = zip(steps, StepwisePath(train, own, rules), strict=False)
                 return ModelSequence(own.design, np.array([step.coefficients for _, step in taken]))
 
             family = max(steps, key=lambda step: step.size).family

@@ -19,7 +19,7 @@ from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, with_parameters
+from fitwell.learn.trees.estimator import TreeData, TreeEstimator, with_parameters
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
 from fitwell.table.scale.streamed import Streamed
@@ -88,49 +88,49 @@ class Boosting(TreeEstimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
-        ground = self._ground(training)
+        tree_data = self._tree_data(training)
         family = training.task.family
         if family.estimates_parameter:
-            family = self._with_parameters(ground, family, self._options(ground), *self._splits(ground)[0])
-        objective = Objective.of(ground.outcomes, family)
-        if ground.training is training or isinstance(training.rows, Local | Streamed):
-            grounds: Source[Ground] = Local([ground])
-            bags = self._bags(ground, objective)
-            findings = list(ground.findings)
+            family = self._with_parameters(tree_data, family, self._options(tree_data), *self._splits(tree_data)[0])
+        objective = Objective.of(tree_data.outcomes, family)
+        if tree_data.training is training or isinstance(training.rows, Local | Streamed):
+            grounds: Source[TreeData] = Local([tree_data])
+            bags = self._bags(tree_data, objective)
+            findings = list(tree_data.findings)
         else:
-            grounds, bags = self._on_workers(training, ground, objective)
+            grounds, bags = self._on_workers(training, tree_data, objective)
             findings = [_sharded(training.count, grounds.reduce(lambda _: 1))]
         self.rounds_ = round(sum(bag.rounds for bag in bags) / len(bags))
         nodes = Nodes.join([bag.nodes for bag in bags])
         limits = None if training.task.offset or training.task.exposure else objective.limits
-        trees = Trees(ground.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
+        trees = Trees(tree_data.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
         if family.link == "log" and not family.support.is_proportion:
             trees = _balanced(trees, grounds)
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
             findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
-        return ground.model(trees, family), findings
+        return tree_data.model(trees, family), findings
 
-    def _bags(self, ground: Ground, objective: Objective, first: int = 0) -> list[_Bag]:
+    def _bags(self, tree_data: TreeData, objective: Objective, first: int = 0) -> list[_Bag]:
         """The boosters of some rows in memory. Their numbers, which give them seeds and shapes, start at `first`."""
-        options = self._options(ground)
-        splits = self._splits(ground)
-        timed = ground.training.task.time
+        options = self._options(tree_data)
+        splits = self._splits(tree_data)
+        timed = tree_data.training.task.time
 
         def boost(bag: int) -> _Bag:
             shape = _SHAPES[(first + bag) % len(_SHAPES)] if self.varied else {}
             own = options | shape | {"seed": self.seed + first + bag}
             if not timed or self.rounds is not None:
-                return self._boost(ground, objective, own, *splits[bag], self.rounds)
+                return self._boost(tree_data, objective, own, *splits[bag], self.rounds)
             # The latest rows say when to stop, and then all are learned from: they matter too much to be left out.
-            rounds = self._boost(ground, objective, own, *splits[0], None).rounds
-            return self._boost(ground, objective, own, *_all_rows(ground), rounds)
+            rounds = self._boost(tree_data, objective, own, *splits[0], None).rounds
+            return self._boost(tree_data, objective, own, *_all_rows(tree_data), rounds)
 
         return list(each(boost, range((self.bags or 1) if timed else len(splits))))
 
     def _on_workers(
-        self, training: Training, sample: Ground, objective: Objective
-    ) -> tuple[Source[Ground], list[_Bag]]:
+        self, training: Training, sample: TreeData, objective: Objective
+    ) -> tuple[Source[TreeData], list[_Bag]]:
         """Shards of all the rows, none smaller than the sample, and their boosters."""
         from fitwell.learn.trees.on_workers import shards
 
@@ -139,23 +139,23 @@ class Boosting(TreeEstimator):
         estimator = replace(self, bags=bags)
         blank = objective.take(np.zeros(len(objective.y), bool))  # the sample's rows need not travel
 
-        def boost(shard: tuple[int, Ground]) -> list[_Bag]:
-            number, ground = shard
-            return estimator._bags(ground, blank.on(ground.outcomes), number * bags)
+        def boost(shard: tuple[int, TreeData]) -> list[_Bag]:
+            number, tree_data = shard
+            return estimator._bags(tree_data, blank.on(tree_data.outcomes), number * bags)
 
         numbered = shards(cast("Remote[pl.DataFrame]", training.rows), sample, count, self.seed)
         return numbered.map(lambda shard: shard[1]), numbered.reduce(boost)
 
     def _with_parameters(
-        self, ground: Ground, family: Family, options: dict[str, Any], train: Mask, held: Mask
+        self, tree_data: TreeData, family: Family, options: dict[str, Any], train: Mask, held: Mask
     ) -> Family:
         """The family's parameters from the spread about a pilot booster's means, in its held rows if it has any."""
-        counts, rows = Objective.of(ground.outcomes, family.pilot), held if held.any() else train
+        counts, rows = Objective.of(tree_data.outcomes, family.pilot), held if held.any() else train
         pilot = Trees(
-            ground.variables, self._boost(ground, counts, options, train, held, self.rounds).nodes, counts.base
+            tree_data.variables, self._boost(tree_data, counts, options, train, held, self.rounds).nodes, counts.base
         )
-        eta = counts.eta((pilot.total(ground.x[rows])[:, 0] + counts.offset[rows]) / counts.unit)
-        return with_parameters(family, counts.y[rows], ground.outcomes.weight[rows], family.mean(eta))
+        eta = counts.eta((pilot.total(tree_data.x[rows])[:, 0] + counts.offset[rows]) / counts.unit)
+        return with_parameters(family, counts.y[rows], tree_data.outcomes.weight[rows], family.mean(eta))
 
     def _check(self) -> None:
         for name, least, most in (("leaves", 2, 4096), ("min_leaf", 1, 10**9), ("rounds", 0, 10**6), ("bags", 1, 100)):
@@ -168,13 +168,13 @@ class Boosting(TreeEstimator):
         if self.learning_rate is not None:
             require_share("learning_rate", self.learning_rate)
 
-    def _options(self, ground: Ground) -> dict[str, Any]:
-        rows = len(ground.x)
+    def _options(self, tree_data: TreeData) -> dict[str, Any]:
+        rows = len(tree_data.x)
         min_leaf = self.min_leaf or int(np.clip(rows**0.5 / 4, 2, 100))
         return {
             "objective": "none",
             "metric": "none",
-            "num_class": ground.training.task.linear_predictors,
+            "num_class": tree_data.training.task.linear_predictors,
             "learning_rate": self.learning_rate or (0.05 if rows < 200_000 else 0.1),
             "num_leaves": self.leaves or int(np.clip(rows**0.5 / 8, 4, 63)),
             "min_data_in_leaf": min_leaf,
@@ -182,12 +182,12 @@ class Boosting(TreeEstimator):
             "min_data_in_bin": 1 if rows < 1000 else 3,
             "cat_smooth": min(10, min_leaf),
             "lambda_l2": self.l2,
-            "max_delta_step": 0 if ground.training.task.family.is_least_squares else _LONGEST_STEP,
+            "max_delta_step": 0 if tree_data.training.task.family.is_least_squares else _LONGEST_STEP,
             "feature_fraction_bynode": self.column_fraction,
             "bagging_fraction": self.row_fraction if rows * self.row_fraction >= 10 else 1,
             "bagging_freq": 1,
             "extra_trees": bool(self.extra_trees),
-            "monotone_constraints": self._directions(ground),
+            "monotone_constraints": self._directions(tree_data),
             "feature_pre_filter": False,
             "seed": self.seed,
             "deterministic": True,
@@ -195,43 +195,49 @@ class Boosting(TreeEstimator):
             "verbosity": -1,
         }
 
-    def _directions(self, ground: Ground) -> list[int]:
+    def _directions(self, tree_data: TreeData) -> list[int]:
         if not self.monotone:
             return []
         if not isinstance(self.monotone, Mapping):
             raise FitwellError("`monotone` maps columns to 1 (rising) or -1 (falling), as in {'age': -1}.")
         for name, direction in self.monotone.items():
-            users = [variable for variable in ground.variables if name in variable.columns or name == variable.label]
+            users = [variable for variable in tree_data.variables if name in variable.columns or name == variable.label]
             if not users:
-                labels = [variable.label for variable in ground.variables]
+                labels = [variable.label for variable in tree_data.variables]
                 raise FitwellError(f"`monotone` names `{name}`, which the formula lacks. {suggestion(name, labels)}")
             if len(users) > 1 or users[0].label != name or isinstance(users[0], Factor):
                 raise FitwellError(f"To be monotone, `{name}` must be a number that the formula uses once, as it is.")
             if direction not in (1, -1, 0):
                 raise FitwellError(f"`monotone` takes 1 (rising) or -1 (falling) for `{name}`, not {direction!r}.")
-        return [int(self.monotone.get(variable.label, 0)) for variable in ground.variables]
+        return [int(self.monotone.get(variable.label, 0)) for variable in tree_data.variables]
 
-    def _splits(self, ground: Ground) -> list[tuple[Mask, Mask]]:
+    def _splits(self, tree_data: TreeData) -> list[tuple[Mask, Mask]]:
         """For each bag, the rows that it learns from and those that stop it."""
         if self.rounds is not None:
-            return [_all_rows(ground)] * (self.bags or 1)
-        rows = len(ground.x)
+            return [_all_rows(tree_data)] * (self.bags or 1)
+        rows = len(tree_data.x)
         bags = self.bags or (5 if rows < 50_000 else 3 if rows < 200_000 else 1)
-        if ground.separate < 2:
+        if tree_data.separate < 2:
             raise FitwellError("Early stopping needs at least 2 separate rows or groups. Add some, or give `rounds`.")
-        count = min(ground.separate, max(bags, 5 if rows < 50_000 else 8))
-        folds = ground.training.folds(5 if ground.training.task.time else count, self.seed)
-        labels = folds.of(ground.frame)
+        count = min(tree_data.separate, max(bags, 5 if rows < 50_000 else 8))
+        folds = tree_data.training.folds(5 if tree_data.training.task.time else count, self.seed)
+        labels = folds.of(tree_data.frame)
         chosen = np.unique(labels)[::-1][: 1 if folds.forward else bags]
         return [(folds.trains(fold, labels), labels == fold) for fold in chosen]
 
     def _boost(
-        self, ground: Ground, objective: Objective, options: dict[str, Any], train: Mask, held: Mask, rounds: int | None
+        self,
+        tree_data: TreeData,
+        objective: Objective,
+        options: dict[str, Any],
+        train: Mask,
+        held: Mask,
+        rounds: int | None,
     ) -> _Bag:
         """Boost for so many `rounds` or, if that is None, until the `held` rows stop improving."""
         options = options | {"num_threads": thread_count()}
         learning, judging, best = objective.take(train), objective.take(held), 0
-        booster = _booster(ground, options, train, learning, held, judging)
+        booster = _booster(tree_data, options, train, learning, held, judging)
         if booster is not None and rounds is None:
             best = _best_round(booster, learning, judging, self.max_rounds, ceil(10 + 2 / options["learning_rate"]))
         elif booster is not None and rounds:
@@ -239,7 +245,7 @@ class Boosting(TreeEstimator):
                 _step(booster, learning)
             best = booster.current_iteration()
         text = booster.model_to_string(num_iteration=best) if booster is not None and best else ""
-        return _Bag(read_nodes(text, ground.levels, len(objective.base), objective.unit), best)
+        return _Bag(read_nodes(text, tree_data.levels, len(objective.base), objective.unit), best)
 
 
 def _step(booster: lightgbm.Booster, learning: Objective) -> None:
@@ -261,25 +267,25 @@ def _best_round(booster: lightgbm.Booster, learning: Objective, judging: Objecti
 
 
 def _booster(
-    ground: Ground, options: dict[str, Any], train: Mask, learning: Objective, held: Mask, judging: Objective
+    tree_data: TreeData, options: dict[str, Any], train: Mask, learning: Objective, held: Mask, judging: Objective
 ) -> lightgbm.Booster | None:
     """A booster at its start, or None if no feature can be split."""
-    if not ground.variables:
+    if not tree_data.variables:
         return None
-    factors = np.flatnonzero(ground.levels).tolist()
+    factors = np.flatnonzero(tree_data.levels).tolist()
     data = lightgbm.Dataset(
-        ground.x[train], learning.y, init_score=learning.start, categorical_feature=factors, params=options
+        tree_data.x[train], learning.y, init_score=learning.start, categorical_feature=factors, params=options
     ).construct()
-    if all(data.feature_num_bin(j) < 2 for j in range(len(ground.variables))):
+    if all(data.feature_num_bin(j) < 2 for j in range(len(tree_data.variables))):
         return None
     booster = lightgbm.Booster(options, data)
     if held.any():
-        booster.add_valid(data.create_valid(ground.x[held], judging.y, init_score=judging.start, params=options), "")
+        booster.add_valid(data.create_valid(tree_data.x[held], judging.y, init_score=judging.start, params=options), "")
     return booster
 
 
-def _all_rows(ground: Ground) -> tuple[Mask, Mask]:
-    return np.ones(len(ground.x), bool), np.zeros(len(ground.x), bool)
+def _all_rows(tree_data: TreeData) -> tuple[Mask, Mask]:
+    return np.ones(len(tree_data.x), bool), np.zeros(len(tree_data.x), bool)
 
 
 def _sharded(rows: int, shards: int) -> Finding:
@@ -288,12 +294,12 @@ def _sharded(rows: int, shards: int) -> Finding:
     return Finding("sharded", "info", message, remedy, evidence={"rows": float(rows), "shards": float(shards)})
 
 
-def _balanced(trees: Trees, grounds: Source[Ground]) -> Trees:
+def _balanced(trees: Trees, grounds: Source[TreeData]) -> Trees:
     """Make the expected total that of the training rows. Under the log link, boosting that stops early falls short."""
 
-    def totals(ground: Ground) -> Floats:
-        rows = ground.outcomes
-        return np.array([rows.weight @ rows.y, rows.weight @ np.exp(trees.total(ground.x)[:, 0] + rows.offset)])
+    def totals(tree_data: TreeData) -> Floats:
+        rows = tree_data.outcomes
+        return np.array([rows.weight @ rows.y, rows.weight @ np.exp(trees.total(tree_data.x)[:, 0] + rows.offset)])
 
     actual, expected = grounds.reduce(totals)
     return replace(trees, base=trees.base + np.log(actual / expected)) if actual > 0 else trees

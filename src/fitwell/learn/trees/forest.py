@@ -21,7 +21,14 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints
 from fitwell.learn.rates import Rates, exact
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, flat_eta, many_levels, with_parameters
+from fitwell.learn.trees.estimator import (
+    TreeData,
+    TreeEstimator,
+    averaged_upward,
+    many_levels,
+    null_eta,
+    with_parameters,
+)
 
 _PILOT_TREES = 15
 _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with before the levels are put in order
@@ -51,27 +58,27 @@ class Forest(TreeEstimator):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_whole("trees", self.trees, 1)
         require_whole("max_leaves", self.max_leaves, 2, 10**7)
-        ground = self._ground(training)
-        rows = ground.outcomes
-        rates = Rates.of(ground.outcomes)
-        nursery = Nursery(ground, rates, self._template(ground, rates))
+        tree_data = self._tree_data(training)
+        rows = tree_data.outcomes
+        rates = Rates.of(tree_data.outcomes)
+        nursery = ForestGrower(tree_data, rates, self._template(tree_data, rates))
         if self.min_leaf is None:
             nursery.template.set_params(min_samples_leaf=_roomy_leaf(nursery, self.seed))
         nodes, judged, raw = nursery.forest(self.trees, self.seed)
         held = replace(rows, frame=rows.frame.filter(judged))
         slope, base = _calibration(held, raw, rates)
         trees = Trees(
-            ground.variables, replace(nodes, value=nodes.value * (slope / self.trees)), base, rates.family.link
+            tree_data.variables, replace(nodes, value=nodes.value * (slope / self.trees)), base, rates.family.link
         )
         means = _means(held, base + slope * raw, rates)
-        model = ground.model(trees, with_parameters(rows.task.family, held.y, held.weight, means))
+        model = tree_data.model(trees, with_parameters(rows.task.family, held.y, held.weight, means))
         self.shrinkage_ = 1 - slope
         self.oob_loss_ = replace(held, task=model.task).loss(means)
         self.oob_means_ = np.full((len(judged), *means.shape[1:]), np.nan)
         self.oob_means_[judged] = means
         self.mtry_ = nursery.template.max_features
         self.min_leaf_ = nursery.template.min_samples_leaf
-        findings = ground.findings + many_levels(trees)
+        findings = tree_data.findings + many_levels(trees)
         if rows.task.time:
             message = "Out-of-bag rows are not later than those that train, so the out-of-bag loss may flatter."
             findings.append(Finding("oob-ignores-time", "info", message, "Cross-validate instead.", (rows.task.time,)))
@@ -88,14 +95,14 @@ class Forest(TreeEstimator):
             "oob_se": self.oob_loss_.se,
         }
 
-    def _template(self, ground: Ground, rates: Rates) -> DecisionTreeRegressor:
-        rows, features = ground.x.shape
+    def _template(self, tree_data: TreeData, rates: Rates) -> DecisionTreeRegressor:
+        rows, features = tree_data.x.shape
         if not features:
             raise FitwellError("A forest needs at least one column on the right side of its formula.")
         for name, most in (("mtry", features), ("min_leaf", 10**9)):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), 1, most)
-        has_classes = ground.training.task.family.has_classes
+        has_classes = tree_data.training.task.family.has_classes
         support = rates.family.support
         # Squared error on the indicators of classes is the Gini index.
         return DecisionTreeRegressor(
@@ -107,26 +114,26 @@ class Forest(TreeEstimator):
 
 
 @dataclass(frozen=True, eq=False)
-class Nursery:
+class ForestGrower:
     """Grows scikit-learn's trees, and gives them in the stored form.
 
     Those trees compare in single precision and know no levels. So they see a number as its rank, which they hold
     exactly, and a level as its place in the order of the levels' means in the tree's own sample.
     """
 
-    ground: Ground
+    tree_data: TreeData
     rates: Rates
     template: DecisionTreeRegressor
 
     @cached_property
     def _distinct(self) -> dict[int, Floats]:
-        numbers = np.flatnonzero(self.ground.levels == 0).tolist()
-        return {j: np.unique(self.ground.x[~np.isnan(self.ground.x[:, j]), j]) for j in numbers}
+        numbers = np.flatnonzero(self.tree_data.levels == 0).tolist()
+        return {j: np.unique(self.tree_data.x[~np.isnan(self.tree_data.x[:, j]), j]) for j in numbers}
 
     @cached_property
     def _ranks(self) -> NDArray[np.float32]:
-        ranks = np.empty(self.ground.x.shape, np.float32)
-        for j, values in enumerate(self.ground.x.T):
+        ranks = np.empty(self.tree_data.x.shape, np.float32)
+        for j, values in enumerate(self.tree_data.x.T):
             places = np.searchsorted(self._distinct[j], values) if j in self._distinct else values
             ranks[:, j] = np.where(np.isnan(values), np.nan, places)
         return ranks
@@ -141,7 +148,7 @@ class Nursery:
 
     @cached_property
     def _unit(self) -> Ints:
-        cluster = self.ground.outcomes.cluster
+        cluster = self.tree_data.outcomes.cluster
         return np.arange(len(self.rates.y)) if cluster is None else cluster
 
     def forest(self, trees: int, seed: int) -> tuple[Nodes, Mask, Floats]:
@@ -161,7 +168,7 @@ class Nursery:
         units = int(self._unit.max()) + 1
         copies = np.bincount(random.integers(units, size=units), minlength=units)[self._unit]
         nodes = self.grow(copies, int(random.integers(2**31)))[0]
-        return nodes, copies == 0, leaves(self.ground.x[copies == 0], 0, nodes.splits)
+        return nodes, copies == 0, leaves(self.tree_data.x[copies == 0], 0, nodes.splits)
 
     def grow(self, copies: Ints, seed: int) -> tuple[Nodes, DecisionTreeRegressor]:
         """The tree of so many copies of each row, in both forms."""
@@ -172,10 +179,10 @@ class Nursery:
         weight = (copies * self.rates.weight)[drawn]
         weight /= weight.mean()
         places = {}
-        for j in np.flatnonzero(self.ground.levels).tolist():
+        for j in np.flatnonzero(self.tree_data.levels).tolist():
             known = ~np.isnan(x[:, j])
             codes = x[known, j].astype(np.intp)
-            places[j] = _places(codes, y[known], weight[known], self.ground.levels[j])
+            places[j] = _places(codes, y[known], weight[known], self.tree_data.levels[j])
             x[known, j] = places[j][codes]
         tree = DecisionTreeRegressor(**self.template.get_params() | {"random_state": seed})
         if not y.any():
@@ -183,8 +190,8 @@ class Nursery:
         nodes, sizes = self._stored(tree.fit(x, y, weight), places)
         nodes = replace(nodes, value=shift + scale * nodes.value)
         if self.rates.linearised:
-            rows = self.ground.outcomes
-            leaf = leaves(self.ground.x, 0, nodes.splits)
+            rows = self.tree_data.outcomes
+            leaf = leaves(self.tree_data.x, 0, nodes.splits)
             eta = exact(rows, copies * rows.weight, leaf, len(sizes), float(self.rates.overall()[0]))
             nodes = replace(nodes, value=averaged_upward(nodes, eta, sizes)[:, None])
         return nodes, tree
@@ -228,7 +235,7 @@ def _places(codes: Ints, y: Floats, weight: Floats, count: int) -> Ints:
     return np.argsort(np.argsort(gaps @ direction, kind="stable"))
 
 
-def _roomy_leaf(pilot: Nursery, seed: int) -> int:
+def _roomy_leaf(pilot: ForestGrower, seed: int) -> int:
     """Rows in a leaf, in proportion to the ratio of noise to signal in a pilot forest's out-of-bag means."""
     _, judged, raw = pilot.forest(_PILOT_TREES, seed)
     most = max(1, len(judged) // 30)
@@ -258,7 +265,7 @@ def _calibration(held: Outcomes, raw: Floats, rates: Rates) -> tuple[float, Floa
 
     def base(slope: float) -> Floats:
         if rates.linearised:  # a mean on the scale of the link is not the link of the mean
-            return np.array([flat_eta(held.task.family, held.y, held.weight, held.offset + slope * raw[:, 0])])
+            return np.array([null_eta(held.task.family, held.y, held.weight, held.offset + slope * raw[:, 0])])
         return (1 - slope) * overall
 
     def loss(slope: float) -> float:

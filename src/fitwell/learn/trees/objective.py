@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.families import Family
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.learn.trees.grove import flat_eta
+from fitwell.learn.trees.estimator import null_eta
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Objective:
         if family.link == "softmax":
             counts = np.maximum(np.bincount(y.astype(int), weight, len(rows.task.classes)), 0.5)
             return cls(family, y, weight, offset, np.log(counts / counts.sum()), scale)
-        base = flat_eta(family, y, weight, offset)
+        base = null_eta(family, y, weight, offset)
         mu, slope = family.mean(base + offset), family.slope(base + offset)
         if np.ptp(y) > 0 or np.ptp(offset) > 0:
             dispersion = float(np.mean(weight * (y - mu) ** 2 / family.variance(mu))) or 1.0

@@ -7,7 +7,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats
 from fitwell.fitted.trees import feature_matrix
-from fitwell.learn.trees.grove import Ground
+from fitwell.learn.trees.estimator import TreeData
 from fitwell.table.keys import keys
 from fitwell.table.scale.cluster import Remote
 from fitwell.table.source import RESERVED, ROW, Local, Source
@@ -15,7 +15,7 @@ from fitwell.table.source import RESERVED, ROW, Local, Source
 _Piece = tuple[pl.DataFrame, Floats]  # Fitwell's own columns of some rows, and their `feature_matrix`
 
 
-def shards(rows: Remote[pl.DataFrame], sample: Ground, count: int, seed: int) -> Source[tuple[int, Ground]]:
+def shards(rows: Remote[pl.DataFrame], sample: TreeData, count: int, seed: int) -> Source[tuple[int, TreeData]]:
     """So many numbered shards of the rows, encoded with the features of `sample` and kept on the workers.
 
     Files are often cut by year or region, and a booster of one region would know nothing of the others. So a row's
@@ -30,9 +30,9 @@ def shards(rows: Remote[pl.DataFrame], sample: Ground, count: int, seed: int) ->
         shard = ((keys([frame[ROW]], seed) - 1) * count).astype(int)
         return [(own.filter(shard == number), x[shard == number]) for number in range(count)]
 
-    def join(number: int, pieces: Sequence[_Piece]) -> tuple[int, Ground]:
+    def join(number: int, pieces: Sequence[_Piece]) -> tuple[int, TreeData]:
         frame = pl.concat((own for own, _ in pieces), rechunk=True)
         features = np.concatenate([x for _, x in pieces])
-        return number, Ground(training.with_rows(Local([frame])), variables, frame, features, [])
+        return number, TreeData(training.with_rows(Local([frame])), variables, frame, features, [])
 
     return rows.map(deal).shuffle(count, join)

@@ -15,7 +15,7 @@ from fitwell.engine.cart_split import Sample, SplitRule
 from fitwell.engine.traversal import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
 from fitwell.learn.rates import Rates
-from fitwell.learn.trees.grove import Ground
+from fitwell.learn.trees.estimator import TreeData
 from fitwell.table.splits.folds import Folds
 
 _MAX_SIZES = 60  # in a pruning table
@@ -23,7 +23,7 @@ _ERRORS = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Prunable:
+class PrunableTree:
     """`cp` is, for each node, the share of the root's loss that a split must save for the node to become a leaf."""
 
     grown: GrownTree
@@ -39,7 +39,7 @@ class Prunable:
             zero, zero, g.feature, g.child, threshold, g.missing_right, g.first_level, g.level_right, self.means
         )
 
-    def pruned(self, cp: float, levels: Ints) -> "Prunable":
+    def pruned(self, cp: float, levels: Ints) -> "PrunableTree":
         g = self.grown
         splits = self.cp > cp
         kept = np.sort(np.r_[0, g.child[splits], g.child[splits] + 1])
@@ -58,7 +58,7 @@ class Prunable:
             g.level_right[np.arange(sizes.sum()) + moved],
             *(values[kept] for values in (g.rows, g.weight, g.sums, g.loss)),
         )
-        return Prunable(grown, self.means[kept], np.where(splits, self.cp[kept], 0))
+        return PrunableTree(grown, self.means[kept], np.where(splits, self.cp[kept], 0))
 
     def standing(self, cp: float) -> Ints:
         """For each node, the one that stands for it in the tree pruned at `cp`: itself, or a leaf above it."""
@@ -71,17 +71,19 @@ class Prunable:
 
 
 @dataclass(frozen=True, eq=False)
-class Grower:
+class TreeGrower:
     """Grows trees on subsets of some rows, which it sorts only once. `by_errors` prunes on misclassified weight."""
 
-    ground: Ground
+    tree_data: TreeData
     rates: Rates
     rule: SplitRule
     by_errors: bool
 
     @classmethod
-    def of(cls, ground: Ground, entropy: bool, by_errors: bool, min_split: int, min_leaf: int, depth: int) -> "Grower":
-        rates = Rates.of(ground.outcomes)
+    def of(
+        cls, tree_data: TreeData, entropy: bool, by_errors: bool, min_split: int, min_leaf: int, depth: int
+    ) -> "TreeGrower":
+        rates = Rates.of(tree_data.outcomes)
         family = rates.family
         criterion = cart_split.ENTROPY if entropy else cart_split.GINI
         power = 0.0
@@ -89,15 +91,15 @@ class Grower:
             criterion = cart_split.POWER
             power = family.variance_power
         rule = SplitRule(criterion, power, rates.width, int(min_split), int(min_leaf), int(depth))
-        return cls(ground, rates, rule, by_errors and family.has_classes)
+        return cls(tree_data, rates, rule, by_errors and family.has_classes)
 
     @cached_property
     def _x(self) -> Floats:
-        return np.ascontiguousarray(self.ground.x.T)
+        return np.ascontiguousarray(self.tree_data.x.T)
 
     @cached_property
     def _order(self) -> Ints:
-        ranked = [np.argsort(self._x[j], kind="stable") for j in np.flatnonzero(self.ground.levels == 0)]
+        ranked = [np.argsort(self._x[j], kind="stable") for j in np.flatnonzero(self.tree_data.levels == 0)]
         return np.array([*ranked, np.arange(len(self.rates.y))], np.uint32)
 
     @cached_property
@@ -124,18 +126,18 @@ class Grower:
             own = 2 * y ** (2 - power) / ((1 - power) * (2 - power))
         return Sample(np.zeros(len(y), np.uint32), weight * y, weight), weight * own
 
-    def grow(self, cp: float, rows: Mask | None = None) -> Prunable:
+    def grow(self, cp: float, rows: Mask | None = None) -> PrunableTree:
         """The tree of these rows, pruned at `cp`."""
         order = self._order.copy() if rows is None else self._order[rows[self._order]].reshape(len(self._order), -1)
         pruning = self.rule
         if self.rates.family.support.is_proportion:
             pruning = self.rule._replace(criterion=_ERRORS if self.by_errors else cart_split.ENTROPY)
-        grown = grow(self._x, self.ground.levels, order, *self._sample, self.rule, pruning, float(cp))
+        grown = grow(self._x, self.tree_data.levels, order, *self._sample, self.rule, pruning, float(cp))
         means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
         complexity = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
-        return Prunable(grown, means, complexity.astype(float)).pruned(cp, self.ground.levels)
+        return PrunableTree(grown, means, complexity.astype(float)).pruned(cp, self.tree_data.levels)
 
-    def table(self, tree: Prunable, least: float, folds: Folds | None) -> pl.DataFrame:
+    def table(self, tree: PrunableTree, least: float, folds: Folds | None) -> pl.DataFrame:
         """A row for each subtree, from the root alone up: the least `cp` that gives it, and its errors as shares of the
         root's. Each fold's tree is pruned at the geometric mean of the range of cp that gives the subtree.
         """
@@ -160,18 +162,18 @@ class Grower:
     def _held_out(self, cps: Floats, folds: Folds) -> Floats:
         """The mean held-out loss at each cp, and its standard error."""
         # No finer split would be kept.
-        labels = folds.of(self.ground.frame)
+        labels = folds.of(self.tree_data.frame)
         least = float(cps.min(initial=1))
 
-        def fit(fold: int) -> tuple[Prunable, Ints]:
+        def fit(fold: int) -> tuple[PrunableTree, Ints]:
             tree = self.grow(least, folds.trains(fold, labels))
-            return tree, leaves(self.ground.x[labels == fold], 0, tree.nodes.splits)
+            return tree, leaves(self.tree_data.x[labels == fold], 0, tree.nodes.splits)
 
         present = [fold for fold in np.unique(labels[labels >= 0]).tolist() if folds.trains(fold, labels).any()]
         fits = list(each(fit, present))
         rows = np.concatenate([np.flatnonzero(labels == fold) for fold in present])
         held = replace(self.rates, y=self.rates.y[rows], weight=self.rates.weight[rows])
-        cluster = replace(self.ground.outcomes, frame=self.ground.frame[rows]).cluster
+        cluster = replace(self.tree_data.outcomes, frame=self.tree_data.frame[rows]).cluster
         results = []
         for cp in cps:
             means = np.concatenate([tree.means[tree.standing(cp)][leaf] for tree, leaf in fits])

@@ -18,8 +18,8 @@ from fitwell.fitted.summary import Summary
 from fitwell.fitted.trees import Nodes, Trees
 from fitwell.learn.rates import exact
 from fitwell.learn.training import Training
-from fitwell.learn.trees.grove import Ground, TreeEstimator, averaged_upward, many_levels, with_parameters
-from fitwell.learn.trees.pruning import Grower, Prunable
+from fitwell.learn.trees.estimator import TreeData, TreeEstimator, averaged_upward, many_levels, with_parameters
+from fitwell.learn.trees.pruning import PrunableTree, TreeGrower
 from fitwell.table.splits.folds import Folds
 
 
@@ -50,27 +50,29 @@ class Tree(TreeEstimator):
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
-        ground = self._ground(training, thin=1)
+        tree_data = self._tree_data(training, thin=1)
         by_errors = self.prune_on == "errors" if self.prune_on else self.cp is not None
-        grower = Grower.of(
-            ground, self.criterion == "entropy", by_errors, self.min_split, self.min_leaf, self.max_depth
+        grower = TreeGrower.of(
+            tree_data, self.criterion == "entropy", by_errors, self.min_split, self.min_leaf, self.max_depth
         )
         least, full = _overgrown(grower) if self.cp is None else (float(self.cp), grower.grow(self.cp))
-        table = grower.table(full, least, self._folds(ground))
+        table = grower.table(full, least, self._folds(tree_data))
         chosen = self._choose(table)
         self.pruning_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen)
         self.cp_ = table["cp"][chosen]
-        tree = full.pruned(self.cp_, ground.levels)
-        nodes = replace(tree.nodes, threshold=_rounded(tree, ground.x))
-        rows = ground.outcomes
+        tree = full.pruned(self.cp_, tree_data.levels)
+        nodes = replace(tree.nodes, threshold=_rounded(tree, tree_data.x))
+        rows = tree_data.outcomes
         if grower.rates.linearised:
-            nodes = _with_exact_leaves(nodes, tree, ground)
-        trees = Trees(ground.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
-        model = ground.model(trees, training.task.family)
-        model = ground.model(trees, with_parameters(model.task.family, rows.y, rows.weight, model.mean(ground.frame)))
+            nodes = _with_exact_leaves(nodes, tree, tree_data)
+        trees = Trees(tree_data.variables, nodes, np.zeros(grower.rates.width), grower.rates.family.link)
+        model = tree_data.model(trees, training.task.family)
+        model = tree_data.model(
+            trees, with_parameters(model.task.family, rows.y, rows.weight, model.mean(tree_data.frame))
+        )
         self.node_rows_ = tree.grown.rows
-        self.gappy_ = np.flatnonzero(np.isnan(ground.x).any(axis=0)).tolist()
-        return model, ground.findings + many_levels(trees)
+        self.gappy_ = np.flatnonzero(np.isnan(tree_data.x).any(axis=0)).tolist()
+        return model, tree_data.findings + many_levels(trees)
 
     @property
     def _root(self) -> Branch:
@@ -120,9 +122,9 @@ class Tree(TreeEstimator):
         if self.cp is not None:
             require_not_negative("cp", self.cp)
 
-    def _folds(self, ground: Ground) -> Folds | None:
-        count = min(self.folds, ground.separate)
-        return ground.training.folds(count, self.seed) if count >= 2 else None
+    def _folds(self, tree_data: TreeData) -> Folds | None:
+        count = min(self.folds, tree_data.separate)
+        return tree_data.training.folds(count, self.seed) if count >= 2 else None
 
     def _choose(self, table: pl.DataFrame) -> int:
         if self.cp is not None:
@@ -132,7 +134,7 @@ class Tree(TreeEstimator):
         return chosen_by(self.rule, table["cv_error"].to_numpy(), table["cv_se"].to_numpy())
 
 
-def _overgrown(grower: Grower) -> tuple[float, Prunable]:
+def _overgrown(grower: TreeGrower) -> tuple[float, PrunableTree]:
     """A cp too small to be the best, and its tree. A split on noise saves about five rows' final loss."""
     share = min(0.01, 5 / len(grower.rates.y))
     cp = share
@@ -145,7 +147,7 @@ def _overgrown(grower: Grower) -> tuple[float, Prunable]:
     return cp, tree
 
 
-def _rounded(tree: Prunable, x: Floats) -> Floats:
+def _rounded(tree: PrunableTree, x: Floats) -> Floats:
     """Thresholds near the middle of their gap, in few digits, so that a rule is short and exact."""
     thresholds = tree.nodes.threshold
     gaps = tree.grown.high - tree.grown.low
@@ -156,8 +158,8 @@ def _rounded(tree: Prunable, x: Floats) -> Floats:
     return np.where(whole, np.floor(thresholds), thresholds)
 
 
-def _with_exact_leaves(nodes: Nodes, tree: Prunable, ground: Ground) -> Nodes:
-    rows = ground.outcomes
-    leaf = leaves(ground.x, 0, nodes.splits)
+def _with_exact_leaves(nodes: Nodes, tree: PrunableTree, tree_data: TreeData) -> Nodes:
+    rows = tree_data.outcomes
+    leaf = leaves(tree_data.x, 0, nodes.splits)
     eta = exact(rows, rows.weight, leaf, len(nodes.feature), float(nodes.value[0, 0]))
     return replace(nodes, value=averaged_upward(nodes, eta, tree.grown.weight)[:, None])

@@ -35,7 +35,7 @@ class Numeric(Conventional, ABC):
 
     @abstractmethod
     def learn(self, z: Floats) -> list[Finding]:
-        """Fit to the complete rows, standardised, and give any doubts."""
+        """Fit to the complete rows, standardised, and give any findings."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a frame, an array or the path of a file. `y` is ignored."""
@@ -45,7 +45,7 @@ class Numeric(Conventional, ABC):
         return self
 
     def _fit_table(self, table: Table) -> Self:
-        """Fit without a warning; doubts are kept in `findings_`."""
+        """Fit without a warning; findings are kept in `findings_`."""
         self._forget()
         names, findings = self._chosen(table.frame)
         x = _matrix([table.frame[name] for name in names])

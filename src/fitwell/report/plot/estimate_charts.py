@@ -8,9 +8,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fitwell.assess.checks.influence import limit
-from fitwell.assess.subject import Fitted
+from fitwell.assess.inputs import Fitted
 from fitwell.core.errors import FitwellError
-from fitwell.fitted.holders import model_of
+from fitwell.fitted.model_of import model_of
 from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
 from fitwell.report.plot.listing import listing

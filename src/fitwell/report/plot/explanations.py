@@ -14,7 +14,7 @@ from fitwell.assess.explain.dependence import Dependence
 from fitwell.assess.explain.importance import Importance
 from fitwell.assess.explain.interactions import Interactions
 from fitwell.assess.explain.segments import Segments
-from fitwell.assess.subject import judged
+from fitwell.assess.inputs import outcomes_and_means
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Z95
@@ -204,7 +204,7 @@ def weak_segments(result: Segments, terms: Terms = RATES) -> Figure:
 @chart
 def conformal(result: Conformal, data: Any) -> Figure:
     """The intervals and outcomes of up to 150 rows, in order of prediction; for classes, the sizes of the sets."""
-    outcomes, mean = judged(result.model, data)
+    outcomes, mean = outcomes_and_means(result.model, data)
     figure, axes = canvas()
     axes.set_title(
         f"{result.coverage_of(outcomes, mean).value:.1%} of rows are covered, for a level of {100 * result.level:g}%"

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from fitwell.assess.diagnostics import patterns
 from fitwell.assess.diagnostics.patterns import Bins
 from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
-from fitwell.assess.subject import Fitted
+from fitwell.assess.inputs import Fitted
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
-from fitwell.fitted.holders import model_of
+from fitwell.fitted.model_of import model_of
 from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart, named, panels, short
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers

@@ -43,7 +43,7 @@ _MIN_ROWS_FOR_A_TYPO = 50  # in fewer rows, a level may well occur just once
 _OPEN_ENDED = r"^[<>≤≥]|\d\s*\+$|\d\s*(?:-|to|or|and|&)\s"  # a level such as 5+, <1 or "5 or more"
 # Short, and a number but for one or two signs. Only such strays are quoted, as no personal value looks like this.
 _TYPO = r"^[\d.,-]{0,6}(?:\D{1,2}[\d.,]{0,2}\d|\d\D{1,2})$"
-_DOUBTS = ("two-digit-years", "changed-currency")  # the assumptions that are warnings
+_WARNING_CODES = ("two-digit-years", "changed-currency")  # the assumptions that are warnings
 _SAMPLE = 200
 _ROWS_WORTH_THREADS = 20_000
 
@@ -78,10 +78,10 @@ class _Column:
         return reading.gather(self.cells.cast(pl.Enum(self.written)).to_physical())
 
     def finding(
-        self, code: str, message: str, remedy: str, count: int, *options: Option, doubt: bool = True
+        self, code: str, message: str, remedy: str, count: int, *options: Option, warns: bool = True
     ) -> Finding:
         name = self.cells.name
-        severity: Severity = "warning" if doubt else "info"
+        severity: Severity = "warning" if warns else "info"
         return Finding(code, severity, f"`{name}` {message}", remedy, (name,), {"count": count}, options)
 
 
@@ -362,7 +362,7 @@ def _assumptions(column: _Column, reading: pl.Series, trained: Notation) -> list
     def note(rows: pl.Series, code: str, noun: str, how: str, remedy: str = "", *options: Option) -> None:
         if count := column.count(rows & reading.is_not_null()):
             message = f"has {counted(count, noun)} {how}."
-            findings.append(column.finding(code, message, remedy, count, *options, doubt=code in _DOUBTS))
+            findings.append(column.finding(code, message, remedy, count, *options, warns=code in _WARNING_CODES))
 
     if _are_dates(reading):
         how = "with a two-digit year, read as 1969 to 2068"
@@ -399,7 +399,7 @@ def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -
     findings = []
     if count := column.count(values.ne_missing(column.written)):
         message = f"has {counted(count, 'value')} tidied of outer spaces or of accents typed apart from their letters."
-        findings.append(column.finding("tidied-text", message, "", count, doubt=False))
+        findings.append(column.finding("tidied-text", message, "", count, warns=False))
     if options.missing is not None or style is None:
         missing = set(values.filter(values.is_in(options.missing_words)))
     else:
@@ -414,4 +414,4 @@ def _levels(column: _Column, style: MissingStyle | None, options: ReadOptions) -
 
 def _markers_finding(column: _Column, words: set[str], count: int, remedy: str, *options: Option) -> Finding:
     message = f"has {listed(sorted(words))} in {counted(count, 'row')}, read as missing."
-    return column.finding("missing-markers", message, remedy, count, *options, doubt=False)
+    return column.finding("missing-markers", message, remedy, count, *options, warns=False)

@@ -191,7 +191,7 @@ def _account_for(uneven: list[tuple[int, int]], grid: Grid, options: ReadOptions
     """Report the rows with the wrong number of fields, or refuse them if no option says what to do."""
     lines = [line for line, _ in uneven]
     if options.ragged == "skip":
-        finding = left_out("ragged-rows", "with the wrong number of fields", lines, "line", doubt=True)
+        finding = left_out("ragged-rows", "with the wrong number of fields", lines, "line", warns=True)
         return replace(grid, findings=(*grid.findings, finding))
     kept = set(grid.lines)
     if refused := [(line, fields) for line, fields in uneven if line not in kept]:

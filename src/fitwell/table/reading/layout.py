@@ -52,11 +52,11 @@ class Grid:
     def place(self, row: int) -> str:
         return f"{self.line_word} {self.lines[row]:,}"
 
-    def without(self, rows: Sequence[int], code: str, what: str, doubt: bool = False) -> "Grid":
+    def without(self, rows: Sequence[int], code: str, what: str, warns: bool = False) -> "Grid":
         if not rows:
             return self
         as_data = Option("extra_rows", "keep")
-        finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), self.line_word, doubt)
+        finding = left_out(code, what, self.lines.gather(list(rows)).to_list(), self.line_word, warns)
         finding = replace(finding, remedy=f"To read such rows as data, give {as_data}.", options=(as_data,))
         keep = pl.repeat(True, len(self.lines), eager=True).scatter(rows, False)
         cells = self.cells.filter(keep)
@@ -64,10 +64,10 @@ class Grid:
         return replace(self, cells=cells, lines=lines, findings=(*self.findings, finding))
 
 
-def left_out(code: str, what: str, lines: Sequence[int], word: str, doubt: bool = False) -> Finding:
+def left_out(code: str, what: str, lines: Sequence[int], word: str, warns: bool = False) -> Finding:
     where = f"{word}{'s' if len(lines) > 1 else ''} {listed(lines, quote='')}"
     message = f"Left out {counted(len(lines), 'row')} {what} ({where})."
-    return Finding(code, "warning" if doubt else "info", message, evidence={"count": len(lines)})
+    return Finding(code, "warning" if warns else "info", message, evidence={"count": len(lines)})
 
 
 def find_header(
@@ -96,8 +96,8 @@ def find_header(
     if not above:
         return header, ()
     # Rows of values above the header suggest that the wrong row was taken for it.
-    doubt = options.header_line is None and any(sum(map(_is_value, row)) > 1 for row in rows[:header])
-    finding = left_out("title-rows", "above the header", above, word, doubt)
+    warns = options.header_line is None and any(sum(map(_is_value, row)) > 1 for row in rows[:header])
+    finding = left_out("title-rows", "above the header", above, word, warns)
     remedy = "If the header is elsewhere, give `--header-line N`."
     return header, (replace(finding, remedy=remedy, options=(Option("header_line"),)),)
 
@@ -176,7 +176,7 @@ def trim(grid: Grid, options: ReadOptions) -> Grid:
         grid = grid.without(_blank_rows(grid.cells), "blank-rows", "with nothing in any column")
         if grid.cells.width > 1:
             grid = grid.without(_notes(grid.cells), "note-rows", "of notes below the table")
-            grid = grid.without(_units(grid.cells), "units-row", "of units below the header", doubt=True)
+            grid = grid.without(_units(grid.cells), "units-row", "of units below the header", warns=True)
             grid = _without_totals(grid, options)
             grid = grid.without(_repeated_headers(grid.cells), "repeated-header", "repeating the header")
     if grid.cells.is_empty():

@@ -44,11 +44,11 @@ def parsed_in_parts(table: Opened) -> Opened:
     if not texts:
         return table
     sample = collect(sampled(table.rows(texts), _SAMPLE_ROWS)).drop(ROW)
-    sample, doubts, proved = parsed(sample, replace(table.options, text=None))
+    sample, warnings, proved = parsed(sample, replace(table.options, text=None))
     dtypes = {name: dtype for name, dtype in sample.schema.items() if dtype != pl.String}
-    doubts = [finding for finding in doubts if not dtypes.keys() & finding.columns]
+    warnings = [finding for finding in warnings if not dtypes.keys() & finding.columns]
     if not dtypes:
-        return replace(table, findings=(*table.findings, *doubts))
+        return replace(table, findings=(*table.findings, *warnings))
     kinds = {name: kind_of(name, dtype) for name, dtype in dtypes.items()}
     hints = Hints(notations={name: notation_of(dtype, NO_HINTS.notation(name)) for name, dtype in dtypes.items()})
 
@@ -70,7 +70,7 @@ def parsed_in_parts(table: Opened) -> Opened:
         return table.rows(names).map(lambda frame: frame.with_columns(as_schema(read(frame)[0], wanted)))
 
     losses = merged(("the first rows that have any", finding) for _, findings in found for finding in findings)
-    findings = (*table.findings, *_conversions(sample[list(dtypes)].get_columns()), *doubts, *losses)
+    findings = (*table.findings, *_conversions(sample[list(dtypes)].get_columns()), *warnings, *losses)
     return replace(table, schema=pl.Schema(table.schema | dtypes), rows=rows, findings=findings, options=proved)
 
 

@@ -119,7 +119,7 @@ def open_text(
         raise FitwellError("The files have a header but no rows. Give some with rows of data.")
     columns = samples[0].cells.columns
     findings = [(p, one) for p, s in zip(parts, samples, strict=True) for one in s.findings]
-    typing, schema, doubts = _settled(samples, options, matched(kinds, columns), hints.for_columns(columns))
+    typing, schema, warnings = _settled(samples, options, matched(kinds, columns), hints.for_columns(columns))
 
     typed = source.map(lambda part: (part.number, *typing(part, part.grid(mark)))).cache()
     found = list(typed.map(lambda it: ({c.name: c.dtype for c in it[1] if c.null_count() < len(c)}, it[2])))
@@ -135,7 +135,7 @@ def open_text(
     def with_cells(it: tuple[int, pl.DataFrame, list[Finding]]) -> tuple[pl.DataFrame, pl.DataFrame]:
         return parts[it[0]].grid(False).cells[columns], with_numbers(it[1], before[it[0]], total)
 
-    return Opened(pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *doubts), typing.options)
+    return Opened(pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *warnings), typing.options)
 
 
 def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_Part]:
@@ -217,9 +217,9 @@ def _settled(
         )
     }
     typing = _Typing({name: kind_of(name, dtype) for name, dtype in schema.items()}, blanked, proved, hints)
-    doubts = [one for one in findings if one.code in ("mixed-signs", "mixed-column")]
+    warnings = [one for one in findings if one.code in ("mixed-signs", "mixed-column")]
     return (
         typing,
         schema,
-        [replace(one, message=f"In a sample of {len(cells):,} rows, {one.message}") for one in doubts],
+        [replace(one, message=f"In a sample of {len(cells):,} rows, {one.message}") for one in warnings],
     )

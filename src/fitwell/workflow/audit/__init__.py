@@ -14,13 +14,13 @@ from fitwell.workflow.audit.free_text import free_text
 from fitwell.workflow.audit.identifiers import identifiers
 from fitwell.workflow.audit.leaks import leaks
 from fitwell.workflow.audit.levels import capped_levels, nested_levels, thin_levels
+from fitwell.workflow.audit.near_duplicates import near_duplicates
 from fitwell.workflow.audit.outliers import outliers
 from fitwell.workflow.audit.personal import personal
 from fitwell.workflow.audit.placeholders import placeholders
 from fitwell.workflow.audit.spellings import spellings
 from fitwell.workflow.audit.traits import traits
 from fitwell.workflow.audit.trend import trend
-from fitwell.workflow.audit.twins import near_duplicates
 from fitwell.workflow.audit.units import mixed_units
 
 REPAIRS = (spellings, placeholders)

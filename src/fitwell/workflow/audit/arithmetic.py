@@ -12,10 +12,10 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import exact
 from fitwell.table.samples import draws
 from fitwell.table.values import numbers
+from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 from fitwell.workflow.audit.leaks import REMEDY
 from fitwell.workflow.audit.names import EARLIER, SIZE, words
 from fitwell.workflow.audit.strength import strongest, views
-from fitwell.workflow.audit.subject import Subject, set_aside
 
 # The strongest columns that are searched. The work grows with their square for pairs, and their cube for triples.
 MAX_FOR_PAIRS = 300
@@ -47,20 +47,20 @@ class _Formula:
     values: Floats
 
 
-def arithmetic(subject: Subject) -> Iterator[Finding]:
+def arithmetic(audited: AuditedTable) -> Iterator[Finding]:
     """Data cannot say which column of such a formula is known too late, so all are set aside but for one whose name
     says that it is not: the last price beside its change, or the population beside a rate.
     """
-    task = subject.training.task
-    y = subject.sample.y
+    task = audited.training.task
+    y = audited.sample.y
     if task.classes or len(np.unique(y)) < MIN_VALUES:
         return
-    numeric = (feature for feature in subject.features if feature.kind != "text")
-    features = list(strongest(subject, numeric, next(views(subject))))
-    order = np.argsort(draws(subject.sample.frame, subject.seed))
+    numeric = (feature for feature in audited.features if feature.kind != "text")
+    features = list(strongest(audited, numeric, next(views(audited))))
+    order = np.argsort(draws(audited.sample.frame, audited.seed))
     target = _Target.of(y[order])
     roles = [name for role, name in task.roles.items() if role != "group"]
-    columns = {name: numbers(subject.sample.frame[name])[order] for name in roles}
+    columns = {name: numbers(audited.sample.frame[name])[order] for name in roles}
     columns |= {feature.name: feature.x[order] for feature in features[:MAX_FOR_PAIRS]}
     # A column that is the target by itself is another rule's, and would be so with any small one added.
     columns = {name: x for name, x in columns.items() if target.factor(x) is None}

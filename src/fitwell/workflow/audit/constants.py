@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from fitwell.core.finding import Finding
-from fitwell.workflow.audit.subject import Subject, set_aside
+from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 
 
-def constants(subject: Subject) -> Iterator[Finding]:
+def constants(audited: AuditedTable) -> Iterator[Finding]:
     """One value beside missing ones is no constant: it is how a ticked box is often saved."""
-    for feature in subject.features:
+    for feature in audited.features:
         if feature.distinct + bool(feature.missing) < 2:
             state = "has one value" if feature.distinct else "is missing"
-            reason = f"it {state} in all {subject.training.count:,} training rows"
+            reason = f"it {state} in all {audited.training.count:,} training rows"
             yield set_aside("constant", "info", feature.name, reason, "To keep it, give")

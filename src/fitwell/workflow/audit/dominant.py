@@ -17,9 +17,9 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, Split, Splits, tested
 from fitwell.table.source import RESERVED, rows_of
+from fitwell.workflow.audit.audited_table import AuditedTable, Feature
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
 from fitwell.workflow.audit.strength import ranks, strongest, views
-from fitwell.workflow.audit.subject import Feature, Subject
 
 # The quick model is kept small, since it is fitted again without each suspect.
 MAX_COLUMNS = 15
@@ -37,17 +37,17 @@ OVERWHELMING_FOR_CLASSES = 0.5
 OVERWHELMING_FOR_NUMBERS = 0.8
 
 
-def dominant(subject: Subject) -> Iterator[Finding]:
+def dominant(audited: AuditedTable) -> Iterator[Finding]:
     """Most honest tables have a strongest column. So a third of the skill must rest on it, and besides, either its name
     speaks of the outcome, or it overwhelms all the other columns and is not plainly something that is set beforehand.
     """
-    task = subject.training.task
+    task = audited.training.task
     overwhelming = OVERWHELMING_FOR_CLASSES if task.classes else OVERWHELMING_FOR_NUMBERS
-    alone = strongest(subject, subject.features, next(views(subject)))
+    alone = strongest(audited, audited.features, next(views(audited)))
     suspects = [
         feature
         for feature, skill in alone.items()
-        if feature.name not in subject.answered
+        if feature.name not in audited.answered
         and skill.value >= max(MIN_ALONE, 2 * skill.se)
         and (_sounds_late(feature, task.target) or (skill.value >= overwhelming / 2 and not _sounds_early(feature)))
     ][:MAX_SUSPECTS]
@@ -57,7 +57,7 @@ def dominant(subject: Subject) -> Iterator[Finding]:
     if len(used) > MAX_COLUMNS:  # the best of many columns of noise would flatter the model
         used = [feature for feature in used[:MAX_COLUMNS] if alone[feature].value >= alone[feature].se]
     try:
-        quick = _QuickModel.of(subject, used)
+        quick = _QuickModel.of(audited, used)
         baseline = quick.means([])
         full = quick.means(used)
         reduced = {suspect: quick.means([one for one in used if one is not suspect]) for suspect in suspects}
@@ -69,7 +69,7 @@ def dominant(subject: Subject) -> Iterator[Finding]:
         if whole < MIN_SKILL or without > (1 - MIN_SHARE) * whole or quick.outcomes.gap(means, full).low <= 0:
             continue
         if _sounds_late(feature, task.target) or whole - without >= overwhelming * (1 - without):
-            yield _question(subject, feature, whole, without)
+            yield _question(audited, feature, whole, without)
 
 
 def _sounds_late(feature: Feature, target: str) -> bool:
@@ -84,9 +84,9 @@ def _sounds_early(feature: Feature) -> bool:
     return bool(words(feature.name) & (SETTING | CATEGORY | EARLIER))
 
 
-def _question(subject: Subject, feature: Feature, whole: float, without: float) -> Finding:
+def _question(audited: AuditedTable, feature: Feature, whole: float, without: float) -> Finding:
     message = (
-        f"Is `{feature.name}` known before `{subject.target}` is? In a quick model, {1 - without / whole:.0%} of the "
+        f"Is `{feature.name}` known before `{audited.target}` is? In a quick model, {1 - without / whole:.0%} of the "
         "skill rests on it."
     )
     keep = Option("keep", feature.name)
@@ -105,9 +105,9 @@ class _QuickModel:
     terms: dict[Feature, list[str]]
 
     @classmethod
-    def of(cls, subject: Subject, features: list[Feature]) -> "_QuickModel":
-        training, terms = _quick_training(subject, features)
-        folds = training.folds(FOLDS, subject.seed)
+    def of(cls, audited: AuditedTable, features: list[Feature]) -> "_QuickModel":
+        training, terms = _quick_training(audited, features)
+        folds = training.folds(FOLDS, audited.seed)
         return cls(Splits(training, folds, reused=True), tested(training, folds), terms)
 
     def means(self, features: Sequence[Feature]) -> Floats:
@@ -120,10 +120,10 @@ class _QuickModel:
         return FoldFits(self.splits.folds, list(self.splits.map(fitted))).mean(self.outcomes.frame)
 
 
-def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training, dict[Feature, list[str]]]:
+def _quick_training(audited: AuditedTable, features: list[Feature]) -> tuple[Training, dict[Feature, list[str]]]:
     """The sample, with each number as a line through its ranks that bends at a few of them if there are rows enough."""
-    frame = subject.sample.frame
-    task = subject.training.task
+    frame = audited.sample.frame
+    task = audited.training.task
     knots = [0.0] if len(frame) < 100 * max(2, len(task.classes)) else [0.0, 0.2, 0.4, 0.6, 0.8, 0.95]
     columns: dict[Feature, list[pl.Series]] = {}
     for place, feature in enumerate(features):
@@ -140,5 +140,5 @@ def _quick_training(subject: Subject, features: list[Feature]) -> tuple[Training
     own = [name for name in frame.columns if name in RESERVED or name in (task.target, *task.roles.values())]
     frame = frame[own].with_columns(part for parts in columns.values() for part in parts)
     task = replace(task, family=task.family.pilot)  # deviances compare only at one value of a parameter such as θ
-    training = replace(subject.training, task=task, rows=rows_of(frame)).sample(MAX_ROWS, subject.seed + 1)
+    training = replace(audited.training, task=task, rows=rows_of(frame)).sample(MAX_ROWS, audited.seed + 1)
     return training, {feature: [part.name for part in parts] for feature, parts in columns.items()}

@@ -7,17 +7,17 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
-from fitwell.workflow.audit.subject import Subject
+from fitwell.workflow.audit.audited_table import AuditedTable
 
 _RARE = 0.1
 _MIN_EVENTS = 20
 _PER_COLUMN = 10
 
 
-def events(subject: Subject) -> Iterator[Finding]:
+def events(audited: AuditedTable) -> Iterator[Finding]:
     """The rows of the smallest class, or those that are not 0, limit what can be learned."""
-    task = subject.training.task
-    value_counts = subject.training.column_stats.value_counts(Column(Y))
+    task = audited.training.task
+    value_counts = audited.training.column_stats.value_counts(Column(Y))
     if task.classes:
         place = int(value_counts.counts.argmin())
         count = int(value_counts.counts[place])
@@ -28,7 +28,7 @@ def events(subject: Subject) -> Iterator[Finding]:
     else:
         return
     share = count / value_counts.total
-    columns = len(subject.features)
+    columns = len(audited.features)
     fact = f"`{task.target}` {what} in {counted(count, 'training row')} ({share:.1%})"
     evidence = {"rows": count, "share": share}
     if task.classes and share < _RARE * 2 / len(task.classes):

@@ -19,8 +19,8 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
+from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.strength import View, quick_skill, ranks
-from fitwell.workflow.audit.subject import Subject
 from fitwell.workflow.setup import Setup
 
 MIN_PROXY_SKILL = 0.02  # a column that says less about a trait is not worth a reader's time
@@ -83,7 +83,7 @@ def fairness(
     if not setup.protected:
         return Fairness()
     task = outcomes.task
-    subject = Subject.of(setup.training, frozenset(), setup.sealed.seal.seed)
+    audited = AuditedTable.of(setup.training, frozenset(), setup.sealed.seal.seed)
     if len(task.classes) != 2 or task.outputs > 1:
         cutoff = None
     elif cutoff is None:
@@ -94,7 +94,7 @@ def fairness(
         groups = _groups(outcomes, mean, bands, cutoff)
         hidden = len(mean) - sum(group.rows for group in groups)
         gaps = None if model is None else gaps_of(model, outcomes, bands)
-        traits.append(Trait(name, groups, _proxies(subject, name), hidden, gaps))
+        traits.append(Trait(name, groups, _proxies(audited, name), hidden, gaps))
     findings = tuple(finding for trait in traits for finding in _findings(trait))
     return Fairness(tuple(traits), task.loss_name, task.outputs, cutoff, findings)
 
@@ -146,14 +146,14 @@ def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None
     return tuple(map(group, bands.shown.tolist()))
 
 
-def _proxies(subject: Subject, name: str) -> tuple[Proxy, ...]:
-    column = subject.sample.frame[name]
+def _proxies(audited: AuditedTable, name: str) -> tuple[Proxy, ...]:
+    column = audited.sample.frame[name]
     if kind_of(name, column.dtype) == "text" or column.n_unique() <= 8:
-        bands = _bands(subject.sample, name)
+        bands = _bands(audited.sample, name)
         view = View(name, np.eye(len(bands.labels))[bands.index], False)
     else:
         view = View(name, np.nan_to_num(ranks(numbers(column)), nan=0.5)[:, None], True)
-    proxies = [Proxy(feature.name, quick_skill(subject, feature, view)) for feature in subject.features]
+    proxies = [Proxy(feature.name, quick_skill(audited, feature, view)) for feature in audited.features]
     notable = [proxy for proxy in proxies if proxy.skill.value >= MIN_PROXY_SKILL and proxy.skill.low > 0]
     return tuple(sorted(notable, key=lambda proxy: -proxy.skill.value)[:MAX_PROXIES])
 

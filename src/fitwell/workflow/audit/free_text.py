@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitwell.core.finding import Finding
-from fitwell.workflow.audit.subject import Subject, set_aside
+from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 
 _WORDS = 4
 _LETTERS = 40
 _DISTINCT = 0.3
 
 
-def free_text(subject: Subject) -> Iterator[Finding]:
-    for feature in subject.features:
+def free_text(audited: AuditedTable) -> Iterator[Finding]:
+    for feature in audited.features:
         if feature.kind != "text":
             continue
         values = feature.sample.drop_nulls().cast(str)

@@ -8,9 +8,9 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.finding import Finding
 from fitwell.table.schema import kind_of
+from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, words
 from fitwell.workflow.audit.numbering import are_years, whole_numbers
-from fitwell.workflow.audit.subject import Subject, set_aside
 
 _MIN_DISTINCT = 10
 _NEARLY_ALL = 0.9
@@ -18,10 +18,10 @@ _EXPECTED_TIES = 12
 _LONG_NUMBER = 1e8
 
 
-def identifiers(subject: Subject) -> Iterator[Finding]:
-    for feature in subject.features:
+def identifiers(audited: AuditedTable) -> Iterator[Finding]:
+    for feature in audited.features:
         # A table whose only predictor counts 1, 2, 3 is a designed series.
-        alone = len(subject.features) == 1 and feature.kind == "number" and not names_an_identifier(feature.name)
+        alone = len(audited.features) == 1 and feature.kind == "number" and not names_an_identifier(feature.name)
         if not alone and is_identifier(feature.sample, feature.distinct / max(feature.known, 1)):
             reason = "it labels rows and does not describe them, so it says nothing about a new row"
             yield set_aside("identifier", "info", feature.name, reason, "If it is a measurement or a category, give")

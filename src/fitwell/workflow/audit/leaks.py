@@ -11,10 +11,10 @@ from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate
 from fitwell.table.source import ROW
 from fitwell.table.values import numbers
+from fitwell.workflow.audit.audited_table import AuditedTable, Feature, set_aside
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, TIME, words
 from fitwell.workflow.audit.series import wanders
 from fitwell.workflow.audit.strength import View, cell_errors, curve_errors, gain, joint_skill, ranks, spread, views
-from fitwell.workflow.audit.subject import Feature, Subject, set_aside
 
 REMEDY = "A column filled in after the outcome gives scores that new rows will not match. If it is known before, give"
 
@@ -38,16 +38,16 @@ class _Suspect:
     by_blanks: bool = False
 
 
-def leaks(subject: Subject) -> Iterator[Finding]:
-    seen = list(views(subject))
+def leaks(audited: AuditedTable) -> Iterator[Finding]:
+    seen = list(views(audited))
     seen.sort(key=lambda view: view.is_number)  # of a count that is mostly 0, ranks say little more than that
     suspects = {}
-    for feature in subject.features:
-        tests = (test(subject, feature, view) for view in seen for test in (_by_blanks, _by_value))
+    for feature in audited.features:
+        tests = (test(audited, feature, view) for view in seen for test in (_by_blanks, _by_value))
         if suspect := next(filter(None, tests), None):
             suspects[feature] = suspect
-    others = [feature for feature in subject.features if feature not in suspects]
-    support = cache(partial(joint_skill, subject, others))
+    others = [feature for feature in audited.features if feature not in suspects]
+    support = cache(partial(joint_skill, audited, others))
     for suspect in suspects.values():
         if _is_the_target(suspect) or (others and not _is_in_keeping(suspect, support(suspect.view))):
             yield _finding(suspect)
@@ -80,11 +80,11 @@ def _finding(suspect: _Suspect) -> Finding:
     return set_aside(code, "warning", suspect.feature.name, reason, REMEDY, skill=suspect.skill)
 
 
-def _by_blanks(subject: Subject, feature: Feature, view: View) -> _Suspect | None:
+def _by_blanks(audited: AuditedTable, feature: Feature, view: View) -> _Suspect | None:
     blank = np.isnan(feature.x)
     if view.is_number or min(blank.sum(), (~blank).sum()) < MIN_EVENTS:
         return None
-    skill = gain(cell_errors(blank.astype(np.int64), view.y, subject.fold), spread(view.y), subject.sample.cluster)
+    skill = gain(cell_errors(blank.astype(np.int64), view.y, audited.fold), spread(view.y), audited.sample.cluster)
     if _is_beyond(skill, CLASS_LIMIT) or _belongs_to_one_class(view.y, ~blank):
         return _Suspect(feature, view, skill.value, by_blanks=True)
     return None
@@ -97,13 +97,13 @@ def _belongs_to_one_class(y: Floats, filled: Mask) -> bool:
     return bool(own.mean() <= 0.6 and own[filled].mean() >= 0.995 and own[filled].sum() >= max(MIN_ROWS, own.sum() / 2))
 
 
-def _by_value(subject: Subject, feature: Feature, view: View) -> _Suspect | None:
+def _by_value(audited: AuditedTable, feature: Feature, view: View) -> _Suspect | None:
     known = ~np.isnan(feature.x)
     if not known.all() and known.sum() < MIN_ROWS:
         return None
     x = feature.x[known]
     y = view.y[known]
-    fold = subject.fold[known]
+    fold = audited.fold[known]
     baseline = spread(y)
     if not view.is_number and baseline.sum() < MIN_EVENTS / 2:
         return None
@@ -113,10 +113,10 @@ def _by_value(subject: Subject, feature: Feature, view: View) -> _Suspect | None
     if view.is_number:
         y = ranks(y[:, 0])[:, None]
         errors = cell_errors(feature.bands[known], y, fold)
-        baseline = min([spread(y), *(curve_errors(z[known], y, fold, True) for z in _scales(subject))], key=np.sum)
+        baseline = min([spread(y), *(curve_errors(z[known], y, fold, True) for z in _scales(audited))], key=np.sum)
     if feature.kind != "text":
         errors = min(errors, curve_errors(x, y, fold, view.is_number), key=np.sum)
-    cluster = subject.sample.cluster
+    cluster = audited.sample.cluster
     skill = gain(errors, baseline, None if cluster is None else np.unique(cluster[known], return_inverse=True)[1])
     # Last year's sales, a tree's age or a country may come as close as a noisy copy does, and only the name can tell.
     number_limit = EXACT if words(feature.name) & (EARLIER | TIME | CATEGORY) else NUMBER_LIMIT
@@ -130,16 +130,16 @@ def _is_apart(x: Floats, y: Floats) -> bool:
     return bool(0 < rare.mean() < 0.05 and abs(ranks(x)[rare].mean() - 0.5) > 0.4)
 
 
-def _scales(subject: Subject) -> list[Floats]:
+def _scales(audited: AuditedTable) -> list[Floats]:
     """What everything may grow with: the exposure, the weights and time. A column gets no credit for following them.
 
     The order of the rows stands for the time in a series that has no column for it.
     """
-    task = subject.training.task
-    frame = subject.sample.frame
+    task = audited.training.task
+    frame = audited.sample.frame
     scales = [numbers(frame[name]) for role, name in task.roles.items() if role != "group"]
     order = numbers(frame[ROW])
-    return [*scales, order] if not task.time and wanders(ranks(subject.sample.y)[np.argsort(order)]) else scales
+    return [*scales, order] if not task.time and wanders(ranks(audited.sample.y)[np.argsort(order)]) else scales
 
 
 def _is_beyond(skill: Estimate, limit: float) -> bool:

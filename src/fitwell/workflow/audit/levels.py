@@ -9,16 +9,16 @@ from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.preparation import Preparation
-from fitwell.learn.trees.grove import MAX_LEVELS
-from fitwell.workflow.audit.subject import Subject
+from fitwell.learn.trees.estimator import MAX_LEVELS
+from fitwell.workflow.audit.audited_table import AuditedTable
 
 MAX_FACTORS = 60  # that are compared, each with every other
 MAX_PAIRS = 5  # that are worth reading about
 
 
-def thin_levels(subject: Subject) -> Iterator[Finding]:
-    least = _least_rows(subject)
-    thin = {f: count for f in subject.features if (count := sum(rows < least for rows in f.levels.values()))}
+def thin_levels(audited: AuditedTable) -> Iterator[Finding]:
+    least = _least_rows(audited)
+    thin = {f: count for f in audited.features if (count := sum(rows < least for rows in f.levels.values()))}
     if thin:
         counts = listed([f"`{f.name}` ({count:,} of {f.distinct:,})" for f, count in thin.items()], 5, "")
         message = f"Some levels have fewer than {least} rows, too few for an estimate of their own, in {counts}."
@@ -26,32 +26,32 @@ def thin_levels(subject: Subject) -> Iterator[Finding]:
         yield Finding("thin-levels", "info", message, "The models pool them.", tuple(evidence), evidence)
 
 
-def capped_levels(subject: Subject) -> Iterator[Finding]:
+def capped_levels(audited: AuditedTable) -> Iterator[Finding]:
     """Levels with rows enough for an estimate, which a model pools all the same because there are so many."""
-    least = _least_rows(subject)
-    chosen = subject.preparation.most_levels
+    least = _least_rows(audited)
+    chosen = audited.preparation.most_levels
     cap = MAX_LEVELS if chosen == Preparation.most_levels else chosen
     models = "the trees" if chosen == Preparation.most_levels else "the GLMs and the trees"
-    for feature in subject.features:
+    for feature in audited.features:
         sizes = sorted((rows for rows in [*feature.levels.values(), feature.missing] if rows >= least), reverse=True)
         if len(sizes) > cap:
             message = (
                 f"`{feature.name}` has {counted(len(sizes), 'level')} of {least} rows or more, but {models} keep the "
-                f"largest {cap:,}, with {sum(sizes[:cap]) / subject.training.count:.0%} of the rows. The other levels "
+                f"largest {cap:,}, with {sum(sizes[:cap]) / audited.training.count:.0%} of the rows. The other levels "
                 "are pooled."
             )
             remedy = "To keep more, raise `most_levels` under `[preparation]`."
             yield Finding("levels-capped", "info", message, remedy, (feature.name,), {"levels": len(sizes)})
 
 
-def _least_rows(subject: Subject) -> int:
-    return max(MIN_CELL, min(subject.preparation.thin, subject.training.count // 20))
+def _least_rows(audited: AuditedTable) -> int:
+    return max(MIN_CELL, min(audited.preparation.thin, audited.training.count // 20))
 
 
-def nested_levels(subject: Subject) -> Iterator[Finding]:
+def nested_levels(audited: AuditedTable) -> Iterator[Finding]:
     """Each level of the finer factor occurs with one level of the coarser, as a town does with its region."""
-    rows = len(subject.sample.frame)
-    factors = [f for f in subject.features if f.kind == "text" and 1 < f.distinct <= rows / 3][:MAX_FACTORS]
+    rows = len(audited.sample.frame)
+    factors = [f for f in audited.features if f.kind == "text" and 1 < f.distinct <= rows / 3][:MAX_FACTORS]
     sizes = {factor: np.bincount(factor.bands) for factor in factors}
     # A factor that is nearly all one level lies above any other by luck.
     factors = sorted((f for f in factors if sizes[f].max() <= 0.95 * rows), key=lambda f: np.count_nonzero(sizes[f]))

@@ -8,16 +8,16 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
-from fitwell.workflow.audit.subject import Subject
+from fitwell.workflow.audit.audited_table import AuditedTable
 
 _SPANS = 5
 _MIN_VALUES = 20
 
 
-def outliers(subject: Subject) -> Iterator[Finding]:
+def outliers(audited: AuditedTable) -> Iterator[Finding]:
     """Values more than five times the span of the central 96% beyond it. A column's zeros are not counted in that."""
-    all_counts = {feature.name: feature.value_counts for feature in subject.features if feature.kind == "number"}
-    all_counts[subject.target] = subject.training.column_stats.value_counts(Column(Y))
+    all_counts = {feature.name: feature.value_counts for feature in audited.features if feature.kind == "number"}
+    all_counts[audited.target] = audited.training.column_stats.value_counts(Column(Y))
     found = dict[str, float]()
     phrases = []
     for name, value_counts in all_counts.items():

@@ -9,9 +9,9 @@ import polars as pl
 
 from fitwell.core.finding import Finding
 from fitwell.table.schema import kind_of
+from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 from fitwell.workflow.audit.names import CATEGORY, PERSON, vocabulary, words
 from fitwell.workflow.audit.numbering import whole_numbers
-from fitwell.workflow.audit.subject import Subject, set_aside
 
 BIRTH_DATES = "dates of birth"
 NAMES = "people's names"
@@ -92,8 +92,8 @@ _ABOUT_NOT_OF = vocabulary(
 )
 
 
-def personal(subject: Subject) -> Iterator[Finding]:
-    for feature in subject.features:
+def personal(audited: AuditedTable) -> Iterator[Finding]:
+    for feature in audited.features:
         values = pl.Series(feature.name, sorted(feature.levels), pl.String) if feature.levels else feature.sample
         if what := personal_kind(values):
             reason = f"it seems to hold {what}, which a saved model would carry with it"

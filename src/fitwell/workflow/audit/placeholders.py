@@ -25,7 +25,7 @@ from fitwell.design.rounding import value_text
 from fitwell.table.schema import kind_of
 from fitwell.table.value_counts import ValueCounts, value_counts_of
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.subject import Mending
+from fitwell.workflow.audit.audited_table import ProposedRepair
 
 MAX_CODES = 7  # at each end: a survey has a code for each reason that an answer is lacking
 MIN_ROWS = 3  # of a value that is written like a code; any other needs MIN_CELL
@@ -40,7 +40,7 @@ LONE = 5  # as far as a value must be to count as extreme
 REMOTE = 100  # wider than from small claims to a fixed benefit
 
 
-def placeholders(column_stats: ColumnStatistics, name: str, is_target: bool) -> Mending | None:
+def placeholders(column_stats: ColumnStatistics, name: str, is_target: bool) -> ProposedRepair | None:
     is_date = kind_of(name, column_stats.schema[name]) == "date"
     if not is_date and not column_stats.schema[name].is_numeric():
         return None
@@ -56,7 +56,7 @@ def placeholders(column_stats: ColumnStatistics, name: str, is_target: bool) -> 
     keep = Option("keep", name)
     remedy = f"New rows are read in the same way. If it is a real value, give {keep}."
     finding = Finding("missing-code", "warning", message, remedy, (name,), {"rows": rows}, options=(keep,))
-    return Mending(Repair(tuple(sorted(found))), finding)
+    return ProposedRepair(Repair(tuple(sorted(found))), finding)
 
 
 def find_placeholders(value_counts: ValueCounts, is_date: bool, is_target: bool = False) -> dict[float, int]:

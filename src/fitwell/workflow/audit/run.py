@@ -14,8 +14,8 @@ from fitwell.table.keys import keys
 from fitwell.table.reading.convert import standardised
 from fitwell.table.source import Rows
 from fitwell.workflow.audit import REPAIRS, REPORTS, SCREENS
+from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.personal import personal_kind
-from fitwell.workflow.audit.subject import Subject
 from fitwell.workflow.options import Options
 
 
@@ -61,20 +61,20 @@ def audit(
     since the user has said when they become known.
     """
     training = training.with_rows(training.rows)  # kept as frames, whose columns can be read one at a time
-    subject = Subject.of(training, frozenset({*kept, *dated}), options.seed, options.preparation)
+    audited = AuditedTable.of(training, frozenset({*kept, *dated}), options.seed, options.preparation)
     aside: dict[str, Finding] = {}
     findings = []
     for screen in SCREENS:
-        for finding in screen(subject):
+        for finding in screen(audited):
             if finding.columns[0] in kept:
                 findings.append(_overridden(finding))
             else:
                 aside[finding.columns[0]] = finding
-        subject = replace(subject, features=tuple(f for f in subject.features if f.name not in aside))
+        audited = replace(audited, features=tuple(f for f in audited.features if f.name not in aside))
     # The finding of a repair quotes values, which may be personal in a column that is set aside.
     repairs = [finding for finding in repaired.findings if finding.columns[0] not in aside]
-    findings = [*aside.values(), *findings, *repairs, *(finding for rule in REPORTS for finding in rule(subject))]
-    return _narrowed(subject, aside.keys(), repaired.repairs), findings
+    findings = [*aside.values(), *findings, *repairs, *(finding for rule in REPORTS for finding in rule(audited))]
+    return _narrowed(audited, aside.keys(), repaired.repairs), findings
 
 
 def _overridden(finding: Finding) -> Finding:
@@ -82,19 +82,19 @@ def _overridden(finding: Finding) -> Finding:
     return Finding("kept", "info", message, "", finding.columns)
 
 
-def _narrowed(subject: Subject, aside: Collection[str], repairs: dict[str, Repair]) -> Training:
+def _narrowed(audited: AuditedTable, aside: Collection[str], repairs: dict[str, Repair]) -> Training:
     """Text becomes an Enum once, since every fold looks its levels up. A group's labels are hidden if personal."""
-    training = subject.training
-    task = subject.training.task
-    seed = subject.seed
-    names = [feature.name for feature in subject.features]
+    training = audited.training
+    task = audited.training.task
+    seed = audited.seed
+    names = [feature.name for feature in audited.features]
     schema = training.column_stats.schema
     enums = {
         feature.name: pl.Enum(sorted(feature.levels))
-        for feature in subject.features
+        for feature in audited.features
         if feature.kind == "text" and not isinstance(schema[feature.name], pl.Enum)
     }
-    hidden = task.group if task.group and personal_kind(subject.sample.frame[task.group]) else None
+    hidden = task.group if task.group and personal_kind(audited.sample.frame[task.group]) else None
     kinds = training.inputs.kinds
     aside = set(aside)
 

@@ -9,7 +9,7 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, listed
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.inputs import Repair
-from fitwell.workflow.audit.subject import Mending
+from fitwell.workflow.audit.audited_table import ProposedRepair
 
 MAX_LEVELS = 20_000  # more are labels of rows, and would take long to compare
 _JOINS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])|\s+")
@@ -20,7 +20,7 @@ _SYNONYMS = (
 )
 
 
-def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> Mending | None:
+def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> ProposedRepair | None:
     """Levels that differ only in case, spacing or a joining hyphen become the commonest of them.
 
     A rare spelling is mended in the training rows, but neither quoted nor saved.
@@ -49,4 +49,4 @@ def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> Men
     variants = {spell(usual): usual for usual, *_ in filled for spell in (str.lower, str.upper, str.title)}
     variants = {variant: usual for variant, usual in variants.items() if variant in mended or variant not in counts}
     finding = Finding("spellings", "info", message, remedy, (name,), {"rows": rows}, (keep,))
-    return Mending(Repair(spellings=variants | common), finding, Repair(spellings=mended))
+    return ProposedRepair(Repair(spellings=variants | common), finding, Repair(spellings=mended))

@@ -15,7 +15,7 @@ from fitwell.core.metrics import Estimate, skill
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.subject import FOLDS, Feature, Subject
+from fitwell.workflow.audit.audited_table import FOLDS, AuditedTable, Feature
 
 MAX_LEAVES = 64  # enough steps to follow a curve to a skill of 99.97%
 MAX_JOINT = 15  # columns: the weaker add little but time
@@ -31,19 +31,19 @@ class View:
     is_number: bool
 
 
-def views(subject: Subject) -> Iterator[View]:
+def views(audited: AuditedTable) -> Iterator[View]:
     """The target as it is modelled comes first. A leak may be a rate where the target is a total, or the reverse."""
-    task = subject.training.task
-    y = subject.sample.y
+    task = audited.training.task
+    y = audited.sample.y
     name = f"`{task.target}`"
     if task.classes:
         yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.outputs > 1 else y[:, None], False)
         return
-    if np.ptp(subject.sample.offset):
-        yield View(f"the rate of {name}", ranks(rate(subject.sample))[:, None], True)
+    if np.ptp(audited.sample.offset):
+        yield View(f"the rate of {name}", ranks(rate(audited.sample))[:, None], True)
     yield View(name, ranks(y)[:, None], True)
     if task.weights:
-        yield View(f"{name} times `{task.weights}`", ranks(y * subject.sample.weight)[:, None], True)
+        yield View(f"{name} times `{task.weights}`", ranks(y * audited.sample.weight)[:, None], True)
     if y.min() == 0 and min(np.count_nonzero(y), np.count_nonzero(y == 0)) >= 10:
         yield View(f"whether {name} is 0", (y == 0)[:, None].astype(float), False)
 
@@ -68,25 +68,25 @@ def scores(target: pl.Series) -> Floats:
     return numbers(text == text.drop_nulls().mode().min())
 
 
-def quick_skill(subject: Subject, feature: Feature, view: View) -> Estimate:
+def quick_skill(audited: AuditedTable, feature: Feature, view: View) -> Estimate:
     """The skill of the mean in each of the column's bands."""
-    return gain(cell_errors(feature.bands, view.y, subject.fold), spread(view.y), subject.sample.cluster)
+    return gain(cell_errors(feature.bands, view.y, audited.fold), spread(view.y), audited.sample.cluster)
 
 
-def strongest(subject: Subject, features: Iterable[Feature], view: View) -> dict[Feature, Estimate]:
+def strongest(audited: AuditedTable, features: Iterable[Feature], view: View) -> dict[Feature, Estimate]:
     """Each column's `quick_skill`, the greatest first."""
-    skills = {feature: quick_skill(subject, feature, view) for feature in features}
+    skills = {feature: quick_skill(audited, feature, view) for feature in features}
     return dict(sorted(skills.items(), key=lambda item: (-round(item[1].value, 9), item[0].name)))
 
 
-def joint_skill(subject: Subject, features: Iterable[Feature], view: View) -> float:
+def joint_skill(audited: AuditedTable, features: Iterable[Feature], view: View) -> float:
     """The skill of the strongest of some columns together, as extremely randomised trees find it."""
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and few tables need it
 
-    chosen = list(strongest(subject, features, view))[:MAX_JOINT]
+    chosen = list(strongest(audited, features, view))[:MAX_JOINT]
     x = np.column_stack([np.nan_to_num(ranks(feature.x), nan=-1) for feature in chosen])
     errors = spread(view.y)
-    for held in _held_out(subject.fold):
+    for held in _held_out(audited.fold):
         forest = ExtraTreesRegressor(TREES, min_samples_leaf=max(2, len(x) // 1000), random_state=0)
         predicted = forest.fit(x[~held], view.y[~held].squeeze()).predict(x[held])
         errors[held] = np.square(view.y[held] - predicted.reshape(view.y[held].shape)).sum(axis=1)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
+from fitwell.workflow.audit.audited_table import AuditedTable, Feature
 from fitwell.workflow.audit.names import PERSON, vocabulary, words
-from fitwell.workflow.audit.subject import Feature, Subject
 
 _NAMES = vocabulary(
     "sex gender female male race ethnicity ethnic religion nationality citizenship disability disabled pregnant "
@@ -24,8 +24,8 @@ _LEVELS = (
 )
 
 
-def traits(subject: Subject) -> Iterator[Finding]:
-    if names := [f.name for f in subject.features if f.name not in subject.answered and _is_trait(f)]:
+def traits(audited: AuditedTable) -> Iterator[Finding]:
+    if names := [f.name for f in audited.features if f.name not in audited.answered and _is_trait(f)]:
         message = (
             f"{listed(names)} may describe a protected trait, and the models may use {'them' if names[1:] else 'it'}."
         )

@@ -9,7 +9,7 @@ from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate, ratio
 from fitwell.core.words import figure
 from fitwell.table.values import numbers
-from fitwell.workflow.audit.subject import Subject
+from fitwell.workflow.audit.audited_table import AuditedTable
 
 _ERRORS = 3.5
 _SIZE = 0.1
@@ -17,18 +17,18 @@ _MIN_ROWS = 20
 _MAX_DATES = 3
 
 
-def trend(subject: Subject) -> Iterator[Finding]:
+def trend(audited: AuditedTable) -> Iterator[Finding]:
     """Compares the earliest and the latest third of the rows, by the declared time or else by each date column."""
-    task = subject.training.task
-    frame = subject.sample.frame
-    dates = [task.time] if task.time else [f.name for f in subject.features if f.kind == "date"][:_MAX_DATES]
-    y = subject.sample.y
+    task = audited.training.task
+    frame = audited.sample.frame
+    dates = [task.time] if task.time else [f.name for f in audited.features if f.kind == "date"][:_MAX_DATES]
+    y = audited.sample.y
     outcomes = {f"the {'rate' if task.exposure or task.classes else 'mean'} of `{task.target}`": y}
     if task.outputs > 1:
         outcomes = {f"the share of `{label}`": (y == code) * 1.0 for code, label in enumerate(task.classes)}
     for name in dates:
         when = numbers(frame[name])
-        moves = ((what, _thirds(subject, when, values)) for what, values in outcomes.items())
+        moves = ((what, _thirds(audited, when, values)) for what, values in outcomes.items())
         for what, move in [(what, move) for what, move in moves if move][:1]:
             first, last = (third.value for third in move)
             message = (
@@ -45,9 +45,9 @@ def trend(subject: Subject) -> Iterator[Finding]:
                 yield Finding("trend", "info", message, remedy, (name,), evidence, (by_time,))
 
 
-def _thirds(subject: Subject, when: Floats, y: Floats) -> tuple[Estimate, ...]:
+def _thirds(audited: AuditedTable, when: Floats, y: Floats) -> tuple[Estimate, ...]:
     """The two rates, if they differ beyond noise and by a tenth of the target's mean or of its deviation."""
-    sample = subject.sample
+    sample = audited.sample
     if np.count_nonzero(~np.isnan(when)) < 3 * _MIN_ROWS:
         return ()
     early, late = np.nanquantile(when, [1 / 3, 2 / 3])

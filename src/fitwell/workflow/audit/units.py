@@ -9,9 +9,9 @@ from fitwell.core.words import figure
 from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.table.value_counts import ValueCounts
+from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.names import TIME, vocabulary, words
 from fitwell.workflow.audit.strength import cell_errors, spread, views
-from fitwell.workflow.audit.subject import Subject
 
 _FACTORS = {
     2.2046: "kilograms and pounds",
@@ -39,15 +39,15 @@ _MIN_ROWS = 10
 _MIN_VALUES = 30
 
 
-def mixed_units(subject: Subject) -> Iterator[Finding]:
+def mixed_units(audited: AuditedTable) -> Iterator[Finding]:
     """Two real kinds of case also make two humps. But those differ in the target, as two units of measure do not."""
-    view = next(views(subject))
-    for feature in subject.features:
+    view = next(views(audited))
+    for feature in audited.features:
         if feature.kind == "number" and (finding := _two_units(feature.name, feature.value_counts)):
             hump = (feature.x >= finding.evidence["from"]).astype(np.int64)
-            if cell_errors(hump, view.y, subject.fold).sum() > 0.95 * spread(view.y).sum():
+            if cell_errors(hump, view.y, audited.fold).sum() > 0.95 * spread(view.y).sum():
                 yield finding
-    finding = _two_units(subject.target, subject.training.column_stats.value_counts(Column(Y)))
+    finding = _two_units(audited.target, audited.training.column_stats.value_counts(Column(Y)))
     if finding and finding.severity == "warning":
         yield finding
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fitwell.core.finding import Finding
 from fitwell.design.nodes import call
-from fitwell.design.subjects import swapped
+from fitwell.design.underlying import swapped
 from fitwell.fitted.common_lines import number_of
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.model import Model

@@ -10,7 +10,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import counted, listed
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.convert import as_kind, as_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import Opened, open_table
@@ -102,7 +102,7 @@ def _read(
         require_numbers(table, target, "amounts")
         frame = collect(table.rows([*located, target]))
         amount = numbers(frame[target])
-        if wrong := Culprits.of(frame, np.isinf(amount)):
+        if wrong := OffendingRows.of(frame, np.isinf(amount)):
             raise FitwellError(f"`{target}` is infinite in {wrong}. Correct them, or leave them out.")
     except FitwellError as error:
         raise FitwellError(f"In the losses file: {error}") from None

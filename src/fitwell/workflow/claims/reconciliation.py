@@ -11,7 +11,7 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.table.culprits import Culprits
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import Opened
 from fitwell.table.schema import find_column, match_column
@@ -181,9 +181,9 @@ class _Rule:
             amount = numbers(frame[self.target])
             found = np.ones(len(frame))
         count = numbers(frame[self.count]) if self.has_count else found
-        if wrong := Culprits.of(frame, (count < 0) | np.isinf(count)):
+        if wrong := OffendingRows.of(frame, (count < 0) | np.isinf(count)):
             raise FitwellError(f"The count `{self.count}` is negative or infinite in {wrong}. Correct them.")
-        if wrong := Culprits.of(frame, np.isinf(amount)):
+        if wrong := OffendingRows.of(frame, np.isinf(amount)):
             raise FitwellError(f"`{self.target}` is infinite in {wrong}. Correct them, or leave them out.")
         if not self.losses or self.losses.are_totals:
             found = np.where(count > 0, count, found)

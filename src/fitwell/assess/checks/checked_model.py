@@ -72,7 +72,7 @@ class OutOfFold:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class CheckedModel:
     """A fitted estimator, or only the out-of-fold predictions of one, and its training rows.
 
     Whatever several checks need is worked out once, when the first asks.
@@ -84,7 +84,7 @@ class Subject:
     most_rows: int = SAMPLE_ROWS
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def once(self, work: Callable[["Subject"], T]) -> T:
+    def once(self, work: Callable[["CheckedModel"], T]) -> T:
         """`work(self)`, kept for the next check that asks for it."""
         if work not in self._kept:
             self._kept[work] = work(self)

@@ -16,7 +16,7 @@ from fitwell.learn.training import Training
 _RUNAWAY = 0.1  # a last step that moves η so far, and yet gains nothing, is heading for infinity
 
 
-def doubts(fitted: Fitted, training: Training) -> list[Finding]:
+def fit_findings(fitted: Fitted, training: Training) -> list[Finding]:
     plain = fitted.design.plain
     findings = aliasing(plain, ~fitted.posterior.quadratic.kept[: plain.layout.width])
     findings += _of_convergence(fitted, training)

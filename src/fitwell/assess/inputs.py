@@ -12,8 +12,8 @@ from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import announce
 from fitwell.core.words import counted, figure
 from fitwell.design.nodes import columns_of
-from fitwell.fitted.holders import model_of
 from fitwell.fitted.model import Model, checked_weights
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.premiums import Premiums, rebased
 from fitwell.learn.estimator import Estimator
@@ -26,7 +26,7 @@ from fitwell.table.source import KEY, ROW, WEIGHT, collect, rows_of
 Fitted = Estimator | Model
 
 
-def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
+def outcomes_and_means(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     """The `scored_rows` of a table, in their groups if the model has those, and their means."""
     model = model_of(fitted)
     table = model.inputs.read(data)
@@ -38,21 +38,21 @@ def judged(fitted: Fitted, data: Any) -> tuple[Outcomes, Floats]:
     return Outcomes(model.task, frame), mean
 
 
-def judged_together(first: Fitted | str, second: Fitted | str, data: Any) -> tuple[Outcomes, Floats, Floats]:
+def outcomes_and_both_means(first: Fitted | str, second: Fitted | str, data: Any) -> tuple[Outcomes, Floats, Floats]:
     """The rows that both models score, and each one's means. One of the two may be the name of a column."""
     if isinstance(first, str) and isinstance(second, str):
         raise FitwellError(f"Neither `{first}` nor `{second}` is a study folder or a model's file. One must be.")
     if isinstance(first, str):
-        outcomes, other, mean = judged_together(second, first, data)
+        outcomes, other, mean = outcomes_and_both_means(second, first, data)
         return outcomes, mean, other
     if isinstance(second, str):
         table = model_of(first).inputs.read(data)
-        outcomes, mean = judged(first, table)
+        outcomes, mean = outcomes_and_means(first, table)
         other = column_means(outcomes, table, second, mean)
         known = ~np.isnan(other)
         return replace(outcomes, frame=outcomes.frame.filter(known)), mean[known], other[known]
-    outcomes, mean = judged(first, data)
-    others, other = judged(second, data)
+    outcomes, mean = outcomes_and_means(first, data)
+    others, other = outcomes_and_means(second, data)
     _, here, there = np.intersect1d(outcomes.frame[ROW].to_numpy(), others.frame[ROW].to_numpy(), return_indices=True)
     if not len(here) or mean.shape[1:] != other.shape[1:] or not np.array_equal(outcomes.y[here], others.y[there]):
         raise FitwellError(

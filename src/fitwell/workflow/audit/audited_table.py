@@ -63,7 +63,7 @@ class Feature:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class AuditedTable:
     """`sample` holds whole groups, and one of each set of identical rows. `features` are those still in."""
 
     training: Training
@@ -76,7 +76,7 @@ class Subject:
     @classmethod
     def of(
         cls, training: Training, answered: frozenset[str], seed: int, preparation: Preparation | None = None
-    ) -> "Subject":
+    ) -> "AuditedTable":
         names = training.formula.columns
         column_stats = training.column_stats
         frame = training.sample(max(2000, min(_MAX_ROWS, _MAX_CELLS // max(len(names), 1))), seed).frame()
@@ -108,7 +108,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Mending:
+class ProposedRepair:
     """A rule's `repair`, which models keep. `in_training` takes its place if it mends labels too rare to be saved."""
 
     repair: Repair

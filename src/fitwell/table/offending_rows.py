@@ -13,21 +13,21 @@ _NAMED = 3
 
 
 @dataclass(frozen=True)
-class Culprits:
+class OffendingRows:
     """How many rows, and the numbers of the first few. They add over blocks, and read as "2 rows (7 and 31)"."""
 
     count: int = 0
     first: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, guilty: Mask) -> "Culprits":
-        places = np.flatnonzero(guilty)
+    def of(cls, frame: pl.DataFrame, offends: Mask) -> "OffendingRows":
+        places = np.flatnonzero(offends)
         if not len(places):
             return cls()
         return cls(len(places), tuple(frame.get_column(ROW).gather(places).bottom_k(_NAMED).sort()))
 
-    def __add__(self, other: "Culprits") -> "Culprits":
-        return Culprits(self.count + other.count, tuple(sorted(self.first + other.first)[:_NAMED]))
+    def __add__(self, other: "OffendingRows") -> "OffendingRows":
+        return OffendingRows(self.count + other.count, tuple(sorted(self.first + other.first)[:_NAMED]))
 
     def __bool__(self) -> bool:
         return self.count > 0

@@ -32,7 +32,7 @@ _MANY_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class TreeData:
     """The rows that trees grow from. `x` is their `feature_matrix`."""
 
     training: Training
@@ -42,7 +42,7 @@ class Ground:
     findings: list[Finding]
 
     @classmethod
-    def of(cls, training: Training, preparation: Preparation, most_rows: int, seed: int) -> "Ground":
+    def of(cls, training: Training, preparation: Preparation, most_rows: int, seed: int) -> "TreeData":
         """Every column or call in the formula is a feature, and so is each recurring part of a date.
 
         Trees find interactions themselves, so `a:b` is `a + b`.
@@ -98,11 +98,11 @@ class TreeEstimator(Estimator):
     def _keeps_missing(self) -> bool:
         return True
 
-    def _ground(self, training: Training, thin: int = 10) -> Ground:
+    def _tree_data(self, training: Training, thin: int = 10) -> TreeData:
         require_whole("most_rows", self.most_rows, 1)
         require_whole("seed", self.seed, 0, 2**30)
         preparation = self.preparation or Preparation(thin=thin, most_levels=MAX_LEVELS)
-        return Ground.of(training, replace(preparation, impute="none"), self.most_rows, self.seed)
+        return TreeData.of(training, replace(preparation, impute="none"), self.most_rows, self.seed)
 
     @property
     def trees_(self) -> Trees:
@@ -110,7 +110,7 @@ class TreeEstimator(Estimator):
         return self.model.predictor
 
 
-def flat_eta(family: Family, y: Floats, weight: Floats, offset: Floats) -> float:
+def null_eta(family: Family, y: Floats, weight: Floats, offset: Floats) -> float:
     """The η, without the offset, of the model that has one mean."""
     return float(solve(_flat(y, weight, offset), family).coefficients[0])
 

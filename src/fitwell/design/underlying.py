@@ -1,4 +1,4 @@
-"""What an expression is a function of: the column, date part or transform that it bands, bends or looks up."""
+"""The underlying variable of an expression: the column, date part or transform that it bands, splines or looks up."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,18 +10,18 @@ from fitwell.design.terms import Factor, Term, Variable
 _TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}
 
 
-def subject(node: Node) -> Node | None:
+def underlying(node: Node) -> Node | None:
     """Of max(log(x) - 2, 0) it is log(x), and of a / b the ratio itself. A constant has none."""
     if isinstance(node, Column | Constant):
         return node if isinstance(node, Column) else None
     if not isinstance(node, Call):
-        return subject(node.argument)
-    found = {inner for argument in node.arguments if (inner := subject(argument))}
+        return underlying(node.argument)
+    found = {inner for argument in node.arguments if (inner := underlying(argument))}
     return node if len(found) > 1 or (found and node.function in _TRANSFORMS) else next(iter(found), None)
 
 
-def subjects(term: Term) -> list[Node]:
-    found = (subject(node) for variable in term.variables for node in variable.nodes)
+def underlying_variables(term: Term) -> list[Node]:
+    found = (underlying(node) for variable in term.variables for node in variable.nodes)
     return list(dict.fromkeys(node for node in found if node))
 
 
@@ -39,17 +39,19 @@ def swapped(node: Node, old: Node, new: Node) -> Node:
 
 
 def renamed(term: Term, names: Mapping[Node, str]) -> Term:
-    """The term with a plain column in place of each subject, so that it can be tried at any values of them."""
+    """The term with a plain column in place of each underlying variable, so that it can be tried at any values of
+    them.
+    """
 
     def plain(variable: Variable) -> Variable:
-        nodes = tuple(swapped(n, old, Column(names[old])) if (old := subject(n)) else n for n in variable.nodes)
+        nodes = tuple(swapped(n, old, Column(names[old])) if (old := underlying(n)) else n for n in variable.nodes)
         return replace(variable, code=nodes[0]) if isinstance(variable, Factor) else replace(variable, nodes=nodes)
 
     return Term(term.label, tuple(map(plain, term.variables)))
 
 
 def written(node: Node) -> str:
-    """A subject as a formula would have it, without its fills."""
+    """A underlying variable as a formula would have it, without its fills."""
     match node:
         case Column(name):
             return name

@@ -7,16 +7,16 @@ from scipy.sparse.csgraph import connected_components
 
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
+from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.strength import ranks
-from fitwell.workflow.audit.subject import Subject
 
 _CORRELATION = 0.98
 _MAX_COLUMNS = 2000
 _MAX_SETS = 5
 
 
-def near_duplicates(subject: Subject) -> Iterator[Finding]:
-    features = [f for f in subject.features if f.kind != "text" and f.distinct > 1][:_MAX_COLUMNS]
+def near_duplicates(audited: AuditedTable) -> Iterator[Finding]:
+    features = [f for f in audited.features if f.kind != "text" and f.distinct > 1][:_MAX_COLUMNS]
     if len(features) < 2:
         return
     centred = np.nan_to_num(np.array([ranks(feature.x) for feature in features]) - 0.5)
