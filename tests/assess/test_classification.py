@@ -101,14 +101,18 @@ def test_no_other_cutoff_meets_the_rule_better(model, rule):
     y, p, w = (data["y"] == "yes").to_numpy(), model.predict(data), data["w"].to_numpy()
 
     def objective(cutoff):
-        hits, alarms, misses = w[y & (p >= cutoff)].sum(), w[~y & (p >= cutoff)].sum(), w[y & (p < cutoff)].sum()
+        hits, alarms, approximation_variances = (
+            w[y & (p >= cutoff)].sum(),
+            w[~y & (p >= cutoff)].sum(),
+            w[y & (p < cutoff)].sum(),
+        )
         return {
-            "f1": 2 * hits / (2 * hits + alarms + misses),
-            "recall=0.9": (hits >= 0.9 * (hits + misses), -alarms),
-            "recall=1": (misses == 0, -alarms),
+            "f1": 2 * hits / (2 * hits + alarms + approximation_variances),
+            "recall=0.9": (hits >= 0.9 * (hits + approximation_variances), -alarms),
+            "recall=1": (approximation_variances == 0, -alarms),
             "precision=0.8": (hits >= 0.8 * (hits + alarms), hits),
-            "costs=1:5": -alarms - 5 * misses,
-            "costs=3:1": -3 * alarms - misses,
+            "costs=1:5": -alarms - 5 * approximation_variances,
+            "costs=3:1": -3 * alarms - approximation_variances,
         }[rule]
 
     assert objective(fw.cutoff(model.model, data, rule).value) == max(map(objective, np.unique(p)))

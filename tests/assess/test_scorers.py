@@ -98,11 +98,11 @@ def test_training_scores_are_of_rows_that_the_model_saw():
     estimator = fw.GLM("size ~ poly(x, 5) + z")
     result = fw.cross_validate(estimator, DATA, metric="mae", folds=2)
     folds = result.predictions()["fold"]
-    misses = [
+    approximation_variances = [
         estimator.fit(part).predict(part) - part["size"].to_numpy()
         for part in DATA.with_columns(folds).partition_by("fold")
     ]
-    assert result.scores().row(0)[::3] == ("mae", pytest.approx(np.abs(np.concatenate(misses)).mean()))
+    assert result.scores().row(0)[::3] == ("mae", pytest.approx(np.abs(np.concatenate(approximation_variances)).mean()))
     assert result.folds()["mae"].mean() == pytest.approx(result.score.value)
 
 

@@ -36,8 +36,10 @@ def test_simulation_follows_exposure_and_leaves_unscored_rows_null():
 def test_simulation_uses_weights_dispersion_and_labels():
     data = linear(4000)
     model = fw.GLM("y ~ x", weights="w").fit(data)
-    misses = fw.simulate(model, data.drop("y"))["draw_1"].to_numpy() - model.predict(data)
-    assert np.mean(data["w"].to_numpy() * misses**2) == pytest.approx(model.statistics()["dispersion"], rel=0.08)
+    approximation_variances = fw.simulate(model, data.drop("y"))["draw_1"].to_numpy() - model.predict(data)
+    assert np.mean(data["w"].to_numpy() * approximation_variances**2) == pytest.approx(
+        model.statistics()["dispersion"], rel=0.08
+    )
     with pytest.raises(fw.FitwellError, match="dispersion"):
         fw.simulate(model.model, data)
     data = data.with_columns(y=pl.when(pl.col("y") > 1).then(pl.lit("yes")).otherwise(pl.lit("no")))

@@ -60,7 +60,7 @@ def monitor(
         alpha: The chance of any false alarm in a run.
         psi: The least population stability index that matters.
         share: The least change that matters in the share of missing values, or of values that training never had.
-        tolerance: The least miss of the outcomes that matters, such as 0.05 for 5%.
+        tolerance: The least calibration error that matters, such as 0.05 for 5%.
         reading: How to read a file of new rows.
     """
     limits = Limits(alpha, psi, share, tolerance)

@@ -84,8 +84,8 @@ def column_means(outcomes: Outcomes, table: pl.DataFrame, name: str, mean: Float
     shared = known & ~np.isnan(mean)
     rows = replace(outcomes, frame=outcomes.frame.filter(shared))
     level = rows.actual_to_expected(values[shared])
-    is_price = not (level.low <= 1 <= level.high and family.accepts_mean(values[shared]).all())
-    if is_price and min(values[shared].min(), mean[shared].min()) > 0:
+    is_premium = not (level.low <= 1 <= level.high and family.accepts_mean(values[shared]).all())
+    if is_premium and min(values[shared].min(), mean[shared].min()) > 0:
         warn(
             f"The actual total is {figure(level.value)} times that of `{name}`, so it was scaled to the model's total."
         )

@@ -25,7 +25,7 @@ def monitor(
     alpha: Annotated[float | None, Option(help="The chance of a false alarm; by default 0.01.")] = None,
     psi: Annotated[float | None, Option(help="The least stability index that matters; by default 0.1.")] = None,
     share: Annotated[float | None, Option(help="The least share of unseen or missing values; by default 0.02.")] = None,
-    tolerance: Annotated[float | None, Option(help="The least miss of the outcomes; by default 0.05.")] = None,
+    tolerance: Annotated[float | None, Option(help="The least calibration error; by default 0.05.")] = None,
     model: shared.ModelName = None,
     run: shared.RunNumber = None,
     as_json: shared.AsJson = False,

@@ -23,7 +23,7 @@ Support = Literal["share", "amount", "non-negative", "real"]
 
 TAIL = 0.025  # of a 95% interval
 MIN_MEAN = 1e-9  # a mean of exactly 0, or a chance of exactly 1, would leave no variance to scale
-MAX_EVENTS = 1e10  # a model that fits exactly has no dispersion, and its misses are only rounding
+MAX_EVENTS = 1e10  # a model that fits exactly has no dispersion, and its residuals are only rounding
 
 
 @dataclass(frozen=True)
@@ -152,9 +152,9 @@ class Comparison:
 
     def terms(self) -> Floats:
         """What is summed over a band's draws, here single rows. Sums over blocks of rows add up."""
-        miss = self.actual - self.expected
+        residual = self.actual - self.expected
         unit = self.expected if self.support == "amount" else self.weight
-        return np.array([np.ones_like(miss), *self._values, miss**2, miss * unit, unit**2])
+        return np.array([np.ones_like(residual), *self._values, residual**2, residual * unit, unit**2])
 
     def totals(self, band: Ints | None = None) -> Totals:
         """Of all the rows, or of each `band`, from 0."""

@@ -35,7 +35,7 @@ from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
 
 MAX_LISTED = 12  # columns in a description, which then fits two lines
-AMPLE_ROWS = 50  # for each parameter; the training rows' squared misses are then within 4% of new rows'
+AMPLE_ROWS = 50  # for each parameter; the training rows' squared residuals are then within 4% of new rows'
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -56,8 +56,8 @@ class PlannedTable:
     The prior leaves a table of one variable no level of its own, and an interaction nothing that smaller tables could
     hold. `base` is the line that the others are compared with. `directions` has, for each dimension, 1 if the effect
     must rise along it, -1 if it must fall, and otherwise 0. They are `imposed` if the analyst gave them. `inflation` is
-    the design effect of groups of rows. A curve's `misses` are the variances that its points have for being so few.
-    `freedom` counts the degrees of freedom that the data gave it, those that chose its lines included.
+    the design effect of groups of rows. A curve's `approximation_variances` are the variances that its points have for
+    being so few. `freedom` counts the degrees of freedom that the data gave it, those that chose its lines included.
 
     What the analyst has set is `fixed`: it is added to the effects, and has a column for each class. The cells that are
     `held` then have no other effect against the base.
@@ -70,7 +70,7 @@ class PlannedTable:
     inflation: float = 1.0
     levels: LevelEffects | None = None
     imposed: bool = False
-    misses: Floats = field(default_factory=lambda: np.zeros(0))
+    approximation_variances: Floats = field(default_factory=lambda: np.zeros(0))
     freedom: float = 0.0
     fixed: Floats | None = None
     held: tuple[int, ...] = ()

@@ -56,11 +56,11 @@ class Fit:
         gain = (self.null_deviance - self.deviance) / self.dispersion if self.dispersion != 0 else inf
         return Test.of(gain if self.null_deviance > 0 else nan, self.rank - self.null_rank, self.test_df)
 
-    def criterion(self, price: float) -> float:
-        """-2 log-likelihood plus a price for each parameter: 2 for AIC, and log n for BIC."""
+    def criterion(self, penalty: float) -> float:
+        """-2 log-likelihood plus a penalty for each parameter: 2 for AIC, and log n for BIC."""
         if self.log_likelihood is None:
             return nan
-        return -2 * self.log_likelihood + price * (self.rank + self.family.extra_parameters)
+        return -2 * self.log_likelihood + penalty * (self.rank + self.family.extra_parameters)
 
     def statistics(self) -> dict[str, float]:
         values: dict[str, float] = {

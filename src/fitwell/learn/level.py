@@ -20,11 +20,11 @@ from fitwell.table.source import WEIGHT, Local
 
 OFF_BALANCE = "off-balance"
 
-_NOTABLE_MISS = 0.01  # of the total: about the rounding of a tariff
-_SERIOUS_MISS = 0.05  # of the total: about an insurer's whole margin
+_NOTABLE_IMBALANCE = 0.01  # of the total: about the rounding of a tariff
+_SERIOUS_IMBALANCE = 0.05  # of the total: about an insurer's whole margin
 _MAX_ROWS = 300_000  # a mean prediction over so many is within about 0.1% of that over all
 _ROUNDING = 1e-9  # of the outcome's size: a model that misses by less balances already
-_ERRORS = 3  # within so many of a sample's standard errors, a miss may be the sample's own
+_ERRORS = 3  # within so many of a sample's standard errors, an imbalance may be the sample's own
 
 
 def off_balance(model: Model, training: Training) -> list[Finding]:
@@ -38,15 +38,15 @@ def off_balance(model: Model, training: Training) -> list[Finding]:
         return np.array([rows.weight @ model.mean(frame), rows.weight @ rows.y, np.count_nonzero(rows.y < 0)])
 
     predicted, actual, negative = training.rows.reduce(totals)
-    if negative or not actual or not abs(miss := predicted / actual - 1) > _NOTABLE_MISS:
+    if negative or not actual or not abs(imbalance := predicted / actual - 1) > _NOTABLE_IMBALANCE:
         return []
     message = (
-        f"The model is off balance: over its own rows, it predicts {abs(miss):.1%} {'more' if miss > 0 else 'less'} "
-        f"than the actual total of `{task.target}`. The {task.family.name} family's {task.family.link} link does not "
-        "make totals agree."
+        f"The model is off balance: over its own rows, it predicts {abs(imbalance):.1%} "
+        f"{'more' if imbalance > 0 else 'less'} than the actual total of `{task.target}`. The {task.family.name} "
+        f"family's {task.family.link} link does not make totals agree."
     )
     remedy = f"For totals, multiply the predictions by {actual / predicted:.4f}. A study's models are balanced."
-    severity: Severity = "warning" if abs(miss) > _SERIOUS_MISS else "info"
+    severity: Severity = "warning" if abs(imbalance) > _SERIOUS_IMBALANCE else "info"
     return [Finding(OFF_BALANCE, severity, message, remedy, (task.target,), {"ratio": float(predicted / actual)})]
 
 
@@ -109,7 +109,9 @@ def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats
 def _shifted(
     model: Model, rows: Outcomes, eta: Floats, goal: Floats, size: Floats, start: Floats, stretch: float = 1.0
 ) -> Model:
-    """Solves for the shift of η at which the predicted totals are the `goal`. Misses are measured against `size`."""
+    """Solves for the shift of η at which the predicted totals are the `goal`. Imbalances are measured against
+    `size`.
+    """
     task = model.task
     is_binary = task.family.support.is_proportion and task.outputs == 1
     is_additive = not model.predictor.averages_means or (task.family.link in ("log", "softmax") and not is_binary)
@@ -120,13 +122,15 @@ def _shifted(
     def moved(shift: Floats) -> Predictor:
         return model.predictor.shifted(full(shift), stretch, task.family)
 
-    def misses(shift: Floats) -> Floats:
+    def imbalances(shift: Floats) -> Floats:
         new = stretch * eta + full(shift) if is_additive else moved(shift).eta(rows.frame)
         return np.asarray(((rows.weight @ _means(rows, new) - goal) / size)[-len(shift) :])
 
     # A tree whose leaves are all pure has no odds to move, so the best shift need not be a root.
     scale = 1.0 if task.family.link in ("log", "logit", "softmax") else float(np.abs(eta).mean()) or 1.0
-    found = least_squares(lambda x: misses(scale * x), start / scale, xtol=1e-12, ftol=1e-12, gtol=None, max_nfev=30)
+    found = least_squares(
+        lambda x: imbalances(scale * x), start / scale, xtol=1e-12, ftol=1e-12, gtol=None, max_nfev=30
+    )
     return replace(model, predictor=moved(scale * found.x))
 
 

@@ -51,8 +51,8 @@ def _along(relation: Relation) -> str:
     if not relation.alarm:
         return f"Along `{relation.name}`, no change of pattern is both clear and large. Bars are 95% intervals."
     return (
-        f"Along `{relation.name}`, the misses differ from those of training by {relation.size:.0%} in a typical bin, "
-        "beyond any change of level. Bars are 95% intervals."
+        f"Along `{relation.name}`, the calibration errors differ from those of training by {relation.size:.0%} in a "
+        "typical bin, beyond any change of level. Bars are 95% intervals."
     )
 
 
@@ -111,7 +111,7 @@ def _rules(result: Monitoring) -> list[Part]:
         Text(
             f"An alarm needs a p-value under {limits.alpha:g}, after Bonferroni's adjustment for every test here, and "
             f"a size that matters: a PSI of {limits.psi:g}, {limits.share:.0%} of the exposure with values that are "
-            f"newly missing or unseen, a miss or a move of the mean prediction of {limits.tolerance:.0%}, or a loss "
-            f"that is {2 * limits.tolerance:.0%} higher."
+            f"newly missing or unseen, a calibration error or a move of the mean prediction of {limits.tolerance:.0%}, "
+            f"or a loss that is {2 * limits.tolerance:.0%} higher."
         )
     ]

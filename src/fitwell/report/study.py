@@ -36,7 +36,7 @@ def _report(result: Result) -> str:
         Section("Claims and large losses", claims.claims(record)),
         Section("Effects and rating tables", models.effects(result)),
         Section("Frequency and severity", claims.frequency_and_severity(result)),
-        Section("Model comparison", [*scores.comparison(record), *notes, *models.price(result)]),
+        Section("Model comparison", [*scores.comparison(record), *notes, *models.readability_gap(result)]),
         Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
         Section("Calibration by segment", models.by_segment(result)),
         Section("Diagnostics", models.checks(result)),

@@ -55,7 +55,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Price:
+class ReadabilityGap:
     """Where `readable` and `best` differ."""
 
     segments: Segments
@@ -76,7 +76,7 @@ class Analysis:
     sizes: pl.DataFrame
     cutoffs: dict[str, Cutoff]
     fit: Fit
-    price: Price | None
+    readability_gap: ReadabilityGap | None
     diagnosis: Diagnosis
     uses: SelectionFrequency
     explanations: Explanations
@@ -97,11 +97,11 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     cutoffs = {name: choose_cutoff(outcomes, mean, rule) for name, mean in means.items()} if rule else {}
     fit = _fit(setup, search, chosen, factors, cutoffs[chosen].value if cutoffs else None, seed)
 
-    price = None
+    readability_gap = None
     if list(search.weights) != ["readable"]:
         pair = means["readable"], means["best"]
         has_ratio = pricing.is_priceable(outcomes) and min(mean.min() for mean in pair) > 0
-        price = Price(
+        readability_gap = ReadabilityGap(
             gap_segments_of(outcomes, *pair, factors, seed),
             pricing.double_lift_of(outcomes, *pair) if has_ratio else None,
         )
@@ -123,7 +123,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         sizes=inner.sizes(),
         cutoffs=cutoffs,
         fit=fit,
-        price=price,
+        readability_gap=readability_gap,
         diagnosis=check_chosen(training, search, chosen, seed),
         uses=SelectionFrequency((), tuple(map(_tables_of, readable.fits.models)), _tables_of(readable.final.model)),
         explanations=explanations,

@@ -8,7 +8,7 @@ from fitwell.core.words import counted, listed
 from fitwell.workflow.record import Record, Scores, Verdict
 
 _MATTERS = 0.05  # of the skill of `best`: a smaller gain is not worth a model that cannot be read
-_MISCALIBRATED = 0.05  # a miss of the total that would matter to a tariff or a budget
+_MISCALIBRATED = 0.05  # an error in the total that would matter to a tariff or a budget
 _FALL = 0.2  # of the cross-validated skill: the usual luck of choosing among models explains less
 _FEW_ROWS = 100  # below this, even a clear skill is known only roughly
 

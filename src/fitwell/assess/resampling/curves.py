@@ -157,16 +157,16 @@ def bias_variance(
     outcomes = Outcomes(training.task, training.frame())
     target = outcomes.observed
     findings = list(training.findings)
-    count, first, second, warnings = _out_of_bag_misses(estimator, training, outcomes, replicates, seed)
+    count, first, second, warnings = _out_of_bag_errors(estimator, training, outcomes, replicates, seed)
     count = np.where(count > 1, count, np.nan)
     if np.isnan(count).all():
         raise FitwellError("No row could be scored out of bag. Fit with preparation=fw.Preparation().")
     if lost := int(np.isnan(count).sum()):
         message = f"Left out {counted(lost, 'row')} with fewer than 2 out-of-bag predictions."
         findings.append(Finding("unscored-rows", "warning", message, "Use more replicates, or a preparation."))
-    miss = (first.T / count).T
+    residual = (first.T / count).T
     error = second / count
-    variance = (error - by_row(miss**2)) * count / (count - 1)
+    variance = (error - by_row(residual**2)) * count / (count - 1)
     parts = {"variance": variance, "bias² + noise": error - variance}
     if true_means is None:
         message = (
@@ -178,7 +178,8 @@ def bias_variance(
         true_means = true_means[outcomes.frame[ROW].to_numpy() - 1]
         if true_means.shape != target.shape or not np.isfinite(true_means).all():
             raise FitwellError("`truth` must give a finite mean for each row, shaped like the predictions.")
-        bias = by_row((target + miss - true_means) ** 2) - variance / count  # less the noise in the mean of few fits
+        # Less the noise in the mean of few fits.
+        bias = by_row((target + residual - true_means) ** 2) - variance / count
         parts = {"variance": variance, "bias²": bias, "noise": error - variance - bias}
     findings += summarised_findings(warnings)
     announce(findings)
@@ -199,10 +200,10 @@ def _truth(truth: Any, data: Any) -> tuple[Floats | None, Any]:
     return values, data
 
 
-def _out_of_bag_misses(
+def _out_of_bag_errors(
     estimator: Estimator, training: Training, outcomes: Outcomes, replicates: int, seed: int
 ) -> tuple[Floats, Floats, Floats, list[list[Finding]]]:
-    """For each row: how many out-of-bag predictions it has, and the sums of their misses and squared misses."""
+    """For each row: how many out-of-bag predictions it has, and the sums of their errors and squared errors."""
     frame = outcomes.frame
     target = outcomes.observed
     draws = Draws(seed, listed_units(training))
@@ -220,9 +221,9 @@ def _out_of_bag_misses(
     first = np.zeros(target.shape)
     second = np.zeros(len(frame))
     warnings = []
-    for miss, found in each(one, range(replicates)):
-        count += ~np.isnan(by_row(miss))
-        first += np.nan_to_num(miss)
-        second += np.nan_to_num(by_row(miss**2))
+    for residual, found in each(one, range(replicates)):
+        count += ~np.isnan(by_row(residual))
+        first += np.nan_to_num(residual)
+        second += np.nan_to_num(by_row(residual**2))
         warnings.append(found)
     return count, first, second, warnings

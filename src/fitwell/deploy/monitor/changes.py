@@ -1,4 +1,4 @@
-"""Tests of the change in bins' misses since the reference, and the least changes that they can show."""
+"""Tests of the change in bins' calibration errors since the reference, and the least changes that they can show."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from fitwell.fitted.profile import Residuals
 
 POWER = 0.8  # the usual chance with which a test must find a change, to be said to show it
 TYPICAL_DF = 9  # of a column in deciles
-MAX_VARIANCE = 1.0  # a bin whose miss has more says nothing, and is far from normal
+MAX_VARIANCE = 1.0  # a bin whose calibration error has more says nothing, and is far from normal
 MIN_VARIANCE = 1e-12  # a model that fits exactly leaves only rounding, which is no evidence
 
 
@@ -25,8 +25,8 @@ class Spread:
     strength: float = 0.0
 
 
-def misses(sums: Residuals) -> tuple[Floats, Floats]:
-    """Each bin's miss and its variance, which is infinite for an empty bin."""
+def calibration_errors(sums: Residuals) -> tuple[Floats, Floats]:
+    """Each bin's calibration error and its variance, which is infinite for an empty bin."""
     some = sums.scale > 0
     scale = np.where(some, sums.scale, 1)
     return (sums.actual - sums.expected) / scale, np.where(some, sums.variance / scale**2, np.inf)
@@ -34,10 +34,10 @@ def misses(sums: Residuals) -> tuple[Floats, Floats]:
 
 def changes(before: Residuals, now: Residuals, noise: float) -> tuple[Floats, Floats]:
     """Each bin's change and its variance, with the reference's times `noise`. A bin that the reference lacked is
-    expected to have no miss.
+    expected to have no calibration error.
     """
-    old, old_variance = misses(before)
-    new, variance = misses(now)
+    old, old_variance = calibration_errors(before)
+    new, variance = calibration_errors(now)
     return new - old, np.maximum(variance + noise * np.where(np.isinf(old_variance), 0, old_variance), MIN_VARIANCE)
 
 

@@ -11,11 +11,11 @@ from fitwell.core.metrics import Z95, Estimate
 from fitwell.core.privacy import MIN_CELL
 from fitwell.deploy.labels import bin_labels
 from fitwell.deploy.monitor.amounts import amount_sums, log_robust_ratio
-from fitwell.deploy.monitor.changes import changes, least_shift, least_spread, misses, normal_p, spread
+from fitwell.deploy.monitor.changes import calibration_errors, changes, least_shift, least_spread, normal_p, spread
 from fitwell.deploy.monitor.data import Scored
 from fitwell.deploy.monitor.recalibration import Scale, scales
 from fitwell.deploy.monitor.results import Concept, Level, Limits, Relation
-from fitwell.deploy.monitor.sums import Gauge, added
+from fitwell.deploy.monitor.sums import ErrorScale, added
 from fitwell.fitted.actual_expected import Interval, Totals
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -24,7 +24,7 @@ from fitwell.table.source import Source
 
 MAX_NAMED = 5  # columns that are corrected in turn; each takes some passes over the rows
 MAX_STEPS = 30  # of Newton's method, which needs about five, and one more for each factor of e
-SETTLED = 1e-3  # a change in a miss, far below any tolerance
+SETTLED = 1e-3  # a change in a calibration error, far below any tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +74,8 @@ class ConceptDrift:
     parts: float
 
     @property
-    def gauge(self) -> Gauge:
-        return Gauge(self.model.task, self.before.dispersion, self.before.inflation)
+    def error_scale(self) -> ErrorScale:
+        return ErrorScale(self.model.task, self.before.dispersion, self.before.inflation)
 
     def examine(self, scored: Source[Scored], same_mix: bool) -> Concept | None:
         """The loss and the robust level depend on the mix of rows too, so their alarms need the `same_mix`."""
@@ -139,16 +139,16 @@ class ConceptDrift:
 
     def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> tuple[list[Residuals], float]:
         """By the bins of each column, where None has one bin; and the dispersion of the rows."""
-        gauge = self.gauge
+        error_scale = self.error_scale
         sizes = [(name, len(self._reference(name).scale)) for name in (None, *names)]
 
         def sums(block: _Known) -> list[Floats]:
             binnings = [(block.bins_of(name), size) for name, size in sizes]
-            return gauge.sums(block.y, block.weight, block.exposure, block.mean, binnings)
+            return error_scale.sums(block.y, block.weight, block.exposure, block.mean, binnings)
 
         overall, *parts = blocks.reduce(sums, added)
-        dispersion = gauge.dispersion_in(overall)
-        return [gauge.residuals(part, dispersion) for part in parts], dispersion
+        dispersion = error_scale.dispersion_in(overall)
+        return [error_scale.residuals(part, dispersion) for part in parts], dispersion
 
     def _noise(self, blocks: Source[_Known]) -> float:
         """How many times noisier the rows are than the reference, for their level.
@@ -156,21 +156,23 @@ class ConceptDrift:
         If nothing has changed, a quieter reference merely lacked the huge claims, and is that much less sure.
         """
         (overall,), dispersion = self._residuals(blocks, [None])
-        if self.gauge.support == "amount":
+        if self.error_scale.support == "amount":
             dispersion /= max(overall.actual.sum() / overall.expected.sum(), 1)
         return max(dispersion / self.before.dispersion, 1) if self.before.dispersion else 1.0
 
     def _corrected(self, blocks: Source[_Known], scale: Scale, name: str | None) -> tuple[Floats, Source[_Known]]:
-        """The shift of each bin that brings its miss back to what it was, by Newton's method, and the shifted means."""
-        gauge = self.gauge
-        target = misses(self._reference(name))[0]
+        """The shift of each bin that brings its calibration error back to what it was, by Newton's method, and the
+        shifted means.
+        """
+        error_scale = self.error_scale
+        target = calibration_errors(self._reference(name))[0]
 
         def shifted(shift: Floats) -> Source[_Known]:
             return blocks.map(lambda b: replace(b, mean=scale.shifted(b.mean, b.exposure, shift[b.bins_of(name)])))
 
         def sums(block: _Known) -> Floats:
-            observed = np.column_stack([gauge.observed(block.y, k) for k in range(block.mean.shape[1])])
-            tables = (observed - block.mean, gauge.unit(block.mean), scale.slope(block.mean, block.exposure))
+            observed = np.column_stack([error_scale.observed(block.y, k) for k in range(block.mean.shape[1])])
+            tables = (observed - block.mean, error_scale.unit(block.mean), scale.slope(block.mean, block.exposure))
             bins = block.bins_of(name)
             totals = [[np.bincount(bins, block.weight * own, len(target)) for own in table.T] for table in tables]
             return np.array(totals, float).transpose(0, 2, 1)
@@ -197,7 +199,7 @@ class ConceptDrift:
 
     def _level(self, now: Residuals, k: int, change: float, variance: float) -> Level:
         p = min(1.0, self._level_tests * normal_p(change, variance))
-        name = "actual - expected" if self.gauge.is_additive else "actual / expected"
+        name = "actual - expected" if self.error_scale.is_additive else "actual / expected"
         label = f"{name} for {self._classes[k]}" if self._classes[k] else name
         alarm = p < self.limits.alpha and abs(change) >= self.limits.tolerance
         return Level(label, self._shown(self.before.overall, k)[0], self._shown(now, k)[0], p, bool(alarm))
@@ -219,12 +221,12 @@ class ConceptDrift:
     def _shown(self, sums: Residuals, k: int) -> list[Interval]:
         """Each bin's actual over expected or, for a Gaussian target, its mean difference."""
         actual, expected, variance = (table[:, k] for table in (sums.actual, sums.expected, sums.variance))
-        if self.gauge.is_additive:
-            weight = sums.scale[:, k] / self.gauge.step
+        if self.error_scale.is_additive:
+            weight = sums.scale[:, k] / self.error_scale.step
             return Totals("real", weight, actual - expected, 0 * expected, variance).intervals(weight)
         if sums.weight is None:
             return Totals("amount", expected, actual, expected, variance).intervals(expected)
-        return Totals(self.gauge.support, sums.weight[:, k], actual, expected, variance).intervals(expected)
+        return Totals(self.error_scale.support, sums.weight[:, k], actual, expected, variance).intervals(expected)
 
     def _tested(
         self, blocks: Source[_Known], names: Sequence[str], raw: Mapping[str, Residuals]
@@ -263,8 +265,10 @@ class ConceptDrift:
         alarm = p < self.limits.alpha and tests[k].size >= self.limits.tolerance
         return Relation(name, bins, tests[k].size, p, self._classes[k], alarm), tests[k].strength
 
-    def _loss(self, blocks: Source[_Known], most_miss: float) -> Level:
-        """Most losses grow with the level, so this one must outgrow the `most_miss` that the level may have had."""
+    def _loss(self, blocks: Source[_Known], max_level_error: float) -> Level:
+        """Most losses grow with the level, so this one must outgrow the `max_level_error` that the level may have
+        had.
+        """
         task = self.model.task
         before = self.before.loss
 
@@ -279,7 +283,7 @@ class ConceptDrift:
         own = self.before.inflation * max(second - 2 * value * cross + value**2 * squares, 0) / weight**2
         variance = max(own, before.se**2 * self.before.effective_rows * squares / weight**2)
         p = min(1.0, self._other_tests * normal_p(value - before.value, variance + before.se**2))
-        explained = (2 * most_miss) ** 2 if self.gauge.is_additive else most_miss
+        explained = (2 * max_level_error) ** 2 if self.error_scale.is_additive else max_level_error
         alarm = p < self.limits.alpha and value >= before.value * (1 + max(2 * self.limits.tolerance, explained))
         now = Interval(value, sqrt(variance), max(value - Z95 * sqrt(variance), 0), value + Z95 * sqrt(variance))
         return Level(task.loss_name, before, now, p, alarm)

@@ -17,7 +17,7 @@ from fitwell.deploy.monitor.changes import least_spread
 from fitwell.deploy.monitor.dates import follows_time, latest_credible, time_sums
 from fitwell.deploy.monitor.effects import effects
 from fitwell.deploy.monitor.results import Batch, Limits, Shift
-from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
+from fitwell.deploy.monitor.sums import ErrorScale, added, quantiles, ranges
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import MISSING, NEW, RARE, Predicted, Profile, TrainingDistribution
@@ -178,8 +178,8 @@ class DataDrift:
         """What a move of the mean prediction is measured against."""
         if self.profile.performance is None:
             return np.inf
-        gauge = Gauge(self.model.task, self.profile.performance.dispersion)
-        return float(gauge.unit(np.array(self.profile.predicted[k].mean)))
+        error_scale = ErrorScale(self.model.task, self.profile.performance.dispersion)
+        return float(error_scale.unit(np.array(self.profile.predicted[k].mean)))
 
     def _unseen(self, name: str, sample: pl.DataFrame) -> str:
         seen = self.profile.columns[name]

@@ -6,14 +6,14 @@ from math import exp, log
 from fitwell.core.finding import Finding
 from fitwell.core.words import figure, listed
 from fitwell.deploy.monitor.results import Batch, Limits
-from fitwell.deploy.monitor.sums import Gauge
+from fitwell.deploy.monitor.sums import ErrorScale
 
 MAX_FACTOR = 100  # rows that could not show so large a change can show none
 
 
 @dataclass(frozen=True)
 class Power:
-    gauge: Gauge
+    error_scale: ErrorScale
     limits: Limits
     batch: Batch
 
@@ -46,13 +46,13 @@ class Power:
             found["least_psi"] = (self.batch.least_psi, words)
         return found
 
-    def _level(self, miss: float) -> str:
+    def _level(self, error: float) -> str:
         """The noise grows with the level, so a rise is taken on the log scale."""
-        if self.gauge.is_additive:
-            return self._spread(miss)
-        return self._spread(exp(min(miss, log(MAX_FACTOR + 1))) - 1)
+        if self.error_scale.is_additive:
+            return self._spread(error)
+        return self._spread(exp(min(error, log(MAX_FACTOR + 1))) - 1)
 
-    def _spread(self, miss: float) -> str:
-        if self.gauge.is_additive:
-            return f"{figure(miss * self.gauge.step, 2)} or more"
-        return f"{miss:,.0%} or more{' in the odds' if self.gauge.support == 'share' else ''}"
+    def _spread(self, error: float) -> str:
+        if self.error_scale.is_additive:
+            return f"{figure(error * self.error_scale.step, 2)} or more"
+        return f"{error:,.0%} or more{' in the odds' if self.error_scale.support == 'share' else ''}"

@@ -12,7 +12,7 @@ from fitwell.core.metrics import Z95, weighted_mean
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.deploy.monitor.amounts import amount_sums, has_skewed_amounts, log_robust_ratio
-from fitwell.deploy.monitor.sums import Gauge, added, quantiles, ranges
+from fitwell.deploy.monitor.sums import ErrorScale, added, quantiles, ranges
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column
 from fitwell.fitted.model import Model, by_class
@@ -94,12 +94,16 @@ class Profiler:
         rows = self.outcomes
         weight = rows.weight
         binnings = [(np.zeros(len(weight), int), 1)]
-        gauge = Gauge(rows.task)
-        dispersion = gauge.dispersion_in(gauge.sums(rows.y, weight, rows.exposure, by_class(mean), binnings)[0])
-        inflation = 1.0 if self.groups is None else _miss_inflation(rows, mean, self.groups)
-        gauge = Gauge(rows.task, dispersion, inflation)
+        error_scale = ErrorScale(rows.task)
+        dispersion = error_scale.dispersion_in(
+            error_scale.sums(rows.y, weight, rows.exposure, by_class(mean), binnings)[0]
+        )
+        inflation = 1.0 if self.groups is None else _residual_inflation(rows, mean, self.groups)
+        error_scale = ErrorScale(rows.task, dispersion, inflation)
         binnings += [(bins, self.shared.columns[name].size) for name, bins in self.bins.items()]
-        overall, *by_column = map(gauge.residuals, gauge.sums(rows.y, weight, rows.exposure, by_class(mean), binnings))
+        overall, *by_column = map(
+            error_scale.residuals, error_scale.sums(rows.y, weight, rows.exposure, by_class(mean), binnings)
+        )
         robust = None
         if has_skewed_amounts(rows.task):
             robust = log_robust_ratio(amount_sums(weight * rows.y, weight * mean), inflation)
@@ -168,16 +172,16 @@ def _share_inflation(bins: Ints, volume: Floats, groups: Ints) -> float:
     """The variances of the bins' shares with whole groups as the draws, over those with rows as the draws."""
     grouped = alone = 0.0
     for place in np.unique(bins):
-        misses = volume * ((bins == place) - np.average(bins == place, weights=volume))
-        grouped, alone = grouped + np.square(np.bincount(groups, misses)).sum(), alone + misses @ misses
+        residuals = volume * ((bins == place) - np.average(bins == place, weights=volume))
+        grouped, alone = grouped + np.square(np.bincount(groups, residuals)).sum(), alone + residuals @ residuals
     return max(1.0, float(grouped / alone)) if alone else 1.0
 
 
-def _miss_inflation(rows: Outcomes, mean: Floats, groups: Ints) -> float:
-    """The same for the total of the misses."""
-    misses = rows.weight[:, None] * by_class(rows.observed - mean)
-    grouped = sum(np.square(np.bincount(groups, own)).sum() for own in misses.T)
-    return max(1.0, float(grouped / np.square(misses).sum())) if misses.any() else 1.0
+def _residual_inflation(rows: Outcomes, mean: Floats, groups: Ints) -> float:
+    """The same for the total of the residuals."""
+    residuals = rows.weight[:, None] * by_class(rows.observed - mean)
+    grouped = sum(np.square(np.bincount(groups, own)).sum() for own in residuals.T)
+    return max(1.0, float(grouped / np.square(residuals).sum())) if residuals.any() else 1.0
 
 
 def _short(shares: Floats) -> tuple[float, ...]:

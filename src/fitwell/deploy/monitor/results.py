@@ -19,7 +19,7 @@ class Limits:
     """An alarm needs significance at `alpha`, which all the tests of a run share, and a size that matters.
 
     That size is `psi` for a distribution, `share` for missing values and for values that training never had, and
-    `tolerance` for a miss of the outcomes or a move of the mean prediction. The loss must rise by twice the tolerance.
+    `tolerance` for a calibration error or a move of the mean prediction. The loss must rise by twice the tolerance.
     """
 
     alpha: float = 0.01
@@ -71,7 +71,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Relation:
-    """Whether the misses vary along a column otherwise than they did in training.
+    """Whether the calibration errors vary along a column otherwise than they did in training.
 
     `size` is their root mean square change across the bins, less noise. `bins` are those of the class that changed
     most. A column whose change goes away once an earlier one is allowed for `follows` it, and raises no alarm.
@@ -90,8 +90,8 @@ class Relation:
 class Concept:
     """The rows with outcomes. `correction` is the recalibration that would restore the level, in words.
 
-    `least_level` and `least_relation` are the least changes in the misses that the tests would find 4 times in 5: of
-    all the rows together, and along a column.
+    `least_level` and `least_relation` are the least changes in the calibration errors that the tests would find 4 times
+    in 5: of all the rows together, and along a column.
     """
 
     rows: int

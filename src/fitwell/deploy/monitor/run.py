@@ -21,7 +21,7 @@ from fitwell.deploy.monitor.outcomes import UnknownOutcomes, outcomes_of, unknow
 from fitwell.deploy.monitor.periods import periods
 from fitwell.deploy.monitor.power import Power
 from fitwell.deploy.monitor.results import Batch, Limits, Monitoring
-from fitwell.deploy.monitor.sums import Gauge
+from fitwell.deploy.monitor.sums import ErrorScale
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, has_volume, require_possible
 from fitwell.fitted.outcomes import Outcomes
@@ -86,7 +86,7 @@ def monitor(
     if source == "reference" and whole.concept:
         message = "The reference scores are not cross-validated, so they flatter a model that was fitted to those rows."
         notes.append(Finding("reference-in-sample", "info", message, "Give the fitted estimator, or held-out rows."))
-    power = Power(Gauge(task, profile.performance.dispersion), limits, whole)
+    power = Power(ErrorScale(task, profile.performance.dispersion), limits, whole)
     findings = (
         *warnings,
         *alarms(task, source, whole, by_period),

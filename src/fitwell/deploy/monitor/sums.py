@@ -30,11 +30,11 @@ def quantiles(values: Floats, volume: Floats, shares: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Gauge:
-    """How far outcomes lie from their means, on a scale that suits the family.
+class ErrorScale:
+    """The scale of the calibration error: how far outcomes lie from their means, in a unit that suits the family.
 
-    A miss is Σw(y - μ) / Σw·unit(μ). For counts and amounts the unit is μ, so a miss is actual / expected - 1. For
-    classes it is μ(1 - μ), so a miss is about a shift of the log odds. For a Gaussian target it is two residual
+    The error is Σw(y - μ) / Σw·unit(μ). For counts and amounts the unit is μ, so the error is actual / expected - 1.
+    For classes it is μ(1 - μ), so the error is about a shift of the log odds. For a Gaussian target it is two residual
     standard deviations, at the `dispersion` of the reference rows.
     """
 

@@ -16,14 +16,15 @@ def choose(gain: Floats, cost: Floats, budget: float | None) -> tuple[Ints, floa
 
     `gain` and `cost` are by row and option. Option 0 has no gain and no cost, and one that a row cannot have gains -∞.
 
-    With a price λ on the budget, each row takes its best gain - λ cost, and Σ of those + λ budget bounds every choice.
-    At the least λ that keeps to the budget, only the rows that are near a tie are in doubt. The 60 nearest are then
-    solved as an integer programme, so the choice is exact for so few rows, and otherwise within one row's gain.
+    With a Lagrange multiplier λ on the budget, each row takes its best gain - λ cost, and Σ of those + λ budget bounds
+    every choice. At the least λ that keeps to the budget, only the rows that are near a tie are in doubt. The 60
+    nearest are then solved as an integer programme, so the choice is exact for so few rows, and otherwise within one
+    row's gain.
     """
     rows = np.arange(len(gain))
 
-    def at(price: float) -> Ints:
-        worth = gain - price * cost
+    def at(multiplier: float) -> Ints:
+        worth = gain - multiplier * cost
         return np.asarray(np.where(worth == worth.max(axis=1, keepdims=True), cost, np.inf).argmin(axis=1))
 
     if budget is None or cost[rows, at(0)].sum() <= budget:

@@ -61,8 +61,8 @@ class Side(Protocol):
         it has jumps, the last has nothing else.
         """
 
-    def lines(self, effects: Floats, weights: Floats, price: float, smoothed: Smoothed | None = None) -> Lines:
-        """The lines that minimise the weighted squared error plus a price for each."""
+    def lines(self, effects: Floats, weights: Floats, penalty: float, smoothed: Smoothed | None = None) -> Lines:
+        """The lines that minimise the weighted squared error plus a penalty for each."""
 
 
 class Axis(Side, Protocol):

@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats
 from fitwell.engine.penalised.solver import PenalisedFit, PenalisedProblem, solve_penalised
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.readable.axes import Axis
-from fitwell.learn.readable.effects import Effect, Finely, Key, Simplified
+from fitwell.learn.readable.effects import Effect, FineEffect, Key, Simplified
 from fitwell.learn.readable.joint import Joint
 from fitwell.learn.readable.residuals import Residuals
 from fitwell.learn.readable.smoothing import Smoothed
@@ -95,7 +95,7 @@ class Backfit:
         sums = self.residuals.sums(axis.code, axis.size)
         values = lines.fitted(sums.total / np.maximum(sums.weight, np.finfo(float).tiny), sums.weight)
         smoothed = Smoothed(values, sums.distance(values), 0.0, lines.shares)
-        table = Simplified(Finely((axis,), axis, sums, smoothed), (lines,))
+        table = Simplified(FineEffect((axis,), axis, sums, smoothed), (lines,))
         return Effect(table, np.eye(len(lines)) - 1 / len(lines), np.zeros((len(lines), sums.classes)))
 
     def fit(self, margin: Margin, forced: Collection[Key]) -> None:

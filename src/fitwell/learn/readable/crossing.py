@@ -76,7 +76,7 @@ class Crossing:
         multipliers = (scaled @ curve).reshape(*self.shape[:axis], 1, *self.shape[axis + 1 :])
         return np.broadcast_to(multipliers / (np.abs(multipliers).max() or 1), self.shape).ravel().take(self.code)
 
-    def lines(self, effects: Floats, weights: Floats, price: float) -> tuple[Lines, ...]:
+    def lines(self, effects: Floats, weights: Floats, penalty: float) -> tuple[Lines, ...]:
         """Each side's in turn, twice over. A line of one side costs a cell for each line of the others."""
         counts = [min(size, _FIRST_LINES) for size in self.shape]
         found: dict[int, Lines] = {}
@@ -85,7 +85,7 @@ class Crossing:
                 np.moveaxis(values.reshape(*self.shape, -1), axis, 0).reshape(self.shape[axis], -1)
                 for values in (effects, weights)
             ]
-            found[axis] = self.sides[axis].lines(own[0], own[1], price * prod(counts) / counts[axis])
+            found[axis] = self.sides[axis].lines(own[0], own[1], penalty * prod(counts) / counts[axis])
             counts[axis] = max(len(found[axis]), 2)
         return tuple(found.values())
 

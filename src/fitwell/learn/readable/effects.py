@@ -20,7 +20,7 @@ Key = tuple[Axis, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Finely:
+class FineEffect:
     """A table's effect in the fine cells of one axis, or of the `Crossing` of several."""
 
     axes: Key
@@ -35,18 +35,18 @@ class Finely:
             (self.sums.weight + _EMPTY * self.sums.weight.mean(axis=0)) * self.sums.inflation / self.sums.dispersion
         )
 
-    def simplified(self, price: float) -> "Simplified":
+    def simplified(self, penalty: float) -> "Simplified":
         effects = self.sums.centred(self.smoothed.values)
         if isinstance(self.cells, Crossing):
-            return Simplified(self, self.cells.lines(effects, self.weights, price))
-        return Simplified(self, (self.cells.lines(effects, self.weights, price, self.smoothed),))
+            return Simplified(self, self.cells.lines(effects, self.weights, penalty))
+        return Simplified(self, (self.cells.lines(effects, self.weights, penalty, self.smoothed),))
 
 
 @dataclass(frozen=True, eq=False)
 class Simplified:
     """The lines of each side that stand for a fine effect."""
 
-    fine: Finely
+    fine: FineEffect
     lines: tuple[Lines, ...]
 
     @property
@@ -101,9 +101,11 @@ class Simplified:
         variance = sums.dispersion * np.square(root).sum(axis=1).max() / sums.share
         scales = np.minimum(_SCALES, sums.widest**2 / variance)
         estimates = components(sums.total) / (values + 1 / scales[:, None, None])
-        misses = (estimates * (estimates * values - 2 * components(sums.weight * smoothed.values))).sum(axis=(1, 2))
+        squared_errors = (estimates * (estimates * values - 2 * components(sums.weight * smoothed.values))).sum(
+            axis=(1, 2)
+        )
         # Where the data are strong, any wide prior gives the same estimates, so the fine prior's own scale is kept.
-        best = int(np.argmin(misses / sums.dispersion + 0.1 * np.log(scales) ** 2))
+        best = int(np.argmin(squared_errors / sums.dispersion + 0.1 * np.log(scales) ** 2))
         scale = np.sqrt(scales[best] / sums.share)
         coefficients = np.einsum("crj,cj->rc", vectors, estimates[best]) / scale
         slack = self._slack() * np.std(scale * root @ coefficients) / np.sqrt(sums.dispersion)
@@ -123,7 +125,7 @@ class Simplified:
         ]
         return np.asarray(_SLACK * np.hstack([np.zeros((len(self), 0)), *own]))
 
-    def misses(self, base: int) -> Floats:
+    def approximation_variances(self, base: int) -> Floats:
         """The mean square by which each point of a curve, against the base, misses the fine effect there.
 
         It has a part from that effect's estimate, and one from its posterior spread, which few points cannot follow.
@@ -195,7 +197,7 @@ class Effect:
             directions=(fine.smoothed.direction,),
             imposed=bool(fine.cells.direction),
             levels=fine.cells.level_effects(fine.smoothed, fine.sums, table.lines[0]),
-            misses=table.misses(base[0]),
+            approximation_variances=table.approximation_variances(base[0]),
         )
 
 

@@ -23,7 +23,7 @@ from fitwell.fitted.tariff import Tariff, free_parameters
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.fitting import fitted_model, one_mean
-from fitwell.learn.readable.prices import Limits
+from fitwell.learn.readable.line_penalty import Limits
 from fitwell.learn.readable.rules import MAX_ORDER, Rules
 from fitwell.learn.readable.search import EFFORTS, Search
 from fitwell.learn.readable.sizes import size_curve
@@ -103,7 +103,7 @@ class Readable(Estimator):
         with serial_blas():
             search = Search(Backfit(Outcomes(sample.task, frame), base), axes_of(sample, frame, rules), rules, effort)
             plan = search.plan(limits)
-            self._require_room(plan, len(search.prices.forced), len(base))
+            self._require_room(plan, len(search.line_penalty.forced), len(base))
             self.sizes_ = size_curve(search, limits)
         model = fitted_model(training, plan, base)
         assert isinstance(model.predictor, Tariff)

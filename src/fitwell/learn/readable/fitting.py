@@ -132,5 +132,9 @@ class PlanProblem:
                 cells = cells - cells[table.base[0]]
             effects.append(effect)
             variances = self.plan.dispersion * table.inflation * np.square(cells @ root[:, span]).sum(axis=2)
-            errors.append(np.sqrt(variances + table.misses if len(table.misses) else variances).T)
+            errors.append(
+                np.sqrt(
+                    variances + table.approximation_variances if len(table.approximation_variances) else variances
+                ).T
+            )
         return Tariff(self.plan, base, tuple(effects), tuple(errors))

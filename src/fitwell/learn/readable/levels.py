@@ -13,7 +13,7 @@ from fitwell.learn.readable.axes import Lines
 from fitwell.learn.readable.segments import best_bands, best_groups
 from fitwell.learn.readable.smoothing import CellSums, Smoothed, credible, with_credibility
 
-_MAX_GROUPS = 30  # more than a reader can compare; a price for each line stops well short of it
+_MAX_GROUPS = 30  # more than a reader can compare; a penalty for each line stops well short of it
 _MAX_FIRST_LINES = 12  # a factor with more would take most of the first fit
 _MIN_CODES = 30  # fewer levels have too few prefixes to learn a variance from
 _MAX_PREFIXES = 250  # of all lengths together, whose eigenvectors take 10 ms
@@ -68,18 +68,20 @@ class Category:
             return credible(sums, least)
         return with_credibility(sums, self._neighbours, np.ones((1, self._neighbours.shape[1])))
 
-    def lines(self, effects: Floats, weights: Floats, price: float, smoothed: Smoothed | None = None) -> Lines:
-        return self._grouped(np.arange(self.size) if self.given else self._groups(effects, weights, price, _MAX_GROUPS))
+    def lines(self, effects: Floats, weights: Floats, penalty: float, smoothed: Smoothed | None = None) -> Lines:
+        return self._grouped(
+            np.arange(self.size) if self.given else self._groups(effects, weights, penalty, _MAX_GROUPS)
+        )
 
-    def _groups(self, effects: Floats, weights: Floats, price: float, most: int) -> Ints:
+    def _groups(self, effects: Floats, weights: Floats, penalty: float, most: int) -> Ints:
         if not 2 < self.ordered <= _MAX_ORDERED:
-            group = best_groups(effects, weights, price, most)
+            group = best_groups(effects, weights, penalty, most)
             # A short list reads best in the levels' own order, and a long one in that of the effects.
             firsts = np.unique(group, return_index=True)[1]
             return np.argsort(np.argsort(firsts))[group] if self.size <= _MAX_GROUPS else group
         starts = np.arange(1, self.ordered)
         starts = starts[
-            best_bands(effects[: self.ordered], weights[: self.ordered], starts, np.full(len(starts), price))
+            best_bands(effects[: self.ordered], weights[: self.ordered], starts, np.full(len(starts), penalty))
         ]
         return np.searchsorted(np.r_[starts, self.ordered : self.size], np.arange(self.size), "right")
 

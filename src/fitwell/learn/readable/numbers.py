@@ -24,7 +24,7 @@ _LENGTHS = np.array([0, 0.05, 0.25, 1, 30])
 _FIRST_POINTS = 3  # a line with one bend
 TURN = 4.0  # the χ² by which a curve must differ from the nearest monotone one for its turns to be believed
 _AIC = 2.0  # the evidence that a jump needs where its place is known, as for missing values
-_ROUNDNESS = 0.25  # of a line's price, for each further digit that a point or a break takes to write
+_ROUNDNESS = 0.25  # of a line's penalty, for each further digit that a point or a break takes to write
 # Least squares comes closer to a curve than its chords do: by a factor of 6 for a parabola, and of 1 at a kink.
 _CHORD_SLACK = (1.5, 5.0)
 
@@ -258,7 +258,7 @@ class Number:
         closest = min(map(nearest, (1, -1)), key=lambda one: sums.distance(one.values, smooth.values))
         return closest if sums.distance(closest.values, smooth.values) < TURN and not self.given else smooth
 
-    def lines(self, effects: Floats, weights: Floats, price: float, smoothed: Smoothed | None = None) -> Lines:
+    def lines(self, effects: Floats, weights: Floats, penalty: float, smoothed: Smoothed | None = None) -> Lines:
         jumps = self.jumps if smoothed is None else smoothed.jumps
         has_blank = self._blank in jumps
         if self.given:
@@ -268,21 +268,23 @@ class Number:
         steps = [cell for cell in jumps if cell != self._blank]
         starts = np.union1d(self._roundest(_KNOTS), steps).astype(int)
         digits = np.log10(self.units.max(initial=1e-300) / self.units[starts - 1])
-        prices = price * np.maximum(1 + _ROUNDNESS * (digits - digits.sum() / max(len(digits), 1)), 0.5)
-        choices = [self._bands(starts[best_bands(effects[:-1], known, starts, prices)], has_blank)]
+        penalties = penalty * np.maximum(1 + _ROUNDNESS * (digits - digits.sum() / max(len(digits), 1)), 0.5)
+        choices = [self._bands(starts[best_bands(effects[:-1], known, starts, penalties)], has_blank)]
         if self.curves and len(self.x) > 2:
-            points, heights, prices = self._points(effects[:-1], starts, prices, steps)
+            points, heights, penalties = self._points(effects[:-1], starts, penalties, steps)
             errors = chord_errors(effects[:-1], known, self.x, points, heights)
-            chosen = {tuple(best_points(errors, slack * prices)) for slack in _CHORD_SLACK}
+            chosen = {tuple(best_points(errors, slack * penalties)) for slack in _CHORD_SLACK}
             choices += [self._curve(points[list(some)], has_blank) for some in sorted(chosen) if len(some) > 1]
 
         def cost(lines: Lines) -> float:
-            return float((weights * (effects - lines.fitted(effects, weights)) ** 2).sum() + price * len(lines))
+            return float((weights * (effects - lines.fitted(effects, weights)) ** 2).sum() + penalty * len(lines))
 
         return min(choices, key=cost)
 
-    def _points(self, effects: Floats, starts: Ints, prices: Floats, steps: list[int]) -> tuple[Floats, Floats, Floats]:
-        """The points that a curve may go through, with its height and the price at each."""
+    def _points(
+        self, effects: Floats, starts: Ints, penalties: Floats, steps: list[int]
+    ) -> tuple[Floats, Floats, Floats]:
+        """The points that a curve may go through, with its height and the penalty at each."""
         points = self.cuts[starts - 1]
         heights = interpolation(points, self.x) @ effects
         heights[np.searchsorted(starts, steps)] = effects[steps]
@@ -295,7 +297,7 @@ class Number:
         return (
             points,
             np.vstack([heights, effects[before]])[first],
-            np.r_[prices, np.full(len(last), prices.mean())][first],
+            np.r_[penalties, np.full(len(last), penalties.mean())][first],
         )
 
     def _bands(self, starts: Ints, has_blank: bool) -> Lines:

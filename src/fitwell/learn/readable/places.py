@@ -99,8 +99,8 @@ class Place:
     def smoothed(self, sums: CellSums, least: float) -> Smoothed:
         return with_credibility(sums, *self._surface, least)
 
-    def lines(self, effects: Floats, weights: Floats, price: float, smoothed: Smoothed | None = None) -> Lines:
-        zone = best_groups(effects, weights, price, _MAX_ZONES)
+    def lines(self, effects: Floats, weights: Floats, penalty: float, smoothed: Smoothed | None = None) -> Lines:
+        zone = best_groups(effects, weights, penalty, _MAX_ZONES)
         return Lines.of(zone, lambda: self._dimension(zone[self.cell].astype(float)))
 
     def _dimension(self, zone: Floats) -> Dimension:

@@ -9,9 +9,9 @@ from fitwell.learn.readable.axes import Axis, Side
 from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.constraints import without_false_turns
 from fitwell.learn.readable.crossing import Crossing
-from fitwell.learn.readable.effects import Finely, Key
+from fitwell.learn.readable.effects import FineEffect, Key
+from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, Limits, LinePenalty
 from fitwell.learn.readable.numbers import Number
-from fitwell.learn.readable.prices import MAX_INTERACTIONS, Limits, Prices
 from fitwell.learn.readable.rules import Rules
 from fitwell.learn.readable.screening import pairs, triples
 
@@ -48,19 +48,19 @@ class Search:
         self.axes = axes
         self.rules = rules
         self.effort = effort
-        self.prices = Prices(self._forced())
+        self.line_penalty = LinePenalty(self._forced())
         self.jumps: dict[Axis, tuple[int, ...]] = {}
 
     def plan(self, limits: Limits) -> Plan:
         self.fit.begin(self.axes)
         for sweep in range(self.effort.sweeps):
-            self.prices = self.prices.given(self.fit.residuals)
+            self.line_penalty = self.line_penalty.given(self.fit.residuals)
             self._sweep_variables()
             if sweep and self.rules.order > 1:
                 self._sweep_interactions(adds=sweep < self.effort.sweeps - 1)
             self.settle(limits)
         if not self._is_beyond_noise():
-            self.settle(replace(limits, tables=len(self.prices.forced)))
+            self.settle(replace(limits, tables=len(self.line_penalty.forced)))
         plan = Plan(tuple(effect.planned() for effect in self.fit.effects.values()), self.fit.residuals.dispersion)
         tables = dict(zip(self.fit.effects, without_false_turns(plan, *self.fit.last).tables, strict=True))
         controls = [tables.pop(key) for key in list(tables) if self._is_control(key[0])]
@@ -72,9 +72,9 @@ class Search:
     def settle(self, limits: Limits) -> None:
         """Bring the tables within some limits, and fit them together."""
         tables = [effect.table for effect in self.fit.effects.values()]
-        self.prices, tables = self.prices.within(limits, tables, len(self.fit.base))
+        self.line_penalty, tables = self.line_penalty.within(limits, tables, len(self.fit.base))
         self.fit.hold(tables)
-        self.fit.fit(self.prices.margin, self.prices.forced)
+        self.fit.fit(self.line_penalty.margin, self.line_penalty.forced)
 
     def _is_beyond_noise(self) -> bool:
         """Whether the tables together are. Each one alone needs little evidence once there are others."""
@@ -112,7 +112,7 @@ class Search:
             others = sum(len(other) > 1 for other in self.fit.effects)
             return _CHOSEN_ENTRY + 2 * log(max(count / (others + 1), 1))
 
-        present = [key for key in dict.fromkeys([*self.fit.effects, *self.prices.forced]) if len(key) > 1]
+        present = [key for key in dict.fromkeys([*self.fit.effects, *self.line_penalty.forced]) if len(key) > 1]
 
         def update(key: Key) -> None:
             self.fit.release(key)
@@ -137,7 +137,7 @@ class Search:
 
     def _sides(self, cells: int) -> dict[Axis, Side]:
         """The leading variables, and any that are crossed already, as sides."""
-        crossed = {axis for key in [*self.fit.effects, *self.prices.forced] if len(key) > 1 for axis in key}
+        crossed = {axis for key in [*self.fit.effects, *self.line_penalty.forced] if len(key) > 1 for axis in key}
         count = int(min(self.effort.crossed * (self.effort.rows / len(self.fit.rows.frame)) ** 0.5, _MAX_CROSSED))
         leading = crossed.union(self.fit.by_importance(self.axes)[:count])
         sides = {}
@@ -148,9 +148,9 @@ class Search:
                 sides[axis] = side
         return sides
 
-    def _believed(self, key: Key, cells: Axis | Crossing, needed: float) -> Finely | None:
+    def _believed(self, key: Key, cells: Axis | Crossing, needed: float) -> FineEffect | None:
         """A table's effect in what the others leave, if it has the evidence `needed`."""
-        is_forced = key in self.prices.forced
+        is_forced = key in self.line_penalty.forced
         least = (_GIVEN_RATIO if all(axis.given for axis in key) else _FORCED_RATIO) if is_forced else 0.0
         sums = self.fit.residuals.sums(cells.code, cells.size)
         smoothed = cells.smoothed(sums, least)
@@ -158,14 +158,14 @@ class Search:
         if is_free and smoothed.evidence > needed and (ratio := sums.scatter(smoothed.values)) > _UNEVEN:
             sums = sums.noisier(ratio)
             smoothed = cells.smoothed(sums, least)
-        is_found = smoothed.evidence > needed and sums.loss(smoothed.values) > self.prices.line
-        return Finely(key, cells, sums, smoothed) if is_found or is_forced else None
+        is_found = smoothed.evidence > needed and sums.loss(smoothed.values) > self.line_penalty.line
+        return FineEffect(key, cells, sums, smoothed) if is_found or is_forced else None
 
-    def _offer(self, fine: Finely) -> None:
-        if table := self.prices.bought(fine):
+    def _offer(self, fine: FineEffect) -> None:
+        if table := self.line_penalty.simplified_if_worthwhile(fine):
             self.fit.take(table)
 
-    def _with_jumps(self, fine: Finely, crossing: Crossing) -> Finely:
+    def _with_jumps(self, fine: FineEffect, crossing: Crossing) -> FineEffect:
         """An interaction can step where neither variable's own table does, and within one of its coarse cells."""
         sides = list(crossing.sides)
         for place, axis in enumerate(fine.axes):

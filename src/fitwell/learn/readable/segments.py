@@ -1,7 +1,7 @@
-"""The few lines that come closest to an effect in fine cells, at a price for each line.
+"""The few lines that come closest to an effect in fine cells, at a penalty for each line.
 
-Each minimises Σ weight × (effect - approximation)² plus the prices. Effects and weights have a row for each cell, and
-any number of columns, which share the lines.
+Each minimises Σ weight × (effect - approximation)² plus the penalties. Effects and weights have a row for each cell,
+and any number of columns, which share the lines.
 """
 
 import numpy as np
@@ -11,12 +11,12 @@ from fitwell.core.arrays import Floats, Ints
 _MAX_CLUSTERS = 96  # that Ward's method starts from; ten times as many as it ends with
 
 
-def best_bands(effects: Floats, weights: Floats, starts: Ints, prices: Floats) -> Ints:
+def best_bands(effects: Floats, weights: Floats, starts: Ints, penalties: Floats) -> Ints:
     """Which of the cells `starts` begin a new band: Fisher's (1958) optimal grouping."""
     edges = np.r_[0, starts, len(effects)]
     weight, total, squares = (_between(weights * effects**power, edges) for power in range(3))
     errors = (squares - total**2 / np.where(weight > 0, weight, 1)).sum(axis=2)
-    return np.asarray(_cheapest_path(errors + np.r_[0, prices, 0])[1:-1] - 1)
+    return np.asarray(_cheapest_path(errors + np.r_[0, penalties, 0])[1:-1] - 1)
 
 
 def chord_errors(effects: Floats, weights: Floats, x: Floats, points: Floats, heights: Floats) -> Floats:
@@ -48,12 +48,12 @@ def chord_errors(effects: Floats, weights: Floats, x: Floats, points: Floats, he
     return found
 
 
-def best_points(errors: Floats, prices: Floats) -> Ints:
+def best_points(errors: Floats, penalties: Floats) -> Ints:
     """Which points a curve goes through, given their `chord_errors` (Bellman, 1961)."""
-    return np.asarray(_cheapest_path(errors + np.r_[0, prices, 0])[1:-1] - 1)
+    return np.asarray(_cheapest_path(errors + np.r_[0, penalties, 0])[1:-1] - 1)
 
 
-def best_groups(effects: Floats, weights: Floats, price: float, most: int) -> Ints:
+def best_groups(effects: Floats, weights: Floats, penalty: float, most: int) -> Ints:
     """Each cell's group, by Ward's (1963) method. Groups are numbered in the order of their effects."""
     order = _order(effects, weights)
     group = np.empty(len(effects), int)
@@ -70,7 +70,7 @@ def best_groups(effects: Floats, weights: Floats, price: float, most: int) -> In
     table = np.array([losses(one) for one in range(len(weight))])
     for count in range(len(weight), 1, -1):
         one, other = divmod(int(table.argmin()), len(table))
-        if table[one, other] > price and count <= most:
+        if table[one, other] > penalty and count <= most:
             break
         mean[one] += (mean[other] - mean[one]) * weight[other] / (weight[one] + weight[other])
         weight[one] += weight[other]

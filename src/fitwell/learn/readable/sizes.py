@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.fitted.tariff import free_parameters
-from fitwell.learn.readable.prices import Limits
+from fitwell.learn.readable.line_penalty import Limits
 from fitwell.learn.readable.search import Search
 
 _SHARES = (0.7, 0.45, 0.25, 0.1)  # of the chosen model's lines, which are enough to show the curve's bend

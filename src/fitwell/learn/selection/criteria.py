@@ -43,8 +43,8 @@ class SelectionCriterion:
         """Lower is better, on the scale of -2 log-likelihood."""
         if self.criterion == "adj_r2":
             return np.asarray(self.rows * np.log(self._floored(deviance) / np.maximum(self.rows - rank, 1e-9)))
-        price = log(self.rows) if self.criterion == "bic" else 2
-        return np.asarray(self.constant + self._misfit(deviance) + price * (rank + self.family.extra_parameters))
+        penalty = log(self.rows) if self.criterion == "bic" else 2
+        return np.asarray(self.constant + self._misfit(deviance) + penalty * (rank + self.family.extra_parameters))
 
     def shown(self, deviance: float, rank: int) -> float:
         """The criterion as users know it. A search by tests or by cross-validation shows the AIC."""

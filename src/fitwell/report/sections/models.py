@@ -42,9 +42,9 @@ def effects(result: Result) -> list[Part]:
     return [*(export if ratings[name].tables else ()), *tables]
 
 
-def price(result: Result) -> list[Part]:
+def readability_gap(result: Result) -> list[Part]:
     parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.challenge(result.record))]
-    if found := result.analysis.price:
+    if found := result.analysis.readability_gap:
         names = ("readable", "best")
         terms = Terms.of(result.record.task)
         parts += explanations.segments(found.segments, names, terms)

@@ -74,10 +74,10 @@ def thresholds(training: Training, reconciled: Reconciled, caps: list[float]) ->
         limit = cap or 0.0
         capped = small + limit * large_weight
         loading = cost / capped
-        misses = (1 - loading) ** 2 * small_squares + large_squares
-        misses += loading * limit * (loading * limit * large_weight - 2 * large)
+        squared_errors = (1 - loading) ** 2 * small_squares + large_squares
+        squared_errors += loading * limit * (loading * limit * large_weight - 2 * large)
         variation = np.sqrt(max((small_squares + limit**2 * large_weight) * weight / capped**2 - 1, 0))
-        error = np.sqrt(max(misses, 0) * weight / claims) / capped
+        error = np.sqrt(max(squared_errors, 0) * weight / claims) / capped
         figures = [large_claims, large_claims / claims, cost - capped, 1 - capped / cost, loading, error, variation]
         found.append(Threshold(cap, *map(float, figures)))
     return found

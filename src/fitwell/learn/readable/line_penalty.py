@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from fitwell.fitted.tariff import free_parameters
-from fitwell.learn.readable.effects import Finely, Key, Simplified
+from fitwell.learn.readable.effects import FineEffect, Key, Simplified
 from fitwell.learn.readable.residuals import Residuals
 
 MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 
 # The share of the deviance explained, or of that left if it is less, that a line must add. So 100 lines cost 1%.
 _LINE_SHARE = 1e-4
-_MIN_PRICE = 0.05  # of a line, in χ², where little is explained and every table is faint
+_MIN_PENALTY = 0.05  # of a line, in χ², where little is explained and every table is faint
 # A line must also move its rows by half a standard error or, in a faint table, add this share to it.
 _HALF_AN_ERROR = 0.25
 _OWN_SHARE = 0.02
 _TABLE_LINES = 10  # a table's heading and look-up cost the reader about as much as so many lines
 _INTERACTION_LINES = 30  # the same for an interaction, which also makes two other tables harder to read
-_RISE = 1.2  # of the price at each step towards a limit, which then leaves few lines unused
-_MAX_HALVINGS = 30  # of the price, after which a forced table has no effect at all to show
+_RISE = 1.2  # of the penalty at each step towards a limit, which then leaves few lines unused
+_MAX_HALVINGS = 30  # of the penalty, after which a forced table has no effect at all to show
 
 
 @dataclass(frozen=True)
@@ -34,54 +34,58 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Prices:
-    """`line` is the price of a line in χ², after any `markup` for the limits. `forced` tables stay at any price."""
+class LinePenalty:
+    """`line` is the penalty of a line in χ², after any `multiplier` for the limits. `forced` tables stay at any
+    penalty.
+    """
 
     forced: Collection[Key]
-    line: float = _MIN_PRICE
-    markup: float = 1.0
+    line: float = _MIN_PENALTY
+    multiplier: float = 1.0
 
-    def given(self, residuals: Residuals) -> "Prices":
+    def given(self, residuals: Residuals) -> "LinePenalty":
         at_stake = min(residuals.null_deviance - residuals.deviance, residuals.deviance) / residuals.dispersion
-        return replace(self, line=self.markup * max(_MIN_PRICE, _LINE_SHARE * at_stake))
+        return replace(self, line=self.multiplier * max(_MIN_PENALTY, _LINE_SHARE * at_stake))
 
     def cost(self, table: Simplified) -> float:
         heading = _INTERACTION_LINES if len(table.shape) > 1 else _TABLE_LINES
-        return self.line * (len(table) + heading / self.markup)
+        return self.line * (len(table) + heading / self.multiplier)
 
     def margin(self, table: Simplified, rise: float, evidence: float) -> float:
         """Its evidence beside the others does not count, so that like variables can share an effect."""
         return rise * table.fine.sums.inflation - self.cost(table)
 
-    def bought(self, fine: Finely) -> Simplified | None:
-        """The lines that are worth their price, if they are worth a table. A forced one gets two in any case."""
+    def simplified_if_worthwhile(self, fine: FineEffect) -> Simplified | None:
+        """The lines that are worth their penalty, if they are worth a table. A forced one gets two in any case."""
         table = self._simplified(fine)
         if fine.axes not in self.forced:
-            return table if self._pays(table) else None
+            return table if self._is_worthwhile(table) else None
         cheaper = (fine.simplified(self.line / 2**halvings) for halvings in range(1, _MAX_HALVINGS))
         return next((one for one in chain([table], cheaper) if min(one.shape) > 1), None)
 
-    def within(self, limits: Limits, tables: list[Simplified], classes: int) -> tuple["Prices", list[Simplified]]:
-        """Drop the tables that gain least, and raise the price until the rest are within the limits, or forced."""
-        prices = self
-        tables = prices._leading(tables)[: limits.tables]
-        while not limits.allow(tables, classes) and any(table.gain > prices.line for table in tables):
-            prices = replace(prices, line=prices.line * _RISE, markup=prices.markup * _RISE)
-            tables = [smaller for table in tables if (smaller := prices._smaller(table))]
-        return prices, tables
+    def within(self, limits: Limits, tables: list[Simplified], classes: int) -> tuple["LinePenalty", list[Simplified]]:
+        """Drop the tables that gain least, and raise the penalty until the rest are within the limits, or forced."""
+        line_penalty = self
+        tables = line_penalty._leading(tables)[: limits.tables]
+        while not limits.allow(tables, classes) and any(table.gain > line_penalty.line for table in tables):
+            line_penalty = replace(
+                line_penalty, line=line_penalty.line * _RISE, multiplier=line_penalty.multiplier * _RISE
+            )
+            tables = [smaller for table in tables if (smaller := line_penalty._smaller(table))]
+        return line_penalty, tables
 
-    def _simplified(self, fine: Finely) -> Simplified:
+    def _simplified(self, fine: FineEffect) -> Simplified:
         own = min(_OWN_SHARE * fine.sums.loss(fine.smoothed.values), _HALF_AN_ERROR)
         return fine.simplified(max(self.line, own))
 
-    def _pays(self, table: Simplified) -> bool:
+    def _is_worthwhile(self, table: Simplified) -> bool:
         return table.gain > self.cost(table)
 
     def _smaller(self, table: Simplified) -> Simplified | None:
         smaller = self._simplified(table.fine)
         if table.fine.axes in self.forced:
             return smaller if min(smaller.shape) > 1 else table
-        return smaller if self._pays(smaller) else None
+        return smaller if self._is_worthwhile(smaller) else None
 
     def _leading(self, tables: Sequence[Simplified]) -> list[Simplified]:
         """The forced tables, and then the others by what they gain, without the interactions that are too many."""
