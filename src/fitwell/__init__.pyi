@@ -21,6 +21,8 @@ from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor
 from fitwell.api.rate_change import rate_change as rate_change
+from fitwell.api.revise import Draft as Draft
+from fitwell.api.revise import revise as revise
 from fitwell.api.saved import Study as Study
 from fitwell.api.saved import finalize as finalize
 from fitwell.api.saved import load as load

@@ -101,6 +101,7 @@ OTHER_RESULTS = {
 }
 # These give a study, a model, an estimator, a frame or nothing. An exploration's page has tests of its own.
 TESTED_APART = {"Study", "explore", "finalize", "load", "read", "resources", "study", "to_xlsx", "tune", "plot"}
+TESTED_APART |= {"Draft", "revise"}
 PLAIN_VALUES = {"Finding", "FitwellError", "FitwellWarning", "Preparation"}
 
 CHARTS = {
@@ -328,7 +329,7 @@ def test_every_chart_refuses_a_wrong_argument(name):
             chart(ESTIMATORS[type(first).__name__](), *others)
 
 
-@pytest.mark.parametrize("name", [*ESTIMATORS, "Model", "Preparation", "Study"])
+@pytest.mark.parametrize("name", [*ESTIMATORS, "Draft", "Model", "Preparation", "Study"])
 def test_every_method_in_view_is_in_the_manual(name):
     manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
     kind = type(classifier().model) if name == "Model" else getattr(fw, name)

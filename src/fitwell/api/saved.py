@@ -11,6 +11,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
+from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
@@ -107,6 +108,8 @@ class Study(Result):
             ]
             chosen = record.model()
             before = options
+            if record.revisions:
+                changes.append(counted(len(record.revisions), "edit"))
             rows.append(
                 {
                     "run": number,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import explore, export, fit, monitor, predict, rate_change, serve, study, whatif
+from fitwell.cli import explore, export, fit, monitor, predict, rate_change, revise, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
 from fitwell.core.outputs import forget_inputs
 
@@ -16,6 +16,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (
     study.demo,
     study.study,
+    revise.revise,
     study.finalize,
     study.runs,
     predict.predict,

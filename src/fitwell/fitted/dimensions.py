@@ -1,6 +1,6 @@
 """One side of a rating table: the levels, bands or points at which a model's terms can differ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -155,16 +155,20 @@ def number_dimension(
 
 def group_dimension(name: str, code: Lookup, levels: Sequence[str], line: Ints) -> Dimension:
     """Groups of levels, given each level's line."""
-    members = [[levels[level] for level in np.flatnonzero(line == one).tolist()] for one in range(line.max() + 1)]
-    labels = tuple(_group_label(names, place) for place, names in enumerate(members))
     other, missing = (None if level is None else float(line[int(level)]) for level in (code.other, code.missing))
     values = tuple(line[np.array(code.values, int)].astype(float).tolist())
-    note = level_note(
-        [own[0] if len(own) <= _MAX_NAMED else label for own, label in zip(members, labels, strict=True)],
-        other,
-        missing,
-    )
-    return Dimension(name, "levels", labels, replace(code, values=values, other=other, missing=missing), note=note)
+    lines = replace(code, values=values, other=other, missing=missing)
+    return named_groups(name, lines, dict(zip(levels, line.tolist(), strict=True)))
+
+
+def named_groups(name: str, lines: Lookup, members: Mapping[str, int]) -> Dimension:
+    """`lines` gives a row's line, and `members` that of each level that is to be named."""
+    groups: list[list[str]] = [[] for _ in range(max(members.values()) + 1)]
+    for level, line in members.items():
+        groups[line].append(level)
+    labels = tuple(_group_label(names, place) for place, names in enumerate(groups))
+    firsts = [own[0] if len(own) <= _MAX_NAMED else label for own, label in zip(groups, labels, strict=True)]
+    return Dimension(name, "levels", labels, lines, note=level_note(firsts, lines.other, lines.missing))
 
 
 def _group_label(names: Sequence[str], place: int) -> str:

@@ -86,6 +86,13 @@ def challenge(record: Record) -> str:
     """The chosen model against its strongest rival, in the cross-validation that chose it."""
     readable = record.model("readable")
     best = record.model("best")
+    if record.revisions:
+        skills = [percent(model.cv.skill.value) for model in (record.model(), readable, best)]
+        return (
+            f"`revised` is `readable` with {counted(len(record.revisions), 'edit')} by hand, and has "
+            f"{record.model().size}. Its skill in cross-validation is {skills[0]}, against {skills[1]} for `readable` "
+            f"and {skills[2]} for `best`. Only the sealed rows can judge choices that were made by hand."
+        )
     if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
         return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
     if best.file == readable.file:
@@ -157,7 +164,7 @@ def decisions(record: Record, most: int = 3) -> list[Finding]:
         advice = "If so, add them and study again. If not, do not use this model."
         return [*asked[: most - 1], Finding("unusable", "info", "Are there more rows, or other columns?", advice)]
     is_behind = readable.cv.gap.low > 0 and readable.cv.skill.value < _NEARLY_ALL * record.model("best").cv.skill.value
-    is_choice = is_behind and readable.parameters > record.model("baseline").parameters
+    is_choice = is_behind and not record.revisions and readable.parameters > record.model("baseline").parameters
     if is_choice and record.chosen == "readable":
         question = "Is accuracy worth more to you than a model that can be read?"
         asked.append(_goal(question, "predict", "best"))

@@ -11,7 +11,7 @@ from fitwell.report import sentences
 from fitwell.report.canvas import named, short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
-from fitwell.report.sections import claims, current, models, overview, scores
+from fitwell.report.sections import claims, current, models, overview, revisions, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
@@ -30,18 +30,21 @@ def _report(result: Result) -> str:
     record = result.record
     found = [*result.search.findings, *result.analysis.findings]
     notes = [Findings(found)] if found else []
+    is_search = not record.revisions
+    gap = models.readability_gap(result) if is_search else []
     sections = [
         Section("Purpose and origin", overview.about(result.options, record)),
         Section("What happened to the data", overview.data(record, result.setup.findings)),
         Section("Claims and large losses", claims.claims(record)),
         Section("Effects and rating tables", models.effects(result)),
         Section("Frequency and severity", claims.frequency_and_severity(result)),
-        Section("Model comparison", [*scores.comparison(record), *notes, *models.readability_gap(result)]),
+        Section("Revisions by judgement", revisions.revisions(record)),
+        Section("Model comparison", [*scores.comparison(record), *notes, *gap]),
         Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
         Section("Calibration by segment", models.by_segment(result)),
         Section("Diagnostics", models.checks(result)),
-        Section("Stability", models.stability(result)),
-        Section("What the black box sees", models.black_box(result)),
+        Section("Stability", models.stability(result) if is_search else []),
+        Section("What the black box sees", models.black_box(result) if is_search else []),
         Section("Limits and scoring rules", overview.limits(result.options, record)),
         Section("Reproducing this run", overview.reproduction(result.options, record)),
         Section("Looks at the test rows", [Region("looks", scores.looks(record))]),
@@ -68,7 +71,7 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     reason = _brief(record.reason, 330)
     modelled = _brief(sentences.modelled(record))
     # A model with no skill has nothing that drives it.
-    drivers = [_brief(driver) for driver in record.drivers if record.model("readable").cv.skill.low > 0]
+    drivers = [_brief(driver) for driver in record.drivers if record.model(record.tabled).cv.skill.low > 0]
     asked = sentences.decisions(record)
     decisions = [(_brief(finding.message), finding.remedy) for finding in asked]
     challenge = sentences.challenge(record)

@@ -33,6 +33,7 @@ from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
 from fitwell.workflow.claims.parts import Part, parts_of
 from fitwell.workflow.options import Options
+from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
@@ -88,7 +89,8 @@ class Analysis:
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
     training, outcomes, means, seed = setup.training, search.outcomes, search.means, options.seed
     factors, labels = outcomes.frame[training.formula.columns], search.folds.of(outcomes.frame)
-    readable = search.entries["readable"]
+    shown = REVISED if chosen == REVISED else "readable"
+    readable = search.entries[shown]
     tabled = {name: search.model(name) for name in ("glm", "tweedie") if name in search.entries}
     inner = unwrapped(readable.final)
     assert isinstance(inner, Readable)
@@ -98,7 +100,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     fit = _fit(setup, search, chosen, factors, cutoffs[chosen].value if cutoffs else None, seed)
 
     readability_gap = None
-    if list(search.weights) != ["readable"]:
+    if list(search.weights) != [shown]:
         pair = means["readable"], means["best"]
         has_ratio = pricing.is_priceable(outcomes) and min(mean.min() for mean in pair) > 0
         readability_gap = ReadabilityGap(
@@ -107,7 +109,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         )
 
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
-    warnings = [*_of_models(search), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
+    warnings = [*_of_models(search, shown), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
     rating, wording = rating_tables(readable.final.model, training.rows, readable.fits.models), _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
@@ -116,7 +118,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         current, notes = against_current(outcomes, means[chosen], setup.current, rating, factors.columns)
         warnings += notes
     return Analysis(
-        ratings={"readable": rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
+        ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
         drivers=drivers(rating, _MOST_DRIVERS, wording, confirmed),
         example=example_row(rating, outcomes.frame),
@@ -142,9 +144,9 @@ def unwrapped(estimator: Estimator) -> Estimator:
     return estimator.estimator_ if isinstance(estimator, Balanced) else estimator
 
 
-def _of_models(search: Search) -> Iterator[Finding]:
+def _of_models(search: Search, readable: str) -> Iterator[Finding]:
     """The findings of the models that could be chosen, and any model's sampling, which bears on its rank."""
-    offered = dict.fromkeys(["readable", *search.weights])
+    offered = dict.fromkeys([readable, *search.weights])
     for name in offered | search.entries:
         for finding in search.entries[name].final.findings_:
             if finding.code in ("sampled", "sharded"):

@@ -52,6 +52,9 @@ class Average(GLM):
         return super().learn(replace(training, formula=training.formula.with_terms(())))
 
 
+BASELINE = Candidate("baseline", "the average, for every row", Average(), essential=True)
+
+
 def candidates(training: Training, options: Options) -> list[Candidate]:
     effort = options.effort
     seed = options.seed
@@ -64,7 +67,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
         Candidate(
-            "readable", "rating tables of curves, bands and groups", _readable(training, options), essential=True
+            "readable", "rating tables of curves, bands and groups", readable_of(training, options), essential=True
         ),
         Candidate("boosting", "boosted trees of several shapes", boosting, essential=True),
     ]
@@ -93,7 +96,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
     if options.balance != "none":
         chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]
-    return [Candidate("baseline", "the average, for every row", Average(), essential=True), *chosen]
+    return [BASELINE, *chosen]
 
 
 def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ...]:
@@ -129,11 +132,11 @@ def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation
 
 
 def _product(training: Training, options: Options) -> Candidate:
-    estimator = FrequencySeverity(**_readable(training, options).get_params(deep=False), severity=options.severity)
+    estimator = FrequencySeverity(**readable_of(training, options).get_params(deep=False), severity=options.severity)
     return Candidate("readable", "`frequency` times `severity`, as one set of rating tables", estimator, essential=True)
 
 
-def _readable(training: Training, options: Options) -> Readable:
+def readable_of(training: Training, options: Options) -> Readable:
     own = {field.name for field in fields(Readable)} - {field.name for field in fields(Estimator)}
     for name in (options.readable | options.severity).keys() - own:
         raise FitwellError(f"The readable model has no option `{name}`. {suggestion(name, sorted(own))}")

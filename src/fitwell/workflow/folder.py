@@ -5,6 +5,7 @@
         models/NAME.json                       its models
         sealed.parquet, witnesses.parquet      outcomes and predictions of the test rows; hashes of sealed rows
         row-hashes.parquet                     hashes by which sealed rows are recognised in a table that is scored
+        edits.toml                             the edits by hand, if it is a revision
         predictions.parquet                    out-of-fold predictions, on request
     runs/.unfinished/                          the folds' models of runs that were interrupted, until one is saved
 
@@ -42,6 +43,7 @@ T = TypeVar("T")
 RECORD = "study.json"
 REPORT = "report.html"
 OPTIONS = "options.toml"
+EDITS = "edits.toml"
 SEALED = "sealed.parquet"
 SEALED_KEYS = "witnesses.parquet"  # hashes of sealed rows, under the name that format 1 gave the file
 ROW_HASHES = "row-hashes.parquet"

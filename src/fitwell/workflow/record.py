@@ -18,6 +18,8 @@ from fitwell.workflow.claims.figures import ClaimFigures
 
 Verdict = Literal["usable", "caution", "unusable"]
 
+REVISED = "revised"  # the name of the readable model after edits by hand
+
 # The usual rules of thumb for a mean's, and for a proportion's, normal interval.
 _MIN_TEST_ROWS = 30
 _MIN_TEST_EVENTS = 10
@@ -62,6 +64,24 @@ class ModelRecord:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """One edit by hand. `cost` is the rise in cross-validated loss, that of its `part` if it has one.
+
+    `moved` is the mean size of the change in a prediction, as a share of the mean prediction. `balance` is the
+    training rows' predicted total over their actual one.
+    """
+
+    table: str
+    change: str
+    reason: str
+    cost: float
+    std_error: float
+    moved: float
+    balance: float
+    part: str | None = None
+
+
+@dataclass(frozen=True)
 class Look:
     """One opening of the test rows. `changed` says that an earlier look at these rows was at other models.
 
@@ -102,7 +122,8 @@ class Test:
 class Record(Result):
     """`fingerprint` is a digest of the saved models. `calibration` is the chosen model's, out of fold.
 
-    `forward` says that the folds follow time, and that the baseline is the average of each period that is tested.
+    `rows_digest` recognises the training rows. `forward` says that the folds follow time, and that the baseline is the
+    average of each period that is tested.
     """
 
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
@@ -132,6 +153,8 @@ class Record(Result):
     test: Test
     seal: Seal
     claims: ClaimFigures | None = None
+    rows_digest: str = ""
+    revisions: tuple[Revision, ...] = ()
 
     def model(self, name: str | None = None) -> ModelRecord:
         """A model by name, by default the chosen one."""
@@ -139,6 +162,11 @@ class Record(Result):
         if (name := name or self.chosen) not in models:
             raise FitwellError(f"The study has no model `{name}`. {suggestion(name, models)}")
         return models[name]
+
+    @property
+    def tabled(self) -> str:
+        """The name of the model whose rating tables the run shows."""
+        return REVISED if self.revisions else "readable"
 
     @property
     def compared(self) -> list[ModelRecord]:

@@ -12,7 +12,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
 from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
 from fitwell.table.writing.write import write_parquet
-from fitwell.workflow.folder import OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, SEALED_KEYS, Folder, fingerprint
+from fitwell.workflow.folder import EDITS, OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, SEALED_KEYS, Folder, fingerprint
 from fitwell.workflow.recognition import row_hashes
 from fitwell.workflow.record import Record
 from fitwell.workflow.scores import EXPOSURE
@@ -21,7 +21,10 @@ from fitwell.workflow.search import FOLD
 from fitwell.workflow.study import Result
 
 
-def save_run(folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str]) -> Record:
+def save_run(
+    folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str], edits: str = ""
+) -> Record:
+    """`edits` is the TOML of a revision."""
     sealed = sealed_predictions(result.setup.sealed.test, result.models)
     hashes = row_hashes(result.setup.sealed, result.models["baseline"], result.record)
     number = (earlier.run if earlier else 0) + 1
@@ -35,6 +38,8 @@ def save_run(folder: Folder, result: Result, earlier: Record | None, report: Cal
                 save_model(model, path := run / "models" / f"{name}.json")
                 files[name] = path.read_bytes()
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
+            if edits:
+                (run / EDITS).write_text(edits, encoding="utf-8")
             _write(sealed, run / SEALED)
             pl.DataFrame({"key": result.setup.sealed.sealed_keys}).write_parquet(run / SEALED_KEYS)
             hashes.write_parquet(run / ROW_HASHES)

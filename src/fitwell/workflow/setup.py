@@ -21,11 +21,12 @@ from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
 from fitwell.table.offending_rows import OffendingRows
+from fitwell.table.keys import keys
 from fitwell.table.reading.hints import Hints
 from fitwell.table.reading.scan import Opened, open_table
 from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
-from fitwell.table.source import RESERVED, ROW, Rows, collect, where
+from fitwell.table.source import RESERVED, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.splits.seal import Seal
 from fitwell.workflow.audit.audited_table import set_aside
 from fitwell.workflow.audit.current import current_column
@@ -68,6 +69,16 @@ class Setup:
     protected: tuple[str, ...] = ()
     current: str | None = None
     claims: ClaimFigures | None = None
+
+    @property
+    def rows_digest(self) -> str:
+        """Of the training rows' outcomes and predictors, in whatever order they come."""
+        names = [Y, WEIGHT, *self.training.task.roles.values(), *self.training.formula.columns]
+
+        def total(frame: pl.DataFrame) -> int:
+            return int(keys([frame[name] for name in frame.columns if name in names], 0).view(np.uint64).sum())
+
+        return f"{self.training.rows.reduce(total) % 2**64:016x}"
 
 
 @dataclass(frozen=True)

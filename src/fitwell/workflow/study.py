@@ -56,10 +56,14 @@ def run_study(
         CutoffRule.parse(options.cutoff)
     folds, checkpoints = training.folds(FOLDS[options.effort], options.seed), Checkpoints.of(folder, training, options)
     found = search(training, candidates(training, options), folds, checkpoints, options.seed, progress)
-    scores = found.scores
-    chosen, choice = choose(options.goal, scores)
-
     progress("Checking and explaining the models")
+    return concluded(setup, found, options, *choose(options.goal, found.scores))
+
+
+def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice: str) -> Result:
+    """The run that a search amounts to, given the `chosen` model and the reason for that `choice`."""
+    training = setup.training
+    scores = found.scores
     analysis = analyse(setup, found, chosen, options)
     rare = sum(int(finding.evidence["rows"]) for finding in setup.findings if finding.code == "rare-classes")
     profiler = Profiler.of(training.column_stats, training.formula.columns, found.outcomes, rare)
@@ -92,6 +96,7 @@ def run_study(
         test=Test(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
         seal=setup.sealed.seal,
         claims=setup.claims,
+        rows_digest=setup.rows_digest,
     )
     # A replay in a new folder would learn another seal than the one that this run was handed.
     options = options.model_copy(update={"seal": setup.sealed.seal if setup.sealed.inherited else None})

@@ -19,11 +19,11 @@ from fitwell.learn.readable.screening import pairs, triples
 _ODDS_AGAINST = 10
 _CHOSEN_ENTRY = 2.0  # evidence beyond Bonferroni's share, which noise then has about one time in twenty
 _MAX_CROSSED = 80  # variables, whose pairs take half a second to rank however few the rows
-_SIDE_CELLS = {2: 24, 3: 7}  # of each side, by their number: enough for the hours of a day, or the days of a week
+SIDE_CELLS = {2: 24, 3: 7}  # of each side, by their number: enough for the hours of a day, or the days of a week
 # The least ratios of prior to noise for a table that was asked for, and for one whose lines were given too.
 # Its best known effect is then within 3% of a GLM's, or within 0.3%.
 _FORCED_RATIO = 30.0
-_GIVEN_RATIO = 300.0
+GIVEN_RATIO = 300.0
 _NOISE_EVIDENCE = 0.4  # that a variable of pure noise gets on average, since its variance is chosen to suit it
 _UNEVEN = 1.2  # the ratio of a table's own noise to the usual, under which a second fit would change little
 
@@ -99,12 +99,12 @@ class Search:
             others = sum(len(key) == 1 for key in self.fit.effects)
             odds = (len(self.axes) - others) / (others + 1)
             cells = replace(axis, jumps=self.jumps[axis]) if isinstance(axis, Number) and axis in self.jumps else axis
-            if fine := self._believed((axis,), cells, 2 * log(max(odds / _ODDS_AGAINST, 1))):
+            if fine := self.believed((axis,), cells, 2 * log(max(odds / _ODDS_AGAINST, 1))):
                 self._offer(fine)
 
     def _sweep_interactions(self, adds: bool) -> None:
         """An interaction must outweigh the number that could have been chosen, as in Bonferroni's rule."""
-        sides = {order: self._sides(cells) for order, cells in _SIDE_CELLS.items() if order <= self.rules.order}
+        sides = {order: self._sides(cells) for order, cells in SIDE_CELLS.items() if order <= self.rules.order}
         mains = {key[0] for key in self.fit.effects if len(key) == 1}
 
         def needed(key: Key) -> float:
@@ -118,8 +118,8 @@ class Search:
             self.fit.release(key)
             if all(axis in sides[len(key)] for axis in key):
                 crossing = Crossing(tuple(sides[len(key)][axis] for axis in key))
-                if fine := self._believed(key, crossing, needed(key)):
-                    self._offer(self._with_jumps(fine, crossing))
+                if fine := self.believed(key, crossing, needed(key)):
+                    self._offer(self.with_jumps(fine, crossing))
 
         def is_new(key: Key) -> bool:
             sources = frozenset().union(*(axis.sources for axis in key))
@@ -148,10 +148,10 @@ class Search:
                 sides[axis] = side
         return sides
 
-    def _believed(self, key: Key, cells: Axis | Crossing, needed: float) -> FineEffect | None:
+    def believed(self, key: Key, cells: Axis | Crossing, needed: float) -> FineEffect | None:
         """A table's effect in what the others leave, if it has the evidence `needed`."""
         is_forced = key in self.line_penalty.forced
-        least = (_GIVEN_RATIO if all(axis.given for axis in key) else _FORCED_RATIO) if is_forced else 0.0
+        least = (GIVEN_RATIO if all(axis.given for axis in key) else _FORCED_RATIO) if is_forced else 0.0
         sums = self.fit.residuals.sums(cells.code, cells.size)
         smoothed = cells.smoothed(sums, least)
         is_free = not self.fit.rows.task.classes  # a class's variance follows from its chance
@@ -165,7 +165,7 @@ class Search:
         if table := self.line_penalty.simplified_if_worthwhile(fine):
             self.fit.take(table)
 
-    def _with_jumps(self, fine: FineEffect, crossing: Crossing) -> FineEffect:
+    def with_jumps(self, fine: FineEffect, crossing: Crossing) -> FineEffect:
         """An interaction can step where neither variable's own table does, and within one of its coarse cells."""
         sides = list(crossing.sides)
         for place, axis in enumerate(fine.axes):
@@ -174,8 +174,8 @@ class Search:
                 sums = self.fit.residuals.times(multipliers).sums(axis.code, axis.size)
                 if jumps := replace(axis, direction=0).smoothed(sums, 0.0).jumps:
                     self.jumps[axis] = tuple({*self.jumps.get(axis, ()), *jumps})
-                    sides[place] = axis.coarse(jumps, _SIDE_CELLS[len(sides)])
+                    sides[place] = axis.coarse(jumps, SIDE_CELLS[len(sides)])
         if sides == list(crossing.sides):
             return fine
-        stepped = self._believed(fine.axes, Crossing(tuple(sides)), 0.0)
+        stepped = self.believed(fine.axes, Crossing(tuple(sides)), 0.0)
         return stepped if stepped and stepped.smoothed.evidence > fine.smoothed.evidence else fine

@@ -46,9 +46,10 @@ def frequency_and_severity(result: Result) -> list[Part]:
     if not record.parts:
         return []
     is_capped = claims_of(record.task).cap is not None
+    loading = " times the loading for large losses" if is_capped else ""
     parts: list[Part] = [
         Text(
-            f"`readable` is `frequency` times `severity`{' times the loading for large losses' if is_capped else ''}. "
+            f"`{record.tabled}` is `frequency` times `severity`{loading}. "
             "The two have the same seal and folds as every other model, and each is scored by its own loss, against "
             "the average of the rows that are tested. Severity is learned from the rows with claims, weighted by their "
             f"number, and is that of one {'capped ' if is_capped else ''}claim."

@@ -29,7 +29,8 @@ _MOST_LEAVES_DRAWN = 16
 def effects(result: Result) -> list[Part]:
     ratings = result.analysis.ratings
     chosen = result.record.chosen
-    name = "readable" if ratings["readable"].tables or chosen == "readable" else "glm"
+    tabled = result.record.tabled
+    name = tabled if ratings[tabled].tables or chosen == tabled else "glm"
     note = f"These tables are the whole of `{name}`, " + (
         "the chosen model." if chosen == name else f"which stands beside the chosen model, `{chosen}`."
     )
@@ -37,7 +38,7 @@ def effects(result: Result) -> list[Part]:
         Text(f"{'`readable` kept no column. ' * (name == 'glm')}{note} For a workbook with a calculator, run:"),
         Text(f"fitwell export DIR --model {name} -o tables.xlsx", "code"),
     ]
-    example = result.analysis.example if name == "readable" else None
+    example = result.analysis.example if name == tabled else None
     tables = rating.rating_parts(ratings[name], 14, result.analysis.wording, example)
     return [*(export if ratings[name].tables else ()), *tables]
 

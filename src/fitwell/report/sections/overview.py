@@ -105,12 +105,16 @@ def limits(options: Options, record: Record) -> list[Part]:
 
 
 def reproduction(options: Options, record: Record) -> list[Part]:
+    run = f"DIR/runs/{record.run}"
+    commands = [f"fitwell study DATA --config {run}/options.toml --out NEW_DIR"]
+    if record.revisions:
+        commands.append(f"fitwell revise NEW_DIR DATA --edits {run}/edits.toml")
     return [
         Text(
             f"Fitwell {record.version} gives the same models from the same table and options. The fingerprint of this "
             f"run's saved models is `{record.fingerprint}`."
         ),
-        Text(f"fitwell study DATA --config DIR/runs/{record.run}/options.toml --out NEW_DIR", "code"),
+        Text("\n".join(commands), "code"),
         Text("The options in that file:", "note"),
         Text(options.toml(), "code"),
     ]

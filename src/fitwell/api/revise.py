@@ -1,0 +1,152 @@
+"""Revising a study's readable model by hand."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fitwell.api.saved import Study
+from fitwell.core.display import Result, View
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding, announce
+from fitwell.core.outputs import written_whole
+from fitwell.core.words import counted
+from fitwell.fitted.model import Model
+from fitwell.fitted.rating import Rating
+from fitwell.fitted.tabulation import rating_tables
+from fitwell.workflow.folder import EDITS, Folder
+from fitwell.workflow.record import Revision
+from fitwell.workflow.revision.draft import State
+from fitwell.workflow.revision.edits import as_toml, edit_of, read_edits
+from fitwell.workflow.revision.review import WHOLE, Review
+from fitwell.workflow.revision.saving import save_revision
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draft(Result):
+    """A study's readable model with some edits, fitted to the training rows. Each edit gives a new draft.
+
+    `findings` name any replayed edits that did not apply.
+    """
+
+    state: State
+    findings: tuple[Finding, ...] = ()
+
+    _internal = ("state",)
+
+    def edit(self, table: str, *, reason: str = "", **changes: Any) -> "Draft":
+        """Change one table, hold the lines of the others, and fit all again.
+
+        Parameters
+        ----------
+        table : str
+            Its name, such as "age" or "age:sex".
+        reason : str
+            Why, for the record. It must be given.
+        **changes
+            Any of `add`, `bands`, `points`, `groups`, `merge`, `split`, `monotone`, `smooth`, `straight`, `base`,
+            `set`, `round`, `freeze` and `drop`, which are made in that order. With frequency and severity, `part` says
+            whose table it is.
+
+        Returns
+        -------
+        Draft
+            The new draft. This one is unchanged.
+
+        Examples
+        --------
+        ``draft.edit("fuel", set={"diesel": 1.05}, reason="Diesel cars now drive less")``
+        """
+        return Draft(self.state.after(edit_of({"table": table, "reason": reason, **changes})), self.findings)
+
+    def undo(self) -> "Draft":
+        """The draft before the last edit."""
+        if self.state.before is None:
+            raise FitwellError("The draft has no edit to undo.")
+        return Draft(self.state.before, self.findings)
+
+    def replay(self, path: str | PathLike[str]) -> "Draft":
+        """The draft after the edits of a TOML file. One that does not apply is left out, with a warning."""
+        state, findings = self.state.replayed(read_edits(Path(path)))
+        announce(findings)
+        return Draft(state, (*self.findings, *findings))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the edits as TOML, which `replay` and `fitwell revise` read."""
+        with written_whole(Path(path)) as file:
+            file.write(as_toml(self.state.edits).encode())
+
+    def history(self) -> pl.DataFrame:
+        """A row for each edit: its `table`, `change` and `reason`, its `cost` in cross-validated loss with a paired
+        `std_error`, the mean share by which predictions `moved`, and the `balance` of predicted over actual.
+        """
+        schema = {field.name: pl.Float64 if field.type is float else pl.String for field in fields(Revision)}
+        history = pl.DataFrame([asdict(revision) for revision in self.state.revisions], schema)
+        return history.drop("part") if WHOLE in self.state.fits else history
+
+    def suggestions(self, part: str | None = None) -> pl.DataFrame:
+        """The variables that have no table and the likeliest interactions, by the `gain` in loss that each would give.
+
+        `evidence` is twice the log of the Bayes factor, before any allowance for the number of candidates.
+        """
+        name = self.state.part_of("", part or (None if WHOLE in self.state.fits else "frequency"))
+        if name not in self.state.fits:
+            raise FitwellError(f'`part` is "frequency" or "severity", not {part!r}.')
+        return self.state.review.refitters[name].additions(self.state.fits[name].tariff).ranked()
+
+    @property
+    def model(self) -> Model:
+        """The draft as a frozen model, which scores and exports like any other."""
+        return self.state.model
+
+    @cached_property
+    def rating(self) -> Rating:
+        """Its rating tables."""
+        return rating_tables(self.model, self.state.review.training.rows)
+
+    def save(self, progress: Callable[[str], None] | None = None) -> Study:
+        """Add a run to the study, with the models of the last, and this one as the chosen model, `revised`."""
+        from fitwell.report.study import study_report
+
+        if not self.state.edits:
+            raise FitwellError("The draft has no edit, so it is the study's `readable` as it stands.")
+        record = save_revision(self.state, self.findings, study_report, progress or (lambda step: None))
+        return Study(self.state.review.folder.path, record)
+
+    def _view(self) -> View:
+        review = self.state.review
+        edits = counted(len(self.state.edits), "edit")
+        title = f"Draft of `readable` in {review.folder.path}, run {review.record.run}, with {edits}"
+        return [title, self.history()] if self.state.edits else [title]
+
+
+def revise(study: str | PathLike[str] | Study, data: Any, *, losses: Any = None, fresh: bool = False) -> Draft:
+    """Open a study's readable model to be changed by hand. Only the training rows are used.
+
+    Parameters
+    ----------
+    study : Study or path
+        A study, or its folder.
+    data : table or path
+        The table that was studied, whole.
+    losses : table or path, optional
+        The claims, if the study had them in a table of their own.
+    fresh : bool, default=False
+        Start from `readable`, without the edits of the latest run.
+
+    Returns
+    -------
+    Draft
+
+    Examples
+    --------
+    ``fw.revise("motor", "policies.csv").edit("age", bands=[25, 30, 50, 70], reason="As filed").save()``
+    """
+    folder = Folder(study.path if isinstance(study, Study) else Path(study))
+    review = Review.of(folder, data, losses)
+    draft = Draft(State.of(review))
+    return draft.replay(folder.run(review.record.run) / EDITS) if review.record.revisions and not fresh else draft

@@ -1,0 +1,1 @@
+"""Revising a study's readable model by hand."""
