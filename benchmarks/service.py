@@ -20,9 +20,9 @@ def serve(model, port_pipe):
     """In a process of its own: the service or, without a model, a route that does nothing."""
     from fastapi import FastAPI, Request
 
-    from fitwell.deploy.service.answers import Scorer
+    from fitwell.deploy.service.answers import ServedModel
     from fitwell.deploy.service.app import application
-    from fitwell.deploy.service.refusal import Limits
+    from fitwell.deploy.service.refusal import RequestLimits
     from fitwell.deploy.service.server import listen, server
 
     if model is None:
@@ -33,7 +33,7 @@ def serve(model, port_pipe):
             await request.body()
             return {}
     else:
-        scorer = Scorer(model, "benchmark", Limits())
+        scorer = ServedModel(model, "benchmark", RequestLimits())
         scorer.warm()
         app = application(scorer)
     with listen("127.0.0.1", 0) as listener:

@@ -16,7 +16,7 @@ import fitwell as fw
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Column, Cut, call
 from fitwell.design.terms import Design, Factor, Numbers, Term
-from fitwell.fitted.blend import Blend
+from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
 
 ODD = 'it\'s "odd"; -- ]\\ {x}'
@@ -101,7 +101,7 @@ def _repaired():
 def _blend(first, *others):
     members = tuple(model.predictor for model in (first, *others))
     kinds = {name: kind for model in (first, *others) for name, kind in model.inputs.kinds.items()}
-    predictor = Blend(members, tuple(np.arange(1, len(members) + 1) / sum(range(len(members) + 1))))
+    predictor = Blended(members, tuple(np.arange(1, len(members) + 1) / sum(range(len(members) + 1))))
     return replace(first, predictor=predictor, inputs=replace(first.inputs, kinds=kinds))
 
 

@@ -8,9 +8,9 @@ from http.client import HTTPConnection
 
 from export_models import model, training
 
-from fitwell.deploy.service.answers import Scorer
+from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.app import application
-from fitwell.deploy.service.refusal import Limits
+from fitwell.deploy.service.refusal import RequestLimits
 from fitwell.deploy.service.server import listen, server
 from fitwell.fitted.profile import Profile, TrainingDistribution
 from fitwell.table.values import numbers
@@ -43,7 +43,7 @@ class Client:
 
 @contextmanager
 def serving(fitted, token=None, **limits):
-    scorer = Scorer(fitted, "motor", Limits(**limits))
+    scorer = ServedModel(fitted, "motor", RequestLimits(**limits))
     scorer.warm()
     running = server(application(scorer, token))
     with listen("127.0.0.1", 0) as listener:

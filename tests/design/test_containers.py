@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 
 import fitwell as fw
 from fitwell.deploy.scoring import score
-from fitwell.deploy.service.answers import Scorer
-from fitwell.deploy.service.refusal import Limits
+from fitwell.deploy.service.answers import ServedModel
+from fitwell.deploy.service.refusal import RequestLimits
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Lookup
 from fitwell.fitted.store import load_model
@@ -185,7 +185,7 @@ def test_streamed_files_agree(folder, container):
 
 @pytest.mark.parametrize("training", [in_polars, in_pandas, in_postgres_csv, in_spss])
 def test_the_service_agrees(folder, training):
-    scorer = Scorer(trained(training, folder), "model", Limits())
+    scorer = ServedModel(trained(training, folder), "model", RequestLimits())
     body = NEW.drop("y").with_columns(pl.col("stay").dt.to_string(), pl.col("zone") * 1.0, pl.col("sector") + " ")
     answers = json.loads(scorer.answer(json.dumps(body.to_dicts(), default=str).encode(), False))
     np.testing.assert_allclose([answer["prediction"] for answer in answers], NEW["y"], atol=1e-6)
@@ -203,7 +203,7 @@ def test_times_follow_the_clock_of_the_training_zone(tmp_path):
     for new in ({"at": elsewhere}, {"at": naive}, tmp_path / "new.csv", offset):
         np.testing.assert_allclose(model.predict(new), hours, atol=1e-9)
     body = json.dumps([{"at": moment.isoformat()} for moment in elsewhere]).encode()
-    answers = json.loads(Scorer(model, "model", Limits()).answer(body, False))
+    answers = json.loads(ServedModel(model, "model", RequestLimits()).answer(body, False))
     np.testing.assert_allclose([answer["prediction"] for answer in answers], hours, atol=1e-9)
 
 

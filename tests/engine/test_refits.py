@@ -7,7 +7,7 @@ import fitwell as fw
 from fitwell.assess.resampling.refits import listed_units, units_of
 from fitwell.core.families import FAMILIES, family_named
 from fitwell.engine.refits import Refits
-from fitwell.engine.resamples import Draws, Jackknife
+from fitwell.engine.resamples import BootstrapResamples, JackknifeResamples
 from fitwell.table.source import Local
 
 PAIRS = [(name, link) for name, kind in FAMILIES.items() if name != "multinomial" for link in kind.links]
@@ -28,7 +28,7 @@ def test_batched_fits_equal_fits_to_repeated_rows(name, link, monkeypatch):
     data = data.with_columns(y=np.random.default_rng(1).negative_binomial(2, 1 - mean) if "negative" in name else y)
     model = fw.GLM("y ~ x + g", family=name, link=link, weights="w", offset="o")
     refits, units = refits_of(model, data, parts=2)
-    errors, draws = model.coefficients()["std_error"].to_numpy(), Draws(3, units)
+    errors, draws = model.coefficients()["std_error"].to_numpy(), BootstrapResamples(3, units)
     if name != "negative_binomial":
         monkeypatch.delattr(Refits, "exact")  # the fits alone must do it
     for index, refit in enumerate(refits.run(draws, 2)):
@@ -44,8 +44,8 @@ def test_absent_and_eventless_levels_are_found_as_by_the_exact_solver(formula):
     y = np.where(row < 40, row < 4, rng.poisson(1, 2500)) + (row == 99)
     data = pl.DataFrame({"x": rng.normal(size=2500), "flag": 1.0 * (row == 99), "g": g, "y": y})
     refits, units = refits_of(fw.GLM(formula, family="poisson"), data)
-    fast = list(refits.run(Draws(0, units), 35))
-    exact = [refits.exact(Draws(0, units), index) for index in range(35)]
+    fast = list(refits.run(BootstrapResamples(0, units), 35))
+    exact = [refits.exact(BootstrapResamples(0, units), index) for index in range(35)]
     assert [one.separated for one in fast] == [one.separated for one in exact]
     assert 0 < sum(one.separated for one in fast) < 15
     np.testing.assert_allclose([one.coefficients for one in fast], [one.coefficients for one in exact], atol=1e-3)
@@ -53,15 +53,17 @@ def test_absent_and_eventless_levels_are_found_as_by_the_exact_solver(formula):
 
 def test_partitioning_changes_no_replicate():
     one, three = (refits_of(fw.GLM("y ~ x + g"), linear(), parts)[0] for parts in (1, 3))
-    np.testing.assert_allclose(*([r.coefficients for r in it.run(Draws(1, None), 5)] for it in (one, three)), atol=1e-4)
+    np.testing.assert_allclose(
+        *([r.coefficients for r in it.run(BootstrapResamples(1, None), 5)] for it in (one, three)), atol=1e-4
+    )
 
 
 def test_counts_have_the_bootstrap_distribution():
     units = np.arange(1.0, 50_001)
-    counts = Draws(0, None).counts(units, range(8))
+    counts = BootstrapResamples(0, None).counts(units, range(8))
     np.testing.assert_allclose([counts.mean(), counts.var(), (counts == 0).mean()], [1, 1, np.exp(-1)], atol=0.01)
     assert np.abs(np.corrcoef(counts.T) - np.eye(8)).max() < 0.02
     assert abs(np.corrcoef(counts[1:, 0], counts[:-1, 0])[0, 1]) < 0.02
-    assert (Draws(0, units[:50]).counts(units[:50], range(8)).sum(axis=0) == 50).all()
+    assert (BootstrapResamples(0, units[:50]).counts(units[:50], range(8)).sum(axis=0) == 50).all()
     for listed in (None, units):
-        assert ((Jackknife(7, listed).counts(units, range(7)) == 0).sum(axis=1) == 1).all()
+        assert ((JackknifeResamples(7, listed).counts(units, range(7)) == 0).sum(axis=1) == 1).all()

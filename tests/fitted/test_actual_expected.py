@@ -7,7 +7,7 @@ from scipy import stats
 from fitwell.core.families import family_named
 from fitwell.core.metrics import Z95
 from fitwell.core.task import Task
-from fitwell.fitted.actual_expected import Comparison
+from fitwell.fitted.actual_expected import ActualExpectedRows
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
 
@@ -17,19 +17,19 @@ def task_of(family):
 
 
 def compared(family, y, mean, **columns):
-    return Comparison.of(Outcomes(task_of(family), pl.DataFrame({Y: y * 1.0, WEIGHT: 1.0} | columns)), mean)
+    return ActualExpectedRows.of(Outcomes(task_of(family), pl.DataFrame({Y: y * 1.0, WEIGHT: 1.0} | columns)), mean)
 
 
 @pytest.mark.parametrize("events", [0, 1, 7])
 def test_plain_counts_and_shares_get_the_exact_intervals(events):
     y = 1.0 * (np.arange(10_000) < events)
     rows = (y, np.ones(10_000), np.full(10_000, 1e-4))
-    counts = Comparison.by_family(task_of("poisson"), *rows, np.ones(len(rows[0]))).totals()
+    counts = ActualExpectedRows.by_family(task_of("poisson"), *rows, np.ones(len(rows[0]))).totals()
     garwood = np.nan_to_num(stats.chi2.ppf([0.025, 0.975], [2 * events, 2 * events + 2]) / 2)
     assert_allclose(np.ravel(counts.limits()), garwood, rtol=1e-3)
     tail = {0: stats.poisson.cdf(0, 1), 1: 0.5, 7: stats.poisson.sf(6, 1)}[events]
     assert_allclose(stats.norm.sf(np.abs(counts.z())), tail, rtol=1e-2)
-    shares = Comparison.by_family(task_of("binomial"), *rows, np.ones(len(rows[0]))).totals()
+    shares = ActualExpectedRows.by_family(task_of("binomial"), *rows, np.ones(len(rows[0]))).totals()
     assert_allclose(np.ravel(shares.limits()) / 10_000, stats.binomtest(events, 10_000).proportion_ci(), rtol=1e-3)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 from fitwell.api.saved import Study, load
 from fitwell.fitted.model import Model
 from fitwell.fitted.model_of import model_of
-from fitwell.table.reading.read import ReadOptions, Table, read_table
+from fitwell.table.reading.read import ReadOptions, ReadResult, read_table
 
 if TYPE_CHECKING:
     from fitwell.learn.estimator import Estimator
@@ -69,6 +69,6 @@ def _opened(given: Any) -> Any:
     return load(given) if isinstance(given, _SAVED) else given
 
 
-def table_for(model: Model, data: Any, reading: ReadOptions | None = None) -> Table:
+def table_for(model: Model, data: Any, reading: ReadOptions | None = None) -> ReadResult:
     """A table whose columns have the kinds that the model knows."""
     return read_table(data, reading or ReadOptions(), kinds=model.inputs.kinds, hints=model.inputs.hints)

@@ -10,7 +10,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor import run
 from fitwell.deploy.monitor.reference import Profiler
-from fitwell.deploy.monitor.results import Limits, Monitoring
+from fitwell.deploy.monitor.results import AlarmLimits, Monitoring
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.fitted.model import Model, has_outcome, unscored
 from fitwell.fitted.outcomes import Outcomes
@@ -43,10 +43,10 @@ def monitor(
     time: str | None = None,
     period: str | None = None,
     reference: Any = None,
-    alpha: float = Limits.alpha,
-    psi: float = Limits.psi,
-    share: float = Limits.share,
-    tolerance: float = Limits.tolerance,
+    alpha: float = AlarmLimits.alpha,
+    psi: float = AlarmLimits.psi,
+    share: float = AlarmLimits.share,
+    tolerance: float = AlarmLimits.tolerance,
     reading: ReadOptions | None = None,
 ) -> Drift:
     """Compare new rows with those that trained a model: for data drift and, if they have outcomes, concept drift.
@@ -63,7 +63,7 @@ def monitor(
         tolerance: The least calibration error that matters, such as 0.05 for 5%.
         reading: How to read a file of new rows.
     """
-    limits = Limits(alpha, psi, share, tolerance)
+    limits = AlarmLimits(alpha, psi, share, tolerance)
     frozen = loaded(model) if reference is None else profiled(model, reference)
     table = open_table(data, reading or ReadOptions(), kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
     result = run.monitor(frozen, table, limits, time, period)

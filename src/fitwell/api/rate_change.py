@@ -13,7 +13,7 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
 from fitwell.deploy.whatif.population import Population
-from fitwell.deploy.whatif.rate_change import Limits, Proposal, propose
+from fitwell.deploy.whatif.rate_change import MoveLimits, Proposal, propose
 from fitwell.report.rate_change_text import rate_change_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
@@ -101,14 +101,14 @@ def rate_change(
     return RateChange(**vars(replace(proposal, findings=findings)))
 
 
-def _limits(limit: Any) -> Limits:
+def _limits(limit: Any) -> MoveLimits:
     pair = tuple(limit) if isinstance(limit, tuple | list) else (limit, limit)
     if len(pair) != 2:
         raise FitwellError(f"The limit is one share, or two: the most to fall and the most to rise. {limit!r} is not.")
     fall, rise = (inf if one is None else _share(one, "limit") for one in pair)
     if min(fall, rise) < 0:
         raise FitwellError("A limit is the size of a move, so it has no sign. For 5% down and 15% up, give 0.05,0.15.")
-    return Limits(min(fall, 1.0), rise)
+    return MoveLimits(min(fall, 1.0), rise)
 
 
 def _share(given: Any, name: str) -> float:

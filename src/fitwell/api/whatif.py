@@ -20,7 +20,7 @@ from fitwell.deploy.whatif.impact import impact
 from fitwell.deploy.whatif.movement import movement, movement_to_column
 from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan, scenarios_of
-from fitwell.deploy.whatif.uncertainty import Scatter, measured_dispersion
+from fitwell.deploy.whatif.uncertainty import OutcomeDraws, measured_dispersion
 from fitwell.fitted.model import Model
 from fitwell.report.whatif_text import whatif_text
 from fitwell.table.reading.read import ReadOptions
@@ -139,8 +139,8 @@ def whatif(
     if changes:
         family = frozen.task.family
         known = _dispersion(model, frozen, dispersion)
-        usual = None if family.estimates_dispersion else Scatter(1.0)
-        scatter = usual if known is None else Scatter(known)
+        usual = None if family.estimates_dispersion else OutcomeDraws(1.0)
+        scatter = usual if known is None else OutcomeDraws(known)
         effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)
         notes += _left_out(family, bool(effect.source), known is not None)
     if options:

@@ -8,7 +8,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.metrics import Estimate
 from fitwell.core.privacy import MIN_CELL
 from fitwell.design.binning import quantile_bands
-from fitwell.fitted.actual_expected import Comparison, Interval
+from fitwell.fitted.actual_expected import ActualExpectedRows, Interval
 from fitwell.fitted.outcomes import Outcomes
 
 MIN_MEAN_ROWS = 8  # a small table gets fewer bands, since more would show only noise
@@ -33,7 +33,7 @@ def calibration(outcomes: Outcomes, mean: Floats, bands: int = 10, among: Mask |
     among = np.ones(len(mean), bool) if among is None else among
     if among.sum() < MIN_CELL:
         return ()
-    compared = Comparison.of(outcomes, mean).take(among)
+    compared = ActualExpectedRows.of(outcomes, mean).take(among)
     volume = outcomes.volume[among]
     if mean.ndim == 2:
         compared = compared.by_row_and_class()

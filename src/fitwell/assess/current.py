@@ -58,7 +58,7 @@ class CurrentTariff:
     lorenz: tuple[pricing.Lorenz, pricing.Lorenz]
     gini_gap: Estimate
     loss_ratio: float
-    loss_ratios: pricing.Experience
+    loss_ratios: pricing.FactorExperience
     relativities: tuple[Relativities, ...]
     explained: float
 

@@ -17,7 +17,7 @@ from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.metrics import Estimate, from_influence
 from fitwell.core.privacy import MIN_CELL
 from fitwell.design.binning import Bands
-from fitwell.fitted.actual_expected import Comparison
+from fitwell.fitted.actual_expected import ActualExpectedRows
 from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 
@@ -66,7 +66,7 @@ class Lift(Result):
 
 
 @dataclass(frozen=True, eq=False)
-class Experience:
+class FactorExperience:
     """Actual and expected rates in the bands of one factor. `se` is the error of their gap and `z` its normal score.
     `limits` has the low and the high ends of the actual rates' 95% intervals.
     """
@@ -96,9 +96,9 @@ class Experience:
 class ActualExpected(Result):
     """Factors in order of their least likely gap. `result["region"]` is one of them."""
 
-    factors: tuple[Experience, ...]
+    factors: tuple[FactorExperience, ...]
 
-    def __getitem__(self, name: str) -> Experience:
+    def __getitem__(self, name: str) -> FactorExperience:
         by_name = {factor.factor: factor for factor in self.factors}
         require_choice("factor", name, by_name)
         return by_name[name]
@@ -116,8 +116,8 @@ class ActualExpected(Result):
 class DoubleLift(Result):
     """Bands of the first model's prediction over the second's. `gap` is the first's loss less the second's."""
 
-    first: Experience
-    second: Experience
+    first: FactorExperience
+    second: FactorExperience
     gap: Estimate
 
     def table(self) -> pl.DataFrame:
@@ -178,18 +178,20 @@ def double_lift_of(outcomes: Outcomes, first: Floats, second: Floats, bands: int
     if wrong := int(np.count_nonzero((first <= 0) | (second <= 0))):
         raise FitwellError(f"A double lift needs positive predictions, and {wrong:,} are not. Use the log link.")
     cut = Bands.of(pl.Series((first / second).astype(np.float32)), outcomes.volume, bands)
-    one, other = (_experience("ratio", cut, outcomes.volume, Comparison.of(outcomes, mean)) for mean in (first, second))
+    one, other = (
+        _experience("ratio", cut, outcomes.volume, ActualExpectedRows.of(outcomes, mean)) for mean in (first, second)
+    )
     return DoubleLift(one, other, outcomes.gap(first, second))
 
 
-def loss_ratios_of(outcomes: Outcomes, mean: Floats, premium: Floats, bands: int = 10) -> Experience:
+def loss_ratios_of(outcomes: Outcomes, mean: Floats, premium: Floats, bands: int = 10) -> FactorExperience:
     """Actual and expected totals over the premium, in bands of equal premium. The bands are of the row's expected loss
     ratio over that of all rows.
     """
     volume = outcomes.weight * premium
     relative = mean / premium * volume.sum() / (outcomes.weight @ mean)
     cut = Bands.of(pl.Series(relative.astype(np.float32)), volume, bands)
-    return _experience("ratio", cut, volume, Comparison.of(outcomes, mean))
+    return _experience("ratio", cut, volume, ActualExpectedRows.of(outcomes, mean))
 
 
 def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, bands: int = 10) -> ActualExpected:
@@ -197,17 +199,17 @@ def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, 
     _require_bands(outcomes)
     if not factors.width:
         raise FitwellError("The model has no predictor to take the rows apart by. Name columns with `by`.")
-    compared = Comparison.of(outcomes, mean)
+    compared = ActualExpectedRows.of(outcomes, mean)
     volume = outcomes.volume
     found = [_experience(x.name, Bands.of(x, volume, bands, 3 * bands), volume, compared) for x in factors]
     return ActualExpected(tuple(sorted(found, key=lambda factor: -np.abs(factor.z).max(initial=0))))
 
 
-def _experience(name: str, bands: Bands, volume: Floats, compared: Comparison) -> Experience:
+def _experience(name: str, bands: Bands, volume: Floats, compared: ActualExpectedRows) -> FactorExperience:
     totals = compared.totals(bands.index)
     shown = bands.shown
     exposure = bands.sums(volume)[shown]
-    return Experience(
+    return FactorExperience(
         name,
         tuple(bands.labels[band] for band in shown),
         ordered=bool(bands.starts),

@@ -24,9 +24,9 @@ def serve(
     """Score rows over HTTP, with a page where a person fills in a case and sees its prediction explained."""
     from fitwell.api.saved import load
     from fitwell.deploy.service.access import is_loopback, token_for
-    from fitwell.deploy.service.answers import Scorer
+    from fitwell.deploy.service.answers import ServedModel
     from fitwell.deploy.service.app import application
-    from fitwell.deploy.service.refusal import Limits
+    from fitwell.deploy.service.refusal import RequestLimits
     from fitwell.deploy.service.server import address, listen, server
     from fitwell.workflow.folder import Folder
 
@@ -37,7 +37,7 @@ def serve(
         model = record.model(model).name
         run = record.run
         name = f"{name}, model {model} of run {run}"
-    scorer = Scorer(load(folder, model, run), name, Limits())
+    scorer = ServedModel(load(folder, model, run), name, RequestLimits())
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         scorer.warm()
         app = application(scorer, token)

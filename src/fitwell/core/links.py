@@ -16,7 +16,7 @@ MAX_EXPONENT = 700  # exp overflows at 710
 T = TypeVar("T")
 
 
-class Call(Protocol[T]):
+class CallBuilder(Protocol[T]):
     """Builds the expression that applies a function to expressions and numbers, as `design.nodes.call` does.
 
     A link may use `+`, `-`, `*`, `/`, `**`, `<`, `min`, `max`, `abs`, `sqrt`, `exp`, `expm1`, `log`, `log1p`, `tan`,
@@ -57,14 +57,14 @@ class Link(ABC):
         """dμ/dη."""
 
     @abstractmethod
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         """`eta`, as an expression."""
 
     @abstractmethod
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         """`mean`, as an expression."""
 
-    def mean_expressions(self, call: Call[T], etas: Sequence[T]) -> list[T]:
+    def mean_expressions(self, call: CallBuilder[T], etas: Sequence[T]) -> list[T]:
         """`mean` for a row's linear predictors, as an expression for each."""
         return [self.mean_expression(call, eta) for eta in etas]
 
@@ -100,7 +100,7 @@ def probability(values: Floats) -> Floats:
     return np.clip(values, MIN_PROBABILITY, MAX_PROBABILITY)
 
 
-def probability_expression(call: Call[T], value: T) -> T:
+def probability_expression(call: CallBuilder[T], value: T) -> T:
     """`probability`, as an expression."""
     return call("min", call("max", value, MIN_PROBABILITY), MAX_PROBABILITY)
 
@@ -109,7 +109,7 @@ def _positive(eta: Floats) -> Floats:
     return np.where(eta > 0, eta, np.nan)
 
 
-def _positive_expression(call: Call[T], eta: T) -> T:
+def _positive_expression(call: CallBuilder[T], eta: T) -> T:
     """η where it is positive. Elsewhere it is 0 / 0, which is missing."""
     return call("/", call("max", eta, 0), call("<", 0, eta))
 
@@ -128,10 +128,10 @@ class Identity(Link):
     def slope(self, eta: Floats) -> Floats:
         return np.ones_like(eta)
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return mu
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return eta
 
 
@@ -151,10 +151,10 @@ class Log(Link):
     def slope(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("log", mu)
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return call("exp", eta)
 
 
@@ -172,10 +172,10 @@ class Logit(ProbabilityLink):
     def slope(self, eta: Floats) -> Floats:
         return np.asarray(special.expit(eta) * special.expit(-eta))
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("log", call("/", mu, call("-", 1, mu)))
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         odds_against = call("exp", call("min", call("-", 0, eta), MAX_EXPONENT))
         return probability_expression(call, call("/", 1, call("+", 1, odds_against)))
 
@@ -194,10 +194,10 @@ class Probit(ProbabilityLink):
     def slope(self, eta: Floats) -> Floats:
         return np.asarray(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi))
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("normal_quantile", mu)
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return probability_expression(call, call("normal_cdf", eta))
 
 
@@ -216,10 +216,10 @@ class ComplementaryLogLog(ProbabilityLink):
     def slope(self, eta: Floats) -> Floats:
         return np.exp(eta - np.exp(np.minimum(eta, MAX_EXPONENT)))
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("log", call("-", 0, call("log1p", call("-", 0, mu))))
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         rate = call("exp", call("min", eta, MAX_EXPONENT))
         return probability_expression(call, call("-", 0, call("expm1", call("-", 0, rate))))
 
@@ -238,10 +238,10 @@ class Cauchit(ProbabilityLink):
     def slope(self, eta: Floats) -> Floats:
         return 1 / (np.pi * (1 + eta**2))
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("tan", call("*", np.pi, call("-", mu, 0.5)))
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return probability_expression(call, call("+", 0.5, call("/", call("atan", eta), np.pi)))
 
 
@@ -259,10 +259,10 @@ class SquareRoot(Link):
     def slope(self, eta: Floats) -> Floats:
         return 2 * eta
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("sqrt", mu)
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         root = _positive_expression(call, eta)
         return call("*", root, root)
 
@@ -284,10 +284,10 @@ class Inverse(ReciprocalLink):
     def slope(self, eta: Floats) -> Floats:
         return -1 / eta**2
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("/", 1, mu)
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return call("/", 1, eta)
 
 
@@ -305,10 +305,10 @@ class InverseSquared(ReciprocalLink):
     def slope(self, eta: Floats) -> Floats:
         return -0.5 * _positive(eta) ** -1.5
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("/", 1, call("*", mu, mu))
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         return call("/", 1, call("sqrt", _positive_expression(call, eta)))
 
 
@@ -327,20 +327,20 @@ class Softmax(Link):
     def slope(self, eta: Floats) -> Floats:
         return np.ones_like(eta)
 
-    def eta_expression(self, call: Call[T], mu: T) -> T:
+    def eta_expression(self, call: CallBuilder[T], mu: T) -> T:
         return call("log", mu)
 
-    def mean_expression(self, call: Call[T], eta: T) -> T:
+    def mean_expression(self, call: CallBuilder[T], eta: T) -> T:
         raise TypeError("A class's probability depends on every linear predictor: use `mean_expressions`.")
 
-    def mean_expressions(self, call: Call[T], etas: Sequence[T]) -> list[T]:
+    def mean_expressions(self, call: CallBuilder[T], etas: Sequence[T]) -> list[T]:
         greatest = _folded(call, "max", etas)  # taken from each η, so that nothing overflows
         odds = [call("exp", call("-", eta, greatest)) for eta in etas]
         total = _folded(call, "+", odds)
         return [probability_expression(call, call("/", part, total)) for part in odds]
 
 
-def _folded(call: Call[T], function: str, values: Sequence[T]) -> T:
+def _folded(call: CallBuilder[T], function: str, values: Sequence[T]) -> T:
     """A function of two arguments over many values, by halves, so that the expression is shallow."""
     if len(values) == 1:
         return values[0]

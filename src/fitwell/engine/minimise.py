@@ -32,7 +32,7 @@ _LOST = 1e-22  # the share of the deviance below which a step's gain is lost in 
 _UNINFORMED = 1e100  # a standard error so large that the rows' weights must have underflowed
 
 
-class Inverse(Protocol):
+class InformationSolver(Protocol):
     """Of the information, over the directions in which the coefficients may move."""
 
     def solve(self, gradient: Floats) -> Floats: ...
@@ -42,13 +42,13 @@ class Inverse(Protocol):
 
 
 @dataclass(frozen=True)
-class Root:
+class RootSolver:
     """An inverse that is held as its root."""
 
     matrix: Floats
 
     @classmethod
-    def of(cls, gram: Floats, basis: Floats | None = None) -> "Root":
+    def of(cls, gram: Floats, basis: Floats | None = None) -> "RootSolver":
         """Along the columns of `basis`, if there is one."""
         if basis is not None:
             return cls(basis @ cls.of(basis.T @ gram @ basis).matrix)
@@ -70,7 +70,7 @@ class Root:
 class Point:
     beta: Floats
     sums: Sums
-    inverse: Inverse
+    inverse: InformationSolver
 
     @property
     def cancelling(self) -> float:
@@ -99,7 +99,7 @@ class Newton:
     """
 
     objective: Objective
-    invert: Callable[[Floats, Sums], Inverse]
+    invert: Callable[[Floats, Sums], InformationSolver]
     moves: Moves | None = None
     rounding: float = 0.0
     is_enough: Enough | None = None
@@ -184,6 +184,6 @@ def minimise(objective: Objective, beta: Floats, basis: Floats | None = None, mo
     """From `beta`, and only along the columns of `basis` if there is one."""
     sums = objective(beta)
     if sums.deviance == inf:
-        return Minimum.at(Point(beta, sums, Root(np.zeros((len(beta), 0)))), 0, False)
-    newton = Newton(objective, lambda _, sums: Root.of(sums.gram, basis), moves)
+        return Minimum.at(Point(beta, sums, RootSolver(np.zeros((len(beta), 0)))), 0, False)
+    newton = Newton(objective, lambda _, sums: RootSolver.of(sums.gram, basis), moves)
     return newton.minimum(Point(beta, sums, newton.invert(beta, sums)))

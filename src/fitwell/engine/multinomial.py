@@ -11,7 +11,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.minimise import Minimum, Point, Root, minimise
+from fitwell.engine.minimise import Minimum, Point, RootSolver, minimise
 from fitwell.engine.newton import MAX_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
 
@@ -132,5 +132,5 @@ def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:
     options = {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
     found = optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
     best = beta(found.x)
-    point = Point(best, model.sums(best, information=False), Root(np.zeros((len(best), 0))))
+    point = Point(best, model.sums(best, information=False), RootSolver(np.zeros((len(best), 0))))
     return Minimum.at(point, found.nit, found.success)

@@ -25,7 +25,7 @@ def stream(seed: int, index: int) -> np.random.Generator:
 
 
 @dataclass(frozen=True)
-class Draws:
+class BootstrapResamples:
     """Draws with replacement. If the units are `listed` (in order), a resample takes exactly as many as there are.
 
     Otherwise each count is Poisson with mean 1: the limit of those draws, which needs no list.
@@ -46,7 +46,7 @@ class Draws:
 
 
 @dataclass(frozen=True)
-class Jackknife:
+class JackknifeResamples:
     """Resample k leaves out the kth of `parts` random parts of the units: a single unit, if there are no more."""
 
     parts: int
@@ -62,7 +62,7 @@ class Jackknife:
         return np.not_equal.outer(part, resamples).astype(np.uint8)
 
 
-Resamples = Draws | Jackknife
+Resamples = BootstrapResamples | JackknifeResamples
 
 
 @cache

@@ -12,7 +12,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.minimise import Newton, Point, Root, bfgs_steps
+from fitwell.engine.minimise import Newton, Point, RootSolver, bfgs_steps
 from fitwell.engine.newton import solve
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem, Sums, require_squarable
@@ -148,12 +148,12 @@ class Submodels:
         matrices = self._blocks(columns).map(lambda block: Matrix(block, shift)).cache()
         objective = partial(_sums, matrices, start.family)
 
-        def over_columns(root: Floats) -> Root:
+        def over_columns(root: Floats) -> RootSolver:
             padded = np.zeros((len(columns), len(places)))
             padded[places] = root
-            return Root(padded)
+            return RootSolver(padded)
 
-        def invert(_: Floats, sums: Sums) -> Root:
+        def invert(_: Floats, sums: Sums) -> RootSolver:
             return over_columns(inverse_root(sums.gram + _DAMPING * self._first.gram[np.ix_(columns, columns)], places))
 
         def has_converged(deviance: float, gain: float) -> bool:

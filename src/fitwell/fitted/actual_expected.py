@@ -48,7 +48,7 @@ class Totals:
 
     @classmethod
     def of(cls, support: Support, sums: Floats, dispersion: float = 1.0) -> "Totals":
-        """From `Comparison.terms` summed by band. The model's variance is multiplied by `dispersion`."""
+        """From `ActualExpectedRows.terms` summed by band. The model's variance is multiplied by `dispersion`."""
         weight, actual, expected = sums[1:4]
         own, model = _dispersions(support, sums)
         larger = np.maximum(own, dispersion * model)
@@ -99,7 +99,7 @@ class Totals:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ActualExpectedRows:
     """By row: w, wy, wμ, and the model's variance of wy. The rows of one `cluster` count as one draw."""
 
     support: Support
@@ -110,7 +110,7 @@ class Comparison:
     cluster: Ints | None = None
 
     @classmethod
-    def of(cls, outcomes: Outcomes, mean: Floats) -> "Comparison":
+    def of(cls, outcomes: Outcomes, mean: Floats) -> "ActualExpectedRows":
         """With the dispersion that these rows show. More than two classes have a column each."""
         task = outcomes.task
         rows = cls.by_family(task, outcomes.observed, outcomes.weight, mean, outcomes.exposure)
@@ -128,7 +128,9 @@ class Comparison:
         return replace(rows, variance=dispersion * rows.variance)
 
     @classmethod
-    def by_family(cls, task: Task, observed: Floats, weight: Floats, mean: Floats, exposure: Floats) -> "Comparison":
+    def by_family(
+        cls, task: Task, observed: Floats, weight: Floats, mean: Floats, exposure: Floats
+    ) -> "ActualExpectedRows":
         """With the family's variance at a dispersion of 1. `observed` has the shape of `mean`."""
         support = support_of(task)
         if support != "real":
@@ -138,17 +140,17 @@ class Comparison:
             weight = np.broadcast_to(weight[:, None], mean.shape)
         return cls(support, weight, weight * observed, weight * mean, variance)
 
-    def take(self, rows: Ints | Mask) -> "Comparison":
+    def take(self, rows: Ints | Mask) -> "ActualExpectedRows":
         cluster = None if self.cluster is None else self.cluster[rows]
         weight, actual, expected, variance = (values[rows] for values in self._values)
-        return Comparison(self.support, weight, actual, expected, variance, cluster)
+        return ActualExpectedRows(self.support, weight, actual, expected, variance, cluster)
 
-    def by_row_and_class(self) -> "Comparison":
+    def by_row_and_class(self) -> "ActualExpectedRows":
         """With a row for each pair of a row and a class. The pairs of one row are one draw."""
         rows, classes = self.actual.shape
         cluster = np.repeat(np.arange(rows) if self.cluster is None else self.cluster, classes)
         weight, actual, expected, variance = (values.ravel() for values in self._values)
-        return Comparison(self.support, weight, actual, expected, variance, cluster)
+        return ActualExpectedRows(self.support, weight, actual, expected, variance, cluster)
 
     def terms(self) -> Floats:
         """What is summed over a band's draws, here single rows. Sums over blocks of rows add up."""
@@ -164,7 +166,7 @@ class Comparison:
         if self.cluster is not None:
             cells, cell = np.unique(self.cluster * count + band, return_inverse=True)
             weight, actual, expected, variance = (np.bincount(cell, values).astype(float) for values in self._values)
-            draws = Comparison(self.support, weight, actual, expected, variance)
+            draws = ActualExpectedRows(self.support, weight, actual, expected, variance)
             band = cells % count
         return Totals.of(self.support, np.array([np.bincount(band, term, count) for term in draws.terms()], float))
 

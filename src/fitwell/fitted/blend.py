@@ -16,7 +16,7 @@ from fitwell.fitted.predictor import Predictor, StoredPredictor
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Predictor):
+class Blended(Predictor):
     """η = Σ weight × a member's η, with positive weights that add up to 1.
 
     On the scale of the link the offset passes through untouched, so the mean stays proportional to the exposure.
@@ -69,7 +69,7 @@ class Blend(Predictor):
                 parts[label] = parts.get(label, 0) + weight * part
         return Contributions(base, parts, columns)
 
-    def shifted(self, shift: Floats, stretch: float, family: Family) -> "Blend":
+    def shifted(self, shift: Floats, stretch: float, family: Family) -> "Blended":
         return replace(self, members=tuple(member.shifted(shift, stretch, family) for member in self.members))
 
     def lower(self, graph: Graph) -> list[Node]:
@@ -82,7 +82,7 @@ def blend_of(predictors: Sequence[Predictor], weights: Sequence[float] | Floats)
     pairs: list[tuple[Predictor, float]] = []
     for predictor, weight in zip(predictors, map(float, weights), strict=True):
         if weight > 0:
-            inner = predictor if isinstance(predictor, Blend) else Blend((predictor,), (1.0,))
+            inner = predictor if isinstance(predictor, Blended) else Blended((predictor,), (1.0,))
             pairs += zip(inner.members, (weight * share for share in inner.weights), strict=True)
     members, shares = zip(*pairs, strict=True)
-    return members[0] if len(members) == 1 else Blend(members, tuple(share / sum(shares) for share in shares))
+    return members[0] if len(members) == 1 else Blended(members, tuple(share / sum(shares) for share in shares))

@@ -98,7 +98,7 @@ class Predicted:
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class ResidualSums:
     """Sums by bin (rows) and by class (columns; one unless there are more than two classes).
 
     `actual` is Σwy, `expected` Σwμ, and `variance` that of their difference. Divided by `scale`, that difference is
@@ -125,8 +125,8 @@ class Performance:
     effective_rows: float
     dispersion: float
     inflation: float
-    overall: Residuals
-    by_column: dict[str, Residuals]
+    overall: ResidualSums
+    by_column: dict[str, ResidualSums]
     cross_validated: bool = True
     robust_level: Estimate | None = None
 

@@ -13,7 +13,7 @@ from fitwell.design.nodes import Call, Constant, Node, call
 
 
 @dataclass(frozen=True)
-class Logarithm:
+class LogTransform:
     """The response is log(`argument` + `shift`) / `scale`, as it is for `log`, `log10`, `log2` and `log1p`."""
 
     argument: Node
@@ -32,7 +32,7 @@ class Logarithm:
 
 
 @dataclass(frozen=True)
-class SquareRoot:
+class SquareRootTransform:
     argument: Node
 
     def smeared(self, residuals: Floats) -> Floats:
@@ -45,19 +45,19 @@ class SquareRoot:
         return call("+", call("*", prediction, prediction), smearing)
 
 
-def logarithm(response: Node) -> Logarithm | None:
+def logarithm(response: Node) -> LogTransform | None:
     match response:
         case Call("/", (Call("log", _) as natural, Constant(scale))) if inner := logarithm(natural):
-            return Logarithm(inner.argument, scale, inner.shift)
+            return LogTransform(inner.argument, scale, inner.shift)
         case Call("log", (Call("+", (argument, Constant(shift))),)):
-            return Logarithm(argument, shift=shift)
+            return LogTransform(argument, shift=shift)
         case Call("log", (argument,)):
-            return Logarithm(argument)
+            return LogTransform(argument)
     return None
 
 
-def transform_of(response: Node) -> Logarithm | SquareRoot | None:
+def transform_of(response: Node) -> LogTransform | SquareRootTransform | None:
     match response:
         case Call("sqrt", (argument,)):
-            return SquareRoot(argument)
+            return SquareRootTransform(argument)
     return logarithm(response)

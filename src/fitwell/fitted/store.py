@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import written_whole
-from fitwell.fitted.blend import Blend
+from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import STORED_KINDS, Predictor
@@ -39,7 +39,7 @@ register(Linear)
 register(Tariff)
 register(Product)
 register(Trees)
-register(Blend)
+register(Blended)
 
 
 def save_model(model: Model, path: Path) -> None:

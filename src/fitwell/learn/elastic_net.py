@@ -45,7 +45,7 @@ _NO_TESTS = (
 
 
 @dataclass(frozen=True)
-class Search:
+class LambdaSearch:
     """A path for each l1 ratio, and the fit that was chosen: step `step` of `path`.
 
     `coefficients` has that path's estimates on the scale of the data, a row for each lambda. `classes` is empty
@@ -135,7 +135,7 @@ class ElasticNet(Estimator):
         return replace(model, task=replace(model.task, family=search.family)), self._findings(losses, penalty)
 
     @property
-    def _result(self) -> Search:
+    def _result(self) -> LambdaSearch:
         self._require_fitted()
         return self.search_
 
@@ -242,7 +242,7 @@ class ElasticNet(Estimator):
             units = len(set(some))
         return training.folds(_FOLDS if training.task.time else max(2, min(_FOLDS, units)), self.seed)
 
-    def _search(self, training: Training, design: Design, losses: Losses, penalty: ElasticNetPenalty) -> Search:
+    def _search(self, training: Training, design: Design, losses: Losses, penalty: ElasticNetPenalty) -> LambdaSearch:
         ratios, lambdas = self._candidates()
         rows = training.count
         family = losses.family
@@ -263,7 +263,9 @@ class ElasticNet(Estimator):
         null = 2 * float(losses.at(np.array([losses.folds]), losses.start()[None]).loss[0]) * weight
         classes = training.task.classes if training.task.linear_predictors > 1 else ()
         folds = rows if self.folds == "loo" else losses.folds
-        return Search(design, family, classes, tuple(paths), path, step, losses.raw(path.b), rows, folds, null, weight)
+        return LambdaSearch(
+            design, family, classes, tuple(paths), path, step, losses.raw(path.b), rows, folds, null, weight
+        )
 
     def _search_with_parameters(
         self,
@@ -273,7 +275,7 @@ class ElasticNet(Estimator):
         folds: Folds | None,
         penalty: ElasticNetPenalty,
         family: Family,
-    ) -> tuple[Search, Losses]:
+    ) -> tuple[LambdaSearch, Losses]:
         """One value of a parameter such as θ, the chosen fit's, serves a whole path, so that its losses compare."""
         current = family.pilot
         for turn in range(_THETA_ROUNDS):

@@ -40,7 +40,7 @@ from fitwell.learn.roles import (
 )
 from fitwell.learn.training import Training
 from fitwell.table.reading.frames import with_index
-from fitwell.table.reading.read import Table, read_table
+from fitwell.table.reading.read import ReadResult, read_table
 from fitwell.table.reading.scan import open_table
 from fitwell.table.source import RESERVED, rows_of
 
@@ -97,7 +97,7 @@ class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
         has_values = y is not None or sample_weight is not None or len(names) < len(roles)
         table = (read_table if has_values else open_table)(with_index(X, names))
         self._fit_table(table, y, sample_weight)
-        self._remember(X, table.frame.columns if isinstance(table, Table) else table.schema)
+        self._remember(X, table.frame.columns if isinstance(table, ReadResult) else table.schema)
         return self._warned()
 
     def _fit_table(self, table: Any, y: Any, sample_weight: Any) -> None:

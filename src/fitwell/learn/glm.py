@@ -25,7 +25,7 @@ from fitwell.learn.inference.profile import profile
 from fitwell.learn.inference.regression import Regression
 from fitwell.learn.inference.residual_tests import residual_tests
 from fitwell.learn.inference.rows import usable_rows, with_column
-from fitwell.learn.inference.segments import Segments, segments
+from fitwell.learn.inference.segments import SegmentFits, segments
 from fitwell.learn.level import off_balance
 from fitwell.learn.likelihood import settled
 from fitwell.learn.roles import given_roles
@@ -158,7 +158,7 @@ class GLM(Regression):
             raise FitwellError("A model has not converged, so its likelihood is not known. See its findings_.")
         return nested.likelihood_ratio([glm.model for glm in pair], [glm._fit for glm in pair], rows)
 
-    def segments(self, data: Any, by: str, level: float = 0.95) -> Segments:
+    def segments(self, data: Any, by: str, level: float = 0.95) -> SegmentFits:
         """The model fitted again for each value of a column, with a test of whether the fits differ."""
         self._caution()
         model, name = with_column(self.model, data, by)

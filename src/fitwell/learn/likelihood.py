@@ -33,7 +33,7 @@ OVERDISPERSED = 1.2  # below this, how the dispersion varies with the mean is no
 
 
 @dataclass(frozen=True)
-class Fitted:
+class LikelihoodFit:
     linear: Linear
     fit: Fit
     solution: Solution
@@ -48,7 +48,7 @@ def fit_design(
     firth: bool = False,
     estimate_power: bool = False,
     hold: bool = False,
-) -> Fitted:
+) -> LikelihoodFit:
     """`ridge` is the precision of a normal prior on each level's effect and each number's effect per deviation. `hold`
     keeps a negative binomial's θ as the Task has it.
     """
@@ -88,7 +88,7 @@ def fit_design(
     if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
         linear = _with_dispersion(linear, training.task, problem, solution, fit)
     warnings = aliasing(design, solution.aliased) + _findings(design, solution, fit, penalised=ridge > 0)
-    return Fitted(linear, fit, solution, warnings + of_extra_parameter(family, estimate_power))
+    return LikelihoodFit(linear, fit, solution, warnings + of_extra_parameter(family, estimate_power))
 
 
 def solve_design(training: Training, design: Design, family: Family | None = None) -> Solution:

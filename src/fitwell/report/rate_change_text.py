@@ -5,7 +5,7 @@ from math import inf
 import polars as pl
 
 from fitwell.core.words import counted, figure
-from fitwell.deploy.whatif.rate_change import Limits, Proposal
+from fitwell.deploy.whatif.rate_change import MoveLimits, Proposal
 from fitwell.report.terminal import paragraphs, plain_table
 from fitwell.report.whatif_text import named_segments
 
@@ -61,7 +61,7 @@ def _gap(group: dict[str, float]) -> str:
     return f"{figure(abs(gap), 4)} {'more' if gap > 0 else 'less'}"
 
 
-def _limits(limits: Limits) -> str:
+def _limits(limits: MoveLimits) -> str:
     bounds = [f"falls by at most {100 * limits.fall:g}%"] if limits.fall < 1 else []
     bounds += [f"rises by at most {100 * limits.rise:g}%"] if limits.rise < inf else []
     return f", but {' and '.join(bounds)}" if bounds else ""

@@ -12,7 +12,7 @@ from fitwell.assess.conformal import Conformal, conformal_of
 from fitwell.assess.current import CurrentTariff, against_current
 from fitwell.assess.cutoff import Cutoff, CutoffRule, choose_cutoff
 from fitwell.assess.diagnostics.diagnosis import Diagnosis
-from fitwell.assess.explain.segments import Segments, gap_segments_of, weak_segments_of
+from fitwell.assess.explain.segments import WeakSegments, gap_segments_of, weak_segments_of
 from fitwell.assess.explain.summary import Explanations, explanations_of
 from fitwell.assess.resampling.selection import SelectionFrequency
 from fitwell.core.arrays import Floats, Mask
@@ -31,7 +31,7 @@ from fitwell.learn.readable.estimator import Readable
 from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
-from fitwell.workflow.claims.parts import Part, parts_of
+from fitwell.workflow.claims.parts import ClaimsPart, parts_of
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
@@ -42,14 +42,14 @@ _EXPLAINING = {"quick": 0.1, "normal": 0.5, "thorough": 2.0}
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitAnalysis:
     """Where the chosen model is right and wrong. What does not apply to the target is None."""
 
     classes: Classification | None
     lorenz: pricing.Lorenz | None
     lift: pricing.Lift | None
     by_factor: pricing.ActualExpected | None
-    weak: Segments
+    weak: WeakSegments
     intervals: Conformal | None
     coverage: Estimate | None
     fairness: Fairness
@@ -59,7 +59,7 @@ class Fit:
 class ReadabilityGap:
     """Where `readable` and `best` differ."""
 
-    segments: Segments
+    segments: WeakSegments
     double_lift: pricing.DoubleLift | None
 
 
@@ -76,14 +76,14 @@ class Analysis:
     example: pl.DataFrame
     sizes: pl.DataFrame
     cutoffs: dict[str, Cutoff]
-    fit: Fit
+    fit: FitAnalysis
     readability_gap: ReadabilityGap | None
     diagnosis: Diagnosis
     uses: SelectionFrequency
     explanations: Explanations
     findings: tuple[Finding, ...]
     current: CurrentTariff | None = None
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, ClaimsPart] = field(default_factory=dict)
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
@@ -162,7 +162,9 @@ def _wording(setup: Setup, options: Options) -> Wording:
     )
 
 
-def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutoff: float | None, seed: int) -> Fit:
+def _fit(
+    setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutoff: float | None, seed: int
+) -> FitAnalysis:
     outcomes, mean, task = search.outcomes, search.means[chosen], search.outcomes.task
     is_amount = not task.classes and pricing.is_priceable(outcomes)
     intervals = coverage = None
@@ -172,7 +174,7 @@ def _fit(setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutof
         if setting.any() and not setting.all():
             intervals = conformal_of(search.model(chosen), *_part(outcomes, mean, setting))
             coverage = intervals.coverage_of(*_part(outcomes, mean, ~setting))
-    return Fit(
+    return FitAnalysis(
         classes=classification(outcomes, mean, cutoff) if task.classes else None,
         lorenz=pricing.lorenz_of(outcomes, mean) if is_amount else None,
         lift=pricing.lift_of(outcomes, mean) if is_amount else None,

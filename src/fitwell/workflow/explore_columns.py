@@ -12,7 +12,7 @@ from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
-from fitwell.fitted.actual_expected import Comparison
+from fitwell.fitted.actual_expected import ActualExpectedRows
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import Kind, kind_of
 from fitwell.table.values import coded, level_counts, numbers, ordered
@@ -131,7 +131,7 @@ def trend_of(column: pl.Series, frame: pl.DataFrame, task: Task) -> Trend:
     if not task.family.support.is_proportion and outcomes.y.min() >= 0:
         # No model says how large an event is in a band that has none, so it is taken to be alike in all bands.
         outcomes = Outcomes(replace(task, family=QuasiPoisson(link="log")), frame)
-    low, high = Comparison.of(outcomes, means[bands] * outcomes.exposure).totals(bands).limits()
+    low, high = ActualExpectedRows.of(outcomes, means[bands] * outcomes.exposure).totals(bands).limits()
     return Trend(places[shown], rows[shown], means[shown], (low / volume)[shown], (high / volume)[shown])
 
 

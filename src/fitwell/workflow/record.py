@@ -108,7 +108,7 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Test:
+class SealedTest:
     """`spent` says that some run has trained on rows that were sealed. `last_time` is that of the latest test row."""
 
     rows: int
@@ -150,7 +150,7 @@ class Record(Result):
     calibration: tuple[Band, ...]
     drivers: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
-    test: Test
+    test: SealedTest
     seal: Seal
     claims: ClaimFigures | None = None
     rows_digest: str = ""

@@ -20,8 +20,8 @@ from fitwell.fitted.product import claims_of
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
 from fitwell.learn.training import Training
-from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.keys import keys
+from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.hints import Hints
 from fitwell.table.reading.scan import Opened, open_table
 from fitwell.table.samples import ordered_by_value, sampled
@@ -82,7 +82,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _ColumnChoices:
     """What the user says of the columns, under the table's own names. `usable` are those that can be read."""
 
     usable: list[str]
@@ -198,7 +198,7 @@ def _opened(data: Any, options: Options) -> Opened:
     return table
 
 
-def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list[Finding]) -> _Columns:
+def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list[Finding]) -> _ColumnChoices:
     if clash := RESERVED.intersection(schema):
         raise FitwellError(f"Fitwell uses the name {listed(clash)} itself. Rename that column.")
     target = find_column(options.target, schema, "given as the target")
@@ -228,10 +228,10 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
         )
     kinds = declared_kinds(options, usable, roles)
     current = current_column(options, schema, [target, *roles.values(), *kept, *protected], findings)
-    return _Columns(usable, target, roles, dropped, kept, protected, kinds, notes, current)
+    return _ColumnChoices(usable, target, roles, dropped, kept, protected, kinds, notes, current)
 
 
-def _with_claims(columns: _Columns, count: str, options: Options) -> _Columns:
+def _with_claims(columns: _ColumnChoices, count: str, options: Options) -> _ColumnChoices:
     """A key of one column labels the policies, and so is no predictor unless it is kept."""
     if count in (*columns.roles.values(), *columns.dropped, *columns.kept, *columns.protected, *columns.current):
         raise FitwellError(f"`{count}` counts the claims, so it cannot be kept or dropped, or have another role too.")
@@ -241,7 +241,7 @@ def _with_claims(columns: _Columns, count: str, options: Options) -> _Columns:
 
 
 def _training(
-    repaired: Repaired, columns: _Columns, options: Options, hints: Hints, findings: list[Finding]
+    repaired: Repaired, columns: _ColumnChoices, options: Options, hints: Hints, findings: list[Finding]
 ) -> Training:
     """The rows, checked for the family that suits their target."""
     target = columns.target

@@ -20,7 +20,7 @@ from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.claims.parts import with_parts
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
-from fitwell.workflow.record import ModelRecord, Record, Scores, Test
+from fitwell.workflow.record import ModelRecord, Record, Scores, SealedTest
 from fitwell.workflow.rereading import set_up_under_seal
 from fitwell.workflow.search import Search, search
 from fitwell.workflow.setup import Setup
@@ -93,7 +93,7 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
         calibration=calibration(found.outcomes, found.means[chosen]),
         drivers=tuple(driver.sentence for driver in analysis.drivers),
         labels=setup.labels,
-        test=Test(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
+        test=SealedTest(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
         seal=setup.sealed.seal,
         claims=setup.claims,
         rows_digest=setup.rows_digest,

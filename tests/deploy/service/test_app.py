@@ -14,9 +14,9 @@ from serving import TOKEN, serving
 
 import fitwell as fw
 from fitwell.deploy.service.access import token_for
-from fitwell.deploy.service.answers import Scorer
+from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.server import listen
-from fitwell.fitted.blend import Blend
+from fitwell.fitted.blend import Blended
 
 GOOD = {"x": 2, "region": "north", "whole": 3, "when": "2020-01-31", "years": 1}
 
@@ -25,7 +25,7 @@ GOOD = {"x": 2, "region": "north", "whole": 3, "when": "2020-01-31", "years": 1}
 def client():
     counts, dates = model("prepared"), model("dates")
     inputs = replace(counts.inputs, kinds=counts.inputs.kinds | {"when": "date", "spare": "text"})
-    fitted = replace(counts, inputs=inputs, predictor=Blend((counts.predictor, dates.predictor), (0.5, 0.5)))
+    fitted = replace(counts, inputs=inputs, predictor=Blended((counts.predictor, dates.predictor), (0.5, 0.5)))
     with serving(fitted, body_bytes=50_000, rows=300, explained_rows=3) as client:
         yield client
 
@@ -129,7 +129,7 @@ def test_a_body_that_stalls_is_given_up():
 
 
 def test_a_batch_holds_up_neither_health_nor_single_rows(client, monkeypatch):
-    started, finish, answer = threading.Event(), threading.Event(), Scorer.answer
+    started, finish, answer = threading.Event(), threading.Event(), ServedModel.answer
 
     def slow(self, body, explain):
         if body.startswith(b"["):
@@ -137,7 +137,7 @@ def test_a_batch_holds_up_neither_health_nor_single_rows(client, monkeypatch):
             assert finish.wait(20)
         return answer(self, body, explain)
 
-    monkeypatch.setattr(Scorer, "answer", slow)
+    monkeypatch.setattr(ServedModel, "answer", slow)
     with ThreadPoolExecutor() as pool:
         batches = [pool.submit(client.predict, [GOOD] * 300) for _ in range(3)]
         assert started.wait(20)
@@ -150,7 +150,7 @@ def test_a_fault_is_logged_without_its_row(client, monkeypatch, caplog):
     def broken(self, body, explain):
         raise RuntimeError(body)
 
-    monkeypatch.setattr(Scorer, "answer", broken)
+    monkeypatch.setattr(ServedModel, "answer", broken)
     with caplog.at_level(logging.DEBUG):
         status, answer = client.predict(GOOD)
     assert status == 500

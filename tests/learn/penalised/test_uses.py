@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from partitioned import written
 
 import fitwell as fw
-from fitwell.deploy.service.answers import Scorer
-from fitwell.deploy.service.refusal import Limits
+from fitwell.deploy.service.answers import ServedModel
+from fitwell.deploy.service.refusal import RequestLimits
 from fitwell.fitted.tabulation import rating_tables
 
 FORMULA = "count ~ s(x) + te(z, u, k=3) + s(hour, cyclic=24, by=g, k=5) + (1 | firm) + (1 | rater)"
@@ -99,7 +99,7 @@ def test_it_is_monitored_and_asked_what_if(simple, data):
 
 def test_it_is_served(model, data):
     rows = data[model.model.columns].head(3).with_columns(firm=pl.Series(["f01", "new", None]))
-    answers = json.loads(Scorer(model.model, "model", Limits()).answer(rows.write_json().encode(), False))
+    answers = json.loads(ServedModel(model.model, "model", RequestLimits()).answer(rows.write_json().encode(), False))
     assert_allclose([answer["prediction"] for answer in answers], model.predict(rows))
 
 

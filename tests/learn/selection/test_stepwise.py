@@ -9,7 +9,7 @@ from sklearn.base import clone
 import fitwell as fw
 from fitwell.engine import submodels
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.search import Rules, StepwisePath
+from fitwell.learn.selection.search import StepwisePath, StepwiseRules
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import Local
 
@@ -56,7 +56,7 @@ def test_screening_agrees_with_trying_every_candidate(monkeypatch):
         candidates, walks = Candidates.of(training, None), []
         for screen in (True, False):
             direction, criterion = ["both", "backward", "forward"][seed % 3], ["aic", "bic", "p_value", "bic"][seed % 4]
-            walk = StepwisePath(training, candidates, Rules(direction, criterion, 0.05, 0.1, None, screen))
+            walk = StepwisePath(training, candidates, StepwiseRules(direction, criterion, 0.05, 0.1, None, screen))
             walks.append([step.term for step in walk])
         assert walks[0] == walks[1], seed
     assert fits[True] < fits[False] / 2

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.diagnostics.remedies import Regression, Remedy, formula_of
-from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.assess.diagnostics.residuals import QuantileResiduals
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
 from fitwell.core.families import Family
@@ -152,7 +152,7 @@ class CheckedModel:
         return self.training.sample(max(min(self.most_rows, _SAMPLE_CELLS // width), 10 * width), self.seed)
 
     @cached_property
-    def residuals(self) -> Residuals:
+    def residuals(self) -> QuantileResiduals:
         """A regression's own residuals. Another model may fit its rows far too well, so its residuals are held out."""
         if self.task.outputs > 1:
             raise NotApplicable("The target has more than two classes. Check one class against the rest.")
@@ -160,7 +160,7 @@ class CheckedModel:
         if spare < _MIN_SPARE_ROWS:
             raise NotApplicable(f"It needs at least {_MIN_SPARE_ROWS} more rows than coefficients.")
         if isinstance(self.estimator, Regression):
-            residuals = Residuals.of(self.estimator, self.training, self.seed)
+            residuals = QuantileResiduals.of(self.estimator, self.training, self.seed)
         else:
             residuals = self.held_out
         if residuals.is_exact:
@@ -168,30 +168,30 @@ class CheckedModel:
         return residuals
 
     @cached_property
-    def held_out(self) -> Residuals:
+    def held_out(self) -> QuantileResiduals:
         if isinstance(self.estimator, OutOfFold):
-            return Residuals.of_means(self.estimator.outcomes, self.estimator.mean, self.seed)
+            return QuantileResiduals.of_means(self.estimator.outcomes, self.estimator.mean, self.seed)
         frame = self.sampled.frame()
         folds = self.sampled.folds(5, self.seed)
         mean = FoldFits.of(self.estimator, self.sampled, folds).mean(frame)
-        return Residuals.about(mean, self.estimator, frame, self.seed)
+        return QuantileResiduals.about(mean, self.estimator, frame, self.seed)
 
     @cached_property
-    def sample(self) -> Residuals:
+    def sample(self) -> QuantileResiduals:
         if len(self.residuals) <= self.sampled.count:
             return self.residuals
         if isinstance(self.estimator, GAM):
-            return Residuals.of(self.sample_gam, self.sampled, self.seed)
+            return QuantileResiduals.of(self.sample_gam, self.sampled, self.seed)
         if not isinstance(self.estimator, GLM):
             return self.residuals.take(np.arange(self.sampled.count))
-        return Residuals.of(self.estimator, self.sampled, self.seed)
+        return QuantileResiduals.of(self.estimator, self.sampled, self.seed)
 
     @cached_property
     def influence(self) -> pl.DataFrame:
         """A row for each of `residuals`."""
         return influence(self.glm.model, rows_of(self.residuals.frame))
 
-    def worked_out(self) -> tuple[Residuals | None, pl.DataFrame | None]:
+    def worked_out(self) -> tuple[QuantileResiduals | None, pl.DataFrame | None]:
         """The residuals and the influence, each if some check has asked for it."""
         return vars(self).get("residuals"), vars(self).get("influence")
 
@@ -223,7 +223,7 @@ class CheckedModel:
         return _MATTERS * min(self.deviance, max(explained, 0.05 * self.deviance))
 
 
-def regressed(rows: Residuals, *columns: Floats) -> tuple[Floats, Floats]:
+def regressed(rows: QuantileResiduals, *columns: Floats) -> tuple[Floats, Floats]:
     """The slopes of a GLM of the target on an intercept and these columns, with errors scaled by Pearson's χ²."""
     layout = Layout(True, tuple(range(1, len(columns) + 1)))
     block = Block(layout, columns, (), rows.y, rows.fitting_weight, rows.offset)
@@ -235,7 +235,7 @@ def regressed(rows: Residuals, *columns: Floats) -> tuple[Floats, Floats]:
     return solution.coefficients[1:], errors[1:]
 
 
-def predictor(rows: Residuals) -> Floats:
+def predictor(rows: QuantileResiduals) -> Floats:
     """The linear predictor, without the offset."""
     return rows.task.family.eta(rows.mean) - rows.offset
 

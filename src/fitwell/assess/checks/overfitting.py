@@ -14,7 +14,7 @@ from fitwell.assess.checks.checked_model import (
     regressed,
 )
 from fitwell.assess.diagnostics.remedies import Remedy
-from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.assess.diagnostics.residuals import QuantileResiduals
 from fitwell.core.arrays import Floats
 
 _MIN_SLOPE = 0.85
@@ -44,7 +44,7 @@ def run(checked: CheckedModel) -> Passed | Failed:
     )
 
 
-def _held_out(checked: CheckedModel) -> tuple[Residuals, Floats]:
+def _held_out(checked: CheckedModel) -> tuple[QuantileResiduals, Floats]:
     """A GLM's prediction without a row is one Newton step away: η - h / (1 - h) × the working residual.
 
     That leaves out a row and not its group, so groups need folds, as other models do.
@@ -61,7 +61,7 @@ def _held_out(checked: CheckedModel) -> tuple[Residuals, Floats]:
     return rows, predictor(rows) - leverage / (1 - leverage) * working
 
 
-def _shrinking(checked: CheckedModel, rows: Residuals, eta: Floats, slope: float) -> Remedy:
+def _shrinking(checked: CheckedModel, rows: QuantileResiduals, eta: Floats, slope: float) -> Remedy:
     """The prior under which the terms' effects add up to the variance that held-out rows bear out."""
     layout = checked.glm.linear.design.layout
     family = checked.family

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fitwell.assess.checks.checked_model import CheckedModel
-from fitwell.assess.diagnostics.remedies import Logarithm, Remedy
+from fitwell.assess.diagnostics.remedies import LogTargetRemedy, Remedy
 from fitwell.core.families import FAMILIES
 from fitwell.core.families.support import POSITIVE
 from fitwell.core.words import counted
@@ -77,7 +77,9 @@ def other_scales(checked: CheckedModel) -> list[Remedy]:
     remedies = [Remedy("Use the gamma family, with a log link", "likelihood", {"family": "gamma", "link": None})]
     if task.family.is_least_squares and response is not None and response.is_column:
         formula = f"log({response}){str(checked.formula).removeprefix(str(response))}"
-        remedies.append(Logarithm(f"Model the logarithm of `{response.label}`", "likelihood", {"formula": formula}))
+        remedies.append(
+            LogTargetRemedy(f"Model the logarithm of `{response.label}`", "likelihood", {"formula": formula})
+        )
     return remedies
 
 

@@ -12,8 +12,8 @@ import polars as pl
 from fitwell.assess.checks import CHECKS
 from fitwell.assess.checks.checked_model import SAMPLE_ROWS, CheckedModel, NotApplicable, OutOfFold, Passed
 from fitwell.assess.diagnostics.remedies import Regression, Remedy, restated
-from fitwell.assess.diagnostics.residuals import Residuals, fitted_training, frozen_outcomes
-from fitwell.assess.diagnostics.trials import RemedyTester, Trial
+from fitwell.assess.diagnostics.residuals import QuantileResiduals, fitted_training, frozen_outcomes
+from fitwell.assess.diagnostics.trials import RemedyTester, RemedyTrial
 from fitwell.assess.held_out import refuse_training_rows
 from fitwell.assess.inputs import Fitted
 from fitwell.core.display import Result, View
@@ -42,7 +42,7 @@ class Check:
     message: str
     evidence: dict[str, float] = field(default_factory=dict)
     finding: Finding | None = None
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[RemedyTrial, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +55,7 @@ class Diagnosis(Result):
     checks: tuple[Check, ...]
     notes: tuple[str, ...] = ()
     predictors: tuple[str, ...] = ()
-    residuals: Residuals | None = None
+    residuals: QuantileResiduals | None = None
     influence: pl.DataFrame | None = None
 
     def __getitem__(self, code: str) -> Check:

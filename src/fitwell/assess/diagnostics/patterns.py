@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 from scipy.stats import norm
 
 from fitwell.assess.calibration import calibration
-from fitwell.assess.diagnostics.residuals import Residuals
+from fitwell.assess.diagnostics.residuals import QuantileResiduals
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.metrics import Z95
 from fitwell.design.binning import Bands, quantile_bands, square_root_rule
@@ -67,7 +67,7 @@ def binned(bins: Bins, values: Floats) -> pl.DataFrame:
     )
 
 
-def observed_and_predicted(residuals: Residuals) -> pl.DataFrame:
+def observed_and_predicted(residuals: QuantileResiduals) -> pl.DataFrame:
     """In bands of the prediction, per unit of exposure: both means, and the 95% interval of the observed one."""
     bands = calibration(residuals, residuals.mean, square_root_rule(residuals.mean, MAX_BINS))
     rows = [(band.rows, band.predicted, band.actual.value, band.actual.low, band.actual.high) for band in bands]
@@ -105,7 +105,7 @@ def densities(values: Floats) -> tuple[Floats, Floats, pl.DataFrame]:
     return counts / (len(values) * width), edges, pl.DataFrame({"x": x, "smooth": smooth, "normal": norm.pdf(x)})
 
 
-def autocorrelations(residuals: Residuals) -> pl.DataFrame:
+def autocorrelations(residuals: QuantileResiduals) -> pl.DataFrame:
     """The correlation of residuals some rows apart in one series, the `pairs` behind it, and the 95% `margin` of noise.
 
     For one series this is the usual ACF. With several, each sum is scaled up for the pairs that their ends cut off.
@@ -124,7 +124,7 @@ def autocorrelations(residuals: Residuals) -> pl.DataFrame:
     return pl.DataFrame(found, schema, orient="row")
 
 
-def most_patterned(residuals: Residuals, names: Sequence[str], most: int) -> list[str]:
+def most_patterned(residuals: QuantileResiduals, names: Sequence[str], most: int) -> list[str]:
     """The columns whose bins differ most in their mean residual, beyond chance, in their given order."""
     if len(names) <= most:
         return list(names)

@@ -47,7 +47,7 @@ def restated(fitted: Regression, training: Training) -> Regression:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class HeldOutPrediction:
     """For rows that a fit did not see: their means, and the log density of their targets if it was asked for."""
 
     mean: Floats
@@ -83,7 +83,7 @@ class Remedy:
         task = replace(training.task, family=estimator._chosen_family())
         return estimator._fit_training(replace(training, formula=formula, task=task))
 
-    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> HeldOutPrediction:
         return _forecast(self.fit(base, training), rows, densities)
 
     def code(self, base: Regression) -> str:
@@ -99,18 +99,18 @@ class Remedy:
 
 
 @dataclass(frozen=True)
-class Logarithm(Remedy):
+class LogTargetRemedy(Remedy):
     """Least squares on log(y), judged as a lognormal model of y, whose mean is exp(μ + σ² / 2)."""
 
     def fit(self, base: Regression, training: Training) -> Regression:
         return super().fit(base, training.with_rows(training.rows.map(_logged)))
 
-    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> HeldOutPrediction:
         fit = self.fit(base, training)
         rows = _logged(rows)
         logs = _forecast(fit, rows, densities)
         variance = fit.fit_.dispersion / rows[WEIGHT].to_numpy()
-        return Forecast(np.exp(logs.mean + variance / 2), logs.log_density - rows[Y].to_numpy())
+        return HeldOutPrediction(np.exp(logs.mean + variance / 2), logs.log_density - rows[Y].to_numpy())
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Reweighting(Remedy):
     def fit(self, base: Regression, training: Training) -> Regression:
         return self._fits(base, training)[0]
 
-    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> Forecast:
+    def forecast(self, base: Regression, training: Training, rows: pl.DataFrame, densities: bool) -> HeldOutPrediction:
         fit, spread = self._fits(base, training)
         return _forecast(fit, _reweighted(spread, rows), densities)
 
@@ -164,14 +164,14 @@ def _reweighted(spread: Regression, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(WEIGHT) / np.exp(spread.model.predictor.eta(frame)))
 
 
-def _forecast(fit: Regression, rows: pl.DataFrame, densities: bool) -> Forecast:
+def _forecast(fit: Regression, rows: pl.DataFrame, densities: bool) -> HeldOutPrediction:
     task = fit.model.task
     mean = fit.model.mean(rows)
     if not densities:
-        return Forecast(mean, np.zeros(len(rows)))
+        return HeldOutPrediction(mean, np.zeros(len(rows)))
     outcomes = Outcomes(task, rows)
     distribution = task.family.distribution(mean, outcomes.precision, fit.fit_.dispersion)
-    return Forecast(mean, distribution.log_density(outcomes.y))
+    return HeldOutPrediction(mean, distribution.log_density(outcomes.y))
 
 
 def _call(value: Regression | Preparation) -> str:

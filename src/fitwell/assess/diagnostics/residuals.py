@@ -24,7 +24,7 @@ _MAX_CELLS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals(Outcomes):
+class QuantileResiduals(Outcomes):
     """Rows with their means. `total` is how many rows there were before any sampling."""
 
     mean: Floats
@@ -33,19 +33,19 @@ class Residuals(Outcomes):
     seed: int = 0
 
     @classmethod
-    def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "Residuals":
+    def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "QuantileResiduals":
         """Of the rows that the fitted estimator can score, or of a seeded sample if they are very many."""
         frame = training.sample(min(_MAX_ROWS, _MAX_CELLS // len(training.column_stats.schema)), seed).frame()
         return replace(cls.about(estimator.model.mean(frame), estimator, frame, seed), total=training.count)
 
     @classmethod
-    def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "Residuals":
+    def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "QuantileResiduals":
         """With the fitted estimator's Task, and its dispersion if it has one."""
         fit = estimator._likelihood_fit()
         return cls.of_means(Outcomes(estimator.model.task, frame), mean, seed, fit.dispersion if fit else np.nan)
 
     @classmethod
-    def of_means(cls, rows: Outcomes, mean: Floats, seed: int = 0, dispersion: float = np.nan) -> "Residuals":
+    def of_means(cls, rows: Outcomes, mean: Floats, seed: int = 0, dispersion: float = np.nan) -> "QuantileResiduals":
         """A dispersion that the family leaves free, and that is not given, is the mean squared Pearson residual."""
         task = rows.task
         if task.outputs > 1:
@@ -66,7 +66,7 @@ class Residuals(Outcomes):
     def __len__(self) -> int:
         return len(self.mean)
 
-    def take(self, rows: Ints) -> "Residuals":
+    def take(self, rows: Ints) -> "QuantileResiduals":
         return replace(self, frame=self.frame[rows], mean=self.mean[rows])
 
     @property
@@ -126,12 +126,12 @@ class Residuals(Outcomes):
         return rows, series[rows]
 
 
-def residuals_of(model: Fitted, data: Any, seed: int = 0) -> Residuals:
+def residuals_of(model: Fitted, data: Any, seed: int = 0) -> QuantileResiduals:
     """The residuals of a model or a fitted estimator on a table that has the target."""
     require_whole("seed", seed, 0)
     if isinstance(model, Estimator):
-        return Residuals.of(model, fitted_training(model, data), seed)
-    return Residuals.of_means(*frozen_outcomes(model, data), seed)
+        return QuantileResiduals.of(model, fitted_training(model, data), seed)
+    return QuantileResiduals.of_means(*frozen_outcomes(model, data), seed)
 
 
 def frozen_outcomes(model: Fitted, data: Any) -> tuple[Outcomes, Floats]:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fitwell.assess.diagnostics.remedies import Forecast, Regression, Remedy
+from fitwell.assess.diagnostics.remedies import HeldOutPrediction, Regression, Remedy
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate, weighted_mean
@@ -25,7 +25,7 @@ _HARMLESS = 0.005  # the share of the loss that a simpler or likelier model may 
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RemedyEffect:
     """A cross-validated measure without and with a remedy, on the same rows. Lower is better; `change` is paired."""
 
     measure: str
@@ -45,7 +45,7 @@ class Comparison:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class RemedyTrial:
     """A remedy that was tried. The first of its `comparisons` decides the verdict, or without one its `estimates` do:
     `term`, `estimate`, `std_error`, `estimate_after` and `std_error_after`. A "mixed" remedy describes the target's
     distribution better, and predicts its mean worse.
@@ -55,7 +55,7 @@ class Trial:
     verdict: Verdict
     effect: str
     code: str
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[RemedyEffect, ...] = ()
     estimates: pl.DataFrame | None = None
 
     @property
@@ -75,20 +75,20 @@ class RemedyTester:
     seed: int
     densities: bool  # whether the base has a likelihood to compare
 
-    def trial(self, remedy: Remedy) -> Trial:
+    def trial(self, remedy: Remedy) -> RemedyTrial:
         if remedy.aim in ("errors", "estimates"):
             remedy = self._without_ridge(remedy)
         try:
             verdict, effect, comparisons, estimates = self._judged(remedy)
         except FitwellError as error:
-            return Trial(remedy.description, "failed", f"It could not be tried. {error}", remedy.code(self.base))
-        return Trial(remedy.description, verdict, effect, remedy.code(self.base), comparisons, estimates)
+            return RemedyTrial(remedy.description, "failed", f"It could not be tried. {error}", remedy.code(self.base))
+        return RemedyTrial(remedy.description, verdict, effect, remedy.code(self.base), comparisons, estimates)
 
     def _without_ridge(self, remedy: Remedy) -> Remedy:
         """A GLM with a ridge has no errors."""
         return replace(remedy, options={**remedy.options, "ridge": 0.0}) if isinstance(self.base, GLM) else remedy
 
-    def _judged(self, remedy: Remedy) -> tuple[Verdict, str, tuple[Comparison, ...], pl.DataFrame | None]:
+    def _judged(self, remedy: Remedy) -> tuple[Verdict, str, tuple[RemedyEffect, ...], pl.DataFrame | None]:
         if remedy.aim in ("errors", "estimates"):
             estimates = self._estimates(remedy)
             matters, effect = (_errors if remedy.aim == "errors" else _shifts)(estimates)
@@ -122,16 +122,18 @@ class RemedyTester:
         return [collect(self._splits.split(fold).test) for fold in range(self._splits.folds.count)]
 
     @cached_property
-    def _before(self) -> Forecast:
+    def _before(self) -> HeldOutPrediction:
         return self._held_out(Remedy("", "loss"), self.densities)
 
-    def _held_out(self, remedy: Remedy, densities: bool) -> Forecast:
+    def _held_out(self, remedy: Remedy, densities: bool) -> HeldOutPrediction:
         base = self.base  # a cluster is sent what the job refers to, and needs no more than these
         tests = self._tests
         parts = list(self._splits.map(lambda split: remedy.forecast(base, split.train, tests[split.fold], densities)))
-        return Forecast(np.concatenate([p.mean for p in parts]), np.concatenate([p.log_density for p in parts]))
+        return HeldOutPrediction(
+            np.concatenate([p.mean for p in parts]), np.concatenate([p.log_density for p in parts])
+        )
 
-    def _compared(self, remedy: Remedy) -> tuple[Comparison, ...]:
+    def _compared(self, remedy: Remedy) -> tuple[RemedyEffect, ...]:
         """Always by the first model's own loss and weights, over the rows that both models can score."""
         densities = remedy.aim == "likelihood" and self.densities
         before = self._before
@@ -142,11 +144,11 @@ class RemedyTester:
             raise FitwellError("Most held-out rows have levels that the other folds lack. Merge the thin levels.")
         rows = Outcomes(task, pl.concat(self._tests).filter(both))
 
-        def compared(measure: str, old: Floats, new: Floats, weight: Floats) -> Comparison:
+        def compared(measure: str, old: Floats, new: Floats, weight: Floats) -> RemedyEffect:
             if not np.isfinite(old + new).all():
                 raise FitwellError("Some held-out rows get a mean that the family cannot have.")
             first, second = (weighted_mean(losses, weight).value for losses in (old, new))
-            return Comparison(measure, first, second, weighted_mean(new - old, weight, rows.cluster))
+            return RemedyEffect(measure, first, second, weighted_mean(new - old, weight, rows.cluster))
 
         loss = compared(task.loss_name, rows.losses(before.mean[both]), rows.losses(after.mean[both]), rows.weight)
         if not densities:

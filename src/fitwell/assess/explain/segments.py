@@ -19,7 +19,7 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.design.binning import Bands
 from fitwell.design.preparation import MISSING, OTHER
-from fitwell.fitted.actual_expected import Comparison
+from fitwell.fitted.actual_expected import ActualExpectedRows
 from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 
@@ -52,7 +52,7 @@ class Segment:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Segments(Result):
+class WeakSegments(Result):
     """Those of the `tested` segments that held at 5%. A segment's value and reference are, by `measure`:
 
     - "bias": the actual and the expected rate;
@@ -121,35 +121,39 @@ class _Proposal:
 
 def weak_segments_of(
     outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, measure: str | None = None, seed: int = 0
-) -> Segments:
+) -> WeakSegments:
     """Where the actual rate is not the expected one ("bias"), or where the "loss" is highest, which may be mere noise
     in the target. The default is bias, but loss for more than two classes. `factors` has the rows of `outcomes`.
     """
     measure = measure or ("loss" if outcomes.task.outputs > 1 else "bias")
     require_choice("measure", measure, ("loss",) if outcomes.task.outputs > 1 else ("bias", "loss"))
     if measure == "bias":
-        return _segments("bias", outcomes, factors, Comparison.of(outcomes, mean), seed)
+        return _segments("bias", outcomes, factors, ActualExpectedRows.of(outcomes, mean), seed)
     losses = outcomes.losses(mean)
     overall = np.full(len(losses), np.average(losses, weights=outcomes.weight))
     return _segments("loss", outcomes, factors, _compared_losses(outcomes, losses, overall), seed)
 
 
-def gap_segments_of(outcomes: Outcomes, mean: Floats, other: Floats, factors: pl.DataFrame, seed: int = 0) -> Segments:
+def gap_segments_of(
+    outcomes: Outcomes, mean: Floats, other: Floats, factors: pl.DataFrame, seed: int = 0
+) -> WeakSegments:
     """Where the loss of `mean` most exceeds that of `other`."""
     compared = _compared_losses(outcomes, outcomes.losses(mean), outcomes.losses(other))
     return _segments("gap", outcomes, factors, compared, seed)
 
 
-def _compared_losses(outcomes: Outcomes, losses: Floats, reference: Floats) -> Comparison:
+def _compared_losses(outcomes: Outcomes, losses: Floats, reference: Floats) -> ActualExpectedRows:
     """Their difference is taken to vary in a segment at least as it does in all the rows."""
     if wrong := int(np.count_nonzero(~(np.isfinite(losses) & np.isfinite(reference)))):
         raise FitwellError(f"The loss is not finite in {wrong:,} of the rows. Use the family's usual link.")
     weight = outcomes.weight
     variance = weight**2 * np.average((losses - reference) ** 2, weights=weight**2)
-    return Comparison("non-negative", weight, weight * losses, weight * reference, variance, outcomes.cluster)
+    return ActualExpectedRows("non-negative", weight, weight * losses, weight * reference, variance, outcomes.cluster)
 
 
-def _segments(measure: Measure, outcomes: Outcomes, factors: pl.DataFrame, compared: Comparison, seed: int) -> Segments:
+def _segments(
+    measure: Measure, outcomes: Outcomes, factors: pl.DataFrame, compared: ActualExpectedRows, seed: int
+) -> WeakSegments:
     weight = outcomes.weight
     volume = outcomes.volume
     rng = np.random.default_rng(seed)
@@ -184,7 +188,7 @@ def _segments(measure: Measure, outcomes: Outcomes, factors: pl.DataFrame, compa
                 high=rate.high,
             )
             found.append(segment)
-    return Segments(measure, tuple(sorted(found, key=lambda segment: segment.p_value)), len(proposals))
+    return WeakSegments(measure, tuple(sorted(found, key=lambda segment: segment.p_value)), len(proposals))
 
 
 def _proposals(columns: list[_Conditions], rows: Ints, sums: Floats, measure: Measure) -> list[_Proposal]:
@@ -230,7 +234,7 @@ def weak_segments(
     measure: Literal["bias", "loss"] | None = None,
     against: Fitted | str | None = None,
     seed: int = 0,
-) -> Segments:
+) -> WeakSegments:
     """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another,
     which may be a column's name.
     """

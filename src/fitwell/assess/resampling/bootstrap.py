@@ -28,7 +28,7 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_level, require_whole, warn
 from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
-from fitwell.engine.resamples import Draws, Jackknife, stream
+from fitwell.engine.resamples import BootstrapResamples, JackknifeResamples, stream
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
@@ -44,7 +44,7 @@ _FEW_UNITS = 20
 class _OutOfBag:
     """Each row's losses under the replicates that did not take it."""
 
-    def __init__(self, model: Model, training: Training, draws: Draws):
+    def __init__(self, model: Model, training: Training, draws: BootstrapResamples):
         self._model = model
         self._draws = draws
         self._outcomes = Outcomes(model.task, training.frame())
@@ -187,7 +187,7 @@ def bootstrap(
             raise FitwellError(f"The fit to all the rows has no estimates to bootstrap. {finding}")
     findings += fitted.findings_
     measure = measure_of(fitted, training, statistic)
-    draws = Draws(seed, units)
+    draws = BootstrapResamples(seed, units)
     singly = OneByOne(fitted, training, measure, measure(fitted))
     batched = Batched.of(fitted, training) if statistic is None else None
     runner = batched or singly
@@ -213,7 +213,7 @@ def bootstrap(
 
     def jackknife() -> Floats:
         parts = _JACKKNIFE_PARTS if units is None else min(_JACKKNIFE_PARTS, len(units))
-        return _gathered(runner.run(Jackknife(parts, units), parts))[0]
+        return _gathered(runner.run(JackknifeResamples(parts, units), parts))[0]
 
     findings += _faults(singly.estimates, values, faults)
     announce(findings)

@@ -27,7 +27,7 @@ from fitwell.core.finding import Finding, announce
 from fitwell.core.metrics import Estimate
 from fitwell.core.threads import each
 from fitwell.core.words import counted, figure
-from fitwell.engine.resamples import Draws, stream
+from fitwell.engine.resamples import BootstrapResamples, stream
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
@@ -206,7 +206,7 @@ def _out_of_bag_errors(
     """For each row: how many out-of-bag predictions it has, and the sums of their errors and squared errors."""
     frame = outcomes.frame
     target = outcomes.observed
-    draws = Draws(seed, listed_units(training))
+    draws = BootstrapResamples(seed, listed_units(training))
     if training.task.time:
         raise FitwellError(f"Out-of-bag fits would train on later values of `{training.task.time}`. Give no time.")
 

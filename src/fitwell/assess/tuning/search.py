@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from fitwell.assess.resampling.refits import row_losses
 from fitwell.assess.scorers import Scorer
-from fitwell.assess.tuning.space import Dimension
+from fitwell.assess.tuning.space import OptionRange
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.words import counted
@@ -66,7 +66,7 @@ class Tuner:
         self._labels = self.folds.of(self._outcomes.frame)
         self._splits = Splits(self.training, self.folds, reused=True)
 
-    def search(self, space: dict[str, Dimension], method: str, budget: int | None, seed: int) -> Trial:
+    def search(self, space: dict[str, OptionRange], method: str, budget: int | None, seed: int) -> Trial:
         grid = _grid(space, budget) if method == "grid" else []
         count = len(grid) or budget or USUAL_TRIALS
         study = _study(method, count, seed)
@@ -134,7 +134,7 @@ class Tuner:
         return mean
 
 
-def _grid(space: dict[str, Dimension], budget: int | None) -> list[dict[str, Any]]:
+def _grid(space: dict[str, OptionRange], budget: int | None) -> list[dict[str, Any]]:
     """Ranges get as many points as the budget allows. A grid is searched whole, or not at all."""
     most = budget or MAX_GRID
 

@@ -18,7 +18,7 @@ FIXED = tuple(field.name for field in fields(Estimator) if field.name != "prepar
 
 
 @dataclass(frozen=True)
-class Dimension:
+class OptionRange:
     """An option's range, or its `choices`, for whose places the search's numbers then stand."""
 
     distribution: BaseDistribution
@@ -36,7 +36,7 @@ class Dimension:
         return list(dict.fromkeys(map(round if isinstance(span, IntDistribution) else float, values)))
 
 
-def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict[str, Dimension]:
+def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict[str, OptionRange]:
     """A list gives choices, and a tuple a range: (low, high) or (low, high, "log"), whole if both ends are.
 
     Without a space, the usual one is searched, less any option that the estimator was given.
@@ -57,10 +57,10 @@ def dimensions(estimator: Estimator, space: Space | None, features: int) -> dict
     return {name: _dimension(name, span) for name, span in space.items()}
 
 
-def _dimension(name: str, span: Any) -> Dimension:
+def _dimension(name: str, span: Any) -> OptionRange:
     if isinstance(span, list | range | np.ndarray) and len(span):
         choices = tuple(span.tolist() if isinstance(span, np.ndarray) else span)
-        return Dimension(CategoricalDistribution(range(len(choices))), choices)
+        return OptionRange(CategoricalDistribution(range(len(choices))), choices)
     if isinstance(span, tuple) and len(span) > 1 and span[2:] in ((), ("log",)):
         low = span[0]
         high = span[1]
@@ -68,7 +68,7 @@ def _dimension(name: str, span: Any) -> Dimension:
         numeric = all(isinstance(end, Real) and not isinstance(end, bool) for end in (low, high))
         if numeric and (0 if log else -np.inf) < low < high < np.inf:
             whole = all(isinstance(end, Integral) for end in (low, high))
-            return Dimension((IntDistribution if whole else FloatDistribution)(low, high, log=log))
+            return OptionRange((IntDistribution if whole else FloatDistribution)(low, high, log=log))
     raise FitwellError(
         f"The space of `{name}` is {span!r}. Give a list of choices, or a range as (low, high) or, above 0, as "
         '(low, high, "log").'

@@ -9,7 +9,7 @@ import polars as pl
 from fitwell.deploy.excel import pricing
 from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
-from fitwell.deploy.excel.tables import RATIOS, Table
+from fitwell.deploy.excel.tables import RATIOS, SheetTable
 from fitwell.deploy.excel.workings import Workings, takes_words
 from fitwell.deploy.scoring import predicted_quantity
 from fitwell.design.nodes import Column
@@ -22,7 +22,7 @@ _UNITS: dict[str | None, str] = {"duration": "In days, or as hours:minutes", "ti
 
 
 def write_calculator(
-    sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, tables: Sequence[tuple[Table, str]]
+    sheet: Sheet, steps: Sheet, lists: Sheet, model: Model, linear: Linear, tables: Sequence[tuple[SheetTable, str]]
 ) -> None:
     """`tables`, the base's among them, come with the ranges of their rates."""
     task = model.task

@@ -4,14 +4,14 @@ from itertools import product
 from math import isnan, nan, prod
 
 from fitwell.deploy.excel.sheets import Cell, constant
-from fitwell.deploy.excel.tables import Side, Table, labels_of
+from fitwell.deploy.excel.tables import SheetTable, Side, labels_of
 from fitwell.deploy.excel.workings import Workings
 from fitwell.design.terms import Numbers
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.linear import Linear
 
 
-def effect(work: Workings, table: Table, rates: str) -> Cell:
+def effect(work: Workings, table: SheetTable, rates: str) -> Cell:
     """A weighted sum of the table's cells: one for levels or bands, two for a curve, and all for numbers."""
     strides = [prod(table.effect.shape[axis + 1 :]) for axis in range(len(table.sides))]
     parts = []

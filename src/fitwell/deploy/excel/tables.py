@@ -24,7 +24,7 @@ Side = Dimension | Numbers
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SheetTable:
     """`effect`, on the scale of the link, has an axis for each side. Along `Numbers` it holds their coefficients.
 
     With a `ratio`, which names it, the exponential is shown. `before` and `after` are further columns, by title.
@@ -55,13 +55,13 @@ def ratio_for(link: str, effect: Floats) -> str | None:
     return RATIOS.get(link) if np.abs(effect).max(initial=0) < _SAFE_EFFECT else None
 
 
-def from_rating(table: RatingTable, link: str) -> Table:
+def from_rating(table: RatingTable, link: str) -> SheetTable:
     ratio = ratio_for(link, table.effect)
     before = {"Rows": table.rows.astype(float), "Exposure": table.exposure}
     before |= {"Observed": table.observed, "Fitted": table.fitted}
     ends = {"Low, 95%": table.low, "High, 95%": table.high} if np.isfinite(table.low).any() else {}
     after = {title: table.shown(end) if ratio else end for title, end in ends.items()}
-    return Table(
+    return SheetTable(
         " × ".join(d.name for d in table.dimensions),
         table.dimensions,
         table.effect,
@@ -72,7 +72,7 @@ def from_rating(table: RatingTable, link: str) -> Table:
     )
 
 
-def from_coefficients(design: Design, beta: Floats, link: str, outcome: str | None) -> list[Table]:
+def from_coefficients(design: Design, beta: Floats, link: str, outcome: str | None) -> list[SheetTable]:
     tables = []
     for term, span in design:
         if beta[span].any():
@@ -81,7 +81,7 @@ def from_coefficients(design: Design, beta: Floats, link: str, outcome: str | No
             )
             grid = term.grid(beta[span])
             tables.append(
-                Table(term.label, tuple(sides), grid, ratio_for(link, grid) if term.is_coded else None, outcome)
+                SheetTable(term.label, tuple(sides), grid, ratio_for(link, grid) if term.is_coded else None, outcome)
             )
     return tables
 
@@ -90,7 +90,7 @@ def labels_of(side: Side) -> list[str]:
     return side.names if isinstance(side, Numbers) else list(side.labels)
 
 
-def write_tables(sheet: Sheet, tables: list[Table]) -> list[str]:
+def write_tables(sheet: Sheet, tables: list[SheetTable]) -> list[str]:
     """One under another, each with a chart beside it. Gives the range of each table's rates."""
     left = max((len(table.sides) for table in tables), default=1)
     right = max((len(table.before) + len(table.after) + 2 for table in tables), default=2)
@@ -108,7 +108,7 @@ def write_tables(sheet: Sheet, tables: list[Table]) -> list[str]:
     return ranges
 
 
-def _write(sheet: Sheet, table: Table, left: int, chart_column: int | None) -> str:
+def _write(sheet: Sheet, table: SheetTable, left: int, chart_column: int | None) -> str:
     top = sheet.row
     dimensions = [side for side in table.sides if isinstance(side, Dimension)]
     sheet.put(top, 0, table.title, "heading")
@@ -140,7 +140,7 @@ def _write(sheet: Sheet, table: Table, left: int, chart_column: int | None) -> s
     return sheet.range(first, rates, table.effect.size)
 
 
-def _reading(table: Table) -> str:
+def _reading(table: SheetTable) -> str:
     curves = [side for side in table.sides if isinstance(side, Dimension) and side.kind == "curve"]
     if not curves:
         return "Each coefficient multiplies its number." if table.has_numbers else ""

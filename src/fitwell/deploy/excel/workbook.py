@@ -9,7 +9,7 @@ from xlsxwriter import Workbook
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.excel.calculator import write_calculator
 from fitwell.deploy.excel.sheets import Sheet
-from fitwell.deploy.excel.tables import Table, from_coefficients, from_rating, ratio_for, write_tables
+from fitwell.deploy.excel.tables import SheetTable, from_coefficients, from_rating, ratio_for, write_tables
 from fitwell.design.nodes import Constant
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.linear import Linear
@@ -64,19 +64,19 @@ def _outcomes(model: Model) -> tuple[str | None, ...]:
     return model.task.classes if model.task.linear_predictors > 1 else (None,)
 
 
-def _bases(model: Model, values: list[float]) -> list[Table]:
+def _bases(model: Model, values: list[float]) -> list[SheetTable]:
     """The base of each class, as a table of one line."""
     side = Dimension("Applies to", "levels", ("Every row",), Constant(0))
     effects = np.array(values)[:, None]
     link = model.task.family.link
     named = {"log": "Base rate", "logit": "Base odds"}[link] if ratio_for(link, effects) else None
     return [
-        Table("Base", (side,), effect, named, outcome)
+        SheetTable("Base", (side,), effect, named, outcome)
         for effect, outcome in zip(effects, _outcomes(model), strict=True)
     ]
 
 
-def _coefficient_tables(model: Model, linear: Linear) -> list[Table]:
+def _coefficient_tables(model: Model, linear: Linear) -> list[SheetTable]:
     betas = linear.coefficients.reshape(-1, len(_outcomes(model)))
     design = linear.design
     tables = _bases(model, betas[: design.intercept].sum(axis=0).tolist())

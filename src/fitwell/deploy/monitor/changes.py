@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, chndtrinc, ndtr, ndtri
 
 from fitwell.core.arrays import Floats
-from fitwell.fitted.profile import Residuals
+from fitwell.fitted.profile import ResidualSums
 
 POWER = 0.8  # the usual chance with which a test must find a change, to be said to show it
 TYPICAL_DF = 9  # of a column in deciles
@@ -25,14 +25,14 @@ class Spread:
     strength: float = 0.0
 
 
-def calibration_errors(sums: Residuals) -> tuple[Floats, Floats]:
+def calibration_errors(sums: ResidualSums) -> tuple[Floats, Floats]:
     """Each bin's calibration error and its variance, which is infinite for an empty bin."""
     some = sums.scale > 0
     scale = np.where(some, sums.scale, 1)
     return (sums.actual - sums.expected) / scale, np.where(some, sums.variance / scale**2, np.inf)
 
 
-def changes(before: Residuals, now: Residuals, noise: float) -> tuple[Floats, Floats]:
+def changes(before: ResidualSums, now: ResidualSums, noise: float) -> tuple[Floats, Floats]:
     """Each bin's change and its variance, with the reference's times `noise`. A bin that the reference lacked is
     expected to have no calibration error.
     """

@@ -14,12 +14,12 @@ from fitwell.deploy.monitor.amounts import amount_sums, log_robust_ratio
 from fitwell.deploy.monitor.changes import calibration_errors, changes, least_shift, least_spread, normal_p, spread
 from fitwell.deploy.monitor.data import Scored
 from fitwell.deploy.monitor.recalibration import Scale, scales
-from fitwell.deploy.monitor.results import Concept, Level, Limits, Relation
+from fitwell.deploy.monitor.results import AlarmLimits, Concept, Level, Relation
 from fitwell.deploy.monitor.sums import ErrorScale, added
 from fitwell.fitted.actual_expected import Interval, Totals
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.profile import RARE, Performance, Profile, Residuals
+from fitwell.fitted.profile import RARE, Performance, Profile, ResidualSums
 from fitwell.table.source import Source
 
 MAX_NAMED = 5  # columns that are corrected in turn; each takes some passes over the rows
@@ -70,7 +70,7 @@ class ConceptDrift:
     profile: Profile
     before: Performance
     names: Sequence[str]
-    limits: Limits
+    limits: AlarmLimits
     parts: float
 
     @property
@@ -134,10 +134,10 @@ class ConceptDrift:
         bins = {name: self.profile.columns[name].bins(block.frame[name])[known].astype(np.uint8) for name in self.names}
         return _Known(rows.y[known], rows.weight[known], rows.exposure[known], block.mean[known], bins)
 
-    def _reference(self, name: str | None) -> Residuals:
+    def _reference(self, name: str | None) -> ResidualSums:
         return self.before.overall if name is None else self.before.by_column[name]
 
-    def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> tuple[list[Residuals], float]:
+    def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> tuple[list[ResidualSums], float]:
         """By the bins of each column, where None has one bin; and the dispersion of the rows."""
         error_scale = self.error_scale
         sizes = [(name, len(self._reference(name).scale)) for name in (None, *names)]
@@ -187,7 +187,7 @@ class ConceptDrift:
                 break
         return shift, shifted(shift).cache()
 
-    def _recalibrated(self, blocks: Source[_Known], raw: Mapping[str, Residuals]) -> _Recalibrated:
+    def _recalibrated(self, blocks: Source[_Known], raw: Mapping[str, ResidualSums]) -> _Recalibrated:
         """On the first scale that leaves no change along any column, or else on the usual one."""
         tried = []
         for scale in scales(self.model.task):
@@ -197,14 +197,14 @@ class ConceptDrift:
                 return tried[-1]
         return tried[0]
 
-    def _level(self, now: Residuals, k: int, change: float, variance: float) -> Level:
+    def _level(self, now: ResidualSums, k: int, change: float, variance: float) -> Level:
         p = min(1.0, self._level_tests * normal_p(change, variance))
         name = "actual - expected" if self.error_scale.is_additive else "actual / expected"
         label = f"{name} for {self._classes[k]}" if self._classes[k] else name
         alarm = p < self.limits.alpha and abs(change) >= self.limits.tolerance
         return Level(label, self._shown(self.before.overall, k)[0], self._shown(now, k)[0], p, bool(alarm))
 
-    def _robust_level(self, blocks: Source[_Known], before: Estimate, overall: Residuals) -> Level:
+    def _robust_level(self, blocks: Source[_Known], before: Estimate, overall: ResidualSums) -> Level:
         """As a multiple of its value in the reference."""
         label = "robust actual / expected"
         sums = blocks.reduce(lambda block: amount_sums(block.weight * block.y, block.weight * block.mean[:, 0]))
@@ -218,7 +218,7 @@ class ConceptDrift:
         alarm = p < self.limits.alpha and abs(ratio - 1) >= self.limits.tolerance
         return Level(label, _on_log_scale(0.0, before.se), _on_log_scale(change, se), p, alarm)
 
-    def _shown(self, sums: Residuals, k: int) -> list[Interval]:
+    def _shown(self, sums: ResidualSums, k: int) -> list[Interval]:
         """Each bin's actual over expected or, for a Gaussian target, its mean difference."""
         actual, expected, variance = (table[:, k] for table in (sums.actual, sums.expected, sums.variance))
         if self.error_scale.is_additive:
@@ -229,13 +229,13 @@ class ConceptDrift:
         return Totals(self.error_scale.support, sums.weight[:, k], actual, expected, variance).intervals(expected)
 
     def _tested(
-        self, blocks: Source[_Known], names: Sequence[str], raw: Mapping[str, Residuals]
+        self, blocks: Source[_Known], names: Sequence[str], raw: Mapping[str, ResidualSums]
     ) -> dict[str, tuple[Relation, float]]:
         noise = self._noise(blocks)
         by_column = zip(names, self._residuals(blocks, names)[0], strict=True)
         return {name: self._relation(name, now, raw[name], noise) for name, now in by_column}
 
-    def _relations(self, recalibrated: _Recalibrated, raw: Mapping[str, Residuals]) -> list[Relation]:
+    def _relations(self, recalibrated: _Recalibrated, raw: Mapping[str, ResidualSums]) -> list[Relation]:
         blocks = recalibrated.blocks
         latest = recalibrated.tests
         relations = {name: relation for name, (relation, _) in latest.items()}
@@ -250,7 +250,7 @@ class ConceptDrift:
                 relations[name] = replace(relations[name], alarm=False, follows=strongest)
         return sorted(relations.values(), key=lambda r: (not r.alarm, (*named, r.name).index(r.name), r.p_value))
 
-    def _relation(self, name: str, now: Residuals, raw: Residuals, noise: float) -> tuple[Relation, float]:
+    def _relation(self, name: str, now: ResidualSums, raw: ResidualSums, noise: float) -> tuple[Relation, float]:
         """The column's test, and the strength of its evidence."""
         seen = self.profile.columns[name]
         before = self.before.by_column[name]

@@ -16,7 +16,7 @@ from fitwell.deploy.labels import bin_labels, outside, range_labels, value_label
 from fitwell.deploy.monitor.changes import least_spread
 from fitwell.deploy.monitor.dates import follows_time, latest_credible, time_sums
 from fitwell.deploy.monitor.effects import effects
-from fitwell.deploy.monitor.results import Batch, Limits, Shift
+from fitwell.deploy.monitor.results import AlarmLimits, Batch, Shift
 from fitwell.deploy.monitor.sums import ErrorScale, added, quantiles, ranges
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -72,7 +72,7 @@ class DataDrift:
     model: Model
     profile: Profile
     names: Sequence[str]
-    limits: Limits
+    limits: AlarmLimits
     parts: float
 
     @property

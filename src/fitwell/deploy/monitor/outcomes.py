@@ -12,7 +12,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import counted, exact, listed
 from fitwell.deploy.monitor.data import Sizes, share_test
-from fitwell.deploy.monitor.results import Limits
+from fitwell.deploy.monitor.results import AlarmLimits
 from fitwell.design.nodes import Lookup, columns_of, evaluate
 from fitwell.fitted.model import Model
 from fitwell.fitted.profile import Performance, Profile
@@ -67,7 +67,7 @@ class UnknownOutcomes:
     def count(self) -> int:
         return self.labels.total() + self.unread
 
-    def findings(self, profile: Profile, before: Performance, limits: Limits) -> list[Finding]:
+    def findings(self, profile: Profile, before: Performance, limits: AlarmLimits) -> list[Finding]:
         """A few such rows are left out. More would bias every test, so they are a new class, or else an error."""
         if not self.count:
             return []
@@ -95,7 +95,7 @@ class UnknownOutcomes:
         remedy = f"If they are a new class, refit with recent rows. If not: {remedy[0].lower()}{remedy[1:]}"
         return [Finding("new-class", "danger", message, remedy, (task.target,), evidence)]
 
-    def _is_usual(self, profile: Profile, rows: int, limits: Limits) -> bool:
+    def _is_usual(self, profile: Profile, rows: int, limits: AlarmLimits) -> bool:
         """Whether the classes that a study left out explain them. As many rows as one more such class could have had
         are allowed for those that training never met.
         """

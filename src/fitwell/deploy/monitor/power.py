@@ -5,7 +5,7 @@ from math import exp, log
 
 from fitwell.core.finding import Finding
 from fitwell.core.words import figure, listed
-from fitwell.deploy.monitor.results import Batch, Limits
+from fitwell.deploy.monitor.results import AlarmLimits, Batch
 from fitwell.deploy.monitor.sums import ErrorScale
 
 MAX_FACTOR = 100  # rows that could not show so large a change can show none
@@ -14,7 +14,7 @@ MAX_FACTOR = 100  # rows that could not show so large a change can show none
 @dataclass(frozen=True)
 class Power:
     error_scale: ErrorScale
-    limits: Limits
+    limits: AlarmLimits
     batch: Batch
 
     def caveat(self) -> str:

@@ -15,7 +15,7 @@ Advice = Literal["keep", "watch", "recalibrate", "refit"]
 
 
 @dataclass(frozen=True)
-class Limits:
+class AlarmLimits:
     """An alarm needs significance at `alpha`, which all the tests of a run share, and a size that matters.
 
     That size is `psi` for a distribution, `share` for missing values and for values that training never had, and
@@ -145,7 +145,7 @@ class Monitoring:
     """`source` names the reference's scores: "cross-validated", or "reference" if they are of the rows as given."""
 
     task: Task
-    limits: Limits
+    limits: AlarmLimits
     source: str
     whole: Batch
     by_period: tuple[Batch, ...]

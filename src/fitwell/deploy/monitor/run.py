@@ -20,7 +20,7 @@ from fitwell.deploy.monitor.data import DataDrift, Scored
 from fitwell.deploy.monitor.outcomes import UnknownOutcomes, outcomes_of, unknown_labels
 from fitwell.deploy.monitor.periods import periods
 from fitwell.deploy.monitor.power import Power
-from fitwell.deploy.monitor.results import Batch, Limits, Monitoring
+from fitwell.deploy.monitor.results import AlarmLimits, Batch, Monitoring
 from fitwell.deploy.monitor.sums import ErrorScale
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, has_volume, require_possible
@@ -34,7 +34,7 @@ MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this
 
 
 def monitor(
-    model: Model, table: Opened, limits: Limits, time: str | None = None, period: str | None = None
+    model: Model, table: Opened, limits: AlarmLimits, time: str | None = None, period: str | None = None
 ) -> Monitoring:
     profile = model.profile
     task = model.task
@@ -144,7 +144,7 @@ class _Examiner:
     profile: Profile
     performance: Performance
     names: Sequence[str]
-    limits: Limits
+    limits: AlarmLimits
 
     def __call__(self, label: str, blocks: Source[Scored], parts: int) -> Batch:
         model = self.model

@@ -9,8 +9,8 @@ import numpy as np
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
-from fitwell.fitted.actual_expected import Comparison, Support, Totals, dispersion_of, support_of
-from fitwell.fitted.profile import Residuals
+from fitwell.fitted.actual_expected import ActualExpectedRows, Support, Totals, dispersion_of, support_of
+from fitwell.fitted.profile import ResidualSums
 
 
 def added(these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
@@ -67,12 +67,12 @@ class ErrorScale:
     def sums(
         self, y: Floats, weight: Floats, exposure: Floats, mean: Floats, binnings: Sequence[tuple[Ints, int]]
     ) -> list[Floats]:
-        """For each binning, given as the rows' bins and their number: the terms of a `Comparison`, and last Σw·unit(μ),
-        by bin and class.
+        """For each binning, given as the rows' bins and their number: the terms of a `ActualExpectedRows`, and last
+        Σw·unit(μ), by bin and class.
         """
         by_class = []
         for k, own in enumerate(mean.T):
-            compared = Comparison.by_family(self.task, self.observed(y, k), weight, own, exposure)
+            compared = ActualExpectedRows.by_family(self.task, self.observed(y, k), weight, own, exposure)
             terms = [*compared.terms(), weight * self.unit(own)]
             by_class.append([[np.bincount(bins, term, size) for term in terms] for bins, size in binnings])
         return [np.stack(tables, axis=-1).astype(float) for tables in zip(*by_class, strict=True)]
@@ -81,8 +81,8 @@ class ErrorScale:
         """The dispersion that rows show, from their `sums` in one bin. Classes have none to measure."""
         return 1.0 if self.task.classes else dispersion_of(self.support, overall[:-1])
 
-    def residuals(self, sums: Floats, dispersion: float = 0.0) -> Residuals:
+    def residuals(self, sums: Floats, dispersion: float = 0.0) -> ResidualSums:
         """The family's variance is taken at `dispersion`, or the reference's if that is larger."""
         sums = sums * (sums[0] >= MIN_CELL)
         totals = Totals.of(self.support, sums[:-1], max(dispersion, self.dispersion))
-        return Residuals(totals.actual, totals.expected, sums[-1], self.inflation * totals.variance, totals.weight)
+        return ResidualSums(totals.actual, totals.expected, sums[-1], self.inflation * totals.variance, totals.weight)

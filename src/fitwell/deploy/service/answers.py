@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from fitwell.core.arrays import Floats
 from fitwell.deploy.scoring import scored
 from fitwell.deploy.service.fields import Field, fields_of
-from fitwell.deploy.service.refusal import Limits, Refusal
+from fitwell.deploy.service.refusal import Refusal, RequestLimits
 from fitwell.deploy.service.rows import framed, parse
 from fitwell.fitted.model import Model
 from fitwell.table.source import OFFSET
@@ -20,12 +20,12 @@ from fitwell.table.values import numbers
 
 
 @dataclass(frozen=True)
-class Scorer:
+class ServedModel:
     """A model under the name that its users see. It holds no state, so any number of threads may share it."""
 
     model: Model
     name: str
-    limits: Limits
+    limits: RequestLimits
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

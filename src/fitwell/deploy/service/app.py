@@ -16,8 +16,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitwell.deploy.service.access import require_local_name, require_token
-from fitwell.deploy.service.answers import Scorer
-from fitwell.deploy.service.refusal import Limits, Refusal
+from fitwell.deploy.service.answers import ServedModel
+from fitwell.deploy.service.refusal import Refusal, RequestLimits
 from fitwell.deploy.service.schema import description, openapi
 
 _JSON = "application/json"
@@ -42,7 +42,7 @@ _SMALL_BODY = 16_000
 _log = logging.getLogger("fitwell.service")
 
 
-def application(scorer: Scorer, token: str | None = None) -> ASGIApp:
+def application(scorer: ServedModel, token: str | None = None) -> ASGIApp:
     # FastAPI's own documentation pages load scripts from elsewhere, and its telemetry records errors' messages.
     app = FastAPI(
         openapi_url=None,
@@ -110,7 +110,7 @@ def _wants_explanation(request: Request) -> bool:
     return choice in ("true", "1")
 
 
-async def _body(request: Request, limits: Limits) -> bytes:
+async def _body(request: Request, limits: RequestLimits) -> bytes:
     """The body, which is refused as soon as its stated length, or what has come of it, passes the limit."""
     # Another site's page cannot send this type without asking first, and it is never told yes.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:

@@ -6,7 +6,7 @@ from fitwell.core.errors import FitwellError
 
 
 @dataclass(frozen=True)
-class Limits:
+class RequestLimits:
     """The most that one request may ask for. `seconds` is the time allowed for sending its body."""
 
     body_bytes: int = 8_000_000
@@ -16,7 +16,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Problem:
+class RowFault:
     """A fault in a row, which is counted from 1. The message never repeats a value: clients log their errors."""
 
     row: int
@@ -27,7 +27,7 @@ class Problem:
 class Refusal(FitwellError):
     """A request that is not scored, with its HTTP status."""
 
-    def __init__(self, status: int, message: str, problems: tuple[Problem, ...] = ()) -> None:
+    def __init__(self, status: int, message: str, problems: tuple[RowFault, ...] = ()) -> None:
         super().__init__(message)
         self.status = status
         self.problems = problems

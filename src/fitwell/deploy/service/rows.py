@@ -10,7 +10,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.words import counted
 from fitwell.deploy.service.fields import Field, Value
-from fitwell.deploy.service.refusal import Problem, Refusal
+from fitwell.deploy.service.refusal import Refusal, RowFault
 from fitwell.table.schema import match_column
 from fitwell.table.source import ROW
 
@@ -58,14 +58,14 @@ class _Reader:
     values: dict[str, list[Value]]
     spellings: dict[str, str | None] = field(default_factory=dict)
 
-    def add(self, number: int, row: object) -> Iterator[Problem]:
+    def add(self, number: int, row: object) -> Iterator[RowFault]:
         """Keep a row's values, and yield its problems."""
 
-        def problem(name: str, fault: str) -> Problem:
-            return Problem(number, name, f"Row {number}: `{name}` {fault}")
+        def problem(name: str, fault: str) -> RowFault:
+            return RowFault(number, name, f"Row {number}: `{name}` {fault}")
 
         if not isinstance(row, tuple):
-            yield Problem(number, None, f"Row {number} must be an object, with a field for each column.")
+            yield RowFault(number, None, f"Row {number} must be an object, with a field for each column.")
             return
         given: set[str] = set()
         for key, value in row:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fitwell.deploy.scoring import predicted_quantity, transformed_column
-from fitwell.deploy.service.answers import Scorer
+from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.fields import NUMBER_FORMS, Field
 
 Json = dict[str, Any]
@@ -23,7 +23,7 @@ _REFUSALS = {
 }
 
 
-def description(scorer: Scorer) -> Json:
+def description(scorer: ServedModel) -> Json:
     task = scorer.model.task
     fields = [
         {
@@ -51,7 +51,7 @@ def description(scorer: Scorer) -> Json:
     }
 
 
-def openapi(scorer: Scorer, has_token: bool) -> Json:
+def openapi(scorer: ServedModel, has_token: bool) -> Json:
     limits = scorer.limits
     refusals = _REFUSALS | ({"401": "The token is missing or wrong."} if has_token else {})
     explain = f"Add each row's explanation, for at most {limits.explained_rows:,} rows."
@@ -86,7 +86,7 @@ def openapi(scorer: Scorer, has_token: bool) -> Json:
     }
 
 
-def _row(scorer: Scorer) -> Json:
+def _row(scorer: ServedModel) -> Json:
     row: Json = _object({field.name: _field(field) for field in scorer.fields}) | {"examples": [scorer.example]}
     for name in scorer.model.inputs.kinds:
         row["properties"].setdefault(name, {"description": "Not used by this model."})
@@ -110,7 +110,7 @@ def _field(field: Field) -> Json:
     return {"type": ["number", "boolean", "null"]} | ({"description": seen} if seen else {})
 
 
-def _result(scorer: Scorer) -> Json:
+def _result(scorer: ServedModel) -> Json:
     task = scorer.model.task
     part = _or_null("number")
     label = _or_null("string") | {"enum": [*(task.classes or ("0", "1")), None]}

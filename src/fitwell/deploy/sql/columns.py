@@ -21,7 +21,7 @@ _DAY = 1440 * _MINUTE
 _ZONED_DAYS = np.arange(-25_567, 47_482)  # from 1900 to 2099; outside them a zone keeps its first or last offset
 
 
-class Columns:
+class ColumnReader:
     """Each method gives the name of a column's values, before any repair."""
 
     def __init__(self, program: Program, model: Model) -> None:

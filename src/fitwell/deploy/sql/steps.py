@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fitwell.core.errors import FitwellError
-from fitwell.deploy.sql.columns import Columns
+from fitwell.deploy.sql.columns import ColumnReader
 from fitwell.deploy.sql.expressions import Expressions
 from fitwell.deploy.sql.functions import FUNCTIONS
 from fitwell.deploy.sql.lookups import look_up
@@ -23,7 +23,7 @@ class Translation:
         self.program = program
         self.sql = Expressions(program)
         self.inputs = model.inputs
-        self.columns = Columns(program, model)
+        self.columns = ColumnReader(program, model)
         self._names: dict[Node, str] = {}
 
     def write(self, steps: Sequence[Step]) -> None:

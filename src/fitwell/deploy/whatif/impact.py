@@ -10,9 +10,9 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.deploy.whatif.population import Population, Segments
+from fitwell.deploy.whatif.population import Population, Segmentation
 from fitwell.deploy.whatif.scenarios import Scenario
-from fitwell.deploy.whatif.uncertainty import Scatter, parameter_draws, totals
+from fitwell.deploy.whatif.uncertainty import OutcomeDraws, parameter_draws, totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Impact:
 def impact(
     rows: Population,
     scenarios: Sequence[Scenario],
-    segments: Segments,
-    scatter: Scatter | None,
+    segments: Segmentation,
+    scatter: OutcomeDraws | None,
     *,
     draws: int,
     level: float,

@@ -28,7 +28,7 @@ _SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.
 
 
 @dataclass(frozen=True, eq=False)
-class Segments:
+class Segmentation:
     """All the rows, then the segments of each column: their (column, label), and a matrix that sums rows into them."""
 
     labels: list[tuple[str, str]]
@@ -105,7 +105,7 @@ class Population:
             findings.append(Finding("scenario-idle", "warning", message, "Check their values and spelling."))
         return changed, chosen, findings
 
-    def segments(self, by: Sequence[str]) -> Segments:
+    def segments(self, by: Sequence[str]) -> Segmentation:
         labels = [("", "all rows")]
         places = [np.zeros(len(self.frame), int)]
         for name in by:
@@ -115,7 +115,7 @@ class Population:
             labels += [(column.name, label) for label in bands.labels]
         rows = np.tile(np.arange(len(self.frame)), len(places))
         size = (len(labels), len(self.frame))
-        return Segments(labels, csc_array((np.ones(len(rows)), (np.concatenate(places), rows)), size))
+        return Segmentation(labels, csc_array((np.ones(len(rows)), (np.concatenate(places), rows)), size))
 
     def _weighed(self) -> "Population":
         task = self.model.task

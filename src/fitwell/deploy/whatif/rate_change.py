@@ -27,7 +27,7 @@ DIGITS = 9  # of a move in percent, so that one at a limit of 10% is not counted
 
 
 @dataclass(frozen=True)
-class Limits:
+class MoveLimits:
     """The most that a premium may `fall` and `rise`, as shares of it."""
 
     fall: float = 1.0
@@ -44,7 +44,7 @@ class Proposal:
     """
 
     column: str
-    limits: Limits
+    limits: MoveLimits
     total: float
     base: float
     unlimited_base: float
@@ -55,7 +55,7 @@ class Proposal:
     findings: tuple[Finding, ...]
 
 
-def propose(rows: Population, column: str, limits: Limits, total: float, by: Sequence[str] = ()) -> Proposal:
+def propose(rows: Population, column: str, limits: MoveLimits, total: float, by: Sequence[str] = ()) -> Proposal:
     """A policy with no current premium gets the base times its prediction, and is in no total. One with no prediction
     keeps its premium.
     """
@@ -103,7 +103,7 @@ def propose(rows: Population, column: str, limits: Limits, total: float, by: Seq
     )
 
 
-def solve_base(prediction: Floats, current: Floats, weight: Floats, limits: Limits, target: float) -> float:
+def solve_base(prediction: Floats, current: Floats, weight: Floats, limits: MoveLimits, target: float) -> float:
     """The multiple of the predictions at which the premiums, each within its limits, add up to the target."""
 
     def excess(base: float) -> float:
@@ -126,7 +126,7 @@ def solve_base(prediction: Floats, current: Floats, weight: Floats, limits: Limi
     return float(np.exp(log_base))
 
 
-def _within(wanted: Floats, current: Floats, limits: Limits) -> Floats:
+def _within(wanted: Floats, current: Floats, limits: MoveLimits) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.clip(wanted, (1 - limits.fall) * current, (1 + limits.rise) * current))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
-from fitwell.deploy.whatif.population import Population, Segments
+from fitwell.deploy.whatif.population import Population, Segmentation
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import Predictor
@@ -16,13 +16,13 @@ from fitwell.table.values import numbers
 _CELLS = 1_000_000
 
 
-def totals(rows: Population, kept: Mask, segments: Segments) -> Floats:
+def totals(rows: Population, kept: Mask, segments: Segmentation) -> Floats:
     """Σ weight × mean, by segment and class."""
     return segments.sums(np.where(kept[:, None], rows.weight[:, None] * rows.means(), 0))
 
 
 @dataclass(frozen=True, eq=False)
-class Normal:
+class NormalDraws:
     """Coefficients drawn from their normal approximation, by term, class and draw."""
 
     linear: Linear
@@ -30,12 +30,12 @@ class Normal:
     source = "the coefficients' covariance"
 
     @classmethod
-    def of(cls, linear: Linear, root: Floats, draws: int, rng: np.random.Generator) -> "Normal":
+    def of(cls, linear: Linear, root: Floats, draws: int, rng: np.random.Generator) -> "NormalDraws":
         width = len(linear.coefficients)
         noise = (root @ rng.standard_normal((root.shape[1], draws))).reshape(-1, width, draws).transpose(1, 0, 2)
         return cls(linear, linear.coefficients.reshape(width, -1, 1) + noise)
 
-    def totals(self, rows: Population, kept: Mask, segments: Segments) -> Floats:
+    def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         """By segment, class and draw."""
         task, (width, classes, draws) = rows.model.task, self.coefficients.shape
         size = max(1, _CELLS // max(classes * draws, width))
@@ -57,7 +57,7 @@ class Normal:
 
 
 @dataclass(frozen=True, eq=False)
-class Jackknife:
+class FoldJackknife:
     """From K models, each fitted without one fold, a total θ has the variance (K - 1)/K Σ(θ_k - mean)², on K - 1
     degrees of freedom. `mix` turns those K deviations into draws from that t distribution, jointly for all totals.
     """
@@ -66,7 +66,7 @@ class Jackknife:
     mix: Floats
 
     @classmethod
-    def of(cls, refits: Sequence[Predictor], draws: int, rng: np.random.Generator) -> "Jackknife":
+    def of(cls, refits: Sequence[Predictor], draws: int, rng: np.random.Generator) -> "FoldJackknife":
         free = len(refits) - 1
         noise = rng.standard_normal((len(refits), draws)) / np.sqrt(rng.chisquare(free, draws) / free)
         return cls(refits, noise * np.sqrt(free / len(refits)))
@@ -75,7 +75,7 @@ class Jackknife:
     def source(self) -> str:
         return f"the scatter of {len(self.refits)} refits, each without one fold"
 
-    def totals(self, rows: Population, kept: Mask, segments: Segments) -> Floats:
+    def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         own, parts = rows.means(), []
         for refit in self.refits:
             means = replace(rows, model=replace(rows.model, predictor=refit)).means()
@@ -93,17 +93,19 @@ def measured_dispersion(model: Model) -> float | None:
     return linear.dispersion if linear else None
 
 
-def parameter_draws(model: Model, dispersion: float, draws: int, rng: np.random.Generator) -> Normal | Jackknife | None:
+def parameter_draws(
+    model: Model, dispersion: float, draws: int, rng: np.random.Generator
+) -> NormalDraws | FoldJackknife | None:
     """By a sandwich covariance if there is one. One that takes the dispersion as 1 is multiplied by `dispersion`."""
     linear = model.predictor.linear
     if linear and linear.root is not None and np.isfinite(linear.root).all():
         root = linear.root if model.task.family.estimates_dispersion else linear.root * np.sqrt(dispersion)
-        return Normal.of(linear, root if linear.robust_root is None else linear.robust_root, draws, rng)
-    return Jackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None
+        return NormalDraws.of(linear, root if linear.robust_root is None else linear.robust_root, draws, rng)
+    return FoldJackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None
 
 
 @dataclass(frozen=True)
-class Scatter:
+class OutcomeDraws:
     """A total of independent outcomes is drawn at once, from the family with that total's mean and variance. That is
     exact for Poisson and Gaussian rows, and for others it is closer the more rows there are. The `dispersion` holds for
     every family, so overdispersed counts are drawn as negative binomial.
@@ -111,7 +113,9 @@ class Scatter:
 
     dispersion: float
 
-    def totals(self, rows: Population, kept: Mask, segments: Segments, expected: Floats, seed: Sequence[int]) -> Floats:
+    def totals(
+        self, rows: Population, kept: Mask, segments: Segmentation, expected: Floats, seed: Sequence[int]
+    ) -> Floats:
         """One outcome for each draw of the `expected` totals."""
         family = rows.model.task.family.marginal
         support = family.support

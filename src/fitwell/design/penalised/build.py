@@ -21,7 +21,7 @@ from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.penalised.gram import Sparse
-from fitwell.engine.penalised.matrix import Coded, CodedMatrix, Part, Shape
+from fitwell.engine.penalised.matrix import Coded, CodedMatrix, CodedPart, Shape
 from fitwell.engine.penalised.penalties import Penalty, Precision, Smoothness
 from fitwell.engine.penalised.solver import Constraint
 
@@ -121,8 +121,8 @@ class PenalisedDesign:
         return [Constraint(self.spans[smooth], smooth.monotone_rows()) for smooth in monotone]
 
     @cached_property
-    def parts(self) -> dict[Smooth, Part]:
-        return {smooth: Part(self.spans[smooth], smooth.basis()) for smooth in self.smooths}
+    def parts(self) -> dict[Smooth, CodedPart]:
+        return {smooth: CodedPart(self.spans[smooth], smooth.basis()) for smooth in self.smooths}
 
     def encode(self, frame: pl.DataFrame, shift: Floats) -> CodedMatrix:
         def values(node: Node | None) -> Floats | None:
@@ -132,7 +132,7 @@ class PenalisedDesign:
         for effect in self.effects:
             code = (effect.factor.codes(frame) - 1).astype(np.uint32)
             pairs = zip(self.spans[effect].T, effect.scales, strict=True)
-            coded += [Coded(Part(columns), code, values(scale)) for columns, scale in pairs]
+            coded += [Coded(CodedPart(columns), code, values(scale)) for columns, scale in pairs]
         return CodedMatrix(Matrix(self.plain.encode(frame), shift), coded, self.shape)
 
     @cached_property

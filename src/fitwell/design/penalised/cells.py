@@ -23,7 +23,7 @@ _EVEN_SHARE = 0.25  # of a grid's cuts are evenly spaced, so that a long tail is
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class VariableCells:
     """One variable's cells, with the mean value and the rows of each."""
 
     node: Node
@@ -32,7 +32,7 @@ class Axis:
     counts: Ints
 
     @classmethod
-    def of(cls, node: Node, value_counts: ValueCounts, most: int) -> "Axis":
+    def of(cls, node: Node, value_counts: ValueCounts, most: int) -> "VariableCells":
         if len(value_counts.values) <= most:
             return cls(node, value_counts.values[1:], value_counts.values, value_counts.counts)
         even = np.linspace(value_counts.values[0], value_counts.values[-1], int(_EVEN_SHARE * most))[1:-1]
@@ -50,7 +50,7 @@ class Axis:
 class Cells:
     """The combinations of the axes' cells that rows have, as rising `keys`, with their `counts`."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[VariableCells, ...]
     keys: Floats
     counts: Ints
 
@@ -64,15 +64,18 @@ class Cells:
     ) -> "Cells":
         """The cells of some numbers, and then of a factor's code if there is one."""
         if len(numbers) == 1 and factor is None:
-            axis = Axis.of(
+            axis = VariableCells.of(
                 numbers[0], all_counts[0], _MAX_VALUES if len(all_counts[0].values) <= _MAX_VALUES else _GRID
             )
             return cls((axis,), np.arange(len(axis.values), dtype=float), axis.counts)
-        last = () if factor is None else (Axis.of(factor, column_stats.value_counts(factor), _MAX_CELLS),)
+        last = () if factor is None else (VariableCells.of(factor, column_stats.value_counts(factor), _MAX_CELLS),)
 
         def crossed(most: int) -> "Cells | None":
             axes = (
-                *(Axis.of(node, value_counts, most) for node, value_counts in zip(numbers, all_counts, strict=True)),
+                *(
+                    VariableCells.of(node, value_counts, most)
+                    for node, value_counts in zip(numbers, all_counts, strict=True)
+                ),
                 *last,
             )
             found = column_stats.value_counts_of(lambda frame: _keys(axes, frame))
@@ -96,7 +99,7 @@ class Cells:
         return self.axes[0].code(frame) if len(self.axes) == 1 else cells_of(_keys(self.axes, frame), self.keys[1:])
 
 
-def _keys(axes: Sequence[Axis], frame: pl.DataFrame) -> Floats:
+def _keys(axes: Sequence[VariableCells], frame: pl.DataFrame) -> Floats:
     keys = np.zeros(len(frame))
     for axis in axes:
         keys *= len(axis.values)

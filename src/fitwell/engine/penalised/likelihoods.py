@@ -51,7 +51,7 @@ class Likelihood(Protocol):
 
 
 @dataclass(frozen=True)
-class OneMean:
+class FamilyLikelihood:
     """A family with one linear predictor. Its weights are the expected information, unless `observed`."""
 
     family: Family
@@ -88,7 +88,7 @@ def _row_variances(x: CodedMatrix, variances: Variances) -> Floats:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class MultinomialLikelihood:
     """More than two classes. The coefficients are those of one contrast between the classes after another.
 
     The contrasts are orthonormal and sum to 0, so a penalty that they share favours no class. An offset has a

@@ -19,7 +19,7 @@ _CELLS_A_ROW = 2  # a table of pairs with more cells for each row costs more to 
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class CodedPart:
     """Some `columns` of the model matrix, which in a row are the row of `basis` at its code, times any scale.
 
     Without a basis, code c puts a 1 in the column `columns[c]`.
@@ -42,7 +42,7 @@ class Part:
 class Coded:
     """A part in some rows. `scale` is the number of a random slope, or of a smooth's `by`."""
 
-    part: Part
+    part: CodedPart
     code: Ints
     scale: Floats | None = None
 
@@ -158,7 +158,7 @@ class CodedMatrix:
             result[:, column] = coded.part.folded(coded.sums(weight * values))
         starts = plain.joining.starts
         for start, stop, joined in zip(starts, starts[1:], plain.joined, strict=False):
-            by_level = crossed(coded, Coded(Part(np.arange(stop - start)), joined), weight)
+            by_level = crossed(coded, Coded(CodedPart(np.arange(stop - start)), joined), weight)
             members = plain.joining.members[start:stop]
             edges = np.arange(len(members) + 1) * members.shape[1]
             dummies = sparse.csr_array((np.ones(members.size), members.ravel(), edges), (len(members), result.shape[1]))

@@ -12,7 +12,7 @@ from fitwell.core.families import Family
 from fitwell.fitted.coefficients import critical
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.retransformation import Logarithm
+from fitwell.fitted.retransformation import LogTransform
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
 from fitwell.learn.inference.rows import linear_of, require_one_mean
@@ -91,7 +91,7 @@ def _weights(model: Model, frame: pl.DataFrame) -> Floats:
     return np.where(weights > 0, weights, np.nan)
 
 
-def unlogged_mean(model: Model, fit: Fit, logged: Logarithm, data: Any) -> Floats:
+def unlogged_mean(model: Model, fit: Fit, logged: LogTransform, data: Any) -> Floats:
     """With weights, rows differ in variance and no one factor serves, so each takes the normal's, exp(φ / 2w)."""
     if not model.task.weights:
         return model.predict_mean(data)

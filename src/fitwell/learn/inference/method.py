@@ -17,7 +17,7 @@ from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.wald import Hypothesis
 from fitwell.learn.inference.covariance import Covariance
 from fitwell.learn.inference.information import Information
-from fitwell.learn.likelihood import Fitted, constant_of, fit_design, settled, takes_firth
+from fitwell.learn.likelihood import LikelihoodFit, constant_of, fit_design, settled, takes_firth
 from fitwell.learn.training import Training
 
 
@@ -33,7 +33,9 @@ class Method:
         if self.ridge and (self.firth or self.covariance.is_robust):
             raise FitwellError("A fit with `ridge` has no standard errors, and takes no `firth` or `cov`. Drop one.")
 
-    def fit(self, training: Training, design: Design, estimate_power: bool = False, hold: bool = False) -> Fitted:
+    def fit(
+        self, training: Training, design: Design, estimate_power: bool = False, hold: bool = False
+    ) -> LikelihoodFit:
         family = training.task.family
         if self.firth and not takes_firth(family):
             raise FitwellError(
@@ -55,7 +57,13 @@ class Method:
             raise FitwellError("Tests are not valid after shrinkage. Fit without `ridge`, or use fw.bootstrap.")
 
     def test(
-        self, training: Training, larger: Fitted, smaller: Solution, columns: Sequence[int], scale: float, df: float
+        self,
+        training: Training,
+        larger: LikelihoodFit,
+        smaller: Solution,
+        columns: Sequence[int],
+        scale: float,
+        df: float,
     ) -> Test:
         """That some columns of the larger fit, which the smaller lacks, have no effect.
 
@@ -76,17 +84,17 @@ class Method:
             return Test.of(gain / scale if scale > 0 else nan, lost, df)
         return Test.of(gain, lost, inf)
 
-    def _robust(self, training: Training, fitted: Fitted) -> Fitted:
+    def _robust(self, training: Training, fitted: LikelihoodFit) -> LikelihoodFit:
         assert fitted.linear.root is not None
         information = Information.of(fitted.fit.family, fitted.linear, training.rows)
         sandwich = self.covariance.sandwich(information, training.rows)
         root = np.where(np.isnan(fitted.linear.root).any(axis=1, keepdims=True), nan, sandwich.root)
         fit = replace(fitted.fit, errors=sandwich.description, cluster_df=sandwich.df)
         linear = replace(fitted.linear, root=root, robust_root=root)
-        return Fitted(linear, fit, fitted.solution, [*fitted.findings, *sandwich.findings])
+        return LikelihoodFit(linear, fit, fitted.solution, [*fitted.findings, *sandwich.findings])
 
 
-def _beyond_constant(training: Training, fitted: Fitted) -> Hypothesis:
+def _beyond_constant(training: Training, fitted: LikelihoodFit) -> Hypothesis:
     """That the linear predictor is the same in every row."""
     linear = fitted.linear
     kept = np.eye(len(linear.coefficients))[~fitted.solution.aliased]
@@ -97,7 +105,7 @@ def _beyond_constant(training: Training, fitted: Fitted) -> Hypothesis:
     return Hypothesis(kept, np.zeros(len(kept)))
 
 
-def _firth_ratio(training: Training, larger: Fitted, columns: Sequence[int]) -> float:
+def _firth_ratio(training: Training, larger: LikelihoodFit, columns: Sequence[int]) -> float:
     """Both fits take the larger design's penalty, or their likelihoods could not be compared."""
     problem = Problem.of(training.blocks(larger.linear.design))
     kept = ~larger.solution.aliased

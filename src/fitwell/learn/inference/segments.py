@@ -21,7 +21,7 @@ MAX_SEGMENTS = 100
 
 
 @dataclass(frozen=True)
-class Segments:
+class SegmentFits:
     """Each segment's model, coefficients and statistics. `test` is of one set of coefficients for all of them."""
 
     models: dict[str, Model]
@@ -31,7 +31,7 @@ class Segments:
     findings: tuple[Finding, ...]
 
 
-def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0.95) -> Segments:
+def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0.95) -> SegmentFits:
     """Every segment takes the model's frozen design, so that knots, scales and reference levels mean the same in all.
 
     The test crosses each term with the segment. For least squares, it is Chow's.
@@ -61,4 +61,4 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
     test = method.test(
         training, larger, solve_design(training, design), added, larger.fit.dispersion, larger.fit.df_residual
     )
-    return Segments(models, pl.concat(tables), pl.DataFrame(statistics), test, tuple(findings))
+    return SegmentFits(models, pl.concat(tables), pl.DataFrame(statistics), test, tuple(findings))

@@ -12,10 +12,10 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.design.nodes import evaluate
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.engine.penalised.gram import block_inverse, block_whitener, by_blocks
-from fitwell.engine.penalised.likelihoods import Softmax
+from fitwell.engine.penalised.likelihoods import MultinomialLikelihood
 from fitwell.fitted.coefficients import critical
 from fitwell.learn.penalised.curves import estimates
-from fitwell.learn.penalised.fitting import Fitted
+from fitwell.learn.penalised.fitting import PenalisedModelFit
 
 _NO_CREDIBILITY = 1e-4  # a variance that gives the average level less is 0 for every purpose
 _MIN_INFORMATION = 1e-6  # on the logarithm of a variance, or on a combination of them; any less is rounding
@@ -25,7 +25,7 @@ _MIN_INFORMATION = 1e-6  # on the logarithm of a variance, or on a combination o
 class Components:
     """A fit's variance components. Their parameters are the θ of the random effects, and then log φ."""
 
-    fitted: Fitted
+    fitted: PenalisedModelFit
 
     def is_singular(self, effect: RandomEffect) -> bool:
         """Whether its variance is 0, or with several effects that of some combination of them."""
@@ -99,7 +99,7 @@ class Components:
             return table.with_columns(credibility=credibility.ravel())
         # A class's effect is measured from the mean of the classes, and its contrasts are taken as independent.
         tables = []
-        for name, loadings in zip(classes, Softmax(len(classes)).contrasts.T, strict=True):
+        for name, loadings in zip(classes, MultinomialLikelihood(len(classes)).contrasts.T, strict=True):
             by_contrast = (part.reshape(design.predictors, -1) for part in (values, variances, credibility))
             value, variance, weight = by_contrast
             table = estimates(loadings @ value, np.sqrt(loadings**2 @ variance), level)

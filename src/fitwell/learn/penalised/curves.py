@@ -13,7 +13,7 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.design.penalised.smooths import Smooth, row_products
 from fitwell.design.terms import Factor
 from fitwell.fitted.coefficients import critical
-from fitwell.learn.penalised.fitting import Fitted
+from fitwell.learn.penalised.fitting import PenalisedModelFit
 
 _POINTS = {1: 200, 2: 80, 3: 15}  # along each variable of a smooth with so many, which draws as a smooth line or map
 _MIN_POINTS_A_PIECE = 5  # of a curve, however many knots it has
@@ -23,7 +23,7 @@ _MILLISECONDS_A_DAY = 86_400_000
 
 
 def curve_table(
-    fitted: Fitted, smooth: Smooth, classes: tuple[str, ...], dates: Collection[str], level: float, df: float
+    fitted: PenalisedModelFit, smooth: Smooth, classes: tuple[str, ...], dates: Collection[str], level: float, df: float
 ) -> pl.DataFrame:
     """A smooth on a grid over its knots, on the scale of the link. Variables among the `dates` are given as dates.
 

@@ -10,13 +10,13 @@ from fitwell.core.words import counted, listed
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.learn.likelihood import aliasing, named_columns
 from fitwell.learn.penalised.components import Components
-from fitwell.learn.penalised.fitting import Fitted
+from fitwell.learn.penalised.fitting import PenalisedModelFit
 from fitwell.learn.training import Training
 
 _RUNAWAY = 0.1  # a last step that moves η so far, and yet gains nothing, is heading for infinity
 
 
-def fit_findings(fitted: Fitted, training: Training) -> list[Finding]:
+def fit_findings(fitted: PenalisedModelFit, training: Training) -> list[Finding]:
     plain = fitted.design.plain
     findings = aliasing(plain, ~fitted.posterior.quadratic.kept[: plain.layout.width])
     findings += _of_convergence(fitted, training)
@@ -26,7 +26,7 @@ def fit_findings(fitted: Fitted, training: Training) -> list[Finding]:
     return findings + [_singular(effect) for effect in fitted.design.effects if components.is_singular(effect)]
 
 
-def diverging(fitted: Fitted) -> Mask:
+def diverging(fitted: PenalisedModelFit) -> Mask:
     """Which plain coefficients were still moving when the likelihood had stopped rising."""
     layout = fitted.design.plain.layout
     if fitted.family.link == "identity" or not fitted.fit.converged or not layout.width:
@@ -37,7 +37,7 @@ def diverging(fitted: Fitted) -> Mask:
     return np.asarray(steps > _RUNAWAY)
 
 
-def _of_convergence(fitted: Fitted, training: Training) -> list[Finding]:
+def _of_convergence(fitted: PenalisedModelFit, training: Training) -> list[Finding]:
     if (running := diverging(fitted)).any():
         names, columns = named_columns(fitted.design.plain, running)
         message = (

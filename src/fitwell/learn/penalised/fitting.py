@@ -16,7 +16,7 @@ from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.terms import Design
 from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.penalised.gram import Sparse
-from fitwell.engine.penalised.likelihoods import OneMean, Softmax
+from fitwell.engine.penalised.likelihoods import FamilyLikelihood, MultinomialLikelihood
 from fitwell.engine.penalised.matrix import CodedMatrix
 from fitwell.engine.penalised.reml import Posterior
 from fitwell.engine.penalised.solver import PenalisedFit, PenalisedProblem, refactored, solve_penalised
@@ -32,7 +32,7 @@ _SETTLED = 1e-3  # the relative change in that parameter, which is far below its
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class PenalisedModelFit:
     """A fit in the solver's columns, whose `family` has any estimated θ.
 
     `shift` was taken off the plain columns, and those that are numbers have these `deviations` about it.
@@ -92,7 +92,7 @@ class Fitted:
         own = self.design.to_stored(self.shift)
         if self.design.predictors == 1:
             return own
-        by_class = Softmax(self.design.predictors + 1).contrasts.T
+        by_class = MultinomialLikelihood(self.design.predictors + 1).contrasts.T
         return sparse.kron(by_class - by_class[0], own, format="csr")
 
     def stored_coefficients(self, beta: Floats) -> Floats:
@@ -105,7 +105,7 @@ class Fitted:
         return np.sqrt(self.dispersion * np.maximum(self.posterior.factors.quadratic_forms(rows), 0))
 
 
-def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: bool = False) -> Fitted:
+def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: bool = False) -> PenalisedModelFit:
     _require_size(design)
     _require_replicates(training, design)
     plain = Problem.of(training.blocks(design.plain), keep=False)
@@ -125,9 +125,9 @@ def fit_penalised(training: Training, design: PenalisedDesign, estimate_power: b
                 break
             fit = solve_penalised(_problem(training, design, matrices, family), fit.beta, fit.posterior.theta)
     problem = _problem(training, design, matrices, family)
-    if problem.likelihood == OneMean(family, observed=True):  # errors take the expected information
-        fit = refactored(replace(problem, likelihood=OneMean(family)), fit)
-    return Fitted(design, family, fit, plain.shift, _deviations(plain, training.count), training.count)
+    if problem.likelihood == FamilyLikelihood(family, observed=True):  # errors take the expected information
+        fit = refactored(replace(problem, likelihood=FamilyLikelihood(family)), fit)
+    return PenalisedModelFit(design, family, fit, plain.shift, _deviations(plain, training.count), training.count)
 
 
 def _require_size(design: PenalisedDesign) -> None:
@@ -167,7 +167,7 @@ def _problem(
     return PenalisedProblem(
         matrices,
         training.count,
-        OneMean(family, observed) if design.predictors == 1 else Softmax(design.predictors + 1),
+        FamilyLikelihood(family, observed) if design.predictors == 1 else MultinomialLikelihood(design.predictors + 1),
         list(design.penalties.values()),
         design.constraints,
         dispersion=None if family.estimates_dispersion else 1.0,

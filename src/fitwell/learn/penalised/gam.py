@@ -29,7 +29,7 @@ from fitwell.learn.likelihood import constant_of, log_likelihood, of_extra_param
 from fitwell.learn.penalised.components import Components
 from fitwell.learn.penalised.curves import curve_table
 from fitwell.learn.penalised.findings import diverging, fit_findings
-from fitwell.learn.penalised.fitting import Fitted, fit_penalised
+from fitwell.learn.penalised.fitting import PenalisedModelFit, fit_penalised
 from fitwell.learn.penalised.significance import smooth_table
 from fitwell.learn.training import Training
 
@@ -224,12 +224,12 @@ class GAM(Estimator):
         return [effect for effect in self._fitted.design.effects if effect.factor.label == group]
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> PenalisedModelFit:
         self._require_fitted()
         return self.fitted_
 
 
-def _linear(fitted: Fitted) -> Linear:
+def _linear(fitted: PenalisedModelFit) -> Linear:
     design = fitted.design
     width = design.stored.layout.width
     plain = design.plain.layout.width
@@ -245,7 +245,7 @@ def _linear(fitted: Fitted) -> Linear:
     return Linear(design.stored, fitted.stored_coefficients(fitted.fit.beta), root, aliased, nulls)
 
 
-def _root(fitted: Fitted) -> Floats:
+def _root(fitted: PenalisedModelFit) -> Floats:
     """S with SS' the stored coefficients' covariance. Past a size, the rows of random effects are NaN."""
     design = fitted.design
     factors = fitted.posterior.factors

@@ -9,13 +9,13 @@ from scipy.special import ndtr
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.fitted.hypotheses import Test
-from fitwell.learn.penalised.fitting import Fitted
+from fitwell.learn.penalised.fitting import PenalisedModelFit
 
 _MAX_DF = 1e8  # of a dispersion, which is then as good as known
 _WHOLE = 1e-3  # a rank so little above a whole number is that number
 
 
-def smooth_table(fitted: Fitted, test_df: float) -> pl.DataFrame:
+def smooth_table(fitted: PenalisedModelFit, test_df: float) -> pl.DataFrame:
     rows = []
     for smooth in fitted.design.smooths:
         for label, span in smooth.copies.items():
@@ -27,7 +27,7 @@ def smooth_table(fitted: Fitted, test_df: float) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
 
 
-def _test(fitted: Fitted, columns: Ints, test_df: float) -> Test:
+def _test(fitted: PenalisedModelFit, columns: Ints, test_df: float) -> Test:
     """The degrees of freedom are tr(2F - F²), where F = H⁻¹X'WX. That allows for the bias of smoothing."""
     posterior = fitted.posterior
     square = np.ix_(columns, columns)

@@ -23,7 +23,7 @@ from fitwell.fitted.tariff import Tariff, free_parameters
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.fitting import fitted_model, one_mean
-from fitwell.learn.readable.line_penalty import Limits
+from fitwell.learn.readable.line_penalty import SizeLimits
 from fitwell.learn.readable.rules import MAX_ORDER, Rules
 from fitwell.learn.readable.search import EFFORTS, Search
 from fitwell.learn.readable.sizes import size_curve
@@ -96,7 +96,7 @@ class Readable(Estimator):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         rules = self.rules(training)
         effort = EFFORTS[self.effort]
-        limits = Limits(self.max_tables, self.max_lines, self.max_parameters)
+        limits = SizeLimits(self.max_tables, self.max_lines, self.max_parameters)
         training, base = one_mean(training)
         sample = training.sample(min(effort.rows, _MAX_VALUES // max(len(training.formula.columns), 1)), self.seed)
         frame = sample.frame()

@@ -11,8 +11,8 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.core.task import Task
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.penalised.likelihoods import OneMean, Softmax
-from fitwell.engine.penalised.matrix import Coded, CodedMatrix, Part, Shape
+from fitwell.engine.penalised.likelihoods import FamilyLikelihood, MultinomialLikelihood
+from fitwell.engine.penalised.matrix import Coded, CodedMatrix, CodedPart, Shape
 from fitwell.engine.penalised.penalties import Smoothness
 from fitwell.engine.penalised.solver import PenalisedProblem
 from fitwell.fitted.outcomes import Outcomes
@@ -31,7 +31,11 @@ class Joint:
     @cached_property
     def contrasts(self) -> Floats:
         """A row for each linear predictor, and a column for each class if there are more than two."""
-        return Softmax(len(self.task.classes)).contrasts if self.task.linear_predictors > 1 else np.ones((1, 1))
+        return (
+            MultinomialLikelihood(len(self.task.classes)).contrasts
+            if self.task.linear_predictors > 1
+            else np.ones((1, 1))
+        )
 
     @cached_property
     def spans(self) -> list[Ints]:
@@ -59,7 +63,7 @@ class Joint:
     def matrix(self, rows: Outcomes, coded: Sequence[tuple[Ints, Floats]]) -> CodedMatrix:
         """From each table's codes, and its basis at them."""
         plain = Matrix(Block(Layout(), (), (), rows.y, rows.weight, rows.offset), np.zeros(1))
-        parts = [Coded(Part(span, basis), code) for span, (code, basis) in zip(self.spans, coded, strict=True)]
+        parts = [Coded(CodedPart(span, basis), code) for span, (code, basis) in zip(self.spans, coded, strict=True)]
         return CodedMatrix(plain, parts, Shape(self.width, self.width, self.width))
 
     def problem(self, matrices: Source[CodedMatrix], rows: int, dispersion: float) -> PenalisedProblem:
@@ -73,7 +77,9 @@ class Joint:
         return PenalisedProblem(
             matrices,
             rows,
-            Softmax(len(self.task.classes)) if self.task.linear_predictors > 1 else OneMean(self.task.family),
+            MultinomialLikelihood(len(self.task.classes))
+            if self.task.linear_predictors > 1
+            else FamilyLikelihood(self.task.family),
             [penalty] if len(span) else [],
             dispersion=dispersion,
             is_quadratic=self.task.family.is_least_squares,

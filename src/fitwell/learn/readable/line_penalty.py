@@ -23,7 +23,7 @@ _MAX_HALVINGS = 30  # of the penalty, after which a forced table has no effect a
 
 
 @dataclass(frozen=True)
-class Limits:
+class SizeLimits:
     tables: int
     lines: int
     parameters: int
@@ -63,7 +63,9 @@ class LinePenalty:
         cheaper = (fine.simplified(self.line / 2**halvings) for halvings in range(1, _MAX_HALVINGS))
         return next((one for one in chain([table], cheaper) if min(one.shape) > 1), None)
 
-    def within(self, limits: Limits, tables: list[Simplified], classes: int) -> tuple["LinePenalty", list[Simplified]]:
+    def within(
+        self, limits: SizeLimits, tables: list[Simplified], classes: int
+    ) -> tuple["LinePenalty", list[Simplified]]:
         """Drop the tables that gain least, and raise the penalty until the rest are within the limits, or forced."""
         line_penalty = self
         tables = line_penalty._leading(tables)[: limits.tables]

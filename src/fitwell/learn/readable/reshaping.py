@@ -27,7 +27,9 @@ def with_values(table: PlannedTable, values: Mapping[int, float]) -> PlannedTabl
         fixed[cell] = value + (fixed[table.base[0]] if is_alone else 0)
         approximation_variances[cell : cell + 1] = 0
     held = tuple(sorted({*table.held, *values}))
-    return _checked(replace(table, prior=prior, fixed=fixed, held=held, approximation_variances=approximation_variances))
+    return _checked(
+        replace(table, prior=prior, fixed=fixed, held=held, approximation_variances=approximation_variances)
+    )
 
 
 def frozen(table: PlannedTable, effects: Floats, freedom: float) -> PlannedTable:

@@ -10,7 +10,7 @@ from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.constraints import without_false_turns
 from fitwell.learn.readable.crossing import Crossing
 from fitwell.learn.readable.effects import FineEffect, Key
-from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, Limits, LinePenalty
+from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, LinePenalty, SizeLimits
 from fitwell.learn.readable.numbers import Number
 from fitwell.learn.readable.rules import Rules
 from fitwell.learn.readable.screening import pairs, triples
@@ -51,7 +51,7 @@ class Search:
         self.line_penalty = LinePenalty(self._forced())
         self.jumps: dict[Axis, tuple[int, ...]] = {}
 
-    def plan(self, limits: Limits) -> Plan:
+    def plan(self, limits: SizeLimits) -> Plan:
         self.fit.begin(self.axes)
         for sweep in range(self.effort.sweeps):
             self.line_penalty = self.line_penalty.given(self.fit.residuals)
@@ -69,7 +69,7 @@ class Search:
     def _is_control(self, axis: Axis) -> bool:
         return not axis.sources.isdisjoint(self.rules.controls)
 
-    def settle(self, limits: Limits) -> None:
+    def settle(self, limits: SizeLimits) -> None:
         """Bring the tables within some limits, and fit them together."""
         tables = [effect.table for effect in self.fit.effects.values()]
         self.line_penalty, tables = self.line_penalty.within(limits, tables, len(self.fit.base))

@@ -27,7 +27,7 @@ _Score = Callable[[Floats, Ints], Floats]
 
 
 @dataclass(frozen=True)
-class Rules:
+class StepwiseRules:
     direction: str
     criterion: str
     p_enter: float
@@ -37,7 +37,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Step:
+class SelectionStep:
     """A model on the walk, and the `term` that was added or dropped to reach it. `coefficients` cover the design."""
 
     term: int | None
@@ -68,7 +68,7 @@ class _Moves:
 class StepwisePath:
     """Iterating gives the first model and then each step. `capped` then tells whether the size limit held it back."""
 
-    def __init__(self, training: Training, candidates: Candidates, rules: Rules):
+    def __init__(self, training: Training, candidates: Candidates, rules: StepwiseRules):
         self.training = training
         self.candidates = candidates
         self.rules = rules
@@ -95,7 +95,7 @@ class StepwisePath:
         self._slopes, self._dispersion = self._null, self._full_dispersion()
         self._judge: SelectionCriterion | None = None
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[SelectionStep]:
         fit = self._refit(self._null, self._terms) if self._terms else self.models.null
         yield self._arrive(None, fit)
         idle = 0
@@ -112,7 +112,7 @@ class StepwisePath:
         assert self._judge is not None
         return self._judge
 
-    def _arrive(self, term: int | None, fit: Submodel) -> Step:
+    def _arrive(self, term: int | None, fit: Submodel) -> SelectionStep:
         p_value = None
         last = self._slopes.fit
         if term is not None and self.rules.criterion == "p_value":
@@ -129,7 +129,7 @@ class StepwisePath:
         value = self.judge.shown(fit.deviance, fit.rank)
         coefficients = self.models.problem.raw(fit.beta)
         size = fit.rank - self.models.null.rank
-        return Step(term, self._terms, size, max(fit.deviance, 0), value, p_value, coefficients, fit.family)
+        return SelectionStep(term, self._terms, size, max(fit.deviance, 0), value, p_value, coefficients, fit.family)
 
     def _next(self) -> tuple[int, Submodel] | None:
         rules = self.rules

@@ -9,7 +9,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.search import Rules, Step, StepwisePath
+from fitwell.learn.selection.search import SelectionStep, StepwisePath, StepwiseRules
 from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
@@ -67,7 +67,7 @@ class Stepwise(SelectedGLM):
         self._require_fitted()
         return self.steps_
 
-    def _rules(self, training: Training) -> Rules:
+    def _rules(self, training: Training) -> StepwiseRules:
         require_choice("direction", self.direction, DIRECTIONS)
         require_choice("criterion", self.criterion, CRITERIA)
         if self.criterion == "adj_r2":
@@ -78,9 +78,9 @@ class Stepwise(SelectedGLM):
                 f"`p_enter` ({self.p_enter}) and `p_remove` ({self.p_remove}) must lie between 0 and 1, with `p_enter` "
                 "no larger, or a term could leave as soon as it entered."
             )
-        return Rules(self.direction, self.criterion, self.p_enter, self.p_remove, self.max_size, self.screen)
+        return StepwiseRules(self.direction, self.criterion, self.p_enter, self.p_remove, self.max_size, self.screen)
 
-    def _table(self, training: Training, candidates: Candidates, steps: list[Step]) -> pl.DataFrame:
+    def _table(self, training: Training, candidates: Candidates, steps: list[SelectionStep]) -> pl.DataFrame:
         name = self.criterion if self.criterion in ("bic", "adj_r2") else "aic"
         labels = candidates.formula.labels
         columns = {

@@ -15,7 +15,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.fitted.summary import Summary, assembled
 from fitwell.learn.conventions import Conventional, tabular
-from fitwell.table.reading.read import Table, read_table
+from fitwell.table.reading.read import ReadResult, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
 
@@ -44,7 +44,7 @@ class Numeric(Conventional, ABC):
         announce(self.findings_)
         return self
 
-    def _fit_table(self, table: Table) -> Self:
+    def _fit_table(self, table: ReadResult) -> Self:
         """Fit without a warning; findings are kept in `findings_`."""
         self._forget()
         names, findings = self._chosen(table.frame)

@@ -13,7 +13,7 @@ from fitwell.assess.explain.breakdown import Breakdown
 from fitwell.assess.explain.dependence import Dependence
 from fitwell.assess.explain.importance import Importance
 from fitwell.assess.explain.interactions import Interactions
-from fitwell.assess.explain.segments import Segments
+from fitwell.assess.explain.segments import WeakSegments
 from fitwell.assess.inputs import outcomes_and_means
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
@@ -174,7 +174,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
 
 
 @chart
-def weak_segments(result: Segments, terms: Terms = RATES) -> Figure:
+def weak_segments(result: WeakSegments, terms: Terms = RATES) -> Figure:
     shown = result.segments
     labels = ["\nand ".join(short(part.replace("`", ""), 40) for part in one.rule.split(" and `")) for one in shown]
     figure, axes = listing(labels, 0.5)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from fitwell.assess.current import Relativities
-from fitwell.assess.pricing import ActualExpected, DoubleLift, Experience, Lift, Lorenz
+from fitwell.assess.pricing import ActualExpected, DoubleLift, FactorExperience, Lift, Lorenz
 from fitwell.core.arrays import Floats
 from fitwell.core.metrics import Z95
 from fitwell.core.words import separated
@@ -93,7 +93,7 @@ def two_lorenz(curves: Sequence[Lorenz], names: Sequence[str], terms: Terms = RA
 
 
 @chart
-def loss_ratios(bands: Experience, overall: float, what: str) -> Figure:
+def loss_ratios(bands: FactorExperience, overall: float, what: str) -> Figure:
     figure, axes = canvas(*_SIZE)
     axes.axhline(overall, color=GREY, linewidth=1, linestyle="--", label="all rows")
     _experience(axes, bands, "predicted", bars=False)
@@ -141,7 +141,7 @@ def _bands_across(axes: Axes, labels: Sequence[str], ordered: bool) -> None:
     axes.tick_params(axis="x", length=0)
 
 
-def _experience(axes: Axes, factor: Experience, name: str, bars: bool) -> None:
+def _experience(axes: Axes, factor: FactorExperience, name: str, bars: bool) -> None:
     places = np.arange(len(factor.labels))
     if bars and factor.labels:
         _volume(axes, factor.exposure)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from fitwell.assess.diagnostics import patterns
 from fitwell.assess.diagnostics.patterns import Bins
-from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
+from fitwell.assess.diagnostics.residuals import QuantileResiduals, residuals_of
 from fitwell.assess.inputs import Fitted
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, suggestion
@@ -79,7 +79,7 @@ class _Shown:
     ribbons: bool = True
 
     @classmethod
-    def of(cls, rows: Residuals, points: int) -> "_Shown":
+    def of(cls, rows: QuantileResiduals, points: int) -> "_Shown":
         """The quantile residuals of many counts are mostly noise, which would hide a pattern in their means."""
         if len(rows) > points and not rows.distribution.is_continuous:
             return cls(rows.pearson, "Mean Pearson residual", points, ribbons=False)
@@ -87,18 +87,18 @@ class _Shown:
 
 
 @chart
-def against_predictions(rows: Residuals, points: int = MAX_POINTS) -> Figure:
+def against_predictions(rows: QuantileResiduals, points: int = MAX_POINTS) -> Figure:
     return _by_prediction(rows, _Shown.of(rows, points), "Residuals against predictions", 0.0)
 
 
 @chart
-def spread(rows: Residuals, points: int = MAX_POINTS) -> Figure:
+def spread(rows: QuantileResiduals, points: int = MAX_POINTS) -> Figure:
     root = np.sqrt(np.abs(rows.normal))
     return _by_prediction(rows, _Shown(root, f"√|{rows.kind}|", points), "Scale and location", float(root.mean()))
 
 
 @chart
-def against_columns(rows: Residuals, names: Sequence[str], points: int = MAX_POINTS) -> Figure:
+def against_columns(rows: QuantileResiduals, names: Sequence[str], points: int = MAX_POINTS) -> Figure:
     if not names:
         raise FitwellError("There is no predictor to draw the residuals against.")
     figure, grid = panels(len(names), across=2 if len(names) == 4 else 3, width=4.0)
@@ -122,7 +122,7 @@ def against_columns(rows: Residuals, names: Sequence[str], points: int = MAX_POI
 
 
 @chart
-def observed_against_predicted(rows: Residuals, points: int = MAX_POINTS) -> Figure:
+def observed_against_predicted(rows: QuantileResiduals, points: int = MAX_POINTS) -> Figure:
     figure, axes = canvas()
     task = rows.task
     table = patterns.observed_and_predicted(rows)
@@ -142,7 +142,7 @@ def observed_against_predicted(rows: Residuals, points: int = MAX_POINTS) -> Fig
 
 
 @chart
-def against_normal(rows: Residuals, points: int = 150) -> Figure:
+def against_normal(rows: QuantileResiduals, points: int = 150) -> Figure:
     figure, axes = canvas()
     table = patterns.normal_quantiles(rows.normal, points)
     axes.fill_between(table["expected"], table["low"], table["high"], color=PALE, label="95% band, point by point")
@@ -154,7 +154,7 @@ def against_normal(rows: Residuals, points: int = 150) -> Figure:
 
 
 @chart
-def histogram(rows: Residuals) -> Figure:
+def histogram(rows: QuantileResiduals) -> Figure:
     figure, axes = canvas()
     heights, edges, table = patterns.densities(rows.normal)
     whole = patterns.binned(Bins.of(np.zeros(len(rows))), rows.normal)
@@ -177,7 +177,7 @@ def histogram(rows: Residuals) -> Figure:
 
 
 @chart
-def by_lag(rows: Residuals) -> Figure:
+def by_lag(rows: QuantileResiduals) -> Figure:
     figure, axes = canvas()
     table = patterns.autocorrelations(rows)
     task = rows.task
@@ -195,7 +195,7 @@ def by_lag(rows: Residuals) -> Figure:
     return figure
 
 
-def _by_prediction(rows: Residuals, shown: _Shown, title: str, level: float) -> Figure:
+def _by_prediction(rows: QuantileResiduals, shown: _Shown, title: str, level: float) -> Figure:
     figure, axes = canvas()
     _cloud(axes, rows.mean, Bins.of(rows.mean), shown)
     axes.axhline(level, color=INK, linewidth=0.8)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitwell.assess.diagnostics.patterns import Bins
-from fitwell.assess.diagnostics.residuals import Residuals, residuals_of
+from fitwell.assess.diagnostics.residuals import QuantileResiduals, residuals_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.design.nodes import evaluate
@@ -172,7 +172,7 @@ def _curves(axes: Axes, panel: _Panel) -> None:
     axes.plot(rug, np.full(len(rug), 0.015), "|", color=GREY, mew=0.6, transform=axes.get_xaxis_transform())
 
 
-def _partial_residuals(axes: Axes, smooth: Smooth, model: GAM, rows: Residuals) -> None:
+def _partial_residuals(axes: Axes, smooth: Smooth, model: GAM, rows: QuantileResiduals) -> None:
     """The term's effect plus the working residual. Bands are averaged with the working weights."""
     family = rows.task.family
     slope = family.slope(family.eta(rows.mean))

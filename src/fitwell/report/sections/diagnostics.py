@@ -4,8 +4,8 @@ import polars as pl
 
 from fitwell.assess.diagnostics import patterns
 from fitwell.assess.diagnostics.diagnosis import Check, Diagnosis
-from fitwell.assess.diagnostics.residuals import Residuals
-from fitwell.assess.diagnostics.trials import Trial
+from fitwell.assess.diagnostics.residuals import QuantileResiduals
+from fitwell.assess.diagnostics.trials import RemedyTrial
 from fitwell.core.words import counted
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import estimate_charts, residual_charts
@@ -27,7 +27,7 @@ def diagnostics(diagnosis: Diagnosis) -> list[Part]:
             "fault. A fault must be both beyond chance and large enough to matter."
         )
     ]
-    shown: set[Trial] = set()
+    shown: set[RemedyTrial] = set()
     for one in failed:
         parts += _fault(one, shown)
         shown.update(one.trials)
@@ -38,7 +38,7 @@ def diagnostics(diagnosis: Diagnosis) -> list[Part]:
     return [*parts, *(Text(note, "note") for note in diagnosis.notes)]
 
 
-def _fault(one: Check, shown: set[Trial]) -> list[Part]:
+def _fault(one: Check, shown: set[RemedyTrial]) -> list[Part]:
     assert one.finding is not None
     parts: list[Part] = [Findings([one.finding])]
     for trial in one.trials:
@@ -53,7 +53,7 @@ def _fault(one: Check, shown: set[Trial]) -> list[Part]:
     return parts
 
 
-def _charts(diagnosis: Diagnosis, rows: Residuals) -> list[Part]:
+def _charts(diagnosis: Diagnosis, rows: QuantileResiduals) -> list[Part]:
     """The usual views of residuals, and then one for each fault that has its own."""
     failed = {one.code for one in diagnosis.checks if one.finding}
     said = {one.code: one.message for one in diagnosis.checks if one.status != "not applicable"}

@@ -6,7 +6,7 @@ import polars as pl
 from fitwell.assess.explain.dependence import Dependence
 from fitwell.assess.explain.importance import Importance
 from fitwell.assess.explain.interactions import Interactions
-from fitwell.assess.explain.segments import Segments
+from fitwell.assess.explain.segments import WeakSegments
 from fitwell.assess.explain.summary import Explanations
 from fitwell.core.words import counted, figure, listed
 from fitwell.report.labels import RATES, Terms
@@ -83,7 +83,7 @@ def interactions(result: Interactions) -> list[Part]:
 
 
 def segments(
-    result: Segments, names: tuple[str, str] = ("this model", "the other"), terms: Terms = RATES
+    result: WeakSegments, names: tuple[str, str] = ("this model", "the other"), terms: Terms = RATES
 ) -> list[Part]:
     """`names` are those of the two models whose losses were compared, if they were."""
     what = {

@@ -16,7 +16,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
-from fitwell.table.reading.dialect import Dialect, QuoteError, sniff, to_utf8
+from fitwell.table.reading.dialect import CsvDialect, QuoteError, sniff, to_utf8
 from fitwell.table.reading.encoding import find_encoding
 from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.layout import HEAD_ROWS, NOTE, Grid, find_header, left_out, name_columns
@@ -103,7 +103,7 @@ def _header(names: list[str], below: tuple[list[str], ...], text: list[str]) -> 
     return names
 
 
-def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect, skipped: int) -> Grid | None:
+def _split_even(raw: bytes, first_line: int, width: int, dialect: CsvDialect, skipped: int) -> Grid | None:
     """The cells, if every line is one whole row, and every quotation mark is where Polars expects it."""
     quote = dialect.quote.encode()
     quoted = quote in raw
@@ -141,7 +141,7 @@ def _split_even(raw: bytes, first_line: int, width: int, dialect: Dialect, skipp
 
 
 def _split_records(
-    raw: bytes, first_line: int, width: int, dialect: Dialect, options: ReadOptions, skipped: int
+    raw: bytes, first_line: int, width: int, dialect: CsvDialect, options: ReadOptions, skipped: int
 ) -> Grid:
     blocks: list[pl.DataFrame] = []
     batch: list[list[str]] = []

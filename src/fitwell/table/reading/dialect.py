@@ -17,7 +17,7 @@ _NO_SEPARATOR = "\x1f"
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     separator: str
     quote: str = '"'
     escape: str | None = None
@@ -87,11 +87,11 @@ def to_utf8(raw: bytes, encoding: str | None, skipped: int) -> bytes:
     return raw
 
 
-def sniff(lines: list[str], separator: str | None) -> Dialect:
+def sniff(lines: list[str], separator: str | None) -> CsvDialect:
     """The dialect that gives most of a file's first lines the same number of fields."""
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not NOTE.match(line)] or lines
-    dialect = Dialect(separator or _separator(lines))
+    dialect = CsvDialect(separator or _separator(lines))
     if lines and re.fullmatch(rf"'[^']*'({re.escape(dialect.separator)} ?'[^']*')+\s*", lines[0]):
         dialect = replace(dialect, quote="'")
     return dialect
@@ -103,7 +103,7 @@ def _separator(lines: list[str]) -> str:
     best = _NO_SEPARATOR
     best_score = (0, False)
     for separator in _SEPARATORS:
-        widths = [len(fields) for _, fields in Dialect(separator).records(lines)]
+        widths = [len(fields) for _, fields in CsvDialect(separator).records(lines)]
         counts = Counter(width for width in widths if width > 1)
         # A few commas in a single column of text do not make it a table under a long title.
         if counts and (widths[0] > 1 or 2 * counts.total() > len(widths) or min(widths[-2:]) > 1):
@@ -112,7 +112,7 @@ def _separator(lines: list[str]) -> str:
                 best = separator
                 best_score = score
     if (best == _NO_SEPARATOR or (best == "\t" and _are_aligned(lines[1:]))) and len(lines) > 1:
-        rows = [fields for _, fields in Dialect(" ").records(lines)]
+        rows = [fields for _, fields in CsvDialect(" ").records(lines)]
         widths = [len(fields) for fields in rows]
         row_names = lines[0].startswith('"') and set(widths[1:]) == {widths[0] + 1}
         has_values = any(all(map(VALUE.fullmatch, column)) for column in zip(*rows[1:], strict=False))

@@ -19,16 +19,16 @@ from fitwell.table.source import Rows
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _RowRange:
     file: File
     start: int
     count: int
 
 
 @dataclass(frozen=True)
-class _Part:
+class _ParquetPart:
     before: int
-    stretches: list[_Stretch]
+    stretches: list[_RowRange]
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,15 @@ class ParquetFiles:
             self.schema, total, rows, lambda: rows(columns).map(lambda x: (x[columns], x)), (), Hints.of(options)
         )
 
-    def _parts(self, most: int) -> list[_Part]:
+    def _parts(self, most: int) -> list[_ParquetPart]:
         """Large files are cut, and small ones joined."""
-        parts = list[_Part]()
+        parts = list[_ParquetPart]()
         before = 0
         for file, count in zip(self.files, self.counts, strict=True):
             for start in range(0, count, most):
-                stretch = _Stretch(file, start, min(most, count - start))
+                stretch = _RowRange(file, start, min(most, count - start))
                 if not parts or before + stretch.count - parts[-1].before > most:
-                    parts.append(_Part(before, []))
+                    parts.append(_ParquetPart(before, []))
                 parts[-1].stretches.append(stretch)
                 before += stretch.count
         return parts
@@ -125,7 +125,7 @@ def _alike(name: str, one: pl.DataType, other: pl.DataType) -> bool:
         return False
 
 
-def _read(schema: dict[str, pl.DataType], total: int, part: _Part) -> pl.DataFrame:
+def _read(schema: dict[str, pl.DataType], total: int, part: _ParquetPart) -> pl.DataFrame:
     frames = []
     for stretch in part.stretches:
         with stretch.file.blamed():

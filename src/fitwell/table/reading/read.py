@@ -31,13 +31,13 @@ from fitwell.table.scale.budget import current_budget
 from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.source import Local
 
-__all__ = ["ReadOptions", "Table", "as_kind", "open_files", "read", "read_table"]
+__all__ = ["ReadOptions", "ReadResult", "as_kind", "open_files", "read", "read_table"]
 
 _NO_OPTIONS = ReadOptions()
 
 
 @dataclass(frozen=True)
-class Table:
+class ReadResult:
     """The rows, what was changed or left out in reading them, and the options with what the file itself proved."""
 
     frame: pl.DataFrame
@@ -80,7 +80,7 @@ def read_table(
     hints: Hints = NO_HINTS,
     verbatim: bool = False,
     parse_text: bool = False,
-) -> Table:
+) -> ReadResult:
     """Read a table, with its findings.
 
     Args:
@@ -91,7 +91,7 @@ def read_table(
         verbatim: Give the same rows, but with the cells as they were written.
         parse_text: Read dates, times and amounts that a frame or a typed file holds as text.
     """
-    if isinstance(data, Table):
+    if isinstance(data, ReadResult):
         return data
     kinds = kinds or {}
     labels: dict[str, Labels] = {}
@@ -101,10 +101,10 @@ def read_table(
         parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
         opened = open_files(parquet or files, Local, options, kinds, hints)
         if verbatim:
-            return Table(pl.concat(cells for cells, _ in opened.beside_cells()), opened.findings, opened.options)
+            return ReadResult(pl.concat(cells for cells, _ in opened.beside_cells()), opened.findings, opened.options)
         frame = pl.concat(opened.rows(names := list(opened.schema)), rechunk=True)[names]
         if not parquet:
-            return Table(frame, opened.findings, opened.options)
+            return ReadResult(frame, opened.findings, opened.options)
     elif (content := open_file(data if isinstance(data, str) else Path(data))).format in ("text", "workbook"):
         return _read_cells(content, options, kinds, hints, verbatim)
     else:
@@ -112,14 +112,14 @@ def read_table(
         if frame.is_empty():
             raise FitwellError("The file has no rows. Give one with rows of data.")
     require_width(frame.width)
-    table = Table(with_usable_names(frame), (), Hints.of(options))
+    table = ReadResult(with_usable_names(frame), (), Hints.of(options))
     kinds = {} if verbatim else matched(kinds, table.frame.columns)
     hints = hints.for_columns(table.frame.columns)
     if labels:
         table = _with_labels(table, labels, kinds, hints)
     if parse_text:
         frame, findings, proved = parsed(table.frame, table.options)
-        table = Table(frame, tuple(findings), proved)
+        table = ReadResult(frame, tuple(findings), proved)
     return _with_kinds(table, kinds, hints)
 
 
@@ -137,7 +137,7 @@ def open_files(
 
 def _read_cells(
     content: Content, options: ReadOptions, kinds: Mapping[str, Kind], hints: Hints, verbatim: bool
-) -> Table:
+) -> ReadResult:
     """A text file or a sheet, whose types are not stored."""
     is_text = content.format == "text"
     if is_text:
@@ -145,13 +145,15 @@ def _read_cells(
     else:
         grid = read_workbook(content.read(), options)
     if verbatim:
-        return Table(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, Hints.of(options))
+        return ReadResult(grid.cells if is_text else _as_in_sheet(grid.cells), grid.findings, Hints.of(options))
     names = grid.cells.columns
     frame, findings, proved = type_columns(grid, options, matched(kinds, names), hints.for_columns(names))
-    return Table(frame, (*grid.findings, *findings), proved)
+    return ReadResult(frame, (*grid.findings, *findings), proved)
 
 
-def _with_labels(table: Table, labels: Mapping[str, Labels], kinds: Mapping[str, Kind], hints: Hints) -> Table:
+def _with_labels(
+    table: ReadResult, labels: Mapping[str, Labels], kinds: Mapping[str, Kind], hints: Hints
+) -> ReadResult:
     """Whether a model's column shows its codes or their labels depends on the model, and not on the other rows."""
     columns = []
     notations = {}
@@ -162,15 +164,17 @@ def _with_labels(table: Table, labels: Mapping[str, Labels], kinds: Mapping[str,
             notations[name] = Notation(labels=levels)
         elif kinds[name] == "text":
             columns.append(as_levels(table.frame[name], by_code, hints.notation(name)))
-    return Table(table.frame.with_columns(columns), (), replace(table.options, notations=notations))
+    return ReadResult(table.frame.with_columns(columns), (), replace(table.options, notations=notations))
 
 
-def _with_kinds(table: Table, kinds: Mapping[str, Kind], hints: Hints) -> Table:
+def _with_kinds(table: ReadResult, kinds: Mapping[str, Kind], hints: Hints) -> ReadResult:
     frame = table.frame
     others = {name: kind for name, kind in kinds.items() if kind_of(name, frame[name].dtype) != kind}
     results = [converted(frame[name], kind, table.options, hints) for name, kind in others.items()]
     findings = tuple(finding for _, found in results for finding in found)
-    return Table(frame.with_columns(column for column, _ in results), findings, table.options) if results else table
+    return (
+        ReadResult(frame.with_columns(column for column, _ in results), findings, table.options) if results else table
+    )
 
 
 def _as_in_sheet(cells: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.listing import File, several_files
 from fitwell.table.reading.parquet_parts import ParquetFiles
 from fitwell.table.reading.parts import Opened, part_rows, row_bytes, with_numbers
-from fitwell.table.reading.read import ReadOptions, Table, open_files, read_table
+from fitwell.table.reading.read import ReadOptions, ReadResult, open_files, read_table
 from fitwell.table.reading.stored_text import parsed_in_parts
 from fitwell.table.reading.text_parts import GROWTH
 from fitwell.table.scale.budget import current_budget
@@ -66,7 +66,7 @@ def open_table(
     return _held(table, cells)
 
 
-def _held(table: Table, cells: Callable[[], pl.DataFrame]) -> Opened:
+def _held(table: ReadResult, cells: Callable[[], pl.DataFrame]) -> Opened:
     frame = table.frame
 
     def rows(names: list[str]) -> Rows:

@@ -14,20 +14,20 @@ _FORMULA = _CELL + rb"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)\s*(
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
-class Cell(NamedTuple):
+class CellPosition(NamedTuple):
     """Both count from 0."""
 
     row: int
     column: int
 
     @classmethod
-    def at(cls, reference: bytes) -> "Cell":
+    def at(cls, reference: bytes) -> "CellPosition":
         letters = reference.rstrip(b"0123456789")
         column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
         return cls(int(reference[len(letters) :]) - 1, column - 1)
 
 
-Range = tuple[Cell, Cell]
+Range = tuple[CellPosition, CellPosition]
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Markup:
     """
 
     merged: tuple[Range, ...] = ()
-    durations: tuple[Cell, ...] = ()
-    unsaved: tuple[Cell, ...] = ()
+    durations: tuple[CellPosition, ...] = ()
+    unsaved: tuple[CellPosition, ...] = ()
     errors: int = 0
 
 
@@ -64,9 +64,9 @@ def _of_xlsx(archive: zipfile.ZipFile, position: int) -> Markup:
     styles = "|".join(_elapsed_styles(archive)).encode()
     durations = re.findall(_CELL + rb'[^>]*?\bs="(?:%b)"' % styles, sheet) if styles else []
     return Markup(
-        merged=tuple((Cell.at(first), Cell.at(last)) for first, last in ranges),
-        durations=tuple(map(Cell.at, durations)),
-        unsaved=tuple(map(Cell.at, _unsaved(book, sheet))),
+        merged=tuple((CellPosition.at(first), CellPosition.at(last)) for first, last in ranges),
+        durations=tuple(map(CellPosition.at, durations)),
+        unsaved=tuple(map(CellPosition.at, _unsaved(book, sheet))),
         errors=sheet.count(b' t="e"'),
     )
 
@@ -106,9 +106,11 @@ def _of_ods(archive: zipfile.ZipFile, position: int) -> Markup:
             elif element.tag == f"{_TABLE}table-row":
                 column = 0
                 for cell in element if table == position else ():
-                    last = Cell(row + _count(cell, "rows-spanned") - 1, column + _count(cell, "columns-spanned") - 1)
+                    last = CellPosition(
+                        row + _count(cell, "rows-spanned") - 1, column + _count(cell, "columns-spanned") - 1
+                    )
                     if last != (row, column):
-                        merged.append((Cell(row, column), last))
+                        merged.append((CellPosition(row, column), last))
                     errors += any(name.endswith("}value-type") and value == "error" for name, value in cell.items())
                     column += _count(cell, "columns-repeated")
                 row += _count(element, "rows-repeated")

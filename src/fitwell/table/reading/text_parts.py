@@ -35,7 +35,7 @@ _LONGEST_QUOTED = 2**20  # bytes; a quotation mark that stays open for longer is
 
 
 @dataclass(frozen=True)
-class _Part:
+class _TextPart:
     """The bytes from `start` to `end`, or a whole file. `skipped` counts the lines between `header` and `start`."""
 
     file: File
@@ -76,7 +76,7 @@ class _Typing:
     options: Hints
     hints: Hints
 
-    def __call__(self, part: _Part, grid: Grid) -> tuple[pl.DataFrame, list[Finding]]:
+    def __call__(self, part: _TextPart, grid: Grid) -> tuple[pl.DataFrame, list[Finding]]:
         with part.file.blamed():
             grid = replace(grid, cells=grid.cells[list(self.kinds)])
             frame, findings, _ = type_columns(grid, self.options, self.kinds, self.hints)
@@ -138,13 +138,13 @@ def open_text(
     return Opened(pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *warnings), typing.options)
 
 
-def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_Part]:
+def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_TextPart]:
     """A file that is compressed, or in UTF-16, cannot be cut."""
     can_be_cut = file.format == "text"
     with file.blamed(), file.path.open("rb") as stream:
         length = file.path.stat().st_size
         if length < 1.5 * size or not can_be_cut or b"\0" in stream.read(4096):
-            yield _Part(file, options, hints)
+            yield _TextPart(file, options, hints)
             return
         stream.seek(0)
         spans: list[tuple[int, int, int]] = []
@@ -162,8 +162,8 @@ def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[
             spans.append((begin, stream.tell(), lines))
             lines += raw.count(b"\n")
     above = header.count(b"\n")
-    yield _Part(file, options, hints, *spans[0][:2], findings=findings)
-    yield from (_Part(file, options, hints, begin, end, header, lines - above) for begin, end, lines in spans[1:])
+    yield _TextPart(file, options, hints, *spans[0][:2], findings=findings)
+    yield from (_TextPart(file, options, hints, begin, end, header, lines - above) for begin, end, lines in spans[1:])
 
 
 def _records(stream: BufferedReader, size: int) -> bytes:

@@ -17,7 +17,7 @@ from fitwell.table.reading.layout import HEAD_ROWS, Grid, find_header, name_colu
 from fitwell.table.reading.limits import MAX_SHEET_CELLS
 from fitwell.table.reading.merged import filled_across, filled_down, merged_header
 from fitwell.table.reading.options import ReadOptions
-from fitwell.table.reading.sheet_markup import Cell, Markup, read_markup
+from fitwell.table.reading.sheet_markup import CellPosition, Markup, read_markup
 from fitwell.table.schema import match_column
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _require_extent(raw: bytes) -> None:
         with archive.open(name) as part:
             extent = re.search(rb'<dimension ref="\w+:([A-Z]+\d+)"', part.read(4096))
         if extent:
-            last = Cell.at(extent[1])
+            last = CellPosition.at(extent[1])
             if (last.row + 1) * (last.column + 1) > MAX_SHEET_CELLS:
                 raise FitwellError(
                     f"A sheet reaches to cell {extent[1].decode()}, past the limit of "
@@ -123,7 +123,7 @@ def _cells(book: "ExcelReader", sheet: str, markup: Markup) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _rows_by_column(cells: Iterable[Cell], height: int) -> dict[int, list[int]]:
+def _rows_by_column(cells: Iterable[CellPosition], height: int) -> dict[int, list[int]]:
     rows: dict[int, list[int]] = {}
     for cell in sorted(cells):
         if cell.row < height:

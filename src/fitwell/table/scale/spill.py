@@ -54,13 +54,13 @@ class _Written:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _PackedColumns:
     """A frame whose columns are packed apart, and so can be read apart."""
 
     pieces: dict[str, list[pickle.PickleBuffer]]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "_Columns":
+    def of(cls, frame: pl.DataFrame) -> "_PackedColumns":
         return cls({column.name: list(map(pickle.PickleBuffer, _packed(column))) for column in frame})
 
     def frame(self, wanted: Collection[str]) -> pl.DataFrame:
@@ -91,7 +91,7 @@ class SpillCache:
         *starts, end = _starts(place.sizes)
         view = self._bytes(place.start, end)
         block = _unpacked([view[start : start + size] for start, size in zip(starts, place.sizes, strict=True)])
-        return block.frame(columns or ()) if isinstance(block, _Columns) else block
+        return block.frame(columns or ()) if isinstance(block, _PackedColumns) else block
 
     def put(self, number: int, block: Any) -> None:
         """Keep a block, unless the disk is nearly full."""
@@ -99,7 +99,7 @@ class SpillCache:
             weakref.finalize(self, self._quota.take, -size)
             self._blocks[number] = block
             return
-        pieces = _packed(_Columns.of(block) if isinstance(block, pl.DataFrame) else block)
+        pieces = _packed(_PackedColumns.of(block) if isinstance(block, pl.DataFrame) else block)
         with self._lock, suppress(OSError):
             if number not in self and shutil.disk_usage(tempfile.gettempdir()).free > size + _LEFT_FREE:
                 self._blocks[number] = self._write(pieces)

@@ -14,7 +14,7 @@ from fitwell.core.metrics import Estimate
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import figure, listed
 from fitwell.design.binning import Bands
-from fitwell.fitted.actual_expected import Comparison, Interval
+from fitwell.fitted.actual_expected import ActualExpectedRows, Interval
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
@@ -114,10 +114,10 @@ def _groups(outcomes: Outcomes, mean: Floats, bands: Bands, cutoff: float | None
     weight = outcomes.weight
     if mean.ndim == 2:
         right = (mean.argmax(axis=1) == y) * 1.0
-        compared = Comparison.by_family(outcomes.task, right, weight, mean.max(axis=1), outcomes.exposure)
+        compared = ActualExpectedRows.by_family(outcomes.task, right, weight, mean.max(axis=1), outcomes.exposure)
         compared = replace(compared, cluster=outcomes.cluster)
     else:
-        compared = Comparison.of(outcomes, mean)
+        compared = ActualExpectedRows.of(outcomes, mean)
     totals = compared.totals(bands.index)
     volume = bands.sums(outcomes.volume)
     actual = totals.intervals(volume)

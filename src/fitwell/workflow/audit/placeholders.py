@@ -66,7 +66,7 @@ def find_placeholders(value_counts: ValueCounts, is_date: bool, is_target: bool 
     counts = value_counts.counts[finite]
     if len(values) < 3:
         return {}
-    column = _Column(values, counts, is_date, is_target)
+    column = _DistinctValues(values, counts, is_date, is_target)
     lows = column.cuts(range(len(values)))
     highs = column.cuts(range(len(values))[::-1])
     for low, high in sorted(product(lows, highs), key=sum, reverse=True):
@@ -81,7 +81,7 @@ def find_placeholders(value_counts: ValueCounts, is_date: bool, is_target: bool 
 
 
 @dataclass(frozen=True)
-class _Column:
+class _DistinctValues:
     """The distinct `values` in order, with their `counts`."""
 
     values: Floats

@@ -16,7 +16,7 @@ MIN_GROUPS = 13  # with fewer, ten folds cannot be made of those that are not se
 
 
 @dataclass(frozen=True)
-class Split:
+class DetectedRoles:
     """The `roles` that were found, and the columns to be `dropped` since it is too late to give them one."""
 
     findings: list[Finding] = field(default_factory=list)
@@ -26,13 +26,13 @@ class Split:
 
 def find_split(
     rows: Rows, sample: pl.DataFrame, target: str, roles: dict[str, str], names: Sequence[str], earlier: Record | None
-) -> Split:
+) -> DetectedRoles:
     """What an earlier run found stays, whatever rows were added, since the seal depends on it.
 
     A series is not looked for among groups, whose rows are never each other's neighbours across a split.
     """
     if "group" in roles:
-        return Split()
+        return DetectedRoles()
     if earlier and (found := _found_before(earlier, rows, target, roles, names)):
         return found
     seal = earlier.seal if earlier and earlier.seal.share else None
@@ -44,28 +44,28 @@ def find_split(
             break
         findings.append(too_few(name))
     if entity and seal and seal.group is None:
-        return Split([*findings, ungrouped(entity)], dropped=(entity,))
+        return DetectedRoles([*findings, ungrouped(entity)], dropped=(entity,))
     if entity:
-        return Split([*findings, grouped(rows, entity)], {"group": entity})
+        return DetectedRoles([*findings, grouped(rows, entity)], {"group": entity})
     if "time" in roles:
-        return Split(findings)
+        return DetectedRoles(findings)
     if time := find_series(sample, target, names):
         if seal and seal.time is None:
-            return Split([*findings, untimed(time, target)])
-        return Split([*findings, timed(time, target)], {"time": time})
+            return DetectedRoles([*findings, untimed(time, target)])
+        return DetectedRoles([*findings, timed(time, target)], {"time": time})
     # A user who keeps the time as a predictor has said that new rows fall between these.
     is_meant = find_series(sample, target, [name for name in sample.columns if name not in (*names, target, ROW)])
-    return Split(findings if is_meant else [*findings, *serial_rows(sample, target, names)])
+    return DetectedRoles(findings if is_meant else [*findings, *serial_rows(sample, target, names)])
 
 
 def _found_before(
     earlier: Record, rows: Rows, target: str, roles: dict[str, str], names: Sequence[str]
-) -> Split | None:
+) -> DetectedRoles | None:
     codes = {finding.code for finding in earlier.findings}
     group = earlier.seal.group
     time = earlier.seal.time
     if group and group in names and ENTITY_CODE in codes:
-        return Split([grouped(rows, group)], {"group": group})
+        return DetectedRoles([grouped(rows, group)], {"group": group})
     if time and time in names and SERIES_CODE in codes and "time" not in roles:
-        return Split([timed(time, target)], {"time": time})
+        return DetectedRoles([timed(time, target)], {"time": time})
     return None

@@ -24,7 +24,7 @@ _ROUNDING = 1e-9  # of a policy's payments: a smaller balance is what cancelled 
 
 
 @dataclass(frozen=True, eq=False)
-class Losses:
+class MatchedLosses:
     """`claims` has the ROW of each claim's policy, its `amount`, and the `share` of it that falls to that row.
 
     `target` is the file's name for the amounts. If they `are_totals`, each is that of all its policy's claims.
@@ -39,7 +39,7 @@ class Losses:
 
 def matched_losses(
     policies: Opened, losses: Any, reading: ReadOptions, target: str, key: Sequence[str], shares: Sequence[str]
-) -> Losses:
+) -> MatchedLosses:
     """The file's keys and amounts are held in memory, and the policies are only passed over.
 
     Rows of the policies that have one key share its claims, in proportion to the first of the `shares` that any has.
@@ -86,7 +86,7 @@ def matched_losses(
     counts = rows.filter(pl.col("key").is_in(paid["key"].implode()))[shares[0]] if shares else pl.Series([0])
     claims = paid.join(_with_share(rows, shares), "key").select(ROW, "amount", "share").sort(ROW, "amount")
     are_totals = bool(given["key"].drop_nulls().is_unique().all() and (counts > 1).any())
-    return Losses(target, claims, are_totals, (total, unmatched, blank, zero, negative, kept), findings)
+    return MatchedLosses(target, claims, are_totals, (total, unmatched, blank, zero, negative, kept), findings)
 
 
 def _read(

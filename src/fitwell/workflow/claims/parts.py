@@ -24,14 +24,14 @@ _DESCRIPTIONS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ClaimsPart:
     """A model with its tables and its profile, and its line in the record."""
 
     model: Model
     record: ModelRecord
 
 
-def parts_of(training: Training, product: Model, fits: FoldFits, seed: int) -> dict[str, Part]:
+def parts_of(training: Training, product: Model, fits: FoldFits, seed: int) -> dict[str, ClaimsPart]:
     """The parts of a product, scored by those of the products that were fitted without each fold."""
     return {
         name: _part(
@@ -41,7 +41,7 @@ def parts_of(training: Training, product: Model, fits: FoldFits, seed: int) -> d
     }
 
 
-def _part(name: str, training: Training, model: Model, fits: FoldFits, seed: int) -> Part:
+def _part(name: str, training: Training, model: Model, fits: FoldFits, seed: int) -> ClaimsPart:
     folds = fits.folds
 
     def predicted(frame: pl.DataFrame) -> pl.DataFrame:
@@ -63,10 +63,10 @@ def _part(name: str, training: Training, model: Model, fits: FoldFits, seed: int
     record = ModelRecord(
         name, _DESCRIPTIONS[name], name, model.predictor.parameters, loss.value, loss.se, scores, losses
     )
-    return Part(model, replace(record, tables=tables, lines=lines, task=model.task))
+    return ClaimsPart(model, replace(record, tables=tables, lines=lines, task=model.task))
 
 
-def with_parts(models: Mapping[str, Model], parts: Mapping[str, Part]) -> dict[str, Model]:
+def with_parts(models: Mapping[str, Model], parts: Mapping[str, ClaimsPart]) -> dict[str, Model]:
     """Every model of the cost gets as much of the parts as monitoring needs. The parts follow, whole."""
     watched = {}
     for name, part in parts.items():

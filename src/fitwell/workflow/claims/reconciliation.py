@@ -18,7 +18,7 @@ from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import ROW, Rows
 from fitwell.table.values import numbers
 from fitwell.workflow.claims.figures import ClaimFigures, Item
-from fitwell.workflow.claims.losses import Losses, matched_losses, require_numbers
+from fitwell.workflow.claims.losses import MatchedLosses, matched_losses, require_numbers
 
 _CHANGES = {
     "amounts-negative": ("With a negative amount", "Taken as having no claim"),
@@ -35,7 +35,7 @@ class Reconciled:
     table: Opened
     target: str
     count: str
-    losses: Losses | None
+    losses: MatchedLosses | None
     items: tuple[Item, ...]
     findings: list[Finding]
 
@@ -136,7 +136,7 @@ def reconcile(
     return Reconciled(replace(table, schema=schema, rows=rows), target, count, matched, tuple(items.values()), findings)
 
 
-def _claims_in(frame: pl.DataFrame, losses: Losses) -> tuple[Ints, Floats, Floats]:
+def _claims_in(frame: pl.DataFrame, losses: MatchedLosses) -> tuple[Ints, Floats, Floats]:
     claims = frame.select(ROW).with_row_index("place").join(losses.claims, ROW, maintain_order="left_right")
     return claims["place"].to_numpy().astype(np.intp), numbers(claims["amount"]), numbers(claims["share"])
 
@@ -149,7 +149,7 @@ class _Rule:
 
     target: str
     count: str
-    losses: Losses | None
+    losses: MatchedLosses | None
     has_count: bool
     blank_is_none: bool
 

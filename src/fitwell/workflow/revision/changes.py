@@ -74,7 +74,11 @@ def _reshaped(refitter: Refitter, fit: Refit, table: PlannedTable, edit: Edit) -
         sums = line_sums(table.dimensions, refitter.residuals(fit.tariff, table.name))
         table = smoothed(table, 1.0 if edit.straight else edit.smooth or 0.0, sums.weight.mean(axis=1))
     if edit.base is not None:
-        table = replace(table, base=(_cell(table, edit.base),), approximation_variances=_rebased(table.approximation_variances, _cell(table, edit.base)))
+        table = replace(
+            table,
+            base=(_cell(table, edit.base),),
+            approximation_variances=_rebased(table.approximation_variances, _cell(table, edit.base)),
+        )
     if edit.set:
         table = with_values(table, _values(table, edit.set, task))
     return _with(plan, table)
@@ -128,7 +132,11 @@ def _cell(table: PlannedTable, name: str) -> int:
 
 
 def _rebased(approximation_variances: Floats, base: int) -> Floats:
-    return np.where(np.arange(len(approximation_variances)) == base, 0, approximation_variances + approximation_variances[base : base + 1].sum())
+    return np.where(
+        np.arange(len(approximation_variances)) == base,
+        0,
+        approximation_variances + approximation_variances[base : base + 1].sum(),
+    )
 
 
 def _values(table: PlannedTable, given: Mapping[str, float], task: Task) -> dict[int, float]:
