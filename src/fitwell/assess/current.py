@@ -109,9 +109,12 @@ def old_against_new(
     The regressors are the lines of the model's tables of one variable, and bands of the features that have none. So a
     factor that only the old tariff rates is not mistaken for another, and is listed too.
     """
-    tables = [table.on_average for table in rating.tables if len(table.dimensions) == 1]
+    tables = [table.on_average for table in rating.tables if len(table.dimensions) == 1 and table.effect.size > 1]
     rated = {name for table in tables for name in columns_of(table.dimensions[0].value)}
-    unrated = [name for name in features if name not in rated][:MAX_FACTORS]
+    # The end of a band of birth dates would be someone's.
+    unrated = [name for name in features if name not in rated and not rows.frame[name].dtype.is_temporal()][
+        :MAX_FACTORS
+    ]
     others = {name: Bands.of(rows.frame[name], rows.volume) for name in unrated}
     blocks = [_line_shares(table.dimensions[0], rows.frame) for table in tables]
     blocks += [sparse.eye_array(len(bands.labels), format="csr")[bands.index] for bands in others.values()]

@@ -48,7 +48,7 @@ def moves_table(proposal: Proposal) -> pl.DataFrame:
 
 
 def shown(totals: pl.DataFrame) -> pl.DataFrame:
-    changes = [_percents(totals[name], "+.1%") for name in ("indicated_change", "change")]
+    changes = [_percents(totals[name], "+z.1%") for name in ("indicated_change", "change")]
     return totals.with_columns(changes).rename({"indicated_change": "indicated change"})
 
 

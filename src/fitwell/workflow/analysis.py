@@ -115,7 +115,8 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     current = None
     if setup.current:
-        current, notes = against_current(outcomes, means[chosen], setup.current, rating, factors.columns)
+        rated = [*factors.columns, *setup.protected]
+        current, notes = against_current(outcomes, means[chosen], setup.current, rating, rated)
         warnings += notes
     return Analysis(
         ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},

@@ -113,4 +113,4 @@ def _numbers(factor: Relativities, terms: Terms) -> pl.DataFrame:
     table = factor.table().rename({"exposure": terms.volume})
     if factor.measure == "effect":
         return table
-    return table.with_columns(change=pl.Series([None if c is None else f"{c:+.1%}" for c in table["change"]]))
+    return table.with_columns(change=pl.Series([None if c is None else f"{c:+z.1%}" for c in table["change"]]))

@@ -12,6 +12,7 @@ from fitwell.report.plot.changes import bars
 from fitwell.workflow.audit.fairness import Fairness, Trait
 
 MAX_FACTORS = 12  # of a gap; the smaller ones are added up
+MAX_BESIDE = 4  # groups whose figures fit beside the chart
 
 
 def fairness(result: Fairness) -> list[Part]:
@@ -79,7 +80,7 @@ def _gaps(trait: Trait) -> list[Part]:
         factors[MAX_FACTORS - 1 :] = [f"the other {len(factors) - MAX_FACTORS + 1}"]
 
     def signed(value: float) -> str:
-        return f"{value:+.1f}%" if is_relative else f"{'+' if value > 0 else ''}{figure(value)}"
+        return f"{value:+z.1f}%" if is_relative else f"{'+' if value > 0 else ''}{figure(value)}"
 
     widest = int(np.abs(totals).argmax())
     own = parts[:, widest]
@@ -98,7 +99,12 @@ def _gaps(trait: Trait) -> list[Part]:
     table = pl.DataFrame([pl.Series("factor", [*factors, "the whole gap"]), *columns])
     title = f"{gaps.groups[widest]} against {gaps.reference}"
     axis = f"Part of the gap in the mean prediction{' (%)' if is_relative else ''}"
-    return [Chart(bars(factors, pl.Series(own), axis, title), caption), Table(table)]
+    chart = bars(factors, pl.Series(own), axis, title)
+    return (
+        [Chart(chart, caption, table, beside=True)]
+        if len(columns) <= MAX_BESIDE
+        else [Chart(chart, caption), Table(table)]
+    )
 
 
 def _proxies(trait: Trait) -> list[Part]:
