@@ -18,6 +18,7 @@ from fitwell.design.nodes import Column, Cut, call
 from fitwell.design.terms import Design, Factor, Numbers, Term
 from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
+from fitwell.fitted.product import product_of
 
 ODD = 'it\'s "odd"; -- ]\\ {x}'
 LEVELS = ["north", "North", "n*", '=1+1\'; -- "x"', "back\\slash\n*/ ${x}", "007", "<r>é</r>"]
@@ -174,6 +175,53 @@ LINEAR = {
 }
 
 
+def _readable(target, **options):
+    force = ["x", "whole", "region", "x:whole", f"region:{ODD}"]
+    formula = f"{target} ~ x + whole + region + `{ODD}`"
+    return _fit(fw.Readable(formula, effort="quick", force=force, **options), with_blanks())
+
+
+READABLE = {
+    "tariff": lambda: _readable("count", bands={"whole": [3, 6]}, **_COUNTS),
+    "tariff with an offset": lambda: replace(
+        model("tariff"), task=replace(model("tariff").task, offset="shift"), inputs=model("counts").inputs
+    ),
+    "tariff of odds": lambda: replace(_readable("event", family="binomial"), cutoff=0.55),
+    "tariff of classes": lambda: _readable("kind", family="multinomial"),
+    "tariff of a logarithm": lambda: _readable("log(size)"),
+}
+
+
+@cache
+def mapped():
+    """A product of tables with a place, a date's parts, 600 levels, a jump and a code for missing; and rows for it."""
+    rng = np.random.default_rng(0)
+    count = 4000
+    area = rng.integers(40, size=count)
+    age = rng.integers(18, 70, count)
+    day = rng.integers(800, size=count)
+    rows = pl.DataFrame(
+        {
+            "long": rng.uniform(2, 6, 40)[area].round(3),
+            "lat": rng.uniform(49, 52, 40)[area].round(3),
+            "postcode": [f"P{one}" for one in area],
+            "make": [f"m{one % 600}" for one in range(count)],
+            "age": age,
+            "day": pl.Series(19_000 + day).cast(pl.Date),
+        }
+    )
+    eta = 0.3 * rows["long"].to_numpy() - 0.01 * age + 0.4 * (day % 7 == 2) + 5e-4 * day + 0.3 * (np.arange(count) % 2)
+    rows = rows.with_columns(y=rng.gamma(50, np.exp(eta) / 50))
+    first = _fit(fw.Readable("y ~ .", family="gamma", link="log", effort="quick", force=["long:age"]), rows)
+    second = _fit(fw.Readable("y ~ age", family="gamma", link="log", effort="quick", bands={"age": [30]}), rows)
+    inputs = replace(first.inputs, repairs={"age": Repair(missing_codes=(-1.0,))})
+    fitted = replace(first, inputs=inputs, predictor=product_of(first.predictor, second.predictor, 1.1))
+    new = rows.drop("y").head(40).to_dicts()
+    changes = [{name: None} for name in new[0]] + [{"age": age} for age in (-1, 5, 29, 30, 99)] + [{"make": "new"}]
+    changes += [{"postcode": "new", "long": east} for east in (None, 0.0, 3.3, 4.4, 9.0)]
+    return fitted, pl.DataFrame([row | change for row, change in zip_longest(new, changes, fillvalue={})])
+
+
 def _tree(target, **task):
     return _fit(fw.Tree(f"{target} ~ {_RIGHT}", cp=0.001, **task), with_blanks())
 
@@ -200,7 +248,7 @@ OTHERS = {
 
 @cache
 def model(name):
-    return (LINEAR | OTHERS | NOTATIONS)[name]()
+    return (LINEAR | READABLE | OTHERS | NOTATIONS)[name]()
 
 
 def expected(fitted, rows):

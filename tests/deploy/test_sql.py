@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import warnings
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -19,11 +20,13 @@ from export_models import (
     LINEAR,
     ODD,
     OTHERS,
+    READABLE,
     WRITTEN,
     as_frame,
     assert_same,
     expected,
     hard_rows,
+    mapped,
     model,
     needs,
     of_nodes,
@@ -116,9 +119,30 @@ def agree(run, fitted, rows):
     assert_same(result.drop(rows.columns), expected(fitted, rows))
 
 
-@pytest.mark.parametrize("name", LINEAR | OTHERS)
+@pytest.mark.parametrize("name", LINEAR | READABLE | OTHERS)
 def test_the_query_gives_the_models_predictions(run, name):
     agree(run, model(name), hard_rows())
+
+
+def test_zones_dates_jumps_and_long_lists_of_a_readable_model(run):
+    agree(run, *mapped())
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_readable_model_has_a_named_case_for_each_table_and_then_their_product(dialect):
+    fitted = model("tariff")
+    with warnings.catch_warnings(action="ignore", category=fw.FitwellWarning):
+        query = sqlglot.parse_one(fw.to_sql(fitted, dialect=dialect), dialect)
+    named = {alias.alias: alias.this for alias in query.find_all(exp.Alias)}
+    cases = [name for name in named if name.endswith("_relativity")]
+    for name, effects in zip(
+        sorted(cases, key=lambda name: int(name.split("_")[2])), fitted.predictor.effects, strict=True
+    ):
+        assert isinstance(named[name], exp.Case)
+        figures = {float(one.this) for one in named[name].find_all(exp.Literal) if one.this[0].isdigit()}
+        assert figures >= set(np.exp(effects).ravel().tolist())
+    (product,) = (value for name, value in named.items() if name.endswith("_product"))
+    assert {column.name for column in product.find_all(exp.Column)} == set(cases)
 
 
 def test_the_hard_rows_include_some_that_cannot_be_estimated():

@@ -16,11 +16,11 @@ def look_up(program: Program, x: str, table: Mapping[Any, str], otherwise: str |
     """
     dialect = program.dialect
     if len(table) <= MAX_BRANCHES or not dialect.search:
-        branches = [f"WHEN {_literal(dialect, key)} THEN {result}" for key, result in table.items()]
+        branches = [f"WHEN {literal(dialect, key)} THEN {result}" for key, result in table.items()]
         return program.first(branches, x, otherwise)
 
     def search(keys: Sequence[Any]) -> str:
-        literals = [_literal(dialect, key) for key in keys]
+        literals = [literal(dialect, key) for key in keys]
         results = [table[key] for key in keys]
         pairs = [f"({key}, {result})" for key, result in zip(literals, results, strict=True)]
         return dialect.search.format(x=x, keys=", ".join(literals), values=", ".join(results), pairs=", ".join(pairs))
@@ -31,11 +31,11 @@ def look_up(program: Program, x: str, table: Mapping[Any, str], otherwise: str |
     size = isqrt(len(table))
     lists = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     ranked = program.name(dialect.text.format(x=x)) if ordered and isinstance(ordered[0], str) else x
-    branches = [f"WHEN {ranked} <= {_literal(dialect, keys[-1])} THEN {search(keys)}" for keys in lists]
+    branches = [f"WHEN {ranked} <= {literal(dialect, keys[-1])} THEN {search(keys)}" for keys in lists]
     found = [f"CASE {' '.join(branches)} END"] if branches else []
     found += [search(unordered)] if unordered else []
     return program.name(f"COALESCE({', '.join(found)}, {otherwise or 'NULL'})")
 
 
-def _literal(dialect: Dialect, key: str | float) -> str:
+def literal(dialect: Dialect, key: str | float) -> str:
     return dialect.string(key) if isinstance(key, str) else dialect.value(key)

@@ -12,9 +12,10 @@ from fitwell.deploy.sql.dialect import Dialect
 ROW = "d"  # the alias of the user's table
 MAX_ADDENDS = 40  # of one sum, which is well within every engine's limit on depth
 MAX_BRANCHES = 500  # engines plan a longer CASE slowly
+MAX_NAME = 60  # letters, which every engine keeps
 _WAVE = 400  # so many names, and later ones wait for later steps, so that few are held at once
 # A string, a number, one of our names or a column, as SQL Server's are written.
-_OPERAND = re.compile(r"'(?:[^']|'')*'|(?<!VARCHAR\()\b\d[\d.]*(?:e[-+]?\d+)?|\b_fwx*_\d+|\bd\.\[(?:[^]]|]])*]")
+_OPERAND = re.compile(r"'(?:[^']|'')*'|(?<!VARCHAR\()\b\d[\d.]*(?:e[-+]?\d+)?|\b_fwx*_\d+\w*|\bd\.\[(?:[^]]|]])*]")
 
 
 class Program:
@@ -25,25 +26,32 @@ class Program:
         self.prefix = "_fw"
         while any(self.prefix in name.lower() for name in taken):
             self.prefix += "x"
-        self._pattern = re.compile(rf"\b{self.prefix}_\d+\b")
+        self._pattern = re.compile(rf"\b{self.prefix}_\d+\w*")
         self._names: dict[str, str] = {}
         self._reads: dict[str, list[str]] = {}
         self._step: dict[str, int] = {}
         self._earliest = 0
 
-    def name(self, expression: str, may_wait: bool = True) -> str:
-        """It is computed in the step after those that it reads or, if it `may_wait`, with the latest wave of names."""
+    def name(self, expression: str, may_wait: bool = True, label: str = "") -> str:
+        """It is computed in the step after those that it reads or, if it `may_wait`, with the latest wave of names.
+        The plain letters of a `label` end the name.
+        """
         if expression in self._step:
             return expression
         if expression not in self._names:
-            name = f"{self.prefix}_{len(self._names) + 1}"
+            words = re.findall("[a-z0-9]+", label.lower())
+            name = "_".join([self.prefix, str(len(self._names) + 1), *words])[:MAX_NAME]
             self._names[expression] = name
             self._reads[name] = [read for read in set(self._pattern.findall(expression)) if read in self._step]
             ready = max((self._step[read] + 1 for read in self._reads[name]), default=0)
             self._step[name] = max(ready, self._earliest) if may_wait else ready
             if len(self._names) % _WAVE == 0:
-                self._earliest = max(self._step.values()) + 1
+                self.begin_step()
         return self._names[expression]
+
+    def begin_step(self) -> None:
+        """Names that may wait now come after all that there are."""
+        self._earliest = max(self._step.values(), default=-1) + 1
 
     def sum(self, parts: Sequence[str]) -> str:
         """The name of a sum, taken in short runs because engines recurse once for each plus sign.

@@ -11,9 +11,11 @@ from fitwell.deploy.sql.dialects import dialect_named
 from fitwell.deploy.sql.lookups import look_up
 from fitwell.deploy.sql.program import Program
 from fitwell.deploy.sql.steps import Translation
+from fitwell.deploy.sql.tariff import write_tariff
 from fitwell.design.nodes import Node
 from fitwell.fitted.lowering import Outputs, lower
 from fitwell.fitted.model import Model
+from fitwell.fitted.tariff import Tariff
 
 
 def select(model: Model, dialect: str = "duckdb", table: str = "data", columns: Sequence[str] | None = None) -> str:
@@ -61,11 +63,12 @@ def _moved(
 
 def _written(program: Program, model: Model) -> dict[str, str]:
     """Add the model's graph to the program, and give the expression for each column of the result."""
-    graph, outputs = lower(model)
+    translation = Translation(program, model)
+    predictor = model.predictor
+    graph, outputs = write_tariff(translation, model, predictor) if isinstance(predictor, Tariff) else lower(model)
     titled = _titled(model, outputs)
     steps = graph.needed_for(titled.values())
     sizes.check_steps(program.dialect, steps)
-    translation = Translation(program, model)
     translation.write(steps)
     labels = dict(enumerate(map(program.dialect.string, model.task.classes or ("0", "1"))))
     return {

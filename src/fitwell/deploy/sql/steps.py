@@ -1,6 +1,6 @@
 """The steps of a graph as SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.sql.columns import ColumnReader
@@ -28,7 +28,12 @@ class Translation:
 
     def write(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            self._names.update(zip(step.results, self._written(step.operation), strict=True))
+            if step.results[0] not in self._names:
+                self._names.update(zip(step.results, self._written(step.operation), strict=True))
+
+    def know(self, names: Mapping[Node, str]) -> None:
+        """Take these values from SQL that was written without steps."""
+        self._names.update(names)
 
     def of(self, value: Node) -> str:
         """The name or literal for a constant, a column of the table or the result of a step that has been written."""
