@@ -66,6 +66,7 @@ _HOMES = {
     "simulate": "api.assessment",
     "split_intervals": "assess.resampling.selection",
     "study": "api.study",
+    "to_csv": "api.export",
     "to_sql": "api.export",
     "to_xlsx": "api.export",
     "tune": "assess.tuning.tuned",

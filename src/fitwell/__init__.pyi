@@ -17,6 +17,7 @@ from fitwell.api.assessment import metrics as metrics
 from fitwell.api.assessment import simulate as simulate
 from fitwell.api.assessment import weak_segments as weak_segments
 from fitwell.api.explore import explore as explore
+from fitwell.api.export import to_csv as to_csv
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fitwell.api.given import loaded
 from fitwell.core.outputs import write_text, written_whole
+from fitwell.fitted.model import Model
+from fitwell.fitted.rating import Rating
 from fitwell.table.source import where
+
+if TYPE_CHECKING:
+    from fitwell.deploy.rate_tables.files import RateTables
 
 
 def to_sql(
@@ -43,14 +48,53 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
         data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
             have these already.
     """
-    from fitwell.deploy.excel.workbook import require_linear, write_workbook
-    from fitwell.fitted.tabulation import rating_tables
+    from fitwell.deploy.excel.workbook import write_workbook
 
     frozen = loaded(model)
-    require_linear(frozen)
-    rating = frozen.rating
-    if data is not None:
-        rows = frozen.rows(data, outcomes=True)
-        rating = rating_tables(frozen, where(rows, frozen.scorable))
+    rating = _rating(frozen, data)
     with written_whole(Path(path)) as file:
         write_workbook(frozen, rating, file)
+
+
+def to_csv(
+    model: Any, path: str | Path | None = None, data: Any = None, *, tolerance: float | None = None
+) -> "RateTables":
+    """A linear model as plain tables for a rating engine, with its curves in bands, and with test quotes.
+
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    path
+        A folder to write the files into: a new one, or an earlier export's.
+    data
+        The training rows of a model that is neither a study's nor a readable one.
+    tolerance
+        The largest error in each table, as a share. By default a curve of whole numbers has none, and any other 0.005.
+
+    Returns
+    -------
+    RateTables
+        With the frames `base`, `index` and `quotes`, the `tables` by name, and `files()`.
+
+    Examples
+    --------
+    >>> fw.to_csv("motor", "rates").tables["age"]
+    """
+    from fitwell.deploy.rate_tables.files import rate_tables
+
+    frozen = loaded(model)
+    tables = rate_tables(frozen, _rating(frozen, data), tolerance)
+    if path is not None:
+        tables.write(Path(path))
+    return tables
+
+
+def _rating(model: Model, data: Any) -> Rating | None:
+    from fitwell.deploy.excel.workbook import require_linear
+    from fitwell.fitted.tabulation import rating_tables
+
+    require_linear(model)
+    if data is None:
+        return model.rating
+    return rating_tables(model, where(model.rows(data, outcomes=True), model.scorable))

@@ -1,4 +1,4 @@
-"""The command that writes a model as SQL or as a workbook."""
+"""The command that writes a model as SQL, as a workbook or as tables for a rating engine."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +7,20 @@ from typer import Option, echo
 
 from fitwell.cli import arguments as shared
 from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.words import listed
+
+# With a name to suggest for each.
+FORMATS = {"sql": "model.sql", "xlsx": "rates.xlsx", "csv": "rates"}
 
 
 def export(
     folder: shared.StudyFolder,
-    to: Annotated[str | None, Option(metavar="FORMAT", help="sql or xlsx; by default the ending of FILE.")] = None,
+    to: Annotated[
+        str | None, Option(metavar="FORMAT", help=f"One of {', '.join(FORMATS)}; by default the ending of PATH.")
+    ] = None,
     out: Annotated[
-        Path | None, Option("--out", "-o", metavar="FILE", help="Where to write. Without it, SQL goes to the screen.")
+        Path | None,
+        Option("--out", "-o", metavar="PATH", help="The file, or for csv the folder. Without it, SQL is printed."),
     ] = None,
     model: shared.ModelName = None,
     run: shared.RunNumber = None,
@@ -25,26 +32,42 @@ def export(
     columns: Annotated[
         str | None, Option(metavar="A,B", help="SQL: the table's columns to keep in the result; by default all.")
     ] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="SHARE", help="CSV: the largest error in each table from putting curves in bands.")
+    ] = None,
 ) -> None:
-    """Write a model as one SQL query, or as a workbook of rating tables with a calculator."""
-    from fitwell.api.export import to_sql, to_xlsx
+    """Write a model as one SQL query, as a workbook with a calculator, or as tables for a rating engine."""
+    from fitwell.api import export as write
     from fitwell.api.saved import load
 
-    if to is None and (out is None or out.suffix.lower() not in (".sql", ".xlsx")):
-        raise FitwellError("Say what to write: --to sql or --to xlsx.")
-    to = out.suffix.lower()[1:] if to is None and out else to
-    require_choice("format", to, ("sql", "xlsx"))
-    if out:
+    to = _format(to, out)
+    if to != "sql" and (dialect or table or columns):
+        raise FitwellError("--dialect, --table and --columns are for SQL. Leave them out, or use --to sql.")
+    if to != "csv" and tolerance is not None:
+        raise FitwellError("--tolerance is for tables in bands. Leave it out, or use --to csv.")
+    if out and to != "csv":
         shared.require_other_file(out, str(folder))
     if to == "sql":
         kept = None if columns is None else [name.strip() for name in columns.split(",") if name.strip()]
-        query = to_sql(load(folder, model, run), out, dialect=dialect or "duckdb", table=table or "data", columns=kept)
+        frozen = load(folder, model, run)
+        query = write.to_sql(frozen, out, dialect=dialect or "duckdb", table=table or "data", columns=kept)
         if out is None:
             return echo(query.encode(), nl=False)
-    elif dialect or table or columns:
-        raise FitwellError("--dialect, --table and --columns are for SQL. Leave them out, or use --to sql.")
     elif out is None:
-        raise FitwellError("A workbook needs a file. Name one, such as -o rates.xlsx.")
+        raise FitwellError(
+            f"--to {to} needs a {'folder' if to == 'csv' else 'file'}. Name one, such as -o {FORMATS[to]}."
+        )
+    elif to == "csv":
+        echo(write.to_csv(load(folder, model, run), out, tolerance=tolerance).summary)
     else:
-        to_xlsx(load(folder, model, run), out)
+        write.to_xlsx(load(folder, model, run), out)
     return echo(f"Wrote {out}.", err=True)
+
+
+def _format(to: str | None, out: Path | None) -> str:
+    """Tables for an engine fill a folder, so no ending of a file asks for them."""
+    ending = out.suffix.lower()[1:] if out else ""
+    if to is None and (ending not in FORMATS or ending == "csv"):
+        raise FitwellError(f"Say what to write, with one of {listed((f'--to {name}' for name in FORMATS), quote='')}.")
+    require_choice("format", to or ending, FORMATS)
+    return to or ending

@@ -128,6 +128,7 @@ class TableVariable:
         dimension = Dimension(
             "", "curve", tuple(labels), self.node, tuple(points.tolist()), flat, exact=not bent, absent=absent
         )
+        dimension = replace(dimension, whole=whole_range(seen))
         return self._with_blanks(dimension, variables, np.where(under, _under(points), points), fills)
 
     def _filled(self, marks: Floats, count: int) -> Floats:

@@ -13,7 +13,7 @@ from fitwell.deploy.sql.program import MAX_BRANCHES
 from fitwell.deploy.sql.steps import Translation
 from fitwell.design.graph import Graph
 from fitwell.design.nodes import Call, Column, Constant, Cut, Lookup, Node, call
-from fitwell.design.subjects import within
+from fitwell.design.underlying import within
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.lowering import Outputs, lower_response
 from fitwell.fitted.model import Model

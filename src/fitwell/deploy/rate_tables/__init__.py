@@ -1,0 +1,1 @@
+"""Rating tables as plain CSV files, for a rating engine."""
