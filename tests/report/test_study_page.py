@@ -71,6 +71,20 @@ def test_every_chart_has_a_sentence_and_every_link_a_target(opened):
         assert page.locator(link.get_attribute("href")).count() == 1
 
 
+def test_charts_have_names_and_print_legibly_and_the_contents_stay_in_view(opened):
+    page, _ = opened(1366)
+    names = page.locator("svg[role=img]").evaluate_all("charts => charts.map(chart => chart.ariaLabel)")
+    assert len(names) == page.locator("figure").count()
+    assert "Chart" not in names
+    page.locator("nav a").nth(5).click()
+    assert page.locator("nav").bounding_box()["y"] == 0
+    assert page.locator("section:target h2").bounding_box()["y"] >= page.locator("nav").bounding_box()["height"]
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, within its margins
+    scales = page.locator("svg").evaluate_all("charts => charts.map(chart => chart.getScreenCTM().a)")
+    assert 9.5 * 0.75 * min(scales) > 7  # the points in which their usual text prints
+
+
 def test_a_notebook_shows_the_first_screen(study):
     assert study._repr_html_().startswith("<iframe sandbox")
     assert "Usable" in study._repr_html_()

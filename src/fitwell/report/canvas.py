@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import wraps
+from html import escape
 from math import ceil
 from typing import Any, ParamSpec, TypeVar
 from unicodedata import east_asian_width
@@ -229,4 +230,12 @@ def svg(figure: Figure) -> str:
             figure.set_canvas(before)
             figure.dpi = dpi
     text = buffer.getvalue()
-    return re.sub(r">\n\s*<", "><", text[text.index("<svg") :])
+    element = re.sub(r">\n\s*<", "><", text[text.index("<svg") :])
+    return element.replace("<svg", f'<svg role="img" aria-label="{escape(_accessible_name(figure))}"', 1)
+
+
+def _accessible_name(figure: Figure) -> str:
+    """The figure's titles, and then what its first axes measure."""
+    titles = [figure.get_suptitle(), *(ax.get_title("left") for ax in figure.axes)]
+    measures = [" against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()])) for ax in figure.axes[:1]]
+    return ". ".join(filter(None, [*titles, *measures])) or "Chart"
