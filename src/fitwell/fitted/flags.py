@@ -52,6 +52,14 @@ class Flag:
     column: str
     used: str | None = None
 
+    @property
+    def fault(self) -> str:
+        return _FAULTS[self.kind]
+
+    @property
+    def rule(self) -> str:
+        return _RULES.get(self.used, f"as `{self.used}`")
+
 
 Marks = dict[Flag, Mask]  # the flags that some row has, each with its rows
 
@@ -165,8 +173,7 @@ def flag_warnings(flagged: Mapping[Flag, OffendingRows]) -> list[str]:
     sentences: dict[str, list[str]] = {}
     for flag, rows in flagged.items():
         if rows:
-            how = _RULES.get(flag.used, f"as `{flag.used}`")
-            sentence = f"`{flag.column}` {_FAULTS[flag.kind]} in {rows}, scored {how}."
+            sentence = f"`{flag.column}` {flag.fault} in {rows}, scored {flag.rule}."
             sentences.setdefault(flag.column, []).append(sentence)
     messages = [" ".join(own) for own in sentences.values()][:_MAX_WARNINGS]
     if others := list(sentences)[_MAX_WARNINGS:]:

@@ -1,5 +1,6 @@
 """The page, in a real browser."""
 
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -37,19 +38,26 @@ def test_a_case_is_predicted_explained_and_corrected(browser):
         page.get_by_label("region", exact=True).select_option(label="007")
         page.get_by_label("years").fill("-1")
         press(page, "Predict")
-        expect(page.locator(".fault:not(:empty)")).to_contain_text(["must be a number", "is negative"])
+        expect(page.locator(".fault:not(:empty)")).to_contain_text(["must be a number", "is negative", "Correct"])
         page.get_by_label("x", exact=True).fill("2.5")
         page.get_by_label("years").fill("0.5")
         press(page, "Predict")
         assert float(page.inner_text("#prediction")) == pytest.approx(wanted, rel=1e-3)
-        expect(page.locator(".flags")).to_contain_text("missing: whole")
+        expect(page.get_by_label("whole")).to_have_accessible_description(re.compile("is missing. It was scored as "))
         *steps, total = (float(t.strip("× ")) for t in page.locator("#explanation td:nth-child(2)").all_inner_texts())
         assert [np.prod(steps), total] == pytest.approx([wanted] * 2, rel=3e-3)
         page.get_by_label("region", exact=True).select_option(label="Another value…")
         expect(page.locator("#prediction")).to_have_count(0)  # no answer stays beside another case
         page.get_by_label("Another value of region").fill("mars")
         press(page, "Predict")
-        expect(page.locator(".flags")).to_contain_text("unseen level: region")
+        expect(page.locator(".doubt", has_text="has a level that training did not. It was scored ")).to_have_count(1)
+        page.get_by_label("years").fill("365")
+        page.reload()
+        expect(page.get_by_label("years")).to_have_accessible_description(re.compile("in the right unit"))
+        press(page, "Fill in an example")
+        expect(page.get_by_label("whole")).not_to_have_value("")
+        expect(page.get_by_label("x", exact=True)).to_have_value("2.5")
+        expect(page.get_by_label("Another value of region")).to_have_value("mars")
 
 
 def test_users_text_stays_text_and_a_token_opens_the_page(browser):
@@ -66,12 +74,14 @@ def test_users_text_stays_text_and_a_token_opens_the_page(browser):
         press(page, "Open")
         press(page, "Fill in an example")
         assert page.inner_text("#prediction") in classes
-        expect(page.locator("#explanation")).to_contain_text(name)
+        expect(page.locator("#result")).to_contain_text(name)
         assert float(page.inner_text(".total td")) == pytest.approx(odds[2] / odds[1], rel=1e-3)
         assert page.locator("img, i").count() == 0
 
 
-def test_a_cut_off_names_the_class(browser):
+def test_a_cut_off_names_the_class_where_a_phone_shows_it(browser):
     with opened(browser, profiled("cutoff")) as page:
+        page.set_viewport_size({"width": 360, "height": 400})
         press(page, "Fill in an example")
+        expect(page.locator("#prediction")).to_be_in_viewport()
         expect(page.locator("#result")).to_contain_text("event is it's. At the cut-off of 55%, the predicted class is")

@@ -46,15 +46,18 @@ def token_for(host: str, file: Path | None = None) -> str | None:
     return token
 
 
-def require_local_name(host_header: str) -> None:
+def is_local_name(host_header: str) -> bool:
     """A web page can point its own name at 127.0.0.1, and then read the service. Its requests carry that name."""
-    if not ((parts := _HOST.fullmatch(host_header)) and is_loopback(parts[1] or parts[2])):
-        raise Refusal(400, "Without a token, the Host header must be localhost or a loopback address.")
+    parts = _HOST.fullmatch(host_header)
+    return parts is not None and is_loopback(parts[1] or parts[2])
+
+
+def is_token(given: str, token: str) -> bool:
+    """Digests have one length, so the time taken tells nothing of the token, not even its length."""
+    return compare_digest(sha256(given.encode()).digest(), sha256(token.encode()).digest())
 
 
 def require_token(authorization: str, token: str) -> None:
     scheme, _, given = authorization.partition(" ")
-    # Digests have one length, so the time taken tells nothing of the token, not even its length.
-    matches = compare_digest(sha256(given.strip().encode()).digest(), sha256(token.encode()).digest())
-    if not (matches and scheme.lower() == "bearer"):
+    if not (is_token(given.strip(), token) and scheme.lower() == "bearer"):
         raise Refusal(401, "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`.")

@@ -47,13 +47,17 @@ class ServedModel:
             raise Refusal(413, f"The batch has {len(rows):,} rows, and at most {most:,} are {verb} at once. Split it.")
         if not rows:
             return b"[]"
-        block, written = framed(rows, self.fields, self.model.inputs.kinds)
-        frame = self.model.conform(block, {field.name: field.name for field in self.fields})
+        frame, written = self.conformed(rows)
         results = scored(self.model, frame, written).to_dicts()
         if explain:
             for result, explanation in zip(results, self._explanations(frame), strict=True):
                 result["explanation"] = None if result["prediction"] is None else explanation
         return to_json(results if is_batch else results[0], inf_nan_mode="null")
+
+    def conformed(self, rows: list[object]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+        """Parsed rows as the model reads them, and each field as it was written."""
+        block, written = framed(rows, self.fields, self.model.inputs.kinds)
+        return self.model.conform(block, {field.name: field.name for field in self.fields}), written
 
     def warm(self) -> None:
         """Load and compile what scoring needs, so that the first request does not wait for it."""
