@@ -7,7 +7,7 @@ from fitwell.design.nodes import Column, columns_of
 from fitwell.design.rounding import value_text
 from fitwell.fitted.model import Model
 from fitwell.fitted.plan import measure_of
-from fitwell.fitted.retransformation import Logarithm, transform_of
+from fitwell.fitted.retransformation import LogTransform, transform_of
 
 _MATCHING = (
     "In each file in tables/, take the first line that matches the row. A column with a variable's name holds a level. "
@@ -83,6 +83,6 @@ def _retransformation(model: Model) -> str:
     if transform is None or model.smearing is None:
         return ""
     mean = f"p * p + {exact(model.smearing)}"
-    if isinstance(transform, Logarithm):
+    if isinstance(transform, LogTransform):
         mean = f"exp({exact(transform.scale)} * p) * {exact(model.smearing)} - {exact(transform.shift)}"
     return f" That prediction, p, is of `{model.task.target}`. The quotes have the mean of the target itself: {mean}."
