@@ -179,7 +179,7 @@ def double_lift_of(outcomes: Outcomes, first: Floats, second: Floats, bands: int
         raise FitwellError(f"A double lift needs positive predictions, and {wrong:,} are not. Use the log link.")
     cut = Bands.of(pl.Series((first / second).astype(np.float32)), outcomes.volume, bands)
     one, other = (
-        _experience("ratio", cut, outcomes.volume, ActualExpectedRows.of(outcomes, mean)) for mean in (first, second)
+        experience_of("ratio", cut, outcomes.volume, ActualExpectedRows.of(outcomes, mean)) for mean in (first, second)
     )
     return DoubleLift(one, other, outcomes.gap(first, second))
 
@@ -191,7 +191,7 @@ def loss_ratios_of(outcomes: Outcomes, mean: Floats, premium: Floats, bands: int
     volume = outcomes.weight * premium
     relative = mean / premium * volume.sum() / (outcomes.weight @ mean)
     cut = Bands.of(pl.Series(relative.astype(np.float32)), volume, bands)
-    return _experience("ratio", cut, volume, ActualExpectedRows.of(outcomes, mean))
+    return experience_of("ratio", cut, volume, ActualExpectedRows.of(outcomes, mean))
 
 
 def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, bands: int = 10) -> ActualExpected:
@@ -201,11 +201,11 @@ def actual_expected_of(outcomes: Outcomes, mean: Floats, factors: pl.DataFrame, 
         raise FitwellError("The model has no predictor to take the rows apart by. Name columns with `by`.")
     compared = ActualExpectedRows.of(outcomes, mean)
     volume = outcomes.volume
-    found = [_experience(x.name, Bands.of(x, volume, bands, 3 * bands), volume, compared) for x in factors]
+    found = [experience_of(x.name, Bands.of(x, volume, bands, 3 * bands), volume, compared) for x in factors]
     return ActualExpected(tuple(sorted(found, key=lambda factor: -np.abs(factor.z).max(initial=0))))
 
 
-def _experience(name: str, bands: Bands, volume: Floats, compared: ActualExpectedRows) -> FactorExperience:
+def experience_of(name: str, bands: Bands, volume: Floats, compared: ActualExpectedRows) -> FactorExperience:
     totals = compared.totals(bands.index)
     shown = bands.shown
     exposure = bands.sums(volume)[shown]

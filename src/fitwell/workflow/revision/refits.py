@@ -80,7 +80,7 @@ class Refitter:
         return one_mean(self.training)[1]
 
     @cached_property
-    def _axes(self) -> list[Axis]:
+    def axes(self) -> list[Axis]:
         return axes_of(self.sample, self.rows.frame, self.rules)
 
     @cached_property
@@ -129,4 +129,4 @@ class Refitter:
         return residuals
 
     def additions(self, tariff: Tariff) -> Additions:
-        return Additions(self.rows, self._null, self._axes, self.rules, tariff)
+        return Additions(self.rows, self._null, self.axes, self.rules, tariff)
