@@ -11,7 +11,7 @@ from serving import serving
 
 import fitwell as fw
 from fitwell.api.monitor import profiled
-from fitwell.assess.explain.probing import leading
+from fitwell.assess.explain.probing import leading_columns
 from fitwell.core.arrays import Floats
 from fitwell.design.nodes import Column, Lookup, Node, evaluate
 from fitwell.fitted import store
@@ -119,7 +119,7 @@ def test_it_is_explained(network, rows):
     parts = fw.contributions(network, rows).table()
     np.testing.assert_allclose(np.exp(parts["(base)"] + parts["network"] + parts["(offset)"]), truth(rows))
     assert fw.importance(network, rows).table()[0, 0] == "x"
-    assert leading(network, collect(network.rows(rows, outcomes=True)), 1, seed=0) == ["x"]
+    assert leading_columns(network, collect(network.rows(rows, outcomes=True)), 1, seed=0) == ["x"]
 
 
 def test_it_is_monitored(network, rows):

@@ -18,7 +18,7 @@ from sklearn.linear_model import Ridge
 
 import fitwell as fw
 from fitwell.core.display import Result
-from fitwell.learn.conventions import Conventional
+from fitwell.learn.conventions import SklearnConventions
 from fitwell.learn.estimator import Estimator
 from fitwell.table.reading.options import ReadOptions
 from fitwell.workflow.options import Options
@@ -284,7 +284,7 @@ def test_every_result_has_a_short_repr_and_a_notebook_view(name):
     if isinstance(result, str | pl.DataFrame):
         return
     assert_shows_well(result)
-    assert isinstance(result, Conventional) or type(result)._repr_html_ is Result._repr_html_
+    assert isinstance(result, SklearnConventions) or type(result)._repr_html_ is Result._repr_html_
     if isinstance(result, Estimator):
         assert_shows_well(result.model)
 
@@ -325,7 +325,7 @@ def test_every_chart_refuses_a_wrong_argument(name):
     for arguments in [(), (None, *others), ([1], *others)]:
         with pytest.raises(fw.FitwellError):
             chart(*arguments)
-    if isinstance(first, Conventional):
+    if isinstance(first, SklearnConventions):
         with pytest.raises(fw.FitwellError, match="not been fitted"):
             chart(ESTIMATORS[type(first).__name__](), *others)
 

@@ -4,7 +4,7 @@ import pytest
 from fitwell.core.block import Block, Layout
 from fitwell.core.families import family_named
 from fitwell.engine.matrix import Matrix
-from fitwell.engine.working import exponentials, general, working
+from fitwell.engine.working import exponentials, general_working, working
 
 
 def random_block(rng, rows, numbers, sizes, intercept):
@@ -46,7 +46,7 @@ def test_the_vectorised_exponential_is_exact_to_rounding():
 )
 def test_kernels_agree_with_the_definitions(name, y):
     family, y, weight, eta = family_named(name), np.array(y, float), np.array([1, 2, 0.5, 3]), np.array([-2, 0.1, 1, 6])
-    for fast, slow in zip(working(family, y, weight, eta), general(family, y, weight, eta), strict=True):
+    for fast, slow in zip(working(family, y, weight, eta), general_working(family, y, weight, eta), strict=True):
         np.testing.assert_allclose(fast, slow, rtol=1e-11)
     slope = (working(family, y, weight, eta - 1e-6).score - working(family, y, weight, eta + 1e-6).score) / 2e-6
     np.testing.assert_allclose(working(family, y, weight, eta, observed=True).weight, slope, rtol=1e-6)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import fitwell as fw
-from fitwell.learn.conventions import Conventional
+from fitwell.learn.conventions import SklearnConventions
 
 
 class TwoClasses(fw.Balanced):
@@ -95,7 +95,7 @@ def test_scikit_learns_checks(name):
 
 def test_every_estimator_is_checked_and_every_exception_is_in_the_manual():
     public = {name: getattr(fw, name) for name in fw.__all__}
-    assert {name for name, it in public.items() if isinstance(it, type) and issubclass(it, Conventional)} == {
+    assert {name for name, it in public.items() if isinstance(it, type) and issubclass(it, SklearnConventions)} == {
         *ESTIMATORS
     }
     manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()

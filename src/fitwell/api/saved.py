@@ -15,7 +15,7 @@ from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.fitted.store import load_model
 from fitwell.report.study_text import study_text
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
 from fitwell.workflow.looks import with_look, with_unscored_look
 from fitwell.workflow.recognition import sealed_rows_in
@@ -33,7 +33,7 @@ class StudyModel(Model):
     def _view(self) -> View:
         return ["\n".join([f"`{self.name}` of run {self.record.run} in {self.folder.path}", *self._outline("Model")])]
 
-    def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
+    def sealed_rows(self, table: OpenedTable, scored_by: str | None = None) -> list[Finding]:
         if (found := sealed_rows_in(table, self, self.folder, self.record)) is None:
             return []
         if not (scored_by and found.with_outcomes):

@@ -23,7 +23,7 @@ from fitwell.table.values import numbers
 
 
 @dataclass(frozen=True)
-class Noise:
+class ResponseSampler:
     """A fit's means for its training rows, and how the target scatters about them."""
 
     outcomes: Outcomes
@@ -32,7 +32,7 @@ class Noise:
     dispersion: float
 
     @classmethod
-    def of(cls, fitted: Estimator, training: Training, seed: int = 0) -> "Noise":
+    def of(cls, fitted: Estimator, training: Training, seed: int = 0) -> "ResponseSampler":
         """φ is Pearson's χ² over its degrees of freedom for a linear model. A flexible model's own residuals are too
         small, so its residuals come from held-out rows.
         """
@@ -57,7 +57,7 @@ class Noise:
         residuals *= np.sqrt(len(residuals) / (len(residuals) - spent))
         return cls(outcomes, mean, residuals - residuals.mean(), float(np.mean(residuals**2)))
 
-    def about(self, model: Model) -> "Noise":
+    def about(self, model: Model) -> "ResponseSampler":
         """The same scatter, about another model's means."""
         mean = model.mean(self.outcomes.frame)
         if not model.task.family.accepts_mean(mean).all():
@@ -133,4 +133,4 @@ def _dispersion(source: Estimator | Model, model: Model, data: Any, seed: int) -
         raise FitwellError(f"A saved {model.task.family.name} model keeps no dispersion. Give it with `dispersion`.")
     if fit := source._likelihood_fit():
         return fit.dispersion
-    return Noise.of(source, source.training(data), seed).dispersion
+    return ResponseSampler.of(source, source.training(data), seed).dispersion

@@ -35,7 +35,7 @@ def rate_change(
 
     from fitwell.api.rate_change import rate_change
     from fitwell.api.saved import load
-    from fitwell.deploy.scoring import beside
+    from fitwell.deploy.scoring import with_input_columns
     from fitwell.table.reading.read import ReadOptions
     from fitwell.table.writing.write import write_table
 
@@ -49,7 +49,7 @@ def rate_change(
     result = rate_change(frozen, data, current, limit=limits, total=total, by=by, reading=options)
     if out:
         cells = pl.concat(cells for cells, _ in frozen.inputs.open(data, options).beside_cells())
-        write_table(beside(cells, result.rows().drop("row")), out)
+        write_table(with_input_columns(cells, result.rows().drop("row")), out)
     if report:
         result.report(report)
     if as_json:

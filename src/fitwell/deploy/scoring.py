@@ -31,12 +31,12 @@ def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) ->
         cells, block = pair
         written = {name: (cells if flags_cells else block).get_column(found) for name, found in located.items()}
         results = scored(model, model.conform(model.precoded(block, located), located), written)
-        return beside(cells, results)
+        return with_input_columns(cells, results)
 
     return table.beside_cells().map(joined)
 
 
-def beside(cells: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+def with_input_columns(cells: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     """A table's own columns, renamed where they have the name of one of the results, and then those."""
     clashes = {name: _free(name, cells.columns) for name in results.columns if name in cells.columns}
     return (cells.rename(clashes) if clashes else cells).hstack(results)

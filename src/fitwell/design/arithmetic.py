@@ -40,7 +40,9 @@ def sampled(column_stats: ColumnStatistics, nodes: Sequence[Node], most: int = M
     return values_of(nodes, collect(samples.sampled(column_stats.rows, most, seed=1)))
 
 
-def remembered(learn: Callable[Concatenate[ColumnStatistics, P], R]) -> Callable[Concatenate[ColumnStatistics, P], R]:
+def cached_by_statistics(
+    learn: Callable[Concatenate[ColumnStatistics, P], R],
+) -> Callable[Concatenate[ColumnStatistics, P], R]:
     """Caches an answer while its `ColumnStatistics` lives, since each term and each model of a study asks for it
     again.
     """

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, require_choice
-from fitwell.design.arithmetic import balanced, linear, remembered, sampled, values_of
+from fitwell.design.arithmetic import balanced, cached_by_statistics, linear, sampled, values_of
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Lookup, Node, call
 from fitwell.design.preparation import CENTRE_LINKAGES, MAX_CLUSTERS
@@ -64,7 +64,7 @@ def _standard(column_stats: ColumnStatistics, nodes: tuple[Node, ...]) -> tuple[
     return np.array([m.mean for m in moments]), np.array([m.deviation if m.least < m.most else 1 for m in moments])
 
 
-@remembered
+@cached_by_statistics
 def _axes(column_stats: ColumnStatistics, nodes: tuple[Node, ...]) -> Floats:
     mean, spread = _standard(column_stats, nodes)
     upper = column_stats.triangle(lambda frame: np.nan_to_num((values_of(nodes, frame) - mean) / spread))
@@ -72,7 +72,7 @@ def _axes(column_stats: ColumnStatistics, nodes: tuple[Node, ...]) -> Floats:
     return axes[squares > 1e-16 * max(squares[0], 1)]
 
 
-@remembered
+@cached_by_statistics
 def _centres(column_stats: ColumnStatistics, nodes: tuple[Node, ...], k: int, linkage: str | None) -> Floats:
     """Those of k-means or, with a `linkage`, the means of the clusters into which that hierarchy is cut."""
     if not 2 <= k <= MAX_CLUSTERS:

@@ -17,7 +17,7 @@ from fitwell.table.reading.convert import as_kind, in_notation
 from fitwell.table.reading.hints import NO_HINTS, Hints, Notation, notation_of
 from fitwell.table.reading.levels import Levels, relabelled, tidy
 from fitwell.table.reading.read import ReadOptions, read_table
-from fitwell.table.reading.scan import Opened, open_table
+from fitwell.table.reading.scan import OpenedTable, open_table
 from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.values import numbers
 
@@ -101,7 +101,7 @@ class Inputs:
         spellings = self.repairs.get(name, Repair()).spellings
         return Levels({*notation.levels, *named, *spellings}, notation.labels, self.hints.missing_words)
 
-    def open(self, data: Any, options: ReadOptions = NO_HINTS) -> Opened:
+    def open(self, data: Any, options: ReadOptions = NO_HINTS) -> OpenedTable:
         """A table of any size, read as the training table was."""
         return open_table(data, options, kinds=self.kinds, hints=self.hints)
 

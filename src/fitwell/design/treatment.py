@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints, Mask
-from fitwell.design.arithmetic import linear, remembered, sampled
+from fitwell.design.arithmetic import cached_by_statistics, linear, sampled
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, Node, call
@@ -62,7 +62,7 @@ def limits(column_stats: ColumnStatistics, node: Node, cap: float | Sequence[flo
     return _tails(column_stats, node, cap) if cap else ()
 
 
-@remembered
+@cached_by_statistics
 def _tails(column_stats: ColumnStatistics, node: Node, share: float) -> tuple[float, ...]:
     """A flag, or an amount that is nearly always 0, has no tails: capping would erase it."""
     if len(column_stats.value_counts(node).values) <= 2:
@@ -91,7 +91,7 @@ def treated(column_stats: ColumnStatistics, name: str, treatments: Mapping[str, 
             return call("fill", node, float(constant))
 
 
-@remembered
+@cached_by_statistics
 def _regression_fills(column_stats: ColumnStatistics, nodes: tuple[Node, ...]) -> list[Node]:
     """Chained equations: each column is regressed on the others as they are filled so far, until the fills settle.
 

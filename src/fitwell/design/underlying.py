@@ -51,7 +51,7 @@ def renamed(term: Term, names: Mapping[Node, str]) -> Term:
 
 
 def written(node: Node) -> str:
-    """A underlying variable as a formula would have it, without its fills."""
+    """An underlying variable as a formula would have it, without its fills."""
     match node:
         case Column(name):
             return name

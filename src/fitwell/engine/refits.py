@@ -35,7 +35,7 @@ _Counted = Source[tuple[BatchMatrix, Ints]]
 
 
 @dataclass(frozen=True)
-class Refit:
+class ResampleFit:
     """Coefficients, NaN where the resample gives no finite estimate."""
 
     coefficients: Floats
@@ -60,7 +60,7 @@ class Refits:
         problem = replace(plain, blocks=matrices.map(lambda x: x.block), matrices=matrices.map(lambda x: x))
         return cls(problem, matrices, family, solve(problem, family, start))
 
-    def run(self, resamples: Resamples, count: int) -> Iterator[Refit]:
+    def run(self, resamples: Resamples, count: int) -> Iterator[ResampleFit]:
         if self.family.estimates_parameter:  # afresh in each resample, which a batch cannot do
             yield from (self.exact(resamples, each) for each in range(count))
             return
@@ -71,11 +71,11 @@ class Refits:
                 betas, settled = self._quasi_newton(_counted(self.matrices, resamples, batch), subsample)
             for fit, each in enumerate(batch[: count - first]):
                 if settled[fit] and self._is_informed(subsample, fit, betas[:, fit]):
-                    yield Refit(self.problem.raw(betas[:, fit]))
+                    yield ResampleFit(self.problem.raw(betas[:, fit]))
                 else:
                     yield self.exact(resamples, each)
 
-    def exact(self, resamples: Resamples, resample: int) -> Refit:
+    def exact(self, resamples: Resamples, resample: int) -> ResampleFit:
         """By Newton's method, on the rows that the resample takes."""
 
         def taken(x: BatchMatrix) -> Block:
@@ -89,13 +89,13 @@ class Refits:
             solution = solve(problem, self.family, self.full.coefficients)
         separated = bool(solution.diverging.any())
         if not (solution.converged or separated):
-            return Refit(np.full_like(solution.coefficients, np.nan), converged=False)
+            return ResampleFit(np.full_like(solution.coefficients, np.nan), converged=False)
         # Without its reference level, say, a resample identifies neither the intercept nor the other levels' effects.
         lost = solution.null_space[:, ~self.full.aliased[solution.aliased]].any(axis=1)
         diverging = solution.diverging
         if self.problem.layout.intercept and diverging[list(self.problem.layout.numbers)].any():
             diverging = diverging | (np.arange(len(diverging)) == 0)  # a runaway slope takes the raw intercept with it
-        return Refit(np.where(lost | diverging, np.nan, solution.coefficients), separated)
+        return ResampleFit(np.where(lost | diverging, np.nan, solution.coefficients), separated)
 
     @cached_property
     def _centre(self) -> Floats:

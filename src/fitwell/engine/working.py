@@ -36,11 +36,11 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
     elif family.is_logistic:
         deviance, score, information = _logistic(y, weight, eta, exponentials(np.abs(eta), -1.0))
     else:
-        return general(family, y, weight, eta, observed)
+        return general_working(family, y, weight, eta, observed)
     return Working(deviance if deviance < inf else inf, score, information)
 
 
-def general(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bool = False) -> Working:
+def general_working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bool = False) -> Working:
     """Any family and link, from their definitions. The kernels below are shortcuts for the commonest."""
     with np.errstate(all="ignore"):
         mu = family.mean(eta)

@@ -61,7 +61,8 @@ class Dimension:
             return np.where(unknown, 0, x).astype(np.intp), np.where(unknown, np.nan, 0.0)
         points = np.array(self.points)
         line = np.clip(np.searchsorted(points, x, "right") - 1, 0, len(points) - 2)
-        start, width = points[line], np.diff(points)[line]
+        start = points[line]
+        width = np.diff(points)[line]
         share = np.where(width > 0, (x - start) / np.where(width > 0, width, 1), x >= start)
         share = np.clip(share, 0, 1) if self.flat else share
         return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)

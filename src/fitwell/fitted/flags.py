@@ -18,7 +18,7 @@ from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.dates import zones
 from fitwell.table.reading.levels import Levels
 from fitwell.table.reading.numbers import in_other_currency
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.values import coded, numbers
 
 NOT_SCORED = "not scored"
@@ -138,12 +138,12 @@ class Flagger:
         return self._substitutes[name]
 
 
-def needs_cells(table: Opened) -> bool:
+def needs_cells(table: OpenedTable) -> bool:
     """Whether some cells as they were written earn a flag, which their values no longer show."""
     return any(finding.code in _FOUND_IN_CELLS for finding in table.findings)
 
 
-def reading_findings(table: Opened, located: Mapping[str, str]) -> list[Finding]:
+def reading_findings(table: OpenedTable, located: Mapping[str, str]) -> list[Finding]:
     """What reading found in the whole table or in the located columns, and no flag says."""
     used = set(located.values())
     findings = (finding for finding in table.findings if finding.code not in _FOUND_IN_CELLS)

@@ -47,7 +47,7 @@ def linear_rating(model: Model, linear: Linear, rows: Rows, cases: pl.DataFrame)
     classes = model.task.linear_predictors
     root = linear.root if classes == 1 else None
     errors = None if root is None else _Sum([(term, root[span]) for term, span in terms], root[0])
-    makers = [_Maker(model, rows, known, values, k, _Sum.of(terms, linear, k), errors) for k in range(classes)]
+    makers = [_TableBuilder(model, rows, known, values, k, _Sum.of(terms, linear, k), errors) for k in range(classes)]
     tables = tuple(table for maker in makers for table in maker.tables())
     return Rating(model.task, tuple(maker.base() for maker in makers), tables, "none" if errors is None else "wald")
 
@@ -114,7 +114,7 @@ class _Sum:
 
 
 @dataclass(frozen=True, eq=False)
-class _Maker:
+class _TableBuilder:
     """Makes the tables of one class, or of the whole model if it has no more than two."""
 
     model: Model

@@ -30,7 +30,7 @@ from fitwell.fitted.sketch import Sketch
 from fitwell.fitted.summary import Summary, class_lines, model_summary
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.levels import Levels
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.values import numbers, precoded
 
@@ -210,7 +210,7 @@ class Model(Result):
             total, count = rows.reduce(sums)
         return replace(self, smearing=float(total / count)) if np.isfinite(total) and count else self
 
-    def sealed_rows(self, table: Opened, scored_by: str | None = None) -> list[Finding]:
+    def sealed_rows(self, table: OpenedTable, scored_by: str | None = None) -> list[Finding]:
         """Says so if the table holds test rows of the study that the model was loaded from.
 
         If their outcomes are about to be `scored_by` some command, that is recorded in the study as a look.

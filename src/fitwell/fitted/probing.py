@@ -81,7 +81,9 @@ class TableVariable:
         names = [*map(level_name, keys), OTHER, MISSING]
         members = [[names[i] for i in [i for i in g if i < len(keys)] or g] for g in groups.values()]
         labels = tuple(map(("; " if any("," in name for name in names) else ", ").join, members))
-        known, other, missing = [i for i in line if i < len(keys)], line.get(len(keys)), line.get(len(keys) + 1)
+        known = [i for i in line if i < len(keys)]
+        other = line.get(len(keys))
+        missing = line.get(len(keys) + 1)
         code = Lookup(
             self.node, tuple(keys[i] for i in sorted(known)), tuple(line[i] for i in sorted(known)), other, missing
         )
@@ -161,7 +163,10 @@ class TableVariable:
         self, bare: Dimension, variables: Sequence[Variable], values: Floats, fills: list[float]
     ) -> Probed:
         """A missing number counts as its fill, or has a line of its own, or cannot be scored."""
-        labels, node, blank, note = bare.labels, self.node, None, ""
+        labels = bare.labels
+        node = self.node
+        blank = None
+        note = ""
         missing, *filled = self._profiles(variables, [np.nan, *fills[:1]])
         if filled and np.array_equal(missing, filled[0]):
             node = call("fill", node, fills[0])

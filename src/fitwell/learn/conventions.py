@@ -15,7 +15,7 @@ class NotFitted(FitwellError, NotFittedError):  # type: ignore[misc]
     """Results were asked of an estimator before it was fitted."""
 
 
-class Conventional(BaseEstimator):  # type: ignore[misc]
+class SklearnConventions(BaseEstimator):  # type: ignore[misc]
     """Fitted once it has `findings_`. `fit` also leaves `n_features_in_` and, if X had names, `feature_names_in_`."""
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -29,7 +29,7 @@ from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.summary import Summary
-from fitwell.learn.elastic_net_options import falling, penalty_of
+from fitwell.learn.elastic_net_options import descending_values, penalty_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Source
@@ -217,7 +217,9 @@ class ElasticNet(Estimator):
         return Summary(f"{head}\n\n{table}\n\n{foot}")
 
     def _candidates(self) -> tuple[Floats, Floats | None]:
-        return falling("l1_ratio", self.l1_ratio, 1), None if self.lambdas is None else falling("lambdas", self.lambdas)
+        return descending_values("l1_ratio", self.l1_ratio, 1), None if self.lambdas is None else descending_values(
+            "lambdas", self.lambdas
+        )
 
     def _folds(self, training: Training) -> Folds | None:
         ratios, lambdas = self._candidates()

@@ -14,7 +14,7 @@ from fitwell.engine.net.penalty import ElasticNetPenalty
 _SIGNS = {"+": 1.0, "-": -1.0, 1: 1.0, -1: -1.0}
 
 
-def falling(name: str, given: Any, most: float = np.inf) -> Floats:
+def descending_values(name: str, given: Any, most: float = np.inf) -> Floats:
     """The distinct values of an option that is a number or several, from the largest."""
     values = np.atleast_1d(np.array(given, dtype=object))
     if not len(values) or not all(

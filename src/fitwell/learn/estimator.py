@@ -24,7 +24,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.summary import Summary
-from fitwell.learn.conventions import Conventional, tabular
+from fitwell.learn.conventions import SklearnConventions, tabular
 from fitwell.learn.inference.rows import frozen_training, scored_rows
 from fitwell.learn.intake import intake
 from fitwell.learn.likelihood import solve_design
@@ -56,7 +56,7 @@ class CovarianceOptions(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Estimator(RegressorMixin, Conventional, ABC):  # type: ignore[misc]
+class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
     """A subclass is a dataclass of its own options, with a `learn` method.
 
     Without a formula, or with only a right side, the target is the `y` of `fit(X, y)`. With a `preparation`, missing

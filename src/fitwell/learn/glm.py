@@ -27,7 +27,7 @@ from fitwell.learn.inference.residual_tests import residual_tests
 from fitwell.learn.inference.rows import usable_rows, with_column
 from fitwell.learn.inference.segments import SegmentFits, segments
 from fitwell.learn.level import off_balance
-from fitwell.learn.likelihood import settled
+from fitwell.learn.likelihood import is_at_minimum
 from fitwell.learn.roles import given_roles
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Rows, Y
@@ -154,7 +154,7 @@ class GLM(Regression):
         rows = [glm._rows(data, strict=True) for glm in pair]
         if any(glm.method_ != Method() for glm in pair):
             raise FitwellError("A likelihood ratio is not valid with `ridge`, `firth` or `cov`. Use wald() or drop1().")
-        if not all(settled(glm.solution_) for glm in pair):
+        if not all(is_at_minimum(glm.solution_) for glm in pair):
             raise FitwellError("A model has not converged, so its likelihood is not known. See its findings_.")
         return nested.likelihood_ratio([glm.model for glm in pair], [glm._fit for glm in pair], rows)
 

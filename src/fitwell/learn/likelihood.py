@@ -80,10 +80,10 @@ def fit_design(
         log_likelihood(training, family, solution.deviance),
         solution.steps,
         solution.converged,
-        wald=None if settled(solution) else Test(nan, nan),
+        wald=None if is_at_minimum(solution) else Test(nan, nan),
     )
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
-    root[solution.diverging.T.ravel() | (not settled(solution))] = nan
+    root[solution.diverging.T.ravel() | (not is_at_minimum(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
     if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
         linear = _with_dispersion(linear, training.task, problem, solution, fit)
@@ -104,7 +104,7 @@ def solve_design(training: Training, design: Design, family: Family | None = Non
     return Solution(none, flat, none > 0, flat, sums.deviance, sums.pearson, 0, True, none > 0)
 
 
-def settled(solution: Solution) -> bool:
+def is_at_minimum(solution: Solution) -> bool:
     """Whether the deviance is at its least, as it is under separation too."""
     return solution.converged or bool(solution.diverging.any())
 

@@ -23,7 +23,7 @@ class Rates:
     y - offset. `family` measures their loss, and its link turns a mean of them into η.
 
     A probability with an offset has no such values. It is `linearised`: the values are the working response about one
-    mean, which can choose splits, and `exact` then gives each leaf its η.
+    mean, which can choose splits, and `leaf_etas` then gives each leaf its η.
     """
 
     family: Family
@@ -104,7 +104,7 @@ class Rates:
         return self.family.unit_deviance(self.y, means if self.width > 1 else means[:, 0])
 
 
-def exact(rows: Outcomes, weight: Floats, leaf: Ints, count: int, base: float) -> Floats:
+def leaf_etas(rows: Outcomes, weight: Floats, leaf: Ints, count: int, base: float) -> Floats:
     """The η of each of `count` leaves with the rows' offsets, by Newton steps under a weak normal prior at `base`."""
     eta = np.full(count, base)
     y = np.array(rows.y)

@@ -82,7 +82,7 @@ def looks(record: Record) -> str:
     return f"The test rows have been opened {times}{'' if opened == 1 else ', always for this model'}."
 
 
-def challenge(record: Record) -> str:
+def against_rival(record: Record) -> str:
     """The chosen model against its strongest rival, in the cross-validation that chose it."""
     readable = record.model("readable")
     best = record.model("best")

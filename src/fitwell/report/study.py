@@ -74,7 +74,7 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     drivers = [_brief(driver) for driver in record.drivers if record.model(record.tabled).cv.skill.low > 0]
     asked = sentences.decisions(record)
     decisions = [(_brief(finding.message), finding.remedy) for finding in asked]
-    challenge = sentences.challenge(record)
+    challenge = sentences.against_rival(record)
     dense = _letters(challenge, drivers, decisions) + len(reason) // 2 > _ROOMY
     if _letters(challenge, drivers, decisions) > _FULL:
         drivers = [_brief(driver, name_length=24) for driver in drivers]

@@ -15,7 +15,7 @@ from fitwell.learn.balance import Balanced
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
-from fitwell.learn.penalised.credibility import Credible, takes_credibility
+from fitwell.learn.penalised.credibility import WithCredibility, takes_credibility
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
@@ -118,7 +118,7 @@ def _with_credibility(candidate: Candidate, columns: tuple[str, ...], thin: int)
         return candidate
     description = f"{candidate.description}, and credibility for {listed(columns)}"
     return replace(
-        candidate, description=description, estimator=Credible(candidate.estimator, columns, thin, is_linear)
+        candidate, description=description, estimator=WithCredibility(candidate.estimator, columns, thin, is_linear)
     )
 
 

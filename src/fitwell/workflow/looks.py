@@ -21,9 +21,11 @@ def with_look(record: Record, sealed: Rows) -> Record:
     if (count := sealed.length) < 2:
         raise FitwellError("This run has no test rows to open. Study with --test-size above 0, in a new folder.")
     task = scored_task(record.task)
-    columns, most = {model.name: model.file for model in record.compared}, most_in_memory(sealed.first().width)
+    columns = {model.name: model.file for model in record.compared}
+    most = most_in_memory(sealed.first().width)
     sample = collect(sampled(sealed, most))
-    outcomes, means = Outcomes(task, sample), {name: sample[column].to_numpy() for name, column in columns.items()}
+    outcomes = Outcomes(task, sample)
+    means = {name: sample[column].to_numpy() for name, column in columns.items()}
     scores = score_all(outcomes, means) if count <= most else score_rows(task, sealed, columns)
     look = Look(
         run=record.run,

@@ -16,7 +16,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.table.keys import keys
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import match_column
 from fitwell.table.source import Rows
 from fitwell.workflow.folder import ROW_HASHES, Folder
@@ -60,7 +60,7 @@ def row_hashes(sealed: Sealed, model: Model, record: Record) -> pl.DataFrame:
     return pl.concat(tables)
 
 
-def sealed_rows_in(table: Opened, model: Model, folder: Folder, record: Record) -> SealedRows | None:
+def sealed_rows_in(table: OpenedTable, model: Model, folder: Folder, record: Record) -> SealedRows | None:
     """None if the table has no more rows like the sealed ones than chance explains, or lacks the columns to tell."""
     if not (folder.run(record.run) / ROW_HASHES).exists():
         return None

@@ -23,7 +23,7 @@ from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.hints import Hints
-from fitwell.table.reading.scan import Opened, open_table
+from fitwell.table.reading.scan import OpenedTable, open_table
 from fitwell.table.samples import ordered_by_value, sampled
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import RESERVED, ROW, WEIGHT, Rows, Y, collect, where
@@ -185,7 +185,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
     return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected), current, figures)
 
 
-def _opened(data: Any, options: Options) -> Opened:
+def _opened(data: Any, options: Options) -> OpenedTable:
     """A category or a key is read again as text if, as numbers, it lost a label such as `U` among 1, 2 and 3."""
     reading = options.reading
     table = open_table(data, reading, prefer_memory=True, parse_text=True)

@@ -20,7 +20,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Addition:
+class ScoreTest:
     """`gain` is about how far the deviance would fall, beyond what noise gives."""
 
     columns: tuple[str, ...]
@@ -29,7 +29,7 @@ class Addition:
 
 
 @dataclass(frozen=True, eq=False)
-class Additions:
+class ScoreTests:
     """With Z̃ the part of W^½ Z that the model's columns leave, and r the Pearson residuals, the score is U = Z̃'r.
 
     Its variance is φ Z̃'Z̃ if the family is right, and Σ r² z̃z̃' (summed within groups) if it is not. The first is too
@@ -43,20 +43,20 @@ class Additions:
     projected: Callable[[Floats], Floats]  # the part of each row of a matrix that the model's columns would fit
 
     @staticmethod
-    def of(checked: CheckedModel) -> "Additions":
+    def of(checked: CheckedModel) -> "ScoreTests":
         return _of_gam(checked) if isinstance(checked.estimator, GAM) else _of_glm(checked)
 
-    def worthwhile(self, candidates: Iterable[tuple[tuple[str, ...], Floats]]) -> tuple[list[Addition], int]:
+    def worthwhile(self, candidates: Iterable[tuple[tuple[str, ...], Floats]]) -> tuple[list[ScoreTest], int]:
         """The candidates whose gain is both large and beyond chance, best first, and how many were tested.
 
         A candidate is the names behind it and its columns, as rows. P-values are multiplied by the number tested.
         """
         tested = list(self._tested(iter(candidates)))
-        found = [Addition(one.columns, one.gain, one.p_value * len(tested)) for one in tested]
+        found = [ScoreTest(one.columns, one.gain, one.p_value * len(tested)) for one in tested]
         found = [one for one in found if one.p_value < ALPHA and one.gain >= self.checked.least_gain]
         return sorted(found, key=lambda one: -one.gain), len(tested)
 
-    def _tested(self, candidates: Iterator[tuple[tuple[str, ...], Floats]]) -> Iterator[Addition]:
+    def _tested(self, candidates: Iterator[tuple[tuple[str, ...], Floats]]) -> Iterator[ScoreTest]:
         residual = self.residual
         dispersion = self.dispersion
         while batch := list(islice(candidates, _BATCH)):
@@ -74,7 +74,7 @@ class Additions:
                 p = float(chdtrc(df, fall / dispersion))
                 if p < ALPHA and fall >= self.checked.least_gain:
                     p = max(p, self._robust(score, whiten @ left * residual))
-                yield Addition(names, fall - df * dispersion, p)
+                yield ScoreTest(names, fall - df * dispersion, p)
 
     def _robust(self, score: Floats, parts: Floats) -> float:
         if (cluster := self.checked.sample.cluster) is not None:
@@ -90,7 +90,7 @@ class Additions:
         return values / (values.std() or 1)
 
 
-def _of_glm(checked: CheckedModel) -> Additions:
+def _of_glm(checked: CheckedModel) -> ScoreTests:
     frame = checked.sample.frame
     information = Information.of(checked.family, checked.glm.linear, rows_of(frame))
     x = information.matrix(frame)
@@ -100,10 +100,10 @@ def _of_glm(checked: CheckedModel) -> Additions:
     residual = score / root
     residual -= (basis @ residual) @ basis
     dispersion = float(residual @ residual) / max(len(residual) - len(basis), 1)
-    return Additions(checked, root, residual, dispersion, lambda z: z @ basis.T @ basis)
+    return ScoreTests(checked, root, residual, dispersion, lambda z: z @ basis.T @ basis)
 
 
-def _of_gam(checked: CheckedModel) -> Additions:
+def _of_gam(checked: CheckedModel) -> ScoreTests:
     """The penalised fit takes the projection's place, which makes these the score tests of a mixed model.
 
     The residuals are those without any constraint, whose cost is no sign of a missing column.
@@ -119,10 +119,10 @@ def _of_gam(checked: CheckedModel) -> Additions:
 
     # Small groups take more from Pearson's χ² than their degrees of freedom say.
     pearson = float(residual @ residual) / max(len(root) - fitted.posterior.freedom.sum(), 1)
-    return Additions(checked, root, residual, max(pearson, fitted.posterior.dispersion), projected)
+    return ScoreTests(checked, root, residual, max(pearson, fitted.posterior.dispersion), projected)
 
 
-def bends(values: Floats) -> Floats:
+def hinge_basis(values: Floats) -> Floats:
     """A line that may bend at the quartiles, and at the mean, which lies further out in a skewed column."""
     knots = np.unique([*np.quantile(values, [0.25, 0.5, 0.75]), values.mean()])
     return np.vstack([values, np.maximum(values - knots[:, None], 0)])

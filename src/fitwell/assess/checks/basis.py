@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 
-from fitwell.assess.checks.additions import Addition, Additions
+from fitwell.assess.checks.additions import ScoreTest, ScoreTests
 from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, NotApplicable, Passed, p_text
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.errors import FitwellError
@@ -22,7 +22,7 @@ MAX_COLUMNS = 500  # of a larger basis, whose test then takes about a second
 class _Shortfall:
     atom: Atom
     larger: Atom
-    addition: Addition
+    addition: ScoreTest
 
 
 def run(checked: CheckedModel) -> Passed | Failed:
@@ -32,7 +32,7 @@ def run(checked: CheckedModel) -> Passed | Failed:
     atoms = [term[0] for term in checked.formula.terms if term[0].label in smooths]
     if not atoms:
         raise NotApplicable("The model has no smooth.")
-    additions = checked.once(Additions.of)
+    additions = checked.once(ScoreTests.of)
     tested = dict.fromkeys(atoms, 0)
     found = []
     for atom in atoms:

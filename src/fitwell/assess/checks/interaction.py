@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fitwell.assess.checks.additions import Addition, Additions
+from fitwell.assess.checks.additions import ScoreTest, ScoreTests
 from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed, p_text
 from fitwell.assess.checks.remedies import extended
 from fitwell.assess.diagnostics.remedies import Remedy
@@ -22,7 +22,7 @@ _MAX_LEVELS = 4
 MAX_ADDED = 3
 
 
-def pairs(checked: CheckedModel) -> tuple[list[Addition], int]:
+def pairs(checked: CheckedModel) -> tuple[list[ScoreTest], int]:
     """Among the main effects that vary most. A pair is named by the labels of its terms."""
     linear = linear_of(checked.regression.model)
     frame = checked.sample.frame
@@ -32,7 +32,7 @@ def pairs(checked: CheckedModel) -> tuple[list[Addition], int]:
     mains.sort(key=lambda main: -float(np.var(main[0].effect(frame, linear.coefficients[main[1]]))))
     parts = [(term, _contrasts(checked, term, linear.coefficients[span])) for term, span in mains[:_MAX_TERMS]]
     crossed = [set(term.columns) for term in linear.design.terms]
-    return checked.once(Additions.of).worthwhile(
+    return checked.once(ScoreTests.of).worthwhile(
         ((a.label, b.label), (x[:, None] * z).reshape(-1, len(frame)))
         for (a, x), (b, z) in combinations(parts, 2)
         if not any({*a.columns, *b.columns} <= columns for columns in crossed)
@@ -53,11 +53,11 @@ def _contrasts(checked: CheckedModel, term: Term, coefficients: Floats) -> Float
     return np.array([(x - x.mean()) / (x.std() or 1) for x in columns]).reshape(-1, len(frame))
 
 
-def crossed(checked: CheckedModel, formula: Formula, found: Iterable[Addition]) -> Formula:
+def crossed(checked: CheckedModel, formula: Formula, found: Iterable[ScoreTest]) -> Formula:
     return extended(checked, formula, [_written(checked, one) for one in found])
 
 
-def _written(checked: CheckedModel, pair: Addition) -> str:
+def _written(checked: CheckedModel, pair: ScoreTest) -> str:
     """A ridge would crush the product of numbers that lie far from 0, so under one they are centred."""
     atoms = {label_of(term): term[0] for term in checked.formula.terms}
     first, second = sorted((atoms[label] for label in pair.columns), key=lambda atom: not atom.is_penalised)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitwell.assess.checks.additions import Additions, bends
+from fitwell.assess.checks.additions import ScoreTests, hinge_basis
 from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed, p_text, predictor
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
@@ -15,7 +15,7 @@ def run(checked: CheckedModel) -> Passed | Failed:
         raise NotApplicable("It needs two predictors. With one, a wrong link shows as nonlinearity.")
     family = checked.family
     task = checked.task
-    additions = checked.once(Additions.of)
+    additions = checked.once(ScoreTests.of)
     columns = _bends(predictor(checked.sample)) if checked.is_glm else _of_gam(checked, additions.root)
     found, tested = additions.worthwhile([((), columns)])
     if not tested:
@@ -39,7 +39,7 @@ def run(checked: CheckedModel) -> Passed | Failed:
 
 
 def _bends(eta: Floats) -> Floats:
-    return bends((eta - np.median(eta)) / (eta.std() or 1))
+    return hinge_basis((eta - np.median(eta)) / (eta.std() or 1))
 
 
 def _of_gam(checked: CheckedModel, root: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Whether the effect of a number bends where the model has it straight."""
 
-from fitwell.assess.checks.additions import Addition, Additions, bends
+from fitwell.assess.checks.additions import ScoreTest, ScoreTests, hinge_basis
 from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplicable, Passed, p_text
 from fitwell.assess.checks.remedies import curved, extended, numeric, without_effect
 from fitwell.assess.diagnostics.remedies import Remedy
@@ -11,10 +11,12 @@ from fitwell.design.nodes import Column
 MAX_CURVES = 8
 
 
-def curves(checked: CheckedModel) -> tuple[list[Addition], int]:
-    additions = checked.once(Additions.of)
+def curves(checked: CheckedModel) -> tuple[list[ScoreTest], int]:
+    additions = checked.once(ScoreTests.of)
     columns = ((name, additions.standardised(name)) for name in numeric(checked))
-    return additions.worthwhile(((name,), bends(x)) for name, x in columns if ((x > x.min()) & (x < x.max())).any())
+    return additions.worthwhile(
+        ((name,), hinge_basis(x)) for name, x in columns if ((x > x.min()) & (x < x.max())).any()
+    )
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

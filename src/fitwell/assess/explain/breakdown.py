@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.explain.probing import typical
+from fitwell.assess.explain.probing import reference_sample
 from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
@@ -53,7 +53,7 @@ def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | No
     own = model.predictor.contributions(frame)
     base, parts = own.base, own.parts
     if reference is not None:
-        sample, volume = typical(model, reference, _REFERENCE_ROWS, 0)
+        sample, volume = reference_sample(model, reference, _REFERENCE_ROWS, 0)
         usual = model.predictor.contributions(sample).parts
         centres = {label: np.average(part, axis=0, weights=volume) for label, part in usual.items()}
         base, parts = base + sum(centres.values()), {label: part - centres[label] for label, part in parts.items()}

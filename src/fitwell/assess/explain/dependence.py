@@ -10,7 +10,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from fitwell.assess.explain.averages import Uncertainty, refits_of, uncertainty_of
-from fitwell.assess.explain.probing import affordable, altered, predictors_named, typical
+from fitwell.assess.explain.probing import predict_altered, predictors_named, reference_sample, rows_within_budget
 from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
@@ -25,7 +25,11 @@ from fitwell.table.schema import kind_of
 from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
-_WORK, _FEWEST_ROWS, _MOST_ROWS, _MOST_CURVES, _GRID_ROWS = 3e7, 50, 2000, 30, 50_000
+_WORK = 3e7
+_MIN_ROWS = 50
+_MAX_ROWS = 2000
+_MAX_CURVES = 30
+_GRID_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,18 +100,20 @@ def dependence_of(
     volume = np.nan_to_num(Outcomes(model.task, frame).volume)
     grids = tuple(_grid(frame[name], volume, points or (20 if len(columns) == 1 else 10)) for name in columns)
     shape = [len(grid) for grid in grids]
-    rows = rows or int(np.clip(affordable(model, effort * _WORK) // prod(shape), _FEWEST_ROWS, _MOST_ROWS))
-    sample, volume = typical(model, frame, rows, seed)
+    rows = rows or int(np.clip(rows_within_budget(model, effort * _WORK) // prod(shape), _MIN_ROWS, _MAX_ROWS))
+    sample, volume = reference_sample(model, frame, rows, seed)
     row, *places = np.indices([len(sample), *shape]).reshape(len(shape) + 1, -1)
-    means = altered(model, sample, row, {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)})
+    means = predict_altered(
+        model, sample, row, {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)}
+    )
     means = means.reshape(len(sample), *shape, *means.shape[1:])
     mean = np.average(means, axis=0, weights=volume)
-    result = Dependence(model.task, grids, mean, means[:_MOST_CURVES].copy(), len(sample))
+    result = Dependence(model.task, grids, mean, means[:_MAX_CURVES].copy(), len(sample))
     # Like the means, the errors stay on the formula's scale.
     uncertainty = uncertainty_of(replace(model, smearing=None), [replace(refit, smearing=None) for refit in refits])
     if uncertainty is None or len(grids) > 1:
         return result
-    few = max(_FEWEST_ROWS, len(sample) // max(len(refits), 1))  # so that all the refits cost as much as the model
+    few = max(_MIN_ROWS, len(sample) // max(len(refits), 1))  # so that all the refits cost as much as the model
     errors = _errors(uncertainty, sample[:few][[*model.predictor.columns, OFFSET]], volume[:few], grids[0])
     errors = np.where(np.isnan(mean), np.nan, errors.reshape(mean.shape))
     return replace(result, std_error=errors, reach=critical(0.95, uncertainty.df))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named
+from fitwell.assess.explain.probing import leading_columns, predict_altered, predictors_named, rows_within_budget
 from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
@@ -74,7 +74,7 @@ def importance_of(
     names = _screened(held, seed) if columns is None else list(columns)
     task = held[0][0].task
     total = sum(len(frame) for _, frame in held)
-    budget = max(_MIN_ROWS, affordable(held[0][0], effort * _WORK) // (len(names) + 2))
+    budget = max(_MIN_ROWS, rows_within_budget(held[0][0], effort * _WORK) // (len(names) + 2))
     count = min(total, rows or budget)
     times = shuffles or int(np.clip(budget // count, 1, _MAX_SHUFFLES))
 
@@ -108,7 +108,7 @@ def _rises(
     used = model.predictor.columns
     for place, name in enumerate(names):
         if name in used:
-            mean = altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
+            mean = predict_altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
             change = repeated.losses(mean).reshape(shuffles, -1) - losses
             # A mix of values that the model cannot score shows nothing either way.
             rises[place] = np.where(np.isfinite(change), change, 0)
@@ -117,7 +117,7 @@ def _rises(
 
 def _screened(held: Sequence[tuple[Model, pl.DataFrame]], seed: int) -> list[str]:
     """The folds' leading columns, taking from each in turn."""
-    lists = [leading(model, frame, _MAX_COLUMNS, seed) for model, frame in held]
+    lists = [leading_columns(model, frame, _MAX_COLUMNS, seed) for model, frame in held]
     in_turn = (name for place in range(_MAX_COLUMNS) for names in lists for name in names[place : place + 1])
     return list(dict.fromkeys(in_turn))[:_MAX_COLUMNS]
 
@@ -142,7 +142,7 @@ def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Genera
     chosen = np.flatnonzero((np.diff(marks) > 0) | (chance == 1))
     outcomes = frame[[name for name in (Y, KEY, model.task.exposure) if name in frame.columns]][chosen]
     sample = Outcomes(model.task, outcomes.with_columns(pl.Series(WEIGHT, (weight / chance)[chosen])))
-    return chosen, sample, sample.losses(altered(model, frame, chosen, {}))
+    return chosen, sample, sample.losses(predict_altered(model, frame, chosen, {}))
 
 
 def _deviation(values: Floats) -> float:

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.explain.probing import affordable, altered, leading, predictors_named, typical
+from fitwell.assess.explain.probing import (
+    leading_columns,
+    predict_altered,
+    predictors_named,
+    reference_sample,
+    rows_within_budget,
+)
 from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
@@ -63,10 +69,12 @@ def interactions_of(
     seed: int = 0,
 ) -> Interactions:
     """Of all pairs of the `columns` that the model uses, by default its six leading ones."""
-    names = leading(model, frame, _MAX_COLUMNS, seed) if columns is None else columns
+    names = leading_columns(model, frame, _MAX_COLUMNS, seed) if columns is None else columns
     names = [name for name in names if name in model.predictor.columns]
-    each_effect = affordable(model, effort * _WORK) // max(comb(len(names) + 1, 2), 1)
-    sample, volume = typical(model, frame, rows or int(np.clip(isqrt(each_effect), _MIN_ROWS, _MAX_ROWS)), seed)
+    each_effect = rows_within_budget(model, effort * _WORK) // max(comb(len(names) + 1, 2), 1)
+    sample, volume = reference_sample(
+        model, frame, rows or int(np.clip(isqrt(each_effect), _MIN_ROWS, _MAX_ROWS)), seed
+    )
     share = volume / volume.sum()
 
     def effect(*group: str) -> Floats:
@@ -75,7 +83,7 @@ def interactions_of(
         _, first, place = np.unique(code, return_index=True, return_inverse=True)
         donors = np.repeat(first, len(sample))
         background = np.tile(np.arange(len(sample)), len(first))
-        eta = altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
+        eta = predict_altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
         eta = eta.reshape(len(first), len(sample), -1)
         if model.task.linear_predictors > 1:  # only differences between the classes' η mean anything
             eta = eta - eta.mean(axis=2, keepdims=True)

@@ -14,15 +14,16 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import match_column
 from fitwell.table.source import OFFSET
 
-_BATCH_CELLS, _BATCH_ROWS = 2_000_000, 16_384
+_BATCH_CELLS = 2_000_000
+_BATCH_ROWS = 16_384
 
 
-def affordable(model: Model, work: float) -> int:
+def rows_within_budget(model: Model, work: float) -> int:
     """How many rows can be scored with so much work. Its unit is one step down a tree."""
     return int(work / (50 + model.predictor.cost + 4 * len(model.columns)))
 
 
-def altered(
+def predict_altered(
     model: Model, frame: pl.DataFrame, rows: Ints, values: Mapping[str, pl.Series], link: bool = False
 ) -> Floats:
     """The means of these rows of the frame, or with `link` their η, when some columns have other values."""
@@ -42,7 +43,7 @@ def per_unit(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.Series(OFFSET, offsets(replace(model.task, exposure=None), frame)))
 
 
-def typical(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[pl.DataFrame, Floats]:
+def reference_sample(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[pl.DataFrame, Floats]:
     """At most so many rows that the model can score, each with an exposure of 1, and the volume that they stand for."""
     volume = Outcomes(model.task, frame).volume
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(volume > 0))[: 2 * count + 100]
@@ -53,13 +54,13 @@ def typical(model: Model, frame: pl.DataFrame, count: int, seed: int) -> tuple[p
     return sample[kept], volume[rows[kept]]
 
 
-def leading(model: Model, frame: pl.DataFrame, most: int, seed: int) -> list[str]:
+def leading_columns(model: Model, frame: pl.DataFrame, most: int, seed: int) -> list[str]:
     """The model's columns or, if there are too many, those whose contributions vary most. The target plays no part."""
     columns = model.predictor.columns
     if len(columns) <= most:
         return columns
     sizes = dict.fromkeys(columns, 0.0)
-    contributions = model.predictor.contributions(typical(model, frame, 500, seed)[0])
+    contributions = model.predictor.contributions(reference_sample(model, frame, 500, seed)[0])
     for label, part in contributions.parts.items():
         for name in contributions.columns[label]:
             sizes[name] += float(np.sum(np.std(part, axis=0)))
@@ -68,7 +69,8 @@ def leading(model: Model, frame: pl.DataFrame, most: int, seed: int) -> list[str
 
 def predictors_named(model: Model, names: str | Iterable[str]) -> list[str]:
     """The model's own names for some of its columns."""
-    found, columns = [], model.predictor.columns
+    found = []
+    columns = model.predictor.columns
     for name in [names] if isinstance(names, str) else names:
         if (own := match_column(str(name), columns)) is None:
             raise FitwellError(f"The model does not use a column `{name}`. {suggestion(str(name), columns)}")

@@ -10,7 +10,9 @@ from fitwell.assess.explain.importance import Importance, importance_of
 from fitwell.assess.explain.interactions import Interactions, interactions_of
 from fitwell.fitted.model import Model
 
-_CURVES, _PAIRED, _LEAST_H = 6, 5, 0.05
+_CURVES = 6
+_PAIRED = 5
+_MIN_H = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ def explanations_of(
     used = [name for name in used if frame[name].null_count() < len(frame)]
     interactions = interactions_of(model, frame, used[:_PAIRED], effort=effort, seed=seed)
     groups = [[name] for name in used[:_CURVES]]
-    groups += [[pair.first, pair.second] for pair in interactions.pairs[:1] if pair.h >= _LEAST_H]
+    groups += [[pair.first, pair.second] for pair in interactions.pairs[:1] if pair.h >= _MIN_H]
     # Folds in time train on nested rows, whose scatter measures nothing.
     refits = [] if model.task.time else [refit for refit, _ in held]
     curves = (dependence_of(model, frame, group, effort=effort, seed=seed, refits=refits) for group in groups)

@@ -16,13 +16,13 @@ from fitwell.assess.resampling.refits import listed_units, repeated, row_losses,
 from fitwell.assess.resampling.replicates import (
     SEPARATED,
     UNCONVERGED,
-    Batched,
-    OneByOne,
+    BatchedRefitter,
     Replicate,
+    SerialRefitter,
     Statistic,
     measure_of,
 )
-from fitwell.assess.simulation import Noise
+from fitwell.assess.simulation import ResponseSampler
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice, require_level, require_whole, warn
@@ -188,8 +188,8 @@ def bootstrap(
     findings += fitted.findings_
     measure = measure_of(fitted, training, statistic)
     draws = BootstrapResamples(seed, units)
-    singly = OneByOne(fitted, training, measure, measure(fitted))
-    batched = Batched.of(fitted, training) if statistic is None else None
+    singly = SerialRefitter(fitted, training, measure, measure(fitted))
+    batched = BatchedRefitter.of(fitted, training) if statistic is None else None
     runner = batched or singly
 
     out_of_bag: Callable[[], pl.DataFrame] | None = None
@@ -261,8 +261,8 @@ def _cautions(training: Training, units: Floats | None) -> list[Finding]:
 def _new_responses(fitted: Estimator, training: Training, method: str, seed: int) -> Callable[[int], Training]:
     if training.task.weights and training.task.weights_count_rows and training.task.family.estimates_parameter:
         training = _written_out(training)
-    noise = Noise.of(fitted, training, seed)
-    draw = Noise.resampled if method == "residuals" else Noise.drawn
+    noise = ResponseSampler.of(fitted, training, seed)
+    draw = ResponseSampler.resampled if method == "residuals" else ResponseSampler.drawn
 
     def rows(index: int) -> Training:
         rng = stream(seed, index)

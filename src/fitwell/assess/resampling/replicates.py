@@ -42,7 +42,7 @@ class Replicate:
 
 
 @dataclass(frozen=True)
-class OneByOne:
+class SerialRefitter:
     """Everything that the estimator learns, it learns again in each replicate."""
 
     fitted: Estimator
@@ -80,7 +80,7 @@ class OneByOne:
 
 
 @dataclass(frozen=True)
-class Batched:
+class BatchedRefitter:
     """A GLM's coefficients. The design is that of all the rows, so each coefficient keeps its meaning."""
 
     model: Model
@@ -88,7 +88,7 @@ class Batched:
     refits: Refits
 
     @classmethod
-    def of(cls, fitted: Estimator, training: Training) -> "Batched | None":
+    def of(cls, fitted: Estimator, training: Training) -> "BatchedRefitter | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor.linear
         if not fitted._is_maximum_likelihood() or model.task.linear_predictors > 1 or linear is None:

@@ -13,7 +13,7 @@ from fitwell.deploy.labels import bin_labels
 from fitwell.deploy.monitor.amounts import amount_sums, log_robust_ratio
 from fitwell.deploy.monitor.changes import calibration_errors, changes, least_shift, least_spread, normal_p, spread
 from fitwell.deploy.monitor.data import Scored
-from fitwell.deploy.monitor.recalibration import Scale, scales
+from fitwell.deploy.monitor.recalibration import ShiftScale, scales
 from fitwell.deploy.monitor.results import AlarmLimits, Concept, Level, Relation
 from fitwell.deploy.monitor.sums import ErrorScale, added
 from fitwell.fitted.actual_expected import Interval, Totals
@@ -28,7 +28,7 @@ SETTLED = 1e-3  # a change in a calibration error, far below any tolerance
 
 
 @dataclass(frozen=True, eq=False)
-class _Known:
+class _RowsWithOutcomes:
     """Rows with outcomes, and their bins in each column."""
 
     y: Floats
@@ -48,9 +48,9 @@ class _Known:
 class _Recalibrated:
     """The rows after a change of level, and each column's test with the strength of its evidence."""
 
-    scale: Scale
+    scale: ShiftScale
     shift: Floats
-    blocks: Source[_Known]
+    blocks: Source[_RowsWithOutcomes]
     tests: dict[str, tuple[Relation, float]]
 
     @property
@@ -102,7 +102,7 @@ class ConceptDrift:
                 level_se = min(se, robust_se)
                 # A correction by this measure keeps whatever error the reference's total had.
                 if hypot(robust_se, total.before.se) < total.now.se / total.now.value:
-                    correction = Scale(self.model.task, "log").in_words(np.log([robust.now.value]))
+                    correction = ShiftScale(self.model.task, "log").in_words(np.log([robust.now.value]))
         loss = self._loss(blocks, float((np.abs(change) + Z95 * np.sqrt(variance)).max()))
         if any(level.alarm for level in levels) or not same_mix:
             loss = replace(loss, alarm=False)
@@ -128,21 +128,23 @@ class ConceptDrift:
     def _other_tests(self) -> float:
         return self.parts * (len(self.names) * len(self._classes) + 1)
 
-    def _known(self, block: Scored) -> _Known:
+    def _known(self, block: Scored) -> _RowsWithOutcomes:
         rows = Outcomes(self.model.task, block.frame)
         known = ~np.isnan(rows.y + block.mean[:, 0])
         bins = {name: self.profile.columns[name].bins(block.frame[name])[known].astype(np.uint8) for name in self.names}
-        return _Known(rows.y[known], rows.weight[known], rows.exposure[known], block.mean[known], bins)
+        return _RowsWithOutcomes(rows.y[known], rows.weight[known], rows.exposure[known], block.mean[known], bins)
 
     def _reference(self, name: str | None) -> ResidualSums:
         return self.before.overall if name is None else self.before.by_column[name]
 
-    def _residuals(self, blocks: Source[_Known], names: Sequence[str | None]) -> tuple[list[ResidualSums], float]:
+    def _residuals(
+        self, blocks: Source[_RowsWithOutcomes], names: Sequence[str | None]
+    ) -> tuple[list[ResidualSums], float]:
         """By the bins of each column, where None has one bin; and the dispersion of the rows."""
         error_scale = self.error_scale
         sizes = [(name, len(self._reference(name).scale)) for name in (None, *names)]
 
-        def sums(block: _Known) -> list[Floats]:
+        def sums(block: _RowsWithOutcomes) -> list[Floats]:
             binnings = [(block.bins_of(name), size) for name, size in sizes]
             return error_scale.sums(block.y, block.weight, block.exposure, block.mean, binnings)
 
@@ -150,7 +152,7 @@ class ConceptDrift:
         dispersion = error_scale.dispersion_in(overall)
         return [error_scale.residuals(part, dispersion) for part in parts], dispersion
 
-    def _noise(self, blocks: Source[_Known]) -> float:
+    def _noise(self, blocks: Source[_RowsWithOutcomes]) -> float:
         """How many times noisier the rows are than the reference, for their level.
 
         If nothing has changed, a quieter reference merely lacked the huge claims, and is that much less sure.
@@ -160,17 +162,19 @@ class ConceptDrift:
             dispersion /= max(overall.actual.sum() / overall.expected.sum(), 1)
         return max(dispersion / self.before.dispersion, 1) if self.before.dispersion else 1.0
 
-    def _corrected(self, blocks: Source[_Known], scale: Scale, name: str | None) -> tuple[Floats, Source[_Known]]:
+    def _corrected(
+        self, blocks: Source[_RowsWithOutcomes], scale: ShiftScale, name: str | None
+    ) -> tuple[Floats, Source[_RowsWithOutcomes]]:
         """The shift of each bin that brings its calibration error back to what it was, by Newton's method, and the
         shifted means.
         """
         error_scale = self.error_scale
         target = calibration_errors(self._reference(name))[0]
 
-        def shifted(shift: Floats) -> Source[_Known]:
+        def shifted(shift: Floats) -> Source[_RowsWithOutcomes]:
             return blocks.map(lambda b: replace(b, mean=scale.shifted(b.mean, b.exposure, shift[b.bins_of(name)])))
 
-        def sums(block: _Known) -> Floats:
+        def sums(block: _RowsWithOutcomes) -> Floats:
             observed = np.column_stack([error_scale.observed(block.y, k) for k in range(block.mean.shape[1])])
             tables = (observed - block.mean, error_scale.unit(block.mean), scale.slope(block.mean, block.exposure))
             bins = block.bins_of(name)
@@ -187,7 +191,7 @@ class ConceptDrift:
                 break
         return shift, shifted(shift).cache()
 
-    def _recalibrated(self, blocks: Source[_Known], raw: Mapping[str, ResidualSums]) -> _Recalibrated:
+    def _recalibrated(self, blocks: Source[_RowsWithOutcomes], raw: Mapping[str, ResidualSums]) -> _Recalibrated:
         """On the first scale that leaves no change along any column, or else on the usual one."""
         tried = []
         for scale in scales(self.model.task):
@@ -204,7 +208,7 @@ class ConceptDrift:
         alarm = p < self.limits.alpha and abs(change) >= self.limits.tolerance
         return Level(label, self._shown(self.before.overall, k)[0], self._shown(now, k)[0], p, bool(alarm))
 
-    def _robust_level(self, blocks: Source[_Known], before: Estimate, overall: ResidualSums) -> Level:
+    def _robust_level(self, blocks: Source[_RowsWithOutcomes], before: Estimate, overall: ResidualSums) -> Level:
         """As a multiple of its value in the reference."""
         label = "robust actual / expected"
         sums = blocks.reduce(lambda block: amount_sums(block.weight * block.y, block.weight * block.mean[:, 0]))
@@ -229,7 +233,7 @@ class ConceptDrift:
         return Totals(self.error_scale.support, sums.weight[:, k], actual, expected, variance).intervals(expected)
 
     def _tested(
-        self, blocks: Source[_Known], names: Sequence[str], raw: Mapping[str, ResidualSums]
+        self, blocks: Source[_RowsWithOutcomes], names: Sequence[str], raw: Mapping[str, ResidualSums]
     ) -> dict[str, tuple[Relation, float]]:
         noise = self._noise(blocks)
         by_column = zip(names, self._residuals(blocks, names)[0], strict=True)
@@ -265,14 +269,14 @@ class ConceptDrift:
         alarm = p < self.limits.alpha and tests[k].size >= self.limits.tolerance
         return Relation(name, bins, tests[k].size, p, self._classes[k], alarm), tests[k].strength
 
-    def _loss(self, blocks: Source[_Known], max_level_error: float) -> Level:
+    def _loss(self, blocks: Source[_RowsWithOutcomes], max_level_error: float) -> Level:
         """Most losses grow with the level, so this one must outgrow the `max_level_error` that the level may have
         had.
         """
         task = self.model.task
         before = self.before.loss
 
-        def sums(block: _Known) -> Floats:
+        def sums(block: _RowsWithOutcomes) -> Floats:
             with np.errstate(all="ignore"):
                 lost = block.weight * task.family.loss(block.y, block.mean if task.outputs > 1 else block.mean[:, 0])
             w = block.weight

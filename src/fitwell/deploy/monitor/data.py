@@ -17,7 +17,7 @@ from fitwell.deploy.monitor.changes import least_spread
 from fitwell.deploy.monitor.dates import follows_time, latest_credible, time_sums
 from fitwell.deploy.monitor.effects import effects
 from fitwell.deploy.monitor.results import AlarmLimits, Batch, Shift
-from fitwell.deploy.monitor.sums import ErrorScale, added, quantiles, ranges
+from fitwell.deploy.monitor.sums import ErrorScale, added, exposure_by_range, quantiles
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import MISSING, NEW, RARE, Predicted, Profile, TrainingDistribution
@@ -124,7 +124,7 @@ class DataDrift:
         scored = ~np.isnan(block.mean[:, 0])
         for predicted, mean in zip(self.profile.predicted, block.mean.T, strict=True):
             rate = (mean / rows.exposure)[scored]
-            sums.append(np.append(ranges(predicted.edges, rate, volume[scored]), rate @ volume[scored]))
+            sums.append(np.append(exposure_by_range(predicted.edges, rate, volume[scored]), rate @ volume[scored]))
         return sums
 
     def _tested(self, name: str, now: Floats, times: Floats | None, sizes: Sizes) -> _Tests:

@@ -15,7 +15,7 @@ MAX_STEP = 1.0  # of Newton's method on those scales, which overshoots where a m
 
 
 @dataclass(frozen=True)
-class Scale:
+class ShiftScale:
     """The link on whose scale a shift is made. With the identity, it is for one unit of exposure."""
 
     task: Task
@@ -67,15 +67,15 @@ class Scale:
         return mean if support == "real" else mean.clip(MIN_MEAN, 1 - MIN_MEAN if support == "share" else None)
 
 
-def scales(task: Task) -> list[Scale]:
+def scales(task: Task) -> list[ShiftScale]:
     """The usual one first: the model's own link, where any shift on it is possible. The others are how the world may
     move whatever the model, as when prices rise, a fee is added, or a share of the events goes unreported.
     """
     if task.family.link == "softmax":
-        return [Scale(task, "softmax")]
+        return [ShiftScale(task, "softmax")]
     own = task.family.link
     if task.family.support.is_proportion:
         links = ["logit" if own == "identity" else own, "logit", "log"]
     else:
         links = ["identity" if own == "identity" else "log", "log", "identity"]
-    return [Scale(task, link) for link in dict.fromkeys(links)]
+    return [ShiftScale(task, link) for link in dict.fromkeys(links)]

@@ -12,7 +12,7 @@ from fitwell.core.metrics import Z95, weighted_mean
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
 from fitwell.deploy.monitor.amounts import amount_sums, has_skewed_amounts, log_robust_ratio
-from fitwell.deploy.monitor.sums import ErrorScale, added, quantiles, ranges
+from fitwell.deploy.monitor.sums import ErrorScale, added, exposure_by_range, quantiles
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Column
 from fitwell.fitted.model import Model, by_class
@@ -83,10 +83,10 @@ class Profiler:
             edges = tuple((cuts + 1e-7 * np.abs(cuts).max()).tolist())
 
             def sums(pair: tuple[Floats, Floats], k: int = k, edges: tuple[float, ...] = edges) -> Floats:
-                return np.append(ranges(edges, pair[0][:, k], pair[1]), pair[0][:, k] @ pair[1])
+                return np.append(exposure_by_range(edges, pair[0][:, k], pair[1]), pair[0][:, k] @ pair[1])
 
             own = scored.reduce(sums)
-            own, others = own / own[:-1].sum(), ranges(edges, other, volume) / volume.sum()
+            own, others = own / own[:-1].sum(), exposure_by_range(edges, other, volume) / volume.sum()
             result.append(Predicted(float(own[-1]), edges, _short(own[:-1]), _short(others)))
         return tuple(result)
 

@@ -26,7 +26,7 @@ from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, has_volume, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import WEIGHT, WHEN, Source, Y
 
@@ -34,7 +34,7 @@ MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this
 
 
 def monitor(
-    model: Model, table: Opened, limits: AlarmLimits, time: str | None = None, period: str | None = None
+    model: Model, table: OpenedTable, limits: AlarmLimits, time: str | None = None, period: str | None = None
 ) -> Monitoring:
     profile = model.profile
     task = model.task
@@ -79,7 +79,7 @@ def monitor(
 
     # The data, the level and the relations have equal parts of the chance of a false alarm. The periods share half.
     kinds = 3 if any(known) else 1
-    examine = _Examiner(model, profile, profile.performance, names, limits)
+    examine = _BatchTester(model, profile, profile.performance, names, limits)
     whole = examine("all rows", blocks, 2 * kinds if parts else kinds)
     by_period = tuple(examine(label, part.cache(), 2 * kinds * len(parts)) for label, part in parts)
     source = "cross-validated" if profile.performance.cross_validated else "reference"
@@ -139,7 +139,7 @@ class _Within:
 
 
 @dataclass(frozen=True)
-class _Examiner:
+class _BatchTester:
     model: Model
     profile: Profile
     performance: Performance

@@ -17,7 +17,7 @@ def added(these: Sequence[Floats], those: Sequence[Floats]) -> list[Floats]:
     return [a + b for a, b in zip(these, those, strict=True)]
 
 
-def ranges(edges: Sequence[float], values: Floats, volume: Floats) -> Floats:
+def exposure_by_range(edges: Sequence[float], values: Floats, volume: Floats) -> Floats:
     """The exposure in each range between the edges."""
     return np.asarray(np.bincount(np.searchsorted(edges, values, side="right"), volume, len(edges) + 1), float)
 

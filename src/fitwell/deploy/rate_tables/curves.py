@@ -58,7 +58,8 @@ def _cuts(curve: Dimension, variation: Floats, tolerance: float) -> list[float]:
         far = float(np.interp(reach, variation, points))
         near = float(np.interp(reach - 2 * tolerance * (1 - MIN_WIDTH), variation, points))
         if curve.whole:  # whose band ends one before the cut
-            near, far = floor(near), floor(far) + 1
+            near = floor(near)
+            far = floor(far) + 1
         cut = roundest(near, far, curve.dates) if near < far else far
         cuts.append(max(cut, float(np.nextafter(cuts[-1], np.inf))))
     return cuts[1:]

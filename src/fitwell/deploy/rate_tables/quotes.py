@@ -9,7 +9,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.deploy.rate_tables.sides import Key
 from fitwell.deploy.rate_tables.tables import FlatTable, figure_names, figures_of
-from fitwell.deploy.scoring import beside
+from fitwell.deploy.scoring import with_input_columns
 from fitwell.design.nodes import Column, call
 from fitwell.design.rounding import roundest
 from fitwell.fitted.model import Model, by_class, unscored
@@ -42,7 +42,7 @@ def quotes_of(model: Model, base: Floats, tables: Sequence[FlatTable]) -> pl.Dat
     for prefix, means in (("", mean), ("model_", own)):
         figures |= dict(zip((prefix + name for name in outputs), by_class(model.retransformed(means)).T, strict=True))
     results = pl.DataFrame(figures)
-    return beside(rows.drop(NUMBER), results).filter(~unscored(own) & ~unscored(mean))
+    return with_input_columns(rows.drop(NUMBER), results).filter(~unscored(own) & ~unscored(mean))
 
 
 def _rows(model: Model, keys: Sequence[Key]) -> pl.DataFrame:

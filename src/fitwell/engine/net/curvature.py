@@ -14,7 +14,7 @@ from fitwell.engine.net.penalty import ElasticNetPenalty
 
 _MAX_ROUNDS = 100
 _SWEEPS_REMEMBERED = 5
-# Of a working set whose DenseHessian matrix is worth making.
+# Of a working set whose Gram matrix is worth making.
 _MAX_WORKING_COLUMNS = 600
 _MAX_WORKING_CELLS = 500_000
 

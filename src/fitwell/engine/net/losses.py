@@ -154,7 +154,7 @@ class Losses(ABC):
 
 
 class LeastSquaresLosses(Losses):
-    """Least squares. One pass makes each part's DenseHessian matrix of X and y, and all else follows from those."""
+    """Least squares. One pass makes each part's Gram matrix of X and y, and all else follows from those."""
 
     def __init__(self, blocks: Source[Block], family: Family, folds: Folds | None):
         super().__init__(blocks, family, folds)
@@ -232,7 +232,7 @@ class DevianceLosses(Losses):
         return DenseHessian(self.scaling.hessian(fit, gram))
 
     def curvatures(self, b: Floats) -> list[Curvature]:
-        """The fits start at one point, so their DenseHessian matrices are sums of the same parts."""
+        """The fits start at one point, so their Gram matrices are sums of the same parts."""
         weighted = self._weighted(self.folds, b)
         parts = weighted.reduce(lambda pair: pair[0].grams(pair[1]))
         return [
@@ -270,7 +270,7 @@ class DevianceLosses(Losses):
 
 
 class WideDevianceLosses(DevianceLosses):
-    """More columns than a DenseHessian matrix is good for. The Hessian's root, X itself, is gathered once as sparse
+    """More columns than a Gram matrix is good for. The Hessian's root, X itself, is gathered once as sparse
     columns.
     """
 

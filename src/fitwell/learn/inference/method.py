@@ -17,7 +17,7 @@ from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.wald import Hypothesis
 from fitwell.learn.inference.covariance import Covariance
 from fitwell.learn.inference.information import Information
-from fitwell.learn.likelihood import LikelihoodFit, constant_of, fit_design, settled, takes_firth
+from fitwell.learn.likelihood import LikelihoodFit, constant_of, fit_design, is_at_minimum, takes_firth
 from fitwell.learn.training import Training
 
 
@@ -77,7 +77,7 @@ class Method:
         lost = (larger.solution.rank - smaller.rank) * task.free_predictors
         if self.firth:
             return Test.of(_firth_ratio(training, larger, columns), lost)
-        if not (settled(larger.solution) and settled(smaller)):
+        if not (is_at_minimum(larger.solution) and is_at_minimum(smaller)):
             return Test(nan, nan, lost)
         gain = smaller.deviance - larger.fit.deviance
         if task.family.estimates_dispersion:

@@ -38,7 +38,7 @@ def takes_credibility(task: Task) -> bool:
 
 
 @dataclass(eq=False, repr=False)
-class Credible(Wrapper):
+class WithCredibility(Wrapper):
     """Adds to `estimator` a random effect for each of some text `columns` in turn, fitted to what is left so far.
 
     This is a round of backfitting. A linear model does without those columns, and is fitted again with their effects

@@ -13,7 +13,7 @@ from fitwell.core.families import Family
 from fitwell.core.words import counted
 from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.quadratic import additions, removals
-from fitwell.engine.submodels import Slopes, Submodel, Submodels
+from fitwell.engine.submodels import Derivatives, Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
 from fitwell.learn.selection.criteria import SelectionCriterion
 from fitwell.learn.training import Training
@@ -238,7 +238,7 @@ class StepwisePath:
     def _log_p(self, deviance: Floats, rank: Ints) -> Floats:
         return self.judge.log_p(deviance, rank, self._slopes.fit.deviance, self._slopes.fit.rank)
 
-    def _refit(self, near: Slopes, terms: frozenset[int]) -> Submodel:
+    def _refit(self, near: Derivatives, terms: frozenset[int]) -> Submodel:
         return self.models.refit(near, self.candidates.columns_of(terms))
 
     def _full_dispersion(self) -> float | None:

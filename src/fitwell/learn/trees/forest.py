@@ -19,7 +19,7 @@ from fitwell.engine.traversal import leaves
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, Trees, midpoints
-from fitwell.learn.rates import Rates, exact
+from fitwell.learn.rates import Rates, leaf_etas
 from fitwell.learn.training import Training
 from fitwell.learn.trees.estimator import (
     TreeData,
@@ -192,7 +192,7 @@ class ForestGrower:
         if self.rates.linearised:
             rows = self.tree_data.outcomes
             leaf = leaves(self.tree_data.x, 0, nodes.splits)
-            eta = exact(rows, copies * rows.weight, leaf, len(sizes), float(self.rates.overall()[0]))
+            eta = leaf_etas(rows, copies * rows.weight, leaf, len(sizes), float(self.rates.overall()[0]))
             nodes = replace(nodes, value=averaged_upward(nodes, eta, sizes)[:, None])
         return nodes, tree
 

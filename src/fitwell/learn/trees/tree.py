@@ -16,7 +16,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.rules import Branch, outline
 from fitwell.fitted.summary import Summary
 from fitwell.fitted.trees import Nodes, Trees
-from fitwell.learn.rates import exact
+from fitwell.learn.rates import leaf_etas
 from fitwell.learn.training import Training
 from fitwell.learn.trees.estimator import TreeData, TreeEstimator, averaged_upward, many_levels, with_parameters
 from fitwell.learn.trees.pruning import PrunableTree, TreeGrower
@@ -161,5 +161,5 @@ def _rounded(tree: PrunableTree, x: Floats) -> Floats:
 def _with_exact_leaves(nodes: Nodes, tree: PrunableTree, tree_data: TreeData) -> Nodes:
     rows = tree_data.outcomes
     leaf = leaves(tree_data.x, 0, nodes.splits)
-    eta = exact(rows, rows.weight, leaf, len(nodes.feature), float(nodes.value[0, 0]))
+    eta = leaf_etas(rows, rows.weight, leaf, len(nodes.feature), float(nodes.value[0, 0]))
     return replace(nodes, value=averaged_upward(nodes, eta, tree.grown.weight)[:, None])

@@ -14,7 +14,7 @@ from fitwell.core.finding import Finding, announce
 from fitwell.core.words import counted, listed
 from fitwell.design.inputs import Inputs
 from fitwell.fitted.summary import Summary, assembled
-from fitwell.learn.conventions import Conventional, tabular
+from fitwell.learn.conventions import SklearnConventions, tabular
 from fitwell.table.reading.read import ReadResult, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
@@ -23,7 +23,7 @@ MAX_COLUMNS = 5000
 
 
 @dataclass(eq=False, repr=False)
-class Numeric(Conventional, ABC):
+class Numeric(SklearnConventions, ABC):
     """Works on `columns`, by default every column of numbers. With `scale`, each is divided by its standard deviation,
     so that its unit does not decide its weight. Incomplete rows are left out with a warning, and keep their place in
     the results.

@@ -14,7 +14,7 @@ from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot import explanations as plot
 from fitwell.report.sentences import with_interval
 
-_LEAST_H = 0.05  # for interactions to be worth a chart
+_MIN_H = 0.05  # for interactions to be worth a chart
 
 
 def explanations(result: Explanations, curves: bool = True) -> list[Part]:
@@ -44,13 +44,16 @@ def importance(result: Importance) -> list[Part]:
 
 
 def dependence(result: Dependence) -> list[Part]:
-    mean, task, what = result.mean, result.task, "prediction"
+    mean = result.mean
+    task = result.task
+    what = "prediction"
     if np.isnan(mean).all():
         return []
     if task.outputs > 1:
         flat = mean.reshape(-1, mean.shape[-1])
         place = int(np.argmax(np.nanmax(flat, axis=0) - np.nanmin(flat, axis=0)))
-        mean, what = mean[..., place], f"probability of `{task.classes[place]}`"
+        mean = mean[..., place]
+        what = f"probability of `{task.classes[place]}`"
 
     def at(flat: np.intp) -> str:
         places = np.unravel_index(flat, mean.shape)
@@ -77,7 +80,7 @@ def interactions(result: Interactions) -> list[Part]:
         f"Of {counted(len(result.pairs), 'pair')} of leading columns, `{top.first}` and `{top.second}` interact most: "
         f"what is left after adding their own parts is {top.h:.0%} of the size of their joint part (Friedman's H)."
     )
-    if top.h < _LEAST_H or len(result.pairs) == 1:
+    if top.h < _MIN_H or len(result.pairs) == 1:
         return [Text(caption)]
     return [Chart(plot.interactions(result), caption, result.table())]
 

@@ -23,7 +23,7 @@ from fitwell.workflow.analysis import unwrapped
 from fitwell.workflow.study import Result
 from fitwell.workflow.verdict import percent
 
-_MOST_LEAVES_DRAWN = 16
+_MAX_LEAVES_DRAWN = 16
 
 
 def effects(result: Result) -> list[Part]:
@@ -44,7 +44,7 @@ def effects(result: Result) -> list[Part]:
 
 
 def readability_gap(result: Result) -> list[Part]:
-    parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.challenge(result.record))]
+    parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.against_rival(result.record))]
     if found := result.analysis.readability_gap:
         names = ("readable", "best")
         terms = Terms.of(result.record.task)
@@ -126,7 +126,7 @@ def black_box(result: Result) -> list[Part]:
         skill = record.model("tree").cv.skill.value
         caption = f"One tree sorts the rows into {leaves} groups, with a skill of {percent(skill)}."
         parts.append(Text("The same rows, as one tree", "heading"))
-        if leaves <= _MOST_LEAVES_DRAWN:
+        if leaves <= _MAX_LEAVES_DRAWN:
             parts.append(Chart(tree_chart(tree), caption, tree.rules(), wide=True))
         else:
             parts += [Text(caption), Table(tree.rules(), fold="Its rules")]

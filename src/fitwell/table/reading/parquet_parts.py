@@ -13,7 +13,7 @@ from fitwell.table.reading.hints import Hints
 from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.listing import File, require_same_columns
 from fitwell.table.reading.options import ReadOptions
-from fitwell.table.reading.parts import Opened, Start, as_schema, common_type, part_rows, row_bytes, with_numbers
+from fitwell.table.reading.parts import OpenedTable, Start, as_schema, common_type, part_rows, row_bytes, with_numbers
 from fitwell.table.schema import kind_of, with_usable_names
 from fitwell.table.source import Rows
 
@@ -58,7 +58,7 @@ class ParquetFiles:
         """About what the table takes in memory. Long text shows only in the size of the files."""
         return max(sum(self.counts) * row_bytes(self.schema), 2 * sum(file.path.stat().st_size for file in self.files))
 
-    def opened(self, start: Start, part_size: int, options: ReadOptions) -> Opened:
+    def opened(self, start: Start, part_size: int, options: ReadOptions) -> OpenedTable:
         """The columns keep the types that they were stored with."""
         total = sum(self.counts)
         parts = start(self._parts(part_rows(part_size, self.size // total)))
@@ -67,7 +67,7 @@ class ParquetFiles:
             return parts.map(partial(_read, {name: self.schema[name] for name in names}, total))
 
         columns = list(self.schema)
-        return Opened(
+        return OpenedTable(
             self.schema, total, rows, lambda: rows(columns).map(lambda x: (x[columns], x)), (), Hints.of(options)
         )
 

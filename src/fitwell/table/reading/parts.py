@@ -14,7 +14,7 @@ Start = Callable[[Sequence[Any]], Source[Any]]  # makes the source on which part
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedTable:
     """A table whose size and column types are known.
 
     `rows(names)` gives those columns, with ROW. `beside_cells()` gives each block twice: with all its cells as they

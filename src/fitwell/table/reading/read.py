@@ -21,7 +21,7 @@ from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.listing import File, several_files
 from fitwell.table.reading.options import ReadOptions
 from fitwell.table.reading.parquet_parts import ParquetFiles
-from fitwell.table.reading.parts import Opened, Start
+from fitwell.table.reading.parts import OpenedTable, Start
 from fitwell.table.reading.stored import Labels, as_factor, as_levels, read_stored
 from fitwell.table.reading.stored_text import parsed
 from fitwell.table.reading.text_parts import open_text
@@ -129,7 +129,7 @@ def open_files(
     options: ReadOptions,
     kinds: Mapping[str, Kind] | None,
     hints: Hints,
-) -> Opened:
+) -> OpenedTable:
     if isinstance(files, ParquetFiles):
         return files.opened(start, current_budget().part, options)
     return open_text(files, start, current_budget().part, options, kinds or {}, hints)

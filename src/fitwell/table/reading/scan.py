@@ -14,7 +14,7 @@ from fitwell.table.reading.hints import NO_HINTS, Hints
 from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.listing import File, several_files
 from fitwell.table.reading.parquet_parts import ParquetFiles
-from fitwell.table.reading.parts import Opened, part_rows, row_bytes, with_numbers
+from fitwell.table.reading.parts import OpenedTable, part_rows, row_bytes, with_numbers
 from fitwell.table.reading.read import ReadOptions, ReadResult, open_files, read_table
 from fitwell.table.reading.stored_text import parsed_in_parts
 from fitwell.table.reading.text_parts import GROWTH
@@ -25,7 +25,7 @@ from fitwell.table.scale.streamed import Streamed
 from fitwell.table.schema import Kind, kind_of, matched, with_usable_names
 from fitwell.table.source import ROW, Local, Rows, rows_of
 
-__all__ = ["Opened", "open_table"]
+__all__ = ["OpenedTable", "open_table"]
 
 _NO_OPTIONS = ReadOptions()
 
@@ -38,16 +38,16 @@ def open_table(
     hints: Hints = NO_HINTS,
     prefer_memory: bool = False,
     parse_text: bool = False,
-) -> Opened:
+) -> OpenedTable:
     """As `read_table`, but files and lazy frames that would not fit the memory are streamed.
 
     With a cluster, its workers read the files, unless these fit the memory and the caller would `prefer_memory`. A
     streamed column that was stored as another kind than `kinds` has for it is left to `Inputs.conform`.
     """
-    if isinstance(data, Opened):
+    if isinstance(data, OpenedTable):
         return data
     cluster = current_cluster()
-    if isinstance(data, pl.LazyFrame) and isinstance(data := _run(data, options), Opened):
+    if isinstance(data, pl.LazyFrame) and isinstance(data := _run(data, options), OpenedTable):
         return parsed_in_parts(data) if parse_text else data
     if files := several_files(data) or _one_file(data):
         parquet = ParquetFiles.of(files) if files[0].format == "Parquet" else None
@@ -66,7 +66,7 @@ def open_table(
     return _held(table, cells)
 
 
-def _held(table: ReadResult, cells: Callable[[], pl.DataFrame]) -> Opened:
+def _held(table: ReadResult, cells: Callable[[], pl.DataFrame]) -> OpenedTable:
     frame = table.frame
 
     def rows(names: list[str]) -> Rows:
@@ -82,7 +82,7 @@ def _held(table: ReadResult, cells: Callable[[], pl.DataFrame]) -> Opened:
             start += len(block)
         return Local(pairs)
 
-    return Opened(frame.schema, len(frame), rows, beside_cells, table.findings, table.options)
+    return OpenedTable(frame.schema, len(frame), rows, beside_cells, table.findings, table.options)
 
 
 def _one_file(data: Any) -> list[File]:
@@ -103,7 +103,7 @@ def _text_size(file: File) -> int:
     return file.path.stat().st_size * GROWTH * (5 if is_compressed else 1)
 
 
-def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
+def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | OpenedTable:
     """A query is run once, since it may be costly and need not give its rows in one order twice."""
     budget = current_budget()
     frames: list[pl.DataFrame] = []
@@ -132,6 +132,6 @@ def _run(query: pl.LazyFrame, options: ReadOptions) -> pl.DataFrame | Opened:
     def rows(names: list[str]) -> Rows:
         return numbers.map(lambda number: with_numbers(cache.get(number, names)[names], befores[number], total))
 
-    return Opened(
+    return OpenedTable(
         schema, total, rows, lambda: rows(columns).map(lambda frame: (frame[columns], frame)), (), Hints.of(options)
     )

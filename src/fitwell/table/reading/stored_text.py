@@ -13,7 +13,7 @@ from fitwell.core.words import listed
 from fitwell.table.reading.columns import type_columns
 from fitwell.table.reading.convert import grid_of
 from fitwell.table.reading.hints import NO_HINTS, Hints, notation_of
-from fitwell.table.reading.parts import Opened, as_schema, common_type, merged
+from fitwell.table.reading.parts import OpenedTable, as_schema, common_type, merged
 from fitwell.table.samples import sampled
 from fitwell.table.schema import kind_of
 from fitwell.table.source import ROW, Rows, collect
@@ -37,7 +37,7 @@ def parsed(frame: pl.DataFrame, options: Hints) -> tuple[pl.DataFrame, list[Find
     return frame.with_columns(columns), [*_conversions(columns), *findings], hints
 
 
-def parsed_in_parts(table: Opened) -> Opened:
+def parsed_in_parts(table: OpenedTable) -> OpenedTable:
     """As `parsed`, for a streamed table. A sample settles the types, and one more pass counts what is lost."""
     kept = table.options.text_columns(table.schema)
     texts = [name for name, dtype in table.schema.items() if dtype == pl.String and name not in kept]

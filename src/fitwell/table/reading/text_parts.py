@@ -23,7 +23,7 @@ from fitwell.table.reading.layout import Grid, trim
 from fitwell.table.reading.listing import File, require_same_columns
 from fitwell.table.reading.markers import MARKERS
 from fitwell.table.reading.options import ReadOptions
-from fitwell.table.reading.parts import Opened, Start, as_schema, common_type, merged, with_numbers
+from fitwell.table.reading.parts import OpenedTable, Start, as_schema, common_type, merged, with_numbers
 from fitwell.table.schema import Kind, kind_of, matched
 from fitwell.table.source import Rows
 
@@ -95,7 +95,7 @@ def open_text(
     options: ReadOptions,
     kinds: Mapping[str, Kind],
     hints: Hints,
-) -> Opened:
+) -> OpenedTable:
     """`kinds` are those to read some columns as. The second pass is kept, so no text is parsed a third time."""
     cut = (
         part
@@ -135,7 +135,9 @@ def open_text(
     def with_cells(it: tuple[int, pl.DataFrame, list[Finding]]) -> tuple[pl.DataFrame, pl.DataFrame]:
         return parts[it[0]].grid(False).cells[columns], with_numbers(it[1], before[it[0]], total)
 
-    return Opened(pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *warnings), typing.options)
+    return OpenedTable(
+        pl.Schema(schema), total, rows, lambda: typed.map(with_cells), (*losses, *warnings), typing.options
+    )
 
 
 def _cut(file: File, size: int, options: ReadOptions, hints: Hints) -> Iterator[_TextPart]:

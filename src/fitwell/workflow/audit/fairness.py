@@ -20,7 +20,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.audited_table import AuditedTable
-from fitwell.workflow.audit.strength import View, quick_skill, ranks
+from fitwell.workflow.audit.strength import TargetView, quick_skill, ranks
 from fitwell.workflow.setup import Setup
 
 MIN_PROXY_SKILL = 0.02  # a column that says less about a trait is not worth a reader's time
@@ -150,9 +150,9 @@ def _proxies(audited: AuditedTable, name: str) -> tuple[Proxy, ...]:
     column = audited.sample.frame[name]
     if kind_of(name, column.dtype) == "text" or column.n_unique() <= 8:
         bands = _bands(audited.sample, name)
-        view = View(name, np.eye(len(bands.labels))[bands.index], False)
+        view = TargetView(name, np.eye(len(bands.labels))[bands.index], False)
     else:
-        view = View(name, np.nan_to_num(ranks(numbers(column)), nan=0.5)[:, None], True)
+        view = TargetView(name, np.nan_to_num(ranks(numbers(column)), nan=0.5)[:, None], True)
     proxies = [Proxy(feature.name, quick_skill(audited, feature, view)) for feature in audited.features]
     notable = [proxy for proxy in proxies if proxy.skill.value >= MIN_PROXY_SKILL and proxy.skill.low > 0]
     return tuple(sorted(notable, key=lambda proxy: -proxy.skill.value)[:MAX_PROXIES])

@@ -13,8 +13,17 @@ from fitwell.table.source import ROW
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.audited_table import AuditedTable, Feature, set_aside
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, TIME, words
-from fitwell.workflow.audit.series import wanders
-from fitwell.workflow.audit.strength import View, cell_errors, curve_errors, gain, joint_skill, ranks, spread, views
+from fitwell.workflow.audit.series import is_random_walk
+from fitwell.workflow.audit.strength import (
+    TargetView,
+    cell_errors,
+    curve_errors,
+    gain,
+    joint_skill,
+    ranks,
+    spread,
+    views,
+)
 
 REMEDY = "A column filled in after the outcome gives scores that new rows will not match. If it is known before, give"
 
@@ -33,7 +42,7 @@ MIN_EVENTS = 5
 @dataclass(frozen=True)
 class _Suspect:
     feature: Feature
-    view: View
+    view: TargetView
     skill: float
     by_blanks: bool = False
 
@@ -80,7 +89,7 @@ def _finding(suspect: _Suspect) -> Finding:
     return set_aside(code, "warning", suspect.feature.name, reason, REMEDY, skill=suspect.skill)
 
 
-def _by_blanks(audited: AuditedTable, feature: Feature, view: View) -> _Suspect | None:
+def _by_blanks(audited: AuditedTable, feature: Feature, view: TargetView) -> _Suspect | None:
     blank = np.isnan(feature.x)
     if view.is_number or min(blank.sum(), (~blank).sum()) < MIN_EVENTS:
         return None
@@ -97,7 +106,7 @@ def _belongs_to_one_class(y: Floats, filled: Mask) -> bool:
     return bool(own.mean() <= 0.6 and own[filled].mean() >= 0.995 and own[filled].sum() >= max(MIN_ROWS, own.sum() / 2))
 
 
-def _by_value(audited: AuditedTable, feature: Feature, view: View) -> _Suspect | None:
+def _by_value(audited: AuditedTable, feature: Feature, view: TargetView) -> _Suspect | None:
     known = ~np.isnan(feature.x)
     if not known.all() and known.sum() < MIN_ROWS:
         return None
@@ -139,7 +148,7 @@ def _scales(audited: AuditedTable) -> list[Floats]:
     frame = audited.sample.frame
     scales = [numbers(frame[name]) for role, name in task.roles.items() if role != "group"]
     order = numbers(frame[ROW])
-    return [*scales, order] if not task.time and wanders(ranks(audited.sample.y)[np.argsort(order)]) else scales
+    return [*scales, order] if not task.time and is_random_walk(ranks(audited.sample.y)[np.argsort(order)]) else scales
 
 
 def _is_beyond(skill: Estimate, limit: float) -> bool:

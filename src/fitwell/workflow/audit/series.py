@@ -51,7 +51,7 @@ def find_series(sample: pl.DataFrame, target: str, names: Sequence[str]) -> str 
     for column in columns:
         if _is_time(column) and _is_dependent(sample, column.name, y, names):
             return column.name
-        if _is_counter(column) and wanders(y[np.argsort(numbers(column))], is_numbered=True):
+        if _is_counter(column) and is_random_walk(y[np.argsort(numbers(column))], is_numbered=True):
             return column.name
     return None
 
@@ -80,9 +80,9 @@ def untimed(name: str, target: str) -> Finding:
 def serial_rows(sample: pl.DataFrame, target: str, names: Sequence[str]) -> list[Finding]:
     """With no column for the time, the rows' order is all that shows a series, and nothing to split it by."""
     rows = sample.sort(ROW)
-    if not wanders(scores(rows[target])):
+    if not is_random_walk(scores(rows[target])):
         return []
-    if not any(wanders(ranks(numbers(rows[name]))) for name in names if rows[name].dtype.is_numeric()):
+    if not any(is_random_walk(ranks(numbers(rows[name]))) for name in names if rows[name].dtype.is_numeric()):
         return []
     message = (
         f"The rows seem to be a series in time: `{target}` and some predictors stay close to their values in the row "
@@ -172,7 +172,7 @@ def _exceeds(residuals: Floats, unit: Ints, time: Ints, limit: float) -> bool:
     return bool(variance > 1e-12 and products.mean() >= variance * max(limit, MIN_Z / np.sqrt(len(products))))
 
 
-def wanders(y: Floats, is_numbered: bool = False) -> bool:
+def is_random_walk(y: Floats, is_numbered: bool = False) -> bool:
     """Lo and MacKinlay's variance ratio, which tells a walk from a table that was sorted by something.
 
     Sorted by the target, a table never turns back. Sorted by a predictor, it has the same noise at any short lag.

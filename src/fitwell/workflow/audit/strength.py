@@ -23,7 +23,7 @@ TREES = 15  # enough for a rough figure
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class TargetView:
     """One way to see the target, as a matrix with a row for each row of the sample."""
 
     what: str
@@ -31,21 +31,21 @@ class View:
     is_number: bool
 
 
-def views(audited: AuditedTable) -> Iterator[View]:
+def views(audited: AuditedTable) -> Iterator[TargetView]:
     """The target as it is modelled comes first. A leak may be a rate where the target is a total, or the reverse."""
     task = audited.training.task
     y = audited.sample.y
     name = f"`{task.target}`"
     if task.classes:
-        yield View(name, np.eye(len(task.classes))[y.astype(int)] if task.outputs > 1 else y[:, None], False)
+        yield TargetView(name, np.eye(len(task.classes))[y.astype(int)] if task.outputs > 1 else y[:, None], False)
         return
     if np.ptp(audited.sample.offset):
-        yield View(f"the rate of {name}", ranks(rate(audited.sample))[:, None], True)
-    yield View(name, ranks(y)[:, None], True)
+        yield TargetView(f"the rate of {name}", ranks(rate(audited.sample))[:, None], True)
+    yield TargetView(name, ranks(y)[:, None], True)
     if task.weights:
-        yield View(f"{name} times `{task.weights}`", ranks(y * audited.sample.weight)[:, None], True)
+        yield TargetView(f"{name} times `{task.weights}`", ranks(y * audited.sample.weight)[:, None], True)
     if y.min() == 0 and min(np.count_nonzero(y), np.count_nonzero(y == 0)) >= 10:
-        yield View(f"whether {name} is 0", (y == 0)[:, None].astype(float), False)
+        yield TargetView(f"whether {name} is 0", (y == 0)[:, None].astype(float), False)
 
 
 def rate(rows: Outcomes) -> Floats:
@@ -68,18 +68,18 @@ def scores(target: pl.Series) -> Floats:
     return numbers(text == text.drop_nulls().mode().min())
 
 
-def quick_skill(audited: AuditedTable, feature: Feature, view: View) -> Estimate:
+def quick_skill(audited: AuditedTable, feature: Feature, view: TargetView) -> Estimate:
     """The skill of the mean in each of the column's bands."""
     return gain(cell_errors(feature.bands, view.y, audited.fold), spread(view.y), audited.sample.cluster)
 
 
-def strongest(audited: AuditedTable, features: Iterable[Feature], view: View) -> dict[Feature, Estimate]:
+def strongest(audited: AuditedTable, features: Iterable[Feature], view: TargetView) -> dict[Feature, Estimate]:
     """Each column's `quick_skill`, the greatest first."""
     skills = {feature: quick_skill(audited, feature, view) for feature in features}
     return dict(sorted(skills.items(), key=lambda item: (-round(item[1].value, 9), item[0].name)))
 
 
-def joint_skill(audited: AuditedTable, features: Iterable[Feature], view: View) -> float:
+def joint_skill(audited: AuditedTable, features: Iterable[Feature], view: TargetView) -> float:
     """The skill of the strongest of some columns together, as extremely randomised trees find it."""
     from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and few tables need it
 

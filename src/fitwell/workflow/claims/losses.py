@@ -13,7 +13,7 @@ from fitwell.core.words import counted, listed
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.convert import as_kind, as_text
 from fitwell.table.reading.read import ReadOptions
-from fitwell.table.reading.scan import Opened, open_table
+from fitwell.table.reading.scan import OpenedTable, open_table
 from fitwell.table.schema import Kind, find_column, find_columns, kind_of
 from fitwell.table.source import ROW, collect
 from fitwell.table.splits.copies import count_copies
@@ -38,7 +38,7 @@ class MatchedLosses:
 
 
 def matched_losses(
-    policies: Opened, losses: Any, reading: ReadOptions, target: str, key: Sequence[str], shares: Sequence[str]
+    policies: OpenedTable, losses: Any, reading: ReadOptions, target: str, key: Sequence[str], shares: Sequence[str]
 ) -> MatchedLosses:
     """The file's keys and amounts are held in memory, and the policies are only passed over.
 
@@ -114,7 +114,7 @@ def _read(
     return target, pl.DataFrame([_keys(frame, located), pl.Series("amount", amount, nan_to_null=True)]), findings
 
 
-def require_numbers(table: Opened, name: str, what: str) -> None:
+def require_numbers(table: OpenedTable, name: str, what: str) -> None:
     if (kind := kind_of(name, table.schema[name])) != "number":
         holds = "text" if kind == "text" else "dates"
         raise FitwellError(f"The {what} `{name}` must be numbers, but are {holds}. Correct the values that are not.")
@@ -130,7 +130,7 @@ def _keys(frame: pl.DataFrame, kinds: dict[str, Kind]) -> pl.Series:
     return pl.select(key=pl.concat_str(parts, separator="\0")).to_series()
 
 
-def _rows_with(policies: Opened, kinds: dict[str, Kind], keys: pl.Series, shares: Sequence[str]) -> pl.DataFrame:
+def _rows_with(policies: OpenedTable, kinds: dict[str, Kind], keys: pl.Series, shares: Sequence[str]) -> pl.DataFrame:
     """The ROW, `key` and `shares` of the policies that have one of these keys."""
 
     def with_claims(frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding, Option
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import find_column, match_column
 from fitwell.workflow.claims.reconciliation import Reconciled, reconcile
 from fitwell.workflow.options import Options
@@ -14,7 +14,7 @@ from fitwell.workflow.options import Options
 COUNT_NAME = "claims"  # of counts that come from the losses file alone
 
 
-def reconciled_claims(table: Opened, losses: Any, options: Options) -> Reconciled | None:
+def reconciled_claims(table: OpenedTable, losses: Any, options: Options) -> Reconciled | None:
     """None unless the target is the cost of claims."""
     if options.claims is None and losses is None and not options.key:
         if options.cap is not None or options.severity:

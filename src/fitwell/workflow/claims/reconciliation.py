@@ -13,7 +13,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.read import ReadOptions
-from fitwell.table.reading.scan import Opened
+from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import ROW, Rows
 from fitwell.table.values import numbers
@@ -32,7 +32,7 @@ _CHANGES = {
 class Reconciled:
     """In the `table`, a row's `count` is that of its claims that cost something, and its `target` is their total."""
 
-    table: Opened
+    table: OpenedTable
     target: str
     count: str
     losses: MatchedLosses | None
@@ -80,7 +80,7 @@ class Reconciled:
 
 
 def reconcile(
-    table: Opened,
+    table: OpenedTable,
     target: str,
     count: str,
     losses: Any = None,
