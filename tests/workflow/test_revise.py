@@ -156,3 +156,19 @@ def test_the_command_replays_edits_on_later_rows_and_names_those_that_do_not_app
     record = fw.Study.open(folder).record
     assert [revision.table for revision in record.revisions] == ["age"]
     assert ["no level `west`" in one.message for one in record.findings if one.code == "edit-skipped"] == [True]
+
+
+def test_an_edit_of_one_part_moves_the_product_and_freezing_gains_nothing(tmp_path):
+    amounts = np.random.default_rng(2).gamma(2 * DATA["claims"].to_numpy(), 500).round(2)
+    costs = DATA.drop("noise").with_columns(amount=amounts).head(1500)
+    options = {"claims": "claims", "exposure": "years", "effort": "quick", "readable": {"order": 1}}
+    draft = fw.revise(fw.study(costs, "amount", out=tmp_path, **options), costs)
+    frozen = draft.edit("age", freeze=True, part="frequency", reason="r")
+    frozen = frozen.edit("region", freeze=True, part="frequency", reason="r")
+    assert frozen.state.cost().value > -2 * frozen.state.cost().se
+    edited = draft.edit("region", part="frequency", base="east", set={"north": 1.2}, reason="r")
+    edited.save()
+    two = costs.head(2).with_columns(age=40, years=1.0, region=pl.Series(["north", "east"]))
+    parts = [fw.load(tmp_path, name).predict(two) for name in ("frequency", "severity")]
+    assert parts[0][0] / parts[0][1] == pytest.approx(1.2)
+    assert fw.load(tmp_path).predict(two) == pytest.approx(parts[0] * parts[1])

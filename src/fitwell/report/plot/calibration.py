@@ -20,5 +20,5 @@ def calibration_bands(bands: Sequence[Band], what: str, size: tuple[float, float
     axes.errorbar(predicted, actual, errors, fmt="o", color=BLUE, elinewidth=1.2, label="band, with 95% interval")
     axes.locator_params(nbins=round(1.2 * size[0]))
     axes.set(title="Actual against predicted", xlabel=f"Predicted {what}", ylabel=f"Actual {what}")
-    axes.legend(loc="best")
+    axes.legend(loc="upper left")  # the bands lie along the other diagonal
     return figure

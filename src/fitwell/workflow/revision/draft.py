@@ -17,6 +17,8 @@ from fitwell.workflow.revision.edits import MAX_EDITS, Edit
 from fitwell.workflow.revision.refits import Refit
 from fitwell.workflow.revision.review import WHOLE, Review
 
+_DECIMALS = 10  # of a share; beyond them is the solver's rounding
+
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -63,7 +65,7 @@ class State:
             balance = (weight @ new).sum() / (weight @ by_class(rows.observed)).sum()
         table = table_named(fit.plan, edit.table) or table_named(self.fits[part].plan, edit.table)
         assert table is not None
-        figures = (cost.value, cost.se, float(moved), float(balance))
+        figures = (cost.value, cost.se, round(float(moved), _DECIMALS), round(float(balance), _DECIMALS))
         revision = Revision(table.name, edit.described, edit.reason, *figures, None if part == WHOLE else part)
         return replace(state, revisions=(*self.revisions, revision))
 
@@ -92,8 +94,18 @@ class State:
         return part or holders[0]
 
     def cost(self) -> Estimate:
-        """The rise in the study's cross-validated loss that all the edits make together."""
+        """The rise in the study's cross-validated loss that all the edits make together.
+
+        A part's optimism counts in the product by the ratio of their Fisher informations. A part's is the number of
+        claims, and the product's is Σ w μ² / V(μ).
+        """
         review = self.review
         if WHOLE in self.fits:
             return review.refitters[WHOLE].cost(review.unrevised[WHOLE], self.fits[WHOLE])
-        return review.tested.gap(self.out_of_fold(), State.of(review).out_of_fold())
+        gap = review.tested.gap(self.out_of_fold(), State.of(review).out_of_fold())
+        optimism = sum(fit.optimism - review.unrevised[name].optimism for name, fit in self.fits.items())
+        rows = review.rows
+        mean = self.mean()
+        information = rows.fitting_weight @ (mean**2 / rows.task.family.variance(mean)) / rows.weight.sum()
+        claims = review.refitters["severity"].rows.weight.sum() * review.training.count / review.sample.count
+        return Estimate(float(gap.value + optimism * information / claims), gap.se)

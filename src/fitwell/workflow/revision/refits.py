@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import hypot, sqrt
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ from fitwell.learn.training import Training
 from fitwell.learn.validation import out_of_fold, tested
 from fitwell.table.source import Local
 from fitwell.table.splits.folds import Folds
+
+_ROUNDING = 1e-12  # of the dispersion: a smaller cost is the solver's rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +112,17 @@ class Refitter:
         return Refit(model, fold_models, freedom)
 
     def cost(self, before: Refit, after: Refit) -> Estimate:
-        """The rise in cross-validated loss from one fit to another, paired row by row."""
+        """The rise in cross-validated loss from one fit to another, paired row by row.
+
+        The optimism of k degrees of freedom is itself uncertain. It is 2φ times a χ², so its variance is 8φ²k.
+        """
         gap = self.tested.gap(self.mean(after), self.mean(before))
         share = 0.5 if self.tested.task.family.has_classes else 1.0  # a log loss is half a deviance
-        optimism = share * (after.optimism - before.optimism) / self.rows.weight.sum()
-        return Estimate(gap.value + optimism * self.sample.count / self.training.count, gap.se)
+        per_row = share / self.rows.weight.sum() * self.sample.count / self.training.count
+        optimism = after.optimism - before.optimism
+        spread = sqrt(4 * after.plan.dispersion * abs(optimism))
+        cost = Estimate(float(gap.value + optimism * per_row), hypot(gap.se, spread * per_row))
+        return cost if abs(cost.value) > _ROUNDING * after.plan.dispersion else Estimate(0.0, 0.0)
 
     def mean(self, fit: Refit) -> Floats:
         """The out-of-fold means of the tested rows."""
