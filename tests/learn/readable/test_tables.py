@@ -211,3 +211,13 @@ def test_a_control_distorts_no_table_and_is_not_needed_to_score():
     means = model.predict(pl.DataFrame({"new": [False, True]}))
     assert means[1] / means[0] == pytest.approx(1.2, abs=0.05)
     assert model.predict(rows).sum() == pytest.approx(rows["y"].sum())
+
+
+@pytest.mark.parametrize("options", [{"control": ["year"]}, {"force": ["year"]}])
+def test_a_control_or_a_forced_table_with_no_effect_costs_no_other_its_place(options):
+    """The gap between the two kinds is four standard errors, and the years have none."""
+    noise = np.random.default_rng(0).normal(size=100)
+    rows = pl.DataFrame({"year": list("abcdef")}).join(pl.DataFrame({"kind": [0, 1]}), how="cross")
+    rows = rows.join(pl.DataFrame({"noise": noise / noise.std()}), how="cross")
+    rows = rows.select("year", "kind", y=pl.col("noise") + pl.col("kind") * 8 / 1200**0.5)
+    assert "kind" in fw.Readable("y ~ .", **options).fit(rows).model.columns

@@ -77,8 +77,12 @@ class Search:
         self.fit.fit(self.line_penalty.margin, self.line_penalty.forced)
 
     def _is_beyond_noise(self) -> bool:
-        """Whether the tables together are. Each one alone needs little evidence once there are others."""
-        evidence = sum(effect.table.fine.smoothed.evidence for effect in self.fit.effects.values())
+        """Whether the tables together are. Each one alone needs little evidence once there are others.
+
+        A control says nothing of the tables, and a forced table that the rows do not support counts against no other.
+        """
+        tables = [effect.table for key, effect in self.fit.effects.items() if not self._is_control(key[0])]
+        evidence = sum(max(table.fine.smoothed.evidence, 0) for table in tables)
         return evidence > _NOISE_EVIDENCE * len(self.axes) + _CHOSEN_ENTRY + 2 * log(max(len(self.axes), 1))
 
     def _forced(self) -> list[Key]:
