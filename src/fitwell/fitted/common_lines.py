@@ -86,7 +86,7 @@ def _with_jumps(curve: Dimension, under: list[int]) -> Dimension:
         edges = np.ceil(np.convolve(curve.points, [0.5, 0.5], "valid"))
         for line in np.flatnonzero(np.diff(edges) == 0):
             covers[line + 1] = "none"
-    return replace(curve, labels=tuple(labels), absent=tuple(under), covers=tuple(covers))
+    return replace(curve, labels=tuple(labels), covers=tuple(covers))
 
 
 def _of_levels(first: Dimension, one: Lookup, second: Dimension, other: Lookup) -> CommonLines:

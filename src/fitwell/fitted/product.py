@@ -142,8 +142,8 @@ def _merged(first: _Table, second: _Table) -> tuple[_Table, float] | None:
 
 
 def _base_line(lines: CommonLines, own: int) -> int:
-    """A line that lies wholly in the frequency's base line, and is not the lower side of a jump."""
-    return int(np.argmax(lines.shares[0][:, own] * lines.dimension.occurs))
+    """The first line that lies wholly in the frequency's base line."""
+    return int(np.argmax(lines.shares[0][:, own]))
 
 
 def _cell_shares(common: Sequence[CommonLines], part: int, own: Sequence[Dimension]) -> Floats:
