@@ -1,5 +1,6 @@
 """Watching a model at work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from fitwell.api.given import as_estimator, loaded
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
-from fitwell.deploy.monitor import run
+from fitwell.deploy.monitor.parts import monitor_with_parts
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import AlarmLimits, Monitoring
 from fitwell.design.column_statistics import ColumnStatistics
@@ -18,6 +19,7 @@ from fitwell.report.monitor_text import monitor_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
 from fitwell.table.source import collect, where
+from fitwell.workflow.claims.new_rows import with_reconciled_claims
 
 _FOLDS = 5
 
@@ -43,6 +45,8 @@ def monitor(
     time: str | None = None,
     period: str | None = None,
     reference: Any = None,
+    losses: Any = None,
+    key: str | Sequence[str] | None = None,
     alpha: float = AlarmLimits.alpha,
     psi: float = AlarmLimits.psi,
     share: float = AlarmLimits.share,
@@ -57,6 +61,7 @@ def monitor(
         time: A column by whose periods to compare as well.
         period: day, week, month, quarter or year; by default the shortest that gives at most 24.
         reference: The training rows, for a model that no study made. An estimator is cross-validated on them.
+        losses, key: For the cost of claims, a frame or file of the new rows' claims, and what matches them to `data`.
         alpha: The chance of any false alarm in a run.
         psi: The least population stability index that matters.
         share: The least change that matters in the share of missing values, or of values that training never had.
@@ -65,15 +70,18 @@ def monitor(
     """
     limits = AlarmLimits(alpha, psi, share, tolerance)
     frozen = loaded(model) if reference is None else profiled(model, reference)
-    table = open_table(data, reading or ReadOptions(), kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
-    result = run.monitor(frozen, table, limits, time, period)
+    reading = reading or ReadOptions()
+    table = open_table(data, reading, kinds=frozen.inputs.kinds, hints=frozen.inputs.hints)
+    names = [name.strip() for given in ([key] if isinstance(key, str) else key or ()) for name in given.split(",")]
+    table = with_reconciled_claims(frozen.task, table, losses, names, reading)
+    result = monitor_with_parts(frozen, table, limits, time, period)
     result = replace(result, findings=(*result.findings, *frozen.sealed_rows(table, "monitor")))
     return Drift(*(getattr(result, field.name) for field in fields(result)))
 
 
 def profiled(model: Any, reference: Any) -> Model:
     """The model with a profile of these rows."""
-    frozen = loaded(model)
+    frozen = replace(loaded(model), parts={})  # whose profiles are of other rows
     estimator = as_estimator(model)
     if estimator is not None:
         from fitwell.learn.validation import FoldFits, tested

@@ -22,6 +22,8 @@ def monitor(
     period: Annotated[str | None, Option(metavar="day|week|month|quarter|year", help="For dates.")] = None,
     fail_on_drift: Annotated[bool, Option("--fail-on-drift", help="Exit with status 1 on any alarm.")] = False,
     reference: Annotated[str | None, Option(metavar="FILE", help="Training rows, if no study made the model.")] = None,
+    losses: shared.Losses = None,
+    key: shared.Key = None,
     alpha: Annotated[float | None, Option(help="The chance of a false alarm; by default 0.01.")] = None,
     psi: Annotated[float | None, Option(help="The least stability index that matters; by default 0.1.")] = None,
     share: Annotated[float | None, Option(help="The least share of unseen or missing values; by default 0.02.")] = None,
@@ -41,14 +43,24 @@ def monitor(
     from fitwell.table.scale.resources import resources
 
     out = out or (None if as_json else Path("monitor.html"))
-    for source in filter(None, [new, reference, str(folder)] if out else []):
+    for source in filter(None, [new, reference, losses, str(folder)] if out else []):
         shared.require_other_file(out or Path(), source)
     given = {"alpha": alpha, "psi": psi, "share": share, "tolerance": tolerance}
     limits = {name: value for name, value in given.items() if value is not None}
     frozen = load(folder, model, run)
     options = ReadOptions(**reading)
     with resources(memory, scheduler):
-        result = monitor(frozen, new, time=time, period=period, reference=reference, reading=options, **limits)
+        result = monitor(
+            frozen,
+            new,
+            time=time,
+            period=period,
+            reference=reference,
+            losses=losses,
+            key=key,
+            reading=options,
+            **limits,
+        )
     if out:
         result.report(out)
     if as_json:

@@ -18,6 +18,7 @@ def monitor_report(result: Monitoring) -> str:
     sections = [
         Section("Findings", [Findings(result.findings)] if result.findings else []),
         Section("Outcomes", _outcomes(result)),
+        *(Section(name.capitalize(), [*_outcomes(part), *_levels(part)]) for name, part in result.parts.items()),
         Section("By period", _periods(result)),
         Section("Columns and the prediction", _columns(result)),
         Section("What raises an alarm", _rules(result)),
@@ -71,6 +72,12 @@ def _periods(result: Monitoring) -> list[Part]:
         before = scored[0].means[0][0]
         caption = f"The mean prediction is {figure(means[-1].value)} in {scored[-1].label}; it was {figure(before)}."
         parts.append(Chart(drift.over_time([b.label for b in scored], means, before, "mean prediction"), caption))
+    return [*parts, *_levels(result), Table(_readable(result.periods()))]
+
+
+def _levels(result: Monitoring) -> list[Part]:
+    """The outcomes, period by period."""
+    parts: list[Part] = []
     known = {b.label: (*b.concept.levels[:3], b.concept.loss) for b in result.by_period if b.concept}
     for levels in zip(*known.values(), strict=True):
         last = levels[-1]
@@ -81,7 +88,7 @@ def _periods(result: Monitoring) -> list[Part]:
         parts.append(
             Chart(drift.over_time(list(known), [v.now for v in levels], last.before.value, last.label), caption)
         )
-    return [*parts, Table(_readable(result.periods()))]
+    return parts
 
 
 def _columns(result: Monitoring) -> list[Part]:

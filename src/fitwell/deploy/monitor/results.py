@@ -1,6 +1,6 @@
 """What monitoring finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
@@ -142,7 +142,10 @@ class Batch:
 
 @dataclass(frozen=True, repr=False)
 class Monitoring:
-    """`source` names the reference's scores: "cross-validated", or "reference" if they are of the rows as given."""
+    """`source` names the reference's scores: "cross-validated", or "reference" if they are of the rows as given.
+
+    For the cost of claims, `parts` has the same comparison for their frequency and their severity.
+    """
 
     task: Task
     limits: AlarmLimits
@@ -152,6 +155,7 @@ class Monitoring:
     findings: tuple[Finding, ...]
     advice: Advice
     reason: str
+    parts: dict[str, "Monitoring"] = field(default_factory=dict)
 
     @property
     def drifted(self) -> bool:
@@ -168,11 +172,18 @@ class Monitoring:
         return pl.DataFrame(rows, schema, orient="row")
 
     def outcomes(self) -> pl.DataFrame:
-        """Actual against expected, and the loss, beside their values in training. Empty without outcomes."""
+        """Actual against expected, and the loss, beside their values in training. Empty without outcomes.
+
+        Those of any `parts` follow, under their names.
+        """
         levels = [*self.whole.concept.levels, self.whole.concept.loss] if self.whole.concept else []
         rows = [(v.label, v.alarm, v.before.value, v.before.se, v.now.value, v.now.se, v.p_value) for v in levels]
         numbers = dict.fromkeys(["before", "before_std_error", "now", "now_std_error", "p_value"], pl.Float64)
-        return pl.DataFrame(rows, {"measure": pl.String, "alarm": pl.Boolean} | numbers, orient="row")
+        own = pl.DataFrame(rows, {"measure": pl.String, "alarm": pl.Boolean} | numbers, orient="row")
+        parts = [
+            part.outcomes().with_columns(measure=f"{name}: " + pl.col("measure")) for name, part in self.parts.items()
+        ]
+        return pl.concat([own, *parts])
 
     def relations(self) -> pl.DataFrame:
         """Concept drift along each column. Empty without outcomes."""

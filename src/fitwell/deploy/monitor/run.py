@@ -34,8 +34,9 @@ MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this
 
 
 def monitor(
-    model: Model, table: OpenedTable, limits: AlarmLimits, time: str | None = None, period: str | None = None
+    model: Model, table: OpenedTable, limits: AlarmLimits, time: str | None = None, period: str | None = None, runs: int = 1
 ) -> Monitoring:
+    """The chance of a false alarm is shared with other models, if there are several `runs` on the same rows."""
     profile = model.profile
     task = model.task
     present = dict.fromkeys(table.schema)
@@ -78,7 +79,7 @@ def monitor(
             notes.append(Finding("rows-undated", "info", message, columns=(time,)))
 
     # The data, the level and the relations have equal parts of the chance of a false alarm. The periods share half.
-    kinds = 3 if any(known) else 1
+    kinds = runs * (3 if any(known) else 1)
     examine = _BatchTester(model, profile, profile.performance, names, limits)
     whole = examine("all rows", blocks, 2 * kinds if parts else kinds)
     by_period = tuple(examine(label, part.cache(), 2 * kinds * len(parts)) for label, part in parts)

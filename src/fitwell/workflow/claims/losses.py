@@ -37,6 +37,11 @@ class MatchedLosses:
     findings: list[Finding]
 
 
+def for_losses(reading: ReadOptions) -> ReadOptions:
+    """How the policies are read, less where their table lies in its file, which says nothing of the losses."""
+    return replace(reading, sheet=None, header_line=None, text=None)
+
+
 def matched_losses(
     policies: OpenedTable, losses: Any, reading: ReadOptions, target: str, key: Sequence[str], shares: Sequence[str]
 ) -> MatchedLosses:

@@ -1,6 +1,5 @@
 """What a study's options say of its claims."""
 
-from dataclasses import replace
 from typing import Any
 
 from fitwell.core.errors import FitwellError
@@ -8,6 +7,7 @@ from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding, Option
 from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import find_column, match_column
+from fitwell.workflow.claims.losses import for_losses
 from fitwell.workflow.claims.reconciliation import Reconciled, reconcile
 from fitwell.workflow.options import Options
 
@@ -25,8 +25,7 @@ def reconciled_claims(table: OpenedTable, losses: Any, options: Options) -> Reco
         count = find_column(options.claims, table.schema, "given as the count of claims")
     elif clash := match_column(count := COUNT_NAME, table.schema):
         raise FitwellError(f"The policies have a column `{clash}`. If it counts claims, give it as --claims.")
-    # Where the table lies in a file says nothing of where the losses do.
-    reading = options.losses_reading or replace(options.reading, sheet=None, header_line=None, text=None)
+    reading = options.losses_reading or for_losses(options.reading)
     return reconcile(table, options.target, count, losses, options.key, options.exposure, reading)
 
 

@@ -121,7 +121,7 @@ def reconcile(
         read = [*(name for name in names if name not in (target, count)), *given] or list(table.schema)[:1]
         return table.rows(read).map(lambda frame: rule.applied(frame)[list(dict.fromkeys([*names, ROW]))])
 
-    first = f"In `{count}`, with the matched amounts" if matched and own_count else "In the table of policies"
+    first = "In the policies, with the matched amounts" if matched and own_count else "In the table of policies"
     lines = {"policies": (first, ""), **_CHANGES}
     items = {
         code: Item(code, what, int(number), claims, amount, action)
