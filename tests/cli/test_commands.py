@@ -3,10 +3,12 @@ import re
 import subprocess
 import sys
 
+import duckdb
 import polars as pl
 import pytest
 
 import fitwell as fw
+from fitwell.api.demo import policies_and_losses
 from fitwell.cli import main
 
 
@@ -62,8 +64,38 @@ def test_scoring_a_linear_model_loads_no_fitting_library(demo):
         "import sys, fitwell; fitwell.load(sys.argv[1], 'readable').predict(sys.argv[2]);"
         "print([name for name in ('numba', 'sklearn', 'lightgbm', 'matplotlib') if name in sys.modules])"
     )
-    arguments = [demo[0] / "study", next(demo[0].glob("*.csv"))]
+    arguments = [demo[0] / "study", next(demo[0].glob("*policies*.csv"))]
     assert subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).strip() == "[]"
+
+
+def test_the_demos_product_needs_no_control_and_is_its_parts_in_sql_too(demo):
+    folder = demo[0] / "study"
+    quotes = policies_and_losses(200, seed=1)[0].drop("policy", "year", "claims", "premium")
+    cost, frequency, severity = (
+        fw.load(folder, name).predict(quotes) for name in ("readable", "frequency", "severity")
+    )
+    loading = fw.load(folder).task.claims.loading
+    assert cost == pytest.approx(frequency * severity * loading)
+    query = fw.to_sql(fw.load(folder, "readable"), table="quotes", dialect="duckdb")
+    assert duckdb.sql(query).fetchnumpy()["prediction"] == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(("times", "dearer", "moved"), [(1, 1.0, []), (2, 1.0, ["Frequency"]), (1, 1.6, ["Severity"])])
+def test_monitoring_says_which_part_moved(demo, times, dearer, moved):
+    policies, losses = policies_and_losses(4000, seed=1)
+    losses = pl.concat([losses] * times).with_columns(pl.col("amount") * dearer)
+    drift = fw.monitor(demo[0] / "study", policies, losses=losses, key="policy")
+    assert sorted({one.message.split(":")[0] for one in drift.findings if one.code == "part-moved"}) == moved
+    assert drift.advice == ("recalibrate" if moved else "keep")
+    assert all(f"{part} moved." in drift.reason for part in moved)
+
+
+def test_monitoring_takes_new_rows_that_have_no_claims_or_no_count(demo):
+    policies = policies_and_losses(1000, seed=1)[0]
+    assert not fw.monitor(demo[0] / "study", policies.with_columns(claims=None, amount=None)).parts
+    uncounted = fw.monitor(demo[0] / "study", policies.drop("claims").with_columns(amount=0.0))
+    assert "counts-absent" in [finding.code for finding in uncounted.findings]
+    assert list(fw.monitor(demo[0] / "study", policies).parts) == ["frequency"]
 
 
 def test_finalize_and_runs(demo, run):
@@ -74,7 +106,10 @@ def test_finalize_and_runs(demo, run):
 
 @pytest.mark.parametrize("method", ["glm", "lasso", "stepwise"])
 def test_fit_prints_json_and_saves_a_model(demo, run, method, tmp_path):
-    data, options = next(demo[0].glob("*.csv")), ["--family", "poisson", "--exposure", "years", "--method", method]
+    data, options = (
+        next(demo[0].glob("*policies*.csv")),
+        ["--family", "poisson", "--exposure", "years", "--method", method],
+    )
     printed = run("fit", "claims ~ bonus + region", data, *options, "--json", "--save", tmp_path / "m.json")[1]
     result = json.loads(printed)
     assert result["statistics"]["n"] == 5000
@@ -83,7 +118,7 @@ def test_fit_prints_json_and_saves_a_model(demo, run, method, tmp_path):
 
 
 def test_fit_takes_smooths_and_random_effects(demo, run, tmp_path):
-    data = next(demo[0].glob("*.csv"))
+    data = next(demo[0].glob("*policies*.csv"))
     options = ["--family", "poisson", "--exposure", "years", "--select", "--no-check"]
     arguments = ["fit", "claims ~ s(age) + (1 | region)", data, *options]
     assert "`region`: " in run(*arguments)[1]
@@ -94,7 +129,7 @@ def test_fit_takes_smooths_and_random_effects(demo, run, tmp_path):
 
 
 def test_bad_input_gets_one_line_and_status_2(demo, run, tmp_path):
-    data, study = next(demo[0].glob("*.csv")), demo[0] / "study"
+    data, study = next(demo[0].glob("*policies*.csv")), demo[0] / "study"
     (tmp_path / "empty.csv").touch()
     fw.read(data).drop("years").write_csv(tmp_path / "short.csv")
     for arguments, words in [

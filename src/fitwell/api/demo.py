@@ -14,7 +14,16 @@ TRUTH = """\
   region   x1.4 in the capital, x0.8 in the north and on the islands
   power    x1.5 from 110 kW, for drivers under 30 only
   mileage  x1.3 from 20,000 km (missing in 5% of the rows)
-  colour and fuel have no effect"""
+  colour and fuel have no effect on the number of claims
+  a claim costs 2,000 on average in 2022, and 6% more each year
+  fuel     x1.5 on that cost if electric
+  power    x1.25 on that cost from 110 kW
+  today's premium knows only the bonus, the capital and drivers under 25"""
+
+_SPREAD = 1.0  # the deviation of the log of a claim, which gives a few that are twenty times the mean
+_BLEMISHES = (
+    0.002  # the share of claims that closed without payment, and again of those whose policy is not in the file
+)
 
 
 def portfolio(rows: int = 40_000, seed: int = 0) -> pl.DataFrame:
@@ -42,13 +51,35 @@ def portfolio(rows: int = 40_000, seed: int = 0) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def write_portfolio(folder: Path, rows: int) -> Path:
-    path = folder / f"simulated-policies-{rows}.csv"
+def policies_and_losses(rows: int = 40_000, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The `portfolio` with each row's `policy`, `year` and `premium`, and a table with the `amount` of each claim."""
+    rng = np.random.default_rng([seed, 1])
+    loadings = pl.when(pl.col("age") < 25).then(1.5).otherwise(1) * pl.when(region="capital").then(1.2).otherwise(1)
+    policies = portfolio(rows, seed).select(
+        pl.format("P{}", 100_001 + pl.row_index()).alias("policy"),
+        pl.Series("year", rng.integers(2022, 2025, rows)),
+        pl.all(),
+        premium=(320 * pl.col("years") * 1.04 ** pl.col("bonus") * loadings).round(2),
+    )
+    claims = policies[np.repeat(np.arange(rows), policies["claims"])]
+    count = len(claims)
+    mean = 2000 * 1.06 ** (claims["year"].to_numpy() - 2022)
+    mean *= np.where(claims["fuel"] == "electric", 1.5, 1) * np.where(claims["power"] >= 110, 1.25, 1)
+    amount = mean * rng.lognormal(-(_SPREAD**2) / 2, _SPREAD, count)
+    paid = pl.DataFrame([claims["policy"], pl.Series("amount", amount.round(2) * (rng.random(count) > _BLEMISHES))])
+    unmatched = paid.head(round(_BLEMISHES * count)).with_columns(pl.col("policy").str.replace("P", "Q"))
+    return policies, pl.concat([paid, unmatched])
+
+
+def write_files(folder: Path, rows: int) -> tuple[Path, Path]:
+    """Of the policies, and of their losses."""
+    paths = folder / f"simulated-policies-{rows}.csv", folder / f"simulated-losses-{rows}.csv"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        portfolio(rows).write_csv(path)
+        for frame, path in zip(policies_and_losses(rows), paths, strict=True):
+            frame.write_csv(path)
     except OSError as error:
         raise FitwellError(
             f"The demo cannot be written to `{folder}`: {error.strerror}. Choose another --out."
         ) from None
-    return path
+    return paths

@@ -37,6 +37,7 @@ def study(
     categorical: str | Sequence[str] | None = None,
     location: str | Sequence[str] | None = None,
     protected: str | Sequence[str] | None = None,
+    control: str | Sequence[str] | None = None,
     current: str | None = None,
     claims: str | None = None,
     losses: Any = None,
@@ -93,6 +94,7 @@ def study(
         categorical: Columns of numbers to use as levels.
         location: A place's longitude, latitude and any postcode. By default they are found by name and range.
         protected: Columns to keep out of the models, and to check them by.
+        control: Columns, such as the year, that every model allows for when it is fitted, and none uses to predict.
         current: The column of today's premiums, which is no predictor, and which the chosen model is compared with.
         claims: The column that counts the claims whose cost is the target. The readable model is then their frequency
             times their severity.

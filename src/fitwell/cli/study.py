@@ -30,6 +30,9 @@ def study(
         str | None, Option(metavar="LONG,LAT[,POSTCODE]", help="The columns of a place, if their names do not tell.")
     ] = None,
     protected: shared.Protected = None,
+    control: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Fitted, but left out of the models, such as the year.")
+    ] = None,
     current: Annotated[
         str | None, Option(metavar="COLUMN", help="Today's premiums, to compare with. Never a predictor.")
     ] = None,
@@ -64,12 +67,23 @@ def demo(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where to write.")] = Path("fitwell-demo"),
     rows: Annotated[int, Option(min=200, max=10_000_000, help="How many policies to simulate.")] = 40_000,
 ) -> None:
-    """Study a simulated motor portfolio."""
-    from fitwell.api.demo import TRUTH, write_portfolio
+    """Review the rates of a simulated motor portfolio."""
+    from fitwell.api.demo import TRUTH, write_files
 
-    data = write_portfolio(out, rows)
-    echo(f"Simulated {rows:,} motor policies in {data}. No row is real. The true effects:\n{TRUTH}\n")
-    options = {"target": "claims", "exposure": "years", "out": out / "study"}
+    data, losses = write_files(out, rows)
+    echo(f"Simulated {rows:,} motor policies in {data}, and their claims in {losses}.")
+    echo(f"No row is real. The true effects:\n{TRUTH}\n")
+    options = {
+        "losses": str(losses),
+        "key": "policy",
+        "target": "amount",
+        "claims": "claims",
+        "exposure": "years",
+        "cap": "auto",
+        "control": "year",
+        "current": "premium",
+        "out": out / "study",
+    }
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     echo(f"$ {shlex.join(['fitwell', 'study', str(data), *flags])}")
     _run(str(data), **options)

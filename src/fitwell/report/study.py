@@ -11,7 +11,7 @@ from fitwell.report import sentences
 from fitwell.report.canvas import named, short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
-from fitwell.report.sections import claims, current, models, overview, revisions, scores
+from fitwell.report.sections import claims, current, models, overview, periods, revisions, scores
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
@@ -39,6 +39,7 @@ def _report(result: Result) -> str:
         Section("Effects and rating tables", models.effects(result)),
         Section("Frequency and severity", claims.frequency_and_severity(result)),
         Section("Revisions by judgement", revisions.revisions(record)),
+        Section("Controls and time", periods.controls_and_time(result.analysis.over_time)),
         Section("Model comparison", [*scores.comparison(record), *notes, *gap]),
         Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
         Section("Calibration by segment", models.by_segment(result)),

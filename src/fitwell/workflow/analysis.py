@@ -32,7 +32,9 @@ from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
 from fitwell.workflow.claims.parts import ClaimsPart, parts_of
+from fitwell.workflow.controls import Controlled
 from fitwell.workflow.options import Options
+from fitwell.workflow.periods import OverTime, over_time
 from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
@@ -84,6 +86,7 @@ class Analysis:
     findings: tuple[Finding, ...]
     current: CurrentTariff | None = None
     parts: dict[str, ClaimsPart] = field(default_factory=dict)
+    over_time: list[OverTime] = field(default_factory=list)
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
@@ -118,6 +121,8 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         rated = [*factors.columns, *setup.protected]
         current, notes = against_current(outcomes, means[chosen], setup.current, rating, rated)
         warnings += notes
+    by_period = over_time(training, readable.final.model, setup.controls, seed)
+    warnings += [finding for result in by_period for finding in result.findings]
     return Analysis(
         ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
@@ -133,6 +138,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         findings=tuple({str(finding): finding for finding in warnings}.values()),
         current=current,
         parts=parts_of(training, readable.final.model, readable.fits, seed),
+        over_time=by_period,
     )
 
 
@@ -142,7 +148,7 @@ def _tables_of(model: Model) -> tuple[str, ...]:
 
 
 def unwrapped(estimator: Estimator) -> Estimator:
-    return estimator.estimator_ if isinstance(estimator, Balanced) else estimator
+    return unwrapped(estimator.estimator_) if isinstance(estimator, Balanced | Controlled) else estimator
 
 
 def _of_models(search: Search, readable: str) -> Iterator[Finding]:

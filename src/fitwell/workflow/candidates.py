@@ -23,8 +23,9 @@ from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.estimator import MAX_LEVELS
 from fitwell.learn.trees.forest import Forest
 from fitwell.learn.trees.tree import Tree
-from fitwell.table.schema import find_column
+from fitwell.table.schema import find_column, find_columns
 from fitwell.workflow.claims.estimator import FrequencySeverity
+from fitwell.workflow.controls import Controlled
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
@@ -96,6 +97,8 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
     if options.balance != "none":
         chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]
+    if controls := tuple(find_columns(options.control, training.column_stats.schema)):
+        chosen = [replace(one, estimator=Controlled(one.estimator, controls)) for one in chosen]
     return [BASELINE, *chosen]
 
 

@@ -73,6 +73,7 @@ class Options(_Strict):
     categorical: Names = ()
     location: Annotated[Names | None, BeforeValidator(_split)] = None
     protected: Names = ()
+    control: Names = ()
     current: str | None = None
     claims: str | None = None
     key: Names = ()

@@ -40,6 +40,7 @@ from fitwell.workflow.audit.splitting import find_split
 from fitwell.workflow.claims.capping import with_cap
 from fitwell.workflow.claims.figures import ClaimFigures
 from fitwell.workflow.claims.options import cost_family, reconciled_claims
+from fitwell.workflow.controls import control_columns, controlled
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import ColumnNote, Options
 from fitwell.workflow.rare_classes import without_rare_classes
@@ -54,7 +55,7 @@ MAX_LABELS = 1_000_000  # of a column, that can be counted in memory
 
 @dataclass(frozen=True)
 class Setup:
-    """The `protected` columns and the `current` premium are in the training rows, but not their formula or inputs.
+    """The `protected` columns, the `current` premium and the `controls` are in the training rows, but no formula.
 
     The formula has its columns in the order of their names, so that the table's order changes no model. `features` has
     them in the table's.
@@ -69,6 +70,7 @@ class Setup:
     protected: tuple[str, ...] = ()
     current: str | None = None
     claims: ClaimFigures | None = None
+    controls: tuple[str, ...] = ()
 
     @property
     def rows_digest(self) -> str:
@@ -95,16 +97,22 @@ class _ColumnChoices:
     notes: dict[str, ColumnNote]
     current: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+
+    @property
+    def carried(self) -> tuple[str, ...]:
+        """The columns that the training rows have, and that no model reads."""
+        return (*self.protected, *self.current, *self.claims, *self.controls)
 
     @property
     def features(self) -> list[str]:
-        others = {self.target, *self.roles.values(), *self.dropped, *self.protected, *self.current, *self.claims}
+        others = {self.target, *self.roles.values(), *self.dropped, *self.carried}
         return sorted(name for name in self.usable if name not in others)
 
     @property
     def exempt(self) -> set[str]:
         """The columns that are not taken for an identifier, an entity or the time."""
-        return {self.target, *self.roles.values(), *self.kept, *self.protected, *self.current, *self.claims}
+        return {self.target, *self.roles.values(), *self.kept, *self.carried}
 
 
 def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Floats, losses: Any = None) -> Setup:
@@ -158,7 +166,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
     codes = find_codes(collect(sampled(ordered, SAMPLE_ROWS)), undecided, columns.roles, options, target)
     typed, unfit = with_kinds(ordered, columns.kinds, codes.levels, table.options)
     findings += unfit
-    names += columns.current
+    names += [*columns.current, *(name for name in columns.controls if name != time)]
     repaired = repair(typed, names, columns.kept, target, infinities(rows, names))
     repaired = replace(repaired, repairs=timed.repairs | repaired.repairs)
     training = _training(repaired, columns, options, table.options, findings)
@@ -166,7 +174,8 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
     dated = [name for name, note in columns.notes.items() if note.known]
     training, audited = audit(training, repaired, columns.kept, dated, options)
     findings += [*codes.findings(training.inputs.kinds), *audited]
-    if time and time not in columns.dropped:
+    findings += controlled(training.task, columns.controls)
+    if time and time not in (*columns.dropped, *columns.controls):
         training, reasons = with_time_as_predictor(training, time in columns.kept)
         findings += reasons
     if not training.formula.columns:
@@ -182,7 +191,18 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
     labels = {name: _label(name, note) for name, note in columns.notes.items()}
     used = tuple(name for name in columns.usable if name in training.formula.columns)
     current = next(iter(columns.current), None)
-    return Setup(table.count, sealed, training, findings, labels, used, tuple(columns.protected), current, figures)
+    return Setup(
+        table.count,
+        sealed,
+        training,
+        findings,
+        labels,
+        used,
+        tuple(columns.protected),
+        current,
+        figures,
+        columns.controls,
+    )
 
 
 def _opened(data: Any, options: Options) -> OpenedTable:
@@ -228,12 +248,13 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
         )
     kinds = declared_kinds(options, usable, roles)
     current = current_column(options, schema, [target, *roles.values(), *kept, *protected], findings)
-    return _ColumnChoices(usable, target, roles, dropped, kept, protected, kinds, notes, current)
+    controls = control_columns(options, usable, [*essential, *dropped, *kept, *protected, *current])
+    return _ColumnChoices(usable, target, roles, dropped, kept, protected, kinds, notes, current, controls=controls)
 
 
 def _with_claims(columns: _ColumnChoices, count: str, options: Options) -> _ColumnChoices:
     """A key of one column labels the policies, and so is no predictor unless it is kept."""
-    if count in (*columns.roles.values(), *columns.dropped, *columns.kept, *columns.protected, *columns.current):
+    if count in (*columns.roles.values(), *columns.dropped, *columns.kept, *columns.carried):
         raise FitwellError(f"`{count}` counts the claims, so it cannot be kept or dropped, or have another role too.")
     key = find_columns(options.key, columns.usable)
     labels = [name for name in key if len(key) == 1 and name not in (*columns.kept, *columns.roles.values())]
@@ -253,9 +274,8 @@ def _training(
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
-    carried = (*columns.protected, *columns.current, *columns.claims)
     training = intake(
-        rows, formula, family, columns.roles, positive=positive, keep_missing=True, hints=hints, carry=carried
+        rows, formula, family, columns.roles, positive=positive, keep_missing=True, hints=hints, carry=columns.carried
     )
     for name in columns.current:
         require_one_output(training.task, name)

@@ -34,7 +34,12 @@ MAX_EXPOSURE_RATIO = 1.1  # a row's loss depends on its exposure, so beyond this
 
 
 def monitor(
-    model: Model, table: OpenedTable, limits: AlarmLimits, time: str | None = None, period: str | None = None, runs: int = 1
+    model: Model,
+    table: OpenedTable,
+    limits: AlarmLimits,
+    time: str | None = None,
+    period: str | None = None,
+    runs: int = 1,
 ) -> Monitoring:
     """The chance of a false alarm is shared with other models, if there are several `runs` on the same rows."""
     profile = model.profile

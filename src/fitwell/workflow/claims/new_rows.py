@@ -14,7 +14,9 @@ from fitwell.workflow.claims.losses import for_losses
 from fitwell.workflow.claims.reconciliation import reconcile
 
 
-def with_reconciled_claims(task: Task, table: OpenedTable, losses: Any, key: Sequence[str], reading: ReadOptions) -> Opened:
+def with_reconciled_claims(
+    task: Task, table: OpenedTable, losses: Any, key: Sequence[str], reading: ReadOptions
+) -> OpenedTable:
     """With each claim capped, and with the reconciliation's findings. A table that has no claims yet is left alone."""
     if task.claims is None:
         if losses is not None or key:

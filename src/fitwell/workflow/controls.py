@@ -1,0 +1,115 @@
+"""Columns that every model of a study is fitted with, and that none of them reads."""
+
+import ast
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from fitwell.core.arrays import Floats
+from fitwell.core.errors import FitwellError
+from fitwell.core.finding import Finding
+from fitwell.core.task import Task
+from fitwell.core.words import listed
+from fitwell.design.formula import Atom
+from fitwell.design.nodes import Column
+from fitwell.design.preparation import Preparation
+from fitwell.fitted.model import Model
+from fitwell.learn.estimator import Estimator
+from fitwell.learn.glm import GLM
+from fitwell.learn.readable.estimator import Readable
+from fitwell.learn.training import Training
+from fitwell.learn.wrapper import Wrapper
+from fitwell.table.schema import find_columns
+from fitwell.table.source import OFFSET
+from fitwell.workflow.options import Options
+
+MAX_CONTROL_VALUES = 30  # of a number, as two years of months have; one with more is cut into bands
+CONTROL_BANDS = 12  # enough to follow a trend that turns
+
+
+def control_columns(options: Options, schema: Collection[str], taken: Collection[str]) -> tuple[str, ...]:
+    """The table's names for them. `taken` are the columns that have another part to play, other than the time."""
+    names = find_columns(options.control, schema, "given as a control")
+    if clash := [name for name in names if name in taken]:
+        raise FitwellError(
+            f"{listed(clash)} is a control, so it cannot be the target, be kept or dropped, or have any role but the "
+            "time. Remove it from --control or from the other option."
+        )
+    return tuple(names)
+
+
+def controlled(task: Task, controls: tuple[str, ...]) -> list[Finding]:
+    """Says what the controls do, or refuses them."""
+    if not controls:
+        return []
+    if task.linear_predictors > 1 or not task.family.takes_offset:
+        raise FitwellError(
+            f"A control is taken out of the models as an offset, which the {task.family.name} family cannot have. "
+            "Leave out --control, or choose another family."
+        )
+    them = "it" if len(controls) == 1 else "them"
+    message = (
+        f"Every model allows for {listed(controls)} when it is fitted, and none uses {them} to predict. So new rows do "
+        f"not need {them}. Predictions are at the training rows' average level, with no trend."
+    )
+    return [Finding("controlled", "info", message, columns=controls)]
+
+
+@dataclass(eq=False, repr=False)
+class Controlled(Wrapper):
+    """A readable model fits the `controls` together with its tables. Any other takes their effects as an offset, so
+    its level is right only once the study has balanced it. The rows must carry those columns.
+    """
+
+    estimator: Estimator
+    controls: tuple[str, ...] = ()
+    formula: str | None = field(default=None, kw_only=True)
+
+    def _members(self) -> list[Estimator]:
+        return [self._configured(self.estimator)]
+
+    def learn(self, training: Training) -> tuple[Model, list[Finding]]:
+        (member,) = self._members()
+        training = replace(training, findings=())
+        if isinstance(member, Readable):
+            own = [member.control] if isinstance(member.control, str) else member.control or []
+            member = replace(member, control=[*own, *self.controls])
+            self.estimator_: Estimator = member.refit(_with_terms(training, map(Atom.of, self.controls)))
+        else:
+            self.estimator_ = member.refit(with_control_offset(training, self.controls))
+        return self.estimator_.model, self.estimator_.findings_
+
+
+def with_control_offset(training: Training, controls: Collection[str]) -> Training:
+    """The controls' effects in a GLM of all the columns, less their mean, are added to the offset."""
+    if not controls:
+        return training
+    joint = _with_terms(training, [_as_levels(training, name) for name in controls])
+    linear = GLM(ridge=1, preparation=Preparation()).refit(joint).model.predictor.linear
+    assert linear is not None
+    terms = [(term, span) for term, span in linear.design if not set(term.columns).isdisjoint(controls)]
+
+    def effect(frame: pl.DataFrame) -> Floats:
+        return sum((term.effect(frame, linear.coefficients[span]) for term, span in terms), np.zeros(len(frame)))
+
+    mean = training.rows.reduce(lambda frame: float(effect(frame).sum())) / training.count
+    return training.with_rows(
+        training.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + effect(frame) - mean))
+    )
+
+
+def _with_terms(training: Training, atoms: Iterable[Atom]) -> Training:
+    terms = [*training.formula.terms, *((atom,) for atom in atoms)]
+    return replace(training, formula=training.formula.with_terms(terms))
+
+
+def _as_levels(training: Training, name: str) -> Atom:
+    column_stats = training.column_stats
+    if column_stats.is_text(name):
+        return Atom.of(name)
+    if len(column_stats.value_counts(Column(name)).values) <= MAX_CONTROL_VALUES:
+        return Atom(f"C({name})", (name,), ast.Call(ast.Name("C"), [ast.Name(name)], []))
+    bands = ast.Call(ast.Name("bands"), [ast.Name(name), ast.Constant(CONTROL_BANDS)], [])
+    return Atom(f"bands({name})", (name,), bands)
