@@ -110,6 +110,14 @@ def test_steps_have_a_slope_over_a_standard_deviation_and_errors_from_refits():
     assert refitted == pytest.approx(line.coefficients()["std_error"][1], rel=0.35)
 
 
+def test_refits_may_read_columns_that_the_model_does_not():
+    data = DATA.with_columns(pl.DataFrame(np.random.default_rng(1).normal(size=(len(DATA), 8))))
+    model = fw.Stepwise("y ~ . - event - count - g").fit(data)
+    with pytest.warns(fw.FitwellWarning, match="selected"):
+        assert fw.marginal_effects(model, data, "x", folds=4)["std_error"].item() > 0
+    assert (fw.dependence(model, data, "x", folds=4).std_error > 0).all()
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

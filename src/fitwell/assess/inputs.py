@@ -104,11 +104,15 @@ def with_factors(outcomes: Outcomes, model: Model, table: pl.DataFrame, by: str 
     return pl.DataFrame([outcomes.frame[name] if name in outcomes.frame else table[name][rows] for name in names])
 
 
-def conformed(model: Model, data: Any) -> pl.DataFrame:
-    """Every row, ready to score. They need no target, and weigh 1 each if the table has no weights."""
+def conformed(model: Model, data: Any, optional: Iterable[str] = ()) -> pl.DataFrame:
+    """Every row, ready to score. They need no target, and weigh 1 each if the table has no weights.
+
+    The `optional` columns come too, if the table has them.
+    """
     table = model.inputs.read(data)
     task = model.task
     located = model.locate(table.columns)
+    located |= {name: found for name in optional if (found := match_column(name, table.columns))}
     if task.weights and (found := match_column(task.weights, table.columns)):
         located[task.weights] = found
     else:

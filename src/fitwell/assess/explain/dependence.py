@@ -10,7 +10,13 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from fitwell.assess.explain.averages import Uncertainty, refits_of, uncertainty_of
-from fitwell.assess.explain.probing import predict_altered, predictors_named, reference_sample, rows_within_budget
+from fitwell.assess.explain.probing import (
+    columns_read,
+    predict_altered,
+    predictors_named,
+    reference_sample,
+    rows_within_budget,
+)
 from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
@@ -111,10 +117,11 @@ def dependence_of(
     result = Dependence(model.task, grids, mean, means[:_MAX_CURVES].copy(), len(sample))
     # Like the means, the errors stay on the formula's scale.
     uncertainty = uncertainty_of(replace(model, smearing=None), [replace(refit, smearing=None) for refit in refits])
-    if uncertainty is None or len(grids) > 1:
+    columns = columns_read(model, refits)
+    if uncertainty is None or len(grids) > 1 or not set(columns) <= set(frame.columns):
         return result
     few = max(_MIN_ROWS, len(sample) // max(len(refits), 1))  # so that all the refits cost as much as the model
-    errors = _errors(uncertainty, sample[:few][[*model.predictor.columns, OFFSET]], volume[:few], grids[0])
+    errors = _errors(uncertainty, sample[:few][[*columns, OFFSET]], volume[:few], grids[0])
     errors = np.where(np.isnan(mean), np.nan, errors.reshape(mean.shape))
     return replace(result, std_error=errors, reach=critical(0.95, uncertainty.df))
 
@@ -172,4 +179,5 @@ def dependence(
     if len(names) not in (1, 2):
         raise FitwellError(f"Partial dependence takes one column or two, not {len(names)}.")
     refits = refits_of(model, data, folds, seed)
-    return dependence_of(frozen, conformed(frozen, data), names, points=points, rows=rows, seed=seed, refits=refits)
+    frame = conformed(frozen, data, columns_read(frozen, refits))
+    return dependence_of(frozen, frame, names, points=points, rows=rows, seed=seed, refits=refits)

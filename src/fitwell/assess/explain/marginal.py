@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from fitwell.assess.explain.averages import Uncertainty, means_of, refits_of, uncertainty_of
 from fitwell.assess.explain.contrasts import Contrast, Variable
-from fitwell.assess.explain.probing import per_unit, predictors_named
+from fitwell.assess.explain.probing import columns_read, per_unit, predictors_named
 from fitwell.assess.inputs import Fitted, conformed
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_choice, require_level, warn
@@ -87,8 +87,11 @@ def marginal_effects(
     if not names:
         raise FitwellError("The model reads no column, so it has no effects.")
     table = frozen.inputs.read(data)
-    uncertainty = uncertainty_of(frozen, refits_of(model, data, folds, seed))
-    rows = _Rows.of(frozen, table, find_columns([by] if isinstance(by, str) else by or (), table.columns, "in `by`"))
+    refits = refits_of(model, data, folds, seed)
+    groups = find_columns([by] if isinstance(by, str) else by or (), table.columns, "in `by`")
+    read = columns_read(frozen, refits)
+    rows = _Rows.of(frozen, table, groups, read)
+    uncertainty = uncertainty_of(frozen, refits) if set(read) <= set(rows.frame.columns) else None
     rows = rows.with_values({name: given for name, given in values.items() if name not in names})
     contrasts = (
         one for name in names for one in _contrasts(Variable(frozen, name, rows.frame), values.get(name), kind)
@@ -129,8 +132,8 @@ class _Rows:
     place: Ints
 
     @classmethod
-    def of(cls, model: Model, table: pl.DataFrame, by: list[str]) -> "_Rows":
-        frame = conformed(model, table)
+    def of(cls, model: Model, table: pl.DataFrame, by: list[str], columns: list[str]) -> "_Rows":
+        frame = conformed(model, table, columns)
         volume = Outcomes(model.task, frame).volume
         frame = per_unit(model, frame)
         is_lost = unscored(model.mean(frame)) | np.isnan(volume)
@@ -139,7 +142,7 @@ class _Rows:
             raise FitwellError("The model can score none of these rows. Give rows like those that it was fitted to.")
         if is_lost.any():
             warn(f"Left out {counted(int(is_lost.sum()), 'row')} with no prediction or no weight.")
-        frame = frame[[*model.predictor.columns, OFFSET]].filter(kept)
+        frame = frame[[name for name in (*columns, OFFSET) if name in frame.columns]].filter(kept)
         if not by:
             return cls(model, frame, volume[kept], pl.DataFrame(), np.zeros(len(frame), int))
         keys = table[by].filter(kept)

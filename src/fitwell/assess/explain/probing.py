@@ -1,6 +1,6 @@
 """Asking a model about altered rows, within a budget of work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +36,12 @@ def predict_altered(
         return model.predictor.eta(part) if link else model.mean(part)
 
     return np.concatenate(list(each(batch, range(0, len(rows), size))))
+
+
+def columns_read(model: Model, refits: Sequence[Model]) -> list[str]:
+    """By a model, and by its given or stored refits, which may have chosen others."""
+    others = [refit.predictor for refit in refits] or (model.profile.refits if model.profile else ())
+    return list(dict.fromkeys(name for predictor in (model.predictor, *others) for name in predictor.columns))
 
 
 def per_unit(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
