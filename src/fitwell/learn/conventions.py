@@ -44,7 +44,9 @@ class SklearnConventions(BaseEstimator):  # type: ignore[misc]
     def _new_rows(self, X: Any) -> Any:
         """An array's columns are known only by their places, so one of another width cannot be trusted."""
         self._require_fitted()
-        X = tabular(X)
+        return self._of_known_width(tabular(X))
+
+    def _of_known_width(self, X: Any) -> Any:
         if _is_unnamed(X) and X.shape[1] != (width := getattr(self, "n_features_in_", X.shape[1])):
             name = type(self).__name__
             named = hasattr(self, "feature_names_in_")
@@ -58,7 +60,10 @@ class SklearnConventions(BaseEstimator):  # type: ignore[misc]
 def tabular(X: Any) -> Any:
     """A list of rows, or anything else that has only an array's interface, as an array. Tables pass untouched."""
     if issparse(X):
-        raise FitwellError("X is a sparse matrix. Use its toarray(), or give text columns in place of their dummies.")
+        raise FitwellError(
+            "X is a sparse matrix, which only the fit, predict and score of fw.ElasticNet take. Use its toarray(), or "
+            "give text columns in place of their dummies."
+        )
     if isinstance(X, list | tuple):
         X = np.array(X, object)  # so that numbers beside text stay numbers
     elif hasattr(type(X), "__array__") and not hasattr(type(X), "columns"):
@@ -72,4 +77,4 @@ def tabular(X: Any) -> Any:
 
 
 def _is_unnamed(X: Any) -> bool:
-    return isinstance(X, np.ndarray) and not X.dtype.names
+    return issparse(X) or (isinstance(X, np.ndarray) and not X.dtype.names)

@@ -1,13 +1,16 @@
 """Ridge, the lasso and their mixtures."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from math import inf, nan
 from textwrap import fill
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from scipy.sparse import issparse
+from sklearn.base import clone
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block, Layout
@@ -23,6 +26,7 @@ from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, DevianceLosses, LeastSqu
 from fitwell.engine.net.path import Path, default_lambdas, diverging, fit_path, restricted
 from fitwell.engine.net.penalty import ElasticNetPenalty
 from fitwell.engine.net.softmax import MultinomialLosses
+from fitwell.engine.net.sparse_block import SparseBlock
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import wald_table
@@ -31,6 +35,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.summary import Summary
 from fitwell.learn.elastic_net_options import descending_values, penalty_of
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.sparse_input import SparseTraining, as_products, compressed_rows
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Source
 from fitwell.table.splits.folds import Folds
@@ -87,7 +92,7 @@ class ElasticNet(Estimator):
     `signs` holds terms to "+" or "-". `relax` refits the kept columns with that share of the penalty lifted.
 
     `l1_ratio` and `lambdas` may each be a number or a list. `rule` is "min" or "1se". `folds` is a number, by default
-    10, or "loo" for ridge's exact leave-one-out.
+    10, or "loo" for ridge's exact leave-one-out. Without a formula, X may be a SciPy sparse matrix, which stays sparse.
 
         ElasticNet("claims ~ .", family="poisson", exposure="years", rule="1se").fit(data).selected_
     """
@@ -107,6 +112,43 @@ class ElasticNet(Estimator):
 
     def _usual_space(self, features: int) -> dict[str, Any]:
         return {"l1_ratio": (0.0, 1.0), "relax": [0.0, 0.5, 1.0]}
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if not issparse(X):
+            return super().fit(X, y, sample_weight)
+        if self.formula is not None or self.preparation is not None or y is None:
+            raise FitwellError("A sparse X is fitted as it stands, by fit(X, y), with no formula or preparation.")
+        if self.folds == "loo":
+            raise FitwellError("Exact leave-one-out needs a dense X. Use folds=10.")
+        matrix = compressed_rows(X)
+        rows = clone(self).set_params(formula="~ 1").training({"row": np.arange(X.shape[0])}, y, sample_weight)
+        training = SparseTraining(rows.task, rows.formula, rows.inputs, rows.response, rows.rows, rows.findings)
+        self._fit_training(replace(training, matrix=matrix))
+        self.n_features_in_ = X.shape[1]
+        return self._warned()
+
+    def predict(self, X: Any, **roles: Any) -> Floats:
+        return Estimator.predict(*self._as_table(X), **roles)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        return Estimator.score(*self._as_table(X), y, sample_weight)
+
+    def _as_table(self, X: Any) -> tuple[Self, Any]:
+        """Itself and X or, for a sparse X, an estimator and a table that give the same predictions."""
+        if not issparse(X):
+            return self, X
+        search = self._result
+        matrix = self._of_known_width(compressed_rows(X))
+        if search.design.names != ["Intercept", *(f"x{place}" for place in range(X.shape[1]))] or self.preparation:
+            raise FitwellError("The model was not fitted to the plain columns of a matrix, so X cannot be sparse.")
+        stand_in = copy(self)
+        stand_in.model_, table = as_products(self.model, search.coefficients[search.step], matrix)
+        return stand_in, table
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         require_choice("rule", self.rule, RULES)
@@ -344,7 +386,9 @@ def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds 
         return MultinomialLosses(blocks, family, folds, outputs)
     if design.layout.width > MAX_GRAM_COLUMNS:
         return WideDevianceLosses(blocks, family, folds)
-    return (LeastSquaresLosses if family.is_least_squares else DevianceLosses)(blocks, family, folds)
+    if family.is_least_squares and not isinstance(blocks.first(), SparseBlock):
+        return LeastSquaresLosses(blocks, family, folds)
+    return DevianceLosses(blocks, family, folds)
 
 
 def _entropy(sorted_block: FoldSortedBlock, family: Family) -> float:

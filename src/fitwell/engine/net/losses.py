@@ -14,6 +14,7 @@ from fitwell.core.block import Block, Layout
 from fitwell.core.families import Family
 from fitwell.engine.net.curvature import Curvature, DenseHessian, SparseHessian
 from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
+from fitwell.engine.net.sparse_block import SortedSparseBlock, SparseBlock
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem, require_squarable
 from fitwell.engine.working import working
@@ -110,7 +111,8 @@ class Losses(ABC):
         self._shift[list(head.layout.numbers)] = self._typical
         typical = self._typical
         count = self.folds
-        self.sorted_blocks = blocks.map(lambda block: FoldSortedBlock.of(block, typical, count))
+        kind = SortedSparseBlock if isinstance(head, SparseBlock) else FoldSortedBlock
+        self.sorted_blocks = blocks.map(lambda block: kind.of(block, typical, count))
 
     @abstractmethod
     def at(self, fits: Ints, b: Floats) -> LossValues:
@@ -144,7 +146,7 @@ class Losses(ABC):
         """Cache the sorted blocks for many passes, and standardise."""
         self.sorted_blocks = self.sorted_blocks.cache()
         with np.errstate(over="ignore", invalid="ignore"):
-            self._standardise(*self.sorted_blocks.reduce(FoldSortedBlock.moments))
+            self._standardise(*self.sorted_blocks.reduce(lambda block: block.moments()))
 
     def _standardise(self, sums: Floats, squares: Floats) -> None:
         """From Σ wx and Σ wx² by part."""
