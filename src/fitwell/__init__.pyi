@@ -16,6 +16,7 @@ from fitwell.api.assessment import marginal_effects as marginal_effects
 from fitwell.api.assessment import metrics as metrics
 from fitwell.api.assessment import simulate as simulate
 from fitwell.api.assessment import weak_segments as weak_segments
+from fitwell.api.augment import augment as augment
 from fitwell.api.explore import explore as explore
 from fitwell.api.export import to_csv as to_csv
 from fitwell.api.export import to_sql as to_sql
@@ -27,6 +28,7 @@ from fitwell.api.revise import revise as revise
 from fitwell.api.saved import Study as Study
 from fitwell.api.saved import finalize as finalize
 from fitwell.api.saved import load as load
+from fitwell.api.splitting import split as split
 from fitwell.api.study import study as study
 from fitwell.api.whatif import whatif as whatif
 from fitwell.assess.association import association as association

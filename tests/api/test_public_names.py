@@ -90,6 +90,7 @@ OF_A_MODEL = {
 OTHER_RESULTS = {
     "association": lambda: fw.association(DATA, "g", "sold"),
     "associations": lambda: fw.associations(DATA),
+    "augment": lambda: fw.augment(DATA, DATA["x"]),
     "bias_variance": lambda: fw.bias_variance(GLM, DATA, replicates=10),
     "bootstrap": lambda: fw.bootstrap(GLM, DATA, replicates=50),
     "compare": lambda: fw.compare([GLM, fw.GLM("y ~ x")], DATA, folds=2),
@@ -98,6 +99,7 @@ OTHER_RESULTS = {
     "learning_curve": lambda: fw.learning_curve(GLM, DATA, shares=(0.5, 1), folds=2),
     "permutation_test": lambda: fw.permutation_test(GLM, DATA, permutations=19, folds=2),
     "selection_frequency": lambda: fw.selection_frequency(fw.Stepwise(FORMULA), DATA, 10),
+    "split": lambda: fw.split(DATA, "sold"),
     "split_intervals": lambda: fw.split_intervals(fw.Stepwise(FORMULA), DATA),
 }
 # These give a study, a model, an estimator, a frame or nothing. An exploration's page has tests of its own.
@@ -115,6 +117,9 @@ CHARTS = {
     **dict.fromkeys(["loadings", "scree"], ("PCA",)),
     **dict.fromkeys(["pruning", "tree"], ("Tree",)),
     "biplot": ("PCA", DATA, np.arange(len(DATA)) % 2),
+    "box": (lambda: DATA,),
+    "scatter": (lambda: DATA, "x", "y"),
+    "scatter_matrix": (lambda: DATA["x", "y"],),
     "coefficients": ("GLM",),
     "comparison": ("compare",),
     "conformal": ("conformal", DATA),

@@ -57,6 +57,13 @@ def test_the_scores_are_those_of_the_out_of_fold_predictions(first):
     np.testing.assert_allclose(held["baseline"], held["years"] * others["claims"].sum() / others["years"].sum())
 
 
+def test_a_study_gives_its_own_split_of_the_table_in_any_order(first):
+    training, test = first.split(DATA.reverse())
+    assert training.reverse().equals(DATA[first.predictions()["row"] - 1])
+    assert len(test) == first.record.test.rows
+    assert test.reverse().equals(fw.split(DATA, "claims").test)
+
+
 def test_every_model_is_proportional_to_exposure_and_ignores_the_batch(first):
     for name in first.models()["name"]:
         usual = first.predict(DATA[:50], name)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -20,6 +20,9 @@ from fitwell.workflow.folder import PREDICTIONS, REPORT, SEALED, Folder
 from fitwell.workflow.looks import with_look, with_unscored_look
 from fitwell.workflow.recognition import sealed_rows_in
 from fitwell.workflow.record import Record
+
+if TYPE_CHECKING:
+    from fitwell.api.splitting import Split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -89,6 +92,29 @@ class Study(Result):
         if not (Folder(self.path).run(self.record.run) / PREDICTIONS).exists():
             raise FitwellError("This run kept no out-of-fold predictions. Study again with --save-predictions.")
         return Folder(self.path).table(self.record, PREDICTIONS)
+
+    def split(self, data: Any, *, losses: Any = None) -> "Split":
+        """The rows that the study trains on and those that it seals, so that other models can have the same.
+
+        Parameters
+        ----------
+        data : table or path
+            The table that was studied, in any order. Added rows go where another run would put them.
+        losses : table or path, optional
+            The claims, if the study had them in a table of their own.
+
+        Returns
+        -------
+        Split
+            As from `fw.split`. Rows that the study cannot use are in neither part.
+
+        Examples
+        --------
+        >>> training, test = Study.open("motor").split("policies.csv")
+        """
+        from fitwell.api.splitting import study_split  # which loads the libraries that fit
+
+        return study_split(Folder(self.path), self.record, data, losses)
 
     def finalize(self) -> "Study":
         return finalize(self.path)

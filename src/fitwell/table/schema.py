@@ -24,6 +24,14 @@ def kind_of(name: str, dtype: pl.DataType) -> Kind:
     raise FitwellError(f"`{name}` holds values of type {dtype}. Turn it into numbers, text or dates, or leave it out.")
 
 
+def is_usable(name: str, dtype: pl.DataType) -> bool:
+    """Whether a column holds numbers, text or dates."""
+    try:
+        return bool(kind_of(name, dtype))
+    except FitwellError:
+        return False
+
+
 def literal_name(name: str) -> str:
     """Polars takes `*` and `^…$` for patterns, and then cannot find the column, so such names go in brackets."""
     return f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
