@@ -18,6 +18,7 @@ from fitwell.design.nodes import Column, Cut, call
 from fitwell.design.terms import Design, Factor, Numbers, Term
 from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
+from fitwell.fitted.log_probabilities import unordered
 from fitwell.fitted.product import product_of
 
 ODD = 'it\'s "odd"; -- ]\\ {x}'
@@ -150,6 +151,7 @@ LINEAR = {
     "aliased": lambda: _fit(fw.GLM("size ~ region + nested + x + I(2 * x)")),
     "repaired": _repaired,
     "classes": lambda: _fit(fw.GLM("kind ~ x + region", family="multinomial")),
+    "ordered": lambda: _fit(fw.GLM("whole ~ x + region", family="ordinal")),
     "cutoff": lambda: replace(_fit(fw.GLM("event ~ x + region", family="binomial")), cutoff=0.55),
     "constant": lambda: _fit(fw.GLM("count ~ 1", family="poisson")),
     "exposed chance": lambda: _fit(fw.GLM("event ~ x", family="binomial", link="cloglog", exposure="years")),
@@ -235,6 +237,9 @@ OTHERS = {
         model("classes"),
         model("tree of classes"),
         _fit(fw.Boosting(f"kind ~ {_RIGHT}", family="multinomial", rounds=5), with_blanks()),
+    ),
+    "blend of ordered classes": lambda: _blend(
+        unordered(model("ordered")), unordered(_fit(fw.Boosting("whole ~ x + flag", family="ordinal", rounds=3)))
     ),
     "blend": lambda: _blend(model("prepared"), model("tree")),
     **{

@@ -7,7 +7,7 @@ import fitwell as fw
 from fitwell.core.families import FAMILIES, family_named
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "multinomial"])
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("multinomial", "ordinal")])
 @pytest.mark.parametrize(("weight", "dispersion"), [(1, 0.5), (3, 2.0), (2.5, 1.0)])
 def test_draws_have_the_family_mean_and_variance(name, weight, dispersion):
     family, mean = family_named(name), np.full(100_000, 0.6)

@@ -67,7 +67,7 @@ def test_exposure_needs_a_log_link_and_weights_are_suggested():
         Task("y", family_named("gaussian"), exposure="years")
 
 
-@pytest.mark.parametrize("name", sorted(set(FAMILIES) - {"multinomial"}))
+@pytest.mark.parametrize("name", sorted(set(FAMILIES) - {"multinomial", "ordinal"}))
 def test_a_distributions_tails_and_quantiles_are_those_of_its_draws(name):
     family = family_named(name)
     dispersion = 1.0 if family.support.is_discrete else PHI

@@ -6,7 +6,9 @@ import fitwell as fw
 from fitwell.core.families import FAMILIES
 from fitwell.table.source import Local
 
-PAIRS = [(name, link) for name, kind in FAMILIES.items() for link in kind.links if name != "multinomial"]
+PAIRS = [
+    (name, link) for name, kind in FAMILIES.items() for link in kind.links if name not in ("multinomial", "ordinal")
+]
 
 
 def simulated(name, rows=400, seed=0):

@@ -10,7 +10,9 @@ from fitwell.engine.refits import Refits
 from fitwell.engine.resamples import BootstrapResamples, JackknifeResamples
 from fitwell.table.source import Local
 
-PAIRS = [(name, link) for name, kind in FAMILIES.items() if name != "multinomial" for link in kind.links]
+PAIRS = [
+    (name, link) for name, kind in FAMILIES.items() if name not in ("multinomial", "ordinal") for link in kind.links
+]
 
 
 def refits_of(model, data, parts=1):

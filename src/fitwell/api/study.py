@@ -26,6 +26,7 @@ def study(
     family: str | None = None,
     link: str | None = None,
     power: float | None = None,
+    order: str | Sequence[str | float] | None = None,
     positive: str | float | None = None,
     exposure: str | ArrayLike | None = None,
     offset: str | ArrayLike | None = None,
@@ -85,6 +86,7 @@ def study(
         target: The column to predict.
         out: The study's folder: a new one, or an earlier study's.
         family, link, power: The target's distribution, its link, and a Tweedie power. By default the target decides.
+        order: The target's classes from the lowest to the highest, for the ordinal family.
         positive: The class that is the event.
         exposure, offset, weights: The columns with those roles. These, `group` and `time` may also name a pandas index,
             or hold a value for each row.

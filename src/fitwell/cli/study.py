@@ -17,6 +17,7 @@ def study(
     family: shared.Family = None,
     link: shared.Link = None,
     power: Annotated[float | None, Option(help="The Tweedie power, between 1 and 2.")] = None,
+    order: Annotated[str | None, Option(metavar="LOW,...,HIGH", help="The order of the target's classes.")] = None,
     positive: shared.Positive = None,
     exposure: shared.Exposure = None,
     offset: shared.Offset = None,

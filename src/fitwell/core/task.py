@@ -1,6 +1,6 @@
 """What is predicted, and the roles of the other columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,10 +94,19 @@ class Task:
         """How many of those have coefficients to estimate."""
         return self.family.free_predictors(len(self.classes))
 
+    def coefficient_count(self, columns: int) -> int:
+        """How many coefficients a linear model of so many columns estimates."""
+        return self.family.coefficient_count(columns, len(self.classes))
+
     @property
     def outputs(self) -> int:
         """How many means a row has. If more than one, they are columns, with the probability of each class."""
         return self.family.outputs(len(self.classes))
+
+    @property
+    def unordered(self) -> "Task":
+        """With any order of its classes ignored."""
+        return replace(self, family=self.family.unordered)
 
     @property
     def loss_name(self) -> str:

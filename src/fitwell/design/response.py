@@ -12,6 +12,7 @@ from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.formula import Atom
 from fitwell.design.functions import variable
 from fitwell.design.nodes import Lookup, Node
+from fitwell.design.scales import by_number, by_scale
 from fitwell.design.terms import Factor
 
 MAX_CLASSES = 50
@@ -28,8 +29,10 @@ def learn_response(
         if not family.has_classes:
             raise FitwellError(
                 f"The target `{atom.label}` is text ({listed(target.levels, 3)}), and the {family.name} family needs "
-                "numbers. Use the binomial family for two classes, or multinomial for more."
+                "numbers. Use the binomial family for two classes, or multinomial or ordinal for more."
             )
+        if family.is_ordered and isinstance(target.code, Lookup) and target.code.reads_text:
+            target = _in_order(target, column_stats.schema[atom.columns[0]] == pl.Enum)
     elif len(target.nodes) != 1:
         raise FitwellError(f"The target must be one column, and `{atom.label}` makes several.")
     else:
@@ -45,11 +48,31 @@ def learn_response(
     return _classes(target, family, positive)
 
 
+def _in_order(target: Factor, is_declared: bool) -> Factor:
+    """Levels that are only sorted as text may be in no true order, so their words or their numbers decide."""
+    levels = list(target.levels)
+    if len(levels) <= 2 or (is_declared and levels != sorted(levels)):
+        return target
+    order = by_scale(levels) or by_number(levels)
+    if order is None and not is_declared:
+        raise FitwellError(
+            f"The ordinal family needs the order of the classes of `{target.label}` ({listed(levels, 4)}), and the "
+            "table gives none. Make it an Enum or an ordered categorical or, in a study, list them with `--order`."
+        )
+    if order is None:
+        return target
+    assert isinstance(target.code, Lookup)
+    code = replace(target.code, values=tuple(float(order.index(level)) for level in levels))
+    return replace(target, code=code, levels=tuple(order))
+
+
 def _classes(target: Factor, family: Family, positive: object) -> tuple[Node, tuple[str, ...]]:
     levels, name = target.levels, target.label
     if len(levels) < 2:
         raise FitwellError(f"The target `{name}` has {counted(len(levels), 'class', 'classes')}. It needs at least 2.")
     if not family.is_binary:
+        if family.is_ordered and len(levels) == 2:
+            raise FitwellError(f"The target `{name}` has only two classes, so use the binomial family for it.")
         if len(levels) > MAX_CLASSES:
             raise FitwellError(
                 f"The target `{name}` has {len(levels):,} classes, and the most is {MAX_CLASSES}. Merge classes or, "

@@ -1,6 +1,6 @@
 """Maximum likelihood for a GLM, with its aliased columns and any separation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
@@ -29,7 +29,8 @@ class Solution:
     `root` is S with SS' the inverse of the expected information at φ = 1. Aliased columns have coefficient 0, and a row
     x can be predicted only if x'`null_space` is 0. `diverging` marks the coefficients that separation makes infinite.
     `null_deviance` is that of the model with one mean, if the first pass happened to give it. `dispersion` is the
-    variance that the scores show over the family's, unless the fit is by least squares.
+    variance that the scores show over the family's, unless the fit is by least squares. Ordered classes have
+    `thresholds`, whose rows of S are the `threshold_root`.
     """
 
     coefficients: Floats
@@ -43,6 +44,8 @@ class Solution:
     diverging: Mask
     null_deviance: float | None = None
     dispersion: float | None = None
+    thresholds: Floats = field(default_factory=lambda: np.zeros(0))
+    threshold_root: Floats | None = None
 
     @property
     def rank(self) -> int:
@@ -52,6 +55,7 @@ class Solution:
 def solve(problem: Problem, family: Family, start: Floats | None = None, penalty: Floats | None = None) -> Solution:
     """Minimise deviance + Σ penalty × β², from raw coefficients `start` or else from the model with one mean."""
     assert family.link != "softmax"
+    assert not family.is_ordered
     if problem.layout.width > MAX_COLUMNS:
         raise FitwellError(
             f"The model has {problem.layout.width:,} coefficients, and a GLM takes at most "

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
+from fitwell.engine.cumulative import RowTerms
 from fitwell.engine.kernels import kernel, summing_kernel
 from fitwell.engine.vectors import exp
 
@@ -27,6 +28,11 @@ def working(family: Family, y: Floats, weight: Floats, eta: Floats, observed: bo
         residual = y - eta
         score = weight * residual
         return Working(float(score @ residual), score, weight)
+    if family.is_ordered:
+        terms = RowTerms.of(np.array(family.thresholds), y.astype(np.intp), eta)
+        return Working(
+            -2 * float(weight @ terms.log_likelihood), weight * terms.score, weight * sum(terms.informations)
+        )
     power = family.log_linear_power
     if power == 1:
         deviance, score, information = _poisson(y, weight, eta, exponentials(eta, 1.0))

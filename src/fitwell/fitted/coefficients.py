@@ -9,6 +9,8 @@ from scipy.special import stdtr, stdtrit
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_level
+from fitwell.core.families.ordinal import threshold_names
+from fitwell.core.task import Task
 from fitwell.design.terms import Factor
 from fitwell.fitted.linear import Linear
 
@@ -33,6 +35,19 @@ def coefficient_table(
         labels = {"class": [label for label in others for _ in names], "term": names * len(others)}
         estimate, error = estimate[len(names) :], error[len(names) :]
     return pl.DataFrame(labels, dict.fromkeys(labels, pl.String)).hstack(wald_table(estimate, error, df, level))
+
+
+def reported_table(linear: Linear, task: Task, df: float = inf, level: float = 0.95) -> pl.DataFrame:
+    """`coefficient_table`, but that ordered classes have their thresholds at the end, in place of the intercept."""
+    table = coefficient_table(linear, df, level, task.classes)
+    if not task.family.is_ordered:
+        return table
+    thresholds = np.array(task.family.thresholds) - linear.coefficients[0]
+    errors = np.full(len(thresholds), np.nan)
+    if linear.root is not None and linear.threshold_root is not None:
+        errors = np.linalg.norm(linear.threshold_root - linear.root[0], axis=1)
+    rows = wald_table(thresholds, errors, df, level).insert_column(0, pl.Series("term", threshold_names(task.classes)))
+    return pl.concat([table[1:], rows])
 
 
 def ratio_table(linear: Linear, table: pl.DataFrame, name: str, scale: float = 1.0) -> pl.DataFrame:

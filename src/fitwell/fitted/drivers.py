@@ -135,6 +135,8 @@ def _clear(table: RatingTable) -> Mask:
 
 def _event(rating: Rating, table: RatingTable, wording: Wording) -> str:
     task = rating.task
+    if task.family.is_ordered:
+        return f"a higher {wording.name(task.target)}"
     return wording.name(task.target) + (f" = {table.outcome or task.classes[-1]}" if task.classes else "")
 
 

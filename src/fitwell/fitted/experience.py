@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats
+from fitwell.core.families.ordinal import class_values
 from fitwell.core.metrics import Z95
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.task import Task
@@ -24,7 +25,10 @@ CASES = 1000  # rows over which an effect is averaged, which leaves an error of 
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """Sums by cell. The `observed` and `fitted` totals have a leading axis for the classes, or one of length 1."""
+    """Sums by cell. The `observed` and `fitted` totals have a leading axis for the classes, or one of length 1.
+
+    Ordered classes share their tables, so theirs are the totals of the classes' numbers.
+    """
 
     task: Task
     dimensions: tuple[Dimension, ...]
@@ -54,14 +58,18 @@ class Experience:
 def experiences(model: Model, rows: Rows, tables: Sequence[tuple[Dimension, ...]]) -> list[Experience]:
     """Of tables with these dimensions, from one pass over the rows."""
 
+    task = model.task
+
+    def by_table(means: Floats) -> Floats:
+        return by_class(means @ class_values(task.classes) if task.family.is_ordered else means)
+
     def totals(frame: pl.DataFrame) -> list[Floats]:
-        known = Outcomes(model.task, frame)
-        observed = by_class(known.observed)
+        known = Outcomes(task, frame)
         amounts = [
             None,
             known.volume,
-            *(known.weight * observed.T),
-            *(known.weight * by_class(model.mean(frame)).T),
+            *(known.weight * by_table(known.observed).T),
+            *(known.weight * by_table(model.mean(frame)).T),
         ]
         sums: list[Floats] = []
         for dimensions in tables:

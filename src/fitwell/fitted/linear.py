@@ -29,7 +29,8 @@ class Linear(Predictor):
     set aside.
 
     `dispersion` is what counts or proportions showed in training, whatever their family assumes. `robust_root` is the
-    root of a sandwich covariance, if one was asked for or they were overdispersed.
+    root of a sandwich covariance, if one was asked for or they were overdispersed. `threshold_root` has the further
+    rows of S for the thresholds of ordered classes.
     """
 
     design: Design
@@ -40,6 +41,7 @@ class Linear(Predictor):
     kind: Literal["linear"] = "linear"
     dispersion: float | None = None
     robust_root: Floats | None = None
+    threshold_root: Floats | None = None
 
     @property
     def expressions(self) -> list[Node]:
@@ -82,7 +84,7 @@ class Linear(Predictor):
         linear = self if self.design.intercept else self._with_intercept()
         coefficients = stretch * linear.coefficients
         coefficients[0] += shift
-        return replace(linear, coefficients=coefficients, root=None)
+        return replace(linear, coefficients=coefficients, root=None, threshold_root=None)
 
     def lower(self, graph: Graph) -> list[Node]:
         betas = self.coefficients.reshape(len(self.coefficients), -1).T

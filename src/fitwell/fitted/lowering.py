@@ -37,7 +37,7 @@ def lower_response(graph: Graph, model: Model, etas: Sequence[Node]) -> Outputs:
     task = model.task
     offsets = _offsets(graph, task)
     totals = [graph.sum([graph.call("finite", eta), *offsets]) for eta in etas]
-    means = [graph.call("finite", mean) for mean in task.family.link_function.mean_expressions(graph.call, totals)]
+    means = [graph.call("finite", mean) for mean in task.family.mean_expressions(graph.call, totals)]
     if task.outputs > 1:
         return Outputs(means, chosen=_argmax(graph, means))
     if model.cutoff is not None:

@@ -19,7 +19,7 @@ from fitwell.core.task import Task
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
-from fitwell.fitted.coefficients import coefficient_table
+from fitwell.fitted.coefficients import reported_table
 from fitwell.fitted.flags import Flag, Flagger, flag_warnings, needs_cells, reading_findings
 from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import StoredPredictor
@@ -129,7 +129,7 @@ class Model(Result):
 
     def _coefficient_table(self, level: float = 0.95) -> pl.DataFrame | None:
         linear = self.predictor.linear
-        return None if linear is None else coefficient_table(linear, self._df, level, self.task.classes)
+        return None if linear is None else reported_table(linear, self.task, self._df, level)
 
     def _summary(self, title: str, findings: Sequence[Finding]) -> Summary:
         caveats = [Finding("caveat", "danger", self.caveat)] if self.caveat else []

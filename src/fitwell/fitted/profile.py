@@ -136,6 +136,7 @@ class Profile:
     """`effective_rows` is (Σv)² / Σv² for the rows' exposures v, and `exposure` their mean.
 
     `refits` are a linear model as fitted without each fold in turn, whose scatter measures its uncertainty.
+    Those of ordered classes each have their `refit_thresholds`.
     `rare_outcomes` counts the rows that a study left out because their classes were too rare.
     """
 
@@ -146,3 +147,4 @@ class Profile:
     performance: Performance | None = None
     refits: tuple[Linear, ...] = field(default=(), repr=False)
     rare_outcomes: int = 0
+    refit_thresholds: tuple[tuple[float, ...], ...] = field(default=(), repr=False)

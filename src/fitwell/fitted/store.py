@@ -11,6 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import written_whole
 from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
+from fitwell.fitted.log_probabilities import LogProbabilities
 from fitwell.fitted.model import Model
 from fitwell.fitted.predictor import STORED_KINDS, Predictor
 from fitwell.fitted.product import Product
@@ -40,6 +41,7 @@ register(Tariff)
 register(Product)
 register(Trees)
 register(Blended)
+register(LogProbabilities)
 
 
 def save_model(model: Model, path: Path) -> None:

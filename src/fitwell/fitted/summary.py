@@ -54,6 +54,8 @@ def model_summary(head: Sequence[str], table: pl.DataFrame | None, df: float, fi
 
 
 def class_lines(task: Task) -> list[str]:
+    if task.family.is_ordered:
+        return [f"Classes: {' < '.join(task.classes)}. A positive effect means higher ones."]
     if task.linear_predictors > 1:
         return [f"Classes: each against `{task.classes[0]}`"]
     return [f"Event: `{task.classes[1]}`, against `{task.classes[0]}`"] if task.classes else []

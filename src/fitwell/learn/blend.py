@@ -15,6 +15,7 @@ from fitwell.core.words import listed
 from fitwell.design.formula import parse
 from fitwell.engine.working import working
 from fitwell.fitted.blend import blend_of
+from fitwell.fitted.log_probabilities import unordered
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
@@ -32,7 +33,7 @@ def blend_weights(outcomes: Outcomes, means: Sequence[Floats]) -> Floats:
 
     Members are blended on the scale of the link. One that cannot score every row gets no weight.
     """
-    family = outcomes.task.family
+    family = outcomes.task.family.unordered
     usable, etas = _usable(family, means)
     weights = np.zeros(len(means))
     weights[usable] = _best_weights(family, outcomes.y, outcomes.fitting_weight, etas)
@@ -44,7 +45,7 @@ def cross_weights(outcomes: Outcomes, means: Sequence[Floats], labels: Ints, cou
 
     With a single fold nothing is left to choose on, and the members count alike.
     """
-    family = outcomes.task.family
+    family = outcomes.task.family.unordered
     y = outcomes.y
     weight = outcomes.fitting_weight
     usable, etas = _usable(family, means)
@@ -58,6 +59,7 @@ def cross_weights(outcomes: Outcomes, means: Sequence[Floats], labels: Ints, cou
 
 def blended(family: Family, means: Sequence[Floats], weights: Iterable[Floats]) -> Floats:
     """Means averaged on the scale of the link. Each member has a weight for each row."""
+    family = family.unordered
     parts = [(family.eta(mean).T * weight).T for mean, weight in zip(means, weights, strict=True) if weight.any()]
     return family.mean(np.sum(parts, axis=0)) if parts else means[0]  # a block may have no rows
 
@@ -164,8 +166,8 @@ class Blend(Wrapper):
         for k in np.flatnonzero([np.isnan(mean).any() for mean in means]):
             message = f"Member {k + 1} ({type(members[k]).__name__}) could not score every row, so it has no weight."
             findings.append(Finding("member-left-out", "warning", message, "Give it preparation=fw.Preparation()."))
-        predictor = blend_of([member.model.predictor for member in self.members_], self.weights_[kept])
-        return replace(training.model(predictor), task=task), list({str(f): f for f in findings}.values())
+        predictor = blend_of([unordered(member.model).predictor for member in self.members_], self.weights_[kept])
+        return replace(training.model(predictor), task=task.unordered), list({str(f): f for f in findings}.values())
 
     def _own(self, member: Estimator, training: Training) -> Training:
         """The same rows, under the member's own formula or else the blend's."""

@@ -38,6 +38,7 @@ from fitwell.learn.roles import (
     unused_name,
     with_role_columns,
 )
+from fitwell.learn.thresholds import order_ignored
 from fitwell.learn.training import Training
 from fitwell.table.reading.frames import with_index
 from fitwell.table.reading.read import ReadResult, read_table
@@ -63,8 +64,8 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
     values are filled and thin levels pooled; without one, a linear model leaves incomplete rows out. The options from
     `exposure` to `time` name a column or a pandas index, or hold a value for each row.
 
-    Other code learns what an estimator can do from what it declares: `_can_estimate_power`, `_selects_terms`, and the
-    methods from `_keeps_missing` to `_usual_space`.
+    Other code learns what an estimator can do from what it declares: `_can_estimate_power`, `_selects_terms`,
+    `_fits_thresholds`, and the methods from `_keeps_missing` to `_usual_space`.
     """
 
     formula: str | None = None
@@ -82,6 +83,7 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
 
     _can_estimate_power: ClassVar[bool] = False  # whether it takes power="estimate"
     _selects_terms: ClassVar[bool] = False  # whether a fit leaves the labels of the chosen terms in `selected_`
+    _fits_thresholds: ClassVar[bool] = False  # otherwise it is given ordered classes under the multinomial family
 
     @abstractmethod
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
@@ -116,7 +118,11 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         """Fit without a warning; findings are kept in `findings_`."""
         self._forget()
         training = prepared(training, self.preparation)
-        model, warnings = self.learn(training)
+        if training.task.family.is_ordered and not self._fits_thresholds:
+            model, warnings = self.learn(replace(training, task=training.task.unordered))
+            warnings = [order_ignored(type(self).__name__, model), *warnings]
+        else:
+            model, warnings = self.learn(training)
         self.model_ = model.with_smearing(training.rows)
         self.findings_ = [*training.findings, *warnings]
         fit = self._likelihood_fit()

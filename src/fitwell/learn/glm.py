@@ -11,8 +11,8 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding
-from fitwell.fitted.coefficients import ratio_table
-from fitwell.fitted.hypotheses import Test
+from fitwell.fitted.coefficients import coefficient_table, ratio_table
+from fitwell.fitted.hypotheses import Test, results_table
 from fitwell.fitted.model import Model
 from fitwell.fitted.retransformation import logarithm
 from fitwell.fitted.summary import Summary, fit_lines
@@ -22,9 +22,10 @@ from fitwell.learn.inference.influence import influence
 from fitwell.learn.inference.intervals import intervals, unlogged_mean
 from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.profile import profile
+from fitwell.learn.inference.proportional_odds import proportional_odds
 from fitwell.learn.inference.regression import Regression
 from fitwell.learn.inference.residual_tests import residual_tests
-from fitwell.learn.inference.rows import usable_rows, with_column
+from fitwell.learn.inference.rows import frozen_training, usable_rows, with_column
 from fitwell.learn.inference.segments import SegmentFits, segments
 from fitwell.learn.level import off_balance
 from fitwell.learn.likelihood import is_at_minimum
@@ -50,6 +51,7 @@ class GLM(Regression):
     firth: bool = False
 
     _can_estimate_power: ClassVar[bool] = True
+    _fits_thresholds: ClassVar[bool] = True
 
     def _is_plain_glm(self) -> bool:
         """A subclass that learns in its own way is not."""
@@ -98,10 +100,38 @@ class GLM(Regression):
         return ratio_table(self.linear, self.coefficients(level), "relativity", logged.scale if logged else 1)
 
     def odds_ratios(self, level: float = 0.95) -> pl.DataFrame:
-        """exp(β), the factor by which a term multiplies the odds of the event, or of a class against the first."""
-        if (link := self.model.task.family.link) not in ("logit", "softmax"):
+        """exp(β), the factor by which a term multiplies the odds of the event, of a class against the first or, for
+        ordered classes, of a higher class.
+        """
+        family = self.model.task.family
+        if (link := family.link) not in ("logit", "softmax"):
             raise FitwellError(f"Odds ratios need the logit link or the multinomial family, and the link is {link}.")
+        if family.is_ordered:
+            return ratio_table(self.linear, coefficient_table(self.linear, level=level), "odds_ratio")[1:]
         return ratio_table(self.linear, self.coefficients(level), "odds_ratio")
+
+    def proportional_odds(self, data: Any) -> pl.DataFrame:
+        """Brant's test that an ordinal model's effects are the same at every threshold: of all the terms, and of each.
+
+        Parameters
+        ----------
+        data : table
+            The rows that the model was fitted to.
+
+        Returns
+        -------
+        DataFrame
+            `term`, the chi-square `statistic`, its `df` and `p_value`. A small p-value says that the effects differ.
+
+        Examples
+        --------
+        >>> GLM("grade ~ age + region", family="ordinal").fit(data).proportional_odds(data)
+        """
+        family = self.model.task.family
+        if not family.is_ordered:
+            raise FitwellError(f"Proportional odds are assumed by the ordinal family, and this is {family.name}.")
+        tests = proportional_odds(frozen_training(self.model, self._rows(data)), self.linear.design)
+        return results_table(tests, "term").drop("df_residual")
 
     def vif(self) -> pl.DataFrame:
         """Each whole term's generalised variance inflation factor."""

@@ -10,11 +10,13 @@ from scipy.special import expit, logit
 from fitwell.core.arrays import Floats
 from fitwell.core.block import Block, Layout
 from fitwell.core.finding import Finding, Severity
+from fitwell.engine.cumulative import CumulativeLogit
 from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
 from fitwell.fitted.model import Model, by_class, weights
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.predictor import Predictor
+from fitwell.learn.thresholds import with_shares, with_thresholds
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Local
 
@@ -30,7 +32,7 @@ _ERRORS = 3  # within so many of a sample's standard errors, an imbalance may be
 def off_balance(model: Model, training: Training) -> list[Finding]:
     """Says so if a maximum-likelihood fit misses the actual total of its own rows by enough to matter."""
     task = model.task
-    if task.family.is_canonical:
+    if task.family.is_canonical or task.outputs > 1:
         return []
 
     def totals(frame: pl.DataFrame) -> Floats:
@@ -54,8 +56,11 @@ def balanced(model: Model, training: Training) -> Model:
     """The model with its η shifted, so that it predicts the training rows' actual total, or that of each class.
 
     Only a canonical link with a free intercept gives that by itself. A gamma or Tweedie fit can miss by a tenth.
+    Ordered classes have their thresholds moved instead.
     """
     task = model.task
+    if task.family.is_ordered:
+        return with_thresholds(model, training)
 
     def as_given(frame: pl.DataFrame) -> Outcomes:
         return Outcomes(task, frame.with_columns(pl.Series(WEIGHT, weights(task, frame))))
@@ -91,6 +96,8 @@ def with_prior(model: Model, frame: pl.DataFrame, prior: Floats, factors: Floats
     means = model.mean(frame).reshape(len(frame), -1)
     scored = ~np.isnan(means[:, 0])
     rows = Outcomes(task, frame.filter(scored))
+    if task.family.is_ordered:
+        return with_shares(model, rows.frame, CumulativeLogit.of(prior, len(rows.frame)))
     odds = np.log(factors[0] / factors[1:])
     eta = predictor.eta(rows.frame)
     start = odds

@@ -20,6 +20,7 @@ from fitwell.design.terms import Design
 from fitwell.engine.firth import solve_firth
 from fitwell.engine.multinomial import solve_multinomial
 from fitwell.engine.newton import Solution, solve
+from fitwell.engine.ordinal import solve_ordinal
 from fitwell.engine.parameters import solve_with_parameters
 from fitwell.engine.problem import Problem, Sums
 from fitwell.fitted.hypotheses import Test
@@ -64,6 +65,7 @@ def fit_design(
         solution, family = solve_with_parameters(problem, family, penalty)
     else:
         solution = _solve(problem, family, len(training.task.classes), penalty)
+        family = family.with_thresholds(solution.thresholds)
     constant = design.intercept or constant_of(training, design) is not None
     if (null_deviance := solution.null_deviance) is None:
         null_deviance = solve_design(training, Design(intercept=constant), family).deviance
@@ -72,8 +74,8 @@ def fit_design(
     fit = Fit(
         family,
         training.count,
-        solution.rank * training.task.free_predictors,
-        constant * training.task.free_predictors,
+        training.task.coefficient_count(solution.rank),
+        training.task.coefficient_count(constant),
         solution.deviance,
         null_deviance,
         solution.pearson,
@@ -85,6 +87,8 @@ def fit_design(
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
     root[solution.diverging.T.ravel() | (not is_at_minimum(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
+    if not ridge and solution.converged:
+        linear = replace(linear, threshold_root=solution.threshold_root)
     if family.support.is_discrete and not family.estimates_parameter and not training.task.classes:
         linear = _with_dispersion(linear, training.task, problem, solution, fit)
     warnings = aliasing(design, solution.aliased) + _findings(design, solution, fit, penalised=ridge > 0)
@@ -111,7 +115,9 @@ def is_at_minimum(solution: Solution) -> bool:
 
 def takes_firth(family: Family) -> bool:
     """Under other links, Jeffreys' prior may pull the means to the edge of the possible ones."""
-    return not family.extra_parameters and (family.link_function.gives_probability or family.log_linear_power == 1)
+    if family.extra_parameters or family.is_ordered:
+        return False
+    return family.link_function.gives_probability or family.log_linear_power == 1
 
 
 def log_likelihood(training: Training, family: Family, deviance: float) -> float | None:
@@ -140,6 +146,8 @@ def constant_of(training: Training, design: Design) -> Floats | None:
 def _solve(problem: Problem, family: Family, classes: int, penalty: Floats | None = None) -> Solution:
     if family.link == "softmax":
         return solve_multinomial(problem, classes, penalty)
+    if family.is_ordered:
+        return solve_ordinal(problem, classes, penalty)
     return solve(problem, family, penalty=penalty)
 
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import clone
 
@@ -19,6 +19,8 @@ class Wrapper(Estimator):
 
     The options that all estimators share, such as the formula and the family, may be given to the wrapper or to them.
     """
+
+    _fits_thresholds: ClassVar[bool] = True  # or else its members say so
 
     @abstractmethod
     def _members(self) -> list[Estimator]:

@@ -87,7 +87,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
             ),
             Candidate("deep_boosting", "boosted deep trees", deep, on_trial=True),
         ]
-        if training.task.linear_predictors == 1:
+        if training.task.outputs == 1:
             stepwise = Stepwise(criterion="bic", preparation=prepared)
             chosen.insert(4, Candidate("stepwise", "a GLM of the columns that BIC selects", stepwise))
     if effort == "thorough":

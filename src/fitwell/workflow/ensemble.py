@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.families import Family
 from fitwell.fitted.blend import blend_of
+from fitwell.fitted.log_probabilities import unordered
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_weights, blended, cross_weights
@@ -48,6 +49,6 @@ class Ensemble:
         return blended(family, [means[name] for name in self.fold_weights], by_row)
 
     def model(self, models: Mapping[str, Model]) -> Model:
-        members = [models[name] for name in self.weights]
+        members = [unordered(models[name]) if self.is_blend else models[name] for name in self.weights]
         predictor = blend_of([member.predictor for member in members], list(self.weights.values()))
         return replace(members[0], predictor=predictor)

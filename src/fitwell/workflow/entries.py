@@ -13,6 +13,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import OFF_BALANCE, balanced
+from fitwell.learn.thresholds import ORDER_IGNORED
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, Split, Splits
 from fitwell.table.splits.folds import Folds
@@ -97,7 +98,7 @@ def _fitted(task: Task, folds: Folds, candidate: Candidate, split: Split) -> Est
     fitted = candidate.estimator.refit(training)
     model = balanced(fitted.model, training)
     fitted.model_ = replace(model, task=replace(model.task, rate_weighted=task.rate_weighted))
-    fitted.findings_ = [finding for finding in fitted.findings_ if finding.code != OFF_BALANCE]
+    fitted.findings_ = [finding for finding in fitted.findings_ if finding.code not in (OFF_BALANCE, ORDER_IGNORED)]
     return fitted
 
 

@@ -11,12 +11,16 @@ from fitwell.design.nodes import Column, call
 from fitwell.table.schema import kind_of
 from fitwell.table.value_counts import ValueCounts
 from fitwell.workflow.options import Options
+from fitwell.workflow.order import reason_for_order
 
 
 def choose_family(
-    column_stats: ColumnStatistics, target: str, roles: dict[str, str], options: Options
+    column_stats: ColumnStatistics, target: str, roles: dict[str, str], options: Options, has_order: bool = False
 ) -> tuple[Family, object, Finding]:
-    """The family, the event of a two-valued target, and a finding that gives the reason."""
+    """The family, the event of a two-valued target, and a finding that gives the reason.
+
+    `has_order` is whether the table or the user gave the target's classes an order.
+    """
     if kind_of(target, column_stats.schema[target]) == "date":
         raise FitwellError(f"The target `{target}` holds dates. Predict a number instead, such as days from a start.")
     value_counts = None if column_stats.is_text(target) else column_stats.value_counts(Column(target))
@@ -30,6 +34,7 @@ def choose_family(
             f"The target `{target}` has one value in all the training rows, so there is nothing to learn."
         )
 
+    needs_one_mean = options.link or options.current or roles.keys() & {"exposure", "offset"}
     if options.family:
         name = options.family
         reason = "as was asked"
@@ -39,6 +44,9 @@ def choose_family(
     elif options.positive is not None or len(values) == 2:
         name = "binomial"
         reason = "since it has two values" if len(values) == 2 else "since an event was named"
+    elif not needs_one_mean and (why := reason_for_order(column_stats, target, has_order)):
+        name = "ordinal"
+        reason = why
     elif value_counts is None:
         name = "multinomial"
         reason = f"since it has {len(values):,} classes ({listed(sorted(values), 5)})"

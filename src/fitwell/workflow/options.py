@@ -25,6 +25,10 @@ def _split(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _split_classes(value: object) -> object:
+    return list(map(str, value)) if isinstance(value, list | tuple) else _split(value)
+
+
 def _cap(value: Any) -> object:
     with suppress(TypeError, ValueError):
         if value in (None, "auto") or (not isinstance(value, bool) and 0 < (value := float(value)) < inf):
@@ -62,6 +66,7 @@ class Options(_Strict):
     family: str | None = None
     link: str | None = None
     power: float | None = None
+    order: Annotated[Names, BeforeValidator(_split_classes)] = ()
     positive: str | bool | int | float | None = None
     exposure: str | None = None
     offset: str | None = None

@@ -43,6 +43,7 @@ from fitwell.workflow.claims.options import cost_family, reconciled_claims
 from fitwell.workflow.controls import control_columns, controlled
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import ColumnNote, Options
+from fitwell.workflow.order import has_declared_order, with_order
 from fitwell.workflow.rare_classes import without_rare_classes
 from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
@@ -71,6 +72,7 @@ class Setup:
     current: str | None = None
     claims: ClaimFigures | None = None
     controls: tuple[str, ...] = ()
+    has_order: bool = False  # of the target's classes
 
     @property
     def rows_digest(self) -> str:
@@ -98,6 +100,7 @@ class _ColumnChoices:
     current: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
+    has_order: bool = False  # of the target's classes
 
     @property
     def carried(self) -> tuple[str, ...]:
@@ -125,6 +128,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
     columns = _columns(table.schema, options, findings)
     columns = _with_claims(columns, claims.count, options) if claims else columns
     target = columns.target
+    columns = replace(columns, has_order=bool(options.order) or has_declared_order(data, table, target))
     # A placeholder in the time would decide which rows are the latest, so it is repaired before the seal.
     times = [name for role, name in columns.roles.items() if role == "time" and not table.schema[name].is_float()]
     timed = repair(table.rows(columns.usable), times, columns.kept, None, [])
@@ -267,10 +271,12 @@ def _training(
     """The rows, checked for the family that suits their target."""
     target = columns.target
     rows, rare = without_rare_classes(repaired.rows, target, options)
+    if options.order:
+        rows = with_order(rows, target, options.order)
     if columns.claims:
         family, positive, why = cost_family(target, columns.claims[0], options)
     else:
-        family, positive, why = choose_family(ColumnStatistics(rows), target, columns.roles, options)
+        family, positive, why = choose_family(ColumnStatistics(rows), target, columns.roles, options, columns.has_order)
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
@@ -283,6 +289,8 @@ def _training(
         message = f"{why.message} The event is `{classes[1]}`."
         remedy = "Change these with --family and --positive."
         why = replace(why, message=message, remedy=remedy, options=(*why.options, Option("positive")))
+    if training.task.family.is_ordered:
+        why = replace(why, message=f"{why.message} The order is {' < '.join(classes)}.")
     for count in columns.claims:
         training = replace(training, task=replace(training.task, claims=Claims(count)))
     findings += [*rare, why]

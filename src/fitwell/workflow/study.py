@@ -110,8 +110,11 @@ def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
 
 
 def _with_parameters(training: Training) -> Training:
-    """Deviances compare only at one value of a parameter such as θ, so all models are scored at the GLM's."""
-    if not training.task.family.estimates_parameter:
+    """Deviances compare only at one value of a parameter such as θ, so all models are scored at the GLM's.
+
+    Its thresholds of ordered classes are where a revision's fits start.
+    """
+    if not (training.task.family.estimates_parameter or training.task.family.is_ordered):
         return training
     return replace(training, task=GLM(ridge=1, preparation=Preparation()).refit(training).model.task)
 
@@ -119,6 +122,8 @@ def _with_parameters(training: Training) -> Training:
 def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -> ModelRecord:
     if name != "best":
         description = found.entries[name].candidate.description
+        if found.outcomes.task.family.is_ordered and not model.task.family.is_ordered:
+            description += ", ignoring the classes' order"
     elif file != "best":
         description = f"the same as `{file}`"
     else:

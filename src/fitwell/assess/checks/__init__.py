@@ -19,6 +19,7 @@ from fitwell.assess.checks import (
     outliers,
     overdispersion,
     overfitting,
+    proportional_odds,
     underfitting,
     variance,
     zeros,
@@ -32,6 +33,7 @@ CHECKS: dict[str, Callable[[CheckedModel], Passed | Failed]] = {
     "interaction": interaction.run,
     "exposure": exposure.run,
     "link": link.run,
+    "proportional-odds": proportional_odds.run,
     "underfitting": underfitting.run,
     "overfitting": overfitting.run,
     "unequal-variance": variance.run,
@@ -45,3 +47,4 @@ CHECKS: dict[str, Callable[[CheckedModel], Passed | Failed]] = {
     "outliers": outliers.run,
     "leverage": leverage.run,
 }
+NEED_NO_RESIDUALS = ("proportional-odds",)

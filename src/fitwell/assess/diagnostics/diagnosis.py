@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from fitwell.assess.checks import CHECKS
+from fitwell.assess.checks import CHECKS, NEED_NO_RESIDUALS
 from fitwell.assess.checks.checked_model import SAMPLE_ROWS, CheckedModel, NotApplicable, OutOfFold, Passed
 from fitwell.assess.diagnostics.remedies import Regression, Remedy, restated
 from fitwell.assess.diagnostics.residuals import QuantileResiduals, fitted_training, frozen_outcomes
@@ -162,7 +162,8 @@ def diagnose(checked: CheckedModel, codes: Collection[str], remedies: bool | int
 
 def _run(code: str, checked: CheckedModel) -> tuple[Check, tuple[Remedy, ...]]:
     try:
-        checked.residuals  # noqa: B018  (without residuals no check applies)
+        if code not in NEED_NO_RESIDUALS:
+            checked.residuals  # noqa: B018  (which says why there are none)
         result = CHECKS[code](checked)
     except NotApplicable as reason:
         return Check(code, "not applicable", str(reason)), ()

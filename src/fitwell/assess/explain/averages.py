@@ -12,9 +12,11 @@ from fitwell.assess.inputs import Fitted
 from fitwell.assess.resampling.refits import training_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_whole
+from fitwell.core.families import Family
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.model_of import model_of
+from fitwell.fitted.refits import stored_refits
 from fitwell.fitted.wald import roots
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import OFFSET
@@ -44,7 +46,7 @@ def means_of(model: Model, frame: pl.DataFrame) -> Floats:
 
 @dataclass(frozen=True)
 class DeltaMethod:
-    """The variance g'Vg, for a sum's gradient g in the coefficients and their covariance V."""
+    """The variance g'Vg, for a sum's gradient g in the coefficients and any thresholds, and their covariance V."""
 
     model: Model
     linear: Linear
@@ -57,23 +59,31 @@ class DeltaMethod:
         matrix = self.linear.design.sparse_matrix(frame)
         eta = by_class(self.linear.eta(frame)) + numbers(frame[OFFSET])[:, None]
         step = STEP * (np.nanmean(np.abs(eta)) or 1)
+        family = self.model.task.family
         gradients = []
         for direction in step * np.eye(eta.shape[1]):
-            slopes = np.nan_to_num(self._means(eta + direction) - self._means(eta - direction)) / (2 * step)
+            change = self._means(family, eta + direction) - self._means(family, eta - direction)
+            slopes = np.nan_to_num(change) / (2 * step)
             gradient = np.stack([(weights.multiply(slope) @ matrix).toarray() for slope in slopes.T], axis=1)
             gradient[..., list(self.linear.aliased)] = 0
             gradients.append(gradient)
+        for direction in STEP * np.eye(len(family.thresholds)):
+            raised, lowered = (family.with_thresholds(family.thresholds + move) for move in (direction, -direction))
+            slopes = np.nan_to_num(self._means(raised, eta) - self._means(lowered, eta)) / (2 * STEP)
+            gradients.append((weights @ slopes)[..., None])
         return np.concatenate(gradients, axis=2)
 
     def errors(self, sensitivity: Floats) -> Floats:
-        flat = roots(self.linear, sensitivity.reshape(-1, sensitivity.shape[-1]))
+        gradients = sensitivity.reshape(-1, sensitivity.shape[-1])
+        of_coefficients, of_thresholds = np.hsplit(gradients, [self.linear.coefficients.size])
+        flat = roots(self.linear, of_coefficients)
+        if self.linear.threshold_root is not None:
+            flat += of_thresholds @ self.linear.threshold_root
         return np.asarray(np.linalg.norm(flat, axis=1).reshape(sensitivity.shape[:-1]))
 
-    def _means(self, eta: Floats) -> Floats:
+    def _means(self, family: Family, eta: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return by_class(
-                self.model.retransformed(self.model.task.family.mean(eta if eta.shape[1] > 1 else eta[:, 0]))
-            )
+            return by_class(self.model.retransformed(family.mean(eta if eta.shape[1] > 1 else eta[:, 0])))
 
 
 @dataclass(frozen=True)
@@ -105,8 +115,7 @@ def uncertainty_of(model: Model, refits: Sequence[Model] = ()) -> Uncertainty | 
     linear = model.predictor.linear
     if not refits and linear is not None and linear.root is not None:
         return DeltaMethod(model, linear)
-    if not refits and model.profile:
-        refits = [replace(model, predictor=refit) for refit in model.profile.refits]
+    refits = refits or stored_refits(model)
     return Jackknife(model, refits) if len(refits) > 1 else None
 
 

@@ -24,7 +24,8 @@ _REFERENCE_ROWS = 5000
 class Breakdown(Result):
     """g(`mean`) = `base` + the `parts` + `offset`, where g is the link and the offset holds the log of the exposure.
 
-    For more than two classes, the base, the parts and the mean have a last axis for the class.
+    For more than two classes, the base, the parts and the mean have a last axis for the class. Ordered classes
+    share the base and the parts, which add up to the log of the odds of a class above the lowest.
     """
 
     task: Task
@@ -35,12 +36,17 @@ class Breakdown(Result):
 
     def table(self) -> pl.DataFrame:
         """A row for each row, or for each row and class. Names in brackets are not the model's terms."""
-        shape, columns = self.mean.shape, dict[str, Any]()
+        is_ordered = self.task.family.is_ordered
+        shape = self.offset.shape if is_ordered else self.mean.shape
+        columns = dict[str, Any]()
         if self.task.linear_predictors > 1:
             columns = {"(row)": np.repeat(np.arange(shape[0]), shape[1]), "(class)": self.task.classes * shape[0]}
         parts = {"(base)": self.base} | self.parts
         parts |= {"(offset)": self.offset} if self.task.offset or self.task.exposure else {}
-        parts |= {"(prediction)": self.mean}
+        if is_ordered:
+            parts |= {f"(probability_{name})": mean for name, mean in zip(self.task.classes, self.mean.T, strict=True)}
+        else:
+            parts |= {"(prediction)": self.mean}
         columns |= {name: np.broadcast_to(part, shape).ravel() for name, part in parts.items()}
         return pl.DataFrame(columns, nan_to_null=True)
 

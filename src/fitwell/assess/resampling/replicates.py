@@ -13,6 +13,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Gaussian
+from fitwell.core.families.ordinal import threshold_names
 from fitwell.core.threads import each
 from fitwell.design.terms import Design, Factor
 from fitwell.engine.newton import solve
@@ -91,7 +92,7 @@ class BatchedRefitter:
     def of(cls, fitted: Estimator, training: Training) -> "BatchedRefitter | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
         model, linear = fitted.model, fitted.model.predictor.linear
-        if not fitted._is_maximum_likelihood() or model.task.linear_predictors > 1 or linear is None:
+        if not fitted._is_maximum_likelihood() or model.task.outputs > 1 or linear is None:
             return None
         if fitted.preparation and not fitted.preparation._only_pools:  # it must be learned again in each replicate
             return None
@@ -125,6 +126,10 @@ def measure_of(fitted: Estimator, training: Training, statistic: Statistic | Non
 
     def measure(refit: Estimator) -> dict[str, float]:
         values = dict(list(_coefficients(_reported(refit), design, training).items())[fixed * len(design.names) :])
+        if thresholds := refit.model.task.family.thresholds:
+            values |= zip(
+                threshold_names(training.task.classes), np.array(thresholds) - values.pop("Intercept"), strict=True
+            )
         if isinstance(refit, GAM) and has_random_effects(training):
             values |= {f"sd({term})": value for term, value in refit.variances().select("term", "std_dev").rows()}
         return values

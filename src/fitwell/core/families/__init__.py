@@ -11,6 +11,7 @@ from fitwell.core.families.gaussian import Gaussian
 from fitwell.core.families.inverse_gaussian import InverseGaussian
 from fitwell.core.families.multinomial import Multinomial
 from fitwell.core.families.negative_binomial import NegativeBinomial
+from fitwell.core.families.ordinal import Ordinal
 from fitwell.core.families.poisson import Poisson, QuasiPoisson
 from fitwell.core.families.quasibinomial import QuasiBinomial
 from fitwell.core.families.tweedie import Tweedie
@@ -46,6 +47,7 @@ FAMILIES: dict[str, type[Family]] = {
         InverseGaussian,
         Tweedie,
         Multinomial,
+        Ordinal,
     )
 }
 

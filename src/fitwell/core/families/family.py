@@ -1,7 +1,7 @@
 """What every family says about itself, so that no other code need ask which one it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, Literal, Protocol, Self
 
@@ -10,7 +10,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families.distribution import Distribution
 from fitwell.core.families.support import Support
 from fitwell.core.finding import Finding
-from fitwell.core.links import LINKS, Link
+from fitwell.core.links import LINKS, CallBuilder, Link, T
 
 WeightKind = Literal["precision", "frequency"]
 
@@ -42,6 +42,7 @@ class Family(ABC):
     estimates_parameter : Whether every fit estimates its parameters, by `estimated`.
     has_likelihood : Whether fits have a log-likelihood, and so an AIC.
     has_classes : Whether the target can be labels, whose probabilities are then the means.
+    is_ordered : Whether the classes have an order, and `thresholds` on one η part them.
     takes_offset : Whether an offset or an exposure can be added to η.
     weight_kinds : What weights can mean for a target of numbers, the usual meaning first.
     loss_name : What the mean of `loss` is called.
@@ -59,6 +60,7 @@ class Family(ABC):
     estimates_parameter: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
     has_classes: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = True
     weight_kinds: ClassVar[tuple[WeightKind, ...]] = ("precision",)
     loss_name: ClassVar[str] = "mean deviance"
@@ -133,6 +135,10 @@ class Family(ABC):
     def mean(self, eta: Floats) -> Floats:
         return self.link_function.mean(eta)
 
+    def mean_expressions(self, call: CallBuilder[T], etas: Sequence[T]) -> list[T]:
+        """`mean` for a row's linear predictors, as an expression for each output."""
+        return self.link_function.mean_expressions(call, etas)
+
     def eta(self, mu: Floats) -> Floats:
         return self.link_function.eta(mu)
 
@@ -170,6 +176,10 @@ class Family(ABC):
         """How many of the linear predictors have coefficients to estimate."""
         return self.linear_predictors(classes)
 
+    def coefficient_count(self, columns: int, classes: int) -> int:
+        """How many coefficients a linear model of so many columns estimates."""
+        return columns * self.free_predictors(classes)
+
     def outputs(self, classes: int) -> int:
         """How many means a row has."""
         return 1
@@ -182,6 +192,21 @@ class Family(ABC):
     @property
     def marginal(self) -> "Family":
         """The family of one output, taken alone."""
+        return self
+
+    # Ordered classes
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """The η at which each class and those below it are as likely as all above, once they have been fitted."""
+        return ()
+
+    def with_thresholds(self, thresholds: Floats) -> Self:
+        return self
+
+    @property
+    def unordered(self) -> "Family":
+        """The family with the same outputs and loss, in which any means have an η. Models are blended in it."""
         return self
 
     # Parameters beside the coefficients and the dispersion

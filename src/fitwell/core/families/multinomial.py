@@ -32,14 +32,10 @@ class CategoricalDistribution(Distribution):
         return np.asarray((p > np.cumsum(self.mean, axis=1)[:, :-1]).sum(axis=1), float)
 
 
-class Multinomial(Family):
-    """y is the index of a row's class. η and μ have a column for each class, and only differences in η matter."""
+class Classes(Family):
+    """y is the index of a row's class, and μ has a column for each class."""
 
-    name = "multinomial"
-    links = ("softmax",)
     support = SHARES_OF_TRIALS  # of each class's indicator
-    targets = "classes"
-    canonical_link = "softmax"
     estimates_dispersion = False
     has_classes = True
     takes_offset = False
@@ -63,15 +59,24 @@ class Multinomial(Family):
     def saturated(self, y: Floats, weight: Floats, dispersion: float) -> Floats:
         return np.zeros_like(y)
 
-    def linear_predictors(self, classes: int) -> int:
-        return classes
-
-    def free_predictors(self, classes: int) -> int:
-        return classes - 1
-
     def outputs(self, classes: int) -> int:
         return classes
 
     @property
     def marginal(self) -> Family:
         return Binomial(link="logit")
+
+
+class Multinomial(Classes):
+    """η has a column for each class too, and only its differences matter."""
+
+    name = "multinomial"
+    links = ("softmax",)
+    targets = "classes"
+    canonical_link = "softmax"
+
+    def linear_predictors(self, classes: int) -> int:
+        return classes
+
+    def free_predictors(self, classes: int) -> int:
+        return classes - 1

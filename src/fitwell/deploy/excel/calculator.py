@@ -6,6 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from fitwell.core.links import MAX_EXPONENT
+from fitwell.core.task import Task
 from fitwell.deploy.excel import pricing
 from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
@@ -51,10 +53,22 @@ def write_calculator(
         etas.append(work.named(label, work.sum("Effect", parts)))
     if task.exposure:
         sheet.put(sheet.row, 0, f"The prediction allows for the exposure, {task.exposure}.", "note")
+    if task.family.is_ordered:
+        _write_thresholds(sheet, task)
     for row, (title, result) in enumerate(_results(work, model, lower_response(work.graph, model, etas)), top):
         sheet.put(row, 0, title, "result label")
         sheet.put(row, 1, _or_else(result, _UNSCORED), "result")
     sheet.book.define_name("prediction", f"={sheet.range(top, 1)}")
+
+
+def _write_thresholds(sheet: Sheet, task: Task) -> None:
+    sheet.row += 1
+    sheet.header(["For the odds of a class above"], ["Subtract from the effects", "Or divide their odds by"])
+    for name, threshold in zip(task.classes, task.family.thresholds, strict=False):
+        sheet.put(sheet.row, 0, name, "label")
+        sheet.put(sheet.row, 1, threshold, "figure")
+        sheet.put(sheet.row, 2, exp(min(threshold, MAX_EXPONENT)), "figure")
+        sheet.row += 1
 
 
 def _or_else(cell: Cell, words: str) -> Cell:

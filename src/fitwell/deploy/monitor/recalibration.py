@@ -71,7 +71,7 @@ def scales(task: Task) -> list[ShiftScale]:
     """The usual one first: the model's own link, where any shift on it is possible. The others are how the world may
     move whatever the model, as when prices rise, a fee is added, or a share of the events goes unreported.
     """
-    if task.family.link == "softmax":
+    if task.outputs > 1:
         return [ShiftScale(task, "softmax")]
     own = task.family.link
     if task.family.support.is_proportion:

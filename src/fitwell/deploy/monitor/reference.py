@@ -65,6 +65,7 @@ class Profiler:
             predicted=self._predicted(model, by_class(mean)),
             performance=self._performance(mean, held_out),
             refits=tuple(linear) if len(linear) == len(refits) else (),
+            refit_thresholds=tuple(filter(None, (refit.task.family.thresholds for refit in refits))),
         )
         return replace(model, profile=profile)
 

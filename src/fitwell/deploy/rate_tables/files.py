@@ -131,8 +131,11 @@ def _accuracy(error: float, measure: str) -> str:
 
 def _base(model: Model, base: Floats, error: float) -> pl.DataFrame:
     task = model.task
-    columns: dict[str, object] = {"class": task.classes} if len(base) > 1 else {}
+    columns: dict[str, object] = {"class": task.classes} if task.outputs > 1 else {}
     columns["base"] = task.family.mean(base[None] if len(base) > 1 else base).ravel()
+    if task.family.is_ordered:
+        columns["odds_above"] = np.exp(base - np.r_[task.family.thresholds, np.inf])
+        return pl.DataFrame(columns | {"link": task.family.link, "largest_error": error})
     if measure_of(task) == "odds ratio":
         columns["odds"] = np.exp(base)
     return pl.DataFrame(columns | {"linear_predictor": base, "link": task.family.link, "largest_error": error})

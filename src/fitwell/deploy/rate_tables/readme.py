@@ -62,6 +62,12 @@ def _rule(model: Model) -> str:
             "For each class, add its `linear_predictor` in base.csv and its effect in each table. The probabilities "
             "are in proportion to the exponentials of those sums."
         )
+    if task.family.is_ordered:
+        return (
+            "For each class but the highest, the odds of a higher one are its `odds_above` in base.csv times each "
+            "`odds_ratio`, and the chance of that is odds / (1 + odds). A class's probability is that chance for the "
+            "class before it, or 1 for the lowest, less its own."
+        )
     if measure == "relativity":
         rule = f"The prediction is {' times '.join(['`base` in base.csv', *factors, 'each `relativity`'])}."
     elif measure == "odds ratio":

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitwell.core.arrays import Floats, Mask
+from fitwell.core.families import Family
 from fitwell.deploy.whatif.population import Population, Segmentation
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
-from fitwell.fitted.predictor import Predictor
+from fitwell.fitted.refits import stored_refits
 from fitwell.table.source import OFFSET, Local
 from fitwell.table.values import numbers
 
@@ -23,28 +24,39 @@ def totals(rows: Population, kept: Mask, segments: Segmentation) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class NormalDraws:
-    """Coefficients drawn from their normal approximation, by term, class and draw."""
+    """Coefficients drawn from their normal approximation, by term, class and draw.
+
+    Ordered classes have `thresholds` for each draw too.
+    """
 
     linear: Linear
     coefficients: Floats
+    thresholds: Floats | None
     source = "the coefficients' covariance"
 
     @classmethod
-    def of(cls, linear: Linear, root: Floats, draws: int, rng: np.random.Generator) -> "NormalDraws":
+    def of(cls, linear: Linear, family: Family, root: Floats, draws: int, rng: np.random.Generator) -> "NormalDraws":
         width = len(linear.coefficients)
-        noise = (root @ rng.standard_normal((root.shape[1], draws))).reshape(-1, width, draws).transpose(1, 0, 2)
-        return cls(linear, linear.coefficients.reshape(width, -1, 1) + noise)
+        standard = rng.standard_normal((root.shape[1], draws))
+        noise = (root @ standard).reshape(-1, width, draws).transpose(1, 0, 2)
+        thresholds = None
+        if linear.threshold_root is not None:
+            thresholds = np.sort(family.thresholds + (linear.threshold_root @ standard).T)
+        return cls(linear, linear.coefficients.reshape(width, -1, 1) + noise, thresholds)
 
     def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         """By segment, class and draw."""
         task, (width, classes, draws) = rows.model.task, self.coefficients.shape
-        size = max(1, _CELLS // max(classes * draws, width))
+        size = max(1, _CELLS // max(task.outputs * draws, width))
 
         def part(start: int) -> Floats:
             frame, used = rows.frame.slice(start, size), kept[start : start + size]
             eta = self.linear.design.matrix(frame) @ self.coefficients.reshape(width, -1)
             with np.errstate(all="ignore"):
-                if task.linear_predictors > 1:
+                if self.thresholds is not None:
+                    families = map(task.family.with_thresholds, self.thresholds)
+                    mean = np.stack([family.mean(own) for family, own in zip(families, eta.T, strict=True)], axis=-1)
+                elif task.linear_predictors > 1:
                     by_draw = eta.reshape(-1, classes, draws).transpose(0, 2, 1).reshape(-1, classes)
                     mean = task.family.mean(by_draw).reshape(-1, draws, classes).transpose(0, 2, 1)
                 else:
@@ -62,11 +74,11 @@ class FoldJackknife:
     degrees of freedom. `mix` turns those K deviations into draws from that t distribution, jointly for all totals.
     """
 
-    refits: Sequence[Predictor]
+    refits: Sequence[Model]
     mix: Floats
 
     @classmethod
-    def of(cls, refits: Sequence[Predictor], draws: int, rng: np.random.Generator) -> "FoldJackknife":
+    def of(cls, refits: Sequence[Model], draws: int, rng: np.random.Generator) -> "FoldJackknife":
         free = len(refits) - 1
         noise = rng.standard_normal((len(refits), draws)) / np.sqrt(rng.chisquare(free, draws) / free)
         return cls(refits, noise * np.sqrt(free / len(refits)))
@@ -78,7 +90,7 @@ class FoldJackknife:
     def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         own, parts = rows.means(), []
         for refit in self.refits:
-            means = replace(rows, model=replace(rows.model, predictor=refit)).means()
+            means = replace(rows, model=refit).means()
             means = np.where(np.isnan(means), own, means)  # a refit may lack a rare level
             parts.append(segments.sums(np.where(kept[:, None], rows.weight[:, None] * means, 0)))
         deviations = np.stack(parts, axis=-1) - np.mean(parts, axis=0)[..., None]
@@ -100,8 +112,10 @@ def parameter_draws(
     linear = model.predictor.linear
     if linear and linear.root is not None and np.isfinite(linear.root).all():
         root = linear.root if model.task.family.estimates_dispersion else linear.root * np.sqrt(dispersion)
-        return NormalDraws.of(linear, root if linear.robust_root is None else linear.robust_root, draws, rng)
-    return FoldJackknife.of(model.profile.refits, draws, rng) if model.profile and model.profile.refits else None
+        root = root if linear.robust_root is None else linear.robust_root
+        return NormalDraws.of(linear, model.task.family, root, draws, rng)
+    refits = stored_refits(model)
+    return FoldJackknife.of(refits, draws, rng) if refits else None
 
 
 @dataclass(frozen=True)

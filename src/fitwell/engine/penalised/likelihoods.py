@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.families import Family
+from fitwell.engine.cumulative import CumulativeLogit
 from fitwell.engine.penalised.gram import Gram
 from fitwell.engine.penalised.matrix import CodedMatrix
 from fitwell.engine.working import working
@@ -85,6 +86,30 @@ def _row_variances(x: CodedMatrix, variances: Variances) -> Floats:
             for b, second in enumerate(parts):
                 total += first.scaled(second.scaled(covariances[:, a, b].take(first.code)))
     return total
+
+
+@dataclass(frozen=True)
+class OrdinalLikelihood:
+    """Ordered classes. The first threshold is 0, and the others are the coefficients of these `columns`, which
+    the model matrix leaves empty.
+    """
+
+    likelihood: CumulativeLogit
+    columns: Ints
+
+    def expansion(self, x: CodedMatrix, beta: Floats, variances: Variances) -> Expansion:
+        columns = self.columns
+        thresholds = np.r_[0, beta[columns]]
+        if not (np.diff(thresholds) > 0).all():
+            return _INVALID
+        found = self.likelihood.derivatives(x, x.times(beta) + x.offset, thresholds)
+        gradient = x.transposed_times(found.score)
+        gradient[columns] = found.gradient[1:]
+        gram = x.sandwich(found.weight).dense
+        gram[columns] = found.cross[1:]
+        gram[:, columns] = found.cross[1:].T
+        gram[np.ix_(columns, columns)] = found.gram[1:, 1:]
+        return Expansion(found.deviance, found.deviance, gradient, Gram(gram), np.zeros(len(beta)))
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Covariance:
             raise FitwellError(f"`lags` is a whole number from 0 up for cov='newey_west', not {lags!r} for {kind}.")
         if kind == "cluster" and not (cluster or task.group):
             raise FitwellError("Clustered errors need clusters. Name their column with `cluster` or `group`.")
-        if kind != "classical" and task.linear_predictors > 1:
+        if kind != "classical" and task.outputs > 1:
             raise FitwellError("A target of more than two classes has only classical errors. Use fw.bootstrap.")
         return cls(kind, {"cluster": cluster or task.group, "newey_west": task.time}.get(kind), lags)
 

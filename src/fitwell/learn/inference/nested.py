@@ -32,7 +32,7 @@ def drop1(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
         smaller = solve_design(training, design.only(set(design.groups) - {label}))
         scale = full.fit.deviance / df if df > 0 else nan
         tests[label] = method.test(training, full, smaller, design.groups[label], scale, df)
-        rank = full.fit.rank * smaller.rank // max(full.solution.rank, 1)
+        rank = training.task.coefficient_count(smaller.rank)
         fit = replace(full.fit, rank=rank, log_likelihood=log_likelihood(training, full.fit.family, smaller.deviance))
         deviances.append(smaller.deviance)
         criteria.append(fit.criterion(2))
@@ -82,7 +82,7 @@ def likelihood_ratio(models: Sequence[Model], fits: Sequence[Fit], rows: Sequenc
     both = rows_of(first.hstack(second.drop(first.columns, strict=False)))
     joined = both.map(Design(one.terms + two.terms, one.intercept or two.intercept).encode)
     span = solve(Problem.of(joined, keep=False), Gaussian(link="identity")).rank
-    if span * a.task.free_predictors > large.rank:
+    if a.task.coefficient_count(span) > large.rank:
         raise FitwellError(
             "The models are not nested: each has a term that the other cannot express. Compare them by AIC, or with "
             "fw.cross_validate."

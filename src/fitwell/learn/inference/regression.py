@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.finding import Finding
 from fitwell.core.task import Task
-from fitwell.fitted.coefficients import coefficient_table
+from fitwell.fitted.coefficients import reported_table
 from fitwell.fitted.hypotheses import Test, adjusted
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.statistics import Fit
@@ -60,13 +60,14 @@ class Regression(Estimator):
 
     def coefficients(self, level: float = 0.95, adjust: str | None = None) -> pl.DataFrame:
         """Estimates with Wald tests and intervals. `adjust` ("holm", "bh" or "bonferroni") adds `p_adjusted`, over all
-        the coefficients but the intercept.
+        the coefficients but the intercept and any thresholds.
         """
         table = self._coefficient_table(level)
         self._caution()
         if adjust is None:
             return table
-        tested = pl.when((pl.col("term") != "Intercept") | (not self.linear.design.intercept)).then("p_value")
+        design = self.linear.design
+        tested = pl.when(pl.col("term").is_in(design.names[design.intercept :])).then("p_value")
         p_values = adjusted(table.select(tested).to_series().to_numpy(), adjust)
         return table.with_columns(p_adjusted=pl.Series(p_values, nan_to_null=True))
 
@@ -98,7 +99,7 @@ class Regression(Estimator):
         return Covariance.of(self.cov, cluster, self.lags, task)
 
     def _coefficient_table(self, level: float = 0.95) -> pl.DataFrame:
-        return coefficient_table(self.linear, self._fit.test_df, level, self.model.task.classes)
+        return reported_table(self.linear, self.model.task, self._fit.test_df, level)
 
     def _caution(self) -> None:
         if caveat := self.caveat():

@@ -9,7 +9,7 @@ from fitwell.core.finding import Finding
 from fitwell.design.build import learn_design
 from fitwell.design.formula import parse, quoted
 from fitwell.design.terms import Design, Factor, Term
-from fitwell.fitted.coefficients import coefficient_table
+from fitwell.fitted.coefficients import reported_table
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.method import Method
@@ -51,7 +51,7 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
         except FitwellError as error:
             raise FitwellError(f"In segment `{name}`: {error}") from error
         models[name] = replace(model, task=replace(model.task, family=own.fit.family), predictor=own.linear)
-        table = coefficient_table(own.linear, own.fit.test_df, level, model.task.classes)
+        table = reported_table(own.linear, models[name].task, own.fit.test_df, level)
         tables.append(table.select(pl.lit(name).alias("segment"), pl.all()))
         statistics.append({"segment": name} | own.fit.statistics())
         findings += [replace(found, message=f"In segment `{name}`: {found.message}") for found in own.findings]

@@ -32,6 +32,7 @@ class Backfit:
     def __init__(self, rows: Outcomes, null: Floats):
         self.rows = rows
         self.null = null
+        self._null_task = rows.task  # with that model's thresholds, if the classes are ordered
         self.base = null
         self.effects: dict[Key, Effect] = {}
         self.freedom = 1.0
@@ -117,11 +118,12 @@ class Backfit:
 
     def _solve(self, joint: Joint, problem: PenalisedProblem) -> PenalisedFit:
         """From the sweep's own estimates, unless a first-order step has left them worse than one mean."""
-        start = joint.start(self.null)
+        start = replace(joint, task=self._null_task).start(self.null)
         if self.losses().sum() <= self.residuals.null_deviance:
-            start = joint.from_classes(np.vstack([self.base, *(one.coefficients for one in self.effects.values())]))
+            start = joint.from_classes(self.base, [one.coefficients for one in self.effects.values()])
         fit = solve_penalised(problem, start)
         self.last = joint, fit
+        self.rows = self.residuals.rows = replace(self.rows, task=joint.fitted_task(fit.beta))
         coefficients = joint.by_class(fit.beta)
         self.base = coefficients[0]
         for (key, effect), span in zip(self.effects.items(), joint.spans, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -89,6 +89,8 @@ class Readable(Estimator):
     max_parameters: int = 3000
     effort: str = "normal"
     seed: int = 0
+
+    _fits_thresholds: ClassVar[bool] = True
 
     def _keeps_missing(self) -> bool:
         return True

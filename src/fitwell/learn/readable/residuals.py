@@ -16,6 +16,7 @@ from fitwell.learn.readable.smoothing import CellSums
 _FLOOR = 0.03
 # The standard deviation of a prior for log odds. Gelman and others (2008) find that real ones rarely change by over 5.
 _WIDEST = 5.0
+_WIDEST_ORDERED = 50.0  # one η must span all the thresholds, and a lower bound shrank strong effects in simulations
 _ROUNDING = 1e-12  # of the first dispersion, below which residuals are rounding errors
 
 
@@ -34,11 +35,12 @@ class Residuals:
         self._cluster = cluster if cluster is not None and cluster.max() + 1 < len(cluster) else None
         self._floor: Floats | float = 0.0
         self._least = 0.0
-        self._widest = _WIDEST if rows.task.family.has_classes else inf
+        family = rows.task.family
+        self._widest = _WIDEST_ORDERED if family.is_ordered else _WIDEST if family.has_classes else inf
         self.expand(eta, 1.0)
         self.null_deviance = self.deviance
         self._least = _ROUNDING * self.dispersion
-        if rows.task.family.has_classes:
+        if family.has_classes:
             self._floor = _FLOOR * self.weight
             self.expand(eta, 1.0)
 

@@ -29,6 +29,7 @@ class SelectedGLM(GLM):
     seed: int = 0
 
     _selects_terms: ClassVar[bool] = True
+    _fits_thresholds: ClassVar[bool] = False
 
     @abstractmethod
     def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:

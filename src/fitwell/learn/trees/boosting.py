@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import lightgbm
 import numpy as np
@@ -18,6 +18,7 @@ from fitwell.core.words import counted
 from fitwell.design.terms import Factor
 from fitwell.fitted.model import Model
 from fitwell.fitted.trees import Nodes, Trees
+from fitwell.learn.thresholds import with_thresholds
 from fitwell.learn.training import Training
 from fitwell.learn.trees.estimator import TreeData, TreeEstimator, with_parameters
 from fitwell.learn.trees.lightgbm_text import read_nodes
@@ -76,6 +77,8 @@ class Boosting(TreeEstimator):
     varied: bool = False
     monotone: Mapping[str, int] | None = None
 
+    _fits_thresholds: ClassVar[bool] = True
+
     def _usual_space(self, features: int) -> dict[str, Any]:
         return {
             "leaves": (2, 128, "log"),
@@ -109,7 +112,8 @@ class Boosting(TreeEstimator):
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
             findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
-        return tree_data.model(trees, family), findings
+        model = tree_data.model(trees, family)
+        return with_thresholds(model, training) if family.is_ordered else model, findings
 
     def _bags(self, tree_data: TreeData, objective: Objective, first: int = 0) -> list[_Bag]:
         """The boosters of some rows in memory. Their numbers, which give them seeds and shapes, start at `first`."""

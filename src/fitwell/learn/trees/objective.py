@@ -7,9 +7,12 @@ from scipy.special import softmax
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.families import Family
+from fitwell.engine.cumulative import CumulativeLogit, class_totals
 from fitwell.engine.working import working
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.estimator import null_eta
+
+SCORE_BINS = 200  # which place a threshold to within about a ten-thousandth of the scores' range
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +22,7 @@ class Objective:
     The weights are divided by `scale`, which is their mean times the dispersion about one mean and, where η has the
     target's units, `unit` is its spread. So a penalty means the same whatever the units of the target, the exposure and
     the weights. `unit` is negative where the mean falls as η rises. `limits` hold η where the link could give a mean
-    that the family cannot have.
+    that the family cannot have. `classes` counts ordered classes, whose thresholds follow the scores round by round.
     """
 
     family: Family
@@ -30,6 +33,7 @@ class Objective:
     scale: float
     unit: float = 1.0
     limits: tuple[float, float] | None = None
+    classes: int = 0
 
     @classmethod
     def of(cls, rows: Outcomes, family: Family) -> "Objective":
@@ -40,6 +44,8 @@ class Objective:
         if family.link == "softmax":
             counts = np.maximum(np.bincount(y.astype(int), weight, len(rows.task.classes)), 0.5)
             return cls(family, y, weight, offset, np.log(counts / counts.sum()), scale)
+        if family.is_ordered:
+            return cls(family, y, weight, offset, np.zeros(1), scale, classes=rows.task.outputs)
         base = null_eta(family, y, weight, offset)
         mu, slope = family.mean(base + offset), family.slope(base + offset)
         if np.ptp(y) > 0 or np.ptp(offset) > 0:
@@ -69,7 +75,7 @@ class Objective:
     def deviance(self, score: Floats) -> float:
         if self.family.link == "softmax":
             return float(self.weight @ self.family.unit_deviance(self.y, self.family.mean(score)))
-        return working(self.family, self.y, self.weight, self.eta(score)).deviance
+        return working(self._family_at(score), self.y, self.weight, self.eta(score)).deviance
 
     def derivatives(self, score: Floats) -> tuple[Floats, Floats]:
         """Each row's first and second derivative of half the deviance, by its score."""
@@ -79,8 +85,19 @@ class Objective:
             curvature = weight * slope * (1 - slope) * (len(self.base) / (len(self.base) - 1))
             slope[np.arange(len(slope)), self.y.astype(int)] -= 1
             return weight * slope, curvature
-        _, rise, information = working(self.family, self.y, self.weight, self.eta(score))
+        _, rise, information = working(self._family_at(score), self.y, self.weight, self.eta(score))
         return -self.unit * rise, self.unit**2 * information
+
+    def _family_at(self, score: Floats) -> Family:
+        """With the thresholds at which these scores predict the rows' shares of any ordered classes."""
+        if not self.classes:
+            return self.family
+        likelihood = CumulativeLogit.of(class_totals(self.y, self.weight, self.classes), len(self.y))
+        bins = ((score - score.min()) * (SCORE_BINS / (np.ptp(score) or 1))).astype(np.intp)
+        weights = np.bincount(bins, self.weight)
+        filled = weights > 0
+        means = np.bincount(bins, self.weight * score)[filled] / weights[filled]
+        return self.family.with_thresholds(likelihood.balancing_thresholds(means, np.asarray(weights[filled], float)))
 
 
 def _limits(family: Family, y: Floats) -> tuple[float, float] | None:

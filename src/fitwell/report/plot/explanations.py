@@ -149,7 +149,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
     task, likeliest = result.task, int(np.argmax(result.mean[row]))
 
     def own(values: Floats) -> float:
-        return float(np.ravel(values)[likeliest])
+        return float(np.ravel(values)[likeliest if np.size(values) > 1 else 0])
 
     steps = sorted(((label, own(part[row])) for label, part in result.parts.items()), key=lambda step: -abs(step[1]))
     if len(steps) > _MOST_BARS:
@@ -165,7 +165,7 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
     axes.axvline(base, color=GREY, linewidth=1)
     axes.use_sticky_edges = False
     axes.margins(x=0.2)
-    of = f" for {short(task.classes[likeliest], 16)}" if task.linear_predictors > 1 else ""
+    of = f" for {short(task.classes[likeliest], 16)}" if task.outputs > 1 else ""
     axes.set(
         title=f"Prediction {number(own(result.mean[row]))}{of}",
         xlabel=f"From the base (solid), on the {task.family.link} scale",

@@ -16,7 +16,7 @@ _MAX_OPEN = 14  # steps, past which the example is folded away
 
 
 def worked_example(rating: Rating, row: pl.DataFrame) -> Table:
-    """With more than two classes, it works out the score of the likeliest."""
+    """With more than two classes, it works out the score of the likeliest or, if they are ordered, the first odds."""
     task = rating.task
     eta = np.reshape(rating.eta(row), -1)
     outcome = int(eta.argmax())
@@ -30,9 +30,13 @@ def worked_example(rating: Rating, row: pl.DataFrame) -> Table:
         tables[0].measure: shown(effects),
         "so far": shown(effects.cumsum()),
     }
-    mean = figure(float(task.family.mean(eta)[outcome]), 4)
+    means = task.family.mean(eta).ravel()
+    mean = figure(float(means[outcome]), 4)
     result = f"the prediction is {mean}" + (f" for one unit of `{task.exposure}`" if task.exposure else "")
-    if task.classes:
+    if task.family.is_ordered:
+        odds = figure(float(np.exp(eta[0])), 4)
+        result = f"the odds of a class above `{task.classes[0]}` are {odds}, so that class has a chance of {mean}"
+    elif task.classes:
         result = f"the chance of `{task.classes[outcome if len(eta) > 1 else -1]}` is {mean}"
     caption = f"A worked example, for a made-up row of usual values: {result}."
     if len(tables) > _MAX_OPEN:

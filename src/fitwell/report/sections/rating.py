@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from fitwell.core.families.ordinal import class_values
 from fitwell.core.words import counted, figure, listed, separated
 from fitwell.fitted.drivers import PLAIN, Wording, sentence
 from fitwell.fitted.rating import Rating, RatingTable
@@ -33,6 +34,8 @@ def rating_parts(
     least = _SLIGHT * ranked[0].on_average.importance
     charted = [table for table in ranked if len(table.dimensions) == 1 or table.importance >= least][:most_charts]
     parts: list[Part] = [Text(_how(rating))]
+    if rating.task.family.is_ordered:
+        parts.append(_thresholds(rating))
     if example is not None:
         parts.append(worked_example(rating, example))
     parts.append(Text(_key(rating), "note"))
@@ -83,7 +86,20 @@ def _levels(rating: Rating, table: RatingTable) -> list[Part]:
     return [Chart(zone_map(table), caption), Table(numbers, "The zone of each postcode or square", whole=True)]
 
 
+def _thresholds(rating: Rating) -> Table:
+    odds = np.exp(rating.base[0] - np.array(rating.task.family.thresholds))
+    columns = {
+        "class": rating.task.classes,
+        "base odds of a higher class": [*odds.tolist(), None],
+        "base chance of the class": rating.base_value.ravel(),
+    }
+    return Table(pl.DataFrame(columns), caption="The base: a row that is on the base line of every table.")
+
+
 def _base(rating: Rating) -> str:
+    if rating.task.family.is_ordered:
+        chances = zip(rating.base_value.ravel(), rating.task.classes, strict=True)
+        return listed((f"{chance:.1%} for `{name}`" for chance, name in chances), 30, "")
     if rating.task.linear_predictors > 1:
         return listed(
             (f"{figure(b, 5)} for `{c}`" for b, c in zip(rating.base, rating.task.classes, strict=True)), 30, ""
@@ -97,6 +113,12 @@ def _how(rating: Rating) -> str:
         return (
             f"Each class has a base score: {_base(rating)}. Add the row's effect from each of that class's tables. "
             "The probabilities are in proportion to the exponentials of the scores."
+        )
+    if task.family.is_ordered:
+        return (
+            "One set of tables serves all the classes. Multiply each of the base odds below by the row's odds ratio "
+            "from each table. Odds of x are a chance of x ÷ (1 + x) of a higher class, and a class's own chance is the "
+            "step from one such chance to the next."
         )
     text = f"The base value is {_base(rating)}"
     text += f", for one unit of `{task.exposure}`. " if task.exposure else ". "
@@ -119,11 +141,15 @@ def _key(rating: Rating) -> str:
     link, terms = rating.task.family.link, Terms.of(rating.task)
     scale = "" if link in ("identity", "softmax") else f" on the {link} scale"
     has_curve = any(dimension.points for table in rating.tables for dimension in table.dimensions)
+    curves = f"Between the points of a curve, effects follow a straight line{scale}. " if has_curve else ""
+    means = f"{terms.rate}s of a line's rows"
+    if rating.task.family.is_ordered:
+        classes = rating.task.classes
+        lowest, *_, highest = class_values(classes)
+        means = f"mean class of a line's rows, from {lowest:g} for `{classes[0]}` to {highest:g} for `{classes[-1]}`"
     return (
-        f"Between the points of a curve, effects follow a straight line{scale}. "
-        * has_curve
-        + f"Grey bars show the {terms.volume}. Observed and fitted are the actual and predicted {terms.rate}s of a "
-        f"line's rows.{intervals.get(rating.intervals, '')}{hedge}"
+        f"{curves}Grey bars show the {terms.volume}. Observed and fitted are the actual and predicted {means}."
+        f"{intervals.get(rating.intervals, '')}{hedge}"
     )
 
 

@@ -62,6 +62,13 @@ def with_index(data: Any, names: Iterable[str]) -> Any:
     return data.assign(**added) if added else data
 
 
+def is_ordered_categorical(data: Any, name: str) -> bool | None:
+    """What a pandas frame says of its column, which is lost once that is read. None for any other table."""
+    if not _is_from(data, "pandas", "DataFrame") or name not in data.columns:
+        return None
+    return bool(getattr(data[name].dtype, "ordered", False))
+
+
 def is_index(values: object) -> bool:
     return _is_from(values, "pandas", "Index")
 

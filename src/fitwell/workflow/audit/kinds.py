@@ -26,6 +26,8 @@ MAX_CLASSES = 20  # of a target that is taken for a code
 def declared_kinds(options: Options, columns: Collection[str], roles: Mapping[str, str]) -> dict[str, Kind]:
     """What the user says, with `categorical` and under `[columns]`."""
     kinds: dict[str, Kind] = dict.fromkeys(find_columns(options.categorical, columns, "given as categorical"), "text")
+    if options.order:
+        kinds[find_column(options.target, columns, "given as the target")] = "text"
     for given, note in options.columns.items():
         if note.kind is None:
             continue

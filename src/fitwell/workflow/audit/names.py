@@ -56,6 +56,8 @@ HIERARCHY = vocabulary("fips icd naics plz post postal postcode sic zip zipcode"
 _CODE = vocabulary("cd code fips icd id naics plz postcode sic sku type zip zipcode")
 # A name with one of these is of an amount, as `years_in_occupation` and `n_stores` are.
 _AMOUNT = vocabulary("amount at avg by count in mean n no num number of pct per percent rate share sum total")
+_COUNT = vocabulary("cnt count counts n nb no nr num number of times total")
+_RATING = vocabulary("agreement grade likert nps priority quality rating satisfaction severity stage star stars")
 
 _WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+")
 _AFFIXES = re.compile(r"^id|(?:code|id|no|nr|num|number)$")
@@ -92,6 +94,14 @@ def names_a_code(name: str) -> bool:
     if last in NUMBERING and others and others[-1] in CATEGORY:
         return True
     return last in _CODE and not _AMOUNT.intersection(others)
+
+
+def names_a_count(name: str) -> bool:
+    return bool(words(name) & _COUNT)
+
+
+def names_a_rating(name: str) -> bool:
+    return bool(words(name) & _RATING)
 
 
 def names_a_category(name: str) -> bool:
