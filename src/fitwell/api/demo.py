@@ -7,6 +7,7 @@ import polars as pl
 
 from fitwell.core.errors import FitwellError
 
+# The effects that `portfolio` simulates, which the demo prints so that the model can be checked against them.
 TRUTH = """\
   a base rate of 0.08 claims a year
   age      x1.9 under 25, and x1.3 from 70

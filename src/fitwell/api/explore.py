@@ -24,6 +24,7 @@ from fitwell.workflow.explore import Explored, explored
 from fitwell.workflow.options import named_options, read_options
 
 _MAX_FINDINGS = 10  # at a prompt: about a screenful
+# Options that would be ignored without a target, and so are refused.
 _NEED_A_TARGET = ("family", "positive", "exposure", "offset", "weights", "group", "time", "test_size", "protected")
 
 

@@ -19,6 +19,7 @@ from fitwell.table.reading.scan import open_table
 
 Linear = GLM | GAM | ElasticNet | PCR | PLS
 
+# The estimator behind each value of `--method`.
 METHODS: dict[str, Linear] = {
     "glm": GLM(),
     "gam": GAM(),

@@ -15,7 +15,7 @@ from fitwell.table.reading.read import ReadOptions, ReadResult, read_table
 if TYPE_CHECKING:
     from fitwell.learn.estimator import Estimator
 
-_SAVED = (str, PathLike, Study)
+_SAVED = (str, PathLike, Study)  # the forms in which a saved model or study may be given
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -21,7 +21,7 @@ from fitwell.table.reading.scan import open_table
 from fitwell.table.source import collect, where
 from fitwell.workflow.claims.new_rows import with_reconciled_claims
 
-_FOLDS = 5
+_FOLDS = 5  # for the reference's cross-validated scores: the usual number
 
 
 @dataclass(frozen=True, repr=False)

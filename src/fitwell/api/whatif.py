@@ -29,7 +29,7 @@ from fitwell.table.schema import find_columns
 
 T = TypeVar("T")
 
-_MAX_DRAWS = 100_000
+_MAX_DRAWS = 100_000  # a guard on time and memory; more would hardly move an interval's ends
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -17,11 +17,11 @@ from fitwell.table.reading.read import as_kind, read_table
 from fitwell.table.schema import find_column, kind_of
 from fitwell.table.values import level_counts, numbers, ordered
 
-MAX_LEVELS = 1000
-PEARSON = "Pearson"
-BISERIAL = "point-biserial"
-RATIO = "correlation ratio"
-CRAMER = "Cramér's V"
+MAX_LEVELS = 1000  # which keeps a contingency table to a million cells
+PEARSON = "Pearson"  # the measure for two numbers
+BISERIAL = "point-biserial"  # for a number and a category of two levels
+RATIO = "correlation ratio"  # for a number and any other category
+CRAMER = "Cramér's V"  # for two categories
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_columns
 
-MAX_COLUMNS = 2000
+MAX_COLUMNS = 2000  # a guard on time: that makes two million pairs
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,10 +14,11 @@ from fitwell.core.metrics import Estimate, from_influence, ratio, weighted_mean
 from fitwell.core.words import figure
 from fitwell.fitted.outcomes import Outcomes
 
-_MAX_POINTS = 200
+_MAX_POINTS = 200  # on a stored curve: smooth when drawn, and small when saved
 _THRESHOLDS = 100  # steps of a decision curve
+# Round ends for the axis of a decision curve, so that a rare event's still fills it.
 _THRESHOLD_ENDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
-_UNKNOWN = Estimate(np.nan, np.nan)
+_UNKNOWN = Estimate(np.nan, np.nan)  # for a score that these rows cannot give
 
 
 @dataclass(frozen=True, eq=False, repr=False)

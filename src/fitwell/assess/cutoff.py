@@ -25,9 +25,9 @@ from fitwell.learn.estimator import Estimator
 
 F = TypeVar("F", bound=Estimator | Model)
 
-_NUMBER = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)"
-_ROUNDING = 1e-12
-_FEW_ROWS = 10
+_NUMBER = r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)"  # an unsigned decimal number, as written in a rule
+_ROUNDING = 1e-12  # so that a recall or precision which equals its goal but for rounding meets it
+_FEW_ROWS = 10  # on one side of a cut-off, below which it rests on chance: a rule of thumb
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from fitwell.fitted.actual_expected import ActualExpectedRows
 from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 
-_LORENZ_POINTS = 51
+_LORENZ_POINTS = 51  # one for each 2% of the exposure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,7 +20,7 @@ from fitwell.core.task import Task
 from fitwell.fitted.model import unscored
 from fitwell.fitted.outcomes import Outcomes
 
-USUAL_CUTOFF = 0.5
+USUAL_CUTOFF = 0.5  # predicts the likelier class
 JACKKNIFE_PARTS = 50  # each costs a call of the metric, and so many give its error to about a tenth
 
 Influenced = tuple[float, Floats]
@@ -175,16 +175,19 @@ def _rate(
     return _averaged([(np.nan_to_num(value), np.nan_to_num(influence)) for value, influence in rates], len(mean))
 
 
+# Metrics for any target.
 _OF_ANY = [
     Scorer("mse", "mean squared error", _mse),
     Scorer("rmse", "root mean squared error", _rmse),
     Scorer("mae", "mean absolute error", _mae),
     Scorer("r2", "R²", _r2, True),
 ]
+# For a numeric target.
 _OF_NUMBERS = [
     Scorer("mape", "mean absolute percentage error", _mape),
     Scorer("gini", "Gini index", _gini, True),
 ]
+# For a target with classes.
 _OF_CLASSES = [
     Scorer("brier", "Brier score", _brier),
     Scorer("auc", "AUC", _auc, True),
@@ -196,8 +199,11 @@ _OF_CLASSES = [
     Scorer("precision", "precision", partial(_rate, lambda y, named: (y * named, named)), True),
     Scorer("f1", "F1", partial(_rate, lambda y, named: (2 * y * named, y + named)), True),
 ]
+# Every metric, by the name that a user gives.
 SCORERS = {scorer.name: scorer for scorer in (*_OF_ANY, *_OF_NUMBERS, *_OF_CLASSES)}
+# The metrics of predicted classes, rather than of probabilities.
 AT_A_CUTOFF = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1")
+# Other names in common use, such as scikit-learn's.
 _SYNONYMS = {"deviance": "loss", "log_loss": "loss", "roc_auc": "auc", "recall": "sensitivity"}
 
 

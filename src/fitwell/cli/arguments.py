@@ -60,6 +60,7 @@ TestSize = Annotated[float | None, Option(help="The share of rows that a study s
 Seed = Annotated[int | None, Option(help="Seeds every split and sample; by default 0.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="A study's options; flags override.")]
 
+# The help for the options of reading, which every command that reads a table takes.
 _READING = {
     "sheet": "The workbook's sheet, by name or number.",
     "separator": "The character between fields, or tab or space.",
@@ -72,7 +73,7 @@ _READING = {
     "extra_rows": "keep or drop rows that look like totals or units.",
     "text": "Columns to read as text, whatever they look like.",
 }
-_TYPES: dict[str, type] = {"header_line": int}
+_TYPES: dict[str, type] = {"header_line": int}  # those of them that are not text
 
 
 def require_other_file(out: Path, source: str, is_model: bool = False) -> None:

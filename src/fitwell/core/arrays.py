@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-_LONGEST_LIST = 2000
+_LONGEST_LIST = 2000  # values; a judgement of what a person might still read in a file
 
 
 @dataclass(frozen=True)

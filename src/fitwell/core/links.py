@@ -348,6 +348,7 @@ def _folded(call: CallBuilder[T], function: str, values: Sequence[T]) -> T:
     return call(function, _folded(call, function, values[:half]), _folded(call, function, values[half:]))
 
 
+# Every link, by the name that users give and saved models hold.
 LINKS: dict[str, Link] = {
     link.name: link
     for link in (

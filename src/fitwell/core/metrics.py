@@ -6,7 +6,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
 
-Z95 = 1.959963984540054
+Z95 = 1.959963984540054  # the standard normal's 97.5% quantile, for two-sided 95% intervals
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats
 
-RULES = ("min", "1se")
+RULES = ("min", "1se")  # the least loss, or the simplest model within one standard error of it
 
 
 def pooled_over_folds(totals: Floats, weight: Floats) -> tuple[Floats, Floats]:

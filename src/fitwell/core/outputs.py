@@ -11,7 +11,9 @@ from uuid import uuid4
 
 from fitwell.core.errors import FitwellError
 
+# How a saved model's JSON begins, by which it is told from other files.
 _MODEL_START = re.compile(rb'\s*\{\s*"format"\s*:\s*\d+\s*,\s*"model"')
+# The paths within a study's folder that the study itself writes.
 _STUDY_FILE = re.compile(r"(?is)study\.json|report\.html|options\.toml|\.fitwell-lock|runs/\d+/.+")
 
 # A model keeps no path, so the files that were read are remembered here.

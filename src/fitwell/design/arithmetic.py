@@ -17,7 +17,7 @@ from fitwell.table.source import collect
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MAX_ROWS = 50_000
+MAX_ROWS = 50_000  # a judgement: enough to learn fills, components and clusters from
 
 
 def balanced(function: str, nodes: Sequence[Node]) -> Node:

@@ -10,8 +10,8 @@ from fitwell.core.errors import FitwellError
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.design.nodes import Curve, Node, call, evaluate
 
-MAX_DEGREE = 12
-MAX_DF = 200
+MAX_DEGREE = 12  # a judgement: high powers lose accuracy once written out, and a spline serves better
+MAX_DF = 200  # of one basis; a guard against a mistyped number
 
 
 def poly(column_stats: ColumnStatistics, x: Node, degree: int) -> list[Node]:

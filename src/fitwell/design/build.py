@@ -14,7 +14,7 @@ from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
 from fitwell.design.treatment import sparse_columns, without
 
-MAX_COLUMNS = 1_000_000
+MAX_COLUMNS = 1_000_000  # a guard on memory, against crossing factors of many levels
 
 _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a column for every level
 

@@ -16,7 +16,7 @@ from fitwell.table.source import RESERVED, Rows, Source
 from fitwell.table.value_counts import ValueCounts, quantiles, value_counts_of
 from fitwell.table.values import level_counts
 
-_GLIMPSE = 4096
+_GLIMPSE = 4096  # first rows, from which a column's number of levels is guessed; it affects only speed
 
 
 @dataclass(frozen=True)

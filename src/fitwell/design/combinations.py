@@ -11,7 +11,7 @@ from fitwell.design.preparation import CENTRE_LINKAGES, MAX_CLUSTERS
 from fitwell.design.terms import Factor
 from fitwell.engine.geometry import distinct_rows, k_means, linked_centres, principal_axes
 
-_RESTARTS = 10
+_RESTARTS = 10  # of k-means, against a poor local minimum: the customary number
 MAX_LINKED_ROWS = 5000  # whose distances take 100 MB
 
 

@@ -22,7 +22,7 @@ from fitwell.design.terms import Factor
 from fitwell.table.schema import kind_of
 from fitwell.table.values import ordered
 
-MAX_LEVELS = 50_000
+MAX_LEVELS = 50_000  # a judgement: a column with more is nearly always an identifier
 _MAX_COUNTED = 1_000_000  # values of a number that are counted as levels, in about 200 MB
 _JUST_ABOVE = 1e-12  # as a share of a number: the least rise that a spreadsheet's 15 digits surely keep
 _MIN_RISE = 1e-300  # the same for 0

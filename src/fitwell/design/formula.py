@@ -11,17 +11,20 @@ from math import inf, pi
 from fitwell.core.errors import FitwellError
 from fitwell.table.schema import find_column, match_column
 
-MAX_TERMS = 50_000
-MAX_DEPTH = 30
-MAX_VARIABLES_IN_A_TERM = 8
-LONGEST_CALL = 5000
+MAX_TERMS = 50_000  # a guard on time and memory, since `(a + b + ...)**k` grows exponentially
+MAX_DEPTH = 30  # of nesting: more than anyone writes, and far within Python's limit on recursion
+MAX_VARIABLES_IN_A_TERM = 8  # a guard: a term's columns multiply with each variable
+LONGEST_CALL = 5000  # characters; a guard, since Python's parser can fail on huge input
 
 RANDOM = "|"  # the function of a random effect, whose arguments are its groups, whether it has an intercept, and slopes
-_PENALISED = ("s", "te", "ti", "geo", RANDOM)
+_PENALISED = ("s", "te", "ti", "geo", RANDOM)  # the functions that make smooths and random effects
 
+# A name in backticks or a string, within which signs are not operators.
 _QUOTED = r"""(?:`[^`]*`)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+# One of those, a name (with R's dots and `package::`), digits, `**` or any other sign.
 _TOKEN = re.compile(rf"{_QUOTED}|(?:[^\W\d]\w*::)?[^\W\d][\w.]*|\d+|\*\*|\S")
 _PACKAGE = re.compile(r"^(\w+::|np\.|numpy\.)")  # before a function's name, as in splines::ns and np.log
+# R's spellings of true and false, in Python's.
 _R_VALUES = {"TRUE": "True", "FALSE": "False", "T": "True", "F": "False"}
 CONSTANTS = {"pi": pi, "Inf": inf}  # unless a column has the name
 

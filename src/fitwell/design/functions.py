@@ -24,6 +24,7 @@ from fitwell.design.treatment import Treated, capped, treated
 from fitwell.table.offending_rows import OffendingRows
 
 _Built = Node | list[Node] | Factor
+# The operators allowed within a call; on values of 0 and 1, `&` is a minimum and `|` a maximum.
 _ARITHMETIC = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -326,6 +327,7 @@ def _combined(c: _Compiler, columns: tuple[ast.expr, ...]) -> tuple[Node, ...]:
     return tuple(map(filling.node, columns))
 
 
+# All that a formula may call; any other name is refused.
 _FUNCTIONS: dict[str, Callable[..., _Built]] = {
     "C": _category,
     "I": lambda c, x: c.node(x),

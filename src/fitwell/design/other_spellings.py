@@ -2,6 +2,7 @@
 
 import ast
 
+# By the function's name in R or patsy.
 _ADVICE = {
     "offset": "an offset is a term by itself, as in y ~ x + offset(log(t))",
     "Surv": "name the time as the target, and the status as `event`, as in fw.Cox('time ~ x', event='status')",

@@ -9,13 +9,13 @@ from typing import Any
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.table.schema import find_column, find_columns, match_column
 
-OTHER = "(other)"
-MISSING = "(missing)"
-MAX_CLUSTERS = 20
-MAX_COMBINED = 200
+OTHER = "(other)"  # the level that rare levels are pooled into; the brackets set it apart from a user's own
+MISSING = "(missing)"  # the level of missing values
+MAX_CLUSTERS = 20  # a judgement; each adds a distance to every row's scoring, and to its exports
+MAX_COMBINED = 200  # principal components; a guard on the size of the stored model
 CENTRE_LINKAGES = ("ward", "complete", "average")  # those whose clusters are compact enough for a centre to stand for
 
-_IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")
+_IMPUTATIONS = ("auto", "median", "mean", "iterative", "drop_rows", "drop_column", "none")  # the values of `impute`
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, Node, call
 from fitwell.design.preparation import Preparation, Treatment
 
-_MAX_PREDICTORS = 10
-_ROWS_A_PREDICTOR = 5
-_MAX_ROUNDS = 20
-_SETTLED = 1e-3
+_MAX_PREDICTORS = 10  # in the regression that fills a column; a judgement that keeps the stored fill short
+_ROWS_A_PREDICTOR = 5  # known values for each of them: a rule of thumb against overfitting
+_MAX_ROUNDS = 20  # of chained regressions; a guard, in case the fills never settle
+_SETTLED = 1e-3  # the change in the fills at which the rounds stop, far below their own error
 
 
 @dataclass(frozen=True, eq=False)

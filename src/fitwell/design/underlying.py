@@ -7,7 +7,7 @@ from fitwell.core.words import figure
 from fitwell.design.nodes import DATE_PARTS, Call, Column, Constant, Node, parts_of, with_parts
 from fitwell.design.terms import Factor, Term, Variable
 
-_TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}
+_TRANSFORMS = {*DATE_PARTS, "log", "exp", "sqrt"}  # functions whose result counts as a variable in its own right
 
 
 def underlying(node: Node) -> Node | None:

@@ -14,7 +14,7 @@ from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.vectors import exp
 
-BATCH_SIZE = 16
+BATCH_SIZE = 16  # fits in one pass: 16 floats are two cache lines, and a whole number of vector registers
 _CHUNK = 1536  # rows whose fits stay in the second-level cache beside the tables of effects
 
 

@@ -12,7 +12,10 @@ import numpy as np
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.engine.kernels import kernel
 
-POWER, GINI, ENTROPY = range(3)
+# The splitting criteria, as numbers for numba.
+POWER = 0  # the deviance of a variance μ^power
+GINI = 1  # Gini impurity
+ENTROPY = 2  # the deviance of classes
 TIE = 1e-11  # purities within this share of each other are equal, and the first split found stands
 
 _MAX_EXHAUSTIVE = 10  # levels whose every division is tried, for more than two classes

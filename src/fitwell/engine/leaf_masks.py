@@ -18,7 +18,7 @@ MAX_FEATURES = 64  # with more, so does a row's look-up for each
 MAX_BINS = 8192  # a table then takes 2 MB, and a larger one would not stay in the cache
 _TREES = 32  # in one table
 _ROWS = 32_768  # binned at a time, which takes at most 4 MB
-_ALL = np.uint64(2**64 - 1)
+_ALL = np.uint64(2**64 - 1)  # the mask in which every leaf can still be reached
 
 
 def added_by_masks(

@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Ints
 from fitwell.core.block import Block, Layout
 from fitwell.engine import kernels
 
-_MAX_JOINED_LEVELS = 256
+_MAX_JOINED_LEVELS = 256  # so that the table of two joined codes' pairs takes at most 512 KB
 _MAX_NARROW = 128  # numbers; with more, a chunk of them outgrows the second-level cache and BLAS is quicker
 
 

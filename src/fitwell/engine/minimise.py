@@ -25,9 +25,8 @@ _ARMIJO = 0.1  # the share of its expected gain that a step must bring
 CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
 _COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
-# Changes in η.
-_SHORT = 1e-3
-_HARMLESS = 1e-12
+_SHORT = 1e-3  # a step that changes no η by more than this is not diverging
+_HARMLESS = 1e-12  # a step that moves no η against its row's outcome by more than this proves separation
 _LOST = 1e-22  # the share of the deviance below which a step's gain is lost in the rounding of the gradient
 _UNINFORMED = 1e100  # a standard error so large that the rows' weights must have underflowed
 

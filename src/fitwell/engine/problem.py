@@ -14,7 +14,7 @@ from fitwell.engine.matrix import Matrix
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
-_QR_CELLS = 1_000_000
+_QR_CELLS = 1_000_000  # of the dense rows that are factored at once: 8 MB
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,12 @@ from fitwell.engine.resamples import Resamples, stream
 from fitwell.engine.working import working
 from fitwell.table.source import Source
 
-_FIRST_STEPS = 6
-_MAX_STEPS = 25
+_FIRST_STEPS = 6  # on the subsample alone, where they are cheap; it affects only speed
+_MAX_STEPS = 25  # on all rows, after which a fit goes to the exact solver
 _PATIENCE = 7  # steps, after which one last fit is cheaper to leave to the exact solver
 _STEP_TOLERANCE = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
 _SUBSAMPLE_ROWS = 80  # rows kept for each coefficient
-_MIN_INFORMATION = 1e-3
+_MIN_INFORMATION = 1e-3  # the share of it below which a direction counts as lost, so that the exact solver decides
 
 _Counted = Source[tuple[BatchMatrix, Ints]]
 

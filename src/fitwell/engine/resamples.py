@@ -13,8 +13,8 @@ from scipy.special import pdtr
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.kernels import kernel
 
-MAX_LISTED = 20_000
-_OWN = 0xF17E11
+MAX_LISTED = 20_000  # units; with more, independent Poisson counts vary a resample's size by under 1%
+_OWN = 0xF17E11  # arbitrary: it keeps these streams apart from any that a user makes from the same seed
 
 
 def stream(seed: int, index: int) -> np.random.Generator:

@@ -8,10 +8,11 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+# Of exp, from the highest power; degree 13 has full precision for |x| ≤ log(2) / 2.
 _TAYLOR = tuple(1 / factorial(power) for power in range(13, -1, -1))
 _ROUNDER = 1.5 * 2**52  # adding it rounds a float to a whole number, which is left in the last bits
-_LOG2_HIGH = 0.693145751953125
-_LOG2_LOW = 1.4286068203094173e-06
+_LOG2_HIGH = 0.693145751953125  # the leading bits of log 2, so that k times it is exact (Cody and Waite's reduction)
+_LOG2_LOW = 1.4286068203094173e-06  # the rest of log 2
 
 
 @numba.njit(fastmath={"contract"}, forceinline=True)  # type: ignore[untyped-decorator]

@@ -21,12 +21,14 @@ from fitwell.table.reading.numbers import in_other_currency
 from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.values import coded, numbers
 
-NOT_SCORED = "not scored"
-SCORED_AS = "scored as"
+NOT_SCORED = "not scored"  # the flag of a row without a prediction
+SCORED_AS = "scored as"  # begins the flag that says what was used instead
 
 _FOUND_IN_CELLS = ("changed-currency", "time-zones")  # the reader's findings that become flags
 _MAX_WARNINGS = 10  # more would bury the first
+# The ways of writing that zone, in lower case.
 _UTC = ["z", "utc", "gmt", "+00", "+0000", "+00:00", "-00:00", "etc/utc"]
+# Each flag, as a warning words it.
 _FAULTS = {
     "missing": "is missing",
     "unseen level": "has a level that training did not",
@@ -35,6 +37,7 @@ _FAULTS = {
     "changed currency": "has another currency sign than in training",
     "time zone": "has a time zone, which it lacked in training,",
 }
+# Each substitute, as a warning words it.
 _RULES = {
     OTHER: "with the rare levels",
     MISSING: "by the model's rule for missing values",

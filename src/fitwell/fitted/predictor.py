@@ -94,7 +94,7 @@ class Predictor(Protocol):
         return DEFAULT_COST
 
 
-STORED_KINDS: list[type[Predictor]] = []
+STORED_KINDS: list[type[Predictor]] = []  # filled by `store.register`
 
 
 class _Registered:

@@ -18,8 +18,8 @@ from fitwell.design.underlying import swapped, underlying, within, written
 from fitwell.fitted.dimensions import Dimension, fill_note, level_name, level_note
 from fitwell.table.value_counts import ValueCounts
 
-_NEARLY = 1e-9
-_UNSEEN = "\0unseen"
+_NEARLY = 1e-9  # the relative difference that is put down to rounding
+_UNSEEN = "\0unseen"  # stands for a new level; real labels hold no NUL
 
 
 class Probed(NamedTuple):

@@ -18,10 +18,10 @@ from fitwell.fitted.dimensions import Dimension, level_name
 from fitwell.fitted.plan import LevelEffects, Plan, PlannedTable
 from fitwell.fitted.tariff import Tariff
 
-PARTS = ("frequency", "severity")
-LARGE_LOSSES = "large losses"
+PARTS = ("frequency", "severity")  # in the order of their columns of effects
+LARGE_LOSSES = "large losses"  # the name of the table that holds the loading for capped claims
 
-_NO_PRIOR = np.zeros((0, 0))
+_NO_PRIOR = np.zeros((0, 0))  # a product's tables are derived from its parts', and never fitted
 
 
 def claims_of(task: Task) -> Claims:

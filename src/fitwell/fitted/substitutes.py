@@ -23,9 +23,9 @@ from fitwell.table.schema import Kind
 
 T = TypeVar("T", str, float)
 
-TYPICAL = "(typical)"
+TYPICAL = "(typical)"  # stands for the fill of a column that had no missing values in training
 
-_NEW_LEVEL = "\0"
+_NEW_LEVEL = "\0"  # stands for an unseen level; real labels hold no NUL
 _STEPS_BEYOND = np.array([0.37, 11.13, 1009.7])  # uneven, so that they fall on no one weekday, month or hour
 
 

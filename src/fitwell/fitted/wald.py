@@ -15,7 +15,7 @@ from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.linear import Linear
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"  # an unsigned number in a hypothesis
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from fitwell.learn.selection.selected import require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
-MAX_SIDE = 5000
-MAX_CELLS = 10**8
+MAX_SIDE = 5000  # of the square that is decomposed, which then takes 200 MB
+MAX_CELLS = 10**8  # of a wide table, which is held whole: 800 MB
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.design.terms import Design
 from fitwell.engine.net.penalty import ElasticNetPenalty
 
-_SIGNS = {"+": 1.0, "-": -1.0, 1: 1.0, -1: -1.0}
+_SIGNS = {"+": 1.0, "-": -1.0, 1: 1.0, -1: -1.0}  # the ways of writing a coefficient's required sign
 
 
 def descending_values(name: str, given: Any, most: float = np.inf) -> Floats:

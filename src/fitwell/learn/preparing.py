@@ -19,7 +19,7 @@ from fitwell.learn.training import Training
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.schema import match_column
 
-_DROPS = ("drop_rows", "drop_column")
+_DROPS = ("drop_rows", "drop_column")  # the ways to impute that leave something out rather than fill it
 
 
 def prepared(training: Training, preparation: Preparation | None, *, learn: bool = True) -> Training:

@@ -12,7 +12,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.trees.estimator import null_eta
 
 _PRIOR = 0.2  # the precision that holds a leaf's η near the overall one, where its rows all have one outcome
-_MAX_STEPS = 30
+_MAX_STEPS = 30  # a guard: Newton's method in one unknown usually needs far fewer
 
 
 @dataclass(frozen=True, eq=False)

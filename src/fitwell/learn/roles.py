@@ -15,8 +15,8 @@ from fitwell.table.reading.frames import UNNAMED_INDEX, as_series, is_index, wit
 from fitwell.table.reading.read import read_table
 from fitwell.table.schema import find_column
 
-ROLES = ("exposure", "offset", "weights", "group", "time")
-SAMPLE_WEIGHT = "sample_weight"
+ROLES = ("exposure", "offset", "weights", "group", "time")  # the options that give a column a role
+SAMPLE_WEIGHT = "sample_weight"  # scikit-learn's name, for weights that are given as values
 
 
 def given_roles(options: Mapping[str, Any]) -> dict[str, Any]:

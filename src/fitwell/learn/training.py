@@ -34,9 +34,9 @@ from fitwell.table.values import numbers, reached
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MIN_KEYS = 100
+_MIN_KEYS = 100  # a sample of whole groups with fewer than this is too narrow, by judgement, so rows are sampled
 
-_ROWS_FOR_STRATA = 50_000
+_ROWS_FOR_STRATA = 50_000  # about so many rows place the strata's edges, which need not be exact
 _EVEN_BY_CHANCE = 2500  # rows of each stratum in each fold, which chance alone shares out to about 2%
 
 

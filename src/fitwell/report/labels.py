@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from fitwell.core.task import Task
 
+# The user's names for columns, while a report is made.
 _LABELS: ContextVar[Mapping[str, str] | None] = ContextVar("labels", default=None)
 
 
@@ -24,7 +25,7 @@ class Terms:
         return cls("share" if task.classes else "mean", "weight" if task.weights else "rows")
 
 
-RATES = Terms("rate", "exposure")
+RATES = Terms("rate", "exposure")  # the words for a target that has an exposure
 
 
 @contextmanager

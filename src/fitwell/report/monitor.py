@@ -10,7 +10,8 @@ from fitwell.report.monitor_text import scope
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
 from fitwell.report.plot import drift
 
-_MAX_CHARTS = 8
+_MAX_CHARTS = 8  # in one section; a judgement of what a reader will look at
+# The page's colour for each advice, named as a study's verdicts are.
 _TONES = {"keep": "usable", "watch": "caution", "recalibrate": "caution", "refit": "unusable"}
 
 

@@ -4,7 +4,7 @@ from fitwell.core.words import counted, figure
 from fitwell.deploy.monitor.results import Level, Monitoring
 from fitwell.report.terminal import paragraphs, plain_table
 
-_MAX_FINDINGS = 8
+_MAX_FINDINGS = 8  # which keeps the text to about one screen
 
 
 def scope(result: Monitoring) -> str:

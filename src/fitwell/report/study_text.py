@@ -10,7 +10,7 @@ from fitwell.report import sentences
 from fitwell.report.terminal import filled, plain_table
 from fitwell.workflow.record import Record
 
-_MAX_FINDINGS = 6
+_MAX_FINDINGS = 6  # which keeps the text to about one screen
 
 
 def study_text(record: Record, path: Path) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fitwell.core.words import figure
 
-_WIDTH = 110
+_WIDTH = 110  # characters, which leaves a margin in a terminal of 120
 
 
 def paragraphs(lines: Iterable[str]) -> str:

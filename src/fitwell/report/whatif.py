@@ -11,8 +11,8 @@ from fitwell.report import whatif_text as words
 from fitwell.report.page import Chart, Findings, Part, Section, Table, Text, page
 from fitwell.report.plot import changes
 
-_MAX_CHARTS = 12
-_MAX_BARS = 40
+_MAX_CHARTS = 12  # in one section; a judgement of what a reader will look at
+_MAX_BARS = 40  # as many as can be labelled in one chart
 
 
 def whatif_report(answers: Answers) -> str:

@@ -9,7 +9,7 @@ from fitwell.core.arrays import Mask
 from fitwell.core.words import counted, listed
 from fitwell.table.source import ROW
 
-_NAMED = 3
+_NAMED = 3  # rows in a message: enough to find the fault by
 
 
 @dataclass(frozen=True)

@@ -19,18 +19,18 @@ R = TypeVar("R")
 
 # Columns that Fitwell adds to the rows that it works on.
 ROW = "__row__"  # position in the user's table, from 1
-Y = "__y__"  # this and the next two are the Task's columns as the solver wants them
-WEIGHT = "__weight__"
-OFFSET = "__offset__"
+Y = "__y__"  # the target as a number, or its class's place
+WEIGHT = "__weight__"  # the prior weight
+OFFSET = "__offset__"  # on the scale of the link, with the log of any exposure
 KEY = "__key__"  # rows with one key stay on one side of every split
 WHEN = "__when__"  # the time by which rows are split
 ORDER = "__order__"  # a hash of the row's values, which stands in for ROW wherever its position must not matter
-RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN, ORDER})
+RESERVED = frozenset({ROW, Y, WEIGHT, OFFSET, KEY, WHEN, ORDER})  # all of those, which are never predictors
 
-_BLOCK_ROWS = 131_072
-_BLOCK_CELLS = 2_500_000
-_SMALLEST_BLOCK = 4096
-_ENOUGH_BLOCKS = 24
+_BLOCK_ROWS = 131_072  # at most, so that a column of floats is 1 MB and stays in the cache
+_BLOCK_CELLS = 2_500_000  # the same for a wide table: 20 MB in all
+_SMALLEST_BLOCK = 4096  # rows; a judgement of where the cost of a call starts to outweigh its work
+_ENOUGH_BLOCKS = 24  # to keep the threads busy; past it, blocks grow to up to three times their size
 
 
 class Source(ABC, Generic[T]):

@@ -11,7 +11,7 @@ from fitwell.table.source import Source
 
 T = TypeVar("T")
 
-_MAX_VALUES = 65_536
+_MAX_VALUES = 65_536  # which bounds a column's values and counts at 1 MB
 
 
 @dataclass(frozen=True)

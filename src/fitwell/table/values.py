@@ -8,9 +8,9 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 
-_MICROSECONDS_A_DAY = 86_400e6
-_FEW_ROWS = 100
-_MANY_ROWS = 10_000
+_MICROSECONDS_A_DAY = 86_400e6  # models hold dates and durations as days
+_FEW_ROWS = 100  # up to about here, plain Python is quicker than a call to Polars; it affects only speed
+_MANY_ROWS = 10_000  # from here, comparing with each break pays for twice as many breaks; it affects only speed
 _FEW_BREAKS = 40  # up to here, comparing with each value beats a binary search or a table
 
 

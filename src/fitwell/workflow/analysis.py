@@ -39,7 +39,9 @@ from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
-_FEWEST_FOR_INTERVALS, _MOST_DRIVERS = 60, 4
+_FEWEST_FOR_INTERVALS = 60
+_MOST_DRIVERS = 4
+# Multiplies the explanations' budgets of work, by effort; a judgement.
 _EXPLAINING = {"quick": 0.1, "normal": 0.5, "thorough": 2.0}
 
 
@@ -90,8 +92,12 @@ class Analysis:
 
 
 def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Analysis:
-    training, outcomes, means, seed = setup.training, search.outcomes, search.means, options.seed
-    factors, labels = outcomes.frame[training.formula.columns], search.folds.of(outcomes.frame)
+    training = setup.training
+    outcomes = search.outcomes
+    means = search.means
+    seed = options.seed
+    factors = outcomes.frame[training.formula.columns]
+    labels = search.folds.of(outcomes.frame)
     shown = REVISED if chosen == REVISED else "readable"
     readable = search.entries[shown]
     tabled = {name: search.model(name) for name in ("glm", "tweedie") if name in search.entries}
@@ -113,7 +119,8 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
 
     held = [(search.model("best", fold), outcomes.frame.filter(labels == fold)) for fold in np.unique(labels)]
     warnings = [*_of_models(search, shown), *(cutoffs[chosen].findings if cutoffs else ()), *fit.fairness.findings]
-    rating, wording = rating_tables(readable.final.model, training.rows, readable.fits.models), _wording(setup, options)
+    rating = rating_tables(readable.final.model, training.rows, readable.fits.models)
+    wording = _wording(setup, options)
     explanations = explanations_of(search.model("best"), outcomes.frame, held, seed, _EXPLAINING[options.effort])
     confirmed = {one.column for one in explanations.importance.columns if one.rise.low > 0}
     current = None
@@ -172,7 +179,9 @@ def _wording(setup: Setup, options: Options) -> Wording:
 def _fit(
     setup: Setup, search: Search, chosen: str, factors: pl.DataFrame, cutoff: float | None, seed: int
 ) -> FitAnalysis:
-    outcomes, mean, task = search.outcomes, search.means[chosen], search.outcomes.task
+    outcomes = search.outcomes
+    mean = search.means[chosen]
+    task = search.outcomes.task
     is_amount = not task.classes and pricing.is_priceable(outcomes)
     intervals = coverage = None
     if not task.classes and len(mean) >= _FEWEST_FOR_INTERVALS and task.family.accepts_mean(mean).all():

@@ -17,6 +17,7 @@ from fitwell.table.keys import keys
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
 
+# Options that change no fold's model, so that a run can resume under others.
 _ONLY_AFTER_THE_SEARCH = {"goal", "cutoff", "final", "save_predictions", "about"}
 
 

@@ -34,12 +34,12 @@ from fitwell.workflow.options import Options
 from fitwell.workflow.setup import set_up
 
 PERIODS = 20  # that count as clusters in a series: long enough to be nearly independent, and enough for a test
-_MAX_ROWS = 50_000
-_MAX_CELLS = 2_000_000
-_MIN_SAMPLED = 2000
-_LINKED_ROWS = 2000
-_MIN_ROWS = 10
-_SHOWN_COLUMNS = 24
+_MAX_ROWS = 50_000  # in the sample, which gives a correlation to within about 0.01
+_MAX_CELLS = 2_000_000  # the same for a wide table: 16 MB
+_MIN_SAMPLED = 2000  # rows, however wide the table; a judgement
+_LINKED_ROWS = 2000  # for hierarchical clustering, which takes every pair of rows
+_MIN_ROWS = 10  # a judgement: components and clusters of fewer mean nothing
+_SHOWN_COLUMNS = 24  # as many as a heat map can label legibly
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,10 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import Kind, kind_of
 from fitwell.table.values import coded, level_counts, numbers, ordered
 
-MAX_LEVELS = 20
-_MAX_BINS = 30
-_MAX_BANDS = 12
-_TAIL = 0.01
+MAX_LEVELS = 20  # as many as one chart can label
+_MAX_BINS = 30  # of a histogram: the customary number
+_MAX_BANDS = 12  # along which the target is shown; a judgement, as more would be noisy
+_TAIL = 0.01  # the share at each end that a histogram may leave out, so that outliers do not squash it
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ REVISED = "revised"  # the name of the readable model after edits by hand
 
 # The usual rules of thumb for a mean's, and for a proportion's, normal interval.
 _MIN_TEST_ROWS = 30
-_MIN_TEST_EVENTS = 10
+_MIN_TEST_EVENTS = 10  # for a proportion's
 
 
 @dataclass(frozen=True)

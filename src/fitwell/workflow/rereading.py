@@ -11,6 +11,7 @@ from fitwell.workflow.options import Options
 from fitwell.workflow.record import Record
 from fitwell.workflow.setup import Setup, set_up
 
+# The codes of the findings that say text was read as something else.
 _CONVERSIONS = ("text-dates", "text-times", "text-numbers", "stray-values", "accounting-zeros")
 
 

@@ -16,10 +16,10 @@ from fitwell.workflow.record import Scores
 
 EXPOSURE = "__exposure__"  # its name in a table of predictions, which has none of the user's columns
 
-_BATCHES = 8192
-_MAX_ROWS = 1_000_000
-_MIN_ROWS = 200_000
-_MAX_CELLS = 30_000_000
+_BATCHES = 8192  # into which rows are summed by key, which leaves a standard error within about 1%
+_MAX_ROWS = 1_000_000  # that are held in memory for analysis; a judgement, as more would change little
+_MIN_ROWS = 200_000  # however wide the table; a judgement
+_MAX_CELLS = 30_000_000  # between those two: 240 MB
 
 
 def most_in_memory(columns: int) -> int:

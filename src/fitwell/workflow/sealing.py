@@ -16,6 +16,7 @@ from fitwell.table.values import numbers
 from fitwell.workflow.record import Record
 
 _MAX_SEALED_KEYS = 200_000  # 1.6 MB, and enough to notice a change to one sealed row in 10,000
+# The remedy when a seal has been lost.
 _FRESH = "Treat the test score as optimistic, or test on rows that no run has seen."
 
 

@@ -26,7 +26,7 @@ from fitwell.workflow.entries import CandidateFitter, Entry, learns_from_tested_
 from fitwell.workflow.record import Scores
 from fitwell.workflow.scores import EXPOSURE, fold_losses, most_in_memory, score_all, score_rows, scored_task
 
-FOLD = "fold"
+FOLD = "fold"  # the column of each prediction's fold
 MIN_TRIAL_WEIGHT = 0.1  # a candidate with less weight in the trial fold's blend is not worth the other folds
 
 

@@ -19,6 +19,7 @@ MEAN_CHECKS = {
     "overfitting": "the predictions differ more than new rows bear out",
     "autocorrelation": "neighbouring rows are not independent",
 }
+# The second kind.
 SCATTER_CHECKS = {
     "overdispersion": "outcomes vary more than the family allows",
     "excess-zeros": "there are more zeros than the family allows",

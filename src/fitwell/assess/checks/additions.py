@@ -16,7 +16,7 @@ from fitwell.table.source import rows_of
 from fitwell.table.values import numbers
 
 _BATCH = 16  # candidates in one product with the model's columns
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # of the added columns' sum of squares; a direction with less is already in the model
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from fitwell.core.words import counted
 from fitwell.learn.penalised.gam import GAM
 from fitwell.table.values import coded, numbers
 
-_MATTERS = 0.1
+_MATTERS = 0.1  # a judgement: at lag 1 it puts the standard error of a mean out by about a tenth
 _SORTED = 0.9  # the share of the steps between neighbours that go one way
 
 

@@ -33,11 +33,11 @@ from fitwell.table.source import Local, rows_of
 T = TypeVar("T")
 
 ALPHA = 0.01  # of each check, over all the columns, pairs, lags or rows that it looks at
-SAMPLE_ROWS = 50_000
+SAMPLE_ROWS = 50_000  # a judgement: enough to show any fault that is large enough to matter
 
-_SAMPLE_CELLS = 4_000_000
-_MAX_COEFFICIENTS = 1500
-_MIN_SPARE_ROWS = 8
+_SAMPLE_CELLS = 4_000_000  # of the sample's model matrix: 32 MB
+_MAX_COEFFICIENTS = 1500  # a guard on time, which grows with their cube
+_MIN_SPARE_ROWS = 8  # residual degrees of freedom; a judgement of where the tests stop meaning anything
 _MATTERS = 0.02  # of the deviance that a model explains, or of what it leaves if that is less
 
 

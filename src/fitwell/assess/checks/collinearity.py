@@ -12,8 +12,8 @@ from fitwell.learn.inference.information import Information
 from fitwell.learn.penalised.gam import GAM
 from fitwell.table.source import rows_of
 
-_HIGH = 10
-_EXACT = 1e-9
+_HIGH = 10  # the usual rule of thumb for a variance inflation factor
+_EXACT = 1e-9  # an eigenvalue below this is 0 but for rounding
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

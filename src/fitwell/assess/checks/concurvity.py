@@ -11,7 +11,7 @@ from fitwell.design.formula import label_of
 HIGH = 0.9  # which is a VIF of 10
 MIN_EDF = 0.1  # a smooth with less has been shrunk away
 MIN_SPARE_ROWS = 8  # beside the other terms' coefficients, which would otherwise explain anything
-_ROUNDING = 1e-10
+_ROUNDING = 1e-10  # an eigenvalue below this is 0 but for rounding
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

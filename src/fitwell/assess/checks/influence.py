@@ -6,8 +6,8 @@ from fitwell.assess.checks.checked_model import CheckedModel, Failed, Passed
 from fitwell.assess.checks.remedies import leaving_out, named_rows
 from fitwell.core.words import figure
 
-_LARGE = 0.5
-_MAX_ERRORS = 2
+_LARGE = 0.5  # a common rule of thumb for Cook's distance
+_MAX_ERRORS = 2  # standard errors by which one row may move an estimate: about half a 95% interval
 
 
 def limit(rank: float) -> float:

@@ -17,9 +17,9 @@ from fitwell.design.penalised.calls import variables_of
 from fitwell.design.terms import Factor, Term
 from fitwell.learn.inference.rows import linear_of
 
-_MAX_TERMS = 12
-_MAX_LEVELS = 4
-MAX_ADDED = 3
+_MAX_TERMS = 12  # main effects that are paired, which bounds the tests at 66
+_MAX_LEVELS = 4  # of a factor, the largest that get a contrast; more would spread the test's power thin
+MAX_ADDED = 3  # interactions in one remedy; a judgement of how many a reader will weigh at once
 
 
 def pairs(checked: CheckedModel) -> tuple[list[ScoreTest], int]:

@@ -5,8 +5,8 @@ import numpy as np
 from fitwell.assess.checks.checked_model import CheckedModel, Failed, Passed
 from fitwell.assess.checks.remedies import leaving_out, named_rows
 
-_HIGH = 0.5
-_TIMES_THE_MEAN = 3
+_HIGH = 0.5  # from here, a row's own target decides half of its prediction
+_TIMES_THE_MEAN = 3  # the higher of the usual rules of thumb, 2 and 3 times the mean leverage
 
 
 def limit(mean_leverage: float) -> float:

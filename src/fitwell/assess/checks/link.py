@@ -7,6 +7,7 @@ from fitwell.assess.checks.checked_model import CheckedModel, Failed, NotApplica
 from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.core.arrays import Floats
 
+# The links that are commonly tried in place of each.
 _OTHERS = {"identity": ("log",), "log": ("identity",), "logit": ("cloglog", "probit"), "inverse": ("log",)}
 
 

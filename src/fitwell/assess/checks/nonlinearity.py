@@ -8,7 +8,7 @@ from fitwell.core.words import listed
 from fitwell.design.formula import Atom
 from fitwell.design.nodes import Column
 
-MAX_CURVES = 8
+MAX_CURVES = 8  # added by one remedy; a judgement that keeps its refits small
 
 
 def curves(checked: CheckedModel) -> tuple[list[ScoreTest], int]:

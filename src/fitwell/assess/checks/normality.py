@@ -8,8 +8,8 @@ from fitwell.learn.inference.residual_tests import jarque_bera, shapiro_wilk
 
 # The skewness and excess kurtosis that matter.
 _SKEWED = 0.5
-_HEAVY = 1.0
-_LIGHT = -0.8
+_HEAVY = 1.0  # about that of Student's t on 10 degrees of freedom
+_LIGHT = -0.8  # a uniform distribution has -1.2
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

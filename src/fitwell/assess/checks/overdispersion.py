@@ -9,7 +9,7 @@ from fitwell.assess.diagnostics.remedies import Remedy
 
 # Beyond these, standard errors are out by more than a tenth.
 _MAX_RATIO = 1.25
-_MIN_RATIO = 0.7
+_MIN_RATIO = 0.7  # a little more lenient, since errors that are too wide are on the safe side
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

@@ -17,7 +17,7 @@ from fitwell.assess.diagnostics.remedies import Remedy
 from fitwell.assess.diagnostics.residuals import QuantileResiduals
 from fitwell.core.arrays import Floats
 
-_MIN_SLOPE = 0.85
+_MIN_SLOPE = 0.85  # of calibration; a judgement of when predictions are spread too widely to ignore
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

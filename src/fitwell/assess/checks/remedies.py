@@ -14,7 +14,7 @@ from fitwell.design.penalised.calls import USUAL_KNOTS
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.values import numbers
 
-_MAX_LEFT_OUT = 50
+_MAX_LEFT_OUT = 50  # rows; a judgement: more than that are a part of the data, not outliers
 
 
 def extended(checked: CheckedModel, formula: Formula, terms: Iterable[str]) -> Formula:

@@ -16,9 +16,9 @@ from fitwell.table.keys import keys
 from fitwell.table.source import KEY, ROW
 from fitwell.table.values import numbers
 
-_MIN_ROWS = 60
-_TREES = 40
-_MAX_LEVELS = 64
+_MIN_ROWS = 60  # a judgement: about 30 to grow trees on, and 30 to test them
+_TREES = 40  # a judgement: enough to show that a pattern exists, which is all that is asked
+_MAX_LEVELS = 64  # of a text column; a judgement, as trees fit noise in many levels
 
 
 def run(checked: CheckedModel) -> Passed | Failed:

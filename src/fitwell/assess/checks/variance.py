@@ -14,10 +14,10 @@ from fitwell.core.words import listed
 from fitwell.design.formula import quoted
 
 _MATTERS = 1.5  # the ratio of the largest residual deviation to the smallest
-_BANDS = 4
-_MIN_ROWS = 10
-_MIN_SHARE = 0.02
-_MAX_TERMS = 5
+_BANDS = 4  # quartiles, which leave each band enough rows for a variance
+_MIN_ROWS = 10  # in a band; a rule of thumb, as the variance of fewer is too noisy to compare
+_MIN_SHARE = 0.02  # of the rows in a band; a judgement, so that a small level raises no alarm alone
+_MAX_TERMS = 5  # columns in the remedy's model of the variance; a judgement that keeps it simple
 
 
 @dataclass(frozen=True)

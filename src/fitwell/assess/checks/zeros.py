@@ -7,9 +7,8 @@ from fitwell.assess.checks.checked_model import ALPHA, CheckedModel, Failed, Not
 from fitwell.assess.checks.remedies import negative_binomial
 from fitwell.learn.penalised.gam import GAM
 
-# Of the expected zeros or the other rows, whichever are fewer; of all rows.
-_MATTERS = 0.05
-_MIN_SHARE = 0.005
+_MATTERS = 0.05  # the excess that matters, by judgement: a share of the expected zeros or, if fewer, of the other rows
+_MIN_SHARE = 0.005  # and of all rows, so that a few stray zeros raise no alarm
 _MAX_FREEDOM = 0.05  # a GAM's degrees of freedom for each row, past which right models fail in simulations
 
 

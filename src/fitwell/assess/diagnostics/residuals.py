@@ -19,8 +19,8 @@ from fitwell.table.samples import draws
 from fitwell.table.source import ROW
 from fitwell.table.values import numbers
 
-_MAX_ROWS = 1_000_000
-_MAX_CELLS = 40_000_000
+_MAX_ROWS = 1_000_000  # held in memory; a chart of more would look the same
+_MAX_CELLS = 40_000_000  # the same for a wide table: about 320 MB
 
 
 @dataclass(frozen=True, eq=False)

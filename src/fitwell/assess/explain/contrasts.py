@@ -19,6 +19,7 @@ from fitwell.table.reading.frames import as_series
 from fitwell.table.values import numbers
 
 DERIVATIVE_STEP = 1e-4  # of a column's spread: a central difference is then right to about eight digits
+# Functions that move in steps, so that a derivative says nothing of them.
 _STEPWISE = {"<", "<=", "==", "floor", *DATE_PARTS}
 
 Level = str | float

@@ -19,10 +19,10 @@ from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.source import KEY, WEIGHT, Y
 
-_WORK = 6e8
-_MAX_COLUMNS = 30
-_MIN_ROWS = 1000
-_MAX_SHUFFLES = 5
+_WORK = 6e8  # steps down a tree for all the columns; a judgement of how long a user will wait
+_MAX_COLUMNS = 30  # that are shuffled; each costs a scoring, and a reader looks only at the first
+_MIN_ROWS = 1000  # to measure on, however costly the model; a judgement
+_MAX_SHUFFLES = 5  # past a few, the error comes from the rows and not from the shuffles
 
 
 @dataclass(frozen=True)

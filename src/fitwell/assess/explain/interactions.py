@@ -24,11 +24,11 @@ from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 from fitwell.fitted.model_of import model_of
 
-_WORK = 2.5e8
-_MAX_COLUMNS = 6
-_MIN_ROWS = 40
-_MAX_ROWS = 150
-_MAX_NAMED = 30
+_WORK = 2.5e8  # steps down a tree for all the pairs; a judgement of how long a user will wait
+_MAX_COLUMNS = 6  # that are paired by default, which makes 15 pairs
+_MIN_ROWS = 40  # in the sample, however costly the model; a judgement
+_MAX_ROWS = 150  # each effect takes the square of this many predictions
+_MAX_NAMED = 30  # a guard on time: that makes 435 pairs
 
 
 @dataclass(frozen=True)

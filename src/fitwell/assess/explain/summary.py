@@ -10,9 +10,9 @@ from fitwell.assess.explain.importance import Importance, importance_of
 from fitwell.assess.explain.interactions import Interactions, interactions_of
 from fitwell.fitted.model import Model
 
-_CURVES = 6
-_PAIRED = 5
-_MIN_H = 0.05
+_CURVES = 6  # leading columns that get a chart; a judgement of what a report's reader will look at
+_PAIRED = 5  # leading columns that are tested for interactions, which makes 10 pairs
+_MIN_H = 0.05  # Friedman's H; a judgement of when an interaction is worth a chart
 
 
 @dataclass(frozen=True, eq=False)

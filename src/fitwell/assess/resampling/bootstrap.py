@@ -36,9 +36,9 @@ from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y, rows_of
 
-_MAX_WRITTEN_OUT = 10_000_000
-_JACKKNIFE_PARTS = 200
-_FEW_UNITS = 20
+_MAX_WRITTEN_OUT = 10_000_000  # rows, when weights are expanded into copies: a guard on memory
+_JACKKNIFE_PARTS = 200  # for BCa's acceleration; each costs a refit, so many units are left out in groups
+_FEW_UNITS = 20  # a rule of thumb for when resampling understates the spread
 
 
 class _OutOfBag:

@@ -24,12 +24,12 @@ from fitwell.learn.training import Training
 from fitwell.learn.validation import Splits, in_row_order
 from fitwell.table.splits.folds import Folds
 
-METHODS = ("bayesian", "random", "grid", "evolutionary")
+METHODS = ("bayesian", "random", "grid", "evolutionary")  # the ways of proposing settings
 USUAL_TRIALS = 30  # a random search this long finds the best tenth of the space 95% of the time
 MAX_GRID = 10_000  # a larger grid is more likely a mistake than a wish
 MAX_WAVE = 32  # trials that a cluster begins at once, whose models wait in its memory
 PRUNING_ERRORS = 2.0  # a trial that is this many standard errors behind the best is unlikely to catch up
-_LOGGING = threading.Lock()
+_LOGGING = threading.Lock()  # held while Optuna's verbosity, which is global, is changed
 
 
 @dataclass(frozen=True)

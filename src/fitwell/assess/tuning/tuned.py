@@ -23,7 +23,7 @@ from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
 from fitwell.table.source import collect
 
-_MAX_ROWS = 1_000_000
+_MAX_ROWS = 1_000_000  # that the search sees; a guard on time, since every trial refits on every fold
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,10 @@ class Support:
         return self.lower == 0 and self.is_closed
 
 
-REAL = Support(-inf, inf)
-POSITIVE = Support(0, inf)
-NON_NEGATIVE = Support(0, inf, is_closed=True)
-COUNTS = Support(0, inf, is_closed=True, is_discrete=True)
-PROPORTIONS = Support(0, 1, is_closed=True)
+REAL = Support(-inf, inf)  # any number
+POSITIVE = Support(0, inf)  # amounts that cannot be 0
+NON_NEGATIVE = Support(0, inf, is_closed=True)  # amounts that can be 0
+COUNTS = Support(0, inf, is_closed=True, is_discrete=True)  # 0, 1, 2 and so on
+PROPORTIONS = Support(0, 1, is_closed=True)  # any share from 0 to 1
+# Successes over trials, which for one trial is 0 or 1.
 SHARES_OF_TRIALS = Support(0, 1, is_closed=True, is_discrete=True)

@@ -5,6 +5,7 @@ from typing import Any
 from fitwell.deploy.excel.sheets import BLUE, EPOCH, GREY, NAVY, ORANGE, Sheet
 from fitwell.fitted.dimensions import Dimension
 
+# Of a chart's series; a table with more series gets no chart.
 _COLOURS = (BLUE, ORANGE, "#2E8B62", "#8E5AA8", "#B83B45", NAVY, "#8A7B2E", "#3BA7B5")
 MAX_LINES = 60  # more labels would overlap
 

@@ -11,16 +11,18 @@ from xlsxwriter.utility import xl_range_abs
 from fitwell.core.errors import FitwellError
 from fitwell.table.writing.sheet import MAX_CHARACTERS, MAX_ROWS, fits_a_cell, write_string
 
-NAVY = "#1F3A5F"
-BLUE = "#2F6DB5"
-GREY = "#D5DAE1"
-ORANGE = "#D9772B"
+NAVY = "#1F3A5F"  # of titles and headers
+BLUE = "#2F6DB5"  # of a chart's first series
+GREY = "#D5DAE1"  # of borders and axes
+ORANGE = "#D9772B"  # of a chart's second series
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
 )  # what XML cannot hold, and the escape's sign
-_RULED = {"bottom": 1, "bottom_color": "#E6E9ED", "valign": "top"}
-_HEADER = {"bold": True, "font_color": "white", "bg_color": NAVY}
+_RULED = {"bottom": 1, "bottom_color": "#E6E9ED", "valign": "top"}  # a faint line under each row of a table
+_HEADER = {"bold": True, "font_color": "white", "bg_color": NAVY}  # a table's first row
+# Blue on cream, as spreadsheets customarily mark a cell to be typed in.
 _INPUT = {"bg_color": "#FFF8DC", "font_color": "#0000C0", "border": 1, "border_color": GREY, "align": "right"}
+# XlsxWriter's settings for each kind of cell.
 STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 16, "font_color": NAVY},
     "heading": {"bold": True, "font_size": 12, "font_color": NAVY},

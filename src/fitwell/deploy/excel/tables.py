@@ -12,6 +12,7 @@ from fitwell.design.terms import Design, Factor, Numbers
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
 
+# What exp(effect) is called, under the links where it means something.
 RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
 _CHART_ROWS = 15  # that a chart covers
 _CHART_COLUMNS = 9  # likewise

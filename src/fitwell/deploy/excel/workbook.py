@@ -16,6 +16,7 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
 
+# Tells the reader that the tables are the model, and no copy of it.
 _LIVE = "The calculator reads the blue figures, so a change to one changes its prediction."
 _CREATED = datetime(2000, 1, 1, tzinfo=UTC)  # a fixed date, so that the same model gives the same file
 

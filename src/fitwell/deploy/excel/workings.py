@@ -23,8 +23,11 @@ from fitwell.table.reading.hints import Notation
 
 MAX_LABEL = 200  # characters, which a row of the sheet can show
 
+# Days from 1970 as Excel's serial date, rounded to a second so that midnight stays on its day.
 _DATE = "ROUND({0}*86400,0)/86400+" + str(EPOCH)
+# Excel's TRIM removes only plain spaces, so the other blanks become those first.
 _TRIMMED = 'TRIM(SUBSTITUTE(SUBSTITUTE(SUBSTITUTE({0}&"",CHAR(9)," "),CHAR(10)," "),"\N{NO-BREAK SPACE}"," "))'
+# Each node function as Excel's formula, with {0}, {1} for its arguments' cells.
 _FORMULAS = {
     **{sign: "{0}" + sign + "{1}" for sign in "+-*/"},
     "**": "IF({1}=0,1+0*{0},IF(AND({0}<0,{1}<>INT({1})),NA(),POWER({0},{1})))",
@@ -54,6 +57,7 @@ _FORMULAS = {
     "weekday": f"WEEKDAY(INT({_DATE}),2)",
     "hour": "MOD(INT(ROUND({0}*86400,0)/3600),24)",
 }
+# Added to a step's label, to say what it did.
 _ENDINGS = {"fill": ", filled", "finite": ", checked", "where": ", where it applies"}
 
 

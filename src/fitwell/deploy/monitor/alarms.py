@@ -9,7 +9,8 @@ from fitwell.core.task import Task
 from fitwell.core.words import figure, listed
 from fitwell.deploy.monitor.results import Advice, Batch, Concept, Level, Relation, Shift
 
-URGENCY = ("keep", "watch", "recalibrate", "refit")
+URGENCY = ("keep", "watch", "recalibrate", "refit")  # the kinds of advice, from the least urgent
+# The remedy for drift in a column.
 _CHECK = "Check that it is recorded as before. If the change is real and lasts, refit with recent rows."
 
 

@@ -11,9 +11,9 @@ from fitwell.fitted.profile import TrainingDistribution
 from fitwell.table.schema import Kind
 
 FIRST_YEAR = 1900  # whole numbers that all lie between these two are taken for calendar years
-LAST_YEAR = 2100
+LAST_YEAR = 2100  # a judgement: whole numbers beyond it are not taken for years
 MAX_YEARS_LATER = 50  # a date further past the last of training is a placeholder, such as 9999-12-31
-DAYS_A_YEAR = 365.25
+DAYS_A_YEAR = 365.25  # on average, with leap years
 
 
 def latest_credible(seen: TrainingDistribution, kind: Kind) -> float | None:

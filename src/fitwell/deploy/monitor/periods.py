@@ -12,8 +12,9 @@ from fitwell.table.schema import kind_of
 from fitwell.table.source import Source
 from fitwell.table.values import numbers
 
-_USUAL_PERIODS = 24
-_MAX_PERIODS = 120
+_USUAL_PERIODS = 24  # at most, when the period is chosen for the user: two years of months
+_MAX_PERIODS = 120  # ten years of months; more would leave each few rows, and fill the report
+# Each period, from the shortest: its length as Polars writes it, and its label.
 _SPANS: dict[str, tuple[str, Callable[[date], str]]] = {
     "day": ("1d", str),
     "week": ("1w", lambda day: f"{day:%G-W%V}"),

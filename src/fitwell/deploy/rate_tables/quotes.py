@@ -18,8 +18,9 @@ from fitwell.table.source import OFFSET, collect
 MIN_QUOTES = 200  # enough for most cells of an interaction
 MAX_QUOTES = 1000  # few enough to send through an engine's own front end
 SPECIAL_SHARE = 0.02  # of the quotes, for each column's missing value and for its unseen one
+# Of the made-up quotes; some are not 1, so that an engine which ignores exposure fails.
 EXPOSURES = (1.0, 1.0, 0.5, 0.25)
-OFFSETS = (0.0, 0.0, 0.1, -0.1)
+OFFSETS = (0.0, 0.0, 0.1, -0.1)  # likewise, some are not 0
 NUMBER = "__quote__"  # a column that gives the rows a length, even if the model reads none
 FIRST_DAY = 18_262  # 1 January 2020, for dates of which the model knows no range
 

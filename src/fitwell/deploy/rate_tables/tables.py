@@ -19,7 +19,7 @@ from fitwell.fitted.plan import measure_of
 
 MAX_EXACT_LINES = 100_000  # of a table with a line for each whole number; a longer one gets wider bands
 MAX_LINES = 2_000_000  # of one table, whose file is then about 100 MB
-SPECIAL = "special"
+SPECIAL = "special"  # the column that marks the lines for missing and unseen values
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,12 @@ from pathlib import Path
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.service.refusal import Refusal
 
-TOKEN_VARIABLE = "FITWELL_TOKEN"
+TOKEN_VARIABLE = "FITWELL_TOKEN"  # the environment keeps a token out of the command line, which others can list
 
-_SHORTEST = 16
+_SHORTEST = 16  # characters; so many random ones cannot be guessed by trying
+# A Host header: a name, or an IPv6 address in brackets, and any port.
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::[0-9]*)?")
+# Ends the messages about a token.
 _MAKE_ONE = 'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
 
 

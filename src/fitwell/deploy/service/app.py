@@ -23,8 +23,9 @@ from fitwell.deploy.service.gate import (
 from fitwell.deploy.service.refusal import Refusal
 from fitwell.deploy.service.schema import description, openapi
 
+# The scoring page's Content-Security-Policy.
 _POLICY = f"{OWN_CONTENT_ONLY}; style-src 'self'; require-trusted-types-for 'script'"
-_SMALL_BODY = 16_000
+_SMALL_BODY = 16_000  # bytes; requests up to this size queue apart, so that one case never waits behind a batch
 
 
 def application(scorer: ServedModel, token: str | None = None) -> ASGIApp:

@@ -21,6 +21,7 @@ from fitwell.table.schema import Kind
 Value = float | str | datetime | None
 
 _MAX_EXACT = 2**53  # JSON's numbers are read as doubles, which hold no longer code whole
+# What a numeric field accepts, by its notation, as a refusal words it.
 NUMBER_FORMS = {
     None: "a number, true or false, without quotes",
     "boolean": 'true or false, 1 or 0, or a word such as "yes"',

@@ -17,13 +17,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitwell.deploy.service.refusal import Refusal, RequestLimits
 
-JSON = "application/json"
+JSON = "application/json"  # the media type of an answer that names no other
+# A Content-Security-Policy under which a page loads nothing from elsewhere.
 OWN_CONTENT_ONLY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'"
 )
 
+# Of the pages' own files; no other kind is served.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+# On every answer: browsers must not guess its type, pass on its address or keep it.
 _HEADERS = {b"x-content-type-options": b"nosniff", b"referrer-policy": b"no-referrer", b"cache-control": b"no-store"}
 
 Route = Callable[[Request], Awaitable[Response]]

@@ -14,9 +14,9 @@ from fitwell.deploy.service.refusal import Refusal, RowFault
 from fitwell.table.schema import match_column
 from fitwell.table.source import ROW
 
-_MAX_PROBLEMS = 20
-_SPARE_SPELLINGS = 200
-_SHOWN = 100
+_MAX_PROBLEMS = 20  # listed in a refusal, so that a bad batch gets a short answer
+_SPARE_SPELLINGS = 200  # of field names in one request, beyond one for each column: a guard on time
+_SHOWN = 100  # characters of a field's name that a refusal repeats, which keeps it short
 
 
 def parse(body: bytes) -> tuple[list[object], bool]:

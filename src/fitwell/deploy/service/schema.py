@@ -13,7 +13,8 @@ from fitwell.deploy.service.fields import NUMBER_FORMS, Field
 
 Json = dict[str, Any]
 
-_MAX_LEVELS = 1_000
+_MAX_LEVELS = 1_000  # listed for a field, which keeps the description small
+# Each HTTP status, as the OpenAPI document explains it.
 _REFUSALS = {
     "400": "The body is not JSON, or the Host header is not allowed.",
     "408": "The body came too slowly.",

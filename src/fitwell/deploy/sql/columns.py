@@ -17,7 +17,7 @@ from fitwell.table.reading.markers import BOOLEANS
 from fitwell.table.reading.times import MICROSECONDS
 
 _MINUTE = 60_000_000  # microseconds
-_DAY = 1440 * _MINUTE
+_DAY = 1440 * _MINUTE  # microseconds
 _ZONED_DAYS = np.arange(-25_567, 47_482)  # from 1900 to 2099; outside them a zone keeps its first or last offset
 
 

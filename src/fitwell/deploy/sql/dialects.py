@@ -3,12 +3,15 @@
 from fitwell.core.errors import require_choice
 from fitwell.deploy.sql.dialect import Dialect, ascii_lower
 
+# Text that can be cast to a number; PostgreSQL raises on any other.
 _NUMERAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9][0-9]?[0-9]?)? *$'"
-_INFINITY = "'(?i)^ *[-+]?inf(inity)? *$'"
+_INFINITY = "'(?i)^ *[-+]?inf(inity)? *$'"  # likewise, the spellings of infinity
+# A time with a zone, which names an instant and not only a reading of the clock.
 _ENDS_IN_ZONE = "':[0-9.]+ ?(Z|UTC|[-+][0-9:]+)$'"
 # Such as 07:41:09, "12 days" and "-1 days +21:00:00".
 _DURATION = "'^(-?[0-9]+ (year|mon|month|day)s?,? ?)*([-+]?[0-9]+:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?)?$'"
 
+# DuckDB's spelling of each template of `Dialect`; those of the other engines follow.
 _DUCKDB = Dialect(
     name="duckdb",
     title="DuckDB",
@@ -67,7 +70,9 @@ _POSTGRES = Dialect(
     fold=str,
 )
 
+# Microseconds from 1970, whose Julian day is 2440587.5, to the nearest millisecond.
 _SQLITE_CLOCK = "ROUND((julianday({x}) - 2440587.5e0) * 86400e3) * 1e3"
+# SQLite's templates.
 _SQLITE = Dialect(
     name="sqlite",
     title="SQLite",
@@ -93,6 +98,7 @@ _SQLITE = Dialect(
     fold=ascii_lower,
 )
 
+# Spark's templates.
 _SPARK = Dialect(
     name="spark",
     title="Spark SQL",
@@ -123,6 +129,7 @@ _SPARK = Dialect(
     interpret="SET spark.sql.codegen.wholeStage = false; SET spark.sql.codegen.factoryMode = NO_CODEGEN;",
 )
 
+# Snowflake's templates.
 _SNOWFLAKE = Dialect(
     name="snowflake",
     title="Snowflake",
@@ -145,7 +152,8 @@ _SNOWFLAKE = Dialect(
     fold=str,
 )
 
-_BIGQUERY_CLOCK = "UNIX_MICROS(SAFE_CAST({x} AS TIMESTAMP))"
+_BIGQUERY_CLOCK = "UNIX_MICROS(SAFE_CAST({x} AS TIMESTAMP))"  # microseconds from 1970, or NULL for what is not a time
+# BigQuery's templates.
 _BIGQUERY = Dialect(
     name="bigquery",
     title="BigQuery",
@@ -169,6 +177,7 @@ _BIGQUERY = Dialect(
 
 # Blank text would be cast to 0, or to the first day of 1900.
 _IF_DIGITS = "CASE WHEN CAST({x} AS NVARCHAR(100)) LIKE '%[0-9]%' THEN "
+# SQL Server's templates.
 _TSQL = Dialect(
     name="tsql",
     title="SQL Server",
@@ -197,8 +206,9 @@ _TSQL = Dialect(
     name_encoding="utf-16-le",
 )
 
+# By the name that a user gives.
 DIALECTS = {one.name: one for one in (_DUCKDB, _POSTGRES, _SQLITE, _SPARK, _SNOWFLAKE, _BIGQUERY, _TSQL)}
-_ALSO = {"postgresql": "postgres", "sqlserver": "tsql", "mssql": "tsql"}
+_ALSO = {"postgresql": "postgres", "sqlserver": "tsql", "mssql": "tsql"}  # other names in common use
 
 
 def dialect_named(name: str) -> Dialect:

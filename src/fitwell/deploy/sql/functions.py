@@ -127,6 +127,7 @@ def _date_part(part: str, sql: Expressions, days: str) -> str:
     return name(f"{year} + {whole(month, 10)}" if part == "year" else f"{month} + 3 - 12 * {whole(month, 10)}")
 
 
+# The SQL for each function that a node may call; any other is refused.
 FUNCTIONS: dict[str, Callable[..., str]] = {
     "+": lambda sql, a, b: sql.not_nan(f"{a} + {b}"),
     "-": lambda sql, a, b: sql.not_nan(f"{a} - {b}"),

@@ -12,6 +12,7 @@ MANY_BRANCHES = 100_000  # engines take gigabytes to plan so many
 MAX_VALUES = 2_000_000  # the text alone is then over 100 MB
 MAX_COMPILED_BRANCHES = 5_000  # Spark's code generator ran out of its default memory at 12,000
 
+# Ends each refusal of a query that is too large.
 _REMEDY = "Export a smaller model, such as `readable`, or score with `fitwell predict`."
 
 

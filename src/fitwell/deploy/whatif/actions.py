@@ -14,7 +14,7 @@ from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import Scenario
 from fitwell.table.offending_rows import OffendingRows
 
-NOTHING = "none"
+NOTHING = "none"  # the name of leaving a row as it is
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from fitwell.deploy.whatif.actions import Allocation
 from fitwell.deploy.whatif.impact import Impact
 from fitwell.deploy.whatif.movement import Movement
 
+# Goes with every scenario and action, since a model shows no causes.
 ASSOCIATION = Finding(
     "association",
     "info",

@@ -6,9 +6,9 @@ from scipy.sparse import csr_array
 
 from fitwell.core.arrays import Floats, Ints
 
-_CORE = 60
-_NODES = 2000
-_HALVINGS = 64
+_CORE = 60  # rows that go to the integer program; a judgement that keeps it quick
+_NODES = 2000  # of branch and bound; unlike a limit on time, it gives the same answer on every run
+_HALVINGS = 64  # of the bisection on λ: more than a float's 53 bits
 
 
 def choose(gain: Floats, cost: Floats, budget: float | None) -> tuple[Ints, float]:

@@ -23,7 +23,8 @@ from fitwell.table.schema import Kind, find_column, kind_of, match_column
 from fitwell.table.source import OFFSET, WEIGHT, collect, rows_of
 from fitwell.table.values import numbers
 
-_MAX_SEGMENTS = 20
+_MAX_SEGMENTS = 20  # levels of one column; a judgement of what a table can show
+# The comparisons that a condition may use.
 _SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 

@@ -18,11 +18,13 @@ from fitwell.core.errors import FitwellError, require_choice
 
 Value = str | float | date | None
 
-_NAME = r"""\s*(`[^`]+`|[^`=<>!]+?)\s*"""
-_CHANGE = re.compile(rf"{_NAME}([-+*/]?=)(?!=)\s*(\S.*?)\s*", re.DOTALL)
-_CONDITION = re.compile(rf"{_NAME}(<=|>=|!=|==|=|<|>)\s*(\S.*?)\s*", re.DOTALL)
+_NAME = r"""\s*(`[^`]+`|[^`=<>!]+?)\s*"""  # a column's name, bare or in backticks
+_CHANGE = re.compile(rf"{_NAME}([-+*/]?=)(?!=)\s*(\S.*?)\s*", re.DOTALL)  # such as `age += 5`
+_CONDITION = re.compile(rf"{_NAME}(<=|>=|!=|==|=|<|>)\s*(\S.*?)\s*", re.DOTALL)  # such as `age < 25`
+# Text up to a semicolon that is not within quotes.
 _CLAUSE = re.compile(r"""(?:`[^`]*`|(?<=[=\s])"[^"]*"|(?<=[=\s])'[^']*'|[^;])+""")
-_TITLE = re.compile(r"([^:=;`]+):(.*)", re.DOTALL)
+_TITLE = re.compile(r"([^:=;`]+):(.*)", re.DOTALL)  # a scenario that begins with a name and a colon
+# Ends the messages about a scenario that cannot be read.
 _EXAMPLE = 'Write changes such as "age += 5; price *= 1.1; region = north; where age < 25".'
 
 

@@ -28,7 +28,7 @@ _MIN_CYCLIC_KNOTS = 4  # the last repeats the first
 _MAX_KNOTS = 200  # along one variable, as for any spline in a formula
 _MAX_COEFFICIENTS = 2000  # of one term, whose basis for 30,000 cells then takes half a gigabyte
 _MAX_LATITUDE = 89.0  # nearer a pole, a degree of longitude has almost no length
-_DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_DIRECTIONS = {"increasing": 1, "decreasing": -1}  # the sign of a monotone smooth's slope
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class _Kind:
     reduction: Callable[[Sequence[Spline], Cells, bool], Reduction]
 
 
+# For each function: how many variables it takes, its default knots, its options and its basis.
 _KINDS = {
     "s": _Kind(range(1, 2), USUAL_KNOTS, ("k", "by", "cyclic", "monotone", "bs"), interaction),
     "te": _Kind(range(1, 4), 5, ("k", "by", "cyclic", "bs"), tensor),

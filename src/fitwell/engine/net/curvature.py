@@ -12,11 +12,10 @@ from fitwell.engine.bfgs import update_information
 from fitwell.engine.net import descent
 from fitwell.engine.net.penalty import ElasticNetPenalty
 
-_MAX_ROUNDS = 100
-_SWEEPS_REMEMBERED = 5
-# Of a working set whose Gram matrix is worth making.
-_MAX_WORKING_COLUMNS = 600
-_MAX_WORKING_CELLS = 500_000
+_MAX_ROUNDS = 100  # a guard on the inner loop; the outer Newton steps go on from wherever it stops
+_SWEEPS_REMEMBERED = 5  # by Anderson's extrapolation: a customary depth
+_MAX_WORKING_COLUMNS = 600  # of a working set whose Gram matrix is worth making; it affects only speed
+_MAX_WORKING_CELLS = 500_000  # of its dense columns: 4 MB
 
 
 class Curvature(Protocol):

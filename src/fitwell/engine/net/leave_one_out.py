@@ -13,8 +13,8 @@ from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
 from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, LeastSquaresLosses, Losses, WideDevianceLosses
 from fitwell.engine.net.path import Path
 
-MAX_WIDE_ROWS = 3000
-_LAST = np.array([-1])
+MAX_WIDE_ROWS = 3000  # a guard on time: a wide table's decomposition grows with the cube of its rows
+_LAST = np.array([-1])  # the index of the fit to all rows
 
 
 def leave_one_out(losses: Losses, factors: Floats, lambdas: Floats, rows: int) -> Path:

@@ -14,7 +14,7 @@ from fitwell.engine.net.losses import Losses, LossValues, NullModel
 from fitwell.table.source import Source
 from fitwell.table.splits.folds import Folds
 
-MAX_COEFFICIENTS = 2500
+MAX_COEFFICIENTS = 2500  # each fold keeps a Hessian, which at this size takes 50 MB
 
 
 class MultinomialLosses(Losses):

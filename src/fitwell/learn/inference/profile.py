@@ -20,7 +20,7 @@ from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.rows import frozen_training, linear_of, require_one_mean
 from fitwell.table.source import Rows
 
-_MAX_TRIALS = 80
+_MAX_TRIALS = 80  # refits in the search for one end of an interval; a guard, as the end may be infinite
 
 
 def profile(model: Model, rows: Rows, method: Method, level: float, terms: Sequence[str] | None) -> pl.DataFrame:

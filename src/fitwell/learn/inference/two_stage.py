@@ -18,6 +18,7 @@ from fitwell.fitted.hypotheses import Test
 from fitwell.learn.inference.information import Information
 from fitwell.table.source import OFFSET, Rows, Y
 
+# The target less its offset, as the last column of the QR triangle.
 _TARGET = Term(Y, (Numbers(Y, (call("-", Column(Y), Column(OFFSET)),)),))
 
 

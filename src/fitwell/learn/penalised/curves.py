@@ -19,7 +19,7 @@ _POINTS = {1: 200, 2: 80, 3: 15}  # along each variable of a smooth with so many
 _MIN_POINTS_A_PIECE = 5  # of a curve, however many knots it has
 _NEAR = {1: 0.1, 2: 0.1, 3: 0.2}  # of each variable's range, as in mgcv's plots; rows lie further apart in three
 _NEAR_ON_MAP = 0.05  # of its longer side, which keeps the outline of a country
-_MILLISECONDS_A_DAY = 86_400_000
+_MILLISECONDS_A_DAY = 86_400_000  # a model holds dates as days
 
 
 def curve_table(

@@ -26,7 +26,7 @@ from fitwell.table.source import Source, in_blocks_of
 
 _STEPS = {1: 256, 2: 48, 3: 16}  # along a curve, by the table's dimensions; rows are fitted at the nearest step
 _MIN_STEPS = 4  # between two points
-_BLOCK_ROWS = 250_000
+_BLOCK_ROWS = 250_000  # a judgement: large, since each block gives a whole Gram matrix to add up
 
 
 @dataclass(frozen=True, eq=False)

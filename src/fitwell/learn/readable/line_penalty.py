@@ -13,9 +13,8 @@ MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 # The share of the deviance explained, or of that left if it is less, that a line must add. So 100 lines cost 1%.
 _LINE_SHARE = 1e-4
 _MIN_PENALTY = 0.05  # of a line, in χ², where little is explained and every table is faint
-# A line must also move its rows by half a standard error or, in a faint table, add this share to it.
-_HALF_AN_ERROR = 0.25
-_OWN_SHARE = 0.02
+_HALF_AN_ERROR = 0.25  # in χ²: a line must also move its rows by half a standard error
+_OWN_SHARE = 0.02  # or, in a faint table, add this share to it; a judgement
 _TABLE_LINES = 10  # a table's heading and look-up cost the reader about as much as so many lines
 _INTERACTION_LINES = 30  # the same for an interaction, which also makes two other tables harder to read
 _RISE = 1.2  # of the penalty at each step towards a limit, which then leaves few lines unused

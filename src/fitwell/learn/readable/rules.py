@@ -9,10 +9,10 @@ from typing import Any
 from fitwell.core.errors import FitwellError, require_choice, suggestion
 from fitwell.core.words import exact, listed
 
-MAX_ORDER = 3
+MAX_ORDER = 3  # variables in one table; nobody can read a table of more
 
 _USUAL_ORDER = 2  # a table of three variables cannot be read on a page
-_DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_DIRECTIONS = {"increasing": 1, "decreasing": -1}  # the sign of a monotone effect's slope
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,9 @@ _ODDS_AGAINST = 10
 _CHOSEN_ENTRY = 2.0  # evidence beyond Bonferroni's share, which noise then has about one time in twenty
 _MAX_CROSSED = 80  # variables, whose pairs take half a second to rank however few the rows
 SIDE_CELLS = {2: 24, 3: 7}  # of each side, by their number: enough for the hours of a day, or the days of a week
-# The least ratios of prior to noise for a table that was asked for, and for one whose lines were given too.
-# Its best known effect is then within 3% of a GLM's, or within 0.3%.
-_FORCED_RATIO = 30.0
-GIVEN_RATIO = 300.0
+# The least ratios of prior to noise.
+_FORCED_RATIO = 30.0  # for a table that was asked for: its best known effect is then within 3% of a GLM's
+GIVEN_RATIO = 300.0  # for one whose lines were given too: within 0.3%
 _NOISE_EVIDENCE = 0.4  # that a variable of pure noise gets on average, since its variance is chosen to suit it
 _UNEVEN = 1.2  # the ratio of a table's own noise to the usual, under which a second fit would change little
 
@@ -37,6 +36,7 @@ class Effort:
     crossed: int
 
 
+# Judgements that trade time for accuracy.
 EFFORTS = {"quick": Effort(4, 200_000, 15), "normal": Effort(5, 400_000, 30), "thorough": Effort(8, 1_000_000, 60)}
 
 

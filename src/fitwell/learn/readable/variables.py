@@ -25,14 +25,15 @@ from fitwell.learn.readable.places import Place
 from fitwell.learn.readable.rules import Rules
 from fitwell.learn.training import Training
 
+# Pools only the levels too rare to be named, and leaves the rest to credibility.
 _POOLING = Preparation(impute="none", thin=MIN_CELL, most_levels=10**9)
 _MIN_PLACES = 20  # distinct pairs of coordinates; fewer are a category, and no map
 _MANY_LEVELS = 30  # with more, a new level is likelier to be an average one than the largest
 _MAX_PERIODS = 30  # values of a control, past which it gets a curve or groups
-_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long|lon|lng)(?![a-z])")
-_LATITUDE = re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])")
-_POSTCODE = re.compile(r"post(al)?_?code|(?<![a-z])(zip|plz)")
-_RANGE = re.compile(r"\d\s*(-|–|to)\s*\D{0,2}\d")
+_LONGITUDE = re.compile(r"(?<![a-z])(longitude|long|lon|lng)(?![a-z])")  # the usual names of that column
+_LATITUDE = re.compile(r"(?<![a-z])(latitude|lat)(?![a-z])")  # the usual names of that column
+_POSTCODE = re.compile(r"post(al)?_?code|(?<![a-z])(zip|plz)")  # the usual names of that column
+_RANGE = re.compile(r"\d\s*(-|–|to)\s*\D{0,2}\d")  # a label such as "18-25", whose levels have an order
 
 
 def axes_of(training: Training, frame: pl.DataFrame, rules: Rules) -> list[Axis]:

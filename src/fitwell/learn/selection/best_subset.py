@@ -19,12 +19,12 @@ from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
-CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
-MAX_TERMS = 40
-MAX_SUBSETS = 10**8
-MAX_COLUMNS = 500
+CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")  # the values of `criterion`
+MAX_TERMS = 40  # a judgement of how many branch and bound can still search, if it has rows to spare
+MAX_SUBSETS = 10**8  # so many can be searched even if the bounds prune nothing
+MAX_COLUMNS = 500  # a guard on time and memory, since factors make several for each term
 _MAX_WORK = 5e10  # multiplications
-_INSTEAD = "fw.Stepwise or fw.ElasticNet"
+_INSTEAD = "fw.Stepwise or fw.ElasticNet"  # what the refusals offer
 
 
 @dataclass(eq=False, repr=False)

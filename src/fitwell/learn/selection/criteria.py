@@ -12,9 +12,8 @@ from fitwell.core.families import Family
 from fitwell.learn.likelihood import log_likelihood
 from fitwell.learn.training import Training
 
-# The shares of the null deviance below which fits differ only by rounding, or by how far separation was followed.
-_EXACT_FIT = 1e-12
-_SEPARATED = 1e-7
+_EXACT_FIT = 1e-12  # of the null deviance; below it, fits differ only by rounding
+_SEPARATED = 1e-7  # likewise, below which they differ only by how far separation was followed
 
 
 @dataclass(frozen=True)

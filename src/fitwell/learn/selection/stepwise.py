@@ -14,8 +14,8 @@ from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
-DIRECTIONS = ("both", "forward", "backward")
-CRITERIA = ("aic", "bic", "adj_r2", "p_value", "cv")
+DIRECTIONS = ("both", "forward", "backward")  # as in R's `step`
+CRITERIA = ("aic", "bic", "adj_r2", "p_value", "cv")  # the values of `criterion`
 
 
 @dataclass(eq=False, repr=False)

@@ -30,7 +30,7 @@ from fitwell.learn.trees.estimator import (
     with_parameters,
 )
 
-_PILOT_TREES = 15
+_PILOT_TREES = 15  # in the forest that sizes the leaves; 99.9% of rows are then out of bag for some tree
 _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with before the levels are put in order
 
 

@@ -7,8 +7,8 @@ from fitwell.fitted.trees import Nodes
 
 # Bits of a split's `decision_type`.
 _ON_LEVELS = 1
-_MISSING_LEFT = 2
-_SAW_MISSING = 8
+_MISSING_LEFT = 2  # missing values go left
+_SAW_MISSING = 8  # the feature had NaN in training
 
 
 def read_nodes(text: str, levels: Ints, width: int, scale: float) -> Nodes:

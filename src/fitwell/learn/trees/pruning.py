@@ -19,7 +19,7 @@ from fitwell.learn.trees.estimator import TreeData
 from fitwell.table.splits.folds import Folds
 
 _MAX_SIZES = 60  # in a pruning table
-_ERRORS = -1
+_ERRORS = -1  # stands for misclassified weight, which is none of `cart_split`'s criteria
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,10 +24,10 @@ from fitwell.learn.unsupervised.description import described
 from fitwell.learn.unsupervised.numeric import Numeric
 from fitwell.table.reading.read import read_table
 
-LINKAGES = ("single", "complete", "average", "centroid", "ward")
-MAX_LINKED_ROWS = 20_000
-_SILHOUETTE_ROWS = 2000
-_TRIAL_ROWS = 20_000
+LINKAGES = ("single", "complete", "average", "centroid", "ward")  # SciPy's names
+MAX_LINKED_ROWS = 20_000  # the distances between so many take 1.6 GB
+_SILHOUETTE_ROWS = 2000  # a sample, since the silhouette takes every pair of rows
+_TRIAL_ROWS = 20_000  # on which each k is tried; a judgement that keeps the search quick
 _WEAK = 0.25  # Kaufman and Rousseeuw's silhouette below which no substantial structure has been found
 
 

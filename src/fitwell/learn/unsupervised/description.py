@@ -13,8 +13,8 @@ from fitwell.table.values import coded, numbers
 
 # In standard deviations.
 _MAX_TRAITS = 4
-_NOTABLE = 0.3
-_STRONG = 1.0
+_NOTABLE = 0.3  # standard deviations from the overall mean that are worth a mention; a judgement
+_STRONG = 1.0  # and those that are called "much"
 _MIN_ROWS = 5  # of a level that is named
 
 _Trait = tuple[int, float, str]  # a cluster, how far it stands out, and the words

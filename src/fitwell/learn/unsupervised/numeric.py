@@ -19,7 +19,7 @@ from fitwell.table.reading.read import ReadResult, read_table
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.values import numbers
 
-MAX_COLUMNS = 5000
+MAX_COLUMNS = 5000  # their covariance matrix then takes 200 MB
 
 
 @dataclass(eq=False, repr=False)

@@ -14,11 +14,10 @@ from fitwell.fitted.rules import Branch
 from fitwell.learn.trees.tree import Tree
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, PALE, canvas, chart, named, short
 
-# Inches for a level and for a leaf; the share of a level that a box takes.
-_COLUMN = 2.35
-_ROW = 0.62
-_BOX = 0.44
-_MAX_LEAVES = 24
+_COLUMN = 2.35  # inches across for each level of the tree
+_ROW = 0.62  # inches down for each leaf
+_BOX = 0.44  # the share of a level that a box takes, which leaves the rest for its branches' labels
+_MAX_LEAVES = 24  # so many are about 15 inches tall
 
 
 @chart

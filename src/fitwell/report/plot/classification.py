@@ -11,8 +11,8 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import COLOURS, GREY, INK, RED, WIDTH, canvas, chart, short
 from fitwell.report.plot.calibration import calibration_bands
 
-_SIZE = (WIDTH, 3.6)
-_MAX_NUMBERED = 8
+_SIZE = (WIDTH, 3.6)  # inches
+_MAX_NUMBERED = 8  # classes, past which the cells are too small for their figures
 
 
 @chart

@@ -15,8 +15,9 @@ from fitwell.learn.estimator import Estimator
 from fitwell.report.canvas import BLUE, INK, RED, canvas, chart, short
 from fitwell.report.plot.listing import listing
 
-_MAX_TERMS = 40
-_NAMED_ROWS = 3
+_MAX_TERMS = 40  # as many as can be labelled on a page
+_NAMED_ROWS = 3  # the most influential; R's plots also label three
+# What exp(coefficient) is called, under the links where it means something.
 _RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
 
 

@@ -12,10 +12,11 @@ from fitwell.core.task import Task
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, RED, SKY, Canvas, canvas, chart, short
 from fitwell.workflow.explore_columns import ColumnProfile, Trend
 
+# White at 0, so that the sign shows as the hue.
 _SIGNED = LinearSegmentedColormap.from_list("signed", [RED, "#FFFFFF", BLUE])
-_MAX_CELLS_ACROSS = 40
-_MAX_NUMBERED = 16
-_MAX_CLASSES = 6
+_MAX_CELLS_ACROSS = 40  # as many columns as can be labelled
+_MAX_NUMBERED = 16  # columns, past which the cells are too small for their figures
+_MAX_CLASSES = 6  # one for each colour
 
 
 @chart

@@ -8,7 +8,7 @@ from fitwell.report.plot.intervals import error_bars
 from fitwell.report.plot.listing import listing
 from fitwell.workflow.audit.fairness import Trait
 
-MAX_PANELS = 4
+MAX_PANELS = 4  # groups; a judgement of what can be compared at a glance
 
 
 @chart

@@ -10,8 +10,8 @@ from fitwell.core.words import figure as worded
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.report.canvas import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, SKY, canvas, chart, short
 
-_MAX_LINES = 30
-_UNNAMED_POINTS = 18
+_MAX_LINES = 30  # more would hide each other
+_UNNAMED_POINTS = 18  # on each minor path, which keeps the SVG small
 
 
 @chart

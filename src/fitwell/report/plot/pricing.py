@@ -29,8 +29,8 @@ from fitwell.report.canvas import (
 from fitwell.report.labels import RATES, Terms
 from fitwell.report.plot.intervals import error_bars
 
-_SIZE = (WIDTH, 3.6)
-_MAX_PANELS = 12
+_SIZE = (WIDTH, 3.6)  # inches
+_MAX_PANELS = 12  # about a page of them
 
 
 @chart

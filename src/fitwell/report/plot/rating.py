@@ -31,11 +31,11 @@ from fitwell.report.canvas import (
 )
 from fitwell.report.labels import label
 
-_MAX_LINES = 6
-_MAX_LEVELS = 24
-_MAX_PANELS = 4
-_MAX_TICKS = 12
-_STEPS = 8
+_MAX_LINES = 6  # one for each colour
+_MAX_LEVELS = 24  # as many as can be labelled on one axis
+_MAX_PANELS = 4  # for the third variable of an interaction; a judgement of what can be compared at a glance
+_MAX_TICKS = 12  # as many labels as fit across a chart
+_STEPS = 8  # drawn between two points of a curve, so that one which bends on this scale looks smooth
 _MAP_INK = 18_000  # square points that a map's dots share, which nearly fills a country
 _WIDEST_LINEAR = 30  # the ratio of the largest relativity to the least, past which they get a logarithmic axis
 

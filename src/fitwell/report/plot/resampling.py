@@ -18,8 +18,8 @@ from fitwell.core.words import figure as number
 from fitwell.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, canvas, chart, panels, short
 from fitwell.report.plot.listing import listing
 
-_MAX_PANELS = 12
-_MAX_VECTOR_POINTS = 500
+_MAX_PANELS = 12  # about a page of them
+_MAX_VECTOR_POINTS = 500  # more are drawn as an image, which keeps the SVG small
 
 
 @chart

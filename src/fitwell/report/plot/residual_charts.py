@@ -20,8 +20,8 @@ from fitwell.report.canvas import BLUE, GREY, INK, PALE, RED, SKY, canvas, chart
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-MAX_POINTS = 1000
-_MAX_PANELS = 12
+MAX_POINTS = 1000  # drawn one by one; more would hide each other and swell the SVG
+_MAX_PANELS = 12  # about a page of them
 _LOG_FROM = 4  # the ratio of the largest prediction to the median from which a linear axis crowds the rest
 
 

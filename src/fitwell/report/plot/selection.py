@@ -15,6 +15,7 @@ from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.report.canvas import BLUE, GREY, ORANGE, PALE, chart, named, panels, short
 from fitwell.report.plot.listing import listing
 
+# The title of each column that can be charted.
 CRITERIA = {
     "loss": "Cross-validated loss",
     "cp": "Mallows' Cp",
@@ -24,8 +25,8 @@ CRITERIA = {
     "qbic": "Quasi-BIC",
     "adj_r2": "Adjusted R²",
 }
-_MAX_NAMED_STEPS = 25
-_MAX_MARKED = 60
+_MAX_NAMED_STEPS = 25  # as many terms as can be labelled on one axis
+_MAX_MARKED = 60  # points, past which the markers would run together
 
 
 @chart

@@ -15,10 +15,10 @@ from fitwell.learn.unsupervised.pca import PCA
 from fitwell.report.canvas import BLUE, COLOURS, GREY, INK, ORANGE, canvas, chart, panels, short
 from fitwell.report.plot.exploring import heat
 
-_MAX_POINTS = 2000
-_MAX_ARROWS = 8
-_MAX_LEAVES = 40
-_CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")
+_MAX_POINTS = 2000  # more would hide each other and swell the SVG
+_MAX_ARROWS = 8  # past which a biplot's labels collide
+_MAX_LEAVES = 40  # as many as can be labelled across a dendrogram
+_CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")  # two more than the usual six, after which they repeat
 
 
 @chart

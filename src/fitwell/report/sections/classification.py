@@ -11,6 +11,7 @@ from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import classification as plot
 
 _MIN_BENEFIT = 0.01  # of the most that any model could give: a smaller lead cannot be seen in the chart
+# Each metric in plain words, for a reader who is no statistician.
 _MEANINGS = {
     "log loss": "grows as less probability is given to what happened",
     "brier": "the mean squared error of the probabilities",

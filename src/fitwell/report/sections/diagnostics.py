@@ -10,9 +10,8 @@ from fitwell.core.words import counted
 from fitwell.report.page import Chart, Findings, Part, Table, Text
 from fitwell.report.plot import estimate_charts, residual_charts
 
-# Which keep each chart's SVG small.
-_POINTS = 120
-_PANELS = 3
+_POINTS = 120  # in a panel, which keeps the SVG small
+_PANELS = 3  # columns whose residuals are drawn, for the same reason
 
 
 def diagnostics(diagnosis: Diagnosis) -> list[Part]:

@@ -17,9 +17,9 @@ from fitwell.report.sentences import worst_first
 from fitwell.workflow.explore import Explored
 from fitwell.workflow.explore_columns import MAX_LEVELS, ColumnProfile
 
-MAX_CHARTS = 40
-_PAGE = 200
-_BARS = "▁▂▃▄▅▆▇█"
+MAX_CHARTS = 40  # columns that get one; a judgement that keeps the page light
+_PAGE = 200  # rows in each folded table: the most that a page shows of one
+_BARS = "▁▂▃▄▅▆▇█"  # eight heights, for a histogram in a line of text
 
 
 def scope(found: Explored) -> str:

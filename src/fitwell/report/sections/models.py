@@ -23,7 +23,7 @@ from fitwell.workflow.analysis import unwrapped
 from fitwell.workflow.study import Result
 from fitwell.workflow.verdict import percent
 
-_MAX_LEAVES_DRAWN = 16
+_MAX_LEAVES_DRAWN = 16  # a judgement of the largest tree that is legible on the page
 
 
 def effects(result: Result) -> list[Part]:

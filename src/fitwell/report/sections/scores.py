@@ -15,7 +15,9 @@ from fitwell.report.plot.calibration import calibration_bands
 from fitwell.report.plot.scores import interval_chart
 from fitwell.workflow.record import Record, Scores
 
+# Explains any loss that is not listed below.
 _DEVIANCE = "which measures how far outcomes fall from predictions, allowing for the family's spread"
+# Each loss in plain words.
 _LOSSES = {
     "log loss": "which grows as less probability is given to what happened",
     "mean squared error": "the average of (actual - predicted)²",

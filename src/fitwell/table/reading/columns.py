@@ -33,8 +33,9 @@ from fitwell.table.reading.times import MICROSECONDS, TIME_LIKE, as_durations, p
 from fitwell.table.schema import Kind
 from fitwell.table.values import numbers
 
+# The two readings of each setting that a file may leave ambiguous.
 _CONVENTIONS = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
-_EITHER = ""
+_EITHER = ""  # the key of a reading that holds under both
 _MAX_STRAY_WORDS = 0.05  # the share of a column that may be words, such as "unknown", and be blanked
 _MAX_STRAY_CODES = 0.01  # less where they have a digit, as 12B has, since such values are often levels
 _MIN_MOSTLY = 0.8  # the share of numbers or dates from which a column that stays text is worth a warning
@@ -44,8 +45,8 @@ _OPEN_ENDED = r"^[<>≤≥]|\d\s*\+$|\d\s*(?:-|to|or|and|&)\s"  # a level such a
 # Short, and a number but for one or two signs. Only such strays are quoted, as no personal value looks like this.
 _TYPO = r"^[\d.,-]{0,6}(?:\D{1,2}[\d.,]{0,2}\d|\d\D{1,2})$"
 _WARNING_CODES = ("two-digit-years", "changed-currency")  # the assumptions that are warnings
-_SAMPLE = 200
-_ROWS_WORTH_THREADS = 20_000
+_SAMPLE = 200  # cells that are looked at first, to guess cheaply what a column holds
+_ROWS_WORTH_THREADS = 20_000  # a judgement: with fewer, threads cost more than they save
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

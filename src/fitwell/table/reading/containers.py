@@ -20,6 +20,7 @@ from fitwell.core.outputs import protect
 from fitwell.core.words import counted, listed
 from fitwell.table.reading.limits import require_unpacked_size
 
+# The first bytes of each format.
 _SIGNATURES = {
     "Parquet": rb"PAR1[\x00-\x1f]",
     "Arrow": rb"ARROW1\0",
@@ -34,7 +35,7 @@ _SIGNATURES = {
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
     "SPSS": rb"\$FL[23]",
 }
-_PACKED = ("zip", "gzip", "bzip2", "xz", "Zstandard")
+_PACKED = ("zip", "gzip", "bzip2", "xz", "Zstandard")  # the formats that hold another file
 
 
 @dataclass(frozen=True)

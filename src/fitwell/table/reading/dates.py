@@ -17,25 +17,31 @@ _MONTH_NAMES = (
     "nov november novembre noviembre novembro",
     "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 )
+# Each name or number of a month, as its number.
 _MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in [*names.split(), str(month)]}
+# A time of day after a date, with any am or pm and any zone.
 _TIME = (
     r"(?:(?:t|,?\s+|:)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap]m)?"
     r"\s*(?<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
-_DAY = r"(?<day>\d\d?)(?:st|nd|rd|th)?"
-_YEAR = r"(?<year>\d{4}|\d\d)"
+_DAY = r"(?<day>\d\d?)(?:st|nd|rd|th)?"  # such as 3 or 3rd
+_YEAR = r"(?<year>\d{4}|\d\d)"  # of four digits or two
+# Spellings that begin with the year or name the month.
 _UNAMBIGUOUS = (
     r"(?<year>\d{4})[-/.](?<month>\d\d?|\pL{3,})[-/.](?<day>\d\d?)",
     rf"{_DAY}\.?[-/ ]?(?:de )?(?<month>\pL{{3,}})\.?,?[-/ ]?(?:de )?{_YEAR}",
     rf"(?<month>\pL{{3,}})\.?[-/ ]{_DAY},?[-/ ]{_YEAR}",
 )
+# Spellings in digits alone, under each order of day and month.
 _ORDERED = {
     "day-first": rf"(?<day>\d\d?)[-/.](?<month>\d\d?)[-/.]{_YEAR}",
     "month-first": rf"(?<month>\d\d?)[-/.](?<day>\d\d?)[-/.]{_YEAR}",
 }
 # What every spelling has, to pass over other columns cheaply.
 DATE_LIKE = r"\d[-/.]\d\d?[-/.]\d|\d\W*\pL{3,}\W*(?:de )?\d\d|\pL{3}\W+\d\d?\w*\W+\d\d|\d{4}\W\pL{3,}\W\d"
+# A date whose year has two digits, so that its century is assumed.
 SHORT_YEAR = r"^(?:\d\d?\W?\w+?|\pL+\W+\d\d?)\W*[\pL\W]\d\d(?:\s+\d\d?:.*)?$"
+# Captures the zone that ends a time.
 _ZONED = r"(?i):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(z|utc|gmt|[+-]\d\d(?::?\d\d)?)\s*$"
 
 

@@ -23,7 +23,7 @@ from fitwell.table.reading.layout import HEAD_ROWS, NOTE, Grid, find_header, lef
 from fitwell.table.reading.limits import require_width
 from fitwell.table.reading.options import ReadOptions
 
-_BATCH_CELLS = 500_000
+_BATCH_CELLS = 500_000  # held as Python strings at once, which take far more memory than a frame's
 
 
 def read_delimited(

@@ -13,7 +13,7 @@ from fitwell.table.reading.layout import NOTE, VALUE
 
 # Where two fit equally well, the earlier wins: a comma is the likeliest to be part of a value.
 _SEPARATORS = "\t;|,\x1f\x01"
-_NO_SEPARATOR = "\x1f"
+_NO_SEPARATOR = "\x1f"  # for a file of one column: a control character that its text will not hold
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.finding import Finding, Option
 from fitwell.core.words import listed
 
+# The remedy for any file that cannot be read as one.
 NOT_A_TABLE = "Give a CSV, Parquet, Excel, SAS, Stata or SPSS file."
-NOT_TEXT = f"The file is not text, nor a table in a known format. {NOT_A_TABLE}"
+NOT_TEXT = f"The file is not text, nor a table in a known format. {NOT_A_TABLE}"  # the message for binary content
 
-_USUAL = "Windows-1252"
+_USUAL = "Windows-1252"  # what Excel on Western Windows saves, and so the likeliest
 # Those that programs save tables in. chardet knows scores of others, one of which fits any few accents by chance.
 _CANDIDATES = (
     *(f"cp{page}" for page in (*range(1250, 1259), 850, 874, 932, 949)),

@@ -24,7 +24,7 @@ def _scales() -> Floats:
     return np.tile(scales, 2)
 
 
-_SCALES = _scales()
+_SCALES = _scales()  # by a Float32's sign and exponent, which are its first nine bits
 
 
 def widened(column: pl.Series) -> pl.Series:

@@ -55,8 +55,8 @@ class Hints(ReadOptions):
         return replace(self, notations=matched(self.notations, names))
 
 
-_PLAIN = Notation()
-NO_HINTS = Hints()
+_PLAIN = Notation()  # of a column about which training showed nothing special
+NO_HINTS = Hints()  # for a table that no model's training came before
 
 
 def notation_of(dtype: pl.DataType, written: Notation) -> Notation:

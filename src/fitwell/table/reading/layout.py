@@ -18,14 +18,18 @@ from fitwell.table.reading.numbers import parse_numbers
 from fitwell.table.reading.options import ReadOptions
 from fitwell.table.schema import literal_name, positional_name
 
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # in which the header is sought; a judgement, far more than any title takes
+# A cell that looks like a number, an amount or a date, and so not like a name.
 VALUE = re.compile(r"[-+(−]?[$€£]?\s?[.,]?\d[\d.,:/\s'’+-]*(?:[eE][-+]?\d+)?\s?[%€)]?")
+# The start of a comment, a source or a footnote.
 NOTE = re.compile(
     r"(?i)#+\s|```|\*+\s?\w+ |©|\(?\d+ (rows?|records?)\b|end of (report|file|data)"
     r"|(sources?|notes?|quelle|fuente|generated|exported|printed|created)(:| on | by | at )"
 )
+# The label of a row of totals, in several European languages.
 _TOTAL = re.compile(r"(?i)((grand |sub-? ?)?tota(l|ls|le|al|ux)( général| general)?|sum|summe|somme|gesamt\w*)\s*:?")
-_AVERAGE = re.compile(r"(?i)(average|mean|mittelwert|moyenne)\s*:?")
+_AVERAGE = re.compile(r"(?i)(average|mean|mittelwert|moyenne)\s*:?")  # and of a row of means
+# A cell in a row of units, such as (kg) or yyyy-mm-dd.
 _UNIT = re.compile(r"-*|\(.*\)|\[.*\]|(?i:text|date|[ymd]+([-/.][ymd]+){2})")
 
 

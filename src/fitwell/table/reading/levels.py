@@ -11,7 +11,9 @@ import polars as pl
 
 from fitwell.table.reading.markers import BOOLEANS, MARKERS
 
+# A number, captured without the zeros that pad it, so that 03 and 3.0 match 3.
 _NUMERAL = re.compile(r"(-?)0*(\d+?)(?:[.,]0{1,2}|\.0*|(\.\d*?[1-9])0*)?")
+# An ISO date, a time of day or both, captured by part.
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)?[T ]?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?)?")
 
 

@@ -2,9 +2,9 @@
 
 from fitwell.core.errors import FitwellError
 
-MAX_COLUMNS = 100_000
-MAX_UNPACKED_BYTES = 2 * 1024**3
-MAX_SHEET_CELLS = 200_000_000
+MAX_COLUMNS = 100_000  # a guard on time and memory, far beyond any table that can be modelled
+MAX_UNPACKED_BYTES = 2 * 1024**3  # a guard against a small archive that fills the memory
+MAX_SHEET_CELLS = 200_000_000  # a guard: one stray cell far away makes a reader allocate all those before it
 
 
 def require_width(columns: int) -> None:

@@ -18,8 +18,9 @@ from fitwell.core.outputs import protect
 from fitwell.core.words import listed
 from fitwell.table.reading.containers import format_of
 
+# The endings of the files that count as a folder's table.
 _TABLE = re.compile(r"(?i)\.(parquet|parq|pq|(csv|tsv)(\.(gz|bz2|xz|zst|zip))?)$")
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # how Hive and Spark name the folder of a missing value
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
+# What a formula that failed leaves in its cell.
 SPREADSHEET_ERRORS = frozenset(
     {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"}
     | {"#CALC!", "#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!"}
 )
+# For a missing value, as by R, pandas and databases.
 _WRITTEN_BY_PROGRAMS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT", "<NA>", "\\N"])
+# For a missing value, though some can be real levels.
 _WRITTEN_BY_PEOPLE = frozenset(
     {"None", "none", "NONE", "na", "Na", "n.a.", "N.A.", "NAN", "Null", "nil", "missing", "Missing"}
     | {".", "..", "-", "--", "–", "—", "?"}
 )
+# Every word that may stand for a missing value.
 MARKERS = SPREADSHEET_ERRORS | _WRITTEN_BY_PROGRAMS | _WRITTEN_BY_PEOPLE
 # In lower case. They are those of PostgreSQL's boolean type.
 BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)

@@ -22,13 +22,15 @@ _CURRENCIES = {
     "CHF": "",
     "ZAR": "",
 }
+# A currency's sign, such as $ or US$, or its code.
 _CURRENCY = rf"(?:(?:US|AU|CA|NZ|HK|[ACRS])?\p{{Sc}}|{'|'.join(_CURRENCIES)}|kr\.?|zł|Kč)"
-_UNIT = rf"(?:{_CURRENCY}|%)"
+_UNIT = rf"(?:{_CURRENCY}|%)"  # what may stand before or after a number
 # Excel's accounting format writes 0 as a dash beside the currency sign, or padded for the decimals and a bracket.
 ACCOUNTING_ZERO = rf"^\s*(?:{_CURRENCY}\s*[-–]\s*|[-–]\s*{_CURRENCY}\s*|[-–] {{3}})$"
-_PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"
+_PLAIN = r"(?i)^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)$"  # a number as programs write it
+# East Asian full-width digits and signs, to ASCII.
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
-LEADING_ZERO = r"^0\d"
+LEADING_ZERO = r"^0\d"  # marks a code, such as a postcode, that a number would spoil
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:

@@ -4,7 +4,7 @@ from datetime import date
 
 import polars as pl
 
-_HEAD = 200
+_HEAD = 200  # cells that are tried first, to rule a column out cheaply
 # 1.234 could as well be a thousand and more, so only other spellings prove a decimal point.
 _FITS_EITHER_MARK = r"^[+-]?(?:\d+|[1-9]\d{0,2}\.\d{3})$"
 

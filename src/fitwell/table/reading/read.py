@@ -33,7 +33,7 @@ from fitwell.table.source import Local
 
 __all__ = ["ReadOptions", "ReadResult", "as_kind", "open_files", "read", "read_table"]
 
-_NO_OPTIONS = ReadOptions()
+_NO_OPTIONS = ReadOptions()  # the default, under which everything is worked out from the file
 
 
 @dataclass(frozen=True)

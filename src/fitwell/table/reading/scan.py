@@ -27,7 +27,7 @@ from fitwell.table.source import ROW, Local, Rows, rows_of
 
 __all__ = ["OpenedTable", "open_table"]
 
-_NO_OPTIONS = ReadOptions()
+_NO_OPTIONS = ReadOptions()  # the default, under which everything is worked out from the file
 
 
 def open_table(

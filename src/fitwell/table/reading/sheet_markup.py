@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element, fromstring, iterparse
 
 _ELAPSED = re.compile(r"(?i)\[(?:h+|m+|s+)\]")  # in a number format, as in [h]:mm
 _BUILT_IN_ELAPSED = "46"  # the number of the format [h]:mm:ss
-_CELL = rb'<(?:\w+:)?c\b(?=[^>]*?\br="([A-Z]+\d+)")'
+_CELL = rb'<(?:\w+:)?c\b(?=[^>]*?\br="([A-Z]+\d+)")'  # the opening tag of an .xlsx cell, capturing its reference
+# Such a cell with a formula, capturing also its attributes and any stored value.
 _FORMULA = _CELL + rb"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?"
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"  # the XML namespace of an .ods file's tables
 
 
 class CellPosition(NamedTuple):

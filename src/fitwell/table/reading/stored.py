@@ -15,6 +15,7 @@ from fitwell.table.reading.times import as_durations
 
 Labels = dict[str, str]  # a column's value labels, by code
 
+# Pyreadstat's function for each format.
 _READERS = {"SAS": "read_sas7bdat", "SAS transport": "read_xport", "Stata": "read_dta", "SPSS": "read_sav"}
 _ELAPSED = re.compile(r"D?TIME[\d.]*")  # the formats of SAS and SPSS whose seconds may run past a day
 

@@ -28,9 +28,9 @@ from fitwell.table.schema import Kind, kind_of, matched
 from fitwell.table.source import Rows
 
 GROWTH = 4  # of text, once its cells are in memory
-_SAMPLE_CELLS = 4_000_000
-_MIN_SAMPLED = 50
-_SMALLEST_PART = 16_384
+_SAMPLE_CELLS = 4_000_000  # from all parts together, to settle the columns' types; a judgement that bounds memory
+_MIN_SAMPLED = 50  # rows from each part, however many parts there are; a judgement
+_SMALLEST_PART = 16_384  # bytes; a judgement, so that a tight budget does not make parts of a few rows
 _LONGEST_QUOTED = 2**20  # bytes; a quotation mark that stays open for longer is a stray one
 
 

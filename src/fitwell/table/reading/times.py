@@ -8,8 +8,9 @@ MICROSECONDS = {"duration": 86_400_000_000, "time": 3_600_000_000}  # in the uni
 # What every spelling has, to pass over other columns cheaply.
 TIME_LIKE = r"(?i)\d:\d\d|\d days?\b|^-?P[\dT]"
 
-_AMOUNT = r"\d+(?:[.,]\d+)?"
-_CLOCK = r"(?<hours>\d+):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:[.,]\d+)?))?"
+_AMOUNT = r"\d+(?:[.,]\d+)?"  # a number, with a decimal point or comma
+_CLOCK = r"(?<hours>\d+):(?<minutes>[0-5]\d)(?::(?<seconds>[0-5]\d(?:[.,]\d+)?))?"  # hours, minutes and any seconds
+# Of a time of day or a duration.
 _SPELLINGS = (
     rf"(?<sign>-)?{_CLOCK}(?:\s*(?<half>[ap])\.?m\.?)?",
     # pandas, Python and PostgreSQL give the days and the clock a sign each: "-1 days +21:00:00" is minus three hours.
@@ -18,8 +19,9 @@ _SPELLINGS = (
     rf"(?<sign>-)?p(?:(?<days>{_AMOUNT})d)?"
     rf"(?:t(?:(?<hours>{_AMOUNT})h)?(?:(?<minutes>{_AMOUNT})m)?(?:(?<seconds>{_AMOUNT})s)?)?",
 )
+# All of them without their groups' names, which Python's `re` would refuse.
 _ANY_SPELLING = re.compile("|".join(re.sub(r"\?<\w+>", "?:", spelling) for spelling in _SPELLINGS), re.ASCII)
-_PARTS = ("sign", "days", "clock_sign", "hours", "minutes", "seconds", "half")
+_PARTS = ("sign", "days", "clock_sign", "hours", "minutes", "seconds", "half")  # the groups that a spelling may capture
 
 
 def parse_times(text: pl.Series) -> pl.Series:

@@ -49,7 +49,7 @@ class MemoryBudget:
         return self.memory // (32 * self.part)
 
 
-_BUDGET: ContextVar[MemoryBudget] = ContextVar("budget")
+_BUDGET: ContextVar[MemoryBudget] = ContextVar("budget")  # the one that is in force, if the user gave any
 
 
 def current_budget() -> MemoryBudget:

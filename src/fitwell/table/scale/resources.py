@@ -10,6 +10,7 @@ from fitwell.table.scale.budget import budget_of
 if TYPE_CHECKING:
     from fitwell.table.scale.cluster import Cluster
 
+# The one that is in use, if the user gave any.
 _CLUSTER: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 

@@ -22,10 +22,10 @@ import polars as pl
 from fitwell.core.arrays import Ints
 from fitwell.table.values import coded
 
-_LEFT_FREE = 2 * 2**30
-_ALIGNMENT = 64
-_GLIMPSE = 4096
-_AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)
+_LEFT_FREE = 2 * 2**30  # bytes of the disk that are left for other programs; a judgement
+_ALIGNMENT = 64  # bytes: a cache line, and the alignment that Arrow recommends
+_GLIMPSE = 4096  # first rows, from which a column's number of levels is guessed; it affects only speed
+_AS_ARRAYS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32)  # the types that go to NumPy and back unchanged
 # Each mapping holds a file descriptor while any of its arrays lives, and macOS allows a process 256. Blocks that are
 # held past this many are copied instead.
 _MAX_MAPPINGS = 64

@@ -13,7 +13,7 @@ from fitwell.table.source import KEY, ROW, WHEN, Rows, Y
 from fitwell.table.value_counts import ValueCounts, collected, merged, value_counts_of
 from fitwell.table.values import numbers, reached
 
-_MAX_SINGLE_STRATA = 50
+_MAX_SINGLE_STRATA = 50  # classes that get a stratum each: as many as a target may have
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from fitwell.table.source import WHEN, Rows
 from fitwell.table.value_counts import value_counts_of
 from fitwell.table.values import numbers
 
+# If groups that last into the final fifth of the time hold more of the rows than this, the table is a panel and each
+# row goes by its own time. A judgement: twice the share that short-lived groups would hold.
 _MAX_AT_THE_END = 0.4
 
 

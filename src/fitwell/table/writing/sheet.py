@@ -17,8 +17,9 @@ MAX_COLUMNS = 16_384  # of a sheet
 MAX_CHARACTERS = 32_767  # of a cell, in UTF-16
 MAX_DIGITS = 15  # of a number in Excel, which turns any more into zeros
 MIN_DATE = date(1900, 3, 1)  # Excel has no date before 1900, and takes that year for a leap year
-MAX_DATE = date(9999, 12, 31)
+MAX_DATE = date(9999, 12, 31)  # the last that Excel can hold
 
+# ISO's order, which reads the same in every country.
 _FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss", pl.Duration: "[h]:mm:ss"}
 _WIDTH = 20  # of a column of dates or times, which Excel shows as ### if they do not fit
 

@@ -109,6 +109,7 @@ def _sink(sink: Callable[[pl.LazyFrame, IO[bytes]], Any], blocks: Blocks, file: 
         raise failures[0]
 
 
+# By the file's ending; these may also be compressed.
 _TEXT_WRITERS: dict[str, Writer] = {
     "": write_csv,  # such as /dev/stdout
     ".csv": write_csv,
@@ -118,6 +119,7 @@ _TEXT_WRITERS: dict[str, Writer] = {
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
 }
+# By the file's ending.
 _BINARY_WRITERS: dict[str, Writer] = {
     ".parquet": write_parquet,
     ".parq": write_parquet,
@@ -127,6 +129,7 @@ _BINARY_WRITERS: dict[str, Writer] = {
     ".ipc": _write_arrow,
     ".xlsx": _write_workbook,
 }
+# By the file's last ending.
 _COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file),  # which would otherwise record the draft's name
     ".bz2": partial(bz2.open, mode="wb"),

@@ -23,8 +23,9 @@ from fitwell.workflow.audit.traits import traits
 from fitwell.workflow.audit.trend import trend
 from fitwell.workflow.audit.units import mixed_units
 
-REPAIRS = (spellings, placeholders)
-SCREENS = (personal, constants, free_text, identifiers, leaks, arithmetic)
+REPAIRS = (spellings, placeholders)  # rules that mend values; they run first, so that the others see the result
+SCREENS = (personal, constants, free_text, identifiers, leaks, arithmetic)  # rules that may set a column aside
+# Rules that only report, on the columns that are left.
 REPORTS = (
     dominant,
     events,

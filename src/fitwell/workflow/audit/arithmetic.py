@@ -18,8 +18,8 @@ from fitwell.workflow.audit.names import EARLIER, SIZE, words
 from fitwell.workflow.audit.strength import strongest, views
 
 # The strongest columns that are searched. The work grows with their square for pairs, and their cube for triples.
-MAX_FOR_PAIRS = 300
-MAX_FOR_TRIPLES = 25
+MAX_FOR_PAIRS = 300  # about 45,000 pairs
+MAX_FOR_TRIPLES = 25  # 2,300 triples
 MAX_PARTS = 24  # of a longer sum, such as a total of months
 MIN_ROWS = 20  # in fewer, one of so many formulas would fit by chance
 MIN_VALUES = 8  # a target with fewer is a sum of flags by chance too
@@ -28,6 +28,7 @@ TOLERANCE = 0.01  # of the target's spread, for parts that were rounded
 PROBES = 3  # pairs of rows on which each formula is tried first
 MAX_CHECKED = 200  # of the formulas that pass those, on all the rows
 
+# The ways to combine two columns, by how each is written.
 _OPERATIONS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "{} + {}": np.add,
     "{} − {}": np.subtract,

@@ -22,10 +22,10 @@ from fitwell.table.source import KEY, RESERVED, Y, collect
 from fitwell.table.value_counts import ValueCounts
 from fitwell.table.values import coded, numbers
 
-FOLDS = 5
-_MAX_ROWS = 20_000
-_MAX_CELLS = 2_000_000
-_MAX_BANDS = 32
+FOLDS = 5  # for the rules' out-of-sample skill: the usual number
+_MAX_ROWS = 20_000  # in the sample; a judgement, as the rules look only for strong signs
+_MAX_CELLS = 2_000_000  # the same for a wide table: 16 MB
+_MAX_BANDS = 32  # of a number; a judgement that leaves each some hundreds of rows in a full sample
 
 
 @dataclass(frozen=True, eq=False)

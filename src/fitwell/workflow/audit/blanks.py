@@ -10,8 +10,8 @@ from fitwell.core.words import counted, listed
 from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.strength import cell_errors, gain, spread, views
 
-_MIN_BLANKS = 10
-_INFORMATIVE = 0.01
+_MIN_BLANKS = 10  # fewer say nothing about the target: a rule of thumb
+_INFORMATIVE = 0.01  # the skill of being missing alone that is worth a mention; a judgement
 
 
 def blanks(audited: AuditedTable) -> Iterator[Finding]:

@@ -23,9 +23,9 @@ from fitwell.workflow.audit.strength import ranks, strongest, views
 
 # The quick model is kept small, since it is fitted again without each suspect.
 MAX_COLUMNS = 15
-MAX_SUSPECTS = 3
-MAX_ROWS = 6000
-FOLDS = 3
+MAX_SUSPECTS = 3  # each costs a cross-validation
+MAX_ROWS = 6000  # a judgement: enough to measure an effect that dominates
+FOLDS = 3  # few, as each costs a fit for each suspect
 
 MIN_ALONE = 0.03  # the skill of a column by itself, below which little can rest on it
 MIN_SKILL = 0.05  # of the quick model, below which there is no score to be flattered
@@ -34,7 +34,7 @@ MIN_DURATIONS = 30  # a `time` with fewer values is a schedule of visits, and no
 # The share of the loss that the other columns leave, and this one removes, at which it is asked about by that alone.
 # Classes are seldom predicted as well as numbers are.
 OVERWHELMING_FOR_CLASSES = 0.5
-OVERWHELMING_FOR_NUMBERS = 0.8
+OVERWHELMING_FOR_NUMBERS = 0.8  # a judgement, as is the one for classes
 
 
 def dominant(audited: AuditedTable) -> Iterator[Finding]:

@@ -32,7 +32,8 @@ from fitwell.workflow.audit.numbering import is_arbitrary, looks_numbered, whole
 from fitwell.workflow.audit.personal import ADDRESSES, NAMES, personal_kind
 from fitwell.workflow.audit.strength import scores
 
-ENTITY_CODE = "repeated-entity"
+ENTITY_CODE = "repeated-entity"  # the finding's code
+# Text that looks like a date or a period, which repeats without being an entity.
 _DATE = r"(?i)^(\d{4}[-/. ]?[qmw]\d|\d{4}[-/.]\d\d?\b|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}\b)"
 
 SAMPLE_ROWS = 30_000  # of whole entities, in which their rows are compared

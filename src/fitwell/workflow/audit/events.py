@@ -9,9 +9,9 @@ from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.workflow.audit.audited_table import AuditedTable
 
-_RARE = 0.1
-_MIN_EVENTS = 20
-_PER_COLUMN = 10
+_RARE = 0.1  # the share below which one of two classes is commonly called rare; it is scaled for more classes
+_MIN_EVENTS = 20  # with fewer, even the overall rate has a standard error of over a fifth of itself
+_PER_COLUMN = 10  # the usual rule of thumb of ten events for each variable
 
 
 def events(audited: AuditedTable) -> Iterator[Finding]:

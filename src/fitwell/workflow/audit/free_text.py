@@ -7,9 +7,9 @@ import numpy as np
 from fitwell.core.finding import Finding
 from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 
-_WORDS = 4
-_LETTERS = 40
-_DISTINCT = 0.3
+_WORDS = 4  # a judgement: labels seldom have so many
+_LETTERS = 40  # likewise, and for scripts that put no spaces between words
+_DISTINCT = 0.3  # the share of distinct values; a judgement, since levels repeat and sentences do not
 
 
 def free_text(audited: AuditedTable) -> Iterator[Finding]:

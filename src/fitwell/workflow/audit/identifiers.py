@@ -12,10 +12,10 @@ from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 from fitwell.workflow.audit.names import CATEGORY, TIME, names_an_identifier, words
 from fitwell.workflow.audit.numbering import are_years, whole_numbers
 
-_MIN_DISTINCT = 10
-_NEARLY_ALL = 0.9
-_EXPECTED_TIES = 12
-_LONG_NUMBER = 1e8
+_MIN_DISTINCT = 10  # values; a judgement: fewer may all differ by chance
+_NEARLY_ALL = 0.9  # the share of distinct values; a judgement that allows for some repeated rows
+_EXPECTED_TIES = 12  # if chance would give so many, having none has a probability of about 6 in a million
+_LONG_NUMBER = 1e8  # nine digits; measurements are seldom so long and all of one length
 
 
 def identifiers(audited: AuditedTable) -> Iterator[Finding]:

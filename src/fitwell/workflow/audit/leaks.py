@@ -25,18 +25,18 @@ from fitwell.workflow.audit.strength import (
     views,
 )
 
+# The option that keeps the column is added to its end.
 REMEDY = "A column filled in after the outcome gives scores that new rows will not match. If it is known before, give"
 
-# The skill at which a column is suspected, for classes and for a number, and at which it is the target in other words.
-CLASS_LIMIT = 0.9
-NUMBER_LIMIT = 0.99
-EXACT = 0.9995
+CLASS_LIMIT = 0.9  # the skill at which one column is suspected of leaking classes; a judgement
+NUMBER_LIMIT = 0.99  # the same for a number, which honest columns can predict very well
+EXACT = 0.9995  # the skill at which a column is the target in other words, but for rounding and a few errors
 
 MIN_SUPPORT = 0.5  # the skill of the other columns that shows a target to be easy to predict
 MAX_ERROR_RATIO = 10  # of their error to a suspect's, up to which it is merely the best of several good measurements
 WORTH_A_TREE = 0.5  # the share of the error that the means by band may leave in a leak
 MIN_ROWS = 30  # in fewer, a column fits by luck
-MIN_EVENTS = 5
+MIN_EVENTS = 5  # a rule of thumb: fewer can be matched by chance
 
 
 @dataclass(frozen=True)

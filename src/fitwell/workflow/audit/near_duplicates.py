@@ -10,9 +10,9 @@ from fitwell.core.words import listed
 from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.strength import ranks
 
-_CORRELATION = 0.98
-_MAX_COLUMNS = 2000
-_MAX_SETS = 5
+_CORRELATION = 0.98  # a judgement: it inflates each one's variance about 25 times
+_MAX_COLUMNS = 2000  # their correlation matrix then takes 32 MB
+_MAX_SETS = 5  # that are reported, so that a wide table does not flood the findings
 
 
 def near_duplicates(audited: AuditedTable) -> Iterator[Finding]:

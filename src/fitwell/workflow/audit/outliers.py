@@ -10,8 +10,8 @@ from fitwell.design.nodes import Column
 from fitwell.table.source import Y
 from fitwell.workflow.audit.audited_table import AuditedTable
 
-_SPANS = 5
-_MIN_VALUES = 20
+_SPANS = 5  # beyond the middle 96% of the values, in multiples of its width; a judgement that spares ordinary skew
+_MIN_VALUES = 20  # distinct ones; a judgement of how many it takes to see the bulk
 
 
 def outliers(audited: AuditedTable) -> Iterator[Finding]:

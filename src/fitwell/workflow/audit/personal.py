@@ -13,13 +13,14 @@ from fitwell.workflow.audit.audited_table import AuditedTable, set_aside
 from fitwell.workflow.audit.names import CATEGORY, PERSON, vocabulary, words
 from fitwell.workflow.audit.numbering import whole_numbers
 
-BIRTH_DATES = "dates of birth"
-NAMES = "people's names"
-ADDRESSES = "street addresses"
-_MAX_CHECKED = 1000
-_MIN_MATCHES = 5
-_SHORTEST_NUMBER = 1e5
+BIRTH_DATES = "dates of birth"  # a kind of personal data, as the findings word it
+NAMES = "people's names"  # likewise
+ADDRESSES = "street addresses"  # likewise
+_MAX_CHECKED = 1000  # values that are matched against a pattern, which measures a share to about 3 points
+_MIN_MATCHES = 5  # a judgement: fewer may have the shape by chance
+_SHORTEST_NUMBER = 1e5  # six digits; a phone or identity number has at least so many
 
+# Some common ones, in no way complete: a share of matches is enough.
 _GIVEN_NAMES = """
     aaron adam ahmed alan alex alexander ali alice amanda amy ana andrea andrew angela ann anna anne anthony antonio
     ashley barbara ben benjamin betty bob brian carlos carmen carol catherine charles chen chloe chris christopher
@@ -31,7 +32,8 @@ _GIVEN_NAMES = """
     peter pierre priya rachel rahul raj rebecca richard robert ronald ruth ryan sam samuel sandra sara sarah scott
     sharon sofia sophie stephanie stephen steven susan thomas timothy tom wei william yuki
 """
-_GIVEN = "|".join(_GIVEN_NAMES.split())
+_GIVEN = "|".join(_GIVEN_NAMES.split())  # the same, as a pattern
+# The words that end an English street's name.
 _STREET = "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|court|ct|place|pl|close|terrace|square"
 
 
@@ -58,6 +60,7 @@ class _Shape:
     confirms: Callable[[str], bool] = bool
 
 
+# Personal data that is told by its values, whatever the column is called.
 _SHAPES = (
     _Shape("e-mail addresses", r"[\w.+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}", 0),
     _Shape("national identity numbers", r"(^|\s)\d{3}-\d{2}-\d{4}($|[\s.,;])", 0),
@@ -76,6 +79,7 @@ _SHAPES = (
 # Counties, products and versions can have these shapes too, so a name that says as much prevails.
 _VAGUE = (NAMES, "phone numbers", "bank account numbers", "IP addresses")
 
+# Personal data that is told by the column's name.
 _NAMED = {
     "e-mail addresses": vocabulary("email mail"),
     "phone numbers": vocabulary("phone telephone tel mobile cellphone fax msisdn phonenumber"),
@@ -85,7 +89,9 @@ _NAMED = {
     ADDRESSES: vocabulary("address addr street"),
     NAMES: vocabulary("surname forename firstname lastname fullname username"),
 }
+# Words that make `name` a person's.
 _WHOSE_NAME = PERSON | vocabulary("family first last full given household middle maiden")
+# Words that make a column about such data without holding it, as in `email_domain`.
 _ABOUT_NOT_OF = vocabulary(
     "amount brand carrier city cost count country domain kind model provider region revenue sales spend state status "
     "type usage zip postcode"

@@ -23,7 +23,7 @@ from fitwell.workflow.audit.personal import personal_kind
 from fitwell.workflow.audit.placeholders import find_placeholders
 from fitwell.workflow.audit.strength import ranks, scores
 
-SERIES_CODE = "series"
+SERIES_CODE = "series"  # the finding's code
 
 MIN_TIMES = 10  # fewer are too few to test on later ones
 MAX_MISSING = 0.02  # rows without a time are left out, so they must be few

@@ -12,6 +12,7 @@ from fitwell.design.inputs import Repair
 from fitwell.workflow.audit.audited_table import ProposedRepair
 
 MAX_LEVELS = 20_000  # more are labels of rows, and would take long to compare
+# Spaces, and a hyphen or underscore between letters, which all count as one space.
 _JOINS = re.compile(r"(?<=[^\W\d_])[-_](?=[^\W\d_])|\s+")
 # Abbreviations count only where they account for every level of the column.
 _SYNONYMS = (

@@ -7,14 +7,18 @@ from fitwell.core.words import listed
 from fitwell.workflow.audit.audited_table import AuditedTable, Feature
 from fitwell.workflow.audit.names import PERSON, vocabulary, words
 
+# Words that name such a trait by themselves.
 _NAMES = vocabulary(
     "sex gender female male race ethnicity ethnic religion nationality citizenship disability disabled pregnant "
     "pregnancy marital married sexuality caste veteran"
 )
+# Words and abbreviations for a person.
 _WHOSE = PERSON | vocabulary("dad driv drv f father husb husband ins m ph pol spouse wife")
+# All the words that such a name may have, so that `vehicle_age` is not one.
 _AGE_OF_A_PERSON = _WHOSE | vocabulary("age at band cat entry group grp in of years yrs")
 _MAKE_OTHER_WORDS = vocabulary("at f in ins m man of")  # as in "manage"
 MAX_AGE = 120  # older are houses and concrete
+# Sets of labels, two of which show a trait whatever the column is called.
 _LEVELS = (
     vocabulary("male female"),
     vocabulary("man woman men women"),

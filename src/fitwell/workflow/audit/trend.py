@@ -11,10 +11,10 @@ from fitwell.core.words import figure
 from fitwell.table.values import numbers
 from fitwell.workflow.audit.audited_table import AuditedTable
 
-_ERRORS = 3.5
-_SIZE = 0.1
-_MIN_ROWS = 20
-_MAX_DATES = 3
+_ERRORS = 3.5  # standard errors, which chance exceeds about once in 2,000 times
+_SIZE = 0.1  # the change that matters, as a share of the mean or, if less, the standard deviation; a judgement
+_MIN_ROWS = 20  # in each third of the time: a rule of thumb for a mean
+_MAX_DATES = 3  # date columns that are tried, which bounds the false alarms
 
 
 def trend(audited: AuditedTable) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.names import TIME, vocabulary, words
 from fitwell.workflow.audit.strength import cell_errors, spread, views
 
+# The ratios of units that are commonly mixed.
 _FACTORS = {
     2.2046: "kilograms and pounds",
     2.54: "inches and centimetres",
@@ -33,10 +34,10 @@ _MEASURES = {
     12: TIME | vocabulary("income pay rent salary tenure term"),
     60: TIME,
 }
-_APART = 4.2
-_PLAINLY_APART = 8
-_MIN_ROWS = 10
-_MIN_VALUES = 30
+_APART = 4.2  # between the two modes, in the wider one's standard deviations; a judgement of when they are distinct
+_PLAINLY_APART = 8  # the same, for modes that do not touch at all
+_MIN_ROWS = 10  # in each mode; a judgement: fewer are outliers, and no second unit
+_MIN_VALUES = 30  # distinct ones; a judgement of how many it takes to see two modes
 
 
 def mixed_units(audited: AuditedTable) -> Iterator[Finding]:

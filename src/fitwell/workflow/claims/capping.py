@@ -23,6 +23,7 @@ AUTO_SHARE = 0.01  # of the claims, the most that a proposed cap touches: the 99
 MAX_SHOWN_SHARE = 0.1  # of the claims: a cap that touches more is no longer about large ones
 MAX_SHOWN = 10  # caps in the table
 MAX_VARIANCE_RATIO = 4  # of uncapped claims to capped ones, past which a cap is worth more than four times the data
+# Caps that a person would choose, in any currency's scale.
 _ROUND_AMOUNTS = [float(f"{lead}e{power}") for power in range(-3, 15) for lead in (1, 1.5, 2, 2.5, 3, 4, 5, 7.5)]
 
 

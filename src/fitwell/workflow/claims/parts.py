@@ -17,6 +17,7 @@ from fitwell.workflow.claims.scores import FOLD, part_scores, with_average
 from fitwell.workflow.record import ModelRecord
 from fitwell.workflow.scores import EXPOSURE, fold_losses, most_in_memory, scored_task
 
+# Of each part, for its line in the record.
 _DESCRIPTIONS = {
     "frequency": "rating tables of the number of claims",
     "severity": "rating tables of the cost of one claim",

@@ -20,6 +20,7 @@ from fitwell.table.values import numbers
 from fitwell.workflow.claims.figures import ClaimFigures, Item
 from fitwell.workflow.claims.losses import MatchedLosses, matched_losses, require_numbers
 
+# For each finding's code: which policies it concerns, and what was done with them.
 _CHANGES = {
     "amounts-negative": ("With a negative amount", "Taken as having no claim"),
     "counts-without-amount": ("With a count but no amount", "Taken as having no claim"),

@@ -14,7 +14,7 @@ from fitwell.workflow.record import Scores
 from fitwell.workflow.scores import score_rows, scored_task
 
 COUNT = "__claims__"  # its name in a table of predictions
-FOLD = "fold"
+FOLD = "fold"  # the column of each prediction's fold
 
 
 def sealed_scores(task: Task, sealed: Rows) -> dict[str, Scores]:
