@@ -103,6 +103,7 @@ def _add_row(typing: Any, target: Any, to: Any, source: Any, row: Any, factor: A
 
 @kernel
 def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int, starts: Ints, effects: Floats) -> None:
+    """η = offset + Xβ for every fit of the batch, in the rows from `first`."""
     slopes = starts[-1]
     for i in range(len(eta)):
         row = np.uint64(first + i)
@@ -122,6 +123,7 @@ def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int,
 
 @kernel
 def _add_transposed(sums: Floats, score: Floats, dense: Floats, joined: Ints, first: int, starts: Ints) -> None:
+    """sums += X' score for every fit, by joined level and then by number, from the rows from `first`."""
     slopes = starts[-1]
     for i in range(len(score)):
         row = np.uint64(first + i)
@@ -133,6 +135,7 @@ def _add_transposed(sums: Floats, score: Floats, dense: Floats, joined: Ints, fi
 
 @kernel
 def _add_members(result: Floats, sums: Floats, members: Ints) -> None:
+    """From joined levels to columns: result[c] += sums[level] for each column c of the level."""
     for level in range(len(members)):
         for column in members[level]:
             _add_row(result, column, sums, level, 1.0)
@@ -140,12 +143,14 @@ def _add_members(result: Floats, sums: Floats, members: Ints) -> None:
 
 @kernel
 def _exp(values: Floats, factor: float) -> None:
+    """values = exp(factor × values), in place."""
     for i in range(len(values)):
         values[i] = exp(factor * values[i])
 
 
 @kernel
 def _residuals(y: Floats, weight: Floats, counts: Ints, mu: Floats) -> None:
+    """mu = weight × count × (y - mu), in place. `counts` and `mu` are flattened from rows × fits."""
     for i in range(len(y)):
         target = y[i]
         scale = weight[i]

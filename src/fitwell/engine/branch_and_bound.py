@@ -86,6 +86,7 @@ def _columns(free: Mask, ends: Ints, live: Ints) -> int:
 
 @kernel
 def _copy(source: Floats, target: Floats, live: Ints, count: int) -> None:
+    """Copy the upper triangle over the first `count` of the `live` columns."""
     for i in range(count):
         old = source[live[i]]
         new = target[live[i]]
@@ -120,6 +121,12 @@ def _arrange(cross: Floats, free: Mask, ends: Ints, live: Ints, order: Ints, bou
 
 @kernel
 def _search(whole: Floats, ends: Ints, needs: Ints, most: int, work: float) -> tuple[Floats, Mask, bool]:
+    """Depth-first branch and bound on the cross-products `whole`, whose last column is the target's.
+
+    Term t has the columns from `ends[t]`, and each row of `needs` is a term and another that it requires. Gives, for
+    each number of coefficients up to `most`, the least residual sum of squares and its terms; and whether the search
+    finished within the budget of `work`.
+    """
     terms = len(ends) - 1
     y = ends[-1]
     levels = min(terms, most + len(needs)) + 2

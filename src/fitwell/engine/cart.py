@@ -128,6 +128,7 @@ def grow(
 
 @kernel
 def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: SplitRule, sums: Floats) -> tuple[float, float]:
+    """Fill a node's `sums`. Gives its weight, and its loss: Σ own - purity, or else the misclassified weight."""
     column, amount, weights = sample
     weight = loss = largest = 0.0
     for i in rows:
@@ -144,6 +145,7 @@ def _sum_up(rows: Ints, sample: Sample, own: Floats, pruning: SplitRule, sums: F
 
 @kernel
 def _send(x: Floats, rows: Ints, low: float, missing_right: bool, level_right: Mask, goes_right: Mask) -> None:
+    """Mark in `goes_right` the side of a split to which each of the `rows` goes."""
     for i in rows:
         if np.isnan(x[i]):
             goes_right[i] = missing_right

@@ -42,6 +42,11 @@ class Sample(NamedTuple):
 
 @kernel
 def _part(total: float, weight: float, rule: SplitRule) -> float:
+    """The purity that a sum S of weight W gives: minus its deviance at the mean S / W, up to a constant.
+
+    That is S² / W for squared error and Gini, 2 S log(S / W) for Poisson and entropy, -2 W log(S / W) for gamma, and 2
+    W (S / W)^(2 - p) / ((1 - p)(2 - p)) for any other power p.
+    """
     if rule.criterion == GINI or (rule.criterion == POWER and rule.power == 0):
         return total * total / weight
     if total <= 0:
@@ -65,6 +70,7 @@ def purity(total: float, weight: float, rule: SplitRule) -> float:
 
 @kernel
 def _divided(side: Floats, weight: float, sums: Floats, whole: float, rule: SplitRule) -> float:
+    """The purity of both sides of a split, one of which has the sums `side` and this `weight`."""
     both = 0.0
     for k in range(rule.width):
         both += purity(side[k], weight, rule) + purity(sums[k] - side[k], whole - weight, rule)
@@ -245,6 +251,7 @@ def best_level_split(
 
 @kernel
 def _ranked(totals: Floats, weight: Floats, present: Ints, k: int) -> Ints:
+    """The places of the `present` levels, in the order of their means of sum k."""
     means = np.empty(len(present))
     for place, level in enumerate(present):
         means[place] = totals[level, k] / weight[level]
@@ -253,7 +260,7 @@ def _ranked(totals: Floats, weight: Floats, present: Ints, k: int) -> Ints:
 
 @kernel
 def _gray_moves(items: int) -> Ints:
-    """Which item to move across at each step, so that every subset of them comes up once."""
+    """The Gray code: which item to move across at each step, so that every subset of them comes up once."""
     moves = np.zeros(2**items - 1, np.int64)
     for step in range(len(moves)):
         while not (step + 1) >> moves[step] & 1:

@@ -1,4 +1,9 @@
-"""The loops over level codes. Codes are unsigned, which spares numba a test for negative indices."""
+"""Compiled loops for Xβ, X'r and X'WX, where X is held as numbers and level codes.
+
+Several small factors share one joined code. `joined[j, i]` is row i's value of code j, `starts[j]` is where that code's
+levels begin in a table of them all, and `members[level]` lists the columns of X that are 1 at a level. Codes are
+unsigned, which spares numba a test for negative indices.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -41,6 +46,7 @@ def join(joined: Ints, code: Ints, size: int) -> None:
 
 @kernel
 def add_effects(eta: Floats, joined: Ints, starts: Ints, effects: Floats) -> None:
+    """The factors' part of Xβ: eta[i] += Σ_j effects[starts[j] + joined[j, i]], three codes to a pass."""
     for j in range(0, len(joined) - 2, 3):
         p = joined[j]
         q = joined[j + 1]
@@ -59,6 +65,7 @@ def add_effects(eta: Floats, joined: Ints, starts: Ints, effects: Floats) -> Non
 
 @kernel
 def level_sums(values: Floats, joined: Ints, starts: Ints) -> Floats:
+    """The factors' part of X'r: for each joined level, Σ values[i] over its rows."""
     sums = np.zeros(starts[-1])
     for j in range(len(joined)):
         code = joined[j]
@@ -88,6 +95,7 @@ def linear(addresses: Ints, shifts: Floats, slopes: Floats, rows: int) -> Floats
 
 @kernel
 def _load(dense: Floats, addresses: Ints, shifts: Floats, start: int, stop: int) -> None:
+    """dense[j + 1] = number j - shifts[j], for the rows from `start` to `stop`."""
     for j, address in enumerate(addresses):
         out = dense[j + 1]
         x = numba.carray(pointer(address), stop)[start:]

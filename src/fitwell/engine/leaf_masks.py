@@ -83,6 +83,7 @@ def _number(roots: Ints, feature: Ints, child: Ints, leaves: Ints, inner: Ints, 
 
 @kernel
 def _binned(x: Floats, used: Ints, levels: Ints, starts: Ints, bounds: Floats) -> Ints:
+    """Each row's bin of each used feature: its level, a binary search among the thresholds, or the last if NaN."""
     bins = np.empty((len(x), len(used)), np.uint16)
     for i in range(len(x)):
         for k in range(len(used)):
@@ -104,6 +105,7 @@ def _binned(x: Floats, used: Ints, levels: Ints, starts: Ints, bounds: Floats) -
 
 @kernel
 def _fill(table: Ints, inner: Ints, kept: Ints, place: Ints, starts: Ints, bounds: Floats, splits: Splits) -> None:
+    """table[bin, tree] = the AND of the `kept` masks of the tree's splits that send this bin right."""
     _, _, threshold, missing_right, first_level, level_right = splits
     table[:] = _ALL
     for tree in range(len(inner)):
@@ -127,6 +129,7 @@ def _fill(table: Ints, inner: Ints, kept: Ints, place: Ints, starts: Ints, bound
 
 @kernel
 def _add(total: Floats, bins: Ints, table: Ints, outputs: Ints, values: Floats) -> None:
+    """Add each tree's leaf value. The leaf is the lowest set bit of the AND of table[bin, tree] over the row's bins."""
     words = np.empty(_TREES, np.uint64)
     for i in range(len(bins)):
         words[:] = _ALL

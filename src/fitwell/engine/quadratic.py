@@ -107,6 +107,7 @@ def _lower(gram: Floats, floor: Floats) -> Floats:
 
 @kernel
 def _forward(lower: Floats, values: Floats) -> Floats:
+    """Forward substitution: x with Lx = values, and 0 wherever L's pivot is 0."""
     solved = np.zeros(len(values))
     for i in range(len(values)):
         if lower[i, i]:
@@ -133,6 +134,11 @@ def _reach(step: Floats, information: Floats, extent: Floats) -> float:
 def _additions(
     gram: Floats, explained: Floats, gradient: Floats, members: Ints, ends: Ints, extent: Floats
 ) -> tuple[Floats, Ints, Floats]:
+    """The score statistic of each group of columns: the deviance changes by -U'V⁻¹U.
+
+    U is the group's gradient, and V its block of `gram` less what the fitted columns explain. Also gives the rank that
+    the group adds, and its `_reach`.
+    """
     count = len(ends) - 1
     deviance = np.zeros(count)
     rank = np.zeros(count, np.int64)

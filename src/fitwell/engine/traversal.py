@@ -13,6 +13,7 @@ _CHUNK = 256  # rows, which stay in the cache while they go down every tree
 
 @kernel
 def _goes_right(value: float, threshold: float, missing_right: bool, first_level: int, level_right: Mask) -> bool:
+    """A level goes where `level_right` says, a number right if above the threshold, and NaN by `missing_right`."""
     if first_level >= 0 and value == value:
         return bool(level_right[np.uint64(first_level + int(value))])
     return (value > threshold) | ((value != value) & missing_right)
@@ -41,6 +42,7 @@ def _traverse(x: Floats, root: int, splits: Splits, at: Ints, moving: Ints) -> N
 
 @kernel
 def leaves(x: Floats, root: int, splits: Splits) -> Ints:
+    """The leaf that each row reaches in the tree at `root`."""
     at = np.empty(len(x), np.uint32)
     moving = np.empty(_CHUNK, np.uint32)
     for start in range(0, len(x), _CHUNK):
@@ -66,7 +68,7 @@ def add_leaves(total: Floats, x: Floats, roots: Ints, outputs: Ints, splits: Spl
 
 @kernel
 def add_steps(parts: Floats, x: Floats, roots: Ints, outputs: Ints, splits: Splits, value: Floats) -> None:
-    """Credit each change of value on a row's way to its leaves to `parts[row, feature that was split]`."""
+    """Saabas' path attribution: parts[row, feature] += value[child] - value[node] at each split on a row's way."""
     feature, child, threshold, missing_right, first_level, level_right = splits
     for start in range(0, len(x), _CHUNK):
         for tree in range(len(roots)):

@@ -63,6 +63,7 @@ def general_working(family: Family, y: Floats, weight: Floats, eta: Floats, obse
 
 @kernel
 def exponentials(values: Floats, factor: float) -> Floats:
+    """exp(factor × values), vectorised."""
     out = np.empty(len(values))
     for i in range(len(values)):
         out[i] = exp(factor * values[i])
@@ -71,7 +72,10 @@ def exponentials(values: Floats, factor: float) -> Floats:
 
 @summing_kernel
 def _poisson(y: Floats, weight: Floats, eta: Floats, mu: Floats) -> tuple[float, Floats, Floats]:
-    """Like the kernels below, it writes its results over the exponentials that it is given."""
+    """Poisson with a log link: the deviance 2 Σ w (y log(y / μ) - y + μ), the scores w (y - μ) and the weights wμ.
+
+    Like the kernels below, it writes its results over the exponentials that it is given.
+    """
     half = 0.0
     score = np.empty(len(y))
     for i in range(len(y)):
@@ -88,7 +92,10 @@ def _poisson(y: Floats, weight: Floats, eta: Floats, mu: Floats) -> tuple[float,
 def _power(
     y: Floats, weight: Floats, mu_a: Floats, mu_b: Floats, power: float, observed: bool
 ) -> tuple[float, Floats, Floats]:
-    """`mu_a` is μ^(1 - power), and `mu_b` is μ^(2 - power)."""
+    """Variance μ^p with a log link: the deviance, the scores w (y - μ) μ^(1 - p) and the weights w μ^(2 - p).
+
+    If `observed`, the weights are the second derivatives instead. `mu_a` is μ^(1 - p), and `mu_b` is μ^(2 - p).
+    """
     half = 0.0
     a = 1 - power
     b = 2 - power
@@ -106,7 +113,10 @@ def _power(
 
 @kernel
 def _logistic(y: Floats, weight: Floats, eta: Floats, odds: Floats) -> tuple[float, Floats, Floats]:
-    """`odds` are those of the less likely class, so that nothing overflows or cancels."""
+    """Binomial with a logit link: the deviance, the scores w (y - μ) and the weights w μ (1 - μ).
+
+    `odds` are those of the less likely class, so that nothing overflows or cancels.
+    """
     half = 0.0
     score = np.empty(len(y))
     for i in range(len(y)):

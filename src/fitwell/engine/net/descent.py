@@ -14,7 +14,10 @@ from fitwell.engine.kernels import kernel, summing_kernel
 
 @kernel
 def violations(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> Floats:
-    """For each group, how far its slope is from the penalty's subdifferential. All are 0 at the optimum."""
+    """The KKT conditions: each group's distance from its slope to the penalty's subdifferential, 0 at the optimum.
+
+    With r = slope - l2 b, that is ‖r - l1 b / ‖b‖‖ for a group that is not 0, and max(0, ‖r‖ - l1) for one that is.
+    """
     gaps = np.empty(len(l1))
     for g in range(len(l1)):
         norm = total = 0.0
@@ -31,6 +34,7 @@ def violations(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, s
 
 @kernel
 def max_violation(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats) -> float:
+    """The largest of the `violations`."""
     largest = 0.0
     for value in violations(slope, b, starts, l1, l2, signs):
         largest = max(largest, value)
@@ -39,6 +43,7 @@ def max_violation(slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats
 
 @kernel
 def penalty_value(b: Floats, starts: Ints, l1: Floats, l2: Floats) -> float:
+    """Σ_g l1[g] ‖b_g‖ + Σ_j l2[j] b_j² / 2."""
     total = 0.0
     for g in range(len(l1)):
         square = 0.0
@@ -51,7 +56,7 @@ def penalty_value(b: Floats, starts: Ints, l1: Floats, l2: Floats) -> float:
 
 @kernel
 def _shrink(z: Floats, depth: Floats, signs: Floats, first: int, end: int, l1: float) -> None:
-    """Overwrite a group's z with the b that minimises Σ (depth b² / 2 - z b) + l1 ‖b‖.
+    """Group soft thresholding: overwrite a group's z with the b that minimises Σ (depth b² / 2 - z b) + l1 ‖b‖.
 
     That is b = z ρ / (depth ρ + l1), where ρ = ‖b‖ solves ‖z / (depth ρ + l1)‖ = 1. Newton's method on the reciprocal
     rises to it from 0.
@@ -78,7 +83,7 @@ def _shrink(z: Floats, depth: Floats, signs: Floats, first: int, end: int, l1: f
 
 @kernel
 def _shrunk(z: float, depth: float, sign: float, l1: float) -> float:
-    """`_shrink` for a group of one."""
+    """Soft thresholding, which is `_shrink` for a group of one: sign(z) max(|z| - l1, 0) / depth."""
     if abs(z) <= l1 or z * sign < 0 or depth <= 0:
         return 0.0
     return (z - l1 if z > 0 else z + l1) / depth
@@ -88,7 +93,9 @@ def _shrunk(z: float, depth: float, sign: float, l1: float) -> float:
 def gram_sweeps(
     gram: Floats, slope: Floats, b: Floats, starts: Ints, l1: Floats, l2: Floats, signs: Floats, goal: float, most: int
 ) -> bool:
-    """Sweep a quadratic with Hessian `gram`, updating `slope` and `b`, and say whether the violations met the goal.
+    """Coordinate descent with covariance updates, as in glmnet: after b_j moves by δ, slope -= δ gram[j].
+
+    It changes `slope` and `b` in place, and says whether the violations met the goal within `most` sweeps.
 
     Within a group the Hessian is replaced by its absolute row sums, a diagonal that lies above it.
     """

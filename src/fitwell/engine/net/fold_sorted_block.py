@@ -138,6 +138,7 @@ class FoldSortedBlock:
 
 @kernel
 def _add_effects(etas: Floats, betas: Floats, joined: Ints, starts: Ints, members: Ints) -> None:
+    """The factors' part of Xβ for each row k of `betas`: etas[k, i] += Σ betas[k, c] over row i's dummies c."""
     for first in range(0, len(etas), 4):
         four = np.minimum(first + np.arange(4), len(etas) - 1)  # a row that is repeated gets the same values again
         table = np.zeros((len(members), 4))
@@ -168,6 +169,7 @@ def _add_effects(etas: Floats, betas: Floats, joined: Ints, starts: Ints, member
 
 @kernel
 def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width: int) -> Floats:
+    """The factors' part of X'r for each row k of `values`: Σ values[k, i] over the rows i that have each dummy."""
     sums = np.zeros((len(values), width + 1))
     for first in range(0, len(values), 4):
         four = np.minimum(first + np.arange(4), len(values) - 1)
@@ -192,6 +194,6 @@ def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width
 
 @kernel
 def _scatter(values: Floats, places: Ints, shift: float, out: Floats) -> None:
-    """Reading in order, and writing to a few runs, is quicker than the reverse."""
+    """out[places[i]] = values[i] - shift. Reading in order, and writing to a few runs, is quicker than the reverse."""
     for i in range(len(out)):
         out[places[i]] = values[i] - shift
