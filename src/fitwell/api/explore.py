@@ -113,18 +113,29 @@ def explore(
 
     With a target, the rows that a new study with the same options would seal are left out.
 
-        explore("policies.csv", target="claims", exposure="years", out="policies.html")
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    target
+        A column to set the others against.
+    out
+        A file for the report, which ends in .html.
+    clusters
+        How many; by default the number with the best silhouette.
+    linkage
+        That of the tree of clusters: single, complete, average, centroid or ward.
+    others
+        Any other option of `fw.study`. The remaining arguments are as they are there.
 
-    Args:
-        data: A frame, a file, or a folder or pattern of files.
-        target: A column to set the others against.
-        out: A file for the report, which ends in .html.
-        clusters: How many; by default the number with the best silhouette.
-        linkage: That of the tree of clusters: single, complete, average, centroid or ward.
-        others: Any other option of `fw.study`. The remaining arguments are as they are there.
+    Returns
+    -------
+    Exploration
+        With its tables and charts.
 
-    Returns:
-        The exploration, with its tables and charts.
+    Examples
+    --------
+    >>> fw.explore(policies, target="claims", exposure="years", out="policies.html")
     """
     options = named_options(locals()) | others
     chosen = read_options(options, config, needs_target=False)

@@ -55,18 +55,39 @@ def monitor(
 ) -> Drift:
     """Compare new rows with those that trained a model: for data drift and, if they have outcomes, concept drift.
 
-    Args:
-        model: A study or its folder, a model or its file, or a fitted estimator.
-        data: The new rows.
-        time: A column by whose periods to compare as well.
-        period: day, week, month, quarter or year; by default the shortest that gives at most 24.
-        reference: The training rows, for a model that no study made. An estimator is cross-validated on them.
-        losses, key: For the cost of claims, a frame or file of the new rows' claims, and what matches them to `data`.
-        alpha: The chance of any false alarm in a run.
-        psi: The least population stability index that matters.
-        share: The least change that matters in the share of missing values, or of values that training never had.
-        tolerance: The least calibration error that matters, such as 0.05 for 5%.
-        reading: How to read a file of new rows.
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    data
+        The new rows.
+    time
+        A column by whose periods to compare as well.
+    period
+        day, week, month, quarter or year; by default the shortest that gives at most 24.
+    reference
+        The training rows, for a model that no study made. An estimator is cross-validated on them.
+    losses, key
+        For the cost of claims, a frame or file of the new rows' claims, and what matches them to `data`.
+    alpha
+        The chance of any false alarm in a run.
+    psi
+        The least population stability index that matters.
+    share
+        The least change that matters in the share of missing values, or of values that training never had.
+    tolerance
+        The least calibration error that matters, such as 0.05 for 5%.
+    reading
+        How to read a file of new rows.
+
+    Returns
+    -------
+    Drift
+        With its `advice` and `findings`, the tables `columns()` and `outcomes()`, and `report(path)`.
+
+    Examples
+    --------
+    >>> fw.monitor("motor", held_out).advice
     """
     limits = AlarmLimits(alpha, psi, share, tolerance)
     frozen = loaded(model) if reference is None else profiled(model, reference)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, wraps
-from inspect import Parameter, signature
+from inspect import Parameter, getdoc, signature
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -19,6 +19,14 @@ __all__ = plot.__all__
 
 # What may be given where a signature names one of these, such as NumPy's integers for `int`.
 _ALSO_ACCEPTED: dict[type, type] = {int: Integral, float: Real}
+# What every chart's docstring gains between its own parameters and its examples.
+_AX_AND_RESULT = """
+ax
+    A matplotlib Axes to draw on, or one for each panel. By default the chart makes its own figure.
+
+Returns
+-------
+matplotlib.figure.Figure"""
 
 
 @cache
@@ -50,6 +58,8 @@ def _public(draw: Callable[..., Figure]) -> Callable[..., Figure]:
 
     ax = Parameter("ax", Parameter.KEYWORD_ONLY, default=None, annotation=GivenAxes | None)
     checked.__signature__ = own.replace(parameters=[*own.parameters.values(), ax])  # type: ignore[attr-defined]
+    before, heading, examples = (getdoc(draw) or "").partition("\n\nExamples\n")
+    checked.__doc__ = before + _AX_AND_RESULT + heading + examples
     chart = or_saved(checked)
     chart.__module__ = __name__  # where pickle will find it
     return chart

@@ -30,7 +30,16 @@ from fitwell.workflow.revision.saving import save_revision
 class Draft(Result):
     """A study's readable model with some edits, fitted to the training rows. Each edit gives a new draft.
 
-    `findings` name any replayed edits that did not apply.
+    `fw.revise` gives the first, and its help shows the edits.
+
+    Attributes
+    ----------
+    findings
+        They name any replayed edits that did not apply.
+
+    Examples
+    --------
+    >>> fw.revise("motor", policies).history()
     """
 
     state: State

@@ -55,7 +55,23 @@ class StudyModel(Model):
 
 @dataclass(frozen=True, repr=False)
 class Study(Result):
-    """A study folder, and the record of its latest run."""
+    """A study folder, and the record of its latest run. `fw.study` and `Study.open` give one.
+
+    Attributes
+    ----------
+    path
+        The folder.
+    record
+        All that the run concluded, as saved in study.json.
+    verdict, findings
+        Whether the chosen model can be used, and what was noticed on the way.
+
+    Examples
+    --------
+    >>> study = fw.Study.open("motor")
+    >>> study.models()
+    >>> study.predict(held_out)
+    """
 
     path: Path
     record: Record
@@ -162,7 +178,26 @@ class Study(Result):
 
 
 def load(path: str | PathLike[str] | Study, model: str | None = None, run: int | None = None) -> Model:
-    """A model of a study, by default the chosen one of the latest run; or a model that `save` wrote to a file."""
+    """Load a study's model, or a model that `save` wrote to a file. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path
+        A study's folder, or a model's file.
+    model
+        The name of one of the study's models, such as "readable" or "best"; by default the chosen one.
+    run
+        The number of a run; by default the latest.
+
+    Returns
+    -------
+    Model
+        A frozen model, with `predict(data)` and `summary()`.
+
+    Examples
+    --------
+    >>> fw.load("motor", "readable").predict(held_out)
+    """
     if isinstance(path, Study):
         return load(path.path, model, path.record.run if run is None else run)
     if not Path(path).is_file():
@@ -177,7 +212,22 @@ def load(path: str | PathLike[str] | Study, model: str | None = None, run: int |
 
 
 def finalize(path: str | PathLike[str] | Study) -> Study:
-    """Score the sealed test rows with every model of the latest run. The look is recorded for good."""
+    """Score the sealed test rows with every model of the latest run. The look is recorded for good.
+
+    Parameters
+    ----------
+    path
+        The study's folder.
+
+    Returns
+    -------
+    Study
+        With the test scores in its record and its report.
+
+    Examples
+    --------
+    >>> fw.finalize("motor").models()
+    """
     folder = Folder(path.path if isinstance(path, Study) else Path(path))
     folder.record()  # a folder that is not a study is refused before it is touched
     with folder.writing():

@@ -99,11 +99,27 @@ class Variate:
 
 
 def association(data: Any, first: str, second: str) -> Association:
-    """Two numbers get Pearson's and Spearman's correlations. A number and two groups get the point-biserial
-    correlation with t-tests, and a number and more groups the correlation ratio η with ANOVA; both also get
-    Kruskal-Wallis. Two categories get bias-corrected Cramér's V with chi-squared.
+    """How strongly two columns go together, by the measure and the tests that suit their kinds.
 
-        association(data, "income", "region").tests()
+    Two numbers get Pearson's and Spearman's correlations. A number and two groups get the point-biserial correlation
+    with t-tests, and a number and more groups the correlation ratio η with ANOVA; both also get Kruskal-Wallis. Two
+    categories get bias-corrected Cramér's V with chi-squared.
+
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    first, second
+        The columns' names.
+
+    Returns
+    -------
+    Association
+        With the `measure`, its `value`, a `p_value` and all the `tests()`.
+
+    Examples
+    --------
+    >>> fw.association(policies, "premium", "region").tests()
     """
     frame = read_table(data).frame
     result = between(*(Variate.of(frame[find_column(name, frame.columns)]) for name in (first, second)))
@@ -184,10 +200,25 @@ def between(a: Variate, b: Variate) -> Association:
 
 
 def goodness_of_fit(data: Any, column: str, shares: Mapping[Any, float] | None = None) -> Association:
-    """The chi-squared test that a column's levels have these shares, by default equal ones. Shares may be given in any
-    unit, such as a population's counts. The measure is Cohen's w = √(χ² / n).
+    """The chi-squared test that a column's levels have given shares. The measure is Cohen's w = √(χ² / n).
 
-        goodness_of_fit(data, "region", {"north": 0.5, "south": 0.3, "east": 0.2}).p_value
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    column
+        The column's name.
+    shares
+        By level, in any unit, such as a population's counts. By default they are equal.
+
+    Returns
+    -------
+    Association
+        With w as its `value`, and a `p_value`.
+
+    Examples
+    --------
+    >>> fw.goodness_of_fit(policies, "fuel", {"petrol": 0.5, "diesel": 0.4, "electric": 0.1}).p_value
     """
     frame = read_table(data).frame
     name = find_column(column, frame.columns)

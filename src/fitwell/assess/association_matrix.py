@@ -62,7 +62,26 @@ class Associations(Result):
 
 
 def associations(data: Any, columns: Sequence[str] | None = None, *, method: str = "pearson") -> Associations:
-    """Every pair's association. `method` is the correlation of two numbers: "pearson" or "spearman"."""
+    """The association of every pair of columns, each measured as by `association`.
+
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    columns
+        By default, all that can be measured.
+    method
+        The correlation of two numbers: "pearson" or "spearman".
+
+    Returns
+    -------
+    Associations
+        With `matrix()`, and `pairs()` for the strongest with their tests.
+
+    Examples
+    --------
+    >>> fw.associations(policies, ["age", "bonus", "region"], method="spearman").matrix()
+    """
     frame = read_table(data).frame
     names = find_columns([columns] if isinstance(columns, str) else columns or frame.columns, frame.columns)
     if not 2 <= len(names) <= MAX_COLUMNS:

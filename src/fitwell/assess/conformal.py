@@ -134,11 +134,28 @@ def conformal_of(model: Model, outcomes: Outcomes, mean: Floats, level: float = 
 
 
 def conformal(model: Fitted, held_out: Any, level: float = 0.9, *, folds: int = 5, seed: int = 0) -> Conformal:
-    """Set prediction intervals, or sets of classes, on rows that the model was not fitted to.
+    """Split-conformal prediction intervals, or sets of classes, set on rows that the model was not fitted to.
 
-    If the table holds its training rows, an estimator is cross-validated on it in `folds`, and a frozen model refuses.
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    held_out
+        Rows with their outcomes. If they hold its training rows, an estimator is cross-validated on them, and a frozen
+        model refuses.
+    level
+        The share of new outcomes to cover.
+    folds, seed
+        Of that cross-validation.
 
-        fw.conformal(model, held_out, level=0.9).predict(new)
+    Returns
+    -------
+    Conformal
+        With `predict(data)` and `coverage(data)`.
+
+    Examples
+    --------
+    >>> fw.conformal(model, held_out, level=0.9).predict(held_out)
     """
     frozen = model_of(model)
     outcomes, mean = outcomes_and_means(frozen, held_out)

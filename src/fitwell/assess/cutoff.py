@@ -138,10 +138,29 @@ def _best(ranking: Ranking, rule: CutoffRule) -> int:
 
 
 def cutoff(model: Fitted, data: Any, rule: str | float = "f1", *, folds: int = 5, seed: int = 0) -> Cutoff:
-    """Choose a cut-off: for an estimator on its out-of-fold predictions of `data`, and for a frozen model, which cannot
-    be fitted again, on `data` that it has not seen.
+    """Choose the probability from which the event is predicted.
 
-        fw.cutoff(model, data, "costs=1:5").attach(model).save("model.json")
+    Parameters
+    ----------
+    model
+        Of two classes. An estimator chooses on its out-of-fold predictions of `data`. A frozen model, which cannot be
+        fitted again, needs `data` that it has not seen.
+    data
+        Rows with their outcomes.
+    rule
+        "f1", "recall=0.9", "precision=0.8", "costs=1:5" (a false positive's, then a false negative's), or a
+        probability.
+    folds, seed
+        Of the cross-validation.
+
+    Returns
+    -------
+    Cutoff
+        With its `value` and `confusion`, and `attach(model)` to keep it in a model.
+
+    Examples
+    --------
+    >>> fw.cutoff(classifier, policies, "costs=1:5").attach(classifier).save("lapse.json")
     """
     parsed = CutoffRule.parse(rule)
     if isinstance(model, Model):

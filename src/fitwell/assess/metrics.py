@@ -76,7 +76,23 @@ def _skill(outcomes: Outcomes, mean: Floats) -> Estimate:
 def metrics(model: Fitted, data: Any, *, cutoff: float | None = None) -> Metrics:
     """Weighted scores with their standard errors. They are honest only on rows that the model has not seen.
 
-    Two classes are told apart at `cutoff`, or else at the model's own, or else at 0.5.
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    cutoff
+        The probability at which two classes are told apart: by default the model's own, or else 0.5.
+
+    Returns
+    -------
+    Metrics
+        With `table()`. `metrics["auc"]` is one score's value, and a target with classes also has its curves.
+
+    Examples
+    --------
+    >>> fw.metrics(classifier, held_out)["auc"]
     """
     outcomes, mean = outcomes_and_means(model, data)
     if cutoff is None:

@@ -251,18 +251,73 @@ def _require_one_mean(outcomes: Outcomes) -> None:
 
 
 def gini(model: Fitted, data: Any) -> Lorenz:
-    """The Gini index of the model's order of the rows, with its error and its Lorenz curve."""
+    """The Gini index of the model's order of the rows, with its error and its Lorenz curve.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+
+    Returns
+    -------
+    Lorenz
+        With `gini`, its `normalised` form, and the curve in `table()`.
+
+    Examples
+    --------
+    >>> fw.gini(model, held_out).gini
+    """
     return lorenz_of(*outcomes_and_means(model, data))
 
 
 def lift(model: Fitted, data: Any, *, bands: int = 10) -> Lift:
-    """Actual and predicted rates in bands of equal exposure, in order of the predicted rate."""
+    """Actual and predicted rates in bands of equal exposure, in order of the predicted rate.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    bands
+        How many.
+
+    Returns
+    -------
+    Lift
+        With the bands in `table()`.
+
+    Examples
+    --------
+    >>> fw.lift(model, held_out, bands=5).table()
+    """
     require_whole("bands", bands, 2)
     return lift_of(*outcomes_and_means(model, data), bands)
 
 
 def double_lift(first: Fitted | str, second: Fitted | str, data: Any, *, bands: int = 10) -> DoubleLift:
-    """Which of two models the actual rate follows where they disagree. One may be a column's name."""
+    """Which of two models the actual rate follows where they disagree.
+
+    Parameters
+    ----------
+    first, second
+        The models. One may be the name of a column of premiums or predictions.
+    data
+        Rows with their outcomes.
+    bands
+        How many, in order of the ratio of the first's prediction to the second's.
+
+    Returns
+    -------
+    DoubleLift
+        With the bands in `table()`, and the `gap`, which is the first's loss less the second's.
+
+    Examples
+    --------
+    >>> fw.double_lift(model, "premium", held_out).table()
+    """
     require_whole("bands", bands, 2)
     return double_lift_of(*outcomes_and_both_means(first, second, data), bands)
 
@@ -270,8 +325,27 @@ def double_lift(first: Fitted | str, second: Fitted | str, data: Any, *, bands: 
 def actual_expected(
     model: Fitted, data: Any, by: str | Iterable[str] | None = None, *, bands: int = 10
 ) -> ActualExpected:
-    """Actual against expected by every predictor, or `by` any columns of the table. Numbers are cut into `bands`, and
-    text keeps three times as many levels.
+    """Actual against expected totals in the bands of each factor, with a test of each gap.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    by
+        Any columns of the table; by default every predictor.
+    bands
+        Numbers are cut into so many, and text keeps three times as many levels.
+
+    Returns
+    -------
+    ActualExpected
+        With `table()`, and the `factors` in order of their least likely gap.
+
+    Examples
+    --------
+    >>> fw.actual_expected(model, held_out, by=["age", "fuel"]).table()
     """
     require_whole("bands", bands, 2)
     frozen = model_of(model)

@@ -10,11 +10,25 @@ from fitwell.core.words import listed
 
 
 class FitwellError(ValueError):
-    """Bad input. The message says what happened, where, and what to do."""
+    """Bad input. The message says what happened, where, and what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     fw.GLM("claims ~ agee").fit(policies)
+    ... except fw.FitwellError as error:
+    ...     print(error)
+    """
 
 
 class FitwellWarning(UserWarning):
-    """A doubt about a result, which is given all the same."""
+    """A caution about a result, which is given all the same.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", fw.FitwellWarning)
+    """
 
 
 def warn(message: str) -> None:

@@ -39,8 +39,26 @@ class Option:
 class Finding:
     """One thing that was noticed, changed or set aside.
 
-    `code` is stable, for programs. `message` says what happened, with its count, and `remedy` what to do about it.
-    `evidence` holds the figures behind the message, and `options` the answers that the remedy offers.
+    Attributes
+    ----------
+    code
+        A stable name, for programs.
+    severity
+        "info", "warning" or "danger".
+    message
+        What happened, with its count.
+    remedy
+        What to do about it.
+    columns
+        The columns that it concerns.
+    evidence
+        The figures behind the message.
+    options
+        The answers that the remedy offers.
+
+    Examples
+    --------
+    >>> [finding.code for finding in model.findings_ if finding.severity != "info"]
     """
 
     code: str

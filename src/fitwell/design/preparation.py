@@ -44,24 +44,46 @@ class Treatment:
 
 @dataclass(frozen=True)
 class Preparation:
-    """Rules whose values are learned from the training rows of each fit.
+    """How columns are prepared for a model. The values are learned from the training rows of each fit.
 
-    `impute` fills a missing number with the "median", the "mean", a given number, or an "iterative" regression on the
-    other numbers, and a linear model gains an indicator for it unless `indicators` is false. "drop_rows" learns from
-    the rows that have the value, and "drop_column" leaves out a column that lacks any, as `most_missing` does one that
-    lacks more than that share. "auto" is the median, except that trees and the readable model learn what a missing
-    value means. `cap` holds a number between two limits, or between its quantiles at that share of each tail. `scale`
-    is "standard" (mean 0, deviation 1) or "range" (0 to 1). `columns` sets any of those three for one column.
+    Parameters
+    ----------
+    impute
+        Fills a missing number with the "median", the "mean", a given number, or an "iterative" regression on the other
+        numbers. "drop_rows" learns from the rows that have the value, "drop_column" leaves out a column that lacks any,
+        and "none" fills nothing. "auto" is the median, except that trees and the readable model learn what a missing
+        value means.
+    thin, most_levels
+        Levels with fewer than `thin` rows, or past the `most_levels` largest, are pooled as "(other)". Missing text is
+        a level like any other. A level that was never seen is scored as "(other)" or, where too few rows were pooled to
+        estimate that, as the largest level, which is also the reference.
+    cap
+        Holds a number between two limits, or between its quantiles at this share of each tail.
+    scale
+        "none", "standard" (mean 0, standard deviation 1) or "range" (0 to 1).
+    columns
+        Sets `impute`, `cap` or `scale` for single columns.
+    indicators
+        Whether a linear model gains an indicator for each number that was filled.
+    most_missing
+        A column that lacks more than this share of its values is left out.
+    components
+        So many principal components take the place of the numbers in `combine`.
+    clusters
+        So many clusters of those numbers stand beside them. A row joins the nearest centre.
+    cluster_features
+        Whether the clusters come as a "label" or as "distances".
+    combine
+        The numbers that give components and clusters; by default all.
+    keep_combined
+        Whether they stay beside their components.
+    linkage
+        "ward", "complete" or "average", for hierarchical clusters in place of k-means.
 
-    Levels with fewer than `thin` rows, or past the `most_levels` largest, are pooled as "(other)". Missing text is a
-    level like any other. A level that was never seen is scored as "(other)" or, where too few rows were pooled to
-    estimate that, as the largest level, which is also the reference.
-
-    The numbers in `combine`, by default all, can give principal `components`, which take their place unless
-    `keep_combined`, and `clusters`, which stand beside them as a "label" or as "distances". The clusters are those of
-    k-means or, with a `linkage` ("ward", "complete" or "average"), hierarchical. A row joins the nearest centre.
-
-        Preparation(impute="iterative", cap=0.01, columns={"claims": {"impute": 0, "cap": 0}}, clusters=4)
+    Examples
+    --------
+    >>> preparation = fw.Preparation(impute="iterative", cap=0.01, columns={"bonus": {"impute": 0, "cap": 0}})
+    >>> fw.GLM("claims ~ age + bonus + mileage", family="poisson", preparation=preparation).fit(policies)
     """
 
     impute: str | float = "auto"

@@ -27,11 +27,26 @@ _MAX_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 class Balanced(Wrapper):
     """Fits `estimator` to rows resampled so that every class weighs about the same, and restores the true prior.
 
-    "oversample" copies the rows of the smaller classes. A row's copies are its weight, so no inner split can part them.
-    "undersample" keeps a random share of the larger classes. `estimator_` is the fit to the resampled rows, and its
-    probabilities and standard errors describe only those.
+    Parameters
+    ----------
+    estimator
+        An estimator of a target with classes.
+    how
+        "oversample" copies the rows of the smaller classes. A row's copies are its weight, so no inner split can part
+        them. "undersample" keeps a random share of the larger classes.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`. They may be given here or on the estimator.
 
-        Balanced(Boosting("fraud ~ .", family="binomial"), how="undersample").fit(data)
+    Attributes
+    ----------
+    estimator_
+        The fit to the resampled rows. Its probabilities and standard errors describe only those.
+
+    Examples
+    --------
+    >>> fw.Balanced(fw.GLM("lapsed ~ age + bonus", family="binomial"), how="undersample").fit(policies)
     """
 
     estimator: Estimator

@@ -114,10 +114,26 @@ def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Fl
 class Blend(Wrapper):
     """Estimators averaged on the scale of the link, with the weights that do best out of fold.
 
-    Members may have formulas of their own. The family and the Task's columns may be given here or on any member.
-    `weights_` has each member's weight, `losses_` its cross-validated loss, and `loss_` that of the blend.
+    Parameters
+    ----------
+    estimators
+        The members, which may have formulas of their own.
+    folds, seed
+        Of the cross-validation that finds the weights.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`. The family and the columns with roles may be given here or on any member.
 
-        Blend([GLM("y ~ bs(age, df=5) + region"), Boosting("y ~ .")], family="poisson", exposure="years").fit(data)
+    Attributes
+    ----------
+    weights_, losses_
+        Each member's weight, and its cross-validated loss.
+    loss_
+        The cross-validated loss of the blend.
+
+    Examples
+    --------
+    >>> members = [fw.GLM("claims ~ age + region"), fw.Tree("claims ~ age + bonus")]
+    >>> fw.Blend(members, family="poisson", exposure="years").fit(policies).weights_
     """
 
     estimators: Sequence[Estimator] = ()

@@ -211,7 +211,22 @@ class _ComponentRegression(Estimator):
 class PCR(_ComponentRegression):
     """Principal components regression: least squares on the directions in which the predictors vary most.
 
-    PCR("salary ~ .").fit(data).cv()
+    Parameters
+    ----------
+    components
+        How many. By default cross-validation chooses, and learns them again in each fold.
+    max_components
+        The most that it tries.
+    scale
+        Whether to give the columns, dummies included, one variance. They are always centred.
+    folds, rule, seed
+        Of that cross-validation. The rule is "min", or "1se" for the fewest within a standard error of the best.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`, but only for least squares.
+
+    Examples
+    --------
+    >>> fw.PCR("premium ~ age + bonus + power + region").fit(policies).cv()
     """
 
     def _directions(self, standard: _Standard, most: int) -> Floats:
@@ -223,7 +238,16 @@ class PCR(_ComponentRegression):
 class PLS(_ComponentRegression):
     """Partial least squares: least squares on the directions that have the most covariance with the target.
 
-    PLS("salary ~ .", components=3).fit(data).predict(new)
+    Parameters
+    ----------
+    components, max_components, scale, folds, rule, seed
+        As for `PCR`.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`, but only for least squares.
+
+    Examples
+    --------
+    >>> fw.PLS("premium ~ age + bonus + power + region", components=3).fit(policies).predict(held_out)
     """
 
     def _directions(self, standard: _Standard, most: int) -> Floats:

@@ -85,16 +85,43 @@ class LambdaSearch:
 
 @dataclass(eq=False, repr=False)
 class ElasticNet(Estimator):
-    """Minimises deviance / 2n + λ Σ f (l1_ratio |b| + (1 - l1_ratio) b² / 2), with λ chosen by cross-validation.
+    """Ridge, the lasso and their mixtures, with λ chosen by cross-validation.
 
-    n is the sum of the weights, b the coefficient of a column scaled to deviation 1, and f its term's entry in
-    `penalty_factors`. If `grouped`, a term of k columns pays √k ‖b‖ in place of Σ |b|, and is kept or dropped whole.
-    `signs` holds terms to "+" or "-". `relax` refits the kept columns with that share of the penalty lifted.
+    It minimises deviance / 2n + λ Σ f (l1_ratio |b| + (1 - l1_ratio) b² / 2), where n is the sum of the weights, b the
+    coefficient of a column scaled to standard deviation 1, and f its term's penalty factor. Without a formula, X may be
+    a SciPy sparse matrix, which stays sparse.
 
-    `l1_ratio` and `lambdas` may each be a number or a list. `rule` is "min" or "1se". `folds` is a number, by default
-    10, or "loo" for ridge's exact leave-one-out. Without a formula, X may be a SciPy sparse matrix, which stays sparse.
+    Parameters
+    ----------
+    l1_ratio
+        From 0 for ridge to 1 for the lasso, or a list to choose from.
+    lambdas
+        A value of λ, or a list to choose from. By default, a path down from where the first term enters.
+    folds
+        A number, by default 10, or "loo" for ridge's exact leave-one-out.
+    rule
+        "min" for the least loss, or "1se" for the largest λ within a standard error of it.
+    penalty_factors
+        f for some terms, by label. A term with 0 is not penalised.
+    signs
+        Holds some terms to "+" or "-".
+    grouped
+        The group lasso: a term of k columns has √k ‖b‖ in place of Σ |b|, and is kept or dropped whole.
+    relax
+        The relaxed lasso: the kept columns are refitted with this share of the penalty lifted.
+    seed
+        Seeds the folds.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
 
-        ElasticNet("claims ~ .", family="poisson", exposure="years", rule="1se").fit(data).selected_
+    Attributes
+    ----------
+    selected_
+        The labels of the terms that were kept.
+
+    Examples
+    --------
+    >>> fw.ElasticNet("claims ~ age + bonus + region", family="poisson", rule="1se").fit(policies).selected_
     """
 
     _: KW_ONLY

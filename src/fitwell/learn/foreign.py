@@ -96,7 +96,19 @@ class Sklearn(Estimator, _Wrapping):
     Each fit fills missing values, gives every level a column, and standardises numbers and the target. With an
     exposure, the estimator learns the rate with the exposure as its weight.
 
-        Sklearn(SVR(C=3), "price ~ .").fit(data)
+    Parameters
+    ----------
+    estimator
+        The scikit-learn estimator, which is cloned for each fit.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVR
+    >>> fw.Sklearn(SVR(C=3), "premium ~ age + bonus + region").fit(policies)
     """
 
     _: KW_ONLY

@@ -30,11 +30,22 @@ _WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
 
 @dataclass(eq=False, repr=False)
 class IV(Regression):
-    """y = Xβ + error, where the `endogenous` columns are related to the error and the `instruments` are not.
+    """Instrumental variables, by two-stage least squares: y = Xβ + error, where some of X is related to the error.
 
-    Every term that reads an endogenous column is endogenous. An instrument is a column, or a term as in a formula.
+    Parameters
+    ----------
+    endogenous
+        The columns that are related to the error. Every term that reads one is endogenous.
+    instruments
+        Columns, or terms as in a formula, that are related to those and not to the error.
+    cov, cluster, lags
+        As for `GLM`.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`, but only for least squares.
 
-        IV("wage ~ schooling + age", endogenous=["schooling"], instruments=["distance"]).fit(data).summary()
+    Examples
+    --------
+    >>> fw.IV("wage ~ schooling + age", endogenous=["schooling"], instruments=["distance"]).fit(workers).summary()
     """
 
     _: KW_ONLY

@@ -69,7 +69,24 @@ def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | No
 def contributions(model: Fitted, data: Any, *, against: Any = None) -> Breakdown:
     """Parts that add up to each row's prediction on the scale of the link: by term, or for trees by column.
 
-    A linear model's parts start from 0 and the reference levels. With `against`, they start from its average row.
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        The rows to explain. They need no target.
+    against
+        A table, whose average row the parts then start from. Without one, a linear model's start from 0 and the
+        reference levels.
+
+    Returns
+    -------
+    Breakdown
+        With the `base` and the `parts`, and both in `table()`.
+
+    Examples
+    --------
+    >>> fw.contributions(model, held_out.head(3), against=policies).table()
     """
     frozen = model_of(model)
     result = breakdown_of(frozen, conformed(frozen, data), None if against is None else conformed(frozen, against))

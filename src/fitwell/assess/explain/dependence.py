@@ -164,12 +164,35 @@ def dependence(
     folds: int | None = None,
     seed: int = 0,
 ) -> Dependence:
-    """How the prediction moves with one column or two, at up to so many `points` of each, over a sample of `rows`.
+    """Partial dependence: the mean prediction when every row is given the same value of one column, or of two.
 
-    Where columns are closely related, some of the rows tried could not occur, so read the curve with care. Along one
-    column it has a band, whose errors and `folds` are those of `marginal_effects`.
+    Where columns are closely related, some of the rows tried could not occur, so read the curve with care.
 
-        fw.plot.dependence(fw.dependence(model, data, "age"))
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        The rows to average over. They need no target.
+    columns
+        One name, or two.
+    points
+        The most values of each to try.
+    rows
+        The size of the sample of rows. By default it follows the cost of scoring the model.
+    folds
+        Along one column the curve has a band, whose errors and `folds` are those of `marginal_effects`.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    Dependence
+        With `table()`, and a chart in `plot.dependence`.
+
+    Examples
+    --------
+    >>> fw.dependence(model, policies, "age").table()
     """
     for name, value in (("points", points), ("rows", rows)):
         require_whole(name, 2 if value is None else value, 2)

@@ -158,9 +158,33 @@ def importance(
     shuffles: int = 5,
     seed: int = 0,
 ) -> Importance:
-    """The rise in loss when each column is shuffled. On the rows that a model was fitted to, noise would look useful.
+    """Permutation importance: the rise in loss when each column is shuffled.
 
-    Columns that stand in for each other share their importance. `rows` sets the size of the sample.
+    Columns that stand in for each other share their importance.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    held_out
+        Rows that the model was not fitted to, with their outcomes. On its training rows, noise would look useful.
+    columns
+        Those to shuffle; by default the model's, or of many the leading ones.
+    rows
+        The size of the sample. By default it follows the cost of scoring the model.
+    shuffles
+        How many times each column is shuffled.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    Importance
+        With `table()`, from the most important column down.
+
+    Examples
+    --------
+    >>> fw.importance(model, held_out).table()
     """
     for name, value, least in (("rows", 2 if rows is None else rows, 2), ("shuffles", shuffles, 1), ("seed", seed, 0)):
         require_whole(name, value, least)

@@ -107,9 +107,32 @@ def interactions_of(
 def interactions(
     model: Fitted, data: Any, columns: Iterable[str] | None = None, *, rows: int | None = None, seed: int = 0
 ) -> Interactions:
-    """The strength of each pair's interaction on the scale of the link, where a GLM of main effects has none.
+    """Friedman and Popescu's H for each pair of columns, on the scale of the link, where a GLM of main effects has
+    none.
 
     The work grows with the squares of `rows` and of the number of columns.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        The rows to average over. They need no target.
+    columns
+        Those to pair; by default the six leading ones.
+    rows
+        The size of the sample. By default it follows the cost of scoring the model.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    Interactions
+        With `table()`, from the strongest pair down.
+
+    Examples
+    --------
+    >>> fw.interactions(model, policies, ["age", "bonus", "region"]).table()
     """
     require_whole("rows", 2 if rows is None else rows, 2)
     require_whole("seed", seed, 0)

@@ -235,8 +235,31 @@ def weak_segments(
     against: Fitted | str | None = None,
     seed: int = 0,
 ) -> WeakSegments:
-    """Segments, by the predictors or `by` any columns, where the model errs most or loses most `against` another,
-    which may be a column's name.
+    """Find the segments of the rows where a model errs most, or loses most to another.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    held_out
+        Rows, with their outcomes, that the model was not fitted to.
+    by
+        Any columns of the table; by default the predictors.
+    measure
+        "bias" for actual against expected, or "loss". The default is "bias", unless there are more than two classes.
+    against
+        Another model, or a column's name, whose loss is then compared with the model's.
+    seed
+        Seeds the split into the rows that propose segments and those that test them.
+
+    Returns
+    -------
+    WeakSegments
+        With those that passed their test in `table()`.
+
+    Examples
+    --------
+    >>> fw.weak_segments(model, held_out, by=["age", "power", "region"]).table()
     """
     require_whole("seed", seed, 0)
     frozen = model_of(model)

@@ -164,12 +164,36 @@ def bootstrap(
     group: str | None = None,
     seed: int = 0,
 ) -> Bootstrap:
-    """Refit the estimator to resamples, and keep its coefficients or `statistic(fitted estimator)`.
+    """Refit an estimator to resamples, and keep its coefficients or any other statistic.
 
-    `method` is "rows", "groups" (the default if there is a group), "residuals" or "parametric". Random effects are
-    resampled as whole groups if they are nested. Crossed ones are drawn afresh by "parametric", their default.
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    replicates
+        The number of resamples.
+    method
+        "rows", "groups" (the default if there is a group), "residuals" or "parametric". Random effects are resampled as
+        whole groups if they are nested. Crossed ones are drawn afresh by "parametric", their default.
+    statistic
+        A function of the fitted estimator, to keep in place of the coefficients.
+    group
+        The column whose groups are resampled whole; by default the estimator's own.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
 
-        bootstrap(GLM("claims ~ age", family="poisson"), data).coefficients(interval="bca")
+    Returns
+    -------
+    Bootstrap
+        With `coefficients()` for standard errors and intervals, and the replicates' `values`.
+
+    Examples
+    --------
+    >>> fw.bootstrap(fw.GLM("claims ~ age", family="poisson"), policies).coefficients(interval="bca")
     """
     require_whole("replicates", replicates, 2)
     estimator = with_roles(estimator, group, None)

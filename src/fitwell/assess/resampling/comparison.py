@@ -135,12 +135,33 @@ def compare(
     time: str | None = None,
     seed: int = 0,
 ) -> Comparison:
-    """Cross-validate estimators of one target on the same rows and folds, and rank them by `metric`, or by the first of
-    a list. That is by default the first estimator's loss. See `cross_validate` for the other options.
+    """Cross-validate estimators of one target on the same rows and folds, and rank them.
 
-    A function is better at the end that more accurate predictions move it to, unless `greater_is_better` says. Models
-    of y, log(y) and sqrt(y) are compared by their means of y. The name of a column of premiums or predictions may
-    stand for any but one of the estimators.
+    Models of y, log(y) and sqrt(y) are compared by their means of y.
+
+    Parameters
+    ----------
+    estimators
+        A list, or a dictionary by name. The name of a column of premiums or predictions may stand for any but one.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    metric
+        What ranks them: a name or a function, or the first of a list. By default, the first estimator's loss.
+    greater_is_better
+        For a function. By default it is better at the end that more accurate predictions move it to.
+    cutoff, folds, repeats, group, time, seed
+        As in `cross_validate`.
+
+    Returns
+    -------
+    Comparison
+        With the `best`, and a `table()` of scores and paired differences.
+
+    Examples
+    --------
+    >>> fw.compare({"line": fw.GLM("premium ~ age"), "curve": fw.GLM("premium ~ ns(age, df=4)")}, policies).table()
     """
     given = _named(estimators)
     named = {name: with_roles(one, group, time) for name, one in given.items() if not isinstance(one, str)}

@@ -203,15 +203,39 @@ def cross_validate(
     time: str | None = None,
     seed: int = 0,
 ) -> CrossValidation:
-    """Fit a copy of the estimator, with all that it learns, once for each fold. The estimator is left as it is.
+    """Fit a copy of the estimator, with all that it learns, once for each fold, and score the held-out rows.
 
-    Folds run forward in time if there is a `time`, keep each `group` whole if there is one, and are otherwise
-    stratified by the target. Both default to the estimator's own. `folds="loo"` leaves out each row or group.
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    metric
+        Names, or functions of outcomes and predictions, to report before the family's usual metrics.
+    cutoff
+        The probability at which two classes are told apart.
+    folds
+        Their number, or "loo" to leave out each row or group.
+    repeats
+        How many times to divide the rows afresh.
+    stratify
+        Whether to stratify the folds by the target, where there is no group or time.
+    group, time
+        Folds keep each group whole, and run forward in time. Both default to the estimator's own.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
 
-    The usual metrics of the family are always reported. `metric` puts others first: names, or functions of outcomes and
-    predictions. Two classes are told apart at `cutoff`.
+    Returns
+    -------
+    CrossValidation
+        With the pooled `loss`, `scores()` and the out-of-fold `predictions()`.
 
-        cross_validate(GLM("claims ~ age + region", family="poisson", exposure="years"), data).scores()
+    Examples
+    --------
+    >>> fw.cross_validate(fw.GLM("claims ~ age + region", family="poisson", exposure="years"), policies).scores()
     """
     estimator = with_roles(estimator, group, time)
     training = training_of(estimator, data, y, seed)

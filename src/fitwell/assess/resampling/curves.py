@@ -79,7 +79,32 @@ def learning_curve(
     folds: int = 5,
     seed: int = 0,
 ) -> LearningCurve:
-    """Cross-validate on growing, nested shares of each fold's training rows. Every size is judged on the same rows."""
+    """Cross-validate on growing, nested shares of each fold's training rows. Every size is judged on the same rows.
+
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    shares
+        Of each fold's training rows.
+    folds
+        Their number.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    LearningCurve
+        With `table()`, and the `gain` from the second largest size to the largest.
+
+    Examples
+    --------
+    >>> fw.learning_curve(fw.GLM("claims ~ age + region", family="poisson"), policies).table()
+    """
     shares = sorted(set(np.ravel(shares).tolist()))
     if len(shares) < 2 or not 0 < shares[0] <= shares[-1] <= 1:
         raise FitwellError(f"`shares` must hold at least 2 numbers above 0 and up to 1, not {shares}.")
@@ -148,8 +173,31 @@ def bias_variance(
 ) -> BiasVariance:
     """Split the squared error of out-of-bag predictions f into variance, E(f - Ef)², and the rest.
 
-    The rest is squared bias plus noise. Only the true means can tell those apart: give them, in a simulation, as
-    `truth`, which is a column's name or a value for each row. A named column is never a predictor.
+    The rest is squared bias plus noise. Only the true means can tell those apart.
+
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    truth
+        In a simulation, the true means: a column's name, or a value for each row. A named column is never a predictor.
+    replicates
+        The number of bootstrap fits.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    BiasVariance
+        With the mean squared `error`, and its parts in `table()`.
+
+    Examples
+    --------
+    >>> fw.bias_variance(fw.Tree("premium ~ age + bonus", cp=0.01), policies).table()
     """
     require_whole("replicates", replicates, 10)
     true_means, data = _truth(truth, data)

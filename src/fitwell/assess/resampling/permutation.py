@@ -56,10 +56,37 @@ def permutation_test(
     folds: int = 5,
     seed: int = 0,
 ) -> PermutationTest:
-    """Shuffle `columns` together (by default all the predictors), refit, and compare the loss with the real one.
+    """A permutation test: shuffle some columns together, refit, and compare the loss with the real one.
 
     The target keeps its exposure, offset and weight. A GLM is judged by its training loss, which makes this a
-    likelihood-ratio test, and any other estimator by its loss over `folds`.
+    likelihood-ratio test, and any other estimator by its cross-validated loss.
+
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    columns
+        Those to shuffle; by default all the predictors.
+    permutations
+        How many. The least p-value is 1 / (permutations + 1).
+    folds
+        Of the cross-validation.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    PermutationTest
+        With the `p_value`, the real `loss` and the `shuffled` ones.
+
+    Examples
+    --------
+    >>> estimator = fw.GLM("claims ~ age + colour", family="poisson")
+    >>> fw.permutation_test(estimator, policies, columns=["colour"]).p_value
     """
     require_whole("permutations", permutations, 1)
     training = training_of(estimator, data, y, seed)

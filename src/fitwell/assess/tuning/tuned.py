@@ -42,9 +42,24 @@ class HeldOut:
 class Tuned(Wrapper):
     """An estimator whose fit includes the search for its options, so that cross-validating it nests the search.
 
-    The search leaves out one of `holdout` parts of the rows, which scores its choice; with None it uses them all.
-    The chosen settings, `best_`, are then fitted to all the rows as `estimator_`. `metric`, `greater_is_better` and
-    `cutoff` are as in `compare`.
+    Parameters
+    ----------
+    estimator, space, metric, greater_is_better, cutoff, method, trials, folds, prune, holdout, seed
+        As for `tune`.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`. They may be given here or on the estimator.
+
+    Attributes
+    ----------
+    best_
+        The chosen settings.
+    estimator_
+        Their fit to all the rows.
+
+    Examples
+    --------
+    >>> tuned = fw.Tuned(fw.Tree("premium ~ age + bonus"), space={"cp": [0.001, 0.01]}, method="grid")
+    >>> fw.cross_validate(tuned, policies, folds=3)
     """
 
     _: KW_ONLY
@@ -148,9 +163,43 @@ def tune(
     holdout: int | None = 5,
     seed: int = 0,
 ) -> Tuned:
-    """Search for the options that are best by `metric`, and fit them. `trials` is by default 30, or a whole grid.
+    """Search for the options that are best by `metric`, and fit them to all the rows.
 
-    tune(Boosting("claims ~ .", family="poisson"), data, space={"leaves": (4, 64, "log"), "l2": [1, 10]}).summary()
+    Parameters
+    ----------
+    estimator
+        An estimator, which is copied for each fit and left as it is.
+    data
+        A frame, a file, or a folder or pattern of files.
+    y
+        The target, if the estimator's formula names none.
+    space
+        For each option, a list of choices, or a range as (low, high) or (low, high, "log"). By default, the estimator's
+        usual one.
+    metric, greater_is_better, cutoff
+        As in `compare`.
+    method
+        "bayesian", "random", "grid" or "evolutionary".
+    trials
+        By default 30, or a whole grid.
+    folds
+        Of the cross-validation that scores each trial.
+    prune
+        Whether to stop a trial once it trails the best by 2 standard errors on the folds so far.
+    holdout
+        The search leaves out one of so many parts of the rows, which scores its choice. With None it uses them all.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    Tuned
+        Fitted, with `best_`, `history()` and `summary()`.
+
+    Examples
+    --------
+    >>> tree = fw.Tree("premium ~ age + bonus")
+    >>> fw.tune(tree, policies, space={"cp": (1e-4, 0.1, "log"), "min_leaf": [7, 50]}, trials=8).summary()
     """
     require_estimator(estimator)
     search: dict[str, Any] = {"method": method, "trials": trials, "folds": folds, "prune": prune, "holdout": holdout}

@@ -43,8 +43,6 @@ class Readable(Estimator):
 
     Each table, and each of its lines, must add enough to the fit. The model scores every row.
 
-        Readable("claims ~ .", family="poisson", exposure="years", monotone={"bonus": "increasing"}).fit(data)
-
     Parameters
     ----------
     monotone : dict, optional
@@ -72,6 +70,13 @@ class Readable(Estimator):
     effort : {"quick", "normal", "thorough"}, default="normal"
     seed : int, default=0
         Draws the rows that are searched, if there are too many to search them all.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
+
+    Examples
+    --------
+    >>> formula = "claims ~ age + bonus + region"
+    >>> fw.Readable(formula, family="poisson", exposure="years", monotone={"bonus": "increasing"}).fit(policies)
     """
 
     _: KW_ONLY

@@ -36,14 +36,38 @@ _PRIOR_ROWS = 10  # of the overall mean, that a level's mean is mixed with befor
 
 @dataclass(eq=False, repr=False)
 class Forest(TreeEstimator):
-    """The mean of `trees` trees, each grown on a bootstrap sample of the rows (or groups), trying `mtry` features at
-    each split: by default a third of them or, for classes, their square root. Without a `min_leaf`, a small pilot
-    forest measures the noise, and leaves are made larger the more there is.
+    """A random forest: the mean of trees that are each grown on a bootstrap sample of the rows, or of the groups.
 
-    The mean is then drawn toward the overall one by the `shrinkage_` that does best out of bag. `oob_loss_` is the loss
-    of the rows' out-of-bag means, `oob_means_`. `max_leaves` bounds each tree, and so the size of a saved forest.
+    The mean is then shrunk towards the overall one, by the amount that does best out of bag.
 
-        Forest("price ~ .", mtry=4).fit(data).statistics()["oob_loss"]
+    Parameters
+    ----------
+    trees
+        How many.
+    mtry
+        The features that are tried at each split: by default a third of them or, for classes, their square root.
+    min_leaf
+        The fewest rows in a leaf. By default a small pilot forest measures the noise, and leaves are made larger the
+        more there is.
+    max_leaves
+        Bounds each tree, and so the size of a saved forest.
+    most_rows
+        Of more rows, a sample of this size is learned from.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
+
+    Attributes
+    ----------
+    shrinkage_
+        The amount that was chosen.
+    oob_means_, oob_loss_
+        The rows' out-of-bag means, and their loss.
+
+    Examples
+    --------
+    >>> fw.Forest("premium ~ age + bonus + region", mtry=2).fit(policies).statistics()["oob_loss"]
     """
 
     _: KW_ONLY

@@ -27,12 +27,31 @@ from fitwell.table.splits.folds import Folds
 class Tree(TreeEstimator):
     """CART: split on thresholds and on sets of levels, then prune by cost-complexity.
 
-    A split stays if it saves more than `cp` times the root's loss. Without a `cp`, cross-validation in so many `folds`
-    chooses it: `rule="1se"` takes the smallest tree within a standard error of the best, and "best" the best. Numbers
-    split on the family's deviance, and classes on the `criterion`. Classes are pruned on errors at a given `cp`, as in
-    R's rpart, and otherwise on the deviance, which also serves rare events; `prune_on` overrides that.
+    Parameters
+    ----------
+    cp
+        A split stays if it saves more than this share of the root's loss. By default cross-validation chooses it.
+    min_split, min_leaf
+        The fewest rows in a node that is split, and in a leaf.
+    max_depth
+        The most splits above a leaf.
+    criterion
+        "gini" or "entropy", for classes. Numbers split on the family's deviance.
+    prune_on
+        "errors" or "deviance", for classes. By default they are pruned on errors at a given `cp`, as in R's rpart, and
+        otherwise on the deviance, which also serves rare events.
+    folds, rule
+        How `cp` is chosen: "1se" takes the smallest tree within a standard error of the best, and "best" the best.
+    most_rows
+        Of more rows, a sample of this size is learned from.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
 
-        Tree("claims ~ .", family="poisson", exposure="years").fit(data).rules()
+    Examples
+    --------
+    >>> fw.Tree("claims ~ age + bonus + region", family="poisson", exposure="years").fit(policies).rules()
     """
 
     _: KW_ONLY

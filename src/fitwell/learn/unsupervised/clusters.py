@@ -125,9 +125,29 @@ class Clusters(ClusterMixin, Numeric):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class KMeans(TransformerMixin, Clusters):  # type: ignore[misc]
-    """The k centres with the least Σ |z − nearest centre|², as found from so many `restarts`.
+    """K-means clustering: the k centres with the least Σ |z − nearest centre|².
 
-    KMeans(k=3).fit(data).describe(data)
+    Parameters
+    ----------
+    k
+        The number of clusters. By default, that from 2 to `most_clusters` with the best silhouette.
+    columns, scale
+        As for `PCA`.
+    most_clusters
+        The largest k that is tried.
+    restarts
+        The number of random starts, of which the best is kept.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Attributes
+    ----------
+    labels_
+        Each row's cluster, from 0 for the largest, or -1 if the row is incomplete.
+
+    Examples
+    --------
+    >>> fw.KMeans(k=3, columns=["age", "bonus", "power"]).fit(policies).describe(policies)
     """
 
     _: KW_ONLY
@@ -162,12 +182,29 @@ class KMeans(TransformerMixin, Clusters):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class Hierarchical(Clusters):
-    """Joins the two nearest clusters until one is left, and cuts that tree into k.
+    """Agglomerative clustering: joins the two nearest clusters until one is left, and cuts that tree into k.
 
-    The `linkage` measures two clusters by their nearest rows ("single"), their farthest ("complete"), the "average" of
-    all pairs, their means ("centroid"), or √(2 × the rise in the sum of squares) ("ward"). `merges_` is SciPy's linkage
-    matrix, and `heights_` its distances. Time and memory grow as rows², so above `most_rows` a sample is linked. Any
-    other row joins the cluster of its nearest linked row.
+    Parameters
+    ----------
+    k, columns, scale, most_clusters, seed
+        As for `KMeans`.
+    linkage
+        Measures two clusters by their nearest rows ("single"), their farthest ("complete"), the "average" of all pairs,
+        their means ("centroid"), or √(2 × the rise in the sum of squares) ("ward").
+    most_rows
+        Time and memory grow as rows², so of more than this a sample is linked. Any other row joins the cluster of its
+        nearest linked row.
+
+    Attributes
+    ----------
+    labels_
+        As for `KMeans`.
+    merges_, heights_
+        SciPy's linkage matrix, and its distances.
+
+    Examples
+    --------
+    >>> fw.Hierarchical(k=3, columns=["age", "bonus", "power"]).fit(policies).centres()
     """
 
     _: KW_ONLY

@@ -17,11 +17,23 @@ from fitwell.learn.unsupervised.numeric import Numeric
 
 @dataclass(eq=False, repr=False)
 class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
-    """The uncorrelated combinations of the columns that have the most variance: Z = UDVᵀ, with scores ZV.
+    """Principal components: the uncorrelated combinations of the columns that have the most variance.
 
-    `k` components are kept, by default all. Each is signed so that its largest loading is positive.
+    With Z = UDVᵀ, the scores are ZV. Each component is signed so that its largest loading is positive. Incomplete rows
+    are left out with a warning, and keep their place in the results.
 
-        PCA(k=2).fit(data).loadings()
+    Parameters
+    ----------
+    k
+        The number of components to keep; by default all.
+    columns
+        By default, every column of numbers.
+    scale
+        Whether to divide each by its standard deviation, so that its unit does not decide its weight.
+
+    Examples
+    --------
+    >>> fw.PCA(k=2, columns=["age", "bonus", "power"]).fit(policies).loadings()
     """
 
     k: int | None = None

@@ -24,7 +24,16 @@ _MAX_LEAVES = 24  # so many are about 15 inches tall
 def tree(model: Tree, depth: int | None = None) -> Figure:
     """Follow the lines whose conditions a row meets, to the box with its prediction. Darker boxes predict more.
 
-    At most `depth` levels are drawn: by default 5, or fewer if that would take more than 24 boxes at the ends.
+    Parameters
+    ----------
+    model
+        A fitted `Tree`.
+    depth
+        The most levels to draw: by default 5, or fewer if that would take more than 24 boxes at the ends.
+
+    Examples
+    --------
+    >>> fw.plot.tree(fw.Tree("premium ~ age + bonus").fit(policies), depth=3)
     """
     if depth is not None:
         require_whole("depth", depth, 1)
@@ -76,7 +85,17 @@ def tree(model: Tree, depth: int | None = None) -> Figure:
 
 @chart
 def pruning(model: Tree) -> Figure:
-    """Training and cross-validated error against the size of the tree."""
+    """Training and cross-validated error against the size of the tree.
+
+    Parameters
+    ----------
+    model
+        A fitted `Tree`.
+
+    Examples
+    --------
+    >>> fw.plot.pruning(fw.Tree("premium ~ age + bonus").fit(policies))
+    """
     table = model.pruning()
     figure, axes = canvas()
     axes.plot(table["leaves"], table["training_error"], color=GREY, label="training rows")

@@ -17,7 +17,17 @@ _MAX_NUMBERED = 8  # classes, past which the cells are too small for their figur
 
 @chart
 def roc(result: Metrics | Classification) -> Figure:
-    """Sensitivity against 1 - specificity, for the event or for each of the six largest classes."""
+    """Sensitivity against 1 - specificity, for the event or for each of the six largest classes.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics`, for a target with classes.
+
+    Examples
+    --------
+    >>> fw.plot.roc(fw.metrics(classifier, held_out))
+    """
     result = _classification(result)
     figure, axes = canvas(*_SIZE)
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
@@ -36,7 +46,17 @@ def roc(result: Metrics | Classification) -> Figure:
 
 @chart
 def precision_recall(result: Metrics | Classification) -> Figure:
-    """Dashed lines mark each class's share, which is the precision of a guess."""
+    """Precision against recall. Dashed lines mark each class's share, which is the precision of a guess.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics`, for a target with classes.
+
+    Examples
+    --------
+    >>> fw.plot.precision_recall(fw.metrics(classifier, held_out))
+    """
     result = _classification(result)
     figure, axes = canvas(*_SIZE)
     for curve, colour in zip(sorted(result.curves, key=lambda curve: -curve.share), COLOURS, strict=False):
@@ -58,13 +78,33 @@ def precision_recall(result: Metrics | Classification) -> Figure:
 
 
 def reliability(result: Metrics | Classification) -> Figure:
-    """Calibration: the share of events against the predicted probability, in bands."""
+    """Calibration: the share of events against the predicted probability, in bands.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics`, for a target with classes.
+
+    Examples
+    --------
+    >>> fw.plot.reliability(fw.metrics(classifier, held_out))
+    """
     return calibration_bands(_classification(result).calibration, "probability", _SIZE)
 
 
 @chart
 def confusion(result: Metrics | Classification | Cutoff | Confusion) -> Figure:
-    """Each cell is shaded by its share of the actual class."""
+    """The confusion matrix. Each cell is shaded by its share of the actual class.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics` or `fw.cutoff`.
+
+    Examples
+    --------
+    >>> fw.plot.confusion(fw.metrics(classifier, held_out))
+    """
     table = (
         result
         if isinstance(result, Confusion)
@@ -91,7 +131,17 @@ def confusion(result: Metrics | Classification | Cutoff | Confusion) -> Figure:
 
 @chart
 def cutoffs(result: Metrics | Classification) -> Figure:
-    """What each cut-off would give."""
+    """What each cut-off would give.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics`, for two classes.
+
+    Examples
+    --------
+    >>> fw.plot.cutoffs(fw.metrics(classifier, held_out))
+    """
     result = _classification(result)
     if result.confusion.cutoff is None or not result.curves:
         raise FitwellError("Cut-offs need a target of two classes, and rows of both.")
@@ -107,7 +157,17 @@ def cutoffs(result: Metrics | Classification) -> Figure:
 
 @chart
 def decision_curve(result: Metrics | Classification) -> Figure:
-    """The net benefit of acting on the model's predictions at each threshold, beside acting on all rows or on none."""
+    """The net benefit of acting on the model's predictions at each threshold, beside acting on all rows or on none.
+
+    Parameters
+    ----------
+    result
+        From `fw.metrics`, for two classes.
+
+    Examples
+    --------
+    >>> fw.plot.decision_curve(fw.metrics(classifier, held_out))
+    """
     curve = _classification(result).decision_curve()
     figure, axes = canvas(*_SIZE)
     axes.plot(curve["threshold"], curve["model"], label="By the model")

@@ -49,6 +49,17 @@ _MAX_EFFECTS = 40  # lines that fit a page
 
 @chart
 def importance(result: Importance) -> Figure:
+    """The rise in loss when each of the most important columns is shuffled.
+
+    Parameters
+    ----------
+    result
+        From `fw.importance`.
+
+    Examples
+    --------
+    >>> fw.plot.importance(fw.importance(model, held_out))
+    """
     shown = result.columns[:_MOST_BARS]
     figure, axes = listing([named(one.column) for one in shown])
     errors = [Z95 * one.rise.se for one in shown]
@@ -68,7 +79,17 @@ def importance(result: Importance) -> Figure:
 
 @chart
 def dependence(result: Dependence) -> Figure:
-    """Of one column, the mean and its band among single rows' curves; of two, a map. Each class gets its own."""
+    """Of one column, the mean and its band among single rows' curves; of two, a map. Each class gets its own.
+
+    Parameters
+    ----------
+    result
+        From `fw.dependence`.
+
+    Examples
+    --------
+    >>> fw.plot.dependence(fw.dependence(model, policies, "age"))
+    """
     if len(result.grids) == 2:
         return _surface(result)
     figure, axes = canvas()
@@ -106,7 +127,17 @@ def _band(axes: Axes, x: Any, bounds: Sequence[Floats], colour: str, is_text: bo
 
 @chart
 def marginal_effects(table: pl.DataFrame) -> Figure:
-    """The effects or the adjusted means of `fw.marginal_effects`, with their intervals; at most the first 40."""
+    """The effects or the adjusted means of `fw.marginal_effects`, with their intervals; at most the first 40.
+
+    Parameters
+    ----------
+    table
+        From `fw.marginal_effects`.
+
+    Examples
+    --------
+    >>> fw.plot.marginal_effects(fw.marginal_effects(model, policies))
+    """
     if not {"term", "estimate", "conf_low", "conf_high"} <= set(table.columns):
         raise FitwellError("This chart needs the table that fw.marginal_effects gives.")
     are_means = "value" in table.columns
@@ -129,6 +160,17 @@ def marginal_effects(table: pl.DataFrame) -> Figure:
 
 @chart
 def interactions(result: Interactions) -> Figure:
+    """The strength of the strongest pairs' interactions.
+
+    Parameters
+    ----------
+    result
+        From `fw.interactions`.
+
+    Examples
+    --------
+    >>> fw.plot.interactions(fw.interactions(model, policies))
+    """
     shown = [pair for pair in result.pairs[:10] if pair.strength >= 0.01 * result.pairs[0].strength]
     figure, axes = listing([f"{named(pair.first, 18)} × {named(pair.second, 18)}" for pair in shown])
     bars = axes.barh(range(len(shown)), [pair.strength for pair in shown], 0.65, color=SKY)
@@ -141,7 +183,19 @@ def interactions(result: Interactions) -> Figure:
 
 @chart
 def contributions(result: Breakdown, row: int = 0) -> Figure:
-    """One row's steps from the base to its prediction: of its likeliest class, if there are more than two."""
+    """One row's steps from the base to its prediction: of its likeliest class, if there are more than two.
+
+    Parameters
+    ----------
+    result
+        From `fw.contributions`.
+    row
+        Its place in the result, from 0.
+
+    Examples
+    --------
+    >>> fw.plot.contributions(fw.contributions(model, held_out), row=2)
+    """
     if not isinstance(row, int | np.integer) or not 0 <= row < len(result.mean):
         raise FitwellError(f"`row` counts from 0, and must be below {len(result.mean):,}, not {row!r}.")
     if np.isnan(result.mean[row]).any():
@@ -175,6 +229,19 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
 
 @chart
 def weak_segments(result: WeakSegments, terms: Terms = RATES) -> Figure:
+    """The segments in which a model errs most, each against its reference.
+
+    Parameters
+    ----------
+    result
+        From `fw.weak_segments`.
+    terms
+        The words for the axes, such as "rate" and "exposure".
+
+    Examples
+    --------
+    >>> fw.plot.weak_segments(fw.weak_segments(model, held_out))
+    """
     shown = result.segments
     labels = ["\nand ".join(short(part.replace("`", ""), 40) for part in one.rule.split(" and `")) for one in shown]
     figure, axes = listing(labels, 0.5)
@@ -203,7 +270,19 @@ def weak_segments(result: WeakSegments, terms: Terms = RATES) -> Figure:
 
 @chart
 def conformal(result: Conformal, data: Any) -> Figure:
-    """The intervals and outcomes of up to 150 rows, in order of prediction; for classes, the sizes of the sets."""
+    """The intervals and outcomes of up to 150 rows, in order of prediction; for classes, the sizes of the sets.
+
+    Parameters
+    ----------
+    result
+        From `fw.conformal`.
+    data
+        Rows with their outcomes.
+
+    Examples
+    --------
+    >>> fw.plot.conformal(fw.conformal(model, held_out), policies)
+    """
     outcomes, mean = outcomes_and_means(result.model, data)
     figure, axes = canvas()
     axes.set_title(

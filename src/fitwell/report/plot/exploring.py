@@ -74,7 +74,17 @@ def _trend(axes: Axes, trend: Trend, task: Task, joined: bool) -> None:
 
 @chart
 def associations(found: Associations) -> Figure:
-    """The matrix, for at most the 40 columns that have the strongest partners."""
+    """The matrix, for at most the 40 columns that have the strongest partners.
+
+    Parameters
+    ----------
+    found
+        From `fw.associations`.
+
+    Examples
+    --------
+    >>> fw.plot.associations(fw.associations(policies, ["age", "bonus", "region"]))
+    """
     found = found.strongest(_MAX_CELLS_ACROSS)
     count = len(found.columns)
     names = [short(name, 18) for name in found.columns]

@@ -16,7 +16,17 @@ _UNNAMED_POINTS = 18  # on each minor path, which keeps the SVG small
 
 @chart
 def coefficient_paths(model: ElasticNet) -> Figure:
-    """Each coefficient, per deviation of its column, as the penalty falls. The largest in the chosen fit are named."""
+    """Each coefficient, per deviation of its column, as the penalty falls. The largest in the chosen fit are named.
+
+    Parameters
+    ----------
+    model
+        A fitted `ElasticNet`.
+
+    Examples
+    --------
+    >>> fw.plot.coefficient_paths(fw.ElasticNet("premium ~ age + bonus + region").fit(policies))
+    """
     search = model._result
     lambdas = search.path.lambdas
     effects = search.standardised(search.path)
@@ -43,7 +53,17 @@ def coefficient_paths(model: ElasticNet) -> Figure:
 
 @chart
 def penalty_curve(model: ElasticNet) -> Figure:
-    """The cross-validated loss against lambda, with its least value and the one-standard-error rule marked."""
+    """The cross-validated loss against lambda, with its least value and the one-standard-error rule marked.
+
+    Parameters
+    ----------
+    model
+        A fitted `ElasticNet`.
+
+    Examples
+    --------
+    >>> fw.plot.penalty_curve(fw.ElasticNet("premium ~ age + bonus + region").fit(policies))
+    """
     search = model._result
     table = model.cv()
     path = search.path

@@ -35,6 +35,19 @@ _MAX_PANELS = 12  # about a page of them
 
 @chart
 def lorenz(result: Lorenz, terms: Terms = RATES) -> Figure:
+    """The Lorenz curve: the share of the actual total against that of the exposure, in order of the predicted rate.
+
+    Parameters
+    ----------
+    result
+        From `fw.gini`.
+    terms
+        The words for the axes, such as "rate" and "exposure".
+
+    Examples
+    --------
+    >>> fw.plot.lorenz(fw.gini(model, held_out))
+    """
     figure, axes = canvas(*_SIZE)
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--", label="no order")
     low, high = np.clip([result.actual - Z95 * result.se, result.actual + Z95 * result.se], 0, 1)
@@ -46,6 +59,19 @@ def lorenz(result: Lorenz, terms: Terms = RATES) -> Figure:
 
 @chart
 def lift(result: Lift, terms: Terms = RATES) -> Figure:
+    """Actual and predicted rates in each band, from the lowest predicted rate up.
+
+    Parameters
+    ----------
+    result
+        From `fw.lift`.
+    terms
+        The words for the axes, such as "rate" and "exposure".
+
+    Examples
+    --------
+    >>> fw.plot.lift(fw.lift(model, held_out))
+    """
     figure, axes = canvas(*_SIZE)
     table = result.table()
     axes.axhline(result.average, color=GREY, linewidth=1, linestyle="--", label="all rows")
@@ -60,6 +86,21 @@ def lift(result: Lift, terms: Terms = RATES) -> Figure:
 
 @chart
 def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second"), terms: Terms = RATES) -> Figure:
+    """The actual rate and both models' rates, in bands of the ratio of their predictions.
+
+    Parameters
+    ----------
+    result
+        From `fw.double_lift`.
+    names
+        What to call the two models.
+    terms
+        The words for the axes, such as "rate" and "exposure".
+
+    Examples
+    --------
+    >>> fw.plot.double_lift(fw.double_lift(model, "premium", held_out), ("model", "today"))
+    """
     figure, axes = canvas(*_SIZE)
     first, second = (short(name, 20) for name in names)
     _experience(axes, result.first, first, bars=False)
@@ -71,7 +112,21 @@ def double_lift(result: DoubleLift, names: tuple[str, str] = ("first", "second")
 
 @chart
 def actual_expected(result: ActualExpected, by: str | Sequence[str] | None = None, terms: Terms = RATES) -> Figure:
-    """A panel for each factor named, or for the twelve with the least likely gaps. Grey bars show the exposure."""
+    """Actual and expected rates in a panel for each factor. Grey bars show the exposure.
+
+    Parameters
+    ----------
+    result
+        From `fw.actual_expected`.
+    by
+        The factors; by default the twelve with the least likely gaps.
+    terms
+        The words for the axes, such as "rate" and "exposure".
+
+    Examples
+    --------
+    >>> fw.plot.actual_expected(fw.actual_expected(model, held_out))
+    """
     names = [by] if isinstance(by, str) else by
     factors = [result[name] for name in names] if names else result.factors[:_MAX_PANELS]
     figure, grid = panels(len(factors), 3, *(_SIZE if len(factors) == 1 else (3.9, 3.3)))

@@ -46,6 +46,15 @@ def rating_table(table: RatingTable) -> Figure:
 
     An interaction has a line for each band of its second variable, and a panel for each of its third. Where there are
     many, those with the most exposure are drawn.
+
+    Parameters
+    ----------
+    table
+        One of the tables of a model's `rating`.
+
+    Examples
+    --------
+    >>> fw.plot.rating_table(fw.load("motor", "readable").rating.tables[0])
     """
     every = [label(dimension.name) for dimension in table.dimensions]
     title = " × ".join(short(name, 50 if len(" × ".join(every)) <= 50 else 50 // len(every)) for name in every)
@@ -89,7 +98,18 @@ def rating_table(table: RatingTable) -> Figure:
 
 @chart
 def zone_map(table: RatingTable) -> Figure:
-    """The areas of a place's rating table, by longitude and latitude, in the colours of their zones."""
+    """The areas of a place's rating table, by longitude and latitude, in the colours of their zones.
+
+    Parameters
+    ----------
+    table
+        The table of a place, from a model's `rating`.
+
+    Examples
+    --------
+    >>> rating = fw.Readable("value ~ longitude + latitude").fit(houses).model.rating
+    >>> fw.plot.zone_map(rating.tables[0])
+    """
     if table.levels is None or not len(table.levels.places):
         raise FitwellError(f"The table `{table.name}` is not that of a place, so it has no map.")
     areas = table.levels
@@ -111,7 +131,17 @@ def zone_map(table: RatingTable) -> Figure:
 
 @chart
 def size_curve(sizes: pl.DataFrame) -> Figure:
-    """`Readable.sizes()`: skill on new rows against the number of lines, with the chosen size marked."""
+    """Skill on new rows against the number of lines, with the chosen size marked.
+
+    Parameters
+    ----------
+    sizes
+        From `Readable.sizes`.
+
+    Examples
+    --------
+    >>> fw.plot.size_curve(fw.Readable("premium ~ age + bonus").fit(policies).sizes(held_out))
+    """
     figure, axes = canvas()
     sizes = sizes.filter(pl.col("loss").is_finite())
     chosen = sizes.filter("chosen")

@@ -34,9 +34,22 @@ Groups = dict[str, Mask]
 
 @chart
 def box(data: Any, columns: str | Sequence[str] | None = None, by: str | None = None) -> Figure:
-    """Tukey's box plots of some `columns`, by default all the numbers, with a box for each value of `by`.
+    """Tukey's box plots.
 
     A box spans the quartiles, a whisker reaches the last value within 1.5 times that span, and a point is an outlier.
+
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    columns
+        By default, all the numbers.
+    by
+        A column with a box for each of its values.
+
+    Examples
+    --------
+    >>> fw.plot.box(policies, "premium", by="region")
     """
     frame = read(data)
     groups = _groups(frame, by, MAX_BOXES)
@@ -65,9 +78,22 @@ def box(data: Any, columns: str | Sequence[str] | None = None, by: str | None = 
 
 @chart
 def scatter(data: Any, x: str, y: str, by: str | None = None) -> Figure:
-    """One column of numbers or dates against another, with a colour for each value of `by`.
+    """One column against another.
 
     Of more than 5,000 rows it draws a sample, and beside that any row that no drawn point would stand for.
+
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    x, y
+        Columns of numbers or dates.
+    by
+        A column with a colour for each of its values.
+
+    Examples
+    --------
+    >>> fw.plot.scatter(policies, "age", "premium", by="fuel")
     """
     frame = read(data)
     across, up = (_drawable(frame, name) for name in (x, y))
@@ -83,7 +109,21 @@ def scatter(data: Any, x: str, y: str, by: str | None = None) -> Figure:
 
 @chart
 def scatter_matrix(data: Any, columns: Sequence[str] | None = None, by: str | None = None) -> Figure:
-    """Each pair of some `columns`, by default the first 8 numbers, with their histograms on the diagonal."""
+    """Each pair of some columns, with their histograms on the diagonal.
+
+    Parameters
+    ----------
+    data
+        A frame, a file, or a folder or pattern of files.
+    columns
+        By default, the first 8 numbers.
+    by
+        A column with a colour for each of its values.
+
+    Examples
+    --------
+    >>> fw.plot.scatter_matrix(policies, ["age", "bonus", "power"])
+    """
     frame = read(data)
     groups = _groups(frame, by, len(COLOURS))
     names = _number_columns(frame, columns, by, MAX_MATRIX_COLUMNS)

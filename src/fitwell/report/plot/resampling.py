@@ -24,7 +24,17 @@ _MAX_VECTOR_POINTS = 500  # more are drawn as an image, which keeps the SVG smal
 
 @chart
 def cross_validation(result: CrossValidation) -> Figure:
-    """Each fold's score, about the pooled score and its 95% interval."""
+    """Each fold's score, about the pooled score and its 95% interval.
+
+    Parameters
+    ----------
+    result
+        From `fw.cross_validate`.
+
+    Examples
+    --------
+    >>> fw.plot.cross_validation(fw.cross_validate(fw.GLM("premium ~ age"), policies))
+    """
     figure, axes = canvas()
     folds = result.folds()
     score = result.score
@@ -46,7 +56,17 @@ def cross_validation(result: CrossValidation) -> Figure:
 
 @chart
 def comparison(result: Comparison) -> Figure:
-    """How far each model is behind the best, with the 95% interval of the paired difference."""
+    """How far each model is behind the best, with the 95% interval of the paired difference.
+
+    Parameters
+    ----------
+    result
+        From `fw.compare`.
+
+    Examples
+    --------
+    >>> fw.plot.comparison(fw.compare([fw.GLM("premium ~ age"), fw.GLM("premium ~ age + bonus")], policies))
+    """
     table = result.table()
     labels = [f"{short(name)} ({number(score, 4)})" for name, score, *_ in table.iter_rows()]
     figure, axes = listing(labels, 0.38)
@@ -60,7 +80,21 @@ def comparison(result: Comparison) -> Figure:
 
 @chart
 def bootstrap(result: Bootstrap, terms: Sequence[str] | None = None, interval: str = "percentile") -> Figure:
-    """The replicates of some terms (by default the first 12), each with its estimate and 95% interval."""
+    """Histograms of the replicates, each with its estimate and 95% interval.
+
+    Parameters
+    ----------
+    result
+        From `fw.bootstrap`.
+    terms
+        Those to draw; by default the first 12.
+    interval
+        The kind, as in the result's `coefficients`.
+
+    Examples
+    --------
+    >>> fw.plot.bootstrap(fw.bootstrap(fw.GLM("premium ~ age"), policies))
+    """
     table = result.coefficients(interval=interval)
     replicates = result.replicates()
     usable = table.drop_nulls()["term"].to_list()
@@ -83,7 +117,17 @@ def bootstrap(result: Bootstrap, terms: Sequence[str] | None = None, interval: s
 
 @chart
 def permutation_test(result: PermutationTest) -> Figure:
-    """The real loss among the losses with shuffled columns."""
+    """The real loss among the losses with shuffled columns.
+
+    Parameters
+    ----------
+    result
+        From `fw.permutation_test`.
+
+    Examples
+    --------
+    >>> fw.plot.permutation_test(fw.permutation_test(fw.GLM("premium ~ power"), policies))
+    """
     figure, axes = canvas()
     axes.hist(result.shuffled[np.isfinite(result.shuffled)], 25, histtype="stepfilled", color=SKY, label="Shuffled")
     axes.axvline(result.loss, color=RED, label="As observed")
@@ -95,7 +139,17 @@ def permutation_test(result: PermutationTest) -> Figure:
 
 @chart
 def learning_curve(result: LearningCurve) -> Figure:
-    """Training and held-out loss against the rows that were learned from."""
+    """Training and held-out loss against the rows that were learned from.
+
+    Parameters
+    ----------
+    result
+        From `fw.learning_curve`.
+
+    Examples
+    --------
+    >>> fw.plot.learning_curve(fw.learning_curve(fw.GLM("premium ~ age + region"), policies))
+    """
     figure, axes = canvas()
     rows = [point.rows for point in result.points]
     held = [point.held_out for point in result.points]
@@ -110,7 +164,17 @@ def learning_curve(result: LearningCurve) -> Figure:
 
 @chart
 def bias_variance(result: BiasVariance) -> Figure:
-    """The parts of the squared error on unseen rows."""
+    """The parts of the squared error on unseen rows.
+
+    Parameters
+    ----------
+    result
+        From `fw.bias_variance`.
+
+    Examples
+    --------
+    >>> fw.plot.bias_variance(fw.bias_variance(fw.GLM("premium ~ age"), policies))
+    """
     parts = result.parts.values()
     figure, axes = listing([f"{name.capitalize()} ({number(it.value)})" for name, it in result.parts.items()], 0.45)
     axes.barh(

@@ -26,12 +26,42 @@ _LOG_FROM = 4  # the ratio of the largest prediction to the median from which a 
 
 
 def residuals(model: Fitted, data: Any, seed: int = 0) -> Figure:
-    """Residuals against predictions. Under a right model, their binned mean stays near 0 and their spread is even."""
+    """Residuals against predictions. Under a right model, their binned mean stays near 0 and their spread is even.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.residuals(model, policies)
+    """
     return against_predictions(residuals_of(model, data, seed))
 
 
 def residuals_by(model: Fitted, data: Any, columns: str | Sequence[str] | None = None, seed: int = 0) -> Figure:
-    """Residuals against each predictor, or against the named ones. Of many, the 12 with most pattern are drawn."""
+    """Residuals against each of some columns.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    columns
+        By default the predictors or, of many, the 12 with most pattern.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.residuals_by(model, policies, ["age", "fuel"])
+    """
     rows = residuals_of(model, data, seed)
     frozen = model_of(model)
     known = [name for name in frozen.inputs.kinds if name in rows.frame.columns]
@@ -45,27 +75,95 @@ def residuals_by(model: Fitted, data: Any, columns: str | Sequence[str] | None =
 
 
 def observed_predicted(model: Fitted, data: Any) -> Figure:
-    """The observed mean in bins of the prediction, with its 95% interval. With an exposure, rates."""
+    """The observed mean in bins of the prediction, with its 95% interval. With an exposure, rates.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+
+    Examples
+    --------
+    >>> fw.plot.observed_predicted(model, held_out)
+    """
     return observed_against_predicted(residuals_of(model, data))
 
 
 def qq(model: Fitted, data: Any, seed: int = 0) -> Figure:
-    """Ranked residuals against normal quantiles, with a pointwise 95% band."""
+    """Ranked residuals against normal quantiles, with a pointwise 95% band.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.qq(model, policies)
+    """
     return against_normal(residuals_of(model, data, seed))
 
 
 def residual_histogram(model: Fitted, data: Any, seed: int = 0) -> Figure:
-    """A histogram of the residuals with the normal density, above their violin."""
+    """A histogram of the residuals with the normal density, above their violin.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.residual_histogram(model, policies)
+    """
     return histogram(residuals_of(model, data, seed))
 
 
 def scale_location(model: Fitted, data: Any, seed: int = 0) -> Figure:
-    """√|residual| against predictions, which is level if the family's variance is right."""
+    """√|residual| against predictions, which is level if the family's variance is right.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.scale_location(model, policies)
+    """
     return spread(residuals_of(model, data, seed))
 
 
 def acf(model: Fitted, data: Any, seed: int = 0) -> Figure:
-    """Autocorrelations of the residuals, in order of the model's `time` or else of the table, within any groups."""
+    """Autocorrelations of the residuals, in order of the model's `time` or else of the table, within any groups.
+
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        Rows with their outcomes.
+    seed
+        Seeds the randomised residuals of a discrete target.
+
+    Examples
+    --------
+    >>> fw.plot.acf(model, policies)
+    """
     return by_lag(residuals_of(model, data, seed))
 
 

@@ -31,7 +31,17 @@ _MAX_MARKED = 60  # points, past which the markers would run together
 
 @chart
 def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
-    """Each criterion against the size of the model, with the chosen one marked. Stepwise shows its steps in order."""
+    """Each criterion against the size of the model, with the chosen one marked. Stepwise shows its steps in order.
+
+    Parameters
+    ----------
+    model
+        A fitted `Stepwise`, `BestSubset`, `PCR` or `PLS`.
+
+    Examples
+    --------
+    >>> fw.plot.criteria(fw.Stepwise("premium ~ age + bonus + colour").fit(policies))
+    """
     if isinstance(model, Stepwise):
         table = model.steps()
         across = "step"
@@ -61,7 +71,19 @@ def criteria(model: Stepwise | BestSubset | PCR | PLS) -> Figure:
 
 @chart
 def selection_frequency(frequency: SelectionFrequency, most: int = 25) -> Figure:
-    """The share of resamples that selected each term, for the `most` frequent."""
+    """The share of resamples that selected each term.
+
+    Parameters
+    ----------
+    frequency
+        From `fw.selection_frequency`.
+    most
+        The number of terms to draw, from the most frequent.
+
+    Examples
+    --------
+    >>> fw.plot.selection_frequency(fw.selection_frequency(fw.Stepwise("premium ~ age + colour"), policies))
+    """
     require_whole("most", most, 1)
     whole = frequency.table()
     table = whole.head(most)

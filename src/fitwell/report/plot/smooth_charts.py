@@ -48,8 +48,20 @@ def smooths(
 ) -> Figure:
     """A GAM's curves with their bands, and its surfaces and maps, which are blank far from the training rows.
 
-    With `data`, curves get partial residuals: of each row or, for counts, classes and large tables, of bands of rows.
-    `terms` names some smooths or their variables.
+    Parameters
+    ----------
+    model
+        A fitted `GAM`.
+    data
+        Rows that give the curves partial residuals: of each row or, for counts, classes and large tables, of bands.
+    terms
+        Some smooths or their variables; by default all.
+    level
+        The coverage of the bands.
+
+    Examples
+    --------
+    >>> fw.plot.smooths(fw.GAM("premium ~ s(age)").fit(policies), policies)
     """
     model._require_fitted()
     names = [terms] if isinstance(terms, str) else terms
@@ -84,7 +96,18 @@ def smooths(
 def random_effects(model: GAM, group: str | None = None, *, level: float = 0.95) -> Figure:
     """The effects of a group's levels with their intervals, in order of size. A random slope has a panel of its own.
 
-    Without a `group`, the first is drawn.
+    Parameters
+    ----------
+    model
+        A fitted `GAM`.
+    group
+        By default, the first.
+    level
+        The coverage of the intervals.
+
+    Examples
+    --------
+    >>> fw.plot.random_effects(fw.GAM("premium ~ age + (1 | region)").fit(policies))
     """
     model._require_fitted()
     if not model.groups:

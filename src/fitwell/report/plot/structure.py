@@ -23,7 +23,19 @@ _CLUSTER_COLOURS = (*COLOURS, "#8C6D31", "#5B3F9E")  # two more than the usual s
 
 @chart
 def scree(pca: PCA, most: int = 15) -> Figure:
-    """Each component's share of the variance, and the running total."""
+    """Each component's share of the variance, and the running total.
+
+    Parameters
+    ----------
+    pca
+        A fitted `PCA`.
+    most
+        The number of components to draw.
+
+    Examples
+    --------
+    >>> fw.plot.scree(fw.PCA(columns=["age", "bonus", "power"]).fit(policies))
+    """
     require_whole("most", most, 1)
     table = pca.explained().head(most)
     figure, axes = canvas(6.0, 3.4)
@@ -38,7 +50,21 @@ def scree(pca: PCA, most: int = 15) -> Figure:
 
 @chart
 def loadings(pca: PCA, components: int = 6, most: int = 14) -> Figure:
-    """The weights in the first components, of the `most` columns that weigh most in them."""
+    """The columns' weights in the first components.
+
+    Parameters
+    ----------
+    pca
+        A fitted `PCA`.
+    components
+        How many to draw.
+    most
+        The number of columns to draw, from those that weigh most in them.
+
+    Examples
+    --------
+    >>> fw.plot.loadings(fw.PCA(columns=["age", "bonus", "power"]).fit(policies))
+    """
     require_whole("components", components, 1)
     require_whole("most", most, 1)
     names = pca.get_feature_names_out()[:components].tolist()
@@ -52,7 +78,21 @@ def loadings(pca: PCA, components: int = 6, most: int = 14) -> Figure:
 
 @chart
 def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
-    """Rows on the first two components, coloured by their cluster `labels`, and arrows for the heaviest columns."""
+    """Rows on the first two components, and arrows for the columns with the largest loadings.
+
+    Parameters
+    ----------
+    pca
+        A fitted `PCA`.
+    data
+        The rows to draw.
+    labels
+        Each row's cluster, which colours it.
+
+    Examples
+    --------
+    >>> fw.plot.biplot(fw.PCA(columns=["age", "bonus", "power"]).fit(policies), policies)
+    """
     scores = pca.transform(data)
     shares = pca.explained()["share"]
     if scores.shape[1] < 2:
@@ -92,7 +132,17 @@ def biplot(pca: PCA, data: Any, labels: Ints | None = None) -> Figure:
 
 @chart
 def elbow(clusters: Clusters) -> Figure:
-    """For each number of clusters, the share of the variance left within them, and the silhouette."""
+    """For each number of clusters, the share of the variance left within them, and the silhouette.
+
+    Parameters
+    ----------
+    clusters
+        A fitted `KMeans` or `Hierarchical`.
+
+    Examples
+    --------
+    >>> fw.plot.elbow(fw.KMeans(columns=["age", "power"]).fit(policies))
+    """
     table = clusters.choices()
     figure, (left, right) = panels(2, width=3.0, height=3.4)
     left.plot(table["k"], 1 - table["explained"], "o-")
@@ -110,7 +160,19 @@ def elbow(clusters: Clusters) -> Figure:
 
 @chart
 def dendrogram(tree: Hierarchical, names: Sequence[object] | None = None) -> Figure:
-    """The last merges, coloured by cluster. A leaf is a row's name or number, or in brackets a count of rows."""
+    """The last merges, coloured by cluster. A leaf is a row's name or number, or in brackets a count of rows.
+
+    Parameters
+    ----------
+    tree
+        A fitted `Hierarchical`.
+    names
+        A name for each row, in place of its number.
+
+    Examples
+    --------
+    >>> fw.plot.dendrogram(fw.Hierarchical(k=3, columns=["age", "power"]).fit(policies))
+    """
     tree._require_fitted()
     count = len(tree.linked_labels_)
     figure, axes = canvas(6.0, 3.8)

@@ -11,7 +11,17 @@ from fitwell.report.canvas import BLUE, GREY, RED, chart, panels, short
 
 @chart
 def tuning(tuned: Tuned) -> Figure:
-    """The trials' scores in order, and against each option."""
+    """The trials' scores in order, and against each option.
+
+    Parameters
+    ----------
+    tuned
+        From `fw.tune`.
+
+    Examples
+    --------
+    >>> fw.plot.tuning(fw.tune(fw.Tree("premium ~ age"), policies, space={"cp": (1e-4, 0.1, "log")}, trials=8))
+    """
     history = tuned.history().filter(pl.col("state") != "failed")
     names = ["trial", *history.columns[1 : 1 + len(tuned.best_)]]
     figure, all_axes = panels(len(names))

@@ -60,11 +60,42 @@ def read(
     text: str | None = None,
 ) -> pl.DataFrame:
     """Read a text, Parquet, Arrow, Excel, SAS, Stata or SPSS file, which may be compressed, or a table in memory.
-    A folder or a pattern of Parquet or text files is read as one table.
 
     The layout and the types are worked out from the file. Where it could be read in two ways, a `FitwellError` names
-    the option that settles it, and values that had to be blanked give a `FitwellWarning`. `ReadOptions` describes
-    the options.
+    the option that settles it, and values that had to be blanked give a `FitwellWarning`.
+
+    Parameters
+    ----------
+    data
+        A frame or a file. A folder or a pattern of Parquet or text files is read as one table.
+    sheet
+        A workbook's sheet, by name or by position from 1.
+    separator
+        The character between fields, or "tab", or "space" for runs of blanks.
+    encoding
+        A Python codec's name, such as "cp1252".
+    decimal
+        The decimal mark, "." or ",".
+    dates
+        "day-first" or "month-first", for dates such as 01/02/2024.
+    header_line
+        The line or sheet row, from 1, that names the columns; 0 if none does.
+    missing
+        The words that stand for a missing value in text columns, with commas between them; "" for none.
+    ragged
+        "pad" fills short rows with missing values, and "skip" leaves out rows that are too short or too long.
+    extra_rows
+        "keep" reads totals, units and empty rows as data; "drop" also leaves out a doubtful totals row.
+    text
+        The columns to read as text, whatever they look like, with commas between them.
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Examples
+    --------
+    >>> fw.read("policies.csv", dates="day-first")
     """
     options = ReadOptions(sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text)
     table = read_table(data, options)

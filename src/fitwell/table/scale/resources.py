@@ -20,11 +20,19 @@ def current_cluster() -> "Cluster | None":
 
 @contextmanager
 def resources(memory: str | int | None = None, scheduler: Any = None) -> Iterator[None]:
-    """Set the memory to plan for, as bytes or as text such as "8GB", and a Dask scheduler's address or a
-    `distributed.Client`, for all that runs inside. The results do not depend on either.
+    """Set the memory and the cluster for all that runs inside a `with` block. The results depend on neither.
 
-        with resources(memory="2GB"):
-            model = GLM("claims ~ age + region", family="poisson").fit("policies/*.parquet")
+    Parameters
+    ----------
+    memory
+        The memory to plan for, as bytes or as text such as "8GB".
+    scheduler
+        A Dask scheduler's address, or a `distributed.Client`.
+
+    Examples
+    --------
+    >>> with fw.resources(memory="2GB"):
+    ...     fw.GLM("claims ~ age + region", family="poisson").fit("policies.csv")
     """
     with ExitStack() as stack:
         if memory is not None:
