@@ -99,6 +99,13 @@ class Submodels:
         kept = independent(self._first.gram, columns) if len(columns) > 1 else columns
         return Submodel(family, columns, kept, self.problem.centred(beta), solution.deviance)
 
+    def rank(self, columns: Ints) -> int:
+        return len(independent(self._first.gram, columns))
+
+    def coefficients(self, fit: Submodel) -> Floats:
+        """In terms of the design's own columns."""
+        return self.problem.raw(fit.beta)
+
     def pearson(self, fit: Submodel) -> float:
         def one(x: Matrix) -> float:
             _, score, weight = working(fit.family, x.y, x.weight, x.times(fit.beta) + x.offset)

@@ -29,7 +29,8 @@ class ModelSequence:
         def one(frame: pl.DataFrame) -> Floats:
             x = Matrix(self.design.encode(frame), np.zeros(self.design.layout.width))
             with np.errstate(all="ignore"):
-                sums = [x.weight @ family.loss(x.y, family.mean(x.times(b) + x.offset)) for b in self.coefficients]
+                etas = ((np.apply_along_axis(x.times, 0, b).T + x.offset).T for b in self.coefficients)
+                sums = [x.weight @ family.loss(x.y, family.mean(eta)) for eta in etas]
             return np.append(np.where(np.isfinite(sums), sums, np.inf), x.weight.sum())
 
         return rows.reduce(one)

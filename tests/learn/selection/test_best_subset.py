@@ -65,7 +65,7 @@ def test_searches_that_cannot_finish_are_refused(monkeypatch):
     with pytest.raises(fw.FitwellError, match=r"max_size=6 or less, or use fw\.Stepwise"):
         fw.BestSubset("y ~ .").fit(noise(200, 60))
     with pytest.raises(fw.FitwellError, match="least squares"):
-        fw.BestSubset("y ~ a", family="poisson").fit(mixed(0, "poisson"))
+        fw.BestSubset("y ~ a", family="poisson", criterion="cp").fit(mixed(0, "poisson"))
     with pytest.raises(fw.FitwellError, match="Cp needs"):
         fw.BestSubset("y ~ .", criterion="cp", max_size=2).fit(noise(10, 12))
     monkeypatch.setattr(best_subset, "_MAX_WORK", 1e3)

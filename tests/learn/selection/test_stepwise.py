@@ -203,7 +203,7 @@ def test_p_values_never_come_without_the_caveat():
         ({"p_enter": 0.2}, "`p_enter`"),
         ({"direction": "backward"}, "only 20 rows"),
         ({"criterion": "adj_r2", "family": "poisson"}, "least squares"),
-        ({"family": "multinomial"}, "at most two classes"),
+        ({"criterion": "cp", "family": "poisson"}, "least squares"),
     ],
 )
 def test_refusals(options, words):

@@ -1,4 +1,4 @@
-"""The best subset of terms of each size, for least squares."""
+"""The best subset of terms of each size."""
 
 from dataclasses import KW_ONLY, dataclass
 from math import comb
@@ -11,11 +11,11 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.engine.branch_and_bound import best_subsets
-from fitwell.engine.quadratic import independent
 from fitwell.engine.submodels import Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.criteria import SelectionCriterion
-from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
+from fitwell.learn.selection.criteria import SelectionCriterion, cp_variance, no_cp, require_suitable
+from fitwell.learn.selection.least_deviance import least_deviance
+from fitwell.learn.selection.selected import SelectedGLM
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
@@ -29,8 +29,8 @@ _INSTEAD = "fw.Stepwise or fw.ElasticNet"  # what the refusals offer
 
 @dataclass(eq=False, repr=False)
 class BestSubset(SelectedGLM):
-    """Finds, exactly, the terms with the least residual sum of squares for each number of coefficients, and chooses
-    among those by the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
+    """Finds, exactly, the terms with the least deviance for each number of coefficients, and chooses among those by
+    the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
 
         BestSubset("salary ~ .", criterion="bic").fit(data).subsets()
     """
@@ -40,7 +40,7 @@ class BestSubset(SelectedGLM):
 
     def _select(self, training: Training, candidates: Candidates) -> tuple[frozenset[int], list[Finding]]:
         require_choice("criterion", self.criterion, CRITERIA)
-        require_least_squares("BestSubset", training, _INSTEAD)
+        require_suitable(self.criterion, training)
         found = _Subsets.of(training, candidates, self.max_size)
         table = found.table(training, candidates)
         if self.criterion == "cv":
@@ -51,22 +51,20 @@ class BestSubset(SelectedGLM):
                 places = np.maximum(np.searchsorted(fold.sizes, found.sizes, side="right") - 1, 0)
                 return ModelSequence(own.design, fold.coefficients[places])
 
-            curve = LossCurve.of(build, training, training.task.family, len(table), self.folds, self.seed)
+            curve = LossCurve.of(build, training, found.fits[-1].family, len(table), self.folds, self.seed)
             chosen = curve.choose(self.rule)
             table = table.with_columns(**curve.columns)
-        elif table[self.criterion].has_nulls():
-            raise FitwellError(
-                f"Mallows' Cp needs the error variance of the full model, and {counted(training.count, 'row')} leave "
-                "none. Use criterion='bic' or 'cv'."
-            )
         else:
-            chosen = int(np.argmin(table[self.criterion].to_numpy() * (-1 if self.criterion == "adj_r2" else 1)))
+            values = table[self.criterion if training.task.family.has_likelihood else f"q{self.criterion}"]
+            if values.has_nulls():
+                raise no_cp(training.count)
+            chosen = int(np.argmin(values.to_numpy() * (-1 if self.criterion == "adj_r2" else 1)))
         self.subsets_ = table.with_columns(chosen=pl.int_range(len(table)) == chosen)
         return found.terms[chosen], []
 
     def subsets(self) -> pl.DataFrame:
-        """The best `terms` of each `size`, in coefficients beside the intercept, with their `rss` and criteria, and
-        whether they are the `chosen` ones. A size has no row if a smaller subset fits as well.
+        """The best `terms` of each `size`, in coefficients beside the intercept, with their `rss` or `deviance` and
+        their criteria, and whether they are the `chosen` ones. A size has no row if a smaller subset fits as well.
         """
         self._require_fitted()
         return self.subsets_
@@ -80,17 +78,29 @@ class _Subsets:
 
     @classmethod
     def of(cls, training: Training, candidates: Candidates, max_size: int | None) -> "_Subsets":
-        free = [t for t in range(len(candidates.columns)) if t not in candidates.fixed]
-        fixed = candidates.columns_of(candidates.fixed)
         width = candidates.design.layout.width
         room = training.count - 2 - candidates.design.intercept
         most = max(min(width, room, width if max_size is None else max_size), 0)
         candidates.design.require_coefficients()
-        _require_feasible(len(free), most, width, training.count)
-        models = Submodels(training.blocks(candidates.design), training.task.family)
+        _require_feasible(len(candidates.columns) - len(candidates.fixed), most, width, training.count)
+        if training.task.family.is_least_squares:
+            return cls._of_least_squares(candidates.submodels(training), candidates, most)
+        if width >= training.count:
+            raise FitwellError(
+                f"Outside least squares, the search starts from all {width:,} coefficients, and there are only "
+                f"{counted(training.count, 'row')}. Use {_INSTEAD}."
+            )
+        models = candidates.submodels(training)
+        found = least_deviance(models, candidates, most)
+        return cls(models, list(found), list(found.values()))
+
+    @classmethod
+    def _of_least_squares(cls, models: Submodels, candidates: Candidates, most: int) -> "_Subsets":
+        free = [t for t in range(len(candidates.columns)) if t not in candidates.fixed]
+        fixed = candidates.columns_of(candidates.fixed)
         null = models.slopes(models.null)
         cross = np.block([[null.gram, null.gradient[:, None]], [null.gradient, models.null.deviance]])
-        most = max(most + models.null.rank - len(independent(null.gram, fixed)), 0)
+        most = max(most + models.null.rank - models.rank(fixed), 0)
         needs = np.array([[s in candidates.margins[t] for s in free] for t in free], bool).reshape(len(free), len(free))
         front = best_subsets(cross, fixed, [candidates.columns[t] for t in free], needs, most, _MAX_WORK)
         if not front.finished:
@@ -107,25 +117,31 @@ class _Subsets:
 
     @property
     def coefficients(self) -> Floats:
-        return np.array([self.models.problem.raw(fit.beta) for fit in self.fits])
+        return np.array([self.models.coefficients(fit) for fit in self.fits])
 
     def table(self, training: Training, candidates: Candidates) -> pl.DataFrame:
         null = self.models.null
+        family = self.fits[-1].family
         rows = training.count
         full = self.models.refit(self.models.slopes(null), np.arange(len(null.beta)))
-        variance = max(full.deviance, 1e-12 * null.deviance) / (rows - full.rank) if rows > full.rank else 0
-        rss = [max(float(fit.deviance), 0.0) for fit in self.fits]
-        pairs = list(zip(rss, (fit.rank for fit in self.fits), strict=True))
-        columns = {
-            "size": self.sizes,
-            "terms": pl.Series([candidates.labels(terms) for terms in self.terms], dtype=pl.List(pl.String)),
-            "rss": rss,
-            "cp": pl.Series([r / variance + 2 * k - rows if variance else None for r, k in pairs], dtype=pl.Float64),
-        }
-        for name in ("aic", "bic", "adj_r2"):
-            judge = SelectionCriterion.of(name, training, null.family, null.deviance, 1.0)
-            columns[name] = [judge.shown(*pair) for pair in pairs]
-        return pl.DataFrame(columns)
+        deviances = [max(float(fit.deviance), 0.0) for fit in self.fits]
+
+        def values(name: str, dispersion: float | None) -> pl.Series:
+            if dispersion is None:
+                return pl.repeat(None, len(deviances), dtype=pl.Float64, eager=True)
+            criterion = SelectionCriterion.of(name, training, family, null.deviance, dispersion)
+            return pl.Series(map(criterion.shown, deviances, (fit.rank for fit in self.fits)))
+
+        if family.is_least_squares:
+            columns = {"rss": deviances, "cp": values("cp", cp_variance(full, null, rows))}
+            columns |= {name: values(name, 1) for name in ("aic", "bic", "adj_r2")}
+        elif family.has_likelihood:
+            columns = {"deviance": deviances, "aic": values("aic", 1), "bic": values("bic", 1)}
+        else:
+            dispersion = self.models.pearson(full) / (rows - full.rank) or 1.0
+            columns = {"deviance": deviances, "qaic": values("aic", dispersion), "qbic": values("bic", dispersion)}
+        terms = pl.Series([candidates.labels(terms) for terms in self.terms], dtype=pl.List(pl.String))
+        return pl.DataFrame({"size": self.sizes, "terms": terms, **columns})
 
 
 def _require_feasible(terms: int, most: int, width: int, rows: int) -> None:

@@ -12,6 +12,8 @@ from fitwell.design.build import learn_design
 from fitwell.design.formula import Formula, label_of
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor, Numbers, Term
+from fitwell.engine.multinomial_submodels import MultinomialSubmodels
+from fitwell.engine.submodels import Submodels
 from fitwell.learn.training import Training
 
 
@@ -45,6 +47,12 @@ class Candidates:
         columns = [np.array(sorted(brought[label]), int) for label in formula.labels]
         fixed = {_place(name, formula) for name in ([keep] if isinstance(keep, str) else keep or ())}
         return cls(formula, design, columns, margins, frozenset(fixed).union(*(margins[t] for t in fixed)))
+
+    def submodels(self, training: Training) -> Submodels:
+        task = training.task
+        if task.linear_predictors > 1:
+            return MultinomialSubmodels(training.blocks(self.design), task.family, len(task.classes))
+        return Submodels(training.blocks(self.design), task.family)
 
     def columns_of(self, terms: Collection[int]) -> Ints:
         return np.unique(np.concatenate([np.arange(int(self.design.intercept)), *(self.columns[t] for t in terms)]))

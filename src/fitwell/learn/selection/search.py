@@ -13,9 +13,9 @@ from fitwell.core.families import Family
 from fitwell.core.words import counted
 from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.quadratic import additions, removals
-from fitwell.engine.submodels import Derivatives, Submodel, Submodels
+from fitwell.engine.submodels import Derivatives, Submodel
 from fitwell.learn.selection.candidates import Candidates
-from fitwell.learn.selection.criteria import SelectionCriterion
+from fitwell.learn.selection.criteria import SelectionCriterion, cp_variance, no_cp
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
@@ -85,7 +85,7 @@ class StepwisePath:
                 f"Backward selection starts from all {design.layout.width:,} coefficients, and there are only "
                 f"{counted(training.count, 'row')}. Use direction='both', or fw.ElasticNet."
             )
-        self.models = Submodels(training.blocks(design), training.task.family)
+        self.models = candidates.submodels(training)
         self.most = _roomy_size(training) if rules.max_size is None else rules.max_size
         self.capped = False
         self._seen: set[frozenset[int]] = set()
@@ -127,7 +127,7 @@ class StepwisePath:
             self._judge = SelectionCriterion.of(self.rules.criterion, self.training, fit.family, null, dispersion)
         self._judge = replace(self._judge, dispersion=dispersion)
         value = self.judge.shown(fit.deviance, fit.rank)
-        coefficients = self.models.problem.raw(fit.beta)
+        coefficients = self.models.coefficients(fit)
         size = fit.rank - self.models.null.rank
         return SelectionStep(term, self._terms, size, max(fit.deviance, 0), value, p_value, coefficients, fit.family)
 
@@ -243,6 +243,11 @@ class StepwisePath:
 
     def _full_dispersion(self) -> float | None:
         """A quasi-AIC divides by the dispersion of the full model or, if that is too large, of the current one."""
+        if self.rules.criterion == "cp":
+            full = self._refit(self._null, self._every)
+            if (variance := cp_variance(full, self.models.null, self.training.count)) is None:
+                raise no_cp(self.training.count)
+            return variance
         if self.training.task.family.has_likelihood:
             return 1.0
         if 2 * self.candidates.design.layout.width > self.training.count:

@@ -39,11 +39,6 @@ class SelectedGLM(GLM):
         require_choice("rule", self.rule, RULES)
         if self.max_size is not None:
             require_whole("max_size", self.max_size, 0)
-        if training.task.linear_predictors > 1:
-            raise FitwellError(
-                f"{type(self).__name__} takes a target of at most two classes, and `{training.task.target}` has "
-                f"{len(training.task.classes)}. Use fw.GLM, or select for one class against the rest."
-            )
         candidates = Candidates.of(training, self.preparation, self.keep)
         terms, warnings = self._select(training, candidates)
         self.selected_ = candidates.labels(terms)

@@ -9,13 +9,14 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.learn.selection.candidates import Candidates
+from fitwell.learn.selection.criteria import require_suitable
 from fitwell.learn.selection.search import SelectionStep, StepwisePath, StepwiseRules
-from fitwell.learn.selection.selected import SelectedGLM, require_least_squares
+from fitwell.learn.selection.selected import SelectedGLM
 from fitwell.learn.sizes import LossCurve, ModelSequence
 from fitwell.learn.training import Training
 
 DIRECTIONS = ("both", "forward", "backward")  # as in R's `step`
-CRITERIA = ("aic", "bic", "adj_r2", "p_value", "cv")  # the values of `criterion`
+CRITERIA = ("aic", "bic", "cp", "adj_r2", "p_value", "cv")  # the values of `criterion`
 
 
 @dataclass(eq=False, repr=False)
@@ -70,8 +71,7 @@ class Stepwise(SelectedGLM):
     def _rules(self, training: Training) -> StepwiseRules:
         require_choice("direction", self.direction, DIRECTIONS)
         require_choice("criterion", self.criterion, CRITERIA)
-        if self.criterion == "adj_r2":
-            require_least_squares("Adjusted R²", training, "criterion='aic' or 'bic'")
+        require_suitable(self.criterion, training)
         ordered = self.direction != "both" or self.p_enter <= self.p_remove
         if not (0 < self.p_enter < 1 and 0 < self.p_remove < 1 and ordered):
             raise FitwellError(
@@ -81,7 +81,7 @@ class Stepwise(SelectedGLM):
         return StepwiseRules(self.direction, self.criterion, self.p_enter, self.p_remove, self.max_size, self.screen)
 
     def _table(self, training: Training, candidates: Candidates, steps: list[SelectionStep]) -> pl.DataFrame:
-        name = self.criterion if self.criterion in ("bic", "adj_r2") else "aic"
+        name = self.criterion if self.criterion in ("bic", "cp", "adj_r2") else "aic"
         labels = candidates.formula.labels
         columns = {
             "step": range(len(steps)),
