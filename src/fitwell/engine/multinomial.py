@@ -14,6 +14,7 @@ from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import Minimum, Point, RootSolver, minimise
 from fitwell.engine.newton import MAX_COLUMNS, Solution, solve
 from fitwell.engine.problem import Problem, Sums
+from fitwell.engine.quadratic import inverse_root
 
 _MAX_FOR_NEWTON = 1000  # coefficients; its steps cost the square of the classes, and the cube of the coefficients
 
@@ -60,6 +61,15 @@ def solve_multinomial(problem: Problem, classes: int, penalty: Floats | None = N
         best.converged,
         model.table(best.diverging.astype(float)) > 0,
     )
+
+
+def information_root(problem: Problem, beta: Floats, kept: Mask) -> Floats:
+    """By class, S with SS' the inverse information at centred coefficients, which are 0 for the first class."""
+    width, classes = beta.shape
+    gram = _Softmax(problem, classes, kept, np.zeros(kept.sum())).sums(beta[kept, 1:].T.ravel()).gram
+    root = np.zeros((classes, width, len(gram)))
+    root[1:, kept] = inverse_root(gram, np.arange(len(gram))).reshape(classes - 1, -1, len(gram))
+    return root
 
 
 @dataclass(frozen=True)

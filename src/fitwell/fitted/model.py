@@ -20,6 +20,7 @@ from fitwell.core.words import counted, figure, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
 from fitwell.fitted.coefficients import reported_table
+from fitwell.fitted.covariance import covariance_table
 from fitwell.fitted.flags import Flag, Flagger, flag_warnings, needs_cells, reading_findings
 from fitwell.fitted.levels import named_levels
 from fitwell.fitted.predictor import StoredPredictor
@@ -112,6 +113,22 @@ class Model(Result):
         if self.caveat:
             warn(self.caveat)
         return table
+
+    def covariance(self) -> pl.DataFrame:
+        """The covariance matrix of the coefficients, which is robust or clustered if their errors are.
+
+        Returns
+        -------
+        DataFrame
+            `term`, and a column for each, in the order of `coefficients`. A class's own are named `term|class`.
+
+        Examples
+        --------
+        >>> model.covariance().drop("term").to_numpy()
+        """
+        coefficients = self.coefficients()
+        assert self.predictor.linear is not None
+        return covariance_table(self.predictor.linear, coefficients)
 
     def summary(self) -> Summary:
         """What the model predicts and from what, with its coefficients if it has any."""

@@ -24,6 +24,10 @@ class LogTransform:
         """The values whose mean is the smearing estimate."""
         return np.exp(self.scale * residuals)
 
+    def normal_smearing(self, variance: Floats) -> Floats:
+        """The mean of `smeared` normal residuals."""
+        return np.exp(self.scale**2 * variance / 2)
+
     def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
         return np.asarray(np.exp(self.scale * prediction) * smearing - self.shift)
 
@@ -37,6 +41,9 @@ class SquareRootTransform:
 
     def smeared(self, residuals: Floats) -> Floats:
         return residuals**2
+
+    def normal_smearing(self, variance: Floats) -> Floats:
+        return variance
 
     def mean(self, prediction: Floats, smearing: float | Floats) -> Floats:
         return prediction**2 + smearing

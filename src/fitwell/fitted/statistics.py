@@ -30,6 +30,7 @@ class Fit:
     errors: str = "classical"
     cluster_df: int | None = None
     wald: Test | None = None
+    estimated_power: bool = False
 
     @property
     def df_residual(self) -> float:
@@ -60,7 +61,7 @@ class Fit:
         """-2 log-likelihood plus a penalty for each parameter: 2 for AIC, and log n for BIC."""
         if self.log_likelihood is None:
             return nan
-        return -2 * self.log_likelihood + penalty * (self.rank + self.family.extra_parameters)
+        return -2 * self.log_likelihood + penalty * (self.rank + self.family.extra_parameters + self.estimated_power)
 
     def statistics(self) -> dict[str, float]:
         values: dict[str, float] = {

@@ -244,6 +244,10 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         """Means on the scale of the target; see `Model.predict`. `exposure` and `offset` stand in for those columns."""
         return self.model.predict(self._with_values(self._new_rows(X), {"exposure": exposure, "offset": offset}))
 
+    def predict_mean(self, data: Any) -> Floats:
+        """`predict` on the target's own scale: the mean of y, from a model of log(y) or sqrt(y) too."""
+        return self.model.predict_mean(self._new_rows(data))
+
     def _with_values(self, data: Any, roles: Mapping[str, Any]) -> Any:
         """A table with the values that are given for some roles, under the model's names for those."""
         for role, values in given_roles(roles).items():
@@ -291,6 +295,11 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """The estimates, with tests and intervals where they are valid. Only a linear model has this method."""
         return self.model.coefficients(level)
+
+    @available_if(_is_linear)  # type: ignore[untyped-decorator]
+    def covariance(self) -> pl.DataFrame:
+        """The covariance matrix of the coefficients; see `Model.covariance`. Only a linear model has this method."""
+        return self.model.covariance()
 
     def summary(self) -> Summary:
         """What was fitted, with its coefficients if it has any, and the fit's findings."""

@@ -14,12 +14,12 @@ from fitwell.core.finding import Finding
 from fitwell.fitted.coefficients import coefficient_table, ratio_table
 from fitwell.fitted.hypotheses import Test, results_table
 from fitwell.fitted.model import Model
-from fitwell.fitted.retransformation import logarithm
+from fitwell.fitted.retransformation import logarithm, transform_of
 from fitwell.fitted.summary import Summary, fit_lines
 from fitwell.fitted.wald import inflation
 from fitwell.learn.inference import nested
 from fitwell.learn.inference.influence import influence
-from fitwell.learn.inference.intervals import intervals, unlogged_mean
+from fitwell.learn.inference.intervals import intervals, weighted_retransformed
 from fitwell.learn.inference.method import Method
 from fitwell.learn.inference.profile import profile
 from fitwell.learn.inference.proportional_odds import proportional_odds
@@ -145,11 +145,11 @@ class GLM(Regression):
         return intervals(self.model, self._fit, data, kind, level)
 
     def predict_mean(self, data: Any) -> Floats:
-        """The mean of y from a least-squares model of log(y), which exp(`predict`) understates."""
+        """The mean of y, from a model of log(y) or sqrt(y) too. Weighted least squares gives each row its variance."""
         model = self.model
-        if not (model.task.family.is_least_squares and (logged := logarithm(model.response))):
-            raise FitwellError("predict_mean is for a least-squares model of a logarithm. Use predict for this one.")
-        return unlogged_mean(model, self._fit, logged, data)
+        if model.task.family.is_least_squares and model.task.weights and (transform := transform_of(model.response)):
+            return weighted_retransformed(model, self._fit, transform, self._new_rows(data))
+        return super().predict_mean(data)
 
     def influence(self, data: Any) -> pl.DataFrame:
         """Each row's residuals, leverage and Cook's distance."""

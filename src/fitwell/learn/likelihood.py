@@ -83,6 +83,7 @@ def fit_design(
         solution.steps,
         solution.converged,
         wald=None if is_at_minimum(solution) else Test(nan, nan),
+        estimated_power=estimate_power,
     )
     aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
     root[solution.diverging.T.ravel() | (not is_at_minimum(solution))] = nan
@@ -122,7 +123,8 @@ def takes_firth(family: Family) -> bool:
 
 def log_likelihood(training: Training, family: Family, deviance: float) -> float | None:
     if not family.has_likelihood:
-        return None
+        rows = training.rows.only([Y, WEIGHT]).map(lambda frame: (frame[Y].to_numpy(), frame[WEIGHT].to_numpy()))
+        return family.profile_log_likelihood(rows, deviance)
     dispersion = family.likelihood_dispersion(deviance, training.count, training.weight)
     if dispersion <= 0:
         return inf

@@ -190,7 +190,6 @@ def test_bad_requests(data):
         "single combination": lambda: model.contrasts("g"),
         "log link": model.relativities,
         "logit": model.odds_ratios,
-        "logarithm": lambda: model.predict_mean(data),
         "lacks `w`": lambda: model.intervals(data.drop("w"), "prediction"),
         "from 2 to 100": lambda: model.segments(data, "day"),
         "not been fitted": fw.GLM("y ~ x").summary,

@@ -75,3 +75,40 @@ def test_a_fold_may_lack_a_class(data, absent):
     fold = model.training(data).where(lambda frame: frame["kind"].to_numpy() != "pqr"[absent])
     probabilities = model.refit(fold).predict(data)
     assert np.all((probabilities[:, absent] > 0) & (probabilities[:, absent] < 1e-6))
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cov": "HC2"}, {"cov": "HC3"}, {"cluster": "id"}, {"lags": 2}])
+def test_robust_errors_and_influence_of_two_classes_are_the_logistic_ones(data, options):
+    data = data.with_columns(id=pl.int_range(pl.len()) % 25)
+    logistic = fw.GLM("side ~ x + g", family="binomial", weights="w", **options).fit(data)
+    model = multinomial("side ~ x + g", weights="w", **options).fit(data)
+    assert_allclose(model.covariance()[:, 1:], logistic.covariance()[:, 1:], 1e-6)
+    assert model.fit_.overall.p_value == pytest.approx(logistic.fit_.overall.p_value, rel=1e-5)
+    names = ["pearson_residual", "deviance_residual", "leverage", "cooks_distance"]
+    assert_allclose(model.influence(data)[names], np.abs(logistic.influence(data)[names].to_numpy()), 1e-6)
+
+
+def test_the_sandwich_of_three_classes_has_its_closed_form(data):
+    model = multinomial("kind ~ x + z", cov="HC0").fit(data)
+    x = np.c_[np.ones(len(data)), data["x", "z"]]
+    mu = model.predict(data)[:, 1:]
+    residuals = (data["kind"].to_numpy()[:, None] == ["q", "r"]) - mu
+    scores = np.array([np.kron(r, row) for r, row in zip(residuals, x, strict=True)])
+    information = sum(np.kron(np.diag(p) - np.outer(p, p), np.outer(row, row)) for p, row in zip(mu, x, strict=True))
+    bread = np.linalg.inv(information)
+    assert model.covariance().columns[:3] == ["term", "Intercept|q", "x|q"]
+    assert_allclose(model.covariance()[:, 1:], bread @ scores.T @ scores @ bread, 1e-6)
+    assert model.influence(data)["leverage"].sum() == pytest.approx(6)
+
+
+def test_the_checks_find_the_class_whose_odds_bend():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 1500))
+    utilities = np.c_[np.ones(1500), z, x**2 - 2] + rng.gumbel(size=(1500, 3))
+    data = pl.DataFrame({"x": x, "z": z, "y": np.array(["a", "b", "c"])[utilities.argmax(axis=1)]})
+    straight = multinomial("y ~ x + z").fit(data)
+    bend = fw.check(straight, data, only="nonlinearity")["nonlinearity"]
+    assert bend.finding.columns == ("x",)
+    assert bend.message.startswith("For `c` against `a`")
+    assert fw.check(straight.model, data, only="underfitting").findings
+    assert not fw.check(multinomial("y ~ x + I(x**2) + z").fit(data), data).findings

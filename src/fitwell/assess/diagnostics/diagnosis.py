@@ -10,7 +10,8 @@ from typing import Any, Literal
 import polars as pl
 
 from fitwell.assess.checks import CHECKS, NEED_NO_RESIDUALS
-from fitwell.assess.checks.checked_model import SAMPLE_ROWS, CheckedModel, NotApplicable, OutOfFold, Passed
+from fitwell.assess.checks.checked_model import ALPHA, SAMPLE_ROWS, CheckedModel, NotApplicable, OutOfFold, Passed
+from fitwell.assess.diagnostics.class_pairs import class_pairs
 from fitwell.assess.diagnostics.remedies import Regression, Remedy, restated
 from fitwell.assess.diagnostics.residuals import QuantileResiduals, fitted_training, frozen_outcomes
 from fitwell.assess.diagnostics.trials import RemedyTester, RemedyTrial
@@ -137,7 +138,8 @@ def check(
             f"The model was fitted to {counted(model.fit_.rows, 'row')}, and this table has {training.count:,} that it "
             "can use. Give the table that it was fitted to."
         )
-    return diagnose(CheckedModel(model, training, seed, rows), codes, remedies)
+    checked = CheckedModel(model, training, seed, rows)
+    return _by_class(checked, codes) if checked.task.linear_predictors > 1 else diagnose(checked, codes, remedies)
 
 
 def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows: int) -> Diagnosis:
@@ -145,9 +147,41 @@ def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows:
     refuse_training_rows(model, outcomes, "its residuals would look better than they are")
     formula = Formula(Atom.of(model.task.target), tuple((Atom.of(name),) for name in model.predictor.columns))
     training = replace(frozen_training(model, rows_of(outcomes.frame)), formula=formula)
-    diagnosis = diagnose(CheckedModel(OutOfFold(outcomes, mean), training, seed, rows), codes, remedies=0)
+    checked = CheckedModel(OutOfFold(outcomes, mean), training, seed, rows)
+    if checked.task.linear_predictors > 1:
+        return _by_class(checked, codes)
+    diagnosis = diagnose(checked, codes, remedies=0)
     note = "A frozen model cannot be fitted again, so the residuals are its own on these rows, and no remedy is tried."
     return replace(diagnosis, notes=(note,))
+
+
+def _by_class(checked: CheckedModel, codes: Collection[str]) -> Diagnosis:
+    results = {pair.task.classes: diagnose(pair, codes, remedies=0).checks for pair in class_pairs(checked)}
+    checks = [_worst(dict(zip(results, same, strict=True))) for same in zip(*results.values(), strict=True)]
+    note = (
+        "Each class was checked against the largest, on the rows of those two, and the worst result is shown. No "
+        "remedy is tried for more than two classes."
+    )
+    return Diagnosis(tuple(checks), (note,), tuple(checked.formula.columns))
+
+
+def _worst(by_classes: dict[tuple[str, ...], Check]) -> Check:
+    """One check's result over the pairs of classes, with Bonferroni's rule for their number."""
+    applied = []
+    for (largest, other), one in by_classes.items():
+        if one.status == "not applicable":
+            continue
+        p_value = one.evidence.get("p_value", 0) * len(by_classes)
+        evidence = one.evidence | ({"p_value": min(p_value, 1)} if "p_value" in one.evidence else {})
+        message = f"For `{other}` against `{largest}`: {one.message}"
+        if one.finding and p_value >= ALPHA:
+            one = Check(one.code, "passed", f"No class fails it beyond chance, among {len(by_classes)} comparisons.")
+            message = one.message
+        finding = one.finding and replace(one.finding, message=message, evidence=evidence)
+        applied.append(replace(one, message=message, evidence=evidence, finding=finding))
+    if not applied:
+        return next(iter(by_classes.values()))
+    return min(applied, key=lambda one: (one.finding is None, one.evidence.get("p_value", 1)))
 
 
 def diagnose(checked: CheckedModel, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:

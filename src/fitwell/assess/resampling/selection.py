@@ -107,7 +107,7 @@ def split_intervals(
     own, cluster, lags = estimator._covariance_options()
     if cov is not None:
         cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
-    elif not (cov := own) and cluster is None and lags is None and task.outputs == 1:
+    elif not (cov := own) and cluster is None and lags is None and not task.family.is_ordered:
         cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
     formula = training.formula.with_terms(terms)
     shared: dict[str, Any] = estimator._shared_options() | {"formula": str(formula)}

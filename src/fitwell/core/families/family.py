@@ -24,6 +24,13 @@ class FittedRows(Protocol):
         """The sum of a function over the blocks."""
 
 
+class WeightedRows(Protocol):
+    """Blocks of targets and weights."""
+
+    def reduce(self, function: Callable[[tuple[Floats, Floats]], Floats], /) -> Floats:
+        """The sum of a function over the blocks."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family(ABC):
     """Distributions with mean μ = g⁻¹(η) and variance φ V(μ) / w, for a link g, a dispersion φ and a precision w.
@@ -40,7 +47,7 @@ class Family(ABC):
     canonical_link : The link whose derivative is 1 / V(μ), if it has that one.
     estimates_dispersion : Whether φ is estimated. Otherwise it is 1.
     estimates_parameter : Whether every fit estimates its parameters, by `estimated`.
-    has_likelihood : Whether fits have a log-likelihood, and so an AIC.
+    has_likelihood : Whether the deviance gives the log-likelihood. If not, `profile_log_likelihood` may.
     has_classes : Whether the target can be labels, whose probabilities are then the means.
     is_ordered : Whether the classes have an order, and `thresholds` on one η part them.
     takes_offset : Whether an offset or an exposure can be added to η.
@@ -111,6 +118,10 @@ class Family(ABC):
     def saturated(self, y: Floats, weight: Floats, dispersion: float) -> Floats:
         """Each row's log-likelihood at μ = y. A model's log-likelihood is their sum less deviance / 2φ."""
         raise FitwellError(f"The {self.name} family has no likelihood.")
+
+    def profile_log_likelihood(self, rows: WeightedRows, deviance: float) -> float | None:
+        """That of a fit with this deviance at its likeliest φ, if there is one though not `has_likelihood`."""
+        return None
 
     def likelihood_dispersion(self, deviance: float, rows: int, weight: float) -> float:
         """The φ at which the likelihood is taken."""

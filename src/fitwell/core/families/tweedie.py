@@ -11,7 +11,7 @@ from scipy.special import gammainc, gammaincc, gammaincinv, gammaln
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families.distribution import Distribution, Tails
-from fitwell.core.families.family import Family, FittedRows
+from fitwell.core.families.family import Family, FittedRows, WeightedRows
 from fitwell.core.families.support import NON_NEGATIVE
 from fitwell.core.finding import Finding
 
@@ -23,6 +23,10 @@ MAX_TAIL_RATE = 50  # the series for the tails of more amounts is long, and thre
 MAX_QUANTILE_RATE = 200  # the same for quantiles, which can afford more, since rows share them
 MAX_EXACT_QUANTILES = 500  # distinct rates; between more, quantiles are interpolated
 HALVINGS = 40  # of the bisection for a quantile, which then has about 12 digits
+DISPERSION_BOUNDS = np.array([-3, 1])  # of log φ about its saddlepoint estimate, which is within a factor of about 2
+GRID_STEP = 1 / 128  # of the logarithms on which the likelihood is interpolated, to about 1e-7 a row
+GRID_REACH = 64  # of those logarithms, which covers amounts from 1e-27 to 1e27
+GRID_POINTS = round(2 * GRID_REACH / GRID_STEP) + 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,7 @@ class Tweedie(Family):
     links = ("log", "sqrt", "identity")
     support = NON_NEGATIVE
     targets = "amounts from 0 up"
-    has_likelihood = False  # its series serves to estimate the power, and is too slow for every fit
+    has_likelihood = False  # it has none in closed form, so searches use the quasi-likelihood
 
     @property
     def variance_power(self) -> float:
@@ -125,6 +129,36 @@ class Tweedie(Family):
         result[some] = _log_series(rate, shape) - np.log(y[some]) - rate * (1 + shape)
         return result
 
+    def profile_log_likelihood(self, rows: WeightedRows, deviance: float) -> float:
+        """But for -log y, a row's saturated density depends on it only through t = log(w y^(2-p)). So one pass shares
+        the rows among a grid of t, by quadratic interpolation, and the search for φ sums the series on that grid.
+        """
+
+        def shares(block: tuple[Floats, Floats]) -> Floats:
+            y, weight = (values[block[0] > 0] for values in block)
+            t = np.clip(np.log(weight) + (2 - self.power) * np.log(y), -GRID_REACH, GRID_REACH)
+            places = (t + GRID_REACH) / GRID_STEP + 1
+            nearest = np.rint(places).astype(int)
+            d = places - nearest
+            parts = zip((-1, 0, 1), (d * (d - 1) / 2, 1 - d**2, d * (d + 1) / 2), strict=True)
+            counts = sum(np.bincount(nearest + side, part, GRID_POINTS) for side, part in parts)
+            return np.append(counts, np.log(y).sum())
+
+        sums = rows.reduce(shares)
+        used = np.flatnonzero(sums[:-1])
+        if not (len(used) and deviance > 0):
+            return np.inf
+        weight = np.exp((used - 1) * GRID_STEP - GRID_REACH)
+
+        def loss(log_dispersion: float) -> float:
+            dispersion = exp(log_dispersion)
+            saturated = sums[used] @ self.saturated(np.ones(len(used)), weight, dispersion)
+            return float(deviance / (2 * dispersion) - saturated)
+
+        saddlepoint = np.log(deviance / sums[used].sum())
+        best = scipy.optimize.minimize_scalar(loss, bounds=saddlepoint + DISPERSION_BOUNDS, options={"xatol": 1e-6})
+        return float(-best.fun - sums[-1])
+
     def with_power(self, power: float) -> Self:
         if not 1 < power < 2:
             raise FitwellError(f"The Tweedie power must lie between 1 (poisson) and 2 (gamma), and {power} does not.")
@@ -144,7 +178,7 @@ class Tweedie(Family):
             saturated = rows.reduce(lambda block: tried.saturated(block[0], block[1], dispersion).sum())
             return (deviance / (2 * dispersion) - saturated) / amounts
 
-        bounds = [(MIN_POWER, MAX_POWER), (-3, 1)]  # the saddlepoint estimate is within a factor of about 2
+        bounds = [(MIN_POWER, MAX_POWER), tuple(DISPERSION_BOUNDS)]
         options = {"eps": 1e-6, "ftol": 1e-12, "gtol": 1e-5}
         best = scipy.optimize.minimize(loss, [self.power, 0], method="L-BFGS-B", bounds=bounds, options=options)
         return replace(self, power=round(float(best.x[0]), 3))

@@ -13,6 +13,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import counted
 from fitwell.learn.inference.information import CERTAIN, Information
+from fitwell.learn.inference.multinomial import MultinomialInformation
 from fitwell.table.keys import keys
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import ROW, Rows
@@ -20,7 +21,9 @@ from fitwell.table.values import numbers
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey_west")
 _FEW_CLUSTERS = 20
+_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
+AnyInformation = Information | MultinomialInformation
 _Totals = tuple[Floats, Floats]  # keys in rising order, and the sum of the scores of each
 
 
@@ -53,15 +56,15 @@ class Covariance:
             raise FitwellError(f"`lags` is a whole number from 0 up for cov='newey_west', not {lags!r} for {kind}.")
         if kind == "cluster" and not (cluster or task.group):
             raise FitwellError("Clustered errors need clusters. Name their column with `cluster` or `group`.")
-        if kind != "classical" and task.outputs > 1:
-            raise FitwellError("A target of more than two classes has only classical errors. Use fw.bootstrap.")
+        if kind != "classical" and task.family.is_ordered:
+            raise FitwellError("A target of ordered classes has only classical errors. Use fw.bootstrap.")
         return cls(kind, {"cluster": cluster or task.group, "newey_west": task.time}.get(kind), lags)
 
     @property
     def is_robust(self) -> bool:
         return self.kind != "classical"
 
-    def sandwich(self, information: Information, rows: Rows) -> Sandwich:
+    def sandwich(self, information: AnyInformation, rows: Rows) -> Sandwich:
         """B M B, with B the inverse information and M the variance of the total score as the rows show it."""
         count = rows.reduce(len)
         if count <= information.rank:
@@ -70,11 +73,24 @@ class Covariance:
             return self._clustered(information, rows, count)
         if self.kind == "newey_west":
             return self._newey_west(information, rows)
+        if isinstance(information, MultinomialInformation):
+            return self._of_classes(information, rows, count)
         return self._heteroscedastic(information, rows, count)
+
+    def _of_classes(self, information: MultinomialInformation, rows: Rows, count: int) -> Sandwich:
+        """HC0 to HC3, where each row's leverage is a matrix."""
+        power = _LEVERAGE_POWERS.get(self.kind, 0) / 2
+
+        def one(frame: pl.DataFrame) -> Floats:
+            return np.asarray(sum(scores.T @ scores for _, scores in information.scores(frame, power)))
+
+        meat = rows.reduce(one) * (count / (count - information.rank) if self.kind == "HC1" else 1)
+        return Sandwich(_root(information, meat), self.kind)
 
     def _heteroscedastic(self, information: Information, rows: Rows, count: int) -> Sandwich:
         """HC2 and HC3 divide a row's squared score by 1 - h and its square; at h = 1 they take the family's."""
-        df, power = count - information.rank, {"HC2": 1, "HC3": 2}.get(self.kind, 0)
+        df = count - information.rank
+        power = _LEVERAGE_POWERS.get(self.kind, 0)
         dispersion = information.sums.pearson / df if information.family.estimates_dispersion else 1.0
 
         def one(frame: pl.DataFrame) -> tuple[Floats, OffendingRows]:
@@ -100,7 +116,7 @@ class Covariance:
         meat *= count / df if self.kind == "HC1" else 1
         return Sandwich(_root(information, meat), self.kind, findings=tuple(findings))
 
-    def _clustered(self, information: Information, rows: Rows, count: int) -> Sandwich:
+    def _clustered(self, information: AnyInformation, rows: Rows, count: int) -> Sandwich:
         """Scaled by G / (G - 1) for G clusters, and for least squares also by (n - 1) / (n - k). Tests take G - 1."""
         assert self.column is not None
         totals = self._totals(information, rows)
@@ -108,7 +124,8 @@ class Covariance:
         if clusters < 2:
             raise FitwellError(f"`{self.column}` has a single value, and clustered errors need at least 2 clusters.")
         meat = totals.T @ totals * clusters / (clusters - 1)
-        meat *= (count - 1) / (count - information.rank) if information.family.is_least_squares else 1
+        if isinstance(information, Information) and information.family.is_least_squares:
+            meat *= (count - 1) / (count - information.rank)
         findings = []
         if clusters < _FEW_CLUSTERS:
             message = f"`{self.column}` has only {clusters} clusters, so the clustered errors may be too small."
@@ -117,7 +134,7 @@ class Covariance:
         description = f"clustered by {self.column} ({clusters:,} clusters)"
         return Sandwich(_root(information, meat), description, clusters - 1, tuple(findings))
 
-    def _newey_west(self, information: Information, rows: Rows) -> Sandwich:
+    def _newey_west(self, information: AnyInformation, rows: Rows) -> Sandwich:
         """Bartlett's weights 1 - lag / (L + 1). Rows of one time are added first, as Driscoll and Kraay do."""
         totals = self._totals(information, rows)
         lags = floor(4 * (len(totals) / 100) ** (2 / 9)) if self.lags is None else self.lags
@@ -129,16 +146,15 @@ class Covariance:
             meat += (1 - lag / (lags + 1)) * (cross + cross.T)
         return Sandwich(_root(information, meat), f"Newey-West ({counted(lags, 'lag')})")
 
-    def _totals(self, information: Information, rows: Rows) -> Floats:
+    def _totals(self, information: AnyInformation, rows: Rows) -> Floats:
         """The whitened score of each cluster, or of each time in order."""
 
         def one(frame: pl.DataFrame) -> _Totals:
-            column, x = frame[self.column or ROW], information.matrix(frame)
+            column = frame[self.column or ROW]
             if missing := OffendingRows.of(frame, column.is_null().to_numpy()):
                 raise FitwellError(f"`{self.column}` is missing in {missing}. Fill it in, or leave those rows out.")
             key = keys([column], 0) if self.kind == "cluster" else numbers(column)
-            score = information.working(x).score
-            return _merged([_merged([(key[part], q * score[part, None])]) for part, q in information.whitened(x)])
+            return _merged([_merged([(key[part], scores)]) for part, scores in information.scores(frame)])
 
         return _merged(list(rows.map(one)))[1]
 
@@ -149,6 +165,6 @@ def _merged(parts: list[_Totals]) -> _Totals:
     return distinct, members @ np.concatenate([scores for _, scores in parts])
 
 
-def _root(information: Information, meat: Floats) -> Floats:
+def _root(information: AnyInformation, meat: Floats) -> Floats:
     values, vectors = np.linalg.eigh(meat)
     return np.asarray(information.raw_root @ (vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0))))

@@ -5,6 +5,7 @@ import polars as pl
 
 from fitwell.fitted.model import Model
 from fitwell.learn.inference.information import CERTAIN, Information
+from fitwell.learn.inference.multinomial import multinomial_influence
 from fitwell.learn.inference.rows import linear_of, require_one_mean
 from fitwell.table.source import ROW, Rows
 
@@ -17,6 +18,8 @@ def influence(model: Model, rows: Rows) -> pl.DataFrame:
     Cook's distance is p²h / (φ k (1 - h)²) for k coefficients. The studentized residual is ±√(d² + hp² / (1 - h)), over
     the residual deviation without that row outside the binomial and Poisson families. All three are null where h = 1.
     """
+    if model.task.linear_predictors > 1:
+        return multinomial_influence(linear_of(model), model.task.classes, rows)
     require_one_mean(model, "residuals")
     family = model.task.family
     information = Information.of(family, linear_of(model), rows)

@@ -64,6 +64,12 @@ class Information:
         for rows in chunks(x):
             yield rows, x.dense(rows) @ self.root
 
+    def scores(self, frame: pl.DataFrame) -> Iterator[tuple[slice, Floats]]:
+        """Each row's score in those coordinates, a few rows at a time."""
+        x = self.matrix(frame)
+        score = self.working(x).score
+        return ((rows, q * score[rows, None]) for rows, q in self.whitened(x))
+
 
 def chunks(x: Matrix) -> list[slice]:
     """Runs of rows whose dummies can be written out in a few megabytes."""

@@ -1,4 +1,4 @@
-"""Intervals for the mean of new rows and for their outcomes, and the mean behind a logged target."""
+"""Intervals for the mean of new rows and for their outcomes, and the mean behind a transformed target."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from fitwell.core.families import Family
 from fitwell.fitted.coefficients import critical
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
-from fitwell.fitted.retransformation import LogTransform
+from fitwell.fitted.retransformation import LogTransform, SquareRootTransform
 from fitwell.fitted.statistics import Fit
 from fitwell.fitted.wald import roots
 from fitwell.learn.inference.rows import linear_of, require_one_mean
@@ -91,9 +91,7 @@ def _weights(model: Model, frame: pl.DataFrame) -> Floats:
     return np.where(weights > 0, weights, np.nan)
 
 
-def unlogged_mean(model: Model, fit: Fit, logged: LogTransform, data: Any) -> Floats:
-    """With weights, rows differ in variance and no one factor serves, so each takes the normal's, exp(φ / 2w)."""
-    if not model.task.weights:
-        return model.predict_mean(data)
+def weighted_retransformed(model: Model, fit: Fit, transform: LogTransform | SquareRootTransform, data: Any) -> Floats:
+    """With weights, rows differ in variance and no one estimate serves, so each takes the normal's, at φ / w."""
     frame = model.inputs.read(data)
-    return logged.mean(model.predict(frame), np.exp(logged.scale**2 * fit.dispersion / (2 * _weights(model, frame))))
+    return transform.mean(model.predict(frame), transform.normal_smearing(fit.dispersion / _weights(model, frame)))

@@ -15,8 +15,9 @@ from fitwell.engine.newton import Solution
 from fitwell.engine.problem import Problem
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.wald import Hypothesis
-from fitwell.learn.inference.covariance import Covariance
+from fitwell.learn.inference.covariance import AnyInformation, Covariance
 from fitwell.learn.inference.information import Information
+from fitwell.learn.inference.multinomial import MultinomialInformation
 from fitwell.learn.likelihood import LikelihoodFit, constant_of, fit_design, is_at_minimum, takes_firth
 from fitwell.learn.training import Training
 
@@ -86,7 +87,11 @@ class Method:
 
     def _robust(self, training: Training, fitted: LikelihoodFit) -> LikelihoodFit:
         assert fitted.linear.root is not None
-        information = Information.of(fitted.fit.family, fitted.linear, training.rows)
+        information: AnyInformation
+        if training.task.linear_predictors > 1:
+            information = MultinomialInformation.of(fitted.linear, training.rows)
+        else:
+            information = Information.of(fitted.fit.family, fitted.linear, training.rows)
         sandwich = self.covariance.sandwich(information, training.rows)
         root = np.where(np.isnan(fitted.linear.root).any(axis=1, keepdims=True), nan, sandwich.root)
         fit = replace(fitted.fit, errors=sandwich.description, cluster_df=sandwich.df)
@@ -102,6 +107,8 @@ def _beyond_constant(training: Training, fitted: LikelihoodFit) -> Hypothesis:
         kept = kept[1:]
     elif (constant := constant_of(training, linear.design)) is not None:
         kept = null_space((kept @ constant)[None]).T @ kept
+    if linear.coefficients.ndim == 2:
+        kept = np.kron(np.eye(linear.coefficients.shape[1])[1:], kept).astype(float)
     return Hypothesis(kept, np.zeros(len(kept)))
 
 

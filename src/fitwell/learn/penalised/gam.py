@@ -89,6 +89,7 @@ class GAM(Estimator):
             log_likelihood(training, family, fitted.fit.deviance),
             fitted.fit.passes,
             fitted.fit.converged,
+            estimated_power=self.power == "estimate",
         )
         model = replace(training.model(_linear(fitted)), task=replace(task, family=family))
         if fitted.design.effects and family.estimates_dispersion:

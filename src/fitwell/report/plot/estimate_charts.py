@@ -25,6 +25,8 @@ def influence(model: Estimator, data: Any) -> Figure:
     """Studentized residuals against leverage, with the Cook's distance past which a row is called influential."""
     if not hasattr(model, "influence"):
         raise FitwellError(f"Leverage needs a GLM, and this is {type(model).__name__}.")
+    if model.model.task.outputs > 1:
+        raise FitwellError("More than two classes have no studentized residual to draw. See the model's influence().")
     return by_leverage(model.influence(data))
 
 
