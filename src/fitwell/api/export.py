@@ -1,14 +1,18 @@
 """Taking a model to a database or a spreadsheet."""
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitwell.api.given import loaded
+from fitwell.api.saved import Study
+from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text, written_whole
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
 from fitwell.table.source import where
+from fitwell.workflow.folder import Folder
 
 if TYPE_CHECKING:
     from fitwell.deploy.rate_tables.files import RateTables
@@ -88,6 +92,37 @@ def to_csv(
     if path is not None:
         tables.write(Path(path))
     return tables
+
+
+def to_docx(study: str | PathLike[str] | Study, path: str | Path, *, run: int | None = None) -> None:
+    """Write a study's model document: a Word file for a person to complete and sign. It needs no data.
+
+    Parameters
+    ----------
+    study
+        A study, or its folder. The document is of its chosen model.
+    path
+        The file to write.
+    run
+        The number of a run; by default the latest.
+
+    Examples
+    --------
+    >>> fw.to_docx("motor", "motor.docx")
+    """
+    from fitwell.report.document.contents import model_document
+    from fitwell.workflow.assessment import SavedRun
+
+    if isinstance(study, Study):
+        return to_docx(study.path, path, run=study.record.run if run is None else run)
+    if not isinstance(study, str | PathLike) or Path(study).is_file():
+        raise FitwellError("A model document needs a study, which a model alone is not. Name the study's folder.")
+    folder = Folder(Path(study))
+    saved = SavedRun.open(folder, run)
+    before = SavedRun.open(folder, saved.record.run - 1) if saved.record.run > 1 else None
+    with written_whole(Path(path)) as file:
+        file.write(model_document(saved, before))
+    return None
 
 
 def _rating(model: Model, data: Any) -> Rating | None:

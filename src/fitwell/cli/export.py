@@ -1,4 +1,4 @@
-"""The command that writes a model as SQL, as a workbook or as tables for a rating engine."""
+"""The command that writes a model as SQL, as a workbook, as tables for a rating engine or as a document."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +10,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.words import listed
 
 # With a name to suggest for each.
-FORMATS = {"sql": "model.sql", "xlsx": "rates.xlsx", "csv": "rates"}
+FORMATS = {"sql": "model.sql", "xlsx": "rates.xlsx", "csv": "rates", "docx": "model.docx"}
 
 
 def export(
@@ -36,7 +36,7 @@ def export(
         float | None, Option(metavar="SHARE", help="CSV: the largest error in each table from putting curves in bands.")
     ] = None,
 ) -> None:
-    """Write a model as one SQL query, as a workbook with a calculator, or as tables for a rating engine."""
+    """Write a model as SQL, as a workbook with a calculator, as tables for a rating engine, or as a document."""
     from fitwell.api import export as write
     from fitwell.api.saved import load
 
@@ -45,6 +45,8 @@ def export(
         raise FitwellError("--dialect, --table and --columns are for SQL. Leave them out, or use --to sql.")
     if to != "csv" and tolerance is not None:
         raise FitwellError("--tolerance is for tables in bands. Leave it out, or use --to csv.")
+    if to == "docx" and model:
+        raise FitwellError("The document is of a run's chosen model, which its checks are of. Leave out --model.")
     if out and to != "csv":
         shared.require_other_file(out, str(folder))
     if to == "sql":
@@ -59,6 +61,8 @@ def export(
         )
     elif to == "csv":
         echo(write.to_csv(load(folder, model, run), out, tolerance=tolerance).summary)
+    elif to == "docx":
+        write.to_docx(folder, out, run=run)
     else:
         write.to_xlsx(load(folder, model, run), out)
     return echo(f"Wrote {out}.", err=True)

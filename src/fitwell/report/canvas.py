@@ -239,3 +239,12 @@ def _accessible_name(figure: Figure) -> str:
     titles = [figure.get_suptitle(), *(ax.get_title("left") for ax in figure.axes)]
     measures = [" against ".join(filter(None, [ax.get_ylabel(), ax.get_xlabel()])) for ax in figure.axes[:1]]
     return ". ".join(filter(None, [*titles, *measures])) or "Chart"
+
+
+def png(figure: Figure) -> bytes:
+    """The figure as a picture that is sharp in print."""
+    buffer = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the table beside the chart has every label
+        figure.savefig(buffer, format="png", dpi=160)
+    return buffer.getvalue()

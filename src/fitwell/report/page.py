@@ -24,10 +24,12 @@ _BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph, in which `backticks` mark names. A "note" is set smaller, and "code" is set as it stands."""
+    """A paragraph, in which `backticks` mark names. A "note" is set smaller, and "code" is set as it stands.
+    A document also has a "bullet", and a "prompt" for what its author must write.
+    """
 
     text: str
-    kind: Literal["text", "note", "heading", "code"] = "text"
+    kind: Literal["text", "note", "heading", "code", "bullet", "prompt"] = "text"
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,19 @@ def with_region(document: str, name: str, content: Markup) -> str:
     return f"{before}<!--{name}-->{content}<!--/{name}-->{rest.partition(f'<!--/{name}-->')[2]}"
 
 
+def split_names(text: str) -> list[str]:
+    """Every second piece is a name that stood in backticks."""
+    return text.split("`") if text.count("`") % 2 == 0 else [text]
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column) or label(column)
+
+
 def _prose(text: str, labelled: bool = True) -> Markup:
     """Names stand out, by their labels if `labelled`. Flags and commands are set as code, and kept on one line."""
-    pieces = text.split("`") if text.count("`") % 2 == 0 else [text]
     marked = []
-    for place, piece in enumerate(pieces):
+    for place, piece in enumerate(split_names(text)):
         if place % 2 == 0:
             marked += [_typed(bit) if i % 2 else escape(bit) for i, bit in enumerate(_BARE_FLAG.split(piece))]
         elif piece.startswith(("--", "fitwell ")):
@@ -128,7 +138,7 @@ def _typed(text: str) -> Markup:
     return Markup("<kbd><span>{}</span>{}{}</kbd>").format(first, space, rest)
 
 
-def _cells(frame: pl.DataFrame) -> list[tuple[str, ...]]:
+def cells(frame: pl.DataFrame) -> list[tuple[str, ...]]:
     """Rows as text. A whole number in a column of fractions gets their digits, and so does a column of base ratios."""
     columns = []
     for column in frame:
@@ -160,8 +170,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "prose": _prose,
         "cell": _cell,
-        "cells": _cells,
-        "heading": lambda name: _HEADINGS.get(name) or label(name),
+        "cells": cells,
+        "heading": heading,
         "svg": lambda drawn: Markup(svg(drawn)),
     }
     environment.globals["most_rows"] = _MAX_ROWS

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 
 from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
@@ -19,6 +20,15 @@ def percent_with_interval(share: Estimate) -> str:
 
 def with_interval(estimate: Estimate, digits: int = 4) -> str:
     return f"{figure(estimate.value, digits)} ({figure(estimate.low, digits)} to {figure(estimate.high, digits)})"
+
+
+def date(when: datetime) -> str:
+    return f"{when.day} {when:%B %Y}"
+
+
+def drivers(record: Record) -> tuple[str, ...]:
+    """A model with no skill has nothing that drives it."""
+    return record.drivers if record.model(record.tabled).cv.skill.low > 0 else ()
 
 
 def labelled(text: str, record: Record) -> str:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from fitwell.core.finding import Finding
 from fitwell.core.words import figure
 from fitwell.report import sentences
-from fitwell.report.canvas import named, short
+from fitwell.report.canvas import short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
 from fitwell.report.sections import claims, current, models, overview, periods, revisions, scores
@@ -37,7 +37,9 @@ def _report(result: Result) -> str:
         Section("What happened to the data", overview.data(record, result.setup.findings)),
         Section("Claims and large losses", claims.claims(record)),
         Section("Effects and rating tables", models.effects(result)),
-        Section("Frequency and severity", claims.frequency_and_severity(result)),
+        Section(
+            "Frequency and severity", claims.frequency_and_severity(record, result.models, result.analysis.wording)
+        ),
         Section("Revisions by judgement", revisions.revisions(record)),
         Section("Controls and time", periods.controls_and_time(result.analysis.over_time)),
         Section("Model comparison", [*scores.comparison(record), *notes, *gap]),
@@ -50,10 +52,8 @@ def _report(result: Result) -> str:
         Section("Reproducing this run", overview.reproduction(result.options, record)),
         Section("Looks at the test rows", [Region("looks", scores.looks(record))]),
     ]
-    title = result.options.about.title or f"A model of {named(record.task.target, 50)}"
-    return page(
-        title, f"Run {record.run}, {record.when.day} {record.when:%B %Y}", sections, "study.html", lead=_lead(record)
-    )
+    subtitle = f"Run {record.run}, {sentences.date(record.when)}"
+    return page(overview.title(result.options, record), subtitle, sections, "study.html", lead=_lead(record))
 
 
 def refreshed(report: str, record: Record) -> str:
@@ -71,8 +71,7 @@ def _lead(record: Record, linked: bool = True) -> Markup:
     skill, _, interval = sentences.percent_with_interval(chosen.skill).partition(" ")
     reason = _brief(record.reason, 330)
     modelled = _brief(sentences.modelled(record))
-    # A model with no skill has nothing that drives it.
-    drivers = [_brief(driver) for driver in record.drivers if record.model(record.tabled).cv.skill.low > 0]
+    drivers = [_brief(driver) for driver in sentences.drivers(record)]
     asked = sentences.decisions(record)
     decisions = [(_brief(finding.message), finding.remedy) for finding in asked]
     challenge = sentences.against_rival(record)

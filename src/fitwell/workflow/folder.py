@@ -5,6 +5,7 @@
         models/NAME.json                       its models
         sealed.parquet, witnesses.parquet      outcomes and predictions of the test rows; hashes of sealed rows
         row-hashes.parquet                     hashes by which sealed rows are recognised in a table that is scored
+        assessment.json, example.parquet       the figures that a document needs; a made-up row to rate by hand
         edits.toml                             the edits by hand, if it is a revision
         predictions.parquet                    out-of-fold predictions, on request
     runs/.unfinished/                          the folds' models of runs that were interrupted, until one is saved
@@ -47,6 +48,8 @@ EDITS = "edits.toml"
 SEALED = "sealed.parquet"
 SEALED_KEYS = "witnesses.parquet"  # hashes of sealed rows, under the name that format 1 gave the file
 ROW_HASHES = "row-hashes.parquet"
+ASSESSMENT = "assessment.json"
+EXAMPLE = "example.parquet"
 PREDICTIONS = "predictions.parquet"
 _LOCK = ".fitwell-lock"
 _LITTER = {".ds_store", ".directory", ".gitkeep", ".gitignore", ".localized", "desktop.ini", "thumbs.db"}

@@ -12,6 +12,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.fitted.store import save_model
 from fitwell.table.source import KEY, ROW, WEIGHT, Rows, Y
 from fitwell.table.writing.write import write_parquet
+from fitwell.workflow.assessment import save_assessment
 from fitwell.workflow.folder import EDITS, OPTIONS, PREDICTIONS, ROW_HASHES, SEALED, SEALED_KEYS, Folder, fingerprint
 from fitwell.workflow.recognition import row_hashes
 from fitwell.workflow.record import Record
@@ -40,6 +41,7 @@ def save_run(
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
             if edits:
                 (run / EDITS).write_text(edits, encoding="utf-8")
+            save_assessment(result, run)
             _write(sealed, run / SEALED)
             pl.DataFrame({"key": result.setup.sealed.sealed_keys}).write_parquet(run / SEALED_KEYS)
             hashes.write_parquet(run / ROW_HASHES)

@@ -1,17 +1,18 @@
 """The sections of a report on the cost of claims: the reconciliation, large losses, and frequency and severity."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from fitwell.core.words import figure
-from fitwell.fitted.drivers import sentence
+from fitwell.fitted.drivers import Wording, sentence
+from fitwell.fitted.model import Model
 from fitwell.fitted.product import claims_of
 from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import rating_table
 from fitwell.report.sections.scores import part_scores
 from fitwell.workflow.claims.figures import reconciliation_table, threshold_table
-from fitwell.workflow.record import ModelRecord, Record
-from fitwell.workflow.study import Result
+from fitwell.workflow.record import Record
 
 MAX_CHARTS = 8  # of each part; the product's tables have all their figures
 
@@ -41,8 +42,7 @@ def claims(record: Record) -> list[Part]:
     return parts
 
 
-def frequency_and_severity(result: Result) -> list[Part]:
-    record = result.record
+def frequency_and_severity(record: Record, models: Mapping[str, Model], wording: Wording) -> list[Part]:
     if not record.parts:
         return []
     is_capped = claims_of(record.task).cap is not None
@@ -57,20 +57,19 @@ def frequency_and_severity(result: Result) -> list[Part]:
         Table(part_scores(record, {model.name: model.cv for model in record.parts})),
     ]
     for model in record.parts:
-        parts += [Text(model.name.capitalize(), "heading"), *_charts(result, model)]
+        parts += [Text(model.name.capitalize(), "heading"), *_charts(model.name, models[model.name], wording)]
     return parts
 
 
-def _charts(result: Result, model: ModelRecord) -> list[Part]:
-    rating = result.models[model.name].rating
+def _charts(name: str, model: Model, wording: Wording) -> list[Part]:
+    rating = model.rating
     assert rating is not None
     base = figure(float(rating.base_value[0]), 4)
     if not rating.tables:
         return [Text(f"No column clearly bears on it, so it is {base} for every row.")]
-    wording = result.analysis.wording
-    if model.name == "severity":
+    if name == "severity":
         wording = replace(wording, labels={**wording.labels, rating.task.target: "cost of a claim"})
-    volume = "claims" if model.name == "severity" else Terms.of(rating.task).volume
+    volume = "claims" if name == "severity" else Terms.of(rating.task).volume
     return [
         Text(f"The base value is {base}. Grey bars show the {volume}."),
         *(

@@ -113,4 +113,5 @@ def _numbers(factor: Relativities, terms: Terms) -> pl.DataFrame:
     table = factor.table().rename({"exposure": terms.volume})
     if factor.measure == "effect":
         return table
+    table = table.with_columns(pl.col("old").round(4))  # or 0.99999 would show as 1.0000
     return table.with_columns(change=pl.Series([None if c is None else f"{c:+z.1%}" for c in table["change"]]))

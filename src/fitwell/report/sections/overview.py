@@ -5,6 +5,7 @@ import polars as pl
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
 from fitwell.report import sentences
+from fitwell.report.canvas import named
 from fitwell.report.page import Findings, Part, Table, Text
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import Record
@@ -42,21 +43,35 @@ _RULES = (
 )
 
 
+def title(options: Options, record: Record) -> str:
+    return options.about.title or f"A model of {named(record.task.target, 50)}"
+
+
+def statements(options: Options) -> dict[str, Text]:
+    """What the user wrote under `[about]`, by its key."""
+    given = {name: value for name in _ABOUT if (value := getattr(options.about, name))}
+    texts = {name: f"{value:.1%}" if isinstance(value, float) else value for name, value in given.items()}
+    return {name: Text(f"{_ABOUT[name]}: {text}") for name, text in texts.items()}
+
+
+def column_notes(options: Options) -> list[Part]:
+    rows = [(name, note.label, note.unit, note.known) for name, note in options.columns.items()]
+    return [Table(pl.DataFrame(rows, ["column", "label", "unit", "becomes known"], orient="row"))] if rows else []
+
+
+def undated(options: Options, record: Record) -> list[str]:
+    """The predictors of which no one has said when they become known."""
+    return [name for name in record.features if not (name in options.columns and options.columns[name].known)]
+
+
 def about(options: Options, record: Record) -> list[Part]:
     """What only a person can write, and a single list of what they have not."""
-    given = {name: value for name in _ABOUT if (value := getattr(options.about, name))}
-    parts: list[Part] = [
-        Text(f"{_ABOUT[name]}: {f'{value:.1%}' if isinstance(value, float) else value}")
-        for name, value in given.items()
-    ]
-    if options.columns:
-        rows = [(name, note.label, note.unit, note.known) for name, note in options.columns.items()]
-        parts.append(Table(pl.DataFrame(rows, ["column", "label", "unit", "becomes known"], orient="row")))
+    given = statements(options)
+    parts: list[Part] = [*given.values(), *column_notes(options)]
     open_points = [_ABOUT[name].lower() for name in _ABOUT if name not in given]
-    if undated := [name for name in record.features if not (name in options.columns and options.columns[name].known)]:
-        open_points.append(
-            f"when {listed(undated, 3) if len(undated) < len(record.features) else 'each column'} becomes known"
-        )
+    if unknown := undated(options, record):
+        which = listed(unknown, 3) if len(unknown) < len(record.features) else "each column"
+        open_points.append(f"when {which} becomes known")
     if open_points:
         remedy = "Only a person can say these. They go under `[about]` and `[columns]` in the `--config` file."
         parts.append(Text(f"Open: {'; '.join(open_points)}. {remedy}", "note"))
@@ -105,16 +120,19 @@ def limits(options: Options, record: Record) -> list[Part]:
 
 
 def reproduction(options: Options, record: Record) -> list[Part]:
+    return [*replay(record), Text("The options in that file:", "note"), Text(options.toml(), "code")]
+
+
+def replay(record: Record) -> list[Part]:
     run = f"DIR/runs/{record.run}"
-    commands = [f"fitwell study DATA --config {run}/options.toml --out NEW_DIR"]
+    data = "DATA --losses LOSSES" if record.claims and record.claims.losses else "DATA"
+    commands = [f"fitwell study {data} --config {run}/options.toml --out NEW_DIR"]
     if record.revisions:
-        commands.append(f"fitwell revise NEW_DIR DATA --edits {run}/edits.toml")
+        commands.append(f"fitwell revise NEW_DIR {data} --edits {run}/edits.toml")
     return [
         Text(
             f"Fitwell {record.version} gives the same models from the same table and options. The fingerprint of this "
             f"run's saved models is `{record.fingerprint}`."
         ),
         Text("\n".join(commands), "code"),
-        Text("The options in that file:", "note"),
-        Text(options.toml(), "code"),
     ]
