@@ -69,6 +69,7 @@ _HOMES = {
     "split_intervals": "assess.resampling.selection",
     "study": "api.study",
     "to_csv": "api.export",
+    "to_docx": "api.export",
     "to_sql": "api.export",
     "to_xlsx": "api.export",
     "tune": "assess.tuning.tuned",

@@ -19,6 +19,7 @@ from fitwell.api.assessment import weak_segments as weak_segments
 from fitwell.api.augment import augment as augment
 from fitwell.api.explore import explore as explore
 from fitwell.api.export import to_csv as to_csv
+from fitwell.api.export import to_docx as to_docx
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor

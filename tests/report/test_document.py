@@ -15,7 +15,6 @@ import pytest
 from PIL import Image
 
 import fitwell as fw
-from fitwell.api.export import to_docx
 from fitwell.cli import app
 from fitwell.report import canvas
 from fitwell.report.document import contents, word
@@ -145,7 +144,7 @@ def test_each_open_point_is_listed_and_no_compliance_is_claimed(folder, sections
 def test_a_study_of_format_1_has_a_document(tmp_path):
     with ZipFile(Path(__file__).parents[1] / "workflow" / "format-1.zip") as archive:
         archive.extractall(tmp_path)
-    to_docx(fw.Study.open(tmp_path / "study"), tmp_path / "old.docx")
+    fw.to_docx(fw.Study.open(tmp_path / "study"), tmp_path / "old.docx")
     text = read(tmp_path / "old.docx")["Validation"]
     assert "opened once" in text
     assert "only in its report" in text
@@ -174,10 +173,10 @@ def test_what_has_no_document_is_refused(folder, tmp_path):
     path = tmp_path / "model.docx"
     for given in (fw.load(folder), folder / "runs" / "1" / "models" / "readable.json"):
         with pytest.raises(fw.FitwellError, match="needs a study"):
-            to_docx(given, path)
+            fw.to_docx(given, path)
     with pytest.raises(fw.FitwellError, match="has no run 3"):
-        to_docx(folder, path, run=3)
+        fw.to_docx(folder, path, run=3)
     (shutil.copytree(folder, tmp_path / "copy") / "runs" / "2" / "assessment.json").write_text("{}")
     with pytest.raises(fw.FitwellError, match="is damaged"):
-        to_docx(tmp_path / "copy", path)
+        fw.to_docx(tmp_path / "copy", path)
     assert not path.exists()
