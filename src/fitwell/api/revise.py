@@ -30,7 +30,7 @@ from fitwell.workflow.revision.saving import save_revision
 class Draft(Result):
     """A study's readable model with some edits, fitted to the training rows. Each edit gives a new draft.
 
-    `fw.revise` gives the first, and its help shows the edits.
+    `fw.revise` gives the first, and `edit` lists the possible changes.
 
     Attributes
     ----------
@@ -39,7 +39,8 @@ class Draft(Result):
 
     Examples
     --------
-    >>> fw.revise("motor", policies).history()
+    >>> draft = fw.revise("motor", "policies.csv")
+    >>> draft.edit("age", bands=[25, 30, 50, 70], reason="As filed").history()
     """
 
     state: State
@@ -48,7 +49,7 @@ class Draft(Result):
     _internal = ("state",)
 
     def edit(self, table: str, *, reason: str = "", **changes: Any) -> "Draft":
-        """Change one table, hold the lines of the others, and fit all again.
+        """Change one table, keep the bands and groups of the others, and estimate all their effects again.
 
         Parameters
         ----------
@@ -68,7 +69,7 @@ class Draft(Result):
 
         Examples
         --------
-        ``draft.edit("fuel", set={"diesel": 1.05}, reason="Diesel cars now drive less")``
+        >>> draft.edit("fuel", set={"diesel": 1.05}, reason="Diesel cars now drive less")
         """
         return Draft(self.state.after(edit_of({"table": table, "reason": reason, **changes})), self.findings)
 
@@ -95,14 +96,16 @@ class Draft(Result):
         """
         schema = {field.name: pl.Float64 if field.type is float else pl.String for field in fields(Revision)}
         history = pl.DataFrame([asdict(revision) for revision in self.state.revisions], schema)
-        return history.drop("part") if WHOLE in self.state.fits else history
+        return history if self._has_parts else history.drop("part")
 
     def suggestions(self, part: str | None = None) -> pl.DataFrame:
         """The variables that have no table and the likeliest interactions, by the `gain` in loss that each would give.
 
-        `evidence` is twice the log of the Bayes factor, before any allowance for the number of candidates.
+        `evidence` is twice the log of the Bayes factor, before any allowance for the number of candidates. With
+        frequency and severity, `part` names one; by default "frequency".
         """
-        name = self.state.part_of("", part or (None if WHOLE in self.state.fits else "frequency"))
+        default = "frequency" if self._has_parts else None
+        name = self.state.part_of("", part or default)
         if name not in self.state.fits:
             raise FitwellError(f'`part` is "frequency" or "severity", not {part!r}.')
         return self.state.review.refitters[name].additions(self.state.fits[name].tariff).ranked()
@@ -118,13 +121,21 @@ class Draft(Result):
         return rating_tables(self.model, self.state.review.training.rows)
 
     def save(self, progress: Callable[[str], None] | None = None) -> Study:
-        """Add a run to the study, with the models of the last, and this one as the chosen model, `revised`."""
+        """Add a run to the study, in which this draft is the chosen model, `revised`, beside the last run's models.
+
+        `progress` is called with each step as it begins.
+        """
         from fitwell.report.study import study_report
 
         if not self.state.edits:
             raise FitwellError("The draft has no edit, so it is the study's `readable` as it stands.")
         record = save_revision(self.state, self.findings, study_report, progress or (lambda step: None))
         return Study(self.state.review.folder.path, record)
+
+    @property
+    def _has_parts(self) -> bool:
+        """Whether the model is frequency times severity, rather than one set of tables."""
+        return WHOLE not in self.state.fits
 
     def _view(self) -> View:
         review = self.state.review
@@ -153,9 +164,11 @@ def revise(study: str | PathLike[str] | Study, data: Any, *, losses: Any = None,
 
     Examples
     --------
-    ``fw.revise("motor", "policies.csv").edit("age", bands=[25, 30, 50, 70], reason="As filed").save()``
+    >>> fw.revise("motor", "policies.csv").edit("age", bands=[25, 30, 50, 70], reason="As filed").save()
     """
     folder = Folder(study.path if isinstance(study, Study) else Path(study))
     review = Review.of(folder, data, losses)
     draft = Draft(State.of(review))
-    return draft.replay(folder.run(review.record.run) / EDITS) if review.record.revisions and not fresh else draft
+    if fresh or not review.record.revisions:
+        return draft
+    return draft.replay(folder.run(review.record.run) / EDITS)

@@ -12,7 +12,7 @@ from fitwell.design.functions import variable
 from fitwell.design.nodes import Column, call
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design, Factor, Numbers, Term, Variable
-from fitwell.design.treatment import sparse_columns, without
+from fitwell.design.treatment import incomplete_columns, without_columns
 
 MAX_COLUMNS = 1_000_000  # a guard on memory, against crossing factors of many levels
 
@@ -22,7 +22,7 @@ _Coding = dict[Atom, bool]  # the factors of a term, and whether each has a colu
 def learn_design(formula: Formula, column_stats: ColumnStatistics, preparation: Preparation | None = None) -> Design:
     """A factor drops its reference level wherever the terms before it make that level's column redundant."""
     if preparation is not None and not preparation._only_pools:
-        formula = without(formula, sparse_columns(column_stats, formula, preparation))
+        formula = without_columns(formula, incomplete_columns(column_stats, formula, preparation))
     atoms = dict.fromkeys(atom for term in formula.terms for atom in term)
     variables = {atom: variable(atom, column_stats, preparation) for atom in atoms}
     if preparation is not None and preparation._leaves_missing:

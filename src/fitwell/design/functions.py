@@ -20,7 +20,7 @@ from fitwell.design.nodes import DATE_PARTS, Column, Constant, Lookup, Node, cal
 from fitwell.design.other_spellings import advice
 from fitwell.design.preparation import MAX_COMBINED, MISSING, OTHER, Preparation, Treatment
 from fitwell.design.terms import Factor, Numbers, Variable
-from fitwell.design.treatment import Treated, capped, treated
+from fitwell.design.treatment import TreatedAtom, capped, treated
 from fitwell.table.offending_rows import OffendingRows
 
 _Built = Node | list[Node] | Factor
@@ -44,7 +44,9 @@ def variable(atom: Atom, column_stats: ColumnStatistics, preparation: Preparatio
         )
     if atom.is_column and column_stats.is_text(atom.label):
         return factors.levels(column_stats, atom.label, Column(atom.label), preparation)
-    compiler = _Compiler(atom.label, column_stats, preparation, atom.treatments if isinstance(atom, Treated) else {})
+    compiler = _Compiler(
+        atom.label, column_stats, preparation, atom.treatments if isinstance(atom, TreatedAtom) else {}
+    )
     own = compiler.treatments.get(atom.label) if atom.is_column else None
     # Models that keep missing values cut a number into bands, which are the same on any scale and read best on its own.
     if own and own.scale != "none" and compiler.usual != "none":

@@ -14,7 +14,7 @@ from fitwell.core.words import counted, listed
 from fitwell.design.formula import Atom, Formula
 from fitwell.design.nodes import Column, evaluate
 from fitwell.design.preparation import Preparation, Treatment
-from fitwell.design.treatment import Treated, limits, sparse_columns, without
+from fitwell.design.treatment import TreatedAtom, cap_limits, incomplete_columns, without_columns
 from fitwell.learn.training import Training
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.schema import match_column
@@ -27,14 +27,14 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
     if preparation is None or preparation._only_pools:
         return training
     treatments = _treatments(training, preparation)
-    sparse = sparse_columns(training.column_stats, training.formula, preparation)
+    sparse = incomplete_columns(training.column_stats, training.formula, preparation)
     training = _complete(
         training, [n for n, one in treatments.items() if one.impute == "drop_rows" and n not in sparse]
     )
     formula = training.formula
     findings = []
     if learn and sparse:
-        formula = without(formula, sparse)
+        formula = without_columns(formula, sparse)
         message = f"Left out {listed(sparse)} for having too many missing values, as the preparation asks."
         findings.append(Finding("columns-missing", "info", message, "Impute them to use them.", tuple(sparse)))
     kinds = training.inputs.kinds
@@ -45,7 +45,9 @@ def prepared(training: Training, preparation: Preparation | None, *, learn: bool
         if kinds[name] == "number" or (kinds[name] == "date" and name in own)
     }
     formula = _with_combinations(formula, preparation, list(numbers))
-    formula = formula.with_terms(tuple(Treated(a.label, a.columns, a.tree, numbers) for a in t) for t in formula.terms)
+    formula = formula.with_terms(
+        tuple(TreatedAtom(a.label, a.columns, a.tree, numbers) for a in t) for t in formula.terms
+    )
     findings += _capping(training, numbers) if learn else []
     new = [finding for finding in findings if finding not in training.findings]
     return replace(training, formula=formula, findings=(*training.findings, *new))
@@ -116,7 +118,7 @@ def _capping(training: Training, numbers: dict[str, Treatment]) -> list[Finding]
         x = evaluate(Column(name), frame)
         return int(np.count_nonzero((x < pair[0]) | (x > pair[1])))
 
-    ends = {name: limits(training.column_stats, Column(name), one.cap) for name, one in numbers.items()}
+    ends = {name: cap_limits(training.column_stats, Column(name), one.cap) for name, one in numbers.items()}
     counts = {name: training.rows.reduce(partial(beyond, name, pair)) for name, pair in ends.items() if pair}
     if not (counts := {name: count for name, count in counts.items() if count}):
         return []

@@ -9,7 +9,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.words import listed
 from fitwell.design.preparation import Preparation
-from fitwell.design.treatment import sparse_columns
+from fitwell.design.treatment import incomplete_columns
 from fitwell.fitted.model import Model
 from fitwell.learn.balance import Balanced
 from fitwell.learn.elastic_net import ElasticNet
@@ -109,7 +109,7 @@ def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ..
     if preparation.most_levels != Preparation.most_levels or not takes_credibility(training.task):
         return ()
     column_stats = training.column_stats
-    gone = sparse_columns(column_stats, training.formula, preparation)
+    gone = incomplete_columns(column_stats, training.formula, preparation)
     texts = [name for name in training.formula.columns if column_stats.is_text(name) and name not in gone]
     filled = {name: sum(rows >= preparation.thin for rows in column_stats.levels(name).values()) for name in texts}
     return tuple(name for name, count in filled.items() if count > preparation.most_levels)

@@ -22,9 +22,13 @@ USUAL_POINTS = (5, 7)  # of a scale from 1 that can be told by its values alone
 
 
 def has_declared_order(data: Any, table: OpenedTable, target: str) -> bool:
-    """An Enum has an order, unless it only keeps that of a file's value labels, or of the alphabet."""
-    if (said := is_ordered_categorical(data, target)) is not None:
-        return said
+    """Whether the target's type gives its classes an order, as an ordered pandas categorical does.
+
+    A Polars Enum always has some order. It counts unless it only follows a file's value labels, or the alphabet. Single
+    letters in alphabetical order do count, as grades such as A to E.
+    """
+    if (is_ordered := is_ordered_categorical(data, target)) is not None:
+        return is_ordered
     dtype = table.schema[target]
     if not isinstance(dtype, pl.Enum) or table.options.notation(target).labels:
         return False
@@ -42,8 +46,8 @@ def with_order(rows: Rows, target: str, order: Sequence[str]) -> Rows:
         raise FitwellError(
             f"--order names a class of `{target}` twice. Name each once, from the lowest to the highest."
         )
-    if left := [level for level in found if level not in classes]:
-        raise FitwellError(f"--order lacks {listed(left, 5)}. Name every class of `{target}`, from the lowest up.")
+    if omitted := [level for level in found if level not in classes]:
+        raise FitwellError(f"--order lacks {listed(omitted, 5)}. Name every class of `{target}`, from the lowest up.")
     return rows.map(lambda frame: frame.with_columns(frame[target].cast(pl.String).cast(pl.Enum(classes)))).cache()
 
 
@@ -60,16 +64,19 @@ def reason_for_order(column_stats: ColumnStatistics, target: str, is_declared: b
 
 
 def _as_rating_scale(column_stats: ColumnStatistics, target: str) -> str | None:
-    """Counts are few whole numbers too, but they grow rarer from the lowest up, or else are named as counts."""
+    """Why a numeric target is taken for a rating scale, if it is.
+
+    Its name must say so, or its values be those of a usual scale. Counts are few whole numbers too, but they grow rarer
+    from the lowest up, or else are named as counts.
+    """
     value_counts = column_stats.value_counts(Column(target))
-    lowest, highest = value_counts.values[[0, -1]]
-    if (
-        (value_counts.values != np.round(value_counts.values)).any()
-        or highest >= MAX_POINTS
-        or highest - lowest >= MAX_POINTS
-    ):
+    values = value_counts.values
+    lowest, highest = values[[0, -1]]
+    if (values != np.round(values)).any() or highest >= MAX_POINTS or highest - lowest >= MAX_POINTS:
         return None
-    is_usual = lowest == 1 and highest == len(value_counts.values) in USUAL_POINTS and value_counts.counts.argmax() > 1
+    has_every_point = lowest == 1 and highest == len(values)
+    peaks_late = value_counts.counts.argmax() > 1  # at the third point or above, which counts seldom do
+    is_usual = has_every_point and len(values) in USUAL_POINTS and peaks_late
     if names_a_count(target) or not (names_a_rating(target) or is_usual):
         return None
     return f"since it seems to be a rating scale from {lowest:g} to {highest:g}"

@@ -58,7 +58,7 @@ class Tuned(Wrapper):
 
     Examples
     --------
-    >>> tuned = fw.Tuned(fw.Tree("premium ~ age + bonus"), space={"cp": [0.001, 0.01]}, method="grid")
+    >>> tuned = fw.Tuned(estimator=fw.Tree("premium ~ age + bonus"), space={"cp": [0.001, 0.01]}, method="grid")
     >>> fw.cross_validate(tuned, policies, folds=3)
     """
 

@@ -24,8 +24,9 @@ _REFUSALS = {
 }
 
 
-def description(scorer: ServedModel) -> Json:
-    task = scorer.model.task
+def description(served: ServedModel) -> Json:
+    """The answer to GET /model, from which the scoring page builds its form."""
+    task = served.model.task
     fields = [
         {
             "name": f.name,
@@ -36,24 +37,25 @@ def description(scorer: ServedModel) -> Json:
             "levels": f.levels[:_MAX_LEVELS],
             "range": f.bounds,
         }
-        for f in scorer.fields
+        for f in served.fields
     ]
     return {
-        "name": scorer.name,
+        "name": served.name,
         "target": task.target,
-        "predicted": predicted_quantity(scorer.model),
+        "predicted": predicted_quantity(served.model),
         "family": task.family.name,
-        "link": scorer.link,
+        "link": served.link,
         "classes": task.classes,
-        "cutoff": scorer.model.cutoff,
+        "cutoff": served.model.cutoff,
         "fields": fields,
-        "example": scorer.example,
-        "limits": asdict(scorer.limits),
+        "example": served.example,
+        "limits": asdict(served.limits),
     }
 
 
-def openapi(scorer: ServedModel, has_token: bool) -> Json:
-    limits = scorer.limits
+def openapi(served: ServedModel, has_token: bool) -> Json:
+    """The OpenAPI 3.1 document of the three routes."""
+    limits = served.limits
     refusals = _REFUSALS | ({"401": "The token is missing or wrong."} if has_token else {})
     explain = f"Add each row's explanation, for at most {limits.explained_rows:,} rows."
     predict = {
@@ -65,18 +67,18 @@ def openapi(scorer: ServedModel, has_token: bool) -> Json:
         "requestBody": {"required": True}
         | _body(f"At most {limits.body_bytes:,} bytes.", _one_or_many("Row", limits.rows)),
         "responses": {"200": _body("A result for each row.", _one_or_many("Result", limits.rows))}
-        | {status: _body(text, _named("Refusal")) for status, text in refusals.items()},
+        | {status: _body(text, _reference("Refusal")) for status, text in refusals.items()},
     }
     about = {"200": _body("The target, the fields and the limits.", {"type": "object"})}
     health = {"200": _body("The model is loaded.", _object({"status": {"const": "ok"}}))}
     problem = _object({"row": {"type": "integer"}, "field": _or_null("string"), "message": {"type": "string"}})
     refusal = _object({"message": {"type": "string"}, "problems": {"type": "array", "items": problem}})
-    components: Json = {"schemas": {"Row": _row(scorer), "Result": _result(scorer), "Refusal": refusal}}
+    components: Json = {"schemas": {"Row": _row(served), "Result": _result(served), "Refusal": refusal}}
     if has_token:
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return {
         "openapi": "3.1.0",
-        "info": {"title": f"Fitwell: {scorer.name}", "version": version("fitwell")},
+        "info": {"title": f"Fitwell: {served.name}", "version": version("fitwell")},
         "security": [{"token": []}] if has_token else [],
         "paths": {
             "/predict": {"post": predict},
@@ -87,14 +89,16 @@ def openapi(scorer: ServedModel, has_token: bool) -> Json:
     }
 
 
-def _row(scorer: ServedModel) -> Json:
-    row: Json = _object({field.name: _field(field) for field in scorer.fields}) | {"examples": [scorer.example]}
-    for name in scorer.model.inputs.kinds:
+def _row(served: ServedModel) -> Json:
+    """The JSON Schema of a row to score. A column that training had and the model does not use is allowed."""
+    row: Json = _object({field.name: _field(field) for field in served.fields}) | {"examples": [served.example]}
+    for name in served.model.inputs.kinds:
         row["properties"].setdefault(name, {"description": "Not used by this model."})
     return row
 
 
 def _field(field: Field) -> Json:
+    """The JSON Schema of one field: an exposure or offset, text, a date, a number with other spellings, or a number."""
     seen = "Training saw {} to {}.".format(*field.bounds) if field.bounds else ""
     if field.role:
         least = {"minimum": 0} if field.role == "exposure" else {}
@@ -111,28 +115,29 @@ def _field(field: Field) -> Json:
     return {"type": ["number", "boolean", "null"]} | ({"description": seen} if seen else {})
 
 
-def _result(scorer: ServedModel) -> Json:
-    task = scorer.model.task
-    part = _or_null("number")
+def _result(served: ServedModel) -> Json:
+    """The JSON Schema of one row's result, whose columns are those that `fitwell predict` writes."""
+    task = served.model.task
+    number = _or_null("number")
     label = _or_null("string") | {"enum": [*(task.classes or ("0", "1")), None]}
-    columns = {"prediction": part}
+    columns = {"prediction": number}
     if task.outputs > 1:
-        columns = {"prediction": label} | {f"probability_{name}": part for name in task.classes}
-    elif scorer.model.cutoff is not None:
+        columns = {"prediction": label} | {f"probability_{name}": number for name in task.classes}
+    elif served.model.cutoff is not None:
         columns["predicted_class"] = label
-    elif transformed := transformed_column(scorer.model):
-        columns[transformed] = part
-    if task.linear_predictors > 1:
-        part = _object(dict.fromkeys(task.classes, part))
+    elif transformed := transformed_column(served.model):
+        columns[transformed] = number
+    effect = _object(dict.fromkeys(task.classes, number)) if task.linear_predictors > 1 else number
     flags = _or_null("string") | {"examples": ["missing: age; scored as: age = 41"]}
-    parts = {"type": "object", "additionalProperties": part}
-    explanation = {"link": {"const": scorer.link}, "base": part, "contributions": parts, "offset": _or_null("number")}
+    contributions = {"type": "object", "additionalProperties": effect}
+    explanation = {"link": {"const": served.link}, "base": effect, "contributions": contributions, "offset": number}
     result = _object(columns | {"flags": flags})
     result["properties"]["explanation"] = _object(explanation) | _or_null("object")
     return result
 
 
 def _object(properties: Json) -> Json:
+    """An object with exactly these properties."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
@@ -140,13 +145,14 @@ def _or_null(kind: str) -> Json:
     return {"type": [kind, "null"]}
 
 
-def _named(name: str) -> Json:
+def _reference(name: str) -> Json:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
 def _one_or_many(name: str, most: int) -> Json:
-    return {"oneOf": [_named(name), {"type": "array", "items": _named(name), "maxItems": most}]}
+    return {"oneOf": [_reference(name), {"type": "array", "items": _reference(name), "maxItems": most}]}
 
 
 def _body(text: str, schema: Json) -> Json:
+    """A request's or a response's JSON body."""
     return {"description": text, "content": {"application/json": {"schema": schema}}}

@@ -19,7 +19,7 @@ from fitwell.design.penalised.smooths import Reduction, Smooth, interaction, sur
 from fitwell.design.penalised.splines import Spline
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Factor, Numbers
-from fitwell.design.treatment import Treated
+from fitwell.design.treatment import TreatedAtom
 from fitwell.table.value_counts import ValueCounts
 
 USUAL_KNOTS = 10  # of a curve, as in mgcv
@@ -67,7 +67,7 @@ def by_of(atom: Atom) -> Atom | None:
 
 
 def learn_smooth(atom: Atom, column_stats: ColumnStatistics, preparation: Preparation | None, select: bool) -> Smooth:
-    if isinstance(atom, Treated):  # a scale would change nothing but the meaning of a cycle, a degree or `by`
+    if isinstance(atom, TreatedAtom):  # a scale would change nothing but the meaning of a cycle, a degree or `by`
         atom = replace(atom, treatments={name: replace(one, scale="none") for name, one in atom.treatments.items()})
     variables = [variable(part, column_stats, preparation) for part in variables_of(atom)]
     by = None if (multiplier := by_of(atom)) is None else variable(multiplier, column_stats, preparation)

@@ -16,7 +16,7 @@ from fitwell.design.penalised.build import PenalisedDesign
 from fitwell.design.penalised.random import RandomEffect
 from fitwell.design.preparation import OTHER, Preparation
 from fitwell.design.terms import Design, Factor, Term
-from fitwell.design.treatment import without
+from fitwell.design.treatment import without_columns
 from fitwell.fitted.blend import blend_of
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
@@ -56,7 +56,7 @@ class WithCredibility(Wrapper):
         return [self._configured(self.estimator)]
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        formula = without(training.formula, self.columns) if self.is_linear else training.formula
+        formula = without_columns(training.formula, self.columns) if self.is_linear else training.formula
         own = replace(training, formula=formula, findings=())
         self.estimator_ = self._members()[0].refit(own)
         factors = [well_filled(training.column_stats, name, self.thin) for name in self.columns]

@@ -103,12 +103,12 @@ def zone_map(table: RatingTable) -> Figure:
     Parameters
     ----------
     table
-        The table of a place, from a model's `rating`.
+        The rating table of a place.
 
     Examples
     --------
-    >>> rating = fw.Readable("value ~ longitude + latitude").fit(houses).model.rating
-    >>> fw.plot.zone_map(rating.tables[0])
+    >>> readable = fw.Readable("value ~ longitude + latitude").fit(houses)
+    >>> fw.plot.zone_map(readable.tables(houses).tables[0])
     """
     if table.levels is None or not len(table.levels.places):
         raise FitwellError(f"The table `{table.name}` is not that of a place, so it has no map.")
@@ -140,7 +140,7 @@ def size_curve(sizes: pl.DataFrame) -> Figure:
 
     Examples
     --------
-    >>> fw.plot.size_curve(fw.Readable("premium ~ age + bonus").fit(policies).sizes(held_out))
+    >>> fw.plot.size_curve(fw.Readable("premium ~ age + bonus").fit(policies).sizes())
     """
     figure, axes = canvas()
     sizes = sizes.filter(pl.col("loss").is_finite())

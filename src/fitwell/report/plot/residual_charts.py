@@ -60,7 +60,7 @@ def residuals_by(model: Fitted, data: Any, columns: str | Sequence[str] | None =
 
     Examples
     --------
-    >>> fw.plot.residuals_by(model, policies, ["age", "fuel"])
+    >>> fw.plot.residuals_by(model, policies, ["age", "region"])
     """
     rows = residuals_of(model, data, seed)
     frozen = model_of(model)
