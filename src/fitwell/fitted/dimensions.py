@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from math import prod
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,6 +16,7 @@ from fitwell.design.preparation import MISSING
 from fitwell.design.rounding import value_text
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.underlying import within
+from fitwell.table.values import reached
 
 _MAX_NAMED = 12  # levels of a group that its label lists; a longer list goes in a look-up table
 
@@ -58,14 +58,22 @@ class Dimension:
         x = evaluate(self.value, frame)
         unknown = np.isnan(x)
         if self.kind != "curve":
-            return np.where(unknown, 0, x).astype(np.intp), np.where(unknown, np.nan, 0.0)
-        points = np.array(self.points)
-        line = np.clip(np.searchsorted(points, x, "right") - 1, 0, len(points) - 2)
-        start = points[line]
-        width = np.diff(points)[line]
-        share = np.where(width > 0, (x - start) / np.where(width > 0, width, 1), x >= start)
-        share = np.clip(share, 0, 1) if self.flat else share
+            return np.where(unknown, 0, x).astype(np.intp), 0 * x
+        starts, widths = self._stretches
+        line = reached(x, self.points[1:-1])
+        with np.errstate(all="ignore"):
+            share = (x - starts.take(line)) / widths.take(line)
+        if not widths.all():  # a jump at an end
+            share = np.where(widths.take(line) > 0, share, x >= starts.take(line))
+        share = np.minimum(np.maximum(share, 0), 1) if self.flat else share
+        if not unknown.any():
+            return line, share
         return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)
+
+    @cached_property
+    def _stretches(self) -> tuple[Floats, Floats]:
+        """Where each straight piece of a curve starts, and its width."""
+        return np.array(self.points[:-1]), np.diff(self.points)
 
     @property
     def breaks(self) -> tuple[float, ...]:
@@ -111,17 +119,24 @@ class Dimension:
 
 
 def look_up(dimensions: Sequence[Dimension], effect: Floats, frame: pl.DataFrame) -> Floats:
-    """Each conformed row's effect, read off a table with an axis for each dimension."""
-    corners = []
-    for dimension in dimensions:
-        line, share = dimension.locate(frame)
-        corners.append([(line, 1 - share)])
-        if dimension.kind == "curve":
-            corners[-1].append((np.minimum(line + 1, len(dimension.labels) - 1), share))
-    total = np.zeros(len(frame))
-    for corner in product(*corners):
-        total += effect[tuple(line for line, _ in corner)] * prod(share for _, share in corner)
-    return total
+    """Each conformed row's effect, read off a table with an axis for each dimension, and then any for the classes."""
+    classes = effect.shape[len(dimensions) :]
+    cells = effect.reshape(-1, *classes)
+    places = [dimension.locate(frame) for dimension in dimensions]
+
+    def along(axis: int, cell: Ints | int) -> Floats:
+        """Interpolated along this axis and the later ones, given the `cell` among the earlier ones."""
+        if axis == len(dimensions):
+            return np.asarray(cells.take(cell, axis=0, mode="clip"))
+        line, share = places[axis]
+        share = share.reshape(-1, *[1] * len(classes))
+        cell = cell * effect.shape[axis] + line
+        start = along(axis + 1, cell)
+        if dimensions[axis].kind != "curve":
+            return start + share  # which is 0, or NaN for a row that has no line
+        return start + share * (along(axis + 1, cell + 1) - start)
+
+    return along(0, 0)
 
 
 def interpolation(x: Floats, points: Floats) -> Floats:

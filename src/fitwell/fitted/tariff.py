@@ -14,9 +14,11 @@ from fitwell.design.graph import Graph
 from fitwell.design.nodes import Node
 from fitwell.design.terms import Design, Term
 from fitwell.fitted.contributions import Contributions
+from fitwell.fitted.dimensions import look_up
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.plan import Plan
 from fitwell.fitted.predictor import Predictor
+from fitwell.table.values import precoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,10 @@ class Tariff(Predictor):
         return self.linear.expressions
 
     @property
+    def columns(self) -> list[str]:
+        return self.linear.columns
+
+    @property
     def parameters(self) -> int:
         return free_parameters([table.shape for table in self.plan.tables], len(self.base))
 
@@ -57,7 +63,11 @@ class Tariff(Predictor):
         return self.linear.cost
 
     def eta(self, frame: pl.DataFrame) -> Floats:
-        return self.linear.eta(frame)
+        frame = precoded(frame, self.linear.design.shared_columns)
+        eta = np.tile(self.base, (len(frame), 1))
+        for table, effects in zip(self.plan.tables, self.effects, strict=True):
+            eta += look_up(table.dimensions, effects.reshape(*table.shape, -1), frame)
+        return eta if len(self.base) > 1 else eta[:, 0]
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:
         return self.linear.contributions(frame)

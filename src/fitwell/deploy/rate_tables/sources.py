@@ -28,7 +28,7 @@ class Source:
 
     def look_up(self, frame: pl.DataFrame) -> Floats:
         """A column for each class."""
-        return np.column_stack([look_up(self.dimensions, own, frame) for own in np.moveaxis(self.effects, -1, 0)])
+        return look_up(self.dimensions, self.effects, frame)
 
 
 def sources_of(model: Model, rating: Rating | None) -> tuple[Floats, list[Source]]:

@@ -78,7 +78,7 @@ def _lines(sides: list[Side], effects: Floats, task: Task) -> pl.DataFrame:
     ordered = sorted((side.lines for side in sides), key=len, reverse=True)
     grid = reduce(lambda left, right: left.join(right, how="cross", maintain_order="left_right"), ordered)
     plain = [side.plain for side in sides]
-    found = np.column_stack([look_up(plain, own, grid) for own in np.moveaxis(effects, -1, 0)])
+    found = look_up(plain, effects, grid)
     figures = pl.DataFrame(figures_of(task, found), figure_names(task), orient="row")
     keys = [key for side in sides for key in side.keys]
 

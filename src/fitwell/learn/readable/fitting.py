@@ -107,8 +107,8 @@ class PlanProblem:
         matrix = self.joint.matrix(Outcomes(self.task, frame), coded)
         for table in self.plan.tables:
             if table.fixed is not None:
-                effects = [look_up(table.dimensions, fixed.reshape(table.shape), frame) for fixed in table.fixed.T]
-                matrix.offset = (matrix.offset.T + (effects if len(effects) > 1 else effects[0])).T
+                effects = look_up(table.dimensions, table.fixed.reshape(*table.shape, -1), frame)
+                matrix.offset = (matrix.offset.T + (effects.T if effects.shape[1] > 1 else effects[:, 0])).T
         return matrix
 
     def solved(self, matrices: Source[CodedMatrix], rows: int, start: Floats) -> PenalisedFit:
