@@ -28,12 +28,27 @@ def to_sql(
 ) -> str:
     """One SELECT that gives the columns of a table, and then the model's `prediction`.
 
-    Args:
-        model: A study or its folder, a model or its file, or a fitted estimator.
-        path: A file to write the query to as well.
-        dialect: duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
-        table: The table or view to score, as name or schema.name.
-        columns: The table's columns to keep in the result; by default all.
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    path
+        A file to write the query to as well.
+    dialect
+        duckdb, postgres, sqlite, spark, snowflake, bigquery or tsql (SQL Server).
+    table
+        The table or view to score, as name or schema.name.
+    columns
+        The table's columns to keep in the result; by default all.
+
+    Returns
+    -------
+    str
+        The query.
+
+    Examples
+    --------
+    >>> fw.to_sql(model, dialect="postgres", table="quotes")
     """
     from fitwell.deploy.sql.query import select
 
@@ -46,11 +61,19 @@ def to_sql(
 def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
     """Write a linear model's rating tables, and a calculator whose formulas price a row from them.
 
-    Args:
-        model: A study or its folder, a model or its file, or a fitted estimator.
-        path: The workbook to write.
-        data: The training rows, which give the tables their exposure, observed rates and intervals. A study's models
-            have these already.
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    path
+        The workbook to write.
+    data
+        The training rows, which give the tables their exposure, observed rates and intervals. A study's models have
+        these already.
+
+    Examples
+    --------
+    >>> fw.to_xlsx(model, "tariff.xlsx", data=policies)
     """
     from fitwell.deploy.excel.workbook import write_workbook
 

@@ -31,7 +31,7 @@ from fitwell.workflow.rereading import set_up_under_seal
 from fitwell.workflow.sealing import seal_rows
 from fitwell.workflow.setup import SAMPLE_ROWS
 
-PARTS = pl.Enum(["training", "validation", "test", "left out"])
+PARTS = pl.Enum(["training", "validation", "test", "left out"])  # the label of each row
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -25,7 +25,7 @@ from fitwell.fitted.tariff import Tariff
 from fitwell.table.schema import kind_of
 
 ALPHA = 0.01  # the chance of any false alarm among one model's factors
-MIN_SPREAD = 0.05  # between periods, as a share of the mean: the same miss that matters in monitoring
+MIN_SPREAD = 0.05  # between periods, as a share of the mean: the same calibration error that matters in monitoring
 MAX_PERIODS = 6  # as many lines as a chart's colours can tell apart
 EQUAL_PERIODS = 4  # into which a time with more values is cut
 MIN_CELL_ROWS = 20  # under this, a cell's total is far from normal
@@ -36,7 +36,7 @@ _RATIO_LINKS = ("log", "logit", "cloglog", "probit")  # on whose scale a differe
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class RatingFactor:
     """A table's lines, with their `effect` and each row's `line`. A column with no table has bands, and no effect."""
 
     name: str
@@ -58,7 +58,7 @@ class ByPeriod:
     once another's are allowed for `follows` that one.
     """
 
-    factor: Factor
+    factor: RatingFactor
     periods: tuple[str, ...]
     measure: Measure
     effects: Floats
@@ -115,7 +115,9 @@ def by_period(rows: Outcomes, tariff: Tariff, time: str, periods: Bands, columns
         elif len(table.dimensions) == 1:
             own = tuple(columns_of(side.value))
             line = side.nearest(rows.frame)
-            factor = Factor(side.name, own, side.labels, effect[:, 0], table.base[0], line, inflation=table.inflation)
+            factor = RatingFactor(
+                side.name, own, side.labels, effect[:, 0], table.base[0], line, inflation=table.inflation
+            )
             factors.append(factor)
     covered = {time, *(name for factor in factors for name in factor.columns)}
     factors += [_banded(rows, name) for name in columns if name not in covered]
@@ -132,10 +134,10 @@ def by_period(rows: Outcomes, tariff: Tariff, time: str, periods: Bands, columns
     return sorted(results.values(), key=lambda result: not result.differs)
 
 
-def _banded(rows: Outcomes, name: str) -> Factor:
+def _banded(rows: Outcomes, name: str) -> RatingFactor:
     bands = Bands.of(rows.frame[name], rows.volume, UNUSED_BANDS, 2 * UNUSED_BANDS)
     base = int(bands.sums(rows.volume).argmax())
-    return Factor(name, (name,), bands.labels, np.zeros(len(bands.labels)), base, bands.index, has_table=False)
+    return RatingFactor(name, (name,), bands.labels, np.zeros(len(bands.labels)), base, bands.index, has_table=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,10 +162,10 @@ class _Tester:
     def levelled(self, eta: Floats) -> _Null:
         return self._fitted(eta, self.periods.index)
 
-    def corrected(self, factor: Factor, null: _Null) -> _Null:
+    def corrected(self, factor: RatingFactor, null: _Null) -> _Null:
         return self._fitted(null.eta, self._cell(factor))
 
-    def tested(self, factor: Factor, null: _Null) -> ByPeriod:
+    def tested(self, factor: RatingFactor, null: _Null) -> ByPeriod:
         """A cell's variance is the larger of the model's and its own, since one huge outcome can make a cell."""
         shape = len(factor.labels), len(self.periods.labels)
         cell = self._cell(factor)
@@ -193,7 +195,7 @@ class _Tester:
         p_value = min(1.0, self.tests * p_value)
         return ByPeriod(factor, self.periods.labels, measure_of(self.rows.task), effects, errors, p_value, spread)
 
-    def _cell(self, factor: Factor) -> Ints:
+    def _cell(self, factor: RatingFactor) -> Ints:
         return np.asarray(factor.line * len(self.periods.labels) + self.periods.index)
 
     def _shift(self, step: Floats) -> Floats:

@@ -32,14 +32,18 @@ _FEW_ROWS = 10  # on one side of a cut-off, below which it rests on chance: a ru
 
 @dataclass(frozen=True)
 class CutoffRule:
-    """`value` is the probability, recall or precision asked for; for costs, a miss's cost over a false alarm's."""
+    """`value` is the probability, recall or precision asked for; for costs, the cost of a false negative over that of a
+    false positive.
+    """
 
     kind: Literal["fixed", "f1", "recall", "precision", "costs"]
     value: float = 0.0
 
     @classmethod
     def parse(cls, rule: str | float) -> "CutoffRule":
-        """From "f1", "recall=0.9", "precision=0.8", "costs=1:5" (a false alarm's, then a miss's) or a probability."""
+        """From "f1", "recall=0.9", "precision=0.8", "costs=1:5" (a false positive's, then a false negative's) or a
+        probability.
+        """
         text = "".join(str(rule).lower().split())
         if text == "f1":
             return cls("f1")

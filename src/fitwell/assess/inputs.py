@@ -65,7 +65,7 @@ def outcomes_and_both_means(first: Fitted | str, second: Fitted | str, data: Any
 def column_means(outcomes: Outcomes, table: pl.DataFrame, name: str, mean: Floats) -> Floats:
     """A column of the table as a rival to a model's `mean`, with NaN in the rows where it predicts nothing.
 
-    A column whose total is off the actual one, beyond noise, holds prices and not predictions, so it is rebased.
+    A column whose total is off the actual one, beyond noise, holds premiums and not predictions, so it is rebased.
     """
     name = find_column(name, table.columns, "given in place of a model, and no folder or file has that name")
     premiums = Premiums.of(table[name][outcomes.frame[ROW] - 1], outcomes)

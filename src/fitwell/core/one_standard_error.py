@@ -10,7 +10,8 @@ RULES = ("min", "1se")  # the least loss, or the simplest model within one stand
 def pooled_over_folds(totals: Floats, weight: Floats) -> tuple[Floats, Floats]:
     """The mean loss and its standard error, from each fold's total loss, or its row of them, and its total weight.
 
-    As in glmnet, the error is the weighted deviation of the folds' means over the root of one less than their number.
+    As in glmnet, the error is the weighted standard deviation of the folds' means over the root of one less than their
+    number.
     """
     tested = weight > 0
     shares = weight[tested] / weight.sum()

@@ -26,7 +26,7 @@ _GLIMPSE = 100  # rows
 
 @dataclass(frozen=True)
 class Repair:
-    """What is mended in one column, in training rows and new ones alike.
+    """What is repaired in one column, in training rows and new ones alike.
 
     `missing_codes` stand for missing: numbers, or dates as days from 1970. With `blanks_infinity`, so does an infinity.
     `spellings` gives other spellings of levels, with the level that each stands for.

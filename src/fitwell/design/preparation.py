@@ -104,7 +104,7 @@ class Preparation:
 
     def __post_init__(self) -> None:
         spans = {"thin": (0, 10**9), "most_levels": (1, 10**9), "components": (0, MAX_COMBINED)}
-        for name, (least, most) in (spans | {"clusters": (2 * bool(self.clusters), MAX_CLUSTERS)}).items():
+        for name, (least, most) in (spans | {"clusters": (2 if self.clusters else 0, MAX_CLUSTERS)}).items():
             if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
                 raise FitwellError(f"`{name}` must be a whole number from {least} to {most:,}, not {value!r}.")
         if not (_is_number(self.most_missing) and 0 <= self.most_missing <= 1):

@@ -15,7 +15,7 @@ from fitwell.design.nodes import Lookup, Node
 from fitwell.design.scales import by_number, by_scale
 from fitwell.design.terms import Factor
 
-MAX_CLASSES = 50
+MAX_CLASSES = 50  # a judgement: a target with more is usually a number or an identifier read as text
 
 
 def learn_response(
@@ -67,7 +67,8 @@ def _in_order(target: Factor, is_declared: bool) -> Factor:
 
 
 def _classes(target: Factor, family: Family, positive: object) -> tuple[Node, tuple[str, ...]]:
-    levels, name = target.levels, target.label
+    levels = target.levels
+    name = target.label
     if len(levels) < 2:
         raise FitwellError(f"The target `{name}` has {counted(len(levels), 'class', 'classes')}. It needs at least 2.")
     if not family.is_binary:

@@ -23,7 +23,9 @@ _SCALES = (
     "very small, small, medium, large, very large",
     "i, ii, iii, iv, v, vi, vii",
 )
+# For each scale, the place of each of its words.
 _RANKS = [{word: rank for rank, step in enumerate(scale.split(", ")) for word in step.split("/")} for scale in _SCALES]
+# A label that begins with its number, such as "1 - poor".
 _LEADING_NUMBER = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s.*|[.):=] ?[^\W\d].*)?")
 
 

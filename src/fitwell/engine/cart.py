@@ -107,7 +107,8 @@ def grow(
         count = count + 2
         start[count - 2] = begin
         start[count - 1] = begin + left
-        size[count - 2], size[count - 1] = left, size[node] - left
+        size[count - 2] = left
+        size[count - 1] = size[node] - left
         for below in (count - 1, count - 2):
             depth[below] = depth[node] + 1
             waiting.append(below)

@@ -24,7 +24,7 @@ MAX_HALVINGS = 40  # which leave a 10¹²th of a step
 _ARMIJO = 0.1  # the share of its expected gain that a step must bring
 CONVERGED = 1e-17  # the share of the deviance that one more step would remove
 _NOISE = 1e-11  # the share of the deviance that rounding may add to it
-_COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a runaway step
+_COLLAPSED = 1e-8  # the share of its first information that is left in the direction of a diverging step
 _SHORT = 1e-3  # a step that changes no η by more than this is not diverging
 _HARMLESS = 1e-12  # a step that moves no η against its row's outcome by more than this proves separation
 _LOST = 1e-22  # the share of the deviance below which a step's gain is lost in the rounding of the gradient
@@ -123,10 +123,10 @@ class Newton:
             if self.moves and gain < _COLLAPSED * (step @ first @ step):
                 longest, against = self.moves(step)
                 if longest > _SHORT:
-                    runaway = Minimum.at(point, steps, False, _leading(step, first))
+                    diverged = Minimum.at(point, steps, False, _leading(step, first))
                     if against < _HARMLESS:
-                        return runaway
-                    suspect = suspect or runaway
+                        return diverged
+                    suspect = suspect or diverged
                     converged = False
                     if gain < _LOST * size:
                         break

@@ -12,7 +12,7 @@ from fitwell.core.families import Family, Gaussian
 from fitwell.engine.multinomial import solve_multinomial
 from fitwell.engine.problem import Problem
 from fitwell.engine.quadratic import independent
-from fitwell.engine.submodels import Derivatives, Submodel, Submodels
+from fitwell.engine.submodels import FullDerivatives, Submodel, Submodels
 from fitwell.table.source import Source
 
 
@@ -43,11 +43,11 @@ class MultinomialSubmodels(Submodels):
         kept = independent(self._first.gram, columns)
         return MultinomialSubmodel(self._family, columns, kept, np.zeros(len(by_class)), solution.deviance, by_class)
 
-    def slopes(self, fit: Submodel, last: Derivatives | None = None) -> Derivatives:
-        return Derivatives(fit, fit.beta, self._first.gram, fit.beta)
+    def slopes(self, fit: Submodel, last: FullDerivatives | None = None) -> FullDerivatives:
+        return FullDerivatives(fit, fit.beta, self._first.gram, fit.beta)
 
     def refit(
-        self, near: Derivatives, columns: Ints, cannot_win: Callable[[float, float], bool] = lambda *_: False
+        self, near: FullDerivatives, columns: Ints, cannot_win: Callable[[float, float], bool] = lambda *_: False
     ) -> Submodel:
         return self.afresh(columns)
 

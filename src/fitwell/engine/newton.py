@@ -17,9 +17,9 @@ from fitwell.engine.problem import Problem, Sums, require_squarable
 from fitwell.engine.refine import refined
 from fitwell.engine.working import exponentials
 
-MAX_COLUMNS = 5000
+MAX_COLUMNS = 5000  # X'WX then takes 200 MB, and the time to factor it grows with their cube
 _WORTH_THREADS = 1000  # columns, from which factoring X'WX gains from BLAS's threads
-_EDGE = 1e-9
+_EDGE = 1e-9  # a mean this near to the limit of its range, relatively, counts as on it
 
 
 @dataclass(frozen=True)
@@ -70,17 +70,20 @@ def _solve(problem: Problem, family: Family, start: Floats | None, penalty: Floa
     beta, sums = _first(objective, start)
     factor = objective.factor(beta, sums, None)
     first = point = Point(beta, sums, factor)
-    kept, nulls = factor.kept, null_space(sums.gram, factor)
+    kept = factor.kept
+    nulls = null_space(sums.gram, factor)
     if beta[~kept].any():  # move the start's weight from the aliased columns to those that stand for them
         beta = beta - nulls @ beta[~kept]
         point = Point(beta, objective(beta), factor)
     best = _least_squares(point) if family.is_least_squares else _iterated(objective, point, kept)
-    sums, inverse = best.sums, best.inverse
+    sums = best.sums
+    inverse = best.inverse
     if family.has_observed_information:  # the steps took the observed information, and the errors take the expected
         expected = replace(objective, observed=False)
         sums = expected(best.beta)
         inverse = expected.factor(best.beta, sums, kept)
-    coefficients, deviance = problem.raw(best.beta), max(0.0, sums.deviance - float(objective.penalty @ best.beta**2))
+    coefficients = problem.raw(best.beta)
+    deviance = max(0.0, sums.deviance - float(objective.penalty @ best.beta**2))
     if family.is_least_squares and penalty is None and _needs_refining(problem, factor, first, best):
         coefficients, deviance = refined(problem, factor, coefficients)
     return Solution(
@@ -154,7 +157,8 @@ class _Penalised:
 
 def _first(objective: _Penalised, start: Floats | None) -> tuple[Floats, Sums]:
     """Centred coefficients whose means are valid, and their sums."""
-    problem, family = objective.problem, objective.family
+    problem = objective.problem
+    family = objective.family
     if start is not None and (sums := objective(problem.centred(start))).deviance < inf:
         return problem.centred(start), sums
     for beta in _starts(problem, family):
@@ -175,7 +179,8 @@ def _least_squares(point: Point) -> Minimum:
 
 
 def _iterated(objective: _Penalised, start: Point, kept: Mask) -> Minimum:
-    problem, family = objective.problem, objective.family
+    problem = objective.problem
+    family = objective.family
     moves = None if objective.penalty.any() else separating_moves(problem, family)
     rounding = 1e-14 * float(start.sums.gram[0, 0]) * problem.layout.intercept  # from the total information
     best = Newton(objective, partial(objective.factor, kept=kept), moves, rounding).minimum(start)
@@ -226,7 +231,8 @@ def _starts(problem: Problem, family: Family) -> list[Floats]:
 def _null_deviance(problem: Problem, family: Family, first: Point) -> float | None:
     if not problem.layout.intercept or first.beta[1:].any() or not first.sums.gram[0, 0]:
         return None
-    deviance, gain = first.sums.deviance, float(first.sums.gradient[0] ** 2 / first.sums.gram[0, 0])
+    deviance = first.sums.deviance
+    gain = float(first.sums.gradient[0] ** 2 / first.sums.gram[0, 0])
     # For least squares the gain is exact, and can be taken off unless too much would cancel.
     return deviance - gain if gain <= (0.5 if family.is_least_squares else CONVERGED) * deviance else None
 

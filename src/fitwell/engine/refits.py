@@ -94,7 +94,8 @@ class Refits:
         lost = solution.null_space[:, ~self.full.aliased[solution.aliased]].any(axis=1)
         diverging = solution.diverging
         if self.problem.layout.intercept and diverging[list(self.problem.layout.numbers)].any():
-            diverging = diverging | (np.arange(len(diverging)) == 0)  # a runaway slope takes the raw intercept with it
+            # A diverging slope takes the raw intercept with it.
+            diverging = diverging | (np.arange(len(diverging)) == 0)
         return ResampleFit(np.where(lost | diverging, np.nan, solution.coefficients), separated)
 
     @cached_property

@@ -43,7 +43,7 @@ class Submodel:
 
 
 @dataclass(frozen=True)
-class Derivatives:
+class FullDerivatives:
     """The gradient and the information of every column at a fit. The information was taken at `anchor`."""
 
     fit: Submodel
@@ -113,19 +113,19 @@ class Submodels:
 
         return self.problem.matrices.reduce(one)
 
-    def slopes(self, fit: Submodel, last: Derivatives | None = None) -> Derivatives:
+    def slopes(self, fit: Submodel, last: FullDerivatives | None = None) -> FullDerivatives:
         first = self._first
         if fit is self.null or fit.family.is_least_squares:
-            return Derivatives(fit, first.gradient - first.gram @ (fit.beta - self.null.beta), first.gram, fit.beta)
+            return FullDerivatives(fit, first.gradient - first.gram @ (fit.beta - self.null.beta), first.gram, fit.beta)
         if last is not None and self._is_costly and last.fit.family == fit.family:
             moved = fit.beta - last.anchor
             if moved @ last.gram @ moved < _MAX_DRIFT**2 * last.gram[0, 0]:
                 return replace(last, fit=fit, gradient=_sums(self.problem.matrices, fit.family, fit.beta).gradient)
         sums = _sums(self.problem.matrices, fit.family, fit.beta, gram=True)
-        return Derivatives(fit, sums.gradient, sums.gram + _DAMPING * first.gram, fit.beta)
+        return FullDerivatives(fit, sums.gradient, sums.gram + _DAMPING * first.gram, fit.beta)
 
     def refit(
-        self, near: Derivatives, columns: Ints, cannot_win: Callable[[float, float], bool] = lambda *_: False
+        self, near: FullDerivatives, columns: Ints, cannot_win: Callable[[float, float], bool] = lambda *_: False
     ) -> Submodel:
         """Fit other columns, from where the quadratic expansion of a neighbouring fit puts them.
 

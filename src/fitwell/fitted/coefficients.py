@@ -22,7 +22,8 @@ def coefficient_table(
 
     Where each class has its own coefficients, a `class` column leads, and the first class, the reference, has no rows.
     """
-    names, estimate = linear.design.names, linear.coefficients.copy()
+    names = linear.design.names
+    estimate = linear.coefficients.copy()
     if estimate.ndim == 2:
         estimate -= linear.coefficients[:, :1]
     estimate[list(linear.aliased)] = np.nan
@@ -33,7 +34,8 @@ def coefficient_table(
     if linear.coefficients.ndim == 2:
         others = list(classes or map(str, range(linear.coefficients.shape[1])))[1:]
         labels = {"class": [label for label in others for _ in names], "term": names * len(others)}
-        estimate, error = estimate[len(names) :], error[len(names) :]
+        estimate = estimate[len(names) :]
+        error = error[len(names) :]
     return pl.DataFrame(labels, dict.fromkeys(labels, pl.String)).hstack(wald_table(estimate, error, df, level))
 
 
@@ -53,13 +55,15 @@ def reported_table(linear: Linear, task: Task, df: float = inf, level: float = 0
 def ratio_table(linear: Linear, table: pl.DataFrame, name: str, scale: float = 1.0) -> pl.DataFrame:
     """exp(`scale` × estimate) and its interval, from a table of coefficients. Reference levels join it, with 1."""
     design = linear.design
-    rows: list[tuple[str, int | None]] = [("Intercept", 0)] * design.intercept
+    rows: list[tuple[str, int | None]] = [("Intercept", 0)] if design.intercept else []
     for term, span in design:
-        start, factor = len(rows), term.variables[0]
+        start = len(rows)
+        factor = term.variables[0]
         rows += zip(term.names, span, strict=True)
         if len(term.variables) == 1 and isinstance(factor, Factor) and factor.reference is not None:
             rows.insert(start + factor.reference, (f"{factor.label}[{factor.levels[factor.reference]}]", None))
-    terms, places = pl.Series("term", [row[0] for row in rows]), pl.Series([row[1] for row in rows], dtype=pl.Int64)
+    terms = pl.Series("term", [row[0] for row in rows])
+    places = pl.Series([row[1] for row in rows], dtype=pl.Int64)
     ratios = (pl.col("estimate", "conf_low", "conf_high") * scale).exp()
 
     def one(part: pl.DataFrame) -> pl.DataFrame:

@@ -14,8 +14,9 @@ from fitwell.fitted.rating import Rating, RatingTable
 
 _COMMON = 0.02  # the share of the exposure that a line needs to be quoted
 _COMMON_CELL = 0.004  # the same for a cell of an interaction, which is a fifth of such a line
-_MOST_LETTERS = 40  # of two levels, for both to be named among many
-_TRIVIAL, _LEADING = 0.1, 0.5  # as shares of the largest importance
+_MAX_LETTERS = 40  # of two levels, for both to be named among many
+_TRIVIAL = 0.1  # of the largest importance, below which a table is not mentioned; a judgement
+_LEADING = 0.5  # the same for a table whose effect is not clear of noise
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Wording:
         return text + (unit if unit in ("", "%") else f" {unit}")
 
 
-PLAIN = Wording()
+PLAIN = Wording()  # columns under their own names, without units
 
 
 def drivers(rating: Rating, most: int = 8, wording: Wording = PLAIN, confirmed: Collection[str] = ()) -> list[Driver]:
@@ -100,7 +101,8 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
 def _contrast(rating: Rating, table: RatingTable, wording: Wording) -> str:
     """How the whole effect of one variable differs between two lines of the other, where that is greatest."""
     moving = max((0, 1), key=lambda side: (table.dimensions[side].kind != "levels", table.effect.shape[side]))
-    side, other = table.dimensions[moving], table.dimensions[1 - moving]
+    side = table.dimensions[moving]
+    other = table.dimensions[1 - moving]
     effect, exposure = (np.moveaxis(values, moving, 0) for values in (table.effect, table.exposure))
     whole = np.where(exposure >= _COMMON_CELL * exposure.sum(), effect + table.alone[moving][:, None], np.nan)
     rises = whole[:, None] - whole  # to a line, from a line, and on a line of the other
@@ -179,7 +181,7 @@ def _value(dimension: Dimension, line: int, wording: Wording) -> str:
         return "missing"
     if dimension.kind == "levels":
         levels = [f'"{level}"' if "," in level or " or " in level else level for level in dimension.levels(line)]
-        named = 1 if len("".join(levels[:2])) > _MOST_LETTERS else 2
+        named = 1 if len("".join(levels[:2])) > _MAX_LETTERS else 2
         if len(levels) > named + 1:
             levels[named:] = [f"{len(levels) - named:,} others"]
         return " or ".join(filter(None, [", ".join(levels[:-1]), levels[-1]]))

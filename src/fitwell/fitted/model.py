@@ -278,8 +278,8 @@ class Model(Result):
         complete = frame.filter(values.select(pl.all_horizontal(pl.all().is_not_null())).to_series())
         parts = self.predictor.contributions(complete).parts
         unknown = [label for label, part in parts.items() if not np.isfinite(part).all()]
-        causes = [f"values are missing in {listed(missing)}"] * bool(missing)
-        causes += [f"{listed(unknown)} met a level that was never seen, or has no finite value"] * bool(unknown)
+        causes = [f"values are missing in {listed(missing)}"] if missing else []
+        causes += [f"{listed(unknown)} met a level that was never seen, or has no finite value"] if unknown else []
         causes = causes or ["the training rows held no such combination of values, or the mean is out of bounds"]
         return (
             f"{OffendingRows.of(frame, np.ones(len(frame), bool))} could not be scored, so "

@@ -123,7 +123,7 @@ class TableVariable:
         points = np.repeat(marks, 1 + jumps)
         under = np.r_[points[:-1] == points[1:], False]
         labels = [
-            f"{'just under ' * bool(is_under)}{value_text(x, self.dates)}"
+            f"{'just under ' if is_under else ''}{value_text(x, self.dates)}"
             for x, is_under in zip(points, under, strict=True)
         ]
         absent = tuple(np.flatnonzero(under | ~self._occurs(points)).tolist())
@@ -172,7 +172,9 @@ class TableVariable:
             node = call("fill", node, fills[0])
             note = fill_note(fills[0], self.dates)
         elif not np.isnan(missing).any():
-            labels, blank, values = (*labels, MISSING), len(labels), np.r_[values, np.nan]
+            blank = len(labels)
+            labels = (*labels, MISSING)
+            values = np.r_[values, np.nan]
         if isinstance(bare.value, Cut):
             node = Cut(node, bare.value.breaks)
             node = node if blank is None else call("fill", node, blank)

@@ -61,15 +61,17 @@ class _Range:
         return " and ".join(ends) + (" (or missing)" if self.missing else "") if ends else "not missing"
 
 
-def outline(model: Model, trees: Trees, rows: Ints, gappy: Collection[int]) -> Branch:
-    """A model of one tree, given each node's training `rows`. Missing values are spoken of for the `gappy` features."""
+def outline(model: Model, trees: Trees, rows: Ints, incomplete: Collection[int]) -> Branch:
+    """A model of one tree, given each node's training `rows`. Missing values are spoken of for the `incomplete`
+    features.
+    """
     nodes = trees.nodes
     eta = LINKS[trees.link].eta(trees.base + nodes.value)
     means = model.task.family.mean(eta)
 
     def everything(j: int, variable: Variable) -> _Range:
         is_date = model.inputs.kinds.get(variable.label) == "date"
-        return _Range(variable.levels if isinstance(variable, Factor) else None, j in gappy, is_date)
+        return _Range(variable.levels if isinstance(variable, Factor) else None, j in incomplete, is_date)
 
     def narrowed(node: int, values: _Range, right: bool) -> _Range:
         variable = trees.variables[nodes.feature[node]]

@@ -13,7 +13,7 @@ from fitwell.table.values import numbers
 
 
 @dataclass(frozen=True)
-class Step:
+class RatingStep:
     """The row's `values` of some `variables`, the `line` that they are on, and its effect on each linear predictor."""
 
     variables: tuple[str, ...]
@@ -22,14 +22,14 @@ class Step:
     effects: tuple[float, ...]
 
 
-def steps_of(rating: Rating, row: pl.DataFrame, outcome: int = 0) -> list[Step]:
+def steps_of(rating: Rating, row: pl.DataFrame, outcome: int = 0) -> list[RatingStep]:
     """For one conformed row, in the order of one class's tables."""
     effects: dict[str, list[float]] = {}
     for table in rating.tables:
         own = effects.setdefault(table.name, [0.0] * len(rating.base))
         own[rating.column(table)] = float(table.look_up(row)[0])
     return [
-        Step(
+        RatingStep(
             tuple(side.name for side in table.dimensions),
             ", ".join(cell_text(row[name], side.dates) for side in table.dimensions for name in columns_of(side.value)),
             "; ".join(_line(side, row) for side in table.dimensions),

@@ -25,7 +25,7 @@ from fitwell.learn.trees.estimator import with_parameters
 from fitwell.learn.validation import FoldFits, tested
 from fitwell.learn.wrapper import Wrapper
 
-_LEAST_WEIGHT = 0.01  # a member with less is not worth storing and scoring
+_MIN_WEIGHT = 0.01  # a member with less is not worth storing and scoring
 
 
 def blend_weights(outcomes: Outcomes, means: Sequence[Floats]) -> Floats:
@@ -82,7 +82,8 @@ def _usable(family: Family, means: Sequence[Floats]) -> tuple[list[int], Floats]
 
 
 def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Floats:
-    y, flat = np.array(y), etas.reshape(len(etas), -1)
+    y = np.array(y)
+    flat = etas.reshape(len(etas), -1)
 
     def deviance(weights: Floats) -> tuple[float, Floats]:
         eta = (weights @ flat).reshape(etas.shape[1:])
@@ -96,7 +97,8 @@ def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Fl
 
     corners = np.eye(len(etas))
     alone = [deviance(corner)[0] for corner in corners]
-    best, least = corners[np.argmin(alone)], min(alone)
+    best = corners[np.argmin(alone)]
+    least = min(alone)
     if len(etas) == 1 or least <= 0:
         return np.asarray(best)
 
@@ -106,7 +108,7 @@ def _best_weights(family: Family, y: Floats, weight: Floats, etas: Floats) -> Fl
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
     found = minimize(percent, best, jac=True, method="SLSQP", bounds=[(0, 1)] * len(etas), constraints=whole, tol=1e-8)
-    kept = np.where(found.x >= min(_LEAST_WEIGHT, found.x.max()), found.x, 0)
+    kept = np.where(found.x >= min(_MIN_WEIGHT, found.x.max()), found.x, 0)
     return np.asarray(kept / kept.sum() if deviance(kept / kept.sum())[0] < least else best)
 
 
@@ -169,13 +171,15 @@ class Blend(Wrapper):
         require_whole("seed", self.seed, 0)
         members = self._members()
         folds = training.folds(self.folds, self.seed)
-        trainings, outcomes = [self._own(member, training) for member in members], tested(training, folds)
+        trainings = [self._own(member, training) for member in members]
+        outcomes = tested(training, folds)
         means = [FoldFits.of(*pair, folds).mean(outcomes.frame) for pair in zip(members, trainings, strict=True)]
         honest = cross_blended(outcomes, means, folds.of(outcomes.frame))
         task = replace(training.task, family=with_parameters(training.task.family, outcomes.y, outcomes.weight, honest))
         outcomes = replace(outcomes, task=task)
         self.weights_ = blend_weights(outcomes, means)
-        self.losses_, self.loss_ = [outcomes.loss(mean) for mean in means], outcomes.loss(honest)
+        self.losses_ = [outcomes.loss(mean) for mean in means]
+        self.loss_ = outcomes.loss(honest)
         kept = np.flatnonzero(self.weights_)
         self.members_ = [members[k].refit(trainings[k]) for k in kept]
         findings = [f for member in self.members_ for f in member.findings_[len(training.findings) :]]

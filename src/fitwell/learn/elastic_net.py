@@ -40,8 +40,9 @@ from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Source
 from fitwell.table.splits.folds import Folds
 
-_FOLDS = 10
-_THETA_ROUNDS = 6
+_FOLDS = 10  # as in cv.glmnet
+_THETA_ROUNDS = 6  # of fitting the path and θ in turn; a guard, since each costs a whole path
+# The summary's note on why it has fewer columns than a GLM's.
 _NO_TESTS = (
     "There are no standard errors or p-values: the penalty pulls the estimates towards 0 and the same rows chose the "
     "terms, so the ordinary ones would be too small. fw.selection_frequency shows how often each term is chosen, "
@@ -70,7 +71,7 @@ class LambdaSearch:
     weight: float
 
     def standardised(self, path: Path) -> Floats:
-        """A path's effects per deviation of each column, without the intercept."""
+        """A path's effects per standard deviation of each column, without the intercept."""
         return path.b[:, len(self.classes) or 1 :]
 
     def labels(self) -> pl.DataFrame:

@@ -272,7 +272,8 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         """The share of the deviance that the model explains, which is R² for least squares. It is measured from the
         model that has one mean, with the rows' exposure and offset.
         """
-        model, frame = self.model, self.model.inputs.read(self._new_rows(X))
+        model = self.model
+        frame = self.model.inputs.read(self._new_rows(X))
         if y is not None:
             frame = _attach(frame, _target_name(self._shared_options()["formula"] or "", frame.columns), y)
         if sample_weight is not None or model.task.weights == SAMPLE_WEIGHT:
@@ -280,7 +281,8 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
             inputs = replace(model.inputs, kinds=model.inputs.kinds | {SAMPLE_WEIGHT: "number"})
             model = replace(model, task=replace(model.task, weights=SAMPLE_WEIGHT), inputs=inputs)
         frame, mean = scored_rows(model, frame)
-        rows, deviance = Outcomes(model.task, frame), model.task.family.unit_deviance
+        rows = Outcomes(model.task, frame)
+        deviance = model.task.family.unit_deviance
         if rows.offset.any():
             null = solve_design(frozen_training(model, rows_of(frame)), Design()).deviance
         else:

@@ -36,13 +36,44 @@ from fitwell.table.source import WEIGHT, Rows, Y
 
 @dataclass(eq=False, repr=False)
 class GLM(Regression):
-    """g(E[y]) = Xβ + offset + log(exposure), by maximum likelihood, with R's conventions.
+    """A generalised linear model: g(E[y]) = Xβ + offset + log(exposure), by maximum likelihood, with R's conventions.
 
-    `firth` keeps estimates finite under separation, with valid tests. `ridge` puts a weak normal prior of that
-    precision on the effects; such a fit is for prediction, and has no standard errors. `power="estimate"` finds the
-    Tweedie power. The estimator keeps no rows, so methods that need them take the `data` that it was fitted to.
+    The estimator keeps no rows, so methods that need them take the `data` that it was fitted to.
 
-        GLM("claims ~ bs(age, df=5) + region", family="poisson", exposure="years").fit(data).summary()
+    Parameters
+    ----------
+    formula
+        In R's notation, as "claims ~ age + region". Without one, or with only a right side, the target is the `y` of
+        `fit(X, y)`.
+    family
+        The target's distribution, such as "gaussian", "binomial", "poisson", "gamma" or "tweedie".
+    link
+        The function g. By default it is the family's usual one.
+    power
+        The Tweedie variance power, or "estimate" to find it.
+    positive
+        Of two classes, the one that is the event.
+    exposure, offset, weights
+        Each names a column or a pandas index, or holds a value for each row.
+    group, time
+        Given in the same ways. Folds keep a group's rows together, and test later rows on earlier ones.
+    preparation
+        A `Preparation`, which fills missing values and pools rare levels. Without one, incomplete rows are left out.
+    cov
+        The standard errors: "classical", "HC0" to "HC3", "cluster" or "newey_west".
+    cluster
+        The column of clusters, for clustered errors. By default it is the `group`.
+    lags
+        The number of lags, for Newey-West errors. By default it grows with the number of times.
+    ridge
+        The precision of a weak normal prior on the effects. Such a fit is for prediction, and has no standard errors.
+    firth
+        Whether to use Firth's method, which keeps estimates finite under separation, with valid tests.
+
+    Examples
+    --------
+    >>> model = fw.GLM("claims ~ bs(age, df=5) + region", family="poisson", exposure="years").fit(policies)
+    >>> model.summary()
     """
 
     _: KW_ONLY
@@ -63,7 +94,8 @@ class GLM(Regression):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self.method_ = Method(self.ridge, self.firth, self._covariance(training.task, list(training.inputs.kinds)))
         fitted = self.method_.fit(training, training.design(self.preparation), self.power == "estimate")
-        self.fit_, self.solution_ = fitted.fit, fitted.solution
+        self.fit_ = fitted.fit
+        self.solution_ = fitted.solution
         model = replace(training.model(fitted.linear), task=replace(training.task, family=fitted.fit.family))
         if self.firth:  # which moves the total on purpose
             return model, fitted.findings
@@ -84,10 +116,8 @@ class GLM(Regression):
         return self._fit.statistics()
 
     def summary(self) -> Summary:
-        family, how = (
-            self._fit.family,
-            "Firth's method" if self.firth else f"ridge {self.ridge:g}" if self.ridge else "",
-        )
+        family = self._fit.family
+        how = "Firth's method" if self.firth else f"ridge {self.ridge:g}" if self.ridge else ""
         title = "Linear regression" if family.is_least_squares else f"GLM: {family.name} family, {family.link} link"
         return self._summary(", ".join(filter(None, [title, how])), fit_lines(self._fit))
 
@@ -199,14 +229,16 @@ class GLM(Regression):
 
     def _rows(self, data: Any, strict: bool = False) -> Rows:
         """The rows fitted, which are known by their number and their deviance."""
-        model, fit = self.model, self._fit
+        model = self.model
+        fit = self._fit
         values = {role: given for role, given in given_roles(vars(self)).items() if not isinstance(given, str)}
         rows = usable_rows(model, self._with_values(data, values), not self._keeps_missing())
 
         def deviance(frame: pl.DataFrame) -> float:
             return float(frame[WEIGHT].to_numpy() @ fit.family.unit_deviance(frame[Y].to_numpy(), model.mean(frame)))
 
-        count, total = rows.reduce(len), rows.reduce(deviance)
+        count = rows.reduce(len)
+        total = rows.reduce(deviance)
         if count != fit.rows or not np.isclose(total, fit.deviance, rtol=1e-5, atol=1e-9 * fit.null_deviance + 1e-20):
             message = f"These {count:,} rows are not the {fit.rows:,} that the model was fitted to."
             if strict:

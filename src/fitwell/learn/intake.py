@@ -60,7 +60,7 @@ def intake(
     for role, name in roles.items():
         if role != "group" and inputs.kinds[name] not in (("number", "date") if role == "time" else ("number",)):
             raise FitwellError(
-                f"The {role} `{name}` must hold {'dates or ' * (role == 'time')}numbers, but it holds "
+                f"The {role} `{name}` must hold {'dates or numbers' if role == 'time' else 'numbers'}, but it holds "
                 f"{'text' if inputs.kinds[name] == 'text' else 'dates'}. Correct the values that are not."
             )
     kept = [*names, *(name for name in schema if name in RESERVED - {Y, WEIGHT, OFFSET})]

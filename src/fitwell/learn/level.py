@@ -20,7 +20,7 @@ from fitwell.learn.thresholds import with_shares, with_thresholds
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Local
 
-OFF_BALANCE = "off-balance"
+OFF_BALANCE = "off-balance"  # the finding's code
 
 _NOTABLE_IMBALANCE = 0.01  # of the total: about the rounding of a tariff
 _SERIOUS_IMBALANCE = 0.05  # of the total: about an insurer's whole margin

@@ -50,8 +50,8 @@ def fit_design(
     estimate_power: bool = False,
     hold: bool = False,
 ) -> LikelihoodFit:
-    """`ridge` is the precision of a normal prior on each level's effect and each number's effect per deviation. `hold`
-    keeps a negative binomial's θ as the Task has it.
+    """`ridge` is the precision of a normal prior on each level's effect and each number's effect per standard
+    deviation. `hold` keeps a negative binomial's θ as the Task has it.
     """
     family = training.task.family
     design.require_coefficients()
@@ -85,7 +85,8 @@ def fit_design(
         wald=None if is_at_minimum(solution) else Test(nan, nan),
         estimated_power=estimate_power,
     )
-    aliased, root = tuple(np.flatnonzero(solution.aliased).tolist()), solution.root * np.sqrt(fit.dispersion)
+    aliased = tuple(np.flatnonzero(solution.aliased).tolist())
+    root = solution.root * np.sqrt(fit.dispersion)
     root[solution.diverging.T.ravel() | (not is_at_minimum(solution))] = nan
     linear = Linear(design, solution.coefficients, None if ridge else root, aliased, solution.null_space)
     if not ridge and solution.converged:
@@ -98,8 +99,11 @@ def fit_design(
 
 def solve_design(training: Training, design: Design, family: Family | None = None) -> Solution:
     """A fit without statistics, at the family's θ or power as it stands. With no column, it is the offset alone."""
-    family, classes = family or training.task.family, len(training.task.classes)
-    problem, none, flat = Problem.of(training.blocks(design)), np.zeros(0), np.zeros((0, 0))
+    family = family or training.task.family
+    classes = len(training.task.classes)
+    problem = Problem.of(training.blocks(design))
+    none = np.zeros(0)
+    flat = np.zeros((0, 0))
     if design.layout.width:
         return _solve(problem, family, classes)
     if family.link == "softmax":
@@ -184,7 +188,7 @@ def _typical_weight(problem: Problem, family: Family, solution: Solution) -> flo
 
 
 def _undetermined(training: Training, problem: Problem, solution: Solution) -> Mask:
-    """Coefficients that only the separated rows bear on. They need not run away, but their variance does."""
+    """Coefficients that only the separated rows bear on. They need not diverge, but their variance does."""
     null = solve_design(training, Design())
     if not null.converged:
         return np.ones_like(solution.diverging)
@@ -194,8 +198,11 @@ def _undetermined(training: Training, problem: Problem, solution: Solution) -> M
 
 
 def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Floats:
-    """The penalty of a prior with deviation 1 on a log or logit scale, and otherwise that of the target itself."""
-    family, layout = training.task.family, problem.layout
+    """The penalty of a prior with standard deviation 1 on a log or logit scale, and otherwise that of the target
+    itself.
+    """
+    family = training.task.family
+    layout = problem.layout
     scale = 1.0
     if not family.link_function.has_units and family.estimates_dispersion:
         scale = null.deviance / training.count

@@ -12,7 +12,7 @@ from fitwell.core.one_standard_error import chosen_by, pooled_over_folds
 from fitwell.design.terms import Design
 from fitwell.engine.matrix import Matrix
 from fitwell.learn.training import Training
-from fitwell.learn.validation import Split, Splits
+from fitwell.learn.validation import FoldSplit, Splits
 from fitwell.table.source import Rows
 
 
@@ -55,7 +55,7 @@ class LossCurve:
     ) -> "LossCurve":
         """The first `count` places. A fold whose sequence ends sooner stays at its last model."""
 
-        def one(split: Split) -> Floats:
+        def one(split: FoldSplit) -> Floats:
             models = build(split.train)
             sums = replace(models, coefficients=models.coefficients[:count]).losses(family, split.test)
             return np.append(np.pad(sums[:-1], (0, count + 1 - len(sums)), "edge"), sums[-1])

@@ -11,7 +11,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.training import Training
 
-ORDER_IGNORED = "order-ignored"
+ORDER_IGNORED = "order-ignored"  # the finding's code
 
 MAX_ROWS = 300_000  # a mean probability over so many is within about 0.1% of that over all
 

@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class FoldSplit:
     """The rows that train a fold's model, and those that test it."""
 
     fold: int
@@ -47,12 +47,12 @@ class Splits:
         """The number of a fold past the last, which all the rows train and none tests."""
         return self.folds.count
 
-    def split(self, fold: int) -> Split:
+    def split(self, fold: int) -> FoldSplit:
         return self._kept[fold] if self.reused else self._made(fold)
 
     def map(
         self,
-        job: Callable[[Split], R],
+        job: Callable[[FoldSplit], R],
         only: Sequence[int] | None = None,
         on_fold: Callable[[int, R], None] | None = None,
         in_turn: bool = False,
@@ -72,16 +72,16 @@ class Splits:
         return results if on_fold is None else _reported(folds, results, on_fold)
 
     @cached_property
-    def _kept(self) -> list[Split]:
+    def _kept(self) -> list[FoldSplit]:
         splits = [self._made(fold) for fold in range(self.whole + 1)]
         if isinstance(self.training.rows, Local):  # or else each would take all the rows with it to a cluster
             return [replace(split, test=split.test.cache()) for split in splits]
         return splits
 
-    def _made(self, fold: int) -> Split:
+    def _made(self, fold: int) -> FoldSplit:
         if fold == self.whole:
-            return Split(fold, self.training, self.training.rows.map(pl.DataFrame.clear))
-        return Split(fold, *self.training.split(self.folds, fold))
+            return FoldSplit(fold, self.training, self.training.rows.map(pl.DataFrame.clear))
+        return FoldSplit(fold, *self.training.split(self.folds, fold))
 
 
 def _reported(folds: Iterable[int], results: Iterator[R], on_fold: Callable[[int, R], None]) -> Iterator[R]:

@@ -30,13 +30,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
-INK = "#1F2933"
-GREY = "#6B7785"
-PALE = "#DFE4EA"
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS  # the same by name
+INK = "#1F2933"  # of text
+GREY = "#6B7785"  # of axes, and of what is shown for reference
+PALE = "#DFE4EA"  # of faint lines and outlines
 WIDTH = 6.0  # inches: one of a page's two columns, so that text is the same size in every chart
 _SAFE_DAYS = np.array(["1000", "5000"], "M8[D]").astype(float)  # no tick step takes these out of Matplotlib's range
 
+# Matplotlib's settings, applied only while a chart is drawn.
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a user's label is a dollar sign
     "svg.fonttype": "none",  # text stays text, so the reader's fonts show any script
@@ -162,6 +164,7 @@ class _Borrowed(Figure):
         return self.given[0].figure.colorbar(*args, **options)
 
 
+# The axes that a user gave as `ax`, while a chart draws on them.
 _BORROWED: ContextVar[_Borrowed | None] = ContextVar("borrowed", default=None)
 
 

@@ -16,10 +16,10 @@ from fitwell.core.words import figure
 from fitwell.report.canvas import svg
 from fitwell.report.labels import label
 
-_MAX_ROWS = 200
-_MAX_UNBROKEN = 30
-_HEADINGS = {"std_error": "std error", "conf_low": "low", "conf_high": "high"}
-_BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")
+_MAX_ROWS = 200  # shown of one table; a judgement that keeps the page light
+_MAX_UNBROKEN = 30  # characters of code that are kept on one line; more would overflow a narrow page
+_HEADINGS = {"std_error": "std error", "conf_low": "low", "conf_high": "high"}  # shorter headings for these columns
+_BARE_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z-]*[a-z])")  # an option such as --group, outside backticks
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
 from fitwell.workflow.setup import Setup
 
-_FEWEST_FOR_INTERVALS = 60
-_MOST_DRIVERS = 4
+_MIN_FOR_INTERVALS = 60  # rows; a judgement of how few can still set a conformal interval
+_MAX_DRIVERS = 4  # as many as the report's first screen has room for
 # Multiplies the explanations' budgets of work, by effort; a judgement.
 _EXPLAINING = {"quick": 0.1, "normal": 0.5, "thorough": 2.0}
 
@@ -133,7 +133,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     return Analysis(
         ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
-        drivers=drivers(rating, _MOST_DRIVERS, wording, confirmed),
+        drivers=drivers(rating, _MAX_DRIVERS, wording, confirmed),
         example=example_row(rating, outcomes.frame),
         sizes=inner.sizes(),
         cutoffs=cutoffs,
@@ -184,7 +184,7 @@ def _fit(
     task = search.outcomes.task
     is_amount = not task.classes and pricing.is_priceable(outcomes)
     intervals = coverage = None
-    if not task.classes and len(mean) >= _FEWEST_FOR_INTERVALS and task.family.accepts_mean(mean).all():
+    if not task.classes and len(mean) >= _MIN_FOR_INTERVALS and task.family.accepts_mean(mean).all():
         # The rule is set on some folds and checked on the others.
         setting = search.folds.of(outcomes.frame) % 2 == 0
         if setting.any() and not setting.all():

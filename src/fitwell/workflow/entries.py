@@ -15,7 +15,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.thresholds import ORDER_IGNORED
 from fitwell.learn.training import Training
-from fitwell.learn.validation import FoldFits, Split, Splits
+from fitwell.learn.validation import FoldFits, FoldSplit, Splits
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
@@ -91,7 +91,7 @@ def no_mean(task: Task) -> str:
     )
 
 
-def _fitted(task: Task, folds: Folds, candidate: Candidate, split: Split) -> Estimator:
+def _fitted(task: Task, folds: Folds, candidate: Candidate, split: FoldSplit) -> Estimator:
     training = split.train
     if learns_from_tested_rows(candidate, folds) and split.fold < folds.count:
         training = training.with_rows(split.test)
@@ -102,7 +102,7 @@ def _fitted(task: Task, folds: Folds, candidate: Candidate, split: Split) -> Est
     return fitted
 
 
-def _tried(task: Task, folds: Folds, split: Split, candidate: Candidate) -> Model | None:
+def _tried(task: Task, folds: Folds, split: FoldSplit, candidate: Candidate) -> Model | None:
     try:
         return _fitted(task, folds, candidate, split).model
     except FitwellError:

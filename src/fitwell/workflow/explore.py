@@ -225,15 +225,15 @@ def _structure(sample: pl.DataFrame, names: list[str], k: int | None, linkage: s
 
     if len(names) < 2 or len(sample) < _MIN_ROWS:
         return None
-    gappy = pl.DataFrame([pl.Series(name, numbers(sample[name]), nan_to_null=True) for name in names])
-    table = read_table(pl.DataFrame([column.fill_null(column.median()) for column in gappy]))
+    incomplete = pl.DataFrame([pl.Series(name, numbers(sample[name]), nan_to_null=True) for name in names])
+    table = read_table(pl.DataFrame([column.fill_null(column.median()) for column in incomplete]))
     kmeans = KMeans(k, seed=seed)._fit_table(table)
     tree = Hierarchical(k, linkage=linkage, most_rows=_LINKED_ROWS, seed=seed)._fit_table(table)
 
     def words(model: Clusters) -> pl.DataFrame:
         return described(sample.drop(ROW), model.labels_, model.k_)
 
-    filled = sum(gappy.null_count().row(0))
+    filled = sum(incomplete.null_count().row(0))
     agreement = float(adjusted_rand_score(kmeans.labels_, tree.labels_))
     rows = sample[ROW].to_numpy()
     pca = PCA()._fit_table(table)

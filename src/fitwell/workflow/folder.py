@@ -41,17 +41,18 @@ from fitwell.workflow.record import ModelRecord, Record
 
 T = TypeVar("T")
 
-RECORD = "study.json"
-REPORT = "report.html"
-OPTIONS = "options.toml"
-EDITS = "edits.toml"
-SEALED = "sealed.parquet"
+RECORD = "study.json"  # saved studies depend on this name and those below; the module's docstring has the layout
+REPORT = "report.html"  # the page
+OPTIONS = "options.toml"  # what replays a run
+EDITS = "edits.toml"  # what replays a revision
+SEALED = "sealed.parquet"  # the test rows' outcomes and predictions
 SEALED_KEYS = "witnesses.parquet"  # hashes of sealed rows, under the name that format 1 gave the file
-ROW_HASHES = "row-hashes.parquet"
-ASSESSMENT = "assessment.json"
-EXAMPLE = "example.parquet"
-PREDICTIONS = "predictions.parquet"
-_LOCK = ".fitwell-lock"
+ROW_HASHES = "row-hashes.parquet"  # by which sealed rows are recognised in a later table
+ASSESSMENT = "assessment.json"  # the analysis from which a document is written later
+EXAMPLE = "example.parquet"  # the row of its worked example
+PREDICTIONS = "predictions.parquet"  # out of fold
+_LOCK = ".fitwell-lock"  # held while a process writes to the folder
+# Files that systems and tools leave behind, despite which a folder counts as empty.
 _LITTER = {".ds_store", ".directory", ".gitkeep", ".gitignore", ".localized", "desktop.ini", "thumbs.db"}
 
 
@@ -203,7 +204,8 @@ class Folder:
 
     def publish(self, record: Record, report: str) -> None:
         """Make this the folder's latest record."""
-        run, text = self.run(record.run), _adapter().dump_json(record, indent=2)
+        run = self.run(record.run)
+        text = _adapter().dump_json(record, indent=2)
         files = {RECORD: text, REPORT: report.encode(), OPTIONS: self.text(record.run, OPTIONS).encode()}
         places = [run / REPORT, run / RECORD, self.path / RECORD, self.path / REPORT, self.path / OPTIONS]
         drafts = [run / f".{index}" for index in range(len(places))]

@@ -23,8 +23,8 @@ from fitwell.workflow.scores import most_in_memory
 
 @dataclass(frozen=True)
 class OverTime:
-    """A readable model on its training rows: its `factors` in the periods of the `time`, and its misses along the
-    `controls`. `part` is "frequency" or "severity", or empty for a model that has no parts.
+    """A readable model on its training rows: its `factors` in the periods of the `time`, and its calibration errors
+    along the `controls`. `part` is "frequency" or "severity", or empty for a model that has no parts.
     """
 
     part: str

@@ -49,7 +49,7 @@ from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
 from fitwell.workflow.timing import with_time_as_predictor
 
-MIN_ROWS = 20
+MIN_ROWS = 20  # a judgement: with fewer, cross-validation says nothing
 SAMPLE_ROWS = 20_000  # enough to tell what kind of values a column holds
 MAX_LABELS = 1_000_000  # of a column, that can be counted in memory
 

@@ -19,7 +19,7 @@ from fitwell.table.values import reached
 _MAX_ROWS = 200_000  # enough to see any difference that matters
 _PERIODS = 6  # few enough to show a trend in a small table, and enough to show one that turns
 _ALPHA = 0.001  # a false call would make every new table need the column
-_MATTERS = 0.05  # the spread between periods, as a share of the mean or of the deviation, whichever is less
+_MATTERS = 0.05  # the spread between periods, as a share of the mean or of the standard deviation, whichever is less
 # The recurring parts of a date, as a sentence has them.
 _PARTS = {"month": "the month", "day": "the day of the month", "weekday": "the weekday", "hour": "the hour"}
 

@@ -47,4 +47,4 @@ CHECKS: dict[str, Callable[[CheckedModel], Passed | Failed]] = {
     "outliers": outliers.run,
     "leverage": leverage.run,
 }
-NEED_NO_RESIDUALS = ("proportional-odds",)
+NEED_NO_RESIDUALS = ("proportional-odds",)  # these run even for a model that has no residuals

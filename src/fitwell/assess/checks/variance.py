@@ -13,7 +13,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.words import listed
 from fitwell.design.formula import quoted
 
-_MATTERS = 1.5  # the ratio of the largest residual deviation to the smallest
+_MATTERS = 1.5  # the ratio of the largest residual standard deviation to the smallest
 _BANDS = 4  # quartiles, which leave each band enough rows for a variance
 _MIN_ROWS = 10  # in a band; a rule of thumb, as the variance of fewer is too noisy to compare
 _MIN_SHARE = 0.02  # of the rows in a band; a judgement, so that a small level raises no alarm alone
@@ -52,8 +52,9 @@ def run(checked: CheckedModel) -> Passed | Failed:
     robust = has_robust_errors(checked)
     others = [name for name in columns if name != worst.column]
     return Failed(
-        f"{spread}{f', and also with {listed(others, 3)}' * bool(others)}. So intervals for single rows are too wide "
-        f"in some places and too narrow in others{'' if robust else ', and the usual standard errors may mislead'}.",
+        f"{spread}{f', and also with {listed(others, 3)}' if others else ''}. So intervals for single rows are too "
+        "wide in some places and too narrow in "
+        f"others{'' if robust else ', and the usual standard errors may mislead'}.",
         "Weight the rows, or use a family whose variance fits. Robust errors mend the tests alone.",
         evidence,
         (*_weighting(checked, columns), *other_scales(checked), *robust_errors(checked), *other_skew(checked)),
@@ -66,7 +67,8 @@ def _spread(column: str | None, bins: Bins, squares: Floats) -> _Spread | None:
     counts = bins.counts
     if (large := counts >= max(_MIN_ROWS, _MIN_SHARE * len(squares))).sum() < 2:
         return None
-    counts, means = counts[large], bins.sums(squares)[large] / counts[large]
+    counts = counts[large]
+    means = bins.sums(squares)[large] / counts
     statistic = float(counts @ (means - np.average(means, weights=counts)) ** 2 / max(squares.var(), 1e-20))
     ratio = float(np.sqrt(means.max() / max(means.min(), 1e-6 * means.max(), 1e-300)))
     return _Spread(column, statistic, float(chdtrc(len(means) - 1, statistic)), ratio)

@@ -91,7 +91,8 @@ class Diagnosis(Result):
 
         statuses = [one.status for one in self.checks]
         counts = [f"{statuses.count(status)} {status}" for status in ("failed", "passed", "not applicable")]
-        lines, shown = [f"{counted(len(statuses), 'check')}: {', '.join(counts)}"], set()
+        lines = [f"{counted(len(statuses), 'check')}: {', '.join(counts)}"]
+        shown = set()
         for one in self.checks:
             if one.finding:
                 lines += ["", f"{one.code} ({one.finding.severity})", wrapped(str(one.finding), 2)]
@@ -99,12 +100,14 @@ class Diagnosis(Result):
                 lines.append(
                     wrapped(f"{trial.remedy}: {trial.verdict}. {trial.effect * (trial not in shown)}", 4, "  -")
                 )
-                lines += [indent(trial.code.partition("\n\n")[2], " " * 6)] * (trial.helps and trial not in shown)
+                lines += (
+                    [indent(trial.code.partition("\n\n")[2], " " * 6)] if trial.helps and trial not in shown else []
+                )
                 shown.add(trial)
         for status in ("passed", "not applicable"):
-            lines += ["", status.capitalize()] * (status in statuses)
+            lines += ["", status.capitalize()] if status in statuses else []
             lines += [wrapped(one.message, 20, f"  {one.code}") for one in self.checks if one.status == status]
-        return ["\n".join([*lines, *[""] * bool(self.notes), *(wrapped(note, 0) for note in self.notes)])]
+        return ["\n".join([*lines, *([""] if self.notes else []), *(wrapped(note, 0) for note in self.notes)])]
 
 
 def check(
@@ -116,13 +119,32 @@ def check(
     rows: int = SAMPLE_ROWS,
     seed: int = 0,
 ) -> Diagnosis:
-    """Run the checks that suit a fitted model on the table (or Training) that it was fitted to, and try remedies.
+    """Run the diagnostic checks that suit a fitted model, and try remedies for those that fail.
 
-    `only` names the checks to run. `remedies` is the most that are tried: False for none, True for all, and by default
-    8, or 2 for a model of more than 100 coefficients. Searches and cross-validation use
-    a seeded sample of at most about `rows` rows. A saved model or a study is checked on its residuals alone.
+    Parameters
+    ----------
+    model
+        A fitted estimator. A frozen or saved model, or a study, is checked on its residuals alone.
+    data
+        The table, or the `Training`, that the estimator was fitted to.
+    only
+        The codes of the checks to run; by default all.
+    remedies
+        The most that are tried: False for none, True for all, and by default 8, or 2 for a model of more than 100
+        coefficients.
+    rows
+        Searches and cross-validation use a sample of at most about so many.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
 
-        print(check(GLM("claims ~ age + region", family="poisson", exposure="years").fit(data), data))
+    Returns
+    -------
+    Diagnosis
+        With `table()` and `findings`. `diagnosis["exposure"]` is one check.
+
+    Examples
+    --------
+    >>> print(fw.check(model, policies))
     """
     codes = list(CHECKS) if only is None else [only] if isinstance(only, str) else list(only)
     for code in codes:
@@ -187,7 +209,8 @@ def _worst(by_classes: dict[tuple[str, ...], Check]) -> Check:
 def diagnose(checked: CheckedModel, codes: Collection[str], remedies: bool | int | None) -> Diagnosis:
     model = checked.estimator
     results = [_run(code, checked) for code in CHECKS if code in codes]
-    checks, notes = [one for one, _ in results], _notes(checked)
+    checks = [one for one, _ in results]
+    notes = _notes(checked)
     if remedies != 0 and isinstance(model, Regression) and any(proposed for _, proposed in results):
         checks, more = _tried(checked, model, results, remedies)
         notes += more
@@ -208,14 +231,16 @@ def _run(code: str, checked: CheckedModel) -> tuple[Check, tuple[Remedy, ...]]:
 
 
 def _notes(checked: CheckedModel) -> list[str]:
-    notes, total = [], checked.training.count
+    notes = []
+    total = checked.training.count
     findings = checked.estimator.findings_ if isinstance(checked.estimator, Estimator) else []
     if warnings := [finding.message for finding in findings if finding.severity == "danger"]:
         notes.append(f"The fit itself is in doubt, and so are these checks. {' '.join(warnings)}")
     with suppress(NotApplicable):
-        used, sampled = len(checked.residuals), checked.sampled.count
+        used = len(checked.residuals)
+        sampled = checked.sampled.count
         if not checked.is_regression:
-            sample = f", on a seeded sample of {sampled:,} of the {total:,} rows" * (sampled < total)
+            sample = f", on a seeded sample of {sampled:,} of the {total:,} rows" if sampled < total else ""
             return [
                 *notes,
                 f"The residuals are those of cross-validation{sample}. Remedies are tried only for a GLM or a GAM.",
@@ -234,7 +259,8 @@ def _tried(
     checked: CheckedModel, fitted: Regression, results: list[tuple[Check, tuple[Remedy, ...]]], asked: bool | int | None
 ) -> tuple[list[Check], list[str]]:
     """Every check's first remedy comes before any check's second. One that several propose is tried once."""
-    base, rows = restated(fitted, checked.training), checked.residuals
+    base = restated(fitted, checked.training)
+    rows = checked.residuals
     densities = checked.family.has_likelihood and rows.distribution.can_give(rows.y)
     folds, most = (5, 8) if isinstance(fitted, GAM) or fitted.linear.design.layout.width <= _WIDE else (3, 2)
     tester = RemedyTester(base, checked.training, checked.sampled, folds, checked.seed, densities)

@@ -17,7 +17,7 @@ from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.model_of import model_of
 from fitwell.table.source import OFFSET
 
-_REFERENCE_ROWS = 5000
+_REFERENCE_ROWS = 5000  # their mean of a contribution has an error of 1.4% of its standard deviation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,12 +57,14 @@ class Breakdown(Result):
 def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | None = None) -> Breakdown:
     """With `reference` rows, each part is measured from its mean over them, and the base is their mean η."""
     own = model.predictor.contributions(frame)
-    base, parts = own.base, own.parts
+    base = own.base
+    parts = own.parts
     if reference is not None:
         sample, volume = reference_sample(model, reference, _REFERENCE_ROWS, 0)
         usual = model.predictor.contributions(sample).parts
         centres = {label: np.average(part, axis=0, weights=volume) for label, part in usual.items()}
-        base, parts = base + sum(centres.values()), {label: part - centres[label] for label, part in parts.items()}
+        base = base + sum(centres.values())
+        parts = {label: part - centres[label] for label, part in parts.items()}
     return Breakdown(model.task, np.asarray(base), parts, frame[OFFSET].to_numpy(), model.mean(frame))
 
 

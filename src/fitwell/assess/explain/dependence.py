@@ -31,11 +31,11 @@ from fitwell.table.schema import kind_of
 from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
-_WORK = 3e7
-_MIN_ROWS = 50
-_MAX_ROWS = 2000
-_MAX_CURVES = 30
-_GRID_ROWS = 50_000
+_WORK = 3e7  # steps down a tree for one curve or surface; a judgement of how long a user will wait
+_MIN_ROWS = 50  # to average over, however costly the model; a judgement
+_MAX_ROWS = 2000  # more would hardly move the average
+_MAX_CURVES = 30  # of single rows (ICE curves); more would hide each other in a chart
+_GRID_ROWS = 50_000  # enough to place the grid's quantiles
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,7 +27,7 @@ _MAX_SHUFFLES = 5  # past a few, the error comes from the rows and not from the 
 
 @dataclass(frozen=True)
 class ColumnImportance:
-    """The rise in loss, with its error over rows. `spread` is its deviation between folds and shuffles."""
+    """The rise in loss, with its error over rows. `spread` is its standard deviation between folds and shuffles."""
 
     column: str
     rise: Estimate

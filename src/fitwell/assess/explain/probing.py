@@ -14,8 +14,8 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.table.schema import match_column
 from fitwell.table.source import OFFSET
 
-_BATCH_CELLS = 2_000_000
-_BATCH_ROWS = 16_384
+_BATCH_CELLS = 2_000_000  # of altered rows that are scored at once: 16 MB
+_BATCH_ROWS = 16_384  # the same for a narrow table; a judgement, large enough to hide the cost of a call
 
 
 def rows_within_budget(model: Model, work: float) -> int:

@@ -30,7 +30,7 @@ MAX_PROPOSALS = 6  # each one more weakens the tests of the others
 MIN_SEARCHED_ROWS = 20  # in a segment; a smaller one would seldom be confirmed
 MIN_TESTED_ROWS = 10  # a segment with under half the rows that proposed it was a chance cluster
 MAX_SEARCHED_CELLS = 3_000_000  # which keeps the search to a fraction of a second
-CONDITION_PENALTY = 1.0  # in z, so that a second condition must earn its place
+CONDITION_PENALTY = 1.0  # in z, so that a second condition must add something
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ from fitwell.fitted.retransformation import transform_of
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.information import CERTAIN, chunks
 from fitwell.learn.training import Training
-from fitwell.learn.validation import Split, Splits, in_row_order
+from fitwell.learn.validation import FoldSplit, Splits, in_row_order
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import ROW
 from fitwell.table.splits.folds import Folds, random_folds
@@ -295,7 +295,7 @@ def held_out(
     labels = plan.of(frame)
     trainers = plan.trainers(labels) if trained else np.full(len(labels), -1)
 
-    def one(split: Split) -> tuple[Floats, Floats, Family, list[Finding]]:
+    def one(split: FoldSplit) -> tuple[Floats, Floats, Family, list[Finding]]:
         fitted = refitted(estimator, split.train, f"the rows that train fold {split.fold + 1}")
         model = fitted.model
         is_tested = labels == split.fold

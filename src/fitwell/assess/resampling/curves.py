@@ -32,7 +32,7 @@ from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.conventions import tabular
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
-from fitwell.learn.validation import Split, Splits
+from fitwell.learn.validation import FoldSplit, Splits
 from fitwell.table.reading.read import read_table
 from fitwell.table.source import ROW, rows_of
 from fitwell.table.values import numbers
@@ -116,7 +116,7 @@ def learning_curve(
     splits = Splits(training, training.folds(folds, seed))
     labels = splits.folds.of(outcomes.frame)
 
-    def one(share: float, split: Split) -> tuple[int, float, Floats, list[Finding]]:
+    def one(share: float, split: FoldSplit) -> tuple[int, float, Floats, list[Finding]]:
         frame = split.train.frame()
         unit = np.unique(units_of(frame), return_inverse=True)[1]
         rank = stream(seed, split.fold).permutation(unit.max() + 1)

@@ -65,7 +65,7 @@ def danger_findings(fitted: Estimator) -> list[Finding]:
 
 
 def summarised_findings(warnings: Sequence[Sequence[Finding]]) -> list[Finding]:
-    """One finding for each kind of doubt that some of many fits raised."""
+    """One finding for each kind of warning that some of many fits raised."""
     times = Counter(code for found in warnings for code in {finding.code for finding in found})
     examples = {finding.code: finding for found in reversed(warnings) for finding in found}
     return [

@@ -30,7 +30,8 @@ from fitwell.learn.training import Training
 Statistic = Callable[[Estimator], Any]
 _Measure = Callable[[Estimator], dict[str, float]]
 
-SEPARATED, UNCONVERGED = "separation", "not-converged"
+SEPARATED = "separation"  # the code of a finding that voids a replicate
+UNCONVERGED = "not-converged"  # likewise
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class BatchedRefitter:
     @classmethod
     def of(cls, fitted: Estimator, training: Training) -> "BatchedRefitter | None":
         """None unless the estimator's coefficients are those of plain maximum likelihood."""
-        model, linear = fitted.model, fitted.model.predictor.linear
+        model = fitted.model
+        linear = fitted.model.predictor.linear
         if not fitted._is_maximum_likelihood() or model.task.outputs > 1 or linear is None:
             return None
         if fitted.preparation and not fitted.preparation._only_pools:  # it must be learned again in each replicate
@@ -161,7 +163,8 @@ def _coefficients(linear: Linear, design: Design, training: Training) -> dict[st
     else:
         own = linear.coefficients.reshape(len(linear.coefficients), -1).copy()
         own[list(linear.aliased)] = np.nan
-        table, place = np.zeros((design.layout.width, own.shape[1])), {name: at for at, name in enumerate(design.names)}
+        table = np.zeros((design.layout.width, own.shape[1]))
+        place = {name: at for at, name in enumerate(design.names)}
         for label, span in design.groups.items():
             table[span] = np.nan if label in linear.design.groups else 0
         for name, values in zip(linear.design.names, own, strict=True):
@@ -177,7 +180,8 @@ def _rebased(linear: Linear, design: Design, training: Training) -> Floats:
 
     def solved(column: int) -> Floats:
         def block(frame: pl.DataFrame) -> Block:
-            eta, rows = linear.eta(frame).reshape(len(frame), -1)[:, column], design.encode(frame)
+            eta = linear.eta(frame).reshape(len(frame), -1)[:, column]
+            rows = design.encode(frame)
             return replace(rows, y=eta, offset=np.zeros(len(eta))).take(np.isfinite(eta))
 
         solution = solve(Problem.of(training.rows.map(block)), Gaussian(link="identity"))

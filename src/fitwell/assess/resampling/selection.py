@@ -44,7 +44,8 @@ class SelectionFrequency(Result):
         """For each `term`, the most frequent first: the `count` and `share` of resamples that selected it, and whether
         it is `selected` from all the rows.
         """
-        counts, chosen = Counter(term for terms in self.selections for term in terms), set(self.selected)
+        counts = Counter(term for terms in self.selections for term in terms)
+        chosen = set(self.selected)
         terms = sorted(dict.fromkeys([*self.candidates, *self.selected, *counts]), key=lambda term: -counts[term])
         rows = [(term, counts[term], counts[term] / len(self.selections), term in chosen) for term in terms]
         schema = {"term": pl.String, "count": pl.Int64, "share": pl.Float64, "selected": pl.Boolean}
@@ -74,10 +75,31 @@ class SplitIntervals(Result):
 def selection_frequency(
     estimator: Estimator, data: Any, resamples: int = 100, share: float = 0.632, seed: int = 0
 ) -> SelectionFrequency:
-    """Repeat the whole selection on random subsets of the rows, or of the groups if the estimator has them.
+    """Repeat a whole selection on random subsets of the rows, or of the groups if the estimator has them.
 
-    Subsets are drawn without replacement, since the repeated rows of a bootstrap make noise look like signal. The
-    default share is that of the distinct rows in a bootstrap sample.
+    Subsets are drawn without replacement, since the repeated rows of a bootstrap make noise look like signal.
+
+    Parameters
+    ----------
+    estimator
+        A `Stepwise`, `BestSubset` or `ElasticNet`.
+    data
+        A frame, a file, or a folder or pattern of files.
+    resamples
+        The number of subsets.
+    share
+        Of the rows in each. The default is that of the distinct rows in a bootstrap sample.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    SelectionFrequency
+        With each term's share of the selections in `table()`.
+
+    Examples
+    --------
+    >>> fw.selection_frequency(fw.Stepwise("premium ~ age + bonus + colour"), policies, resamples=20).table()
     """
     require_whole("resamples", resamples, 2)
     training = training_of(estimator, data, None, seed)
@@ -93,9 +115,30 @@ def split_intervals(
 ) -> SplitIntervals:
     """Select on a share of the rows, and fit the selected terms to the rest, where tests and intervals are valid.
 
-    They are about the coefficients of the selected model, which may lack a true term. So unless `cov` or the estimator
-    asks for others, the errors are those that allow for a wrong model: HC3, clustered if there are groups, or Newey and
-    West's if there is a time. With a time, the earlier rows select.
+    They are about the coefficients of the selected model, which may lack a true term.
+
+    Parameters
+    ----------
+    estimator
+        A `Stepwise`, `BestSubset` or `ElasticNet`.
+    data
+        A frame, a file, or a folder or pattern of files.
+    share
+        Of the rows, for selecting. With a time, they are the earlier ones.
+    cov
+        As for `GLM`. Unless this or the estimator asks for others, the errors are those that allow for a wrong model:
+        HC3, clustered if there are groups, or Newey and West's if there is a time.
+    seed
+        Seeds the split. Fix it beforehand, since picking among splits brings the bias back.
+
+    Returns
+    -------
+    SplitIntervals
+        With the `selected` terms, and their `coefficients()`.
+
+    Examples
+    --------
+    >>> fw.split_intervals(fw.Stepwise("premium ~ age + bonus + colour"), policies).coefficients()
     """
     training = training_of(estimator, data, None, seed)
     order = (lambda frame: numbers(frame[WHEN])) if training.task.time else _draw(training, seed)
@@ -106,7 +149,8 @@ def split_intervals(
     task = training.task
     own, cluster, lags = estimator._covariance_options()
     if cov is not None:
-        cluster, lags = cluster if cov == "cluster" else None, lags if cov == "newey_west" else None
+        cluster = cluster if cov == "cluster" else None
+        lags = lags if cov == "newey_west" else None
     elif not (cov := own) and cluster is None and lags is None and not task.family.is_ordered:
         cov = "cluster" if task.group else "newey_west" if task.time else "HC3"
     formula = training.formula.with_terms(terms)

@@ -34,7 +34,7 @@ _LOGGING = threading.Lock()  # held while Optuna's verbosity, which is global, i
 
 @dataclass(frozen=True)
 class Trial:
-    """`score` is over all the folds. That of a pruned trial is estimated from the leader's, and its gap so far."""
+    """`score` is over all the folds. That of a pruned trial is estimated from the best trial's, and its gap so far."""
 
     settings: dict[str, Any]
     state: Literal["complete", "pruned", "failed"]

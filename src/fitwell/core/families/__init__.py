@@ -34,6 +34,7 @@ __all__ = [
     "family_named",
 ]
 
+# Every family, by the name that users give and saved models hold.
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind
     for kind in (

@@ -26,7 +26,7 @@ HALVINGS = 40  # of the bisection for a quantile, which then has about 12 digits
 DISPERSION_BOUNDS = np.array([-3, 1])  # of log φ about its saddlepoint estimate, which is within a factor of about 2
 GRID_STEP = 1 / 128  # of the logarithms on which the likelihood is interpolated, to about 1e-7 a row
 GRID_REACH = 64  # of those logarithms, which covers amounts from 1e-27 to 1e27
-GRID_POINTS = round(2 * GRID_REACH / GRID_STEP) + 3
+GRID_POINTS = round(2 * GRID_REACH / GRID_STEP) + 3  # the reach on both sides, with a spare point at each end
 
 
 @dataclass(frozen=True, eq=False)

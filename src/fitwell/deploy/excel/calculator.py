@@ -19,7 +19,8 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.lowering import Outputs, lower_response
 from fitwell.fitted.model import Model
 
-_UNSCORED = "cannot be scored"
+_UNSCORED = "cannot be scored"  # shown in place of Excel's error value
+# Hints beside the inputs whose unit is not obvious.
 _UNITS: dict[str | None, str] = {"duration": "In days, or as hours:minutes", "time": "A time of day, such as 07:30"}
 
 

@@ -21,7 +21,7 @@ from fitwell.fitted.profile import Performance, Predicted, Profile, TrainingDist
 from fitwell.table.source import WEIGHT
 from fitwell.table.values import numbers
 
-DECILES = np.arange(1, 10) / 10
+DECILES = np.arange(1, 10) / 10  # the customary bins of the population stability index
 SLICES = (np.arange(40) + 0.5) / 40  # enough quantiles to draw a column's values again
 MAX_COMMON_LEVELS = 30  # more bins would thin the tests, and crowd the charts
 
@@ -40,7 +40,8 @@ class Profiler:
     def of(
         cls, column_stats: ColumnStatistics, features: Sequence[str], outcomes: Outcomes, rare_outcomes: int = 0
     ) -> "Profiler":
-        task, columns = outcomes.task, {name: _distribution(column_stats, name, outcomes.task) for name in features}
+        task = outcomes.task
+        columns = {name: _distribution(column_stats, name, outcomes.task) for name in features}
 
         def sums(frame: pl.DataFrame) -> list[Floats]:
             volume = Outcomes(task, frame).volume
@@ -76,8 +77,10 @@ class Profiler:
             scored = ~np.isnan(rate[:, 0])
             return rate[scored], rows.volume[scored]
 
-        scored, volume = self.column_stats.rows.map(rates).cache(), self.outcomes.volume
-        held_out, result = held_out / self.outcomes.exposure[:, None], []
+        scored = self.column_stats.rows.map(rates).cache()
+        volume = self.outcomes.volume
+        held_out = held_out / self.outcomes.exposure[:, None]
+        result = []
         for k, other in enumerate(held_out.T):
             cuts = np.unique(quantiles(other, volume, DECILES))
             # Many rows may share a prediction, up to rounding, so no edge may lie on one.
@@ -87,7 +90,8 @@ class Profiler:
                 return np.append(exposure_by_range(edges, pair[0][:, k], pair[1]), pair[0][:, k] @ pair[1])
 
             own = scored.reduce(sums)
-            own, others = own / own[:-1].sum(), exposure_by_range(edges, other, volume) / volume.sum()
+            own = own / own[:-1].sum()
+            others = exposure_by_range(edges, other, volume) / volume.sum()
             result.append(Predicted(float(own[-1]), edges, _short(own[:-1]), _short(others)))
         return tuple(result)
 
@@ -133,7 +137,8 @@ def _distribution(column_stats: ColumnStatistics, name: str, task: Task) -> Trai
         edges = np.union1d(edges, value_counts.values[1:2])
 
     def known(frame: pl.DataFrame) -> Floats:
-        x, volume = numbers(frame[name]), Outcomes(task, frame).volume
+        x = numbers(frame[name])
+        volume = Outcomes(task, frame).volume
         places = np.maximum(np.searchsorted(value_counts.values, x, side="right") - 1, 0)
         return np.asarray(np.bincount(places, volume * ~np.isnan(x), len(value_counts.values)), float)
 
@@ -174,7 +179,8 @@ def _share_inflation(bins: Ints, volume: Floats, groups: Ints) -> float:
     grouped = alone = 0.0
     for place in np.unique(bins):
         residuals = volume * ((bins == place) - np.average(bins == place, weights=volume))
-        grouped, alone = grouped + np.square(np.bincount(groups, residuals)).sum(), alone + residuals @ residuals
+        grouped = grouped + np.square(np.bincount(groups, residuals)).sum()
+        alone = alone + residuals @ residuals
     return max(1.0, float(grouped / alone)) if alone else 1.0
 
 

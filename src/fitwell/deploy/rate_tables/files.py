@@ -27,11 +27,11 @@ from fitwell.fitted.rating import Rating
 TOLERANCE = 0.005  # of each table: about 100 bands for a curve that triples, and far within its standard errors
 MIN_TOLERANCE = 1e-5  # which already takes 50,000 bands for that curve
 MAX_STEM = 60  # letters of a file's name, so that its path suits Windows
-INDEX = "index.csv"
+INDEX = "index.csv"  # lists the tables' files
 
 # What a spreadsheet would run. A number, and a sign alone, are safe.
 _FORMULA = r"^'*([=@\t\r]|[-+].)"
-_NUMBER = r"^[-+]\d*\.?\d+([eE][-+]?\d+)?$"
+_NUMBER = r"^[-+]\d*\.?\d+([eE][-+]?\d+)?$"  # a signed number, which begins like a formula
 _DEVICE = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")  # names that no file on Windows can have
 
 

@@ -9,21 +9,25 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.plan import measure_of
 from fitwell.fitted.retransformation import LogTransform, transform_of
 
+# The paragraph on finding a row's line.
 _MATCHING = (
     "In each file in tables/, take the first line that matches the row. A column with a variable's name holds a level. "
     "NAME_from and NAME_below hold a band, which includes the first and not the second. A blank cell sets no condition."
 )
+# On missing values and unseen levels.
 _SPECIAL = (
     "A line with `special` is only for a value that is missing, or for a level that the table does not list (unseen). "
     "Where a table has several variables, it names those that it means. A missing value is in no band. A row that "
     "matches no line cannot be rated."
 )
+# On how values are written.
 _VALUES = (
     "The files are UTF-8, with a decimal point. Yes and no are 1 and 0, a duration is in days, a time of day is in "
     "hours, and Monday is weekday 1. Text that begins as a formula does has an apostrophe before it, which is no part "
     "of it. A level matches with or without outer spaces, and one that is a numeral also matches any other of the same "
     "value, as 007 does 7, unless that is listed too."
 )
+# On checking an engine.
 _QUOTES = (
     "quotes.csv has made-up rows, with each table's figure and the result that an engine should give. The columns that "
     "begin with model_ have the model's own. index.csv has each table's largest error, and any note on it."

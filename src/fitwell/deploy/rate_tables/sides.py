@@ -75,7 +75,7 @@ class Key:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class ExportedSide:
     """The `plain` dimension reads the columns of values in the `lines`, where the model's own reads its keys."""
 
     keys: tuple[Key, ...]
@@ -83,7 +83,7 @@ class Side:
     lines: pl.DataFrame
 
 
-def side_of(dimension: Dimension, model: Model) -> Side:
+def side_of(dimension: Dimension, model: Model) -> ExportedSide:
     """Of a dimension that has no curve, or whose curve has been put in bands."""
     readers = _readers(dimension.value)
     keys = tuple(_key(reader, dimension, model) for reader in readers)
@@ -92,10 +92,10 @@ def side_of(dimension: Dimension, model: Model) -> Side:
         value = swapped(value, key.node, Column(key.column("value")))
     plain = replace(dimension, value=value)
     if not keys:
-        return Side(keys, plain, pl.DataFrame({f"every row {dimension.name}": [True]}))
+        return ExportedSide(keys, plain, pl.DataFrame({f"every row {dimension.name}": [True]}))
     if len(keys) == 1:
-        return Side(keys, plain, _stacked(keys[0].ordinary_lines(), keys[0].special_lines()))
-    return Side(keys, plain, _place_lines(keys, plain))
+        return ExportedSide(keys, plain, _stacked(keys[0].ordinary_lines(), keys[0].special_lines()))
+    return ExportedSide(keys, plain, _place_lines(keys, plain))
 
 
 def _readers(value: Node) -> list[Cut | Lookup]:

@@ -19,7 +19,7 @@ MAX_POINTS = 10_000  # at which a smooth curve is traced; straight lines between
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourceTable:
     """`effects` has an axis for each dimension, and a last one for the classes."""
 
     name: str
@@ -31,23 +31,25 @@ class Source:
         return look_up(self.dimensions, self.effects, frame)
 
 
-def sources_of(model: Model, rating: Rating | None) -> tuple[Floats, list[Source]]:
+def sources_of(model: Model, rating: Rating | None) -> tuple[Floats, list[SourceTable]]:
     """A readable model is its tables. Any other linear model needs its `rating`."""
     predictor = model.predictor
     if isinstance(predictor, Tariff):
         pairs = zip(predictor.plan.tables, predictor.effects, strict=True)
-        return predictor.base, [Source(t.name, t.dimensions, effects.reshape(*t.shape, -1)) for t, effects in pairs]
+        return predictor.base, [
+            SourceTable(t.name, t.dimensions, effects.reshape(*t.shape, -1)) for t, effects in pairs
+        ]
     if rating is None or predictor.linear is None:
         raise FitwellError(
             "This model keeps no rating tables. Give its training rows as `data` in fw.to_csv, or export a study's."
         )
-    sources: dict[tuple[Dimension, ...], Source] = {}
+    sources: dict[tuple[Dimension, ...], SourceTable] = {}
     for table in rating.tables:
         column = rating.column(table)
         dimensions, effect = (
             (table.dimensions, table.effect) if table.exact else _traced(table, predictor.linear, column)
         )
-        empty = Source(table.name, dimensions, np.zeros((*effect.shape, len(rating.base))))
+        empty = SourceTable(table.name, dimensions, np.zeros((*effect.shape, len(rating.base))))
         sources.setdefault(dimensions, empty).effects[..., column] = effect
     return np.array(rating.base), list(sources.values())
 

@@ -11,8 +11,8 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.task import Task
 from fitwell.deploy.rate_tables.curves import banded, whole_numbers
-from fitwell.deploy.rate_tables.sides import Key, Side, side_of
-from fitwell.deploy.rate_tables.sources import Source
+from fitwell.deploy.rate_tables.sides import ExportedSide, Key, side_of
+from fitwell.deploy.rate_tables.sources import SourceTable
 from fitwell.fitted.dimensions import Dimension, look_up
 from fitwell.fitted.model import Model
 from fitwell.fitted.plan import measure_of
@@ -28,13 +28,13 @@ class FlatTable:
     on the scale of the link.
     """
 
-    source: Source
+    source: SourceTable
     keys: tuple[Key, ...]
     lines: pl.DataFrame
     error: float
 
 
-def flat_table(source: Source, model: Model, tolerance: float, is_exact: bool) -> FlatTable:
+def flat_table(source: SourceTable, model: Model, tolerance: float, is_exact: bool) -> FlatTable:
     """The `tolerance` is on the scale of the link. If it `is_exact`, a curve of whole numbers needs none."""
     curves = [axis for axis, dimension in enumerate(source.dimensions) if dimension.kind == "curve"]
     counts = [whole_numbers(one) if one.kind == "curve" else _count(one, model) for one in source.dimensions]
@@ -73,7 +73,7 @@ def _count(dimension: Dimension, model: Model) -> int:
     return len(side_of(dimension, model).lines)
 
 
-def _lines(sides: list[Side], effects: Floats, task: Task) -> pl.DataFrame:
+def _lines(sides: list[ExportedSide], effects: Floats, task: Task) -> pl.DataFrame:
     """The longest side changes slowest, and special lines come last. A case that the model cannot score has no line."""
     ordered = sorted((side.lines for side in sides), key=len, reverse=True)
     grid = reduce(lambda left, right: left.join(right, how="cross", maintain_order="left_right"), ordered)

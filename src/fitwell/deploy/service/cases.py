@@ -13,7 +13,7 @@ from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.refusal import Refusal
 from fitwell.deploy.service.rows import parse
 from fitwell.fitted.model import Model
-from fitwell.fitted.steps import Step, base_case, cell_text, steps_of
+from fitwell.fitted.steps import RatingStep, base_case, cell_text, steps_of
 from fitwell.table.source import OFFSET
 
 MAX_EXPOSURE_RATIO = 10  # to the training rows' mean; months typed for years are then doubted, as days are
@@ -29,7 +29,7 @@ class Case:
     result: dict[str, Any]
     base: tuple[float, ...]
     base_case: dict[str, str]
-    steps: list[Step]
+    steps: list[RatingStep]
     offset: float | None
     average: tuple[float, ...]
     notes: dict[str, str]
@@ -57,13 +57,13 @@ def case_of(scorer: ServedModel, body: bytes) -> Case:
     return Case(result, base, lines, steps, frame[OFFSET][0], average, _notes(model, frame, written))
 
 
-def _contributions(model: Model, frame: pl.DataFrame) -> tuple[tuple[float, ...], list[Step]]:
+def _contributions(model: Model, frame: pl.DataFrame) -> tuple[tuple[float, ...], list[RatingStep]]:
     taken_apart = model.predictor.contributions(frame)
     steps = []
     for label, part in taken_apart.parts.items():
         names = [label] if label in frame.columns else label.split(":")
         values = ", ".join(cell_text(frame[name]) for name in names if name in frame.columns)
-        steps.append(Step((label,), values, "", tuple(np.ravel(part).tolist())))
+        steps.append(RatingStep((label,), values, "", tuple(np.ravel(part).tolist())))
     return tuple(np.ravel(taken_apart.base).tolist()), steps
 
 

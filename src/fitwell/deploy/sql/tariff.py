@@ -22,7 +22,7 @@ from fitwell.fitted.tariff import Tariff
 
 
 @dataclass(frozen=True)
-class Branch:
+class CaseBranch:
     """The rows that meet a `test`, or with none all that are left. They are on one line, or between two points of a
     curve, each of which has a `share` in them.
     """
@@ -71,7 +71,9 @@ def _mean(translation: Translation, model: Model, product: str) -> str:
     return sql.name(f"CASE WHEN {exposure} >= 0 THEN {sql.product(product, exposure)} END")
 
 
-def _sides(translation: Translation, graph: Graph, dimensions: Sequence[Dimension]) -> dict[Dimension, list[Branch]]:
+def _sides(
+    translation: Translation, graph: Graph, dimensions: Sequence[Dimension]
+) -> dict[Dimension, list[CaseBranch]]:
     """The variables are read, and then named together in one step."""
     program = translation.program
     variables = {dimension: graph.add(_variable(dimension)) for dimension in dimensions}
@@ -103,36 +105,36 @@ def _variable(dimension: Dimension) -> Node:
     return call("+", dimension.value, 1) if reader is None else reader.argument
 
 
-def _branches(translation: Translation, dimension: Dimension, x: str) -> list[Branch]:
+def _branches(translation: Translation, dimension: Dimension, x: str) -> list[CaseBranch]:
     value = translation.sql.value
-    blank = [] if dimension.blank is None else [Branch(f"{x} IS NULL", (dimension.blank,))]
+    blank = [] if dimension.blank is None else [CaseBranch(f"{x} IS NULL", (dimension.blank,))]
     if dimension.kind == "curve":
         points = dimension.points
-        branches = [Branch(f"{x} < {value(points[0])}", (0,))]
+        branches = [CaseBranch(f"{x} < {value(points[0])}", (0,))]
         for line, (low, high) in enumerate(pairwise(points)):
             if low < high:
                 distances = (f"{value(high)} - {x}", f"{x} - {value(low)}")
                 shares = tuple(f"({distance}) / {value(high - low)}" for distance in distances)
-                branches.append(Branch(f"{x} < {value(high)}", (line, line + 1), shares))
-        return [*blank, *branches, Branch(f"{x} IS NOT NULL", (len(points) - 1,))]
+                branches.append(CaseBranch(f"{x} < {value(high)}", (line, line + 1), shares))
+        return [*blank, *branches, CaseBranch(f"{x} IS NOT NULL", (len(points) - 1,))]
     match _reader(dimension):
         case Cut(_, breaks):
             tests = [*(f"{x} < {value(end)}" for end in breaks), f"{x} IS NOT NULL"]
-            return [*blank, *(Branch(test, (line,)) for line, test in enumerate(tests))]
+            return [*blank, *(CaseBranch(test, (line,)) for line, test in enumerate(tests))]
         case Lookup() as lookup:
             return _of_levels(translation, lookup, x)
     if isinstance(dimension.value, Constant):
-        return [Branch(None, (0,))]
-    return [Branch(f"{x} = {line + 1}", (line,)) for line in range(len(dimension.labels))]
+        return [CaseBranch(None, (0,))]
+    return [CaseBranch(f"{x} = {line + 1}", (line,)) for line in range(len(dimension.labels))]
 
 
-def _of_levels(translation: Translation, lookup: Lookup, x: str) -> list[Branch]:
+def _of_levels(translation: Translation, lookup: Lookup, x: str) -> list[CaseBranch]:
     groups: dict[int, list[str]] = {}
     for key, line in lookup.table.items():
         groups.setdefault(int(line), []).append(literal(translation.program.dialect, key))
-    branches = [Branch(f"{x} IN ({', '.join(keys)})", (line,)) for line, keys in sorted(groups.items())]
+    branches = [CaseBranch(f"{x} IN ({', '.join(keys)})", (line,)) for line, keys in sorted(groups.items())]
     rest = {f"{x} IS NULL": lookup.missing, f"{x} IS NOT NULL": lookup.other}
-    return [*branches, *(Branch(test, (int(line),)) for test, line in rest.items() if line is not None)]
+    return [*branches, *(CaseBranch(test, (int(line),)) for test, line in rest.items() if line is not None)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,7 @@ class _Cases:
     figures: Floats
     is_ratio: bool
 
-    def of(self, sides: Sequence[list[Branch]], taken: tuple[Branch, ...] = ()) -> str:
+    def of(self, sides: Sequence[list[CaseBranch]], taken: tuple[CaseBranch, ...] = ()) -> str:
         """A CASE for the first side, with one for the next inside each of its branches."""
         if not sides:
             return self._figure(taken)
@@ -154,7 +156,7 @@ class _Cases:
         branches = (f"{indent}  WHEN {branch.test} THEN {self.of(others, (*taken, branch))}" for branch in first)
         return f"CASE{''.join(branches)}{indent}END"
 
-    def _figure(self, taken: tuple[Branch, ...]) -> str:
+    def _figure(self, taken: tuple[CaseBranch, ...]) -> str:
         """Between points, effects follow a straight line, so ratios are weighted geometric means."""
         terms = []
         for corner in np.ndindex(*(len(branch.lines) for branch in taken)):

@@ -143,7 +143,7 @@ class Population:
             return old, one.new_from_index(0, len(old))
         if kind == "text" or (kind, change.verb) == ("date", "scale"):
             raise FitwellError(
-                f"`{column.name}` holds {kind}{'s' * (kind == 'date')}, so it has no {change.verb}. Set it."
+                f"`{column.name}` holds {'dates' if kind == 'date' else kind}, so it has no {change.verb}. Set it."
             )
         assert isinstance(change.value, float)
         old = _plain(column, kind)

@@ -34,18 +34,18 @@ class DenseHessian:
     """
 
     matrix: Floats
-    _stiff: bool = False
+    _is_ill_conditioned: bool = False
 
     def minimum(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty, goal: float) -> Floats:
         slope = slope.copy()
         b = b.copy()
         sweeps = 12 + int(np.count_nonzero(b)) // 4  # which cost about as much as a factor does
         for _ in range(_MAX_ROUNDS):
-            while self._stiff and self._newton(slope, b, penalty):
+            while self._is_ill_conditioned and self._newton(slope, b, penalty):
                 pass
             if descent.gram_sweeps(self.matrix, slope, b, *penalty.parts, goal, sweeps):
                 break
-            self._stiff = True
+            self._is_ill_conditioned = True
         return b
 
     def learn(self, step: Floats, change: Floats) -> None:
@@ -89,7 +89,7 @@ class DenseHessian:
 class SparseHessian:
     """A Hessian too large to write out, held as its root: sparse columns `x` and row weights.
 
-    Standardised column j is (x[j] - mean[j]) × scale[j]. Column 0 is the intercept, or is dead if its scale is 0.
+    Standardised column j is (x[j] - mean[j]) × scale[j]. Column 0 is the intercept, or is unused if its scale is 0.
     """
 
     x: Any
@@ -99,7 +99,9 @@ class SparseHessian:
     _bounds: Floats | None = None
 
     def minimum(self, slope: Floats, b: Floats, penalty: ElasticNetPenalty, goal: float) -> Floats:
-        """Only the groups that are in, and those that press hardest to enter, move. The intercept is profiled out."""
+        """Only a working set moves: the groups that are not 0, and those that most violate the KKT conditions. The
+        intercept is profiled out.
+        """
         level = slope[0] / self._total if self.scale[0] else 0.0
         drift = self._centre - self.mean * self.scale
         slope = slope - slope[0] * drift
@@ -122,7 +124,7 @@ class SparseHessian:
         return result
 
     def learn(self, step: Floats, change: Floats) -> None:
-        """A root cannot be mended; it is made afresh when it serves badly."""
+        """A root has no BFGS update. It is recomputed when steps are slow."""
 
     @cached_property
     def _total(self) -> float:

@@ -37,7 +37,8 @@ class FoldSolver:
         self.loss = values.loss
         self.slope = values.slope
         self.tested = values.tested
-        self._curvatures, self._slow = losses.curvatures(start), np.zeros(len(self.b))
+        self._curvatures = losses.curvatures(start)
+        self._slow = np.zeros(len(self.b))
         self._invalid = np.zeros(len(self.b), int)
 
     def copy_from(self, other: "FoldSolver", fits: Mask) -> None:

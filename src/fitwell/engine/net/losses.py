@@ -21,7 +21,7 @@ from fitwell.engine.working import working
 from fitwell.table.source import Source
 from fitwell.table.splits.folds import Folds
 
-MAX_GRAM_COLUMNS = 1000
+MAX_GRAM_COLUMNS = 1000  # each fold keeps a Gram matrix, which at this size takes 8 MB
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class NullModel:
 
     @property
     def unit(self) -> float:
-        """The deviation of a row's score, which no standardised slope exceeds by much."""
+        """The standard deviation of a row's score, which no standardised slope exceeds by much."""
         return sqrt(self.deviance * self.information) + 1e-6 * abs(self.intercept) * self.information or 1.0
 
 

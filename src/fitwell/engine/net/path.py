@@ -11,10 +11,10 @@ from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import ElasticNetPenalty
 
 _LENGTH = 100  # lambdas on a path, as in glmnet
-# Violations, as shares of the deviation of a row's score.
+# Violations, as shares of the standard deviation of a row's score.
 _GOAL = 1e-7
 _GOAL_OF_SQUARES = 1e-9  # tighter for least squares, where a step needs no pass over the rows
-_FOLD_GOAL = 1e-2  # as a share of the penalty's pull: far less than the step from one lambda to the next
+_FOLD_GOAL = 1e-2  # as a share of the penalty's gradient: far less than the step from one lambda to the next
 _LONG = 15  # steps of the path
 
 

@@ -27,7 +27,8 @@ class MultinomialLosses(Losses):
                 f"{classes} classes and {len(self._shift):,} columns make {count:,} coefficients, and the most is "
                 f"{MAX_COEFFICIENTS:,}. Merge classes or levels, or leave terms out."
             )
-        self.outputs, self.patience = classes, classes * (1 + len(self._typical) / 60)
+        self.outputs = classes
+        self.patience = classes * (1 + len(self._typical) / 60)
         self._cache_and_standardise()
         totals = self.sorted_blocks.reduce(
             lambda sorted_block: np.bincount(sorted_block.block.y.astype(int), sorted_block.block.weight, classes)

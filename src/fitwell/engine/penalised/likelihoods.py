@@ -42,6 +42,7 @@ class Expansion:
         )
 
 
+# Where some mean is impossible; its infinite deviance rejects the step.
 _INVALID = Expansion(inf, inf, np.zeros(0), Gram(np.zeros((0, 0))), np.zeros(0))
 
 Variances = Sequence[tuple[Ints, Floats]]  # for each random effect, its columns and each level's own covariance

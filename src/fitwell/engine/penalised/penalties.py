@@ -12,7 +12,8 @@ from fitwell.core.arrays import Floats, Ints
 
 # The logarithm of a penalty's ratio to the information, past which a coefficient is as good as free, or as good as 0.
 _REACH = 16.0
-_REACH_OF_VARIANCE = 24.0  # the same for a large variance: levels may differ by 10,000 times the residual's deviation
+# The same for a large variance: levels may differ by 10,000 times the residual's standard deviation.
+_REACH_OF_VARIANCE = 24.0
 _MAX_REGRESSION = 1e4  # of one standardised random effect on another, which only a variance of 0 asks for
 
 

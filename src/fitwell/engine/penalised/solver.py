@@ -93,7 +93,7 @@ class PenalisedProblem:
 
 @dataclass(frozen=True, eq=False)
 class PenalisedFit:
-    """`beta` meets the constraints, which the `posterior` ignores. `last_step` is long only where it runs away."""
+    """`beta` meets the constraints, which the `posterior` ignores. `last_step` is long only where it diverges."""
 
     beta: Floats
     posterior: Posterior

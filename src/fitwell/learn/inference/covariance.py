@@ -19,8 +19,8 @@ from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import ROW, Rows
 from fitwell.table.values import numbers
 
-KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey_west")
-_FEW_CLUSTERS = 20
+KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey_west")  # the values of `cov`
+_FEW_CLUSTERS = 20  # a rule of thumb for when clustered errors are too small
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
 AnyInformation = Information | MultinomialInformation
@@ -96,7 +96,8 @@ class Covariance:
         def one(frame: pl.DataFrame) -> tuple[Floats, OffendingRows]:
             x = information.matrix(frame)
             _, score, weight = information.working(x)
-            meat, alone = np.zeros((information.rank,) * 2), np.zeros(len(x), bool)
+            meat = np.zeros((information.rank,) * 2)
+            alone = np.zeros(len(x), bool)
             for part, q in information.whitened(x):
                 h = weight[part] * np.einsum("ij,ij->i", q, q)
                 alone[part] = h >= CERTAIN

@@ -16,7 +16,8 @@ def influence(model: Model, rows: Rows) -> pl.DataFrame:
 
     With h the leverage and d and p the deviance and Pearson residuals, the standardized residual is d / √(φ(1 - h)) and
     Cook's distance is p²h / (φ k (1 - h)²) for k coefficients. The studentized residual is ±√(d² + hp² / (1 - h)), over
-    the residual deviation without that row outside the binomial and Poisson families. All three are null where h = 1.
+    the residual standard deviation without that row outside the binomial and Poisson families. All three are null where
+    h = 1.
     """
     if model.task.linear_predictors > 1:
         return multinomial_influence(linear_of(model), model.task.classes, rows)

@@ -24,7 +24,7 @@ MAX_CELLS = 1_000_000  # of the matrices A that are held at once
 
 
 @dataclass(frozen=True)
-class RowTerms:
+class MultinomialRowTerms:
     """For some rows: the probabilities, p and A."""
 
     mu: Floats
@@ -67,7 +67,7 @@ class MultinomialInformation:
     def rank(self) -> int:
         return int(self.root.shape[2])
 
-    def terms(self, frame: pl.DataFrame) -> Iterator[tuple[slice, RowTerms]]:
+    def terms(self, frame: pl.DataFrame) -> Iterator[tuple[slice, MultinomialRowTerms]]:
         """A few rows at a time."""
         x = Matrix(self.design.encode(frame), self.shift)
         classes = len(self.root)
@@ -80,7 +80,7 @@ class MultinomialInformation:
             whitened = (dense @ self.root).swapaxes(0, 1)
             root = np.sqrt(weight * mu)[:, :, None] * (whitened - mu[:, None] @ whitened)
             pearson = np.sqrt(weight) * ((x.y[rows, None] == np.arange(classes)) - mu) / np.sqrt(mu)
-            yield rows, RowTerms(mu, pearson, root)
+            yield rows, MultinomialRowTerms(mu, pearson, root)
 
     def scores(self, frame: pl.DataFrame, power: float = 0) -> Iterator[tuple[slice, Floats]]:
         return ((rows, terms.scores(power)) for rows, terms in self.terms(frame))

@@ -24,10 +24,13 @@ from fitwell.table.source import OFFSET, ROW, WEIGHT, Rows, Y, collect, rows_of
 def drop1(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
     """For each term that no interaction contains: the `deviance` and `aic` without it, and the test of that."""
     method.require_tests()
-    training, design = frozen_training(model, rows), linear_of(model).design
+    training = frozen_training(model, rows)
+    design = linear_of(model).design
     full = method.fit(training, design, hold=True)
     df = full.fit.df_residual
-    tests, deviances, criteria = {}, [], []
+    tests = {}
+    deviances = []
+    criteria = []
     for label in _outermost(design):
         smaller = solve_design(training, design.only(set(design.groups) - {label}))
         scale = full.fit.deviance / df if df > 0 else nan
@@ -42,10 +45,14 @@ def drop1(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
 def anova(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
     """For each term in order: the deviance that it removes (`gain`), what is then left, and the test of that."""
     method.require_tests()
-    training, design = frozen_training(model, rows), linear_of(model).design
-    full, labels = method.fit(training, design, hold=True), list(design.groups)
+    training = frozen_training(model, rows)
+    design = linear_of(model).design
+    full = method.fit(training, design, hold=True)
+    labels = list(design.groups)
     smaller = solve_design(training, design.only([]))
-    tests, gains, deviances = {}, [], []
+    tests = {}
+    gains = []
+    deviances = []
     for count, label in enumerate(labels, 1):
         part = design.only(labels[:count])
         if not part.layout.width:
@@ -54,7 +61,8 @@ def anova(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
         tests[label] = method.test(
             training, larger, smaller, part.groups[label], full.fit.dispersion, full.fit.df_residual
         )
-        before, smaller = smaller, solve_design(training, part) if method.firth else larger.solution
+        before = smaller
+        smaller = solve_design(training, part) if method.firth else larger.solution
         gains.append(max(before.deviance - smaller.deviance, 0.0))
         deviances.append(smaller.deviance)
     return _table(tests, gain=gains, deviance=deviances)
@@ -62,7 +70,8 @@ def anova(model: Model, rows: Rows, method: Method) -> pl.DataFrame:
 
 def likelihood_ratio(models: Sequence[Model], fits: Sequence[Fit], rows: Sequence[Rows]) -> Test:
     """Of two fits, in either order, each with its own rows. Where the dispersion is estimated, it is an F test."""
-    (a, b), (first, second) = models, map(collect, rows)
+    a, b = models
+    first, second = map(collect, rows)
     families = [(m.task.family.name, m.task.family.pilot) for m in models]  # which leaves out estimates, such as θ
     if families[0] != families[1]:
         raise FitwellError(
@@ -78,7 +87,8 @@ def likelihood_ratio(models: Sequence[Model], fits: Sequence[Fit], rows: Sequenc
         if not np.allclose(first[column].to_numpy(), second[column].to_numpy(), rtol=1e-12, atol=0):
             raise FitwellError(f"The models differ in their {name}, so their likelihoods cannot be compared.")
     small, large = sorted(fits, key=lambda fit: fit.rank)
-    one, two = linear_of(a).design, linear_of(b).design
+    one = linear_of(a).design
+    two = linear_of(b).design
     both = rows_of(first.hstack(second.drop(first.columns, strict=False)))
     joined = both.map(Design(one.terms + two.terms, one.intercept or two.intercept).encode)
     span = solve(Problem.of(joined, keep=False), Gaussian(link="identity")).rank

@@ -17,7 +17,7 @@ from fitwell.engine.problem import Problem
 from fitwell.fitted.hypotheses import Test
 from fitwell.learn.training import Training
 
-ALL_TERMS = "(all)"
+ALL_TERMS = "(all)"  # the label of the joint test
 MIN_EIGENVALUE = 1e-8  # of the differences' correlations; below it, one repeats the others, as beside an empty class
 
 

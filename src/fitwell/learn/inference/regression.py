@@ -106,9 +106,10 @@ class Regression(Estimator):
             warn(caveat)
 
     def _summary(self, title: str, lines: list[str]) -> Summary:
-        fit, caveat = self._fit, self.caveat()
-        errors = [f"Standard errors: {fit.errors}"] * (fit.errors != "classical")
-        findings = [Finding("caveat", "danger", caveat)] * bool(caveat) + self.findings_
+        fit = self._fit
+        caveat = self.caveat()
+        errors = [f"Standard errors: {fit.errors}"] if fit.errors != "classical" else []
+        findings = ([Finding("caveat", "danger", caveat)] if caveat else []) + self.findings_
         return summary(
             title, self.model.task, self.linear.design, fit, self._coefficient_table(), errors + lines, findings
         )

@@ -17,7 +17,7 @@ from fitwell.learn.inference.rows import frozen_training, linear_of
 from fitwell.learn.likelihood import solve_design
 from fitwell.table.source import Rows
 
-MAX_SEGMENTS = 100
+MAX_SEGMENTS = 100  # a guard: each gets a fit, and a copy of every term in the joint test
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,18 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
     The test crosses each term with the segment. For least squares, it is Chow's.
     """
     method.require_tests()
-    training, design = frozen_training(model, rows), linear_of(model).design
+    training = frozen_training(model, rows)
+    design = linear_of(model).design
     if missing := rows.reduce(lambda frame: frame[by].null_count()):
         raise FitwellError(f"`{by}` is missing in {missing:,} of the rows. Give them a segment, or leave them out.")
     factor = learn_design(parse(f"~ C({quoted(by)})", [by]), training.column_stats).terms[0].variables[0]
     assert isinstance(factor, Factor)
     if not 2 <= len(factor.levels) <= MAX_SEGMENTS:
         raise FitwellError(f"Segments need from 2 to {MAX_SEGMENTS} values, and `{by}` has {len(factor.levels):,}.")
-    models, tables, statistics, findings = {}, [], [], []
+    models = {}
+    tables = []
+    statistics = []
+    findings = []
     for code, name in enumerate(factor.levels):
         try:
             own = method.fit(training.where(lambda frame: factor.codes(frame) == code), design)  # noqa: B023
@@ -55,9 +59,10 @@ def segments(model: Model, rows: Rows, method: Method, by: str, level: float = 0
         tables.append(table.select(pl.lit(name).alias("segment"), pl.all()))
         statistics.append({"segment": name} | own.fit.statistics())
         findings += [replace(found, message=f"In segment `{name}`: {found.message}") for found in own.findings]
-    bases = [Term("", ())] * design.intercept + list(design.terms)
+    bases = ([Term("", ())] if design.intercept else []) + list(design.terms)
     crossed = Design((*design.terms, *(Term(by, (*term.variables, factor)) for term in bases)), design.intercept)
-    larger, added = method.fit(training, crossed, hold=True), range(design.layout.width, crossed.layout.width)
+    larger = method.fit(training, crossed, hold=True)
+    added = range(design.layout.width, crossed.layout.width)
     test = method.test(
         training, larger, solve_design(training, design), added, larger.fit.dispersion, larger.fit.df_residual
     )

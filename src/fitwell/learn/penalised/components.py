@@ -1,4 +1,4 @@
-"""What a fit says of its random effects: their variances, each level's effect, and the doubt that they add."""
+"""What a fit says of its random effects: their variances, each level's effect, and the uncertainty that they add."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +49,7 @@ class Components:
         return pl.DataFrame({"term": names} | columns)
 
     def variances(self, level: float) -> pl.DataFrame:
-        """Intervals are Wald's for the logarithm of each deviation, and are left out where it is 0."""
+        """Intervals are Wald's for the logarithm of each standard deviation, and are left out where it is 0."""
         rows = []
         parameters = len(self.fitted.posterior.theta) + 1
         for effect in self.fitted.design.effects:

@@ -40,8 +40,8 @@ _MAX_STORED_COVARIANCE = 400  # coefficients, whose covariance takes about a meg
 class GAM(Estimator):
     """A GLM with smooth curves, surfaces and random effects, whose smoothness and variances are estimated by REML.
 
-    Beside a GLM's terms, the formula takes `s(x)`, `te(x, z)`, `ti(x, z)`, `geo(long, lat)`, `(1 | g)` and
-    `(1 + x | g)`. The answers are those of mgcv with cubic regression splines, and of lme4.
+    Beside a GLM's terms, the formula takes `s(x)`, `te(x, z)`, `ti(x, z)`, `geo(long, lat)`, `(1 | g)` and `(1 + x |
+    g)`. The answers are those of mgcv with cubic regression splines, and of lme4.
 
     Parameters
     ----------
@@ -49,14 +49,14 @@ class GAM(Estimator):
         Also penalise each smooth's straight line, so that the whole term can shrink to nothing.
     power : float or "estimate", optional
         The Tweedie power.
-
-    The other parameters are those of `GLM`.
+    formula, family, link, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
 
     Examples
     --------
-    >>> model = GAM("claims ~ s(age) + fuel + (1 | region)", family="poisson", exposure="years").fit(data)
-    >>> model.smooths()
-    >>> model.random_effects("region")
+    >>> gam = fw.GAM("claims ~ s(age) + fuel + (1 | region)", family="poisson", exposure="years").fit(policies)
+    >>> gam.smooths()
+    >>> gam.random_effects("region")
     """
 
     _: KW_ONLY

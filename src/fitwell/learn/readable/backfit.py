@@ -20,7 +20,7 @@ _TOLERANCE = 0.5  # of a fit between sweeps, in χ²: the next sweep moves it by
 _NO_EVIDENCE = 0.1  # what is left to a table that REML has shrunk away
 
 Margin = Callable[[Simplified, float, float], float]
-"""By how much a table earns its place, given the χ² that would be lost without it, and the evidence for it."""
+"""A table's gain net of its penalty, given the χ² that would be lost without it, and the evidence for it."""
 
 
 class Backfit:

@@ -29,10 +29,34 @@ _INSTEAD = "fw.Stepwise or fw.ElasticNet"  # what the refusals offer
 
 @dataclass(eq=False, repr=False)
 class BestSubset(SelectedGLM):
-    """Finds, exactly, the terms with the least deviance for each number of coefficients, and chooses among those by
-    the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
+    """Best-subset selection, by branch and bound.
 
-        BestSubset("salary ~ .", criterion="bic").fit(data).subsets()
+    Finds, exactly, the terms with the least deviance for each number of coefficients, and chooses among
+    those by the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
+
+    Parameters
+    ----------
+    criterion
+        "bic", "aic", "cp" (Mallows'), "adj_r2" or "cv".
+    keep
+        Terms that always stay, with their main effects.
+    max_size
+        The most coefficients, beside the intercept.
+    folds, rule, seed
+        For `criterion="cv"`. The rule is "min", or "1se" for the smallest model within a standard error of the best.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
+    cov, cluster, lags, ridge, firth
+        As for `GLM`. They apply to the fit of the chosen terms.
+
+    Attributes
+    ----------
+    selected_
+        The labels of the chosen terms.
+
+    Examples
+    --------
+    >>> fw.BestSubset("premium ~ age + bonus + power + region", criterion="bic").fit(policies).subsets()
     """
 
     _: KW_ONLY

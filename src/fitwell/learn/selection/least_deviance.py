@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from fitwell.core.errors import FitwellError
-from fitwell.engine.submodels import Derivatives, Submodel, Submodels
+from fitwell.engine.submodels import FullDerivatives, Submodel, Submodels
 from fitwell.learn.selection.candidates import Candidates
 
 MAX_FITS = 20_000  # under a minute for a few thousand rows, and enough for every subset of 14 terms
@@ -68,7 +68,7 @@ class _Search:
             if is_small_enough and (smaller.deviance < self.least(rank) or smaller.rank == fit.rank):
                 self.visit(rest, smaller, kept)
 
-    def _without(self, terms: Terms, term: int, near: Derivatives) -> tuple[Terms, Submodel]:
+    def _without(self, terms: Terms, term: int, near: FullDerivatives) -> tuple[Terms, Submodel]:
         """The interactions that contain the term go with it."""
         self.fits += 1
         if self.fits > MAX_FITS:

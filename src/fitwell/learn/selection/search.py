@@ -1,4 +1,4 @@
-"""A walk through models, one term at a time."""
+"""The stepwise search: a path through models, one term at a time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,15 +13,15 @@ from fitwell.core.families import Family
 from fitwell.core.words import counted
 from fitwell.engine.newton import MAX_COLUMNS
 from fitwell.engine.quadratic import additions, removals
-from fitwell.engine.submodels import Derivatives, Submodel
+from fitwell.engine.submodels import FullDerivatives, Submodel
 from fitwell.learn.selection.candidates import Candidates
 from fitwell.learn.selection.criteria import SelectionCriterion, cp_variance, no_cp
 from fitwell.learn.training import Training
 from fitwell.table.source import WEIGHT, Y
 
 _TIE = 1e-5  # scores closer than this are equal, and the term that was written first wins
-_MAX_IDLE_STEPS = 5  # additions in a row that a walk for cross-validation makes though none helps
-_MIN_SLACK = 1.2  # the factor by which a score or Wald statistic may miss, however short the step
+_MAX_IDLE_STEPS = 5  # additions in a row that a path for cross-validation makes though none helps
+_MIN_SLACK = 1.2  # the factor by which a score or Wald statistic may be wrong, however short the step
 
 _Score = Callable[[Floats, Ints], Floats]
 
@@ -38,7 +38,7 @@ class StepwiseRules:
 
 @dataclass(frozen=True)
 class SelectionStep:
-    """A model on the walk, and the `term` that was added or dropped to reach it. `coefficients` cover the design."""
+    """A model on the path, and the `term` that was added or dropped to reach it. `coefficients` cover the design."""
 
     term: int | None
     terms: frozenset[int]
@@ -53,7 +53,7 @@ class SelectionStep:
 @dataclass(frozen=True)
 class _Moves:
     """Terms to add or drop, with the rank that each would give, the least deviance that it might, and the factor by
-    which its estimate may miss.
+    which its estimate may be wrong.
     """
 
     terms: Ints
@@ -92,7 +92,8 @@ class StepwisePath:
         self._every = frozenset(range(len(candidates.columns)))
         self._null = self.models.slopes(self.models.null)
         self._terms = self._every if rules.direction == "backward" else candidates.fixed
-        self._slopes, self._dispersion = self._null, self._full_dispersion()
+        self._dispersion = self._full_dispersion()
+        self._slopes = self._null
         self._judge: SelectionCriterion | None = None
 
     def __iter__(self) -> Iterator[SelectionStep]:
@@ -155,14 +156,14 @@ class StepwisePath:
         return move
 
     def _forced(self, idle: int) -> tuple[int, Submodel] | None:
-        """The least harmful move, for a model that is too large, or a walk that cross-validation will cut short."""
+        """The least harmful move, for a model that is too large, or a path that cross-validation will cut short."""
         rules = self.rules
         size = self._slopes.fit.rank - self.models.null.rank
         if rules.direction == "backward":
             if rules.criterion == "cv" or (rules.max_size is not None and size > rules.max_size):
                 return self._best([self._drops()], self.judge.score, inf)
         elif rules.criterion == "cv" and idle <= _MAX_IDLE_STEPS:
-            self.rules = replace(rules, direction="forward")  # or the walk would wander about its best model
+            self.rules = replace(rules, direction="forward")  # or the path would wander about its best model
             adds = self._adds()
             fits = np.flatnonzero(adds.rank - self.models.null.rank <= self.most)
             return self._best([adds.only(fits)], self.judge.score, inf)
@@ -238,7 +239,7 @@ class StepwisePath:
     def _log_p(self, deviance: Floats, rank: Ints) -> Floats:
         return self.judge.log_p(deviance, rank, self._slopes.fit.deviance, self._slopes.fit.rank)
 
-    def _refit(self, near: Derivatives, terms: frozenset[int]) -> Submodel:
+    def _refit(self, near: FullDerivatives, terms: frozenset[int]) -> Submodel:
         return self.models.refit(near, self.candidates.columns_of(terms))
 
     def _full_dispersion(self) -> float | None:

@@ -21,14 +21,36 @@ CRITERIA = ("aic", "bic", "cp", "adj_r2", "p_value", "cv")  # the values of `cri
 
 @dataclass(eq=False, repr=False)
 class Stepwise(SelectedGLM):
-    """Adds or drops the term that most improves the criterion, until none does.
+    """Stepwise selection: adds or drops the term that most improves the criterion, until none does.
 
-    "forward" and "both" start from the intercept, and "backward" from every term. A main effect stays for as long as
-    its interactions do. By "p_value", a term enters below `p_enter` and leaves above `p_remove`. By "cv", the AIC
-    orders the steps, and cross-validation of the whole search says how many to take. Score and Wald statistics spare
-    the fits of terms that cannot win, unless `screen` is off.
+    A main effect stays for as long as its interactions do.
 
-        Stepwise("claims ~ age * region + power", family="poisson", criterion="bic").fit(data).selected_
+    Parameters
+    ----------
+    direction
+        "forward" and "both" start from the intercept, and "backward" from every term.
+    criterion
+        "aic", "bic", "adj_r2", "p_value" or "cv". By "cv", the AIC orders the steps, and cross-validation of the whole
+        search says how many to take.
+    p_enter, p_remove
+        By "p_value", a term enters below the first and leaves above the second.
+    screen
+        Whether score and Wald statistics may spare the fits of terms that cannot win.
+    keep, max_size, folds, rule, seed
+        As for `BestSubset`.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
+    cov, cluster, lags, ridge, firth
+        As for `GLM`. They apply to the fit of the chosen terms.
+
+    Attributes
+    ----------
+    selected_
+        The labels of the chosen terms.
+
+    Examples
+    --------
+    >>> fw.Stepwise("claims ~ age * region + power", family="poisson", criterion="bic").fit(policies).steps()
     """
 
     _: KW_ONLY

@@ -87,7 +87,7 @@ class Forest(TreeEstimator):
         rates = Rates.of(tree_data.outcomes)
         nursery = ForestGrower(tree_data, rates, self._template(tree_data, rates))
         if self.min_leaf is None:
-            nursery.template.set_params(min_samples_leaf=_roomy_leaf(nursery, self.seed))
+            nursery.template.set_params(min_samples_leaf=_leaf_size(nursery, self.seed))
         nodes, judged, raw = nursery.forest(self.trees, self.seed)
         held = replace(rows, frame=rows.frame.filter(judged))
         slope, base = _calibration(held, raw, rates)
@@ -259,7 +259,7 @@ def _places(codes: Ints, y: Floats, weight: Floats, count: int) -> Ints:
     return np.argsort(np.argsort(gaps @ direction, kind="stable"))
 
 
-def _roomy_leaf(pilot: ForestGrower, seed: int) -> int:
+def _leaf_size(pilot: ForestGrower, seed: int) -> int:
     """Rows in a leaf, in proportion to the ratio of noise to signal in a pilot forest's out-of-bag means."""
     _, judged, raw = pilot.forest(_PILOT_TREES, seed)
     most = max(1, len(judged) // 30)

@@ -47,7 +47,8 @@ class Objective:
         if family.is_ordered:
             return cls(family, y, weight, offset, np.zeros(1), scale, classes=rows.task.outputs)
         base = null_eta(family, y, weight, offset)
-        mu, slope = family.mean(base + offset), family.slope(base + offset)
+        mu = family.mean(base + offset)
+        slope = family.slope(base + offset)
         if np.ptp(y) > 0 or np.ptp(offset) > 0:
             dispersion = float(np.mean(weight * (y - mu) ** 2 / family.variance(mu))) or 1.0
             weight /= dispersion
@@ -80,7 +81,8 @@ class Objective:
     def derivatives(self, score: Floats) -> tuple[Floats, Floats]:
         """Each row's first and second derivative of half the deviance, by its score."""
         if self.family.link == "softmax":
-            slope, weight = softmax(score, axis=1), self.weight[:, None]
+            slope = softmax(score, axis=1)
+            weight = self.weight[:, None]
             # Friedman's factor K / (K - 1), since the K trees of a round all move at once.
             curvature = weight * slope * (1 - slope) * (len(self.base) / (len(self.base) - 1))
             slope[np.arange(len(slope)), self.y.astype(int)] -= 1

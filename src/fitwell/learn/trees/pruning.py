@@ -43,7 +43,8 @@ class PrunableTree:
         g = self.grown
         splits = self.cp > cp
         kept = np.sort(np.r_[0, g.child[splits], g.child[splits] + 1])
-        splits, on_levels = splits[kept], splits[kept] & (g.first_level[kept] >= 0)
+        splits = splits[kept]
+        on_levels = splits & (g.first_level[kept] >= 0)
         sizes = levels[g.feature[kept[on_levels]]]
         first_level = np.full(len(kept), -1)
         first_level[on_levels] = np.cumsum(sizes) - sizes

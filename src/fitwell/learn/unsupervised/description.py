@@ -41,7 +41,8 @@ def described(frame: pl.DataFrame, labels: Ints, k: int) -> pl.DataFrame:
 
 def _means(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:
     x = numbers(column)
-    x, labels = x[np.isfinite(x)], labels[np.isfinite(x)]
+    labels = labels[np.isfinite(x)]
+    x = x[np.isfinite(x)]
     if not len(x) or x.min() == x.max():
         return
     dates = kind_of(column.name, column.dtype) == "date"
@@ -51,7 +52,11 @@ def _means(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:
         gap = (own - x.mean()) / x.std()
         side = (("earlier", "later") if dates else ("lower", "higher"))[int(gap > 0)]
         here, overall = (value_text(float(round(v)), True) if dates else figure(v) for v in (own, float(x.mean())))
-        yield j, abs(gap), f"{'much ' * int(abs(gap) >= _STRONG)}{side} `{column.name}` (mean {here} against {overall})"
+        yield (
+            j,
+            abs(gap),
+            f"{'much ' if abs(gap) >= _STRONG else ''}{side} `{column.name}` (mean {here} against {overall})",
+        )
 
 
 def _levels(column: pl.Series, labels: Ints, k: int) -> Iterator[_Trait]:

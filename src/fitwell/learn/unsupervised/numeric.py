@@ -67,7 +67,8 @@ class Numeric(SklearnConventions, ABC):
         self.columns_ = [name for name in names if name not in flat]
         self.inputs_ = Inputs.of(table.frame.schema, self.columns_, table.options)
         self.complete_ = complete
-        self.mean_, self.scale_ = x.mean(axis=0), x.std(axis=0, ddof=1) if self.scale else np.ones(x.shape[1])
+        self.mean_ = x.mean(axis=0)
+        self.scale_ = x.std(axis=0, ddof=1) if self.scale else np.ones(x.shape[1])
         self.findings_ = [*table.findings, *findings, *self.learn((x - self.mean_) / self.scale_)]
         return self
 

@@ -43,7 +43,8 @@ class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
         if self.k is not None:
             require_whole("k", self.k, 1, most)
         squares, axes = principal_axes(np.asarray(np.linalg.qr(z, mode="r")))
-        self.variances_, self.components_ = squares[:most] / (len(z) - 1), axes[: self.k or most]
+        self.variances_ = squares[:most] / (len(z) - 1)
+        self.components_ = axes[: self.k or most]
         return []
 
     def transform(self, X: Any) -> Floats:

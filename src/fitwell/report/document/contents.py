@@ -26,10 +26,12 @@ from fitwell.workflow.record import Record
 MAX_INLINE_ROWS = 50  # about a page; a longer table goes to an appendix
 MAX_PRINTED_ROWS = 2000  # of one table, which then fills 40 pages
 
+# What to ask the author for, by field of `About`, where the study was not told.
 _PURPOSE = {
     "purpose": "What the model is for, and the decisions that will rest on it.",
     "minimum_skill": "How accurate it must be to serve that purpose.",
 }
+# Likewise, for the section on the data.
 _ORIGIN = {
     "origin": "Where the data came from, who supplied them, and the period that they cover.",
     "terms_of_use": "The terms on which the data may be used.",

@@ -17,6 +17,7 @@ _NO_JUDGEMENT = frozenset(
         *("reading", "losses_reading", "about", "columns", "save_predictions", "seed", "effort", "test_size"),
     ]
 )
+# The note under the edits of a model with two parts.
 _OWN_LOSS = "Each edit's cost is in the loss of its own part, frequency or severity. Skill is that of their product."
 
 

@@ -9,6 +9,7 @@ from fitwell.report.page import Part, Text
 from fitwell.workflow.assessment import SavedRun
 from fitwell.workflow.record import Record
 
+# The readable model's method, a step to a bullet.
 _SEARCH = (
     "Each table is first estimated in fine cells, from what the others leave: a number as a smooth curve, and levels "
     "with Bühlmann-Straub credibility. It is kept only if it is beyond noise, allowing for the number of candidates, "

@@ -6,7 +6,7 @@ import polars as pl
 
 from fitwell.report.page import Part, Section, Table, Text
 
-BLANK = "[To complete]"
+BLANK = "[To complete]"  # marks what only the author can write, so that it can be searched for
 
 
 def prompt(text: str) -> Text:

@@ -11,11 +11,11 @@ from docx.shared import Mm, Pt, RGBColor
 from fitwell.report.canvas import BLUE, GREY, INK, PALE
 
 PAGE_WIDTH = Mm(210)  # A4
-PAGE_HEIGHT = Mm(297)
-MARGIN = Mm(20)
-TEXT_WIDTH = PAGE_WIDTH - 2 * MARGIN
-TABLE = "Figures"
-TABLE_POINTS = 8.5
+PAGE_HEIGHT = Mm(297)  # A4
+MARGIN = Mm(20)  # a customary one
+TEXT_WIDTH = PAGE_WIDTH - 2 * MARGIN  # which bounds tables and charts
+TABLE = "Figures"  # the name of the tables' style
+TABLE_POINTS = 8.5  # the size of their type; a judgement, small enough for wide tables
 
 # Each style's size in points, its colour, and the points before and after it.
 _PARAGRAPHS = {
@@ -34,7 +34,8 @@ _PARAGRAPHS = {
     "toc 1": (10.5, INK, 0, 1),
     "Footer": (8, GREY, 0, 0),
 }
-_RULE = f'w:val="single" w:sz="4" w:color="{PALE[1:]}"'
+_RULE = f'w:val="single" w:sz="4" w:color="{PALE[1:]}"'  # a faint line of half a point, which Word measures in eighths
+# As XML, since python-docx has no setting for a table style's borders.
 _TABLE_STYLE = f"""<w:style {nsdecls("w")} w:type="table" w:customStyle="1" w:styleId="{TABLE}">
 <w:name w:val="{TABLE}"/><w:basedOn w:val="TableNormal"/>
 <w:tblPr><w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/><w:insideH {_RULE}/></w:tblBorders></w:tblPr>

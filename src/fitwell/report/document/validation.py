@@ -8,7 +8,8 @@ from fitwell.report.page import Part, Table, Text
 from fitwell.report.sections import explanations, fairness, pricing, scores
 from fitwell.workflow.assessment import Assessment, SavedRun
 
-_SKIPPED = "not applicable"
+_SKIPPED = "not applicable"  # the status of the checks that are left out
+# For a run that was saved without its assessment.
 _NOT_KEPT = "This run kept {} only in its report.html. Run the study again to have them here."
 
 

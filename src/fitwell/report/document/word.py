@@ -29,10 +29,12 @@ MAX_WORD = 24  # letters that a column makes room for; a longer word is broken
 MAX_STRETCH = 1.5  # of a narrow table, whose figures would drift apart across the page
 MAX_TITLE = 255  # letters, in a file's properties
 LETTER_WIDTH = 0.52 * Pt(TABLE_POINTS)  # a little more than a digit of the tables' type
-CELL_MARGINS = Pt(12)
+CELL_MARGINS = Pt(12)  # left and right together
 
+# Word's paragraph style for each kind of text.
 _STYLES = {"text": "Normal", "note": "Note", "heading": "Heading 2", "bullet": "List Bullet", "prompt": "Normal"}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # the characters that XML cannot hold
+# A cell that leaves its column one of numbers: a figure, a dash or nothing.
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?%?|–|")
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+# Imported on first use, since matplotlib is slow to load.
 _HOMES: dict[str, str] = {
     # A chart's name, and the module beside this one that draws it.
     "coefficient_paths": "paths",

@@ -22,7 +22,19 @@ _RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
 
 
 def influence(model: Estimator, data: Any) -> Figure:
-    """Studentized residuals against leverage, with the Cook's distance past which a row is called influential."""
+    """Studentized residuals against leverage, with the Cook's distance past which a row is called influential.
+
+    Parameters
+    ----------
+    model
+        A fitted `GLM`.
+    data
+        The rows that it was fitted to.
+
+    Examples
+    --------
+    >>> fw.plot.influence(model, policies)
+    """
     if not hasattr(model, "influence"):
         raise FitwellError(f"Leverage needs a GLM, and this is {type(model).__name__}.")
     if model.model.task.outputs > 1:
@@ -77,9 +89,22 @@ def by_leverage(table: pl.DataFrame, points: int = 1000) -> Figure:
 
 @chart
 def coefficients(model: Fitted, level: float = 0.95, ratios: bool = False) -> Figure:
-    """Coefficients with their intervals, without the intercept. With `ratios`, relativities or odds ratios.
+    """Coefficients with their intervals, without the intercept.
 
     Of more than 40, those furthest from 0 in standard errors are drawn.
+
+    Parameters
+    ----------
+    model
+        A linear model.
+    level
+        The coverage of the intervals.
+    ratios
+        Whether to draw relativities or odds ratios instead.
+
+    Examples
+    --------
+    >>> fw.plot.coefficients(model, ratios=True)
     """
     if not hasattr(model, "coefficients"):
         raise FitwellError(f"{type(model).__name__} has no coefficients to draw.")

@@ -43,7 +43,8 @@ from fitwell.report.plot.listing import listing
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-_MOST_BARS, _MOST_POINTS = 15, 150
+_MAX_BARS = 15
+_MAX_POINTS = 150
 _MAX_EFFECTS = 40  # lines that fit a page
 
 
@@ -60,7 +61,7 @@ def importance(result: Importance) -> Figure:
     --------
     >>> fw.plot.importance(fw.importance(model, held_out))
     """
-    shown = result.columns[:_MOST_BARS]
+    shown = result.columns[:_MAX_BARS]
     figure, axes = listing([named(one.column) for one in shown])
     errors = [Z95 * one.rise.se for one in shown]
     axes.barh(
@@ -200,18 +201,20 @@ def contributions(result: Breakdown, row: int = 0) -> Figure:
         raise FitwellError(f"`row` counts from 0, and must be below {len(result.mean):,}, not {row!r}.")
     if np.isnan(result.mean[row]).any():
         raise FitwellError(f"Row {row} could not be scored, so it has no prediction to take apart.")
-    task, likeliest = result.task, int(np.argmax(result.mean[row]))
+    task = result.task
+    likeliest = int(np.argmax(result.mean[row]))
 
     def own(values: Floats) -> float:
         return float(np.ravel(values)[likeliest if np.size(values) > 1 else 0])
 
     steps = sorted(((label, own(part[row])) for label, part in result.parts.items()), key=lambda step: -abs(step[1]))
-    if len(steps) > _MOST_BARS:
-        steps[_MOST_BARS - 1 :] = [("all others", sum(size for _, size in steps[_MOST_BARS - 1 :]))]
+    if len(steps) > _MAX_BARS:
+        steps[_MAX_BARS - 1 :] = [("all others", sum(size for _, size in steps[_MAX_BARS - 1 :]))]
     if task.exposure or task.offset:
         steps.append(("exposure" if not task.offset else "offset", float(result.offset[row])))
     figure, axes = listing([short(label) for label, _ in steps])
-    sizes, base = np.array([size for _, size in steps]), own(result.base)
+    sizes = np.array([size for _, size in steps])
+    base = own(result.base)
     colours = [RED if size > 0 else BLUE for size in sizes]
     bars = axes.barh(range(len(steps)), sizes, 0.65, left=base + np.cumsum(sizes) - sizes, color=colours)
     axes.bar_label(bars, [f"{size:+.3g}" for size in sizes], padding=3, fontsize=8)
@@ -293,8 +296,10 @@ def conformal(result: Conformal, data: Any) -> Figure:
         axes.bar(sizes, counts / len(mean), 0.65, color=SKY)
         axes.set(xlabel="Classes in a row's set", ylabel="Share of rows", xticks=sizes)
         return figure
-    rows = np.argsort(mean, kind="stable")[np.unique(np.linspace(0, len(mean) - 1, _MOST_POINTS).astype(int))]
-    (low, high), y, x = result.bounds(mean[rows], outcomes.precision[rows]), outcomes.y[rows], np.arange(len(rows))
+    rows = np.argsort(mean, kind="stable")[np.unique(np.linspace(0, len(mean) - 1, _MAX_POINTS).astype(int))]
+    low, high = result.bounds(mean[rows], outcomes.precision[rows])
+    y = outcomes.y[rows]
+    x = np.arange(len(rows))
     axes.fill_between(x, low, high, step="mid", color=SKY, alpha=0.35, linewidth=0, label="interval")
     axes.plot(x, mean[rows], color=BLUE, label="prediction")
     for marked, colour, label in (
@@ -308,7 +313,8 @@ def conformal(result: Conformal, data: Any) -> Figure:
 
 
 def _surface(result: Dependence) -> Figure:
-    (across, down), task = result.grids, result.task
+    across, down = result.grids
+    task = result.task
     classes = _moving_classes(result, 3) if task.outputs > 1 else [0]
     figure, grid = panels(len(classes), 3, WIDTH if len(classes) == 1 else 4.0, 3.9)
     for axes, place in zip(grid, classes, strict=True):

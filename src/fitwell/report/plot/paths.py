@@ -16,7 +16,8 @@ _UNNAMED_POINTS = 18  # on each minor path, which keeps the SVG small
 
 @chart
 def coefficient_paths(model: ElasticNet) -> Figure:
-    """Each coefficient, per deviation of its column, as the penalty falls. The largest in the chosen fit are named.
+    """Each coefficient, per standard deviation of its column, as the penalty falls. The largest in the chosen fit are
+    named.
 
     Parameters
     ----------

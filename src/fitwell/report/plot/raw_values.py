@@ -27,7 +27,7 @@ MAX_BOXES = 30  # in a panel; smaller groups are pooled
 MAX_MATRIX_COLUMNS = 8  # beyond which a panel is under an inch wide
 MAX_POINTS = 5000  # of a chart's random sample: more only overprint, and make a large file
 CELLS_ACROSS = 100  # of a panel, each about as wide as a point
-BINS = 20
+BINS = 20  # of a small panel's histogram; a judgement
 
 Groups = dict[str, Mask]
 

@@ -34,8 +34,10 @@ def effects(result: Result) -> list[Part]:
     note = f"These tables are the whole of `{name}`, " + (
         "the chosen model." if chosen == name else f"which stands beside the chosen model, `{chosen}`."
     )
+    if name == "glm":
+        note = f"`readable` kept no column. {note}"
     export = [
-        Text(f"{'`readable` kept no column. ' * (name == 'glm')}{note} For a workbook with a calculator, run:"),
+        Text(f"{note} For a workbook with a calculator, run:"),
         Text(f"fitwell export DIR --model {name} -o tables.xlsx", "code"),
     ]
     example = result.analysis.example if name == tabled else None

@@ -10,6 +10,7 @@ from fitwell.report.page import Findings, Part, Table, Text
 from fitwell.workflow.options import Options
 from fitwell.workflow.record import Record
 
+# The heading of each field of `About`.
 _ABOUT = {
     "purpose": "Purpose",
     "minimum_skill": "Least useful skill",
@@ -18,6 +19,7 @@ _ABOUT = {
     "sampling_bias": "Known bias in sampling",
     "measurement_bias": "Known bias in measurement",
 }
+# What scoring does with each kind of unusual value.
 _RULES = (
     (
         "A number is missing",
@@ -91,10 +93,11 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
         else "none were sealed"
     )
     left = record.rows_read - record.rows_trained - record.test.rows
+    left_out = f"{left:,} were left out, " if left else ""
     roles = "".join(f" The {role} is `{name}`." for role, name in task.roles.items())
     return [
         Text(
-            f"Of {counted(record.rows_read, 'row')} read, {sealed}, {f'{left:,} were left out, ' * bool(left)}and "
+            f"Of {counted(record.rows_read, 'row')} read, {sealed}, {left_out}and "
             f"{record.rows_trained:,} trained the models.{roles} The models may use {listed(record.features, 15)}."
         ),
         Findings(sentences.worst_first(findings)),

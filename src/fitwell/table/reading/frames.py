@@ -13,7 +13,7 @@ from fitwell.core.words import exact, listed
 from fitwell.table.reading.limits import require_width
 from fitwell.table.schema import match_column, positional_name
 
-UNNAMED_INDEX = "index"
+UNNAMED_INDEX = "index"  # as pandas' `reset_index` names it
 
 
 def as_frame(data: Any) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Blocks put by for later passes: in memory while there is room, and then on disk.
+"""Blocks cached for later passes: in memory while there is room, and then on disk.
 
 The file has no name, so no other program can open it, and the system frees it however this process ends. Arrays are
 mapped back from it, so a pass reads only the columns that it touches.

@@ -1,7 +1,7 @@
 """The audit's rules, in the order in which they run. Only `entities`, `series` and `duplicates` see rows before
 the seal, and `infinities` counts in all of them.
 
-A repair reads one column and says how to mend it. A screen's finding sets its column aside, and the screens after it
+A repair reads one column and says how to repair it. A screen's finding sets its column aside, and the screens after it
 no longer see that column. A report changes nothing.
 """
 
@@ -23,7 +23,7 @@ from fitwell.workflow.audit.traits import traits
 from fitwell.workflow.audit.trend import trend
 from fitwell.workflow.audit.units import mixed_units
 
-REPAIRS = (spellings, placeholders)  # rules that mend values; they run first, so that the others see the result
+REPAIRS = (spellings, placeholders)  # rules that repair values; they run first, so that the others see the result
 SCREENS = (personal, constants, free_text, identifiers, leaks, arithmetic)  # rules that may set a column aside
 # Rules that only report, on the columns that are left.
 REPORTS = (

@@ -109,7 +109,7 @@ class AuditedTable:
 
 @dataclass(frozen=True)
 class ProposedRepair:
-    """A rule's `repair`, which models keep. `in_training` takes its place if it mends labels too rare to be saved."""
+    """A rule's `repair`, which models keep. `in_training` takes its place if it repairs labels too rare to be saved."""
 
     repair: Repair
     finding: Finding

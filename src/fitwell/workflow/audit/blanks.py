@@ -15,18 +15,22 @@ _INFORMATIVE = 0.01  # the skill of being missing alone that is worth a mention;
 
 
 def blanks(audited: AuditedTable) -> Iterator[Finding]:
-    gappy = sorted((feature for feature in audited.features if feature.missing), key=lambda feature: -feature.missing)
-    if not gappy:
+    incomplete = sorted(
+        (feature for feature in audited.features if feature.missing), key=lambda feature: -feature.missing
+    )
+    if not incomplete:
         return
     count = audited.training.count
     view = next(views(audited))
-    shares = listed([f"`{f.name}` ({counted(f.missing, 'row')}, {f.missing / count:.1%})" for f in gappy], 5, "")
+    shares = listed([f"`{f.name}` ({counted(f.missing, 'row')}, {f.missing / count:.1%})" for f in incomplete], 5, "")
     message = f"Values are missing in {shares}. Those rows are kept, and the models learn what missing means."
-    yield Finding("blanks", "info", message, "", tuple(f.name for f in gappy), {f.name: f.missing for f in gappy})
+    yield Finding(
+        "blanks", "info", message, "", tuple(f.name for f in incomplete), {f.name: f.missing for f in incomplete}
+    )
 
     patterns = defaultdict[tuple[int, bytes], list[str]](list)
     telling = []
-    for feature in gappy:
+    for feature in incomplete:
         if (blank := np.isnan(feature.x)).sum() >= _MIN_BLANKS:
             patterns[feature.missing, np.packbits(blank).tobytes()].append(feature.name)
             skill = gain(

@@ -15,7 +15,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
-from fitwell.learn.validation import FoldFits, Split, Splits, tested
+from fitwell.learn.validation import FoldFits, FoldSplit, Splits, tested
 from fitwell.table.source import RESERVED, rows_of
 from fitwell.workflow.audit.audited_table import AuditedTable, Feature
 from fitwell.workflow.audit.names import CATEGORY, EARLIER, LATER, SETTING, words
@@ -114,7 +114,7 @@ class _QuickModel:
         terms = [(Atom.of(term),) for feature in features for term in self.terms[feature]]
         model = GLM(ridge=1, preparation=Preparation())
 
-        def fitted(split: Split) -> Model:
+        def fitted(split: FoldSplit) -> Model:
             return model.refit(replace(split.train, formula=split.train.formula.with_terms(terms))).model
 
         return FoldFits(self.splits.folds, list(self.splits.map(fitted))).mean(self.outcomes.frame)

@@ -7,8 +7,11 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+# Words that name an identifier by themselves.
 ID = vocabulary("id uid uuid guid identifier idx rowid rowname rownames unnamed")
+# And those that do so beside an entity, as in `policy_no`.
 NUMBERING = ID | vocabulary("no nr num number nbr key ref reference code")
+# Words for a person.
 PERSON = vocabulary(
     "applicant athlete baby borrower caller child client claimant cust customer donor driver employee guest holder "
     "individual infant insured kid man member mom mother participant patient person player policyholder pupil "
@@ -19,6 +22,7 @@ SPECIMEN = vocabulary(
     "animal bird calf chick cow dog ewe fish goat hen horse lamb litter mice monkey mouse pig plant rabbit rat "
     "sheep specimen tree"
 )
+# Words for anything that may have several rows.
 ENTITY = PERSON | SPECIMEN | vocabulary("account acct contract family firm hh household loan pol policy")
 # Things that recur in new rows, so that their labels are honest predictors.
 CATEGORY = vocabulary(
@@ -28,6 +32,7 @@ CATEGORY = vocabulary(
     "shop site sku source state station status store tariff territory town tract type zip zipcode zone "
     "breed cause color colour ethnicity method occ race reason religion species variety"
 )
+# Words for a time or a duration.
 TIME = vocabulary(
     "age date datetime day days duration epoch hour hours minute minutes month months period quarter seconds t time "
     "timestamp trend ts week weeks year years yr"
@@ -36,6 +41,7 @@ TIME = vocabulary(
 CALENDAR = vocabulary(
     "cal calendar date day fiscal month period qtr quarter step t tick time timestamp trend ts week year yr"
 )
+# Words that say a value was known before the outcome.
 EARLIER = vocabulary("baseline before earlier initial lag lagged last ly past pre prev previous prior")
 # Names of what is measured while an outcome unfolds, or once it is known.
 LATER = vocabulary(
@@ -46,6 +52,7 @@ LATER = vocabulary(
 )
 # Names of what is given or chosen beforehand.
 SIZE = vocabulary("area exposure n pop population size sqft sqm")
+# With the conditions of a case or an experiment.
 SETTING = SIZE | vocabulary(
     "age conc concentration date day distance dose gender group height hour length month period sex species t temp "
     "temperature time treatment trt week weight year"
@@ -56,11 +63,12 @@ HIERARCHY = vocabulary("fips icd naics plz post postal postcode sic zip zipcode"
 _CODE = vocabulary("cd code fips icd id naics plz postcode sic sku type zip zipcode")
 # A name with one of these is of an amount, as `years_in_occupation` and `n_stores` are.
 _AMOUNT = vocabulary("amount at avg by count in mean n no num number of pct per percent rate share sum total")
-_COUNT = vocabulary("cnt count counts n nb no nr num number of times total")
+_COUNT = vocabulary("cnt count counts n nb no nr num number of times total")  # words that name a count
+# Words that name a rating.
 _RATING = vocabulary("agreement grade likert nps priority quality rating satisfaction severity stage star stars")
 
-_WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+")
-_AFFIXES = re.compile(r"^id|(?:code|id|no|nr|num|number)$")
+_WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+")  # one word of a name in snake case or camel case
+_AFFIXES = re.compile(r"^id|(?:code|id|no|nr|num|number)$")  # joined to a word with nothing between, as in `customerid`
 
 
 def words(name: str) -> frozenset[str]:

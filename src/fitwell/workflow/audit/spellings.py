@@ -24,7 +24,7 @@ _SYNONYMS = (
 def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> ProposedRepair | None:
     """Levels that differ only in case, spacing or a joining hyphen become the commonest of them.
 
-    A rare spelling is mended in the training rows, but neither quoted nor saved.
+    A rare spelling is repaired in the training rows, but neither quoted nor saved.
     """
     if not column_stats.is_text(name) or len(counts := column_stats.levels(name)) > MAX_LEVELS:
         return None
@@ -46,7 +46,7 @@ def spellings(column_stats: ColumnStatistics, name: str, is_target: bool) -> Pro
     message = f"`{name}` spells a level in more than one way. In {counted(rows, 'row')}, read {examples}."
     keep = Option("keep", name)
     remedy = f"New rows are read in the same way. If these are different levels, give {keep}."
-    # New rows will be typed as carelessly, so the likely variants that training happened to lack are mended too.
+    # New rows will be typed as carelessly, so the likely variants that training happened to lack are repaired too.
     variants = {spell(usual): usual for usual, *_ in filled for spell in (str.lower, str.upper, str.title)}
     variants = {variant: usual for variant, usual in variants.items() if variant in mended or variant not in counts}
     finding = Finding("spellings", "info", message, remedy, (name,), {"rows": rows}, (keep,))

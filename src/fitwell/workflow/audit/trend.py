@@ -46,7 +46,7 @@ def trend(audited: AuditedTable) -> Iterator[Finding]:
 
 
 def _thirds(audited: AuditedTable, when: Floats, y: Floats) -> tuple[Estimate, ...]:
-    """The two rates, if they differ beyond noise and by a tenth of the target's mean or of its deviation."""
+    """The two rates, if they differ beyond noise and by a tenth of the target's mean or of its standard deviation."""
     sample = audited.sample
     if np.count_nonzero(~np.isnan(when)) < 3 * _MIN_ROWS:
         return ()

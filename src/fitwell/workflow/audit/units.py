@@ -25,7 +25,7 @@ _FACTORS = {
     1000: "units and thousands",
     1_000_000: "units and millions",
 }
-# Honest columns have humps a small factor apart too, so for these the name must be of something with those units.
+# Honest columns have modes a small factor apart too, so for these the name must be of something with those units.
 _MEASURES = {
     2.2046: vocabulary("kg lb lbs mass weight wgt wt"),
     2.54: vocabulary("cm height hgt ht inches length waist width"),
@@ -41,7 +41,7 @@ _MIN_VALUES = 30  # distinct ones; a judgement of how many it takes to see two m
 
 
 def mixed_units(audited: AuditedTable) -> Iterator[Finding]:
-    """Two real kinds of case also make two humps. But those differ in the target, as two units of measure do not."""
+    """Two real kinds of case also make two modes. But those differ in the target, as two units of measure do not."""
     view = next(views(audited))
     for feature in audited.features:
         if feature.kind == "number" and (finding := _two_units(feature.name, feature.value_counts)):
@@ -54,7 +54,7 @@ def mixed_units(audited: AuditedTable) -> Iterator[Finding]:
 
 
 def _two_units(name: str, value_counts: ValueCounts) -> Finding | None:
-    """A change of unit shifts the logs and leaves their spread. So look for two like humps, a known factor apart."""
+    """A change of unit shifts the logs and leaves their spread. So look for two like modes, a known factor apart."""
     values = value_counts.values[value_counts.values > 0]
     counts = value_counts.counts[value_counts.values > 0]
     if len(values) < _MIN_VALUES or value_counts.values[0] < 0:
@@ -62,13 +62,13 @@ def _two_units(name: str, value_counts: ValueCounts) -> Finding | None:
     logs = np.log(values) - np.average(np.log(values), weights=counts)
     below = np.cumsum(counts)[:-1].astype(float)
     cut = 1 + int(np.argmax(np.cumsum(counts * logs)[:-1] ** 2 / (below * (counts.sum() - below))))  # Otsu's
-    humps = [(logs[side], counts[side]) for side in (slice(cut), slice(cut, None))]
-    if any(len(x) < 5 or n.sum() < _MIN_ROWS for x, n in humps):
+    modes = [(logs[side], counts[side]) for side in (slice(cut), slice(cut, None))]
+    if any(len(x) < 5 or n.sum() < _MIN_ROWS for x, n in modes):
         return None
-    means = [np.average(x, weights=n) for x, n in humps]
-    narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in humps)
+    means = [np.average(x, weights=n) for x, n in modes]
+    narrow, wide = sorted(np.sqrt(np.cov(x, fweights=n)) for x, n in modes)
     shift = means[1] - means[0]
-    rows = int(min(n.sum() for _, n in humps))
+    rows = int(min(n.sum() for _, n in modes))
     factor = min(_FACTORS, key=lambda factor: abs(np.log(factor) - shift))
     if factor in _MEASURES and not words(name) & _MEASURES[factor]:
         return None
