@@ -29,7 +29,7 @@ _INSTEAD = "fw.Stepwise or fw.ElasticNet"  # what the refusals offer
 
 @dataclass(eq=False, repr=False)
 class BestSubset(SelectedGLM):
-    """Best-subset selection, by branch and bound.
+    """Best-subset selection.
 
     Finds, exactly, the terms with the least deviance for each number of coefficients, and chooses among
     those by the criterion. Factors and splines stay whole, and an interaction comes with its main effects.
