@@ -167,6 +167,7 @@ class _ComponentRegression(Estimator):
         return values
 
     def summary(self) -> Summary:
+        """The number of components and the fit, as text."""
         values = self.statistics()
         table = self.coefficients()
         width = max(map(len, table["term"]))

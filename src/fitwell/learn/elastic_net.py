@@ -239,6 +239,7 @@ class ElasticNet(Estimator):
         return table.sort(order, maintain_order=True).select("class", pl.exclude("class"))
 
     def statistics(self) -> dict[str, float]:
+        """The figures of the chosen fit, by name."""
         search = self._result
         path = search.path
         step = search.step
@@ -258,6 +259,7 @@ class ElasticNet(Estimator):
         return values | search.family.parameters | {"converged": bool(path.converged[step])}
 
     def summary(self) -> Summary:
+        """The chosen penalty and the coefficients, as text."""
         search = self._result
         task = self.model.task
         values = self.statistics()

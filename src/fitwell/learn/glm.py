@@ -113,9 +113,11 @@ class GLM(Regression):
         super()._fit_table(table, y, sample_weight)
 
     def statistics(self) -> dict[str, float]:
+        """The figures of the fit, such as the deviance and the AIC, by name."""
         return self._fit.statistics()
 
     def summary(self) -> Summary:
+        """The coefficients and the figures of the fit, as text."""
         family = self._fit.family
         how = "Firth's method" if self.firth else f"ridge {self.ridge:g}" if self.ridge else ""
         title = "Linear regression" if family.is_least_squares else f"GLM: {family.name} family, {family.link} link"
@@ -170,7 +172,26 @@ class GLM(Regression):
         return inflation(self.linear, self.solution_.root)
 
     def intervals(self, data: Any, kind: str = "confidence", level: float = 0.95) -> pl.DataFrame:
-        """`prediction`, `lower` and `upper` for new rows: of their mean ("confidence") or outcome ("prediction")."""
+        """Intervals for new rows.
+
+        Parameters
+        ----------
+        data
+            A frame, a file, or a folder or pattern of files.
+        kind
+            "confidence" for their mean, or "prediction" for their outcome.
+        level
+            The coverage of the intervals.
+
+        Returns
+        -------
+        polars.DataFrame
+            With `prediction`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> model.intervals(held_out, "prediction", level=0.9)
+        """
         self._caution()
         return intervals(self.model, self._fit, data, kind, level)
 
@@ -200,7 +221,25 @@ class GLM(Regression):
         return nested.anova(self.model, self._rows(data), self.method_)
 
     def profile(self, data: Any, level: float = 0.95, terms: Sequence[str] | None = None) -> pl.DataFrame:
-        """Profile-likelihood intervals, of all the coefficients or of those of some `terms`."""
+        """Profile-likelihood intervals of the coefficients.
+
+        Parameters
+        ----------
+        data
+            The rows that the model was fitted to.
+        level
+            The coverage of the intervals.
+        terms
+            Those whose coefficients are wanted; by default all.
+
+        Returns
+        -------
+        polars.DataFrame
+
+        Examples
+        --------
+        >>> model.profile(policies, terms=["age"])
+        """
         self._caution()
         return profile(self.model, self._rows(data), self.method_, level, terms)
 
@@ -219,7 +258,26 @@ class GLM(Regression):
         return nested.likelihood_ratio([glm.model for glm in pair], [glm._fit for glm in pair], rows)
 
     def segments(self, data: Any, by: str, level: float = 0.95) -> SegmentFits:
-        """The model fitted again for each value of a column, with a test of whether the fits differ."""
+        """The model fitted again for each value of a column, with a test of whether the fits differ.
+
+        Parameters
+        ----------
+        data
+            The rows that the model was fitted to.
+        by
+            The column.
+        level
+            The coverage of the intervals.
+
+        Returns
+        -------
+        SegmentFits
+            With each segment's model, coefficients and statistics, and the `test`.
+
+        Examples
+        --------
+        >>> model.segments(policies, "fuel").test
+        """
         self._caution()
         model, name = with_column(self.model, data, by)
         result = segments(self.model, usable_rows(model, data, not self._keeps_missing()), self.method_, name, level)

@@ -105,6 +105,7 @@ class IV(Regression):
         return results_table(TwoStage.of(self.stages_, rows).tests)
 
     def summary(self) -> Summary:
+        """The coefficients and the tests of the instruments, as text."""
         fit = self._fit
         stages = self.stages_
         lines = [

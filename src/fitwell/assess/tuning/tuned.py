@@ -129,6 +129,7 @@ class Tuned(Wrapper):
         return results.hstack(settings).select("trial", *(column.name for column in settings), *names)
 
     def summary(self) -> Summary:
+        """The search and its chosen settings, as text."""
         self._require_fitted()
         held = self.held_out_
         shown = {name: figure(value) if isinstance(value, float) else repr(value) for name, value in self.best_.items()}

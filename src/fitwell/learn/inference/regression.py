@@ -59,8 +59,23 @@ class Regression(Estimator):
         return linear_of(self.model)
 
     def coefficients(self, level: float = 0.95, adjust: str | None = None) -> pl.DataFrame:
-        """Estimates with Wald tests and intervals. `adjust` ("holm", "bh" or "bonferroni") adds `p_adjusted`, over all
-        the coefficients but the intercept and any thresholds.
+        """Estimates with Wald tests and intervals.
+
+        Parameters
+        ----------
+        level
+            The coverage of the intervals.
+        adjust
+            "holm", "bh" or "bonferroni" adds `p_adjusted`, over all the coefficients but the intercept and any
+            thresholds.
+
+        Returns
+        -------
+        polars.DataFrame
+
+        Examples
+        --------
+        >>> model.coefficients(level=0.9, adjust="holm")
         """
         table = self._coefficient_table(level)
         self._caution()
@@ -72,7 +87,22 @@ class Regression(Estimator):
         return table.with_columns(p_adjusted=pl.Series(p_values, nan_to_null=True))
 
     def wald(self, *hypotheses: str) -> Test:
-        """The joint test of equations such as "age = 1" or "2 * a - b = 0", or that whole terms have no effect."""
+        """The joint Wald test of some linear hypotheses.
+
+        Parameters
+        ----------
+        hypotheses
+            Equations such as "age = 1" or "2 * a - b = 0", or the labels of terms that are to have no effect.
+
+        Returns
+        -------
+        Test
+            With its `statistic`, `df` and `p_value`.
+
+        Examples
+        --------
+        >>> model.wald("region").p_value
+        """
         hypothesis = Hypothesis.read(self.linear, self.model.task.classes, hypotheses)
         self._caution()
         return hypothesis.test(self.linear, self._fit.test_df)

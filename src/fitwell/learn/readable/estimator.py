@@ -162,9 +162,22 @@ class Readable(Estimator):
         return self.tariff.parameters
 
     def tables(self, X: Any, y: Any = None, refits: int = 0) -> Rating:
-        """Rating tables, given the rows that it was fitted to.
+        """The rating tables, with their exposure, observed rates and intervals.
 
-        With `refits`, the search is repeated without each of so many folds, to count how often each table is chosen.
+        Parameters
+        ----------
+        X, y
+            The rows that the model was fitted to, as for `fit`.
+        refits
+            The search is repeated without each of so many folds, to count how often each table is chosen.
+
+        Returns
+        -------
+        Rating
+
+        Examples
+        --------
+        >>> fw.Readable("premium ~ age + bonus").fit(policies).tables(policies).table("age")
         """
         model = self.model
         training = self.training(X, y)

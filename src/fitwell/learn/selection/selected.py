@@ -46,6 +46,7 @@ class SelectedGLM(GLM):
         return replace(model, caveat=self.caveat()), [*warnings, *more]
 
     def caveat(self) -> str:
+        """Why the standard errors of a selected model cannot be taken at face value."""
         return (
             "The terms were selected on these same rows, so the p-values are too small, the intervals too narrow and "
             "the effects too large. fw.split_intervals gives valid ones."

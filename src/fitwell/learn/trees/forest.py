@@ -109,6 +109,7 @@ class Forest(TreeEstimator):
         return model, findings
 
     def statistics(self) -> dict[str, float]:
+        """The figures of the forest, such as its out-of-bag loss, by name."""
         return {
             "trees": len(self.trees_.nodes.roots),
             "leaves": self.trees_.nodes.leaves,

@@ -127,6 +127,7 @@ class Tree(TreeEstimator):
         return Summary("\n".join(lines(self._root, f"{self.model.task.target} in all rows", 0)))
 
     def statistics(self) -> dict[str, float]:
+        """The figures of the pruned tree, by name."""
         chosen = self.pruning().filter("chosen").drop("chosen").row(0, named=True)
         return {"rows": int(self.node_rows_[0])} | {name: value for name, value in chosen.items() if value is not None}
 

@@ -176,6 +176,7 @@ class KMeans(TransformerMixin, Clusters):  # type: ignore[misc]
         return np.asarray(cdist(self._standardised(X), self._centres))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns of `transform`, for scikit-learn's pipelines."""
         self._require_fitted()
         return np.array([f"distance{j}" for j in range(self.k_)], object)
 

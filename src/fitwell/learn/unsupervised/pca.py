@@ -57,6 +57,7 @@ class PCA(TransformerMixin, Numeric):  # type: ignore[misc]
         return np.asarray(np.asarray(X) @ self.components_ * self.scale_ + self.mean_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns of `transform`, for scikit-learn's pipelines."""
         self._require_fitted()
         return np.array([f"PC{i + 1}" for i in range(len(self.components_))], object)
 
