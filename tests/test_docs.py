@@ -102,6 +102,9 @@ def test_commands_run(page, example_files, tmp_path, monkeypatch, request):
                 case ["fitwell", "serve", *_]:
                     services.close()
                     connection = services.enter_context(service(words[1:]))
+                case ["fitwell", "review", *_]:
+                    with patch.object(uvicorn.Server, "run"):  # the tests of the workbench go on from here
+                        run(*words[1:], "--no-browser")
                 case ["fitwell", *arguments, "--scheduler", _]:
                     local = [argument.removeprefix("/data/") for argument in arguments]
                     run(*local, "--scheduler", request.getfixturevalue("scheduler"))

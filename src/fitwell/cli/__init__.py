@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fitwell.cli import explore, export, fit, monitor, predict, rate_change, revise, serve, study, whatif
+from fitwell.cli import explore, export, fit, monitor, predict, rate_change, review, revise, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
 from fitwell.core.outputs import forget_inputs
 
@@ -17,6 +17,7 @@ for command in (
     study.demo,
     study.study,
     revise.revise,
+    review.review,
     study.finalize,
     study.runs,
     predict.predict,
