@@ -264,7 +264,7 @@ def test_every_estimator_has_a_summary_and_saves_a_model_with_one(name, tmp_path
     assert_frame_equal(saved, own[saved.columns])
 
 
-def test_a_saved_model_keeps_the_doubt_about_selected_terms(tmp_path):
+def test_a_saved_model_keeps_the_caveat_about_selected_terms(tmp_path):
     made("Stepwise").save(tmp_path / "model.json")
     with pytest.warns(fw.FitwellWarning, match="selected on these same rows"):
         fw.load(tmp_path / "model.json").coefficients()

@@ -125,8 +125,12 @@ def explore(
         How many; by default the number with the best silhouette.
     linkage
         That of the tree of clusters: single, complete, average, centroid or ward.
-    others
-        Any other option of `fw.study`. The remaining arguments are as they are there.
+    family, positive, exposure, offset, weights, group, time, drop, keep, categorical, protected, test_size, seed
+        As in `fw.study`.
+    sheet, separator, encoding, decimal, dates, header_line, missing, ragged, extra_rows, text
+        As in `fw.read`.
+    config, others
+        A TOML file of a study's options, and any other option of `fw.study`.
 
     Returns
     -------

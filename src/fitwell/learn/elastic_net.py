@@ -13,28 +13,24 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 
 from fitwell.core.arrays import Floats, Mask
-from fitwell.core.block import Block, Layout
+from fitwell.core.block import Block
 from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding, Severity
 from fitwell.core.one_standard_error import RULES
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
-from fitwell.engine.net.fold_sorted_block import FoldSortedBlock
 from fitwell.engine.net.leave_one_out import leave_one_out
-from fitwell.engine.net.losses import MAX_GRAM_COLUMNS, DevianceLosses, LeastSquaresLosses, Losses, WideDevianceLosses
-from fitwell.engine.net.path import Path, default_lambdas, diverging, fit_path, restricted
+from fitwell.engine.net.losses import Losses
+from fitwell.engine.net.path import default_lambdas, diverging, fit_path, restricted
 from fitwell.engine.net.penalty import ElasticNetPenalty
-from fitwell.engine.net.softmax import MultinomialLosses
-from fitwell.engine.net.sparse_block import SparseBlock
-from fitwell.engine.parameters import solve_with_parameters
-from fitwell.engine.problem import Problem
 from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
 from fitwell.fitted.summary import Summary
 from fitwell.learn.elastic_net_options import descending_values, penalty_of
 from fitwell.learn.estimator import Estimator
+from fitwell.learn.lambda_search import LambdaSearch, entropy, losses_for, with_parameters
 from fitwell.learn.sparse_input import SparseTraining, as_products, compressed_rows
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Source
@@ -48,40 +44,6 @@ _NO_TESTS = (
     "terms, so the ordinary ones would be too small. fw.selection_frequency shows how often each term is chosen, "
     "and fw.split_intervals gives valid intervals."
 )
-
-
-@dataclass(frozen=True)
-class LambdaSearch:
-    """A path for each l1 ratio, and the fit that was chosen: step `step` of `path`.
-
-    `coefficients` has that path's estimates on the scale of the data, a row for each lambda. `classes` is empty
-    unless there are more than two.
-    """
-
-    design: Design
-    family: Family
-    classes: tuple[str, ...]
-    paths: tuple[Path, ...]
-    path: Path
-    step: int
-    coefficients: Floats
-    rows: int
-    folds: int
-    null_deviance: float
-    weight: float
-
-    def standardised(self, path: Path) -> Floats:
-        """A path's effects per standard deviation of each column, without the intercept."""
-        return path.b[:, len(self.classes) or 1 :]
-
-    def labels(self) -> pl.DataFrame:
-        """The term, and the class if each has its own, of every entry in a row of `coefficients`."""
-        terms = pl.DataFrame({"term": self.design.names})
-        return (
-            terms.join(pl.DataFrame({"class": self.classes}), how="cross", maintain_order="left_right")
-            if self.classes
-            else terms
-        )
 
 
 @dataclass(eq=False, repr=False)
@@ -192,7 +154,7 @@ class ElasticNet(Estimator):
         if family.estimates_parameter:
             search, losses = self._search_with_parameters(training, design, blocks.cache(), folds, penalty, family)
         else:
-            losses = _losses(design, blocks, family, folds, outputs)
+            losses = losses_for(design, blocks, family, folds, outputs)
             search = self._search(training, design, losses, penalty)
         self.search_ = search
         beta = search.coefficients[search.step]
@@ -289,9 +251,9 @@ class ElasticNet(Estimator):
         return Summary(f"{head}\n\n{table}\n\n{foot}")
 
     def _candidates(self) -> tuple[Floats, Floats | None]:
-        return descending_values("l1_ratio", self.l1_ratio, 1), None if self.lambdas is None else descending_values(
-            "lambdas", self.lambdas
-        )
+        ratios = descending_values("l1_ratio", self.l1_ratio, 1)
+        lambdas = None if self.lambdas is None else descending_values("lambdas", self.lambdas)
+        return ratios, lambdas
 
     def _folds(self, training: Training) -> Folds | None:
         ratios, lambdas = self._candidates()
@@ -326,10 +288,7 @@ class ElasticNet(Estimator):
         else:
             paths = [fit_path(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
         if family.has_classes and losses.folds:
-            floor = (
-                losses.sorted_blocks.reduce(lambda sorted_block: _entropy(sorted_block, family))
-                / losses.tested_weight.sum()
-            )
+            floor = losses.sorted_blocks.reduce(lambda block: entropy(block, family)) / losses.tested_weight.sum()
             paths = [replace(path, loss=path.loss / 2 + floor, se=path.se / 2) for path in paths]
         path = min(paths, key=lambda path: path.loss[path.best])
         step = path.best if self.rule == "min" else path.simplest
@@ -353,10 +312,10 @@ class ElasticNet(Estimator):
         """One value of a parameter such as θ, the chosen fit's, serves a whole path, so that its losses compare."""
         current = family.pilot
         for turn in range(_THETA_ROUNDS):
-            losses = _losses(design, blocks, current, folds, 1)
+            losses = losses_for(design, blocks, current, folds, 1)
             search = self._search(training, design, losses, penalty)
             last = current
-            current = _with_parameters(losses, search.path.b[search.step], family)
+            current = with_parameters(losses, search.path.b[search.step], family)
             if turn and current.change_from(last) < (1e-2 if folds else 1e-5):
                 break
         return search, losses
@@ -409,37 +368,3 @@ class ElasticNet(Estimator):
             free &= diverging(losses, restricted(penalty, b, strength, self.l1_ratio_), b)
             return np.asarray(free.reshape(-1, losses.outputs).any(axis=1)[1:])
         return np.zeros(len(b) // losses.outputs - 1, bool)
-
-
-def _losses(design: Design, blocks: Source[Block], family: Family, folds: Folds | None, outputs: int) -> Losses:
-    if outputs > 1:
-        return MultinomialLosses(blocks, family, folds, outputs)
-    if design.layout.width > MAX_GRAM_COLUMNS:
-        return WideDevianceLosses(blocks, family, folds)
-    if family.is_least_squares and not isinstance(blocks.first(), SparseBlock):
-        return LeastSquaresLosses(blocks, family, folds)
-    return DevianceLosses(blocks, family, folds)
-
-
-def _entropy(sorted_block: FoldSortedBlock, family: Family) -> float:
-    """The log loss of the tested rows at their own proportions, which the deviance leaves out."""
-    y = sorted_block.block.y[sorted_block.edges[1] :]
-    weight = sorted_block.block.weight[sorted_block.edges[1] :]
-    return float(weight @ family.loss(y, y)) if family.is_binary else 0.0
-
-
-def _with_parameters(losses: Losses, b: Floats, family: Family) -> Family:
-    """The family with its likeliest parameters, given a fit's linear predictor as an offset."""
-    beta = losses.scaling.shifted(np.array([-1]), b[None])
-
-    def held(sorted_block: FoldSortedBlock) -> Block:
-        return Block(
-            Layout(),
-            (),
-            (),
-            sorted_block.block.y,
-            sorted_block.block.weight,
-            sorted_block.block.offset + sorted_block.times(beta)[0],
-        )
-
-    return solve_with_parameters(Problem.of(losses.sorted_blocks.map(held)), family)[1]

@@ -77,12 +77,16 @@ def _over_time(part: str, sample: Training, model: Model, time: str | None, cont
     sample = replace(sample, task=replace(sample.task, family=model.task.family))
     task = sample.task
     frame = sample.frame()
-    misses = actual_expected_of(Outcomes(task, frame), model.mean(frame), frame[list(controls)]) if controls else None
+    by_control = (
+        actual_expected_of(Outcomes(task, frame), model.mean(frame), frame[list(controls)]) if controls else None
+    )
     if time is None or len((periods := periods_of(frame[time])).labels) < 2:
-        return OverTime(part, task, time, [], misses)
+        return OverTime(part, task, time, [], by_control)
     allowed = with_control_offset(sample.for_fitting(), [name for name in controls if name != time])
     rows = Outcomes(allowed.task, allowed.frame())
-    return OverTime(part, task, time, by_period(rows, model.predictor, time, periods, sample.formula.columns), misses)
+    return OverTime(
+        part, task, time, by_period(rows, model.predictor, time, periods, sample.formula.columns), by_control
+    )
 
 
 def _tells_time(column: pl.Series) -> bool:

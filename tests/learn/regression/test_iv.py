@@ -30,7 +30,7 @@ def test_one_instrument_gives_the_ratio_of_covariances(data):
     assert through_zero.coefficients()["estimate"][0] == pytest.approx(y @ z / (x @ z))
 
 
-def test_doubts(data):
+def test_findings(data):
     with pytest.warns(fw.FitwellWarning, match="say little"):
         fw.IV("y ~ e1", endogenous="e1", instruments="side").fit(data)
     with pytest.warns(fw.FitwellWarning, match="disagree"):
