@@ -12,6 +12,7 @@ _HOMES = {
     "Blend": "learn.blend",
     "Boosting": "learn.trees.boosting",
     "Draft": "api.revise",
+    "Cox": "learn.survival.cox",
     "ElasticNet": "learn.elastic_net",
     "Finding": "core.finding",
     "FitwellError": "core.errors",

@@ -61,6 +61,7 @@ from fitwell.learn.penalised.gam import GAM as GAM
 from fitwell.learn.readable.estimator import Readable as Readable
 from fitwell.learn.selection.best_subset import BestSubset as BestSubset
 from fitwell.learn.selection.stepwise import Stepwise as Stepwise
+from fitwell.learn.survival.cox import Cox as Cox
 from fitwell.learn.trees.boosting import Boosting as Boosting
 from fitwell.learn.trees.forest import Forest as Forest
 from fitwell.learn.trees.tree import Tree as Tree

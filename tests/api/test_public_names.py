@@ -48,6 +48,7 @@ ESTIMATORS = {
     "BestSubset": lambda: fw.BestSubset(FORMULA),
     "Blend": lambda: fw.Blend([GLM, fw.Tree(FORMULA, cp=0.1)], folds=2),
     "Boosting": lambda: fw.Boosting(FORMULA, rounds=3),
+    "Cox": lambda: fw.Cox("y ~ x + g", event="sold"),
     "ElasticNet": lambda: fw.ElasticNet(FORMULA, folds=3),
     "Forest": lambda: fw.Forest(FORMULA, trees=5),
     "GAM": lambda: fw.GAM("y ~ s(x) + (1 | g)"),
@@ -131,6 +132,7 @@ CHARTS = {
     "rating_table": (lambda: made("Readable").tables(DATA).tables[0],),
     "zone_map": (lambda: fw.Readable("y ~ .").fit(PLACES).tables(PLACES).table("place"),),
     "size_curve": (lambda: made("Readable").sizes(),),
+    "survival": (lambda: fw.metrics(made("Cox"), DATA),),
     "tuning": ("Tuned",),
 }
 

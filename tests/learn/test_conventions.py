@@ -96,7 +96,8 @@ def test_scikit_learns_checks(name):
 def test_every_estimator_is_checked_and_every_exception_is_in_the_manual():
     public = {name: getattr(fw, name) for name in fw.__all__}
     assert {name for name, it in public.items() if isinstance(it, type) and issubclass(it, SklearnConventions)} == {
-        *ESTIMATORS
+        *ESTIMATORS,
+        "Cox",  # which needs a column of events, and the checks give only X and y
     }
     manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
     assert not [name for name in ANY.union(*(own for _, own in ESTIMATORS.values())) if f"`check_{name}`" not in manual]

@@ -11,6 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text, written_whole
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
+from fitwell.fitted.survival import over_follow_up
 from fitwell.table.source import where
 from fitwell.workflow.folder import Folder
 
@@ -155,4 +156,5 @@ def _rating(model: Model, data: Any) -> Rating | None:
     require_linear(model)
     if data is None:
         return model.rating
-    return rating_tables(model, where(model.rows(data, outcomes=True), model.scorable))
+    judged = over_follow_up(model)
+    return rating_tables(judged, where(judged.rows(data, outcomes=True), judged.scorable))

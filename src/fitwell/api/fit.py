@@ -14,15 +14,17 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.selection.best_subset import BestSubset
 from fitwell.learn.selection.stepwise import Stepwise
+from fitwell.learn.survival.cox import Cox
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
 
-Linear = GLM | GAM | ElasticNet | PCR | PLS
+Linear = GLM | GAM | ElasticNet | PCR | PLS | Cox
 
 # The estimator behind each value of `--method`.
 METHODS: dict[str, Linear] = {
     "glm": GLM(),
     "gam": GAM(),
+    "cox": Cox(),
     "lasso": ElasticNet(l1_ratio=1.0),
     "ridge": ElasticNet(l1_ratio=0.0),
     "elastic-net": ElasticNet(l1_ratio=(0.1, 0.5, 0.9, 1.0)),
@@ -36,9 +38,11 @@ METHODS: dict[str, Linear] = {
 def fit_one(
     data: Any, reading: ReadOptions, method: str, options: dict[str, Any], checked: bool
 ) -> tuple[Linear, Diagnosis | None]:
-    """A GLM whose formula has a smooth or a random effect is a GAM."""
+    """A GLM whose formula has a smooth or a random effect is a GAM, and one with an event is Cox's model."""
     require_choice("method", method, METHODS)
     table = open_table(data, reading)
+    if method == "glm" and "event" in options:
+        method = "cox"
     if method == "glm" and parse(options["formula"], list(table.schema)).is_penalised:
         method = "gam"
     for name in options.keys() - {field.name for field in fields(METHODS[method])}:
@@ -49,6 +53,8 @@ def fit_one(
         except ValueError:
             raise FitwellError(f"--power takes a number or `estimate`, not `{options['power']}`.") from None
     model = replace(METHODS[method], **options)
+    if isinstance(model, Cox):
+        return model.fit(table), None
     training = model.training(table)
     model._fit_training(training)._warned()
     return model, check(model, training) if checked else None

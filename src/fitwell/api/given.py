@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 from fitwell.api.saved import Study, load
 from fitwell.fitted.model import Model
 from fitwell.fitted.model_of import model_of
+from fitwell.fitted.survival import over_follow_up, refuse_censored
 from fitwell.table.reading.read import ReadOptions, ReadResult, read_table
 
 if TYPE_CHECKING:
@@ -58,6 +59,28 @@ def or_saved(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate
 
     opening.__module__ = "fitwell"  # where pickle will find it
     return opening
+
+
+def by_follow_up(function: Callable[P, R]) -> Callable[P, R]:
+    """The function, which now judges a model of a time to an event by the events expected in each row's follow-up."""
+    return _for_survival(function, over_follow_up)
+
+
+def uncensored(function: Callable[P, R]) -> Callable[P, R]:
+    """The function, which now refuses a model of a time to an event by its own name."""
+    return _for_survival(function, lambda model: refuse_censored(model.task, f"fw.{function.__name__}"))
+
+
+def _for_survival(function: Callable[P, R], change: Callable[[Model], Any]) -> Callable[P, R]:
+    def changed(given: Any) -> Any:
+        model = getattr(given, "model_", given)
+        return change(model) if isinstance(model, Model) and model.task.survival else given
+
+    @wraps(function)
+    def changing(*args: Any, **kwargs: Any) -> R:
+        return function(*map(changed, args), **{name: changed(value) for name, value in kwargs.items()})
+
+    return changing
 
 
 def is_column(given: Any) -> bool:

@@ -10,11 +10,12 @@ from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError
 from fitwell.core.outputs import write_text
 from fitwell.deploy.monitor.parts import monitor_with_parts
-from fitwell.deploy.monitor.reference import Profiler
 from fitwell.deploy.monitor.results import AlarmLimits, Monitoring
+from fitwell.deploy.monitor.survival import profiler_of
 from fitwell.design.column_statistics import ColumnStatistics
 from fitwell.fitted.model import Model, has_outcome, unscored
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.survival import at_horizon, over_follow_up
 from fitwell.report.monitor_text import monitor_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
@@ -102,8 +103,8 @@ def monitor(
 
 def profiled(model: Any, reference: Any) -> Model:
     """The model with a profile of these rows."""
-    frozen = replace(loaded(model), parts={})  # whose profiles are of other rows
-    estimator = as_estimator(model)
+    frozen = replace(over_follow_up(loaded(model)), parts={})  # whose profiles are of other rows
+    estimator = None if frozen.task.survival else as_estimator(model)
     if estimator is not None:
         from fitwell.learn.validation import FoldFits, tested
 
@@ -125,4 +126,5 @@ def profiled(model: Any, reference: Any) -> Model:
     if scored.sum() < 2:
         raise FitwellError("The reference has under 2 rows with an outcome that the model can score. Give more.")
     outcomes = Outcomes(frozen.task, outcomes.frame.filter(scored))
-    return Profiler.of(column_stats, features, outcomes).profiled(frozen, mean[scored], refits, estimator is not None)
+    profiler = profiler_of(column_stats, features, outcomes)
+    return at_horizon(profiler.profiled(frozen, mean[scored], refits, estimator is not None))

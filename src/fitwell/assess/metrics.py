@@ -11,6 +11,8 @@ from fitwell.assess.cutoff import CutoffRule, choose_cutoff
 from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.assess.pricing import gini_of, is_priceable
 from fitwell.assess.scorers import AT_A_CUTOFF, SCORERS, USUAL_CUTOFF, usual_scorers
+from fitwell.assess.survival import CensoredRows
+from fitwell.assess.survival_scores import SurvivalFit
 from fitwell.core.arrays import Floats
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_choice
@@ -26,6 +28,7 @@ class Metrics(Result):
 
     scores: dict[str, Estimate]
     classification: Classification | None = None
+    survival: SurvivalFit | None = None
 
     def __getitem__(self, name: str) -> float:
         require_choice("metric", name, self.scores)
@@ -88,12 +91,17 @@ def metrics(model: Fitted, data: Any, *, cutoff: float | None = None) -> Metrics
     Returns
     -------
     Metrics
-        With `table()`. `metrics["auc"]` is one score's value, and a target with classes also has its curves.
+        With `table()`. `metrics["auc"]` is one score's value, and a target with classes also has its curves. A
+        time to an event has `concordance`, and `brier` and `brier_skill` at the horizon.
 
     Examples
     --------
     >>> fw.metrics(classifier, held_out)["auc"]
     """
+    if model_of(model).task.survival and cutoff is None:
+        rows, hazard = CensoredRows.read(model_of(model), data)
+        fit = rows.fit({"model": hazard}, "model")
+        return Metrics(vars(fit.scores["model"]), survival=fit)
     outcomes, mean = outcomes_and_means(model, data)
     if cutoff is None:
         return metrics_of(outcomes, mean, model_of(model).cutoff)

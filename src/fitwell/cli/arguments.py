@@ -44,6 +44,11 @@ Family = Annotated[
 ]
 Link = Annotated[str | None, Option(metavar="NAME", help="The link, if not the family's usual one.")]
 Positive = Annotated[str | None, Option(metavar="CLASS", help="The class that is the event.")]
+Event = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Says whether the target, a duration, ended in the event or was censored."),
+]
+Horizon = Annotated[float | None, Option(metavar="TIME", help="Predict the chance of the event by this time.")]
 Exposure = Annotated[str | None, _column("What multiplies the mean, such as years insured.")]
 Offset = Annotated[str | None, _column("What is added to the linear predictor.")]
 Weights = Annotated[str | None, _column("Prior weights: precisions, or the trials of a proportion.")]

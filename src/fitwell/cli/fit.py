@@ -17,13 +17,18 @@ def fit(
     link: shared.Link = None,
     power: Annotated[str | None, Option(metavar="P|estimate", help="The Tweedie power, between 1 and 2.")] = None,
     positive: shared.Positive = None,
+    event: shared.Event = None,
+    horizon: shared.Horizon = None,
+    strata: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Each level has its own baseline hazard.")
+    ] = None,
     exposure: shared.Exposure = None,
     offset: shared.Offset = None,
     weights: shared.Weights = None,
     group: shared.Group = None,
     time: shared.Time = None,
     method: Annotated[
-        str, Option(metavar="NAME", help="glm, gam, lasso, ridge, elastic-net, stepwise, best-subset, pcr or pls.")
+        str, Option(metavar="NAME", help="glm, gam, cox, lasso, ridge, elastic-net, stepwise, best-subset, pcr or pls.")
     ] = "glm",
     cov: Annotated[str | None, Option(metavar="KIND", help="Robust errors: HC0 to HC3, cluster or newey-west.")] = None,
     firth: Annotated[bool | None, Option("--firth", help="Firth's method, for separation.")] = None,

@@ -9,6 +9,7 @@ from fitwell.core.claims import Claims
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import StoredFamily
 from fitwell.core.families.family import WeightKind
+from fitwell.core.survival import Survival
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Task:
     rate_weighted: bool = False
     weight_kind: WeightKind = "precision"
     claims: Claims | None = None  # if the target is the total of some claims
+    survival: Survival | None = None  # if the target says whether a duration ended in an event
 
     def __post_init__(self) -> None:
         if not self.family.takes_offset and (self.exposure or self.offset):
@@ -77,6 +79,11 @@ class Task:
         """The variance of each row's weight times its target, over φ V(μ). It is 0 for a row that adds nothing."""
         precision = self.precision(weight, exposure)
         return np.asarray(np.divide(weight**2, precision, out=np.zeros(len(weight)), where=precision > 0))
+
+    @property
+    def outcome(self) -> str:
+        """The target as the user named it, which for a time to an event is the duration."""
+        return self.survival.duration if self.survival else self.target
 
     @property
     def roles(self) -> dict[str, str]:

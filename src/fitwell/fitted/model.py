@@ -29,6 +29,7 @@ from fitwell.fitted.rating import Rating
 from fitwell.fitted.retransformation import transform_of
 from fitwell.fitted.sketch import Sketch
 from fitwell.fitted.summary import Summary, class_lines, model_summary
+from fitwell.fitted.survival import refuse_censored, survival_curves, with_exposure
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.levels import Levels
 from fitwell.table.reading.scan import OpenedTable
@@ -158,7 +159,7 @@ class Model(Result):
         size = f"{type(predictor).__name__}, with {counted(predictor.parameters, 'parameter')}"
         lines = [
             f"{title} of `{task.target}`: {task.family.name} family, {task.family.link} link",
-            *class_lines(task),
+            *([task.survival.described(task.target)] if task.survival else class_lines(task)),
             *(f"{role.capitalize()}: `{name}`" for role, name in task.roles.items()),
             f"Predictor: {size}, from {listed(predictor.columns, MAX_LISTED) or 'no column'}",
         ]
@@ -202,6 +203,10 @@ class Model(Result):
             warn(self._why_unscored(collect(where(self.rows(table), lambda frame: unscored(self.mean(frame))))))
         return means
 
+    def survival(self, data: Any, times: Any = None) -> pl.DataFrame:
+        """For a time to an event: each `row`'s chance of lasting past each `time`, by default the horizon."""
+        return survival_curves(self, data, times)
+
     def predict_mean(self, data: Any) -> Floats:
         """`predict` on the target's own scale: the mean of y, from a model of log(y) or sqrt(y) too."""
         if self.smearing is None and transform_of(self.response):
@@ -243,6 +248,8 @@ class Model(Result):
 
     def locate(self, columns: list[str], outcomes: bool = False) -> dict[str, str]:
         """A new table's name for each column that is needed, or an error that names those it lacks."""
+        if outcomes and not self.task.exposure:
+            refuse_censored(self.task, "This")
         more = [*columns_of(self.response), *filter(None, [self.task.weights])] if outcomes else []
         roles = self.task.roles | {"target": self.task.target}
         return self.inputs.locate(dict.fromkeys([*self.columns, *more]), columns, roles)
@@ -253,9 +260,10 @@ class Model(Result):
 
     def conform(self, block: pl.DataFrame, located: dict[str, str], outcomes: bool = False) -> pl.DataFrame:
         frame = pl.DataFrame([block.get_column(ROW), *self.inputs.conform(block, located, self.levels)])
-        added = {OFFSET: offsets(self.task, frame)}
-        if outcomes:
-            added |= {Y: evaluate(self.response, frame), WEIGHT: weights(self.task, frame)}
+        added = {Y: evaluate(self.response, frame), WEIGHT: weights(self.task, frame)} if outcomes else {}
+        if outcomes and self.task.survival:
+            frame, added[Y] = with_exposure(self, frame, added[Y])
+        added = {OFFSET: offsets(self.task, frame)} | added
         return frame.hstack([pl.Series(name, values) for name, values in added.items()])
 
     def mean(self, frame: pl.DataFrame) -> Floats:
@@ -318,6 +326,11 @@ def offsets(task: Task, frame: pl.DataFrame) -> Floats:
         raise FitwellError(f"The exposure `{task.exposure}` is negative in {negative}. Correct it, or leave them out.")
     with np.errstate(divide="ignore"):
         return np.log(exposure) if task.offset is None else total + np.log(exposure)
+
+
+def with_offsets(task: Task, frame: pl.DataFrame) -> pl.DataFrame:
+    """Rows that were conformed for another task, with the offsets of this one."""
+    return frame.with_columns(pl.Series(OFFSET, offsets(task, frame)))
 
 
 def weights(task: Task, frame: pl.DataFrame) -> Floats:

@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.task import Task
 from fitwell.fitted.dimensions import Dimension
 
-Measure = Literal["relativity", "odds ratio", "effect"]
+Measure = Literal["relativity", "odds ratio", "hazard ratio", "effect"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class LevelEffects:
 def measure_of(task: Task) -> Measure:
     """What a task's tables hold."""
     measures: dict[str, Measure] = {"log": "relativity", "logit": "odds ratio"}
-    return measures.get(task.family.link, "effect")
+    return "hazard ratio" if task.survival else measures.get(task.family.link, "effect")
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,9 @@ def whatif_text(answers: Answers) -> str:
 def expected(answers: Answers) -> str:
     task = answers.task
     what = f"total of `{task.target}`"
-    if task.classes:
+    if task.survival:
+        what = f"count of events {task.survival.by_horizon}"
+    elif task.classes:
         what = f"count of {'each class' if task.outputs > 1 else f'`{task.classes[-1]}`'} in `{task.target}`"
     weighted = f", weighted by `{task.weights}`" if task.weights else ""
     return f"The expected {what} over {counted(answers.count, 'row')}{weighted}:"

@@ -11,7 +11,7 @@ from fitwell.core.task import Task
 from fitwell.deploy.excel import pricing
 from fitwell.deploy.excel.example import example_row, levels, seen
 from fitwell.deploy.excel.sheets import EPOCH, Cell, Sheet, constant
-from fitwell.deploy.excel.tables import RATIOS, SheetTable
+from fitwell.deploy.excel.tables import RATIOS, SheetTable, scale_of
 from fitwell.deploy.excel.workings import Workings, takes_words
 from fitwell.deploy.scoring import predicted_quantity
 from fitwell.design.nodes import Column
@@ -35,8 +35,8 @@ def write_calculator(
     sheet.row += 2 + (len(task.classes) if task.outputs > 1 else model.cutoff is not None or model.smearing is not None)
     example = example_row(model, linear.design, [side for table, _ in tables for side in table.sides])
     work = _inputs(sheet, steps, lists, model, linear, example)
-    ratio = RATIOS.get(task.family.link)
-    sheet.header(["How it is made up"], [f"Effect ({task.family.link} scale)", *filter(None, [ratio])])
+    ratio = RATIOS.get(scale_of(task))
+    sheet.header(["How it is made up"], [f"Effect ({scale_of(task)} scale)", *filter(None, [ratio])])
     check = pricing.scorable(work, linear)
     etas = []
     for outcome in task.classes if task.linear_predictors > 1 else [None]:
@@ -80,7 +80,8 @@ def _or_else(cell: Cell, words: str) -> Cell:
 def _results(work: Workings, model: Model, outputs: Outputs) -> list[tuple[str, Cell]]:
     task = model.task
     means = [work.of(mean) for mean in outputs.means]
-    titles = [f"Probability of {name}" for name in task.classes[-len(means) :]] or [f"Predicted {task.target}"]
+    predicted = f"Predicted {predicted_quantity(model) if task.survival else task.target}"
+    titles = [f"Probability of {name}" for name in task.classes[-len(means) :]] or [predicted]
     results = list(zip(titles, means, strict=True))
     if outputs.retransformed:
         return [(f"Predicted {predicted_quantity(model)}", work.of(outputs.retransformed)), *results]

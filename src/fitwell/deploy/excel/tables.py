@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from fitwell.core.arrays import Floats
+from fitwell.core.task import Task
 from fitwell.deploy.excel.charts import add_chart
 from fitwell.deploy.excel.sheets import EPOCH, Sheet
 from fitwell.design.terms import Design, Factor, Numbers
@@ -13,7 +14,7 @@ from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.rating import RatingTable
 
 # What exp(effect) is called, under the links where it means something.
-RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
+RATIOS = {"log": "Relativity", "logit": "Odds ratio", "log hazard": "Hazard ratio"}
 _CHART_ROWS = 15  # that a chart covers
 _CHART_COLUMNS = 9  # likewise
 _PAGE_ROWS = 54  # that fit on a printed page
@@ -50,6 +51,11 @@ class SheetTable:
     @property
     def has_numbers(self) -> bool:
         return any(isinstance(side, Numbers) for side in self.sides)
+
+
+def scale_of(task: Task) -> str:
+    """What the effects are added on."""
+    return "log hazard" if task.survival else task.family.link
 
 
 def ratio_for(link: str, effect: Floats) -> str | None:

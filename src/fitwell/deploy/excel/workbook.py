@@ -9,7 +9,7 @@ from xlsxwriter import Workbook
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.excel.calculator import write_calculator
 from fitwell.deploy.excel.sheets import Sheet
-from fitwell.deploy.excel.tables import SheetTable, from_coefficients, from_rating, ratio_for, write_tables
+from fitwell.deploy.excel.tables import SheetTable, from_coefficients, from_rating, ratio_for, scale_of, write_tables
 from fitwell.design.nodes import Constant
 from fitwell.fitted.dimensions import Dimension
 from fitwell.fitted.linear import Linear
@@ -37,12 +37,13 @@ def write_workbook(model: Model, rating: Rating | None, file: BinaryIO) -> None:
     task = model.task
     book = Workbook(file, {"in_memory": True})
     book.set_properties({"created": _CREATED})
-    about = f"A {task.family.name} model with the {task.family.link} link. Type in the yellow cells."
+    kind = f"A {task.family.name} model with the {task.family.link} link"
+    about = f"{'The chance is 1 - EXP(-hazard)' if task.survival else kind}. Type in the yellow cells."
     calculator = Sheet(book, "Calculator", f"Calculator for {task.target}", about)
     exact = rating is not None and all(table.exact for table in rating.tables)
     title = f"Rating tables for {task.target}"
     if rating is not None:
-        tables = [*_bases(model, list(rating.base)), *(from_rating(table, task.family.link) for table in rating.tables)]
+        tables = [*_bases(model, list(rating.base)), *(from_rating(table, scale_of(task)) for table in rating.tables)]
         note = (
             _LIVE
             if exact
@@ -69,8 +70,12 @@ def _bases(model: Model, values: list[float]) -> list[SheetTable]:
     """The base of each class, as a table of one line."""
     side = Dimension("Applies to", "levels", ("Every row",), Constant(0))
     effects = np.array(values)[:, None]
-    link = model.task.family.link
-    named = {"log": "Base rate", "logit": "Base odds"}[link] if ratio_for(link, effects) else None
+    link = scale_of(model.task)
+    named = (
+        {"log": "Base rate", "logit": "Base odds", "log hazard": "Base hazard"}[link]
+        if ratio_for(link, effects)
+        else None
+    )
     return [
         SheetTable("Base", (side,), effect, named, outcome)
         for effect, outcome in zip(effects, _outcomes(model), strict=True)
@@ -82,5 +87,5 @@ def _coefficient_tables(model: Model, linear: Linear) -> list[SheetTable]:
     design = linear.design
     tables = _bases(model, betas[: design.intercept].sum(axis=0).tolist())
     for beta, outcome in zip(betas.T, _outcomes(model), strict=True):
-        tables += from_coefficients(design, beta, model.task.family.link, outcome)
+        tables += from_coefficients(design, beta, scale_of(model.task), outcome)
     return tables

@@ -54,7 +54,7 @@ class ShiftScale:
                 each = f", for each unit of `{self.task.exposure}`" if self.task.exposure else ""
                 return f"add {figure(shift[0])} to every prediction{each}"
             case "log":
-                return f"multiply every prediction by {factors[0]}"
+                return f"multiply every {'hazard' if self.task.survival else 'prediction'} by {factors[0]}"
             case "logit":
                 return f"multiply the odds of every prediction by {factors[0]}"
             case "softmax":
@@ -73,6 +73,8 @@ def scales(task: Task) -> list[ShiftScale]:
     """
     if task.outputs > 1:
         return [ShiftScale(task, "softmax")]
+    if task.survival:
+        return [ShiftScale(task, "log")]
     own = task.family.link
     if task.family.support.is_proportion:
         links = ["logit" if own == "identity" else own, "logit", "log"]

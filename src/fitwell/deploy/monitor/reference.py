@@ -64,7 +64,7 @@ class Profiler:
         profile = replace(
             self.shared,
             predicted=self._predicted(model, by_class(mean)),
-            performance=self._performance(mean, held_out),
+            performance=self.performance(mean, held_out),
             refits=tuple(linear) if len(linear) == len(refits) else (),
             refit_thresholds=tuple(filter(None, (refit.task.family.thresholds for refit in refits))),
         )
@@ -95,7 +95,7 @@ class Profiler:
             result.append(Predicted(float(own[-1]), edges, _short(own[:-1]), _short(others)))
         return tuple(result)
 
-    def _performance(self, mean: Floats, held_out: bool) -> Performance:
+    def performance(self, mean: Floats, held_out: bool) -> Performance:
         rows = self.outcomes
         weight = rows.weight
         binnings = [(np.zeros(len(weight), int), 1)]

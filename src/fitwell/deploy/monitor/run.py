@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -22,10 +23,12 @@ from fitwell.deploy.monitor.periods import periods
 from fitwell.deploy.monitor.power import Power
 from fitwell.deploy.monitor.results import AlarmLimits, Batch, Monitoring
 from fitwell.deploy.monitor.sums import ErrorScale
+from fitwell.deploy.monitor.survival import followed
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.model import Model, by_class, checked_weights, has_volume, require_possible
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.profile import Performance, Profile
+from fitwell.fitted.survival import follow_up_task, over_follow_up
 from fitwell.table.reading.scan import OpenedTable
 from fitwell.table.schema import find_column, match_column
 from fitwell.table.source import WEIGHT, WHEN, Source, Y
@@ -43,7 +46,7 @@ def monitor(
 ) -> Monitoring:
     """The chance of a false alarm is shared with other models, if there are several `runs` on the same rows."""
     profile = model.profile
-    task = model.task
+    task = follow_up_task(model.task)
     present = dict.fromkeys(table.schema)
     if profile is None or profile.performance is None:
         raise FitwellError(
@@ -58,7 +61,7 @@ def monitor(
     needed = dict.fromkeys(model.columns)
     absent = dict.fromkeys(name for name in features if name not in needed and not match_column(name, present))
     names = [name for name in features if name not in absent]
-    targets = list(columns_of(model.response))
+    targets = [*columns_of(model.response), *([task.survival.duration] if task.survival else [])]
     targets = targets if all(match_column(name, present) for name in targets) else []
     wanted = [*needed, *names, *filter(None, [task.weights]), *targets]
     located = model.inputs.locate(dict.fromkeys(wanted), present, task.roles)
@@ -158,6 +161,10 @@ class _BatchTester:
         exposure = blocks.reduce(lambda block: float(Outcomes(model.task, block.frame).volume.sum())) / batch.rows
         same_exposure = 1 / MAX_EXPOSURE_RATIO < exposure / self.profile.exposure < MAX_EXPOSURE_RATIO
         same_mix = same_exposure and not batch.moved and not any(shift.is_later for shift in batch.predictions)
+        if model.task.survival:  # whose loss depends on how long the rows were followed
+            model = over_follow_up(model)
+            blocks = blocks.map(partial(followed, model))
+            same_mix = False
         concept = ConceptDrift(model, self.profile, self.performance, self.names, self.limits, parts)
         return replace(batch, concept=concept.examine(blocks, same_mix))
 

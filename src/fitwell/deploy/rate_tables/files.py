@@ -125,7 +125,7 @@ def _accuracy(error: float, measure: str) -> str:
         return "They give the model's predictions exactly."
     if measure == "effect":
         return f"Curves are in bands, so a sum of effects is off the model's by at most {figure(error, 2)}."
-    what = "a prediction is" if measure == "relativity" else "the odds are"
+    what = {"relativity": "a prediction is", "hazard ratio": "the hazard is"}.get(measure, "the odds are")
     return f"Curves are in bands, so {what} off the model's by at most {np.ceil(1e4 * error) / 1e4:.2%}."
 
 
@@ -138,6 +138,8 @@ def _base(model: Model, base: Floats, error: float) -> pl.DataFrame:
         return pl.DataFrame(columns | {"link": task.family.link, "largest_error": error})
     if measure_of(task) == "odds ratio":
         columns["odds"] = np.exp(base)
+    if task.survival:
+        columns["hazard"] = np.exp(base)
     return pl.DataFrame(columns | {"linear_predictor": base, "link": task.family.link, "largest_error": error})
 
 

@@ -77,6 +77,9 @@ def _rule(model: Model) -> str:
     elif measure == "odds ratio":
         rule = f"The odds are {' times '.join(['`odds` in base.csv', *factors, 'each `odds_ratio`'])}. "
         rule += "The prediction is odds / (1 + odds)."
+    elif task.survival:
+        rule = f"The hazard is {' times '.join(['`hazard` in base.csv', *factors, 'each `hazard_ratio`'])}. "
+        rule += f"The prediction is 1 - exp(-hazard): the chance of the event {task.survival.by_horizon}."
     else:
         addends = ["`linear_predictor` in base.csv", *(f"log({name})" for name in exposure), *offset, "each `effect`"]
         inverse = "" if task.family.link == "identity" else f"the inverse of the {task.family.link} link, at "

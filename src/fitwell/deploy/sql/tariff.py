@@ -55,7 +55,7 @@ def write_tariff(translation: Translation, model: Model, tariff: Tariff) -> tupl
     etas = [graph.new_column() for _ in totals]
     translation.know(dict(zip(etas, totals, strict=True)))
     outputs = lower_response(graph, model, [call("log", eta) for eta in etas] if is_ratio else etas)
-    if is_ratio and not task.offset:
+    if is_ratio and not task.offset and not task.survival:
         translation.know({outputs.means[0]: _mean(translation, model, totals[0])})
     return graph, outputs
 

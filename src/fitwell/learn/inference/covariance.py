@@ -122,16 +122,10 @@ class Covariance:
         assert self.column is not None
         totals = self._totals(information, rows)
         clusters = len(totals)
-        if clusters < 2:
-            raise FitwellError(f"`{self.column}` has a single value, and clustered errors need at least 2 clusters.")
+        findings = few_clusters(self.column, clusters)
         meat = totals.T @ totals * clusters / (clusters - 1)
         if isinstance(information, Information) and information.family.is_least_squares:
             meat *= (count - 1) / (count - information.rank)
-        findings = []
-        if clusters < _FEW_CLUSTERS:
-            message = f"`{self.column}` has only {clusters} clusters, so the clustered errors may be too small."
-            remedy = "Trust only p-values that are very small, or cluster at a finer level."
-            findings.append(Finding("few-clusters", "warning", message, remedy, (self.column,)))
         description = f"clustered by {self.column} ({clusters:,} clusters)"
         return Sandwich(_root(information, meat), description, clusters - 1, tuple(findings))
 
@@ -155,12 +149,20 @@ class Covariance:
             if missing := OffendingRows.of(frame, column.is_null().to_numpy()):
                 raise FitwellError(f"`{self.column}` is missing in {missing}. Fill it in, or leave those rows out.")
             key = keys([column], 0) if self.kind == "cluster" else numbers(column)
-            return _merged([_merged([(key[part], scores)]) for part, scores in information.scores(frame)])
+            return totals_by_key([totals_by_key([(key[part], scores)]) for part, scores in information.scores(frame)])
 
-        return _merged(list(rows.map(one)))[1]
+        return totals_by_key(list(rows.map(one)))[1]
 
 
-def _merged(parts: list[_Totals]) -> _Totals:
+def few_clusters(column: str, clusters: int) -> list[Finding]:
+    if clusters < 2:
+        raise FitwellError(f"`{column}` has a single value, and clustered errors need at least 2 clusters.")
+    message = f"`{column}` has only {clusters} clusters, so the clustered errors may be too small."
+    remedy = "Trust only p-values that are very small, or cluster at a finer level."
+    return [Finding("few-clusters", "warning", message, remedy, (column,))] if clusters < _FEW_CLUSTERS else []
+
+
+def totals_by_key(parts: list[_Totals]) -> _Totals:
     distinct, places = np.unique(np.concatenate([key for key, _ in parts]), return_inverse=True)
     members = csr_array((np.ones(len(places)), (places, np.arange(len(places)))), (len(distinct), len(places)))
     return distinct, members @ np.concatenate([scores for _, scores in parts])

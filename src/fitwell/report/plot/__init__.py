@@ -48,6 +48,7 @@ _HOMES: dict[str, str] = {
     "confusion": "classification",
     "cutoffs": "classification",
     "decision_curve": "classification",
+    "survival": "survival_charts",
     "lorenz": "pricing",
     "lift": "pricing",
     "double_lift": "pricing",

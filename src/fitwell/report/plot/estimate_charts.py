@@ -18,7 +18,7 @@ from fitwell.report.plot.listing import listing
 _MAX_TERMS = 40  # as many as can be labelled on a page
 _NAMED_ROWS = 3  # the most influential; R's plots also label three
 # What exp(coefficient) is called, under the links where it means something.
-_RATIOS = {"log": "Relativity", "logit": "Odds ratio"}
+_RATIOS = {"log": "Relativity", "logit": "Odds ratio", "cloglog": "Hazard ratio"}
 
 
 def influence(model: Estimator, data: Any) -> Figure:

@@ -349,6 +349,8 @@ def value_words(value: object) -> str:
 
 
 def _quantity(task: Task) -> str:
+    if task.survival:
+        return "Hazard up to the horizon" if task.exposure else "Chance by the horizon"
     if task.family.has_classes:
         return f"Probability of {short(task.classes[1], 16)}" if len(task.classes) == 2 else "Probability"
     return (
