@@ -274,4 +274,5 @@ def test_no_file_names_what_few_rows_hold(tmp_path):
     study = fw.study(data, "grade", out=tmp_path / "s", final=True)
     assert "rare-classes" in codes(study)
     assert study.load().classes_ == ["low", "mid", "top"]
-    assert not [path.name for path in study.path.rglob("*.*") if re.search(rb"Zed\d?\b", path.read_bytes())]
+    for path in study.path.rglob("*.*"):  # a long array of numbers is in base 64, which spells anything by chance
+        assert not re.search(rb"Zed\d?\b", re.sub(rb'"zlib":"[^"]*"', b"", path.read_bytes())), path.name

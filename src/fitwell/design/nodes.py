@@ -65,6 +65,11 @@ class Lookup:
     def table(self) -> dict[Any, float]:
         return dict(zip(self.keys, self.values, strict=True))
 
+    @cached_property
+    def arrays(self) -> tuple[Floats, Floats]:
+        """Keys that are numbers, and then NaN; and the values, and then `other` and `missing`."""
+        return np.array([*self.keys, np.nan]), np.array([*self.values, self.other, self.missing], float)
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -223,7 +228,8 @@ def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
         return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
     x = evaluate(node.argument, frame)
     count = len(node.keys)
-    places = np.searchsorted(node.keys, x)
-    places[np.take([*node.keys, np.nan], places) != x] = count
+    keys, values = node.arrays
+    places = np.searchsorted(keys[:-1], x)
+    places[keys.take(places) != x] = count
     places[np.isnan(x)] = count + 1
-    return np.array([*node.values, node.other, node.missing], float), places
+    return values, places

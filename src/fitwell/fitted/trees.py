@@ -13,13 +13,14 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.families import Family
 from fitwell.core.links import LINKS
 from fitwell.design.graph import Graph
-from fitwell.design.nodes import DATE_PARTS, Call, Node, evaluate
-from fitwell.design.terms import Factor, Variable
+from fitwell.design.nodes import DATE_PARTS, Call, Column, Node, evaluate, parts_of, with_parts
+from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.underlying import within
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor
 
 ABOVE_ALL = 1e300  # the threshold of a split that parts the missing from all numbers
+MAX_GENERATED_ROWS = 32_768  # at a time, so that a hundred generated features take 26 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,20 @@ class Nodes:
     @property
     def leaf_values(self) -> int:
         return self.leaves * int(self.value.shape[1])
+
+    def first(self, trees: int) -> "Nodes":
+        """The first so many trees."""
+        if trees >= len(self.roots):
+            return self
+        end = self.roots[trees]
+        later = self.first_level[end:]
+        levels = later[later >= 0].min(initial=len(self.level_right))
+        ends = {"roots": trees, "outputs": trees, "level_right": levels}
+        return Nodes(*(getattr(self, field.name)[: ends.get(field.name, end)] for field in fields(self)))
+
+    def renumbered(self, places: Ints) -> "Nodes":
+        """With feature `places[j]` wherever it had feature j."""
+        return replace(self, feature=np.append(places, -1)[self.feature])
 
     @classmethod
     def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
@@ -128,6 +143,9 @@ class Trees(Predictor):
     Feature j is `variables[j]`: one number, or a factor. `link` names g. A booster adds on the scale of η, so its g is
     the identity. A tree or a forest adds means, each already divided by the number of trees, so its g is the family's
     link ("softmax" takes logs). `base` has one number, or one for each of more than two classes.
+
+    The `generated` features are numbered after the variables. They read no column of the table, but the variables'
+    values, as `given_feature`s.
     """
 
     variables: tuple[Variable, ...]
@@ -135,14 +153,32 @@ class Trees(Predictor):
     base: Floats
     link: str = "identity"
     limits: tuple[float, float] | None = None
+    generated: tuple[Numbers, ...] = ()
     kind: Literal["trees"] = "trees"
 
     def __post_init__(self) -> None:
         # The kernels check no index, and a file can be damaged.
-        sound = all(v.levels if isinstance(v, Factor) else len(v.nodes) == 1 for v in self.variables)
+        sound = all(v.levels if isinstance(v, Factor) else len(v.nodes) == 1 for v in self.features)
+        places = {given_feature(j).name for j in range(len(self.variables))}
+        sound = sound and all(places.issuperset(feature.columns) for feature in self.generated)
         sound = sound and self.link in LINKS and self.base.ndim == 1 and len(self.base) > 0
-        if not (sound and self.nodes.fit_together(level_counts(self.variables), len(self.base))):
+        if not (sound and self.nodes.fit_together(level_counts(self.features), len(self.base))):
             raise ValueError("the trees do not fit together")
+
+    @property
+    def features(self) -> tuple[Variable, ...]:
+        return (*self.variables, *self.generated)
+
+    def sources(self, feature: int) -> list[int]:
+        """The variables that a feature is made of."""
+        return [feature] if feature < len(self.variables) else list(map(int, self.features[feature].columns))
+
+    def pruned(self) -> "Trees":
+        """Without the generated features that no node splits."""
+        given = len(self.variables)
+        kept = [*range(given), *(j for j in self.used if j >= given)]
+        nodes = self.nodes.renumbered(np.searchsorted(kept, np.arange(len(self.features))))
+        return replace(self, nodes=nodes, generated=tuple(self.generated[j - given] for j in kept[given:]))
 
     @property
     def used(self) -> list[int]:
@@ -155,8 +191,11 @@ class Trees(Predictor):
 
     @property
     def extrapolated(self) -> list[Node]:
-        """No split lies beyond the training range, so trees tell such values apart only by a part of a date."""
-        return [node for node in self.expressions if _has_date_part(node)]
+        """No split lies beyond the training range, so trees tell such values apart only by a part of a date, or by a
+        feature that is generated from them.
+        """
+        combined = {int(name) for feature in self.generated for name in feature.columns}
+        return [node for j, node in enumerate(self.expressions) if j in combined or _has_date_part(node)]
 
     @property
     def averages_means(self) -> bool:
@@ -175,19 +214,26 @@ class Trees(Predictor):
         return self._squeezed(self._linked(self.total(feature_matrix(self.variables, frame))))
 
     def total(self, x: Floats) -> Floats:
-        return TreeSum(self.variables, self.nodes, self.base).total(x)
+        """For the rows of the variables' `feature_matrix`."""
+        trees = TreeSum(self.features, self.nodes, self.base)
+        if not self.generated:
+            return trees.total(x)
+        parts = np.array_split(x, 1 + len(x) // MAX_GENERATED_ROWS)
+        return np.concatenate([trees.total(with_generated(part, self.generated)) for part in parts])
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:
         """Each split's column is credited with the change of value that the split brings. Where g is not the identity,
-        a row's credits are then stretched alike, so that they add up on the scale of η.
+        a row's credits are then stretched alike, so that they add up on the scale of η. The credit of a generated
+        feature is shared equally by the variables that it is made of.
         """
         from fitwell.engine.traversal import add_steps
 
         nodes = self.nodes
         start = self.base.copy()
         np.add.at(start, nodes.outputs[:, None] + np.arange(nodes.value.shape[1]), nodes.value[nodes.roots])
-        steps = np.zeros((len(frame), len(self.variables), len(start)))
-        add_steps(steps, feature_matrix(self.variables, frame), nodes.roots, nodes.outputs, nodes.splits, nodes.value)
+        steps = np.zeros((len(frame), len(self.features), len(start)))
+        x = with_generated(feature_matrix(self.variables, frame), self.generated)
+        add_steps(steps, x, nodes.roots, nodes.outputs, nodes.splits, nodes.value)
         base = self._linked(start)
         if self.link != "identity" or self.limits:
             moved = steps.sum(axis=1)
@@ -196,9 +242,11 @@ class Trees(Predictor):
         parts: dict[str, Floats] = {}
         columns = {}
         for j in self.used:
-            name = ", ".join(self.variables[j].columns)
-            columns[name] = self.variables[j].columns
-            parts[name] = parts.get(name, 0) + self._squeezed(steps[:, j])
+            sources = self.sources(j)
+            for source in sources:
+                name = ", ".join(self.variables[source].columns)
+                columns[name] = self.variables[source].columns
+                parts[name] = parts.get(name, 0) + self._squeezed(steps[:, j]) / len(sources)
         return Contributions(self._squeezed(base), parts, columns)
 
     def shifted(self, shift: Floats, stretch: float, family: Family) -> "Trees":
@@ -228,7 +276,12 @@ class Trees(Predictor):
             total = graph.call("min", total, high) if high < inf else total
             return LINKS[self.link].eta_expression(graph.call, total)
 
-        trees = TreeSum(tuple(map(computed, self.variables)), self.nodes, self.base)
+        def generated(feature: Numbers) -> Variable:
+            node = _reading(feature.nodes[0], [variable.nodes[0] for variable in given])
+            return computed(replace(feature, nodes=(node,)))
+
+        given = list(map(computed, self.variables))
+        trees = TreeSum((*given, *map(generated, self.generated)), self.nodes, self.base)
         return [linked(total) for total in graph.apply(trees, len(self.base))]
 
     def _with_values(self, value: Floats, base: Floats) -> "Trees":
@@ -261,6 +314,28 @@ def feature_matrix(variables: Sequence[Variable], frame: pl.DataFrame) -> Floats
         else:
             x[:, j] = evaluate(variable.nodes[0], frame)
     return x
+
+
+def given_feature(place: int) -> Column:
+    """How a generated feature refers to a variable."""
+    return Column(str(place))
+
+
+def by_place(x: Floats) -> pl.DataFrame:
+    """A `feature_matrix` as the frame that generated features read."""
+    return pl.DataFrame({given_feature(j).name: values for j, values in enumerate(x.T)})
+
+
+def with_generated(x: Floats, generated: Sequence[Numbers]) -> Floats:
+    """A `feature_matrix`, and then a column for each generated feature."""
+    return np.hstack([x, feature_matrix(generated, by_place(x))]) if generated else x
+
+
+def _reading(node: Node, values: Sequence[Node]) -> Node:
+    """A generated feature's node, with the variables' `values` in place of their `given_feature`s."""
+    if isinstance(node, Column):
+        return values[int(node.name)]
+    return with_parts(node, [_reading(part, values) for part in parts_of(node)])
 
 
 def midpoints(low: Floats, high: Floats) -> Floats:

@@ -1,9 +1,9 @@
 """The models that a study tries, for each level of effort."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from fitwell.assess.tuning.tuned import Tuned
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
@@ -19,23 +19,24 @@ from fitwell.learn.penalised.credibility import WithCredibility, takes_credibili
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
 from fitwell.learn.training import Training
-from fitwell.learn.trees.boosting import Boosting
 from fitwell.learn.trees.estimator import MAX_LEVELS
 from fitwell.learn.trees.forest import Forest
 from fitwell.learn.trees.tree import Tree
 from fitwell.table.schema import find_column, find_columns
+from fitwell.workflow.boosters import MAX_UNTRIED_ROWS, Boosters
 from fitwell.workflow.claims.estimator import FrequencySeverity
 from fitwell.workflow.controls import Controlled
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
-_BAGS = {"quick": 2, "normal": 4, "thorough": 8}
+INNER_FOLDS = 3  # for the lasso and the single tree, which are there to be compared with
 
 
 @dataclass(frozen=True)
 class Candidate:
     """A study stops if an `essential` candidate fails. One that is `on_trial` is costly, and gets the other folds only
-    if it does well in the first.
+    if it does well in the first. One that is `bagged` is the mean of its folds' models, and is not fitted again.
+    One with further `trials` is a blend of the few that do best, among those and the `estimator`.
     """
 
     name: str
@@ -43,6 +44,11 @@ class Candidate:
     estimator: Estimator
     essential: bool = False
     on_trial: bool = False
+    bagged: bool = False
+    trials: tuple[Estimator, ...] = ()
+
+    def wrapped(self, wrapper: Callable[[Estimator], Estimator]) -> "Candidate":
+        return replace(self, estimator=wrapper(self.estimator), trials=tuple(map(wrapper, self.trials)))
 
 
 @dataclass(eq=False, repr=False)
@@ -61,44 +67,48 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     seed = options.seed
     prepared = replace(options.preparation, thin=max(options.preparation.thin, MIN_CELL))
     prepared._require_among(training.formula.columns)
-    boosting = Boosting(seed=seed, preparation=_for_trees(prepared), bags=_BAGS[effort], varied=True)
-    if effort == "quick":
-        boosting = replace(boosting, learning_rate=0.1)
-    deep = replace(boosting, varied=False, bags=_BAGS[effort] // 2, leaves=63, min_leaf=5, column_fraction=1.0)
+    boosters = Boosters(training.count, effort, seed, prepared)
+    is_large = training.count > MAX_UNTRIED_ROWS
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
         Candidate(
             "readable", "rating tables of curves, bands and groups", readable_of(training, options), essential=True
         ),
-        Candidate("boosting", "boosted trees of several shapes", boosting, essential=True),
+        Candidate(
+            "boosting",
+            "boosted small trees",
+            boosters.small,
+            essential=True,
+            bagged=True,
+        ),
     ]
     if training.task.claims:
         direct = replace(chosen[1], name="tweedie", essential=False)
         chosen[1:2] = [_product(training, options), replace(direct, description="rating tables of the cost itself")]
     if effort != "quick":
+        lasso = ElasticNet(folds=INNER_FOLDS, seed=seed, preparation=prepared)
+        tree = Tree(folds=INNER_FOLDS, seed=seed, preparation=_for_trees(prepared, MIN_CELL))
+        forest = Forest(trees=100, seed=seed, preparation=_for_trees(prepared))
         chosen += [
-            Candidate("lasso", "a GLM shrunk by the lasso", ElasticNet(folds=5, seed=seed, preparation=prepared)),
-            Candidate("tree", "one pruned tree", Tree(folds=5, seed=seed, preparation=_for_trees(prepared, MIN_CELL))),
-            Candidate(
-                "forest",
-                "a random forest",
-                Forest(trees=100, seed=seed, preparation=boosting.preparation),
-                on_trial=True,
-            ),
-            Candidate("deep_boosting", "boosted deep trees", deep, on_trial=True),
+            Candidate("lasso", "a GLM shrunk by the lasso", lasso),
+            Candidate("tree", "one pruned tree", tree),
+            Candidate("symmetric_boosting", "boosted symmetric trees", boosters.symmetric, bagged=True),
+            Candidate("deep_boosting", "boosted deep random trees", boosters.deep, on_trial=is_large, bagged=True),
+            Candidate("forest", "a random forest", forest, on_trial=True),
         ]
         if training.task.outputs == 1:
             stepwise = Stepwise(criterion="bic", preparation=prepared)
             chosen.insert(4, Candidate("stepwise", "a GLM of the columns that BIC selects", stepwise))
     if effort == "thorough":
-        tuned = Tuned(estimator=replace(boosting, bags=1, varied=False), trials=12, folds=3, holdout=None, seed=seed)
-        chosen.append(Candidate("tuned_boosting", "boosted trees, tuned in each fold", tuned, on_trial=True))
+        first, *others = boosters.trials
+        description = f"the best of {1 + len(others)} more boosters, blended"
+        chosen.append(Candidate("tuned_boosting", description, first, bagged=True, trials=tuple(others)))
     if columns := many_levelled(training, prepared):
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
     if options.balance != "none":
-        chosen = [replace(one, estimator=Balanced(one.estimator, options.balance, seed)) for one in chosen]
+        chosen = [one.wrapped(lambda inner: Balanced(inner, options.balance, seed)) for one in chosen]
     if controls := tuple(find_columns(options.control, training.column_stats.schema)):
-        chosen = [replace(one, estimator=Controlled(one.estimator, controls)) for one in chosen]
+        chosen = [one.wrapped(lambda inner: Controlled(inner, controls)) for one in chosen]
     return [BASELINE, *chosen]
 
 
@@ -116,13 +126,10 @@ def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ..
 
 
 def _with_credibility(candidate: Candidate, columns: tuple[str, ...], thin: int) -> Candidate:
-    is_linear = candidate.name in ("glm", "lasso")
-    if not (is_linear or isinstance(candidate.estimator, Boosting | Tuned)):
+    if candidate.name not in ("glm", "lasso"):
         return candidate
     description = f"{candidate.description}, and credibility for {listed(columns)}"
-    return replace(
-        candidate, description=description, estimator=WithCredibility(candidate.estimator, columns, thin, is_linear)
-    )
+    return replace(candidate, description=description, estimator=WithCredibility(candidate.estimator, columns, thin))
 
 
 def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation:

@@ -1,6 +1,6 @@
 """Choosing the members of `best`, and their weights, from out-of-fold predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fitwell.core.arrays import Floats, Ints
@@ -11,6 +11,8 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_weights, blended, cross_weights
 from fitwell.table.splits.folds import Folds
+
+DOMINANT_WEIGHT = 0.8  # with which a blend is much the same as that one model, and far larger
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,20 @@ class Ensemble:
 
     @classmethod
     def of(cls, outcomes: Outcomes, means: Mapping[str, Floats], folds: Folds) -> "Ensemble":
-        """The blend, unless a single model does as well as it does out of fold."""
+        """The blend, unless out of fold one model beats it by a standard error, or matches it and nearly makes it up.
+
+        The model that does best is partly the luckiest, so on new rows a blend that is close behind it does better.
+        """
         labels = folds.of(outcomes.frame)
         offered = list(means.values())
         shares = dict(zip(means, blend_weights(outcomes, offered).tolist(), strict=True))
         weights = {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name]) if shares[name]}
         blend = cls(weights, dict(zip(means, cross_weights(outcomes, offered, labels, folds.count).T, strict=True)))
         winner = min(means, key=lambda name: outcomes.loss(means[name]).value)
-        if blend.is_blend and outcomes.gap(blend.mean(outcomes.task.family, means, labels), means[winner]).value < 0:
-            return blend
+        if blend.is_blend:
+            gap = outcomes.gap(blend.mean(outcomes.task.family, means, labels), means[winner])
+            if gap.value < 0 or (gap.value < gap.se and shares[winner] < DOMINANT_WEIGHT):
+                return blend
         return cls({winner: 1.0}, {})
 
     @property
@@ -49,6 +56,10 @@ class Ensemble:
         return blended(family, [means[name] for name in self.fold_weights], by_row)
 
     def model(self, models: Mapping[str, Model]) -> Model:
-        members = [unordered(models[name]) if self.is_blend else models[name] for name in self.weights]
-        predictor = blend_of([member.predictor for member in members], list(self.weights.values()))
-        return replace(members[0], predictor=predictor)
+        return blended_model([models[name] for name in self.weights], list(self.weights.values()))
+
+
+def blended_model(models: Sequence[Model], weights: Sequence[float] | Floats) -> Model:
+    """The models' weighted mean on the scale of the link. The weights need not add up to 1."""
+    members = list(map(unordered, models)) if len(models) > 1 else models
+    return replace(members[0], predictor=blend_of([member.predictor for member in members], weights))

@@ -1,6 +1,7 @@
 """Fitting a study's candidates to its folds, taking up what an interrupted run has fitted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,14 +12,23 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.task import Task
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.learn.blend import cross_weights
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.thresholds import ORDER_IGNORED
 from fitwell.learn.training import Training
+from fitwell.learn.trees.boosting import ROUNDS_EXHAUSTED, Boosting
+from fitwell.learn.trees.stopping import Overgrown, cross_stopped
 from fitwell.learn.validation import FoldFits, FoldSplit, Splits
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
+from fitwell.workflow.ensemble import blended_model
+
+MAX_BAG = 5  # more folds' models would make a larger file, and hardly a better mean
+MAX_BAGGED_ROWS = Boosting.most_rows  # beyond which each fit is to a sample, or is a mean over shards already
+MAX_TRIALS_KEPT = 3  # each adds a whole bag to the file
+_NOT_FOR_A_STUDY = (OFF_BALANCE, ORDER_IGNORED, ROUNDS_EXHAUSTED)  # findings whose remedy lies with the study itself
 
 
 @dataclass(frozen=True)
@@ -46,22 +56,71 @@ class CandidateFitter:
         return Splits(self.training.for_fitting(), self.folds, reused=True)
 
     def entry(self, candidate: Candidate) -> Entry:
-        """The fit to all the rows is never restored, since the report asks it more than a saved model could answer."""
-        folds = range(self.folds.count)
-        models = {fold: model for fold in folds if (model := self.checkpoints.restored(candidate.name, fold))}
+        restored = self._restored(candidate)
         from_the_trial = 1 if candidate.on_trial else 0
-        verb = "Resuming" if len(models) > from_the_trial else "Fitting"
+        verb = "Resuming" if len(restored) > from_the_trial else "Fitting"
         self.progress(f"{verb} {candidate.name}: {candidate.description}")
+        entry = self._tuned(candidate) if candidate.trials else self._entry(candidate, restored)
+        if not self._is_bagged(candidate):
+            return entry
+        models = entry.fits.models[:MAX_BAG]
+        bag = blended_model(models, np.ones(len(models)))
+        return replace(entry, final=_with_model(entry.final, self._balanced(bag)))
+
+    def _entry(self, candidate: Candidate, restored: dict[int, Model]) -> Entry:
+        """Its `final` is fitted to all the rows or, if the candidate is to be bagged, to those of the first fold.
+
+        That fit is never restored, since the report asks it more than a saved model could answer.
+        """
+        folds = range(self.folds.count)
+        models = dict(restored)
 
         def finished(fold: int, fitted: Estimator) -> None:
             if fold in folds:
                 models[fold] = fitted.model
                 self.checkpoints.keep(candidate.name, fold, fitted.model)
 
-        job = partial(_fitted, self.training.task, self.folds, candidate)
-        left = [fold for fold in folds if fold not in models]
-        final, *_ = self.splits.map(job, [self.splits.whole, *left], finished)
-        fits = FoldFits(self.folds, [models[fold] for fold in folds])
+        first = 0 if self._is_bagged(candidate) else self.splits.whole
+        left = [fold for fold in folds if fold not in models and fold != first]
+        fit = partial(_fitted, self.training.task, self.folds, candidate)
+        boosting = candidate.estimator
+        if self._is_bagged(candidate) and isinstance(boosting, Boosting) and not candidate.on_trial:
+            if len(models) == len(folds):
+                return self._scored(candidate, [models[fold] for fold in folds], _with_model(boosting, models[0]))
+            stopped = cross_stopped(boosting, list(self.splits.map(partial(Overgrown.of, boosting))))
+            fit = partial(_fitted_own, self.training.task, self.folds, candidate, stopped)
+        final, *_ = self.splits.map(fit, [first, *left], finished)
+        return self._scored(candidate, [models[fold] for fold in folds], final)
+
+    def _tuned(self, candidate: Candidate) -> Entry:
+        """Each fold's model blends the trials that do best in the other folds."""
+        entries = []
+        for number, estimator in enumerate([candidate.estimator, *candidate.trials], 1):
+            trial = replace(candidate, name=f"{candidate.name}_{number}", estimator=estimator)
+            entries.append(self._entry(trial, self._restored(trial)))
+        means = [entry.mean for entry in entries]
+        weights = cross_weights(self.outcomes, means, self.folds.of(self.outcomes.frame), self.folds.count)
+        by_fold = zip(*(entry.fits.models for entry in entries), strict=True)
+        models = [_heaviest(trials, own) for trials, own in zip(by_fold, weights, strict=True)]
+        final = entries[0].final
+        if not self._is_bagged(candidate):
+            blend = _heaviest([entry.final.model for entry in entries], weights.mean(axis=0))
+            final = _with_model(final, self._balanced(blend))
+        return self._scored(candidate, models, final)
+
+    def _restored(self, candidate: Candidate) -> dict[int, Model]:
+        folds = range(self.folds.count)
+        return {fold: model for fold in folds if (model := self.checkpoints.restored(candidate.name, fold))}
+
+    def _is_bagged(self, candidate: Candidate) -> bool:
+        """In time, no fold's model has seen the latest rows."""
+        return candidate.bagged and not self.folds.forward and self.training.count <= MAX_BAGGED_ROWS
+
+    def _balanced(self, model: Model) -> Model:
+        return balanced(model, self.splits.training)
+
+    def _scored(self, candidate: Candidate, models: list[Model], final: Estimator) -> Entry:
+        fits = FoldFits(self.folds, models)
         mean = fits.mean(self.outcomes.frame)
         if not np.isfinite(self.outcomes.losses(mean)).all():
             raise FitwellError(no_mean(self.training.task))
@@ -98,8 +157,26 @@ def _fitted(task: Task, folds: Folds, candidate: Candidate, split: FoldSplit) ->
     fitted = candidate.estimator.refit(training)
     model = balanced(fitted.model, training)
     fitted.model_ = replace(model, task=replace(model.task, rate_weighted=task.rate_weighted))
-    fitted.findings_ = [finding for finding in fitted.findings_ if finding.code not in (OFF_BALANCE, ORDER_IGNORED)]
+    fitted.findings_ = [finding for finding in fitted.findings_ if finding.code not in _NOT_FOR_A_STUDY]
     return fitted
+
+
+def _fitted_own(
+    task: Task, folds: Folds, candidate: Candidate, own: Sequence[Estimator], split: FoldSplit
+) -> Estimator:
+    return _fitted(task, folds, replace(candidate, estimator=own[split.fold]), split)
+
+
+def _heaviest(models: Sequence[Model], weights: Floats) -> Model:
+    kept = [k for k in np.argsort(-weights, kind="stable")[:MAX_TRIALS_KEPT] if weights[k]]
+    return blended_model([models[k] for k in kept], weights[kept])
+
+
+def _with_model(estimator: Estimator, model: Model) -> Estimator:
+    changed = copy(estimator)
+    changed.model_ = model
+    changed.findings_ = getattr(estimator, "findings_", [])
+    return changed
 
 
 def _tried(task: Task, folds: Folds, split: FoldSplit, candidate: Candidate) -> Model | None:

@@ -39,8 +39,6 @@ def test_each_comes_near_shrunken_means_and_keeps_no_thin_label(name, share, tmp
     test = table(1, "poisson")
     training, chosen = estimators(train, "poisson")
     estimator = replace(chosen[name], formula="y ~ x + town", family="poisson")
-    if name == "boosting":
-        estimator.set_params(estimator__bags=1, estimator__learning_rate=0.2)
     fitted = estimator.refit(training)
     assert fitted.score(test) > share * fw.GAM("y ~ x + (1 | town)", family="poisson").fit(train).score(test)
     fitted.save(tmp_path / "model.json")

@@ -17,7 +17,6 @@ from fitwell.design.penalised.random import RandomEffect
 from fitwell.design.preparation import OTHER, Preparation
 from fitwell.design.terms import Design, Factor, Term
 from fitwell.design.treatment import without_columns
-from fitwell.fitted.blend import blend_of
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.predictor import Predictor
@@ -39,37 +38,32 @@ def takes_credibility(task: Task) -> bool:
 
 @dataclass(eq=False, repr=False)
 class WithCredibility(Wrapper):
-    """Adds to `estimator` a random effect for each of some text `columns` in turn, fitted to what is left so far.
+    """Adds to a linear `estimator` a random effect for each of some text `columns` in turn, fitted to what is left.
 
-    This is a round of backfitting. A linear model does without those columns, and is fitted again with their effects
-    as its offset. Trees keep them, for the interactions of their largest levels. Levels with fewer than `thin` rows
-    are pooled, and their labels are not kept.
+    This is a round of backfitting. The estimator does without those columns, and is fitted again with their effects
+    as its offset. Levels with fewer than `thin` rows are pooled, and their labels are not kept.
     """
 
     estimator: Estimator
     columns: tuple[str, ...] = ()
     thin: int = Preparation.thin
-    is_linear: bool = True
     formula: str | None = field(default=None, kw_only=True)
 
     def _members(self) -> list[Estimator]:
         return [self._configured(self.estimator)]
 
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
-        formula = without_columns(training.formula, self.columns) if self.is_linear else training.formula
+        formula = without_columns(training.formula, self.columns)
         own = replace(training, formula=formula, findings=())
         self.estimator_ = self._members()[0].refit(own)
         factors = [well_filled(training.column_stats, name, self.thin) for name in self.columns]
         levels = _backfitted(training, self.estimator_.model, sorted(factors, key=lambda factor: factor.width))
-        if self.is_linear and training.task.family.takes_offset:
+        if training.task.family.takes_offset:
             rows = own.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + levels.eta(frame)))
             self.estimator_ = self.estimator_.refit(own.with_rows(rows))
         model = self.estimator_.model
-        if (linear := model.predictor.linear) is not None:
-            return replace(model, predictor=_joined([linear, levels])), self.estimator_.findings_
-        # A sum is the mean of the doubled parts.
-        doubled = [part.shifted(np.zeros(()), 2, model.task.family) for part in (model.predictor, levels)]
-        return replace(model, predictor=blend_of(doubled, [0.5, 0.5])), self.estimator_.findings_
+        assert model.predictor.linear is not None
+        return replace(model, predictor=_joined([model.predictor.linear, levels])), self.estimator_.findings_
 
 
 def _backfitted(training: Training, model: Model, factors: list[Factor]) -> Linear:

@@ -1,11 +1,10 @@
-"""Gradient boosting, on LightGBM."""
+"""Gradient boosting, for every family."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-import lightgbm
 import numpy as np
 import polars as pl
 
@@ -13,21 +12,29 @@ from fitwell.core.arrays import Floats, Mask
 from fitwell.core.errors import FitwellError, require_not_negative, require_share, require_whole, suggestion
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
+from fitwell.core.privacy import MIN_CELL
 from fitwell.core.threads import each, thread_count
 from fitwell.core.words import counted
-from fitwell.design.terms import Factor
+from fitwell.design.factors import MAX_LEVELS
+from fitwell.design.preparation import Preparation
+from fitwell.design.terms import Factor, Numbers
 from fitwell.fitted.model import Model
-from fitwell.fitted.trees import Nodes, Trees
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.trees import Nodes, Trees, feature_matrix, with_generated
 from fitwell.learn.thresholds import with_thresholds
 from fitwell.learn.training import Training
+from fitwell.learn.trees.encodings import Encoder
 from fitwell.learn.trees.estimator import TreeData, TreeEstimator, with_parameters
-from fitwell.learn.trees.lightgbm_text import read_nodes
+from fitwell.learn.trees.features import Features, Pilot, of_pairs, with_encodings
+from fitwell.learn.trees.growers import Grower, LeafWise, Sample, Symmetric
 from fitwell.learn.trees.objective import Objective
 from fitwell.table.scale.streamed import Streamed
 from fitwell.table.source import Local, Source
 
 if TYPE_CHECKING:
     from fitwell.table.scale.cluster import Remote
+
+ROUNDS_EXHAUSTED = "rounds-exhausted"
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 _MAX_SHARDS = 16  # each adds a booster that every row is scored by, so beyond this the shards grow instead
@@ -42,9 +49,19 @@ _SHAPES: tuple[dict[str, Any], ...] = (
 
 
 @dataclass(frozen=True, eq=False)
-class _Bag:
+class Bag:
+    """One booster. If it watched held rows, `deviances` has theirs at the start and after each round."""
+
     nodes: Nodes
+    generated: tuple[Numbers, ...]
     rounds: int
+    deviances: Floats
+
+    def first(self, rounds: int) -> "Bag":
+        if rounds >= self.rounds:
+            return self
+        nodes = self.nodes.first(rounds * len(self.nodes.roots) // self.rounds)
+        return Bag(nodes, self.generated, rounds, self.deviances[: rounds + 1])
 
 
 @dataclass(eq=False, repr=False)
@@ -56,6 +73,10 @@ class Boosting(TreeEstimator):
     columns to 1 or -1: the mean may only rise, or only fall, with them. Options left at None follow the number of rows.
     `rounds_` is the bags' mean number of rounds. On a cluster, more than `most_rows` rows are not sampled but dealt
     into shards, and each shard has its own bags.
+
+    With `encode`, factors of many levels get out-of-fold target and count encodings, and are not limited to 1,000
+    levels. `pairs` adds up to so many encodings of pairs of factors, and as many ratios, differences and deviations
+    from a group's mean. In a `symmetric` tree, all the nodes at one depth ask the same question.
 
     `min_leaf` is in effective rows: LightGBM counts a row as its Hessian over the mean Hessian of the node that is
     split. For unweighted least squares that is 1. Otherwise a row of twice the weight or exposure counts twice.
@@ -76,6 +97,9 @@ class Boosting(TreeEstimator):
     bags: int | None = None
     varied: bool = False
     monotone: Mapping[str, int] | None = None
+    encode: bool = False
+    pairs: int = 0
+    symmetric: bool = False
 
     _fits_thresholds: ClassVar[bool] = True
 
@@ -92,9 +116,7 @@ class Boosting(TreeEstimator):
     def learn(self, training: Training) -> tuple[Model, list[Finding]]:
         self._check()
         tree_data = self._tree_data(training)
-        family = training.task.family
-        if family.estimates_parameter:
-            family = self._with_parameters(tree_data, family, self._options(tree_data), *self._splits(tree_data)[0])
+        family = self._fitted_family(tree_data)
         objective = Objective.of(tree_data.outcomes, family)
         if tree_data.training is training or isinstance(training.rows, Local | Streamed):
             grounds: Source[TreeData] = Local([tree_data])
@@ -104,24 +126,23 @@ class Boosting(TreeEstimator):
             grounds, bags = self._on_workers(training, tree_data, objective)
             findings = [_sharded(training.count, grounds.reduce(lambda _: 1))]
         self.rounds_ = round(sum(bag.rounds for bag in bags) / len(bags))
-        nodes = Nodes.join([bag.nodes for bag in bags])
         limits = None if training.task.offset or training.task.exposure else objective.limits
-        trees = Trees(tree_data.variables, replace(nodes, value=nodes.value / len(bags)), objective.base, limits=limits)
+        trees = replace(_averaged(tree_data, bags, objective), limits=limits)
         if family.link == "log" and not family.support.is_proportion:
             trees = _balanced(trees, grounds)
         if self.rounds is None and self.rounds_ > 0.98 * self.max_rounds:
             message = f"Boosting was still improving when it reached its limit of {self.max_rounds:,} rounds."
-            findings.append(Finding("rounds-exhausted", "info", message, "Raise `max_rounds` or `learning_rate`."))
+            findings.append(Finding(ROUNDS_EXHAUSTED, "info", message, "Raise `max_rounds` or `learning_rate`."))
         model = tree_data.model(trees, family)
         return with_thresholds(model, training) if family.is_ordered else model, findings
 
-    def _bags(self, tree_data: TreeData, objective: Objective, first: int = 0) -> list[_Bag]:
+    def _bags(self, tree_data: TreeData, objective: Objective, first: int = 0) -> list[Bag]:
         """The boosters of some rows in memory. Their numbers, which give them seeds and shapes, start at `first`."""
         options = self._options(tree_data)
         splits = self._splits(tree_data)
         timed = tree_data.training.task.time
 
-        def boost(bag: int) -> _Bag:
+        def boost(bag: int) -> Bag:
             shape = _SHAPES[(first + bag) % len(_SHAPES)] if self.varied else {}
             own = options | shape | {"seed": self.seed + first + bag}
             if not timed or self.rounds is not None:
@@ -134,7 +155,7 @@ class Boosting(TreeEstimator):
 
     def _on_workers(
         self, training: Training, sample: TreeData, objective: Objective
-    ) -> tuple[Source[TreeData], list[_Bag]]:
+    ) -> tuple[Source[TreeData], list[Bag]]:
         """Shards of all the rows, none smaller than the sample, and their boosters."""
         from fitwell.learn.trees.on_workers import shards
 
@@ -143,29 +164,38 @@ class Boosting(TreeEstimator):
         estimator = replace(self, bags=bags)
         blank = objective.take(np.zeros(len(objective.y), bool))  # the sample's rows need not travel
 
-        def boost(shard: tuple[int, TreeData]) -> list[_Bag]:
+        def boost(shard: tuple[int, TreeData]) -> list[Bag]:
             number, tree_data = shard
             return estimator._bags(tree_data, blank.on(tree_data.outcomes), number * bags)
 
         numbered = shards(cast("Remote[pl.DataFrame]", training.rows), sample, count, self.seed)
         return numbered.map(lambda shard: shard[1]), numbered.reduce(boost)
 
-    def _with_parameters(
-        self, tree_data: TreeData, family: Family, options: dict[str, Any], train: Mask, held: Mask
-    ) -> Family:
+    def _fitted_family(self, tree_data: TreeData) -> Family:
         """The family's parameters from the spread about a pilot booster's means, in its held rows if it has any."""
-        counts, rows = Objective.of(tree_data.outcomes, family.pilot), held if held.any() else train
-        pilot = Trees(
-            tree_data.variables, self._boost(tree_data, counts, options, train, held, self.rounds).nodes, counts.base
+        family = tree_data.training.task.family
+        if not family.estimates_parameter:
+            return family
+        train, held = self._splits(tree_data)[0]
+        rows = held if held.any() else train
+        counts = Objective.of(tree_data.outcomes, family.pilot)
+        pilot = _averaged(
+            tree_data, [self._boost(tree_data, counts, self._options(tree_data), train, held, self.rounds)], counts
         )
         eta = counts.eta((pilot.total(tree_data.x[rows])[:, 0] + counts.offset[rows]) / counts.unit)
         return with_parameters(family, counts.y[rows], tree_data.outcomes.weight[rows], family.mean(eta))
+
+    def _default_preparation(self, thin: int) -> Preparation:
+        return Preparation(thin=MIN_CELL, most_levels=MAX_LEVELS) if self.encode else super()._default_preparation(thin)
 
     def _check(self) -> None:
         for name, least, most in (("leaves", 2, 4096), ("min_leaf", 1, 10**9), ("rounds", 0, 10**6), ("bags", 1, 100)):
             if getattr(self, name) is not None:
                 require_whole(name, getattr(self, name), least, most)
         require_whole("max_rounds", self.max_rounds, 1)
+        require_whole("pairs", self.pairs, 0)
+        if self.symmetric and (self.monotone or self.extra_trees or self.varied):
+            raise FitwellError("Symmetric trees cannot be `monotone`, `extra_trees` or `varied`. Leave one option out.")
         require_not_negative("l2", self.l2)
         require_share("column_fraction", self.column_fraction)
         require_share("row_fraction", self.row_fraction)
@@ -237,55 +267,98 @@ class Boosting(TreeEstimator):
         train: Mask,
         held: Mask,
         rounds: int | None,
-    ) -> _Bag:
+    ) -> Bag:
         """Boost for so many `rounds` or, if that is None, until the `held` rows stop improving."""
+        bag = self._grown(tree_data, objective, options, train, Sample(tree_data.x[held], objective.take(held)), rounds)
+        return bag if rounds is not None else bag.first(_best_round(bag.deviances))
+
+    def _watched(self, tree_data: TreeData, objective: Objective, held: Outcomes) -> Bag:
+        """Boost on all the rows, until well after some others stop improving."""
+        watched = Sample(feature_matrix(tree_data.variables, held.frame), objective.on(held))
+        bag = self._grown(tree_data, objective, self._options(tree_data), _all_rows(tree_data)[0], watched, None)
+        return replace(bag, deviances=bag.deviances * objective.scale)
+
+    def _grown(
+        self,
+        tree_data: TreeData,
+        objective: Objective,
+        options: dict[str, Any],
+        train: Mask,
+        held: Sample,
+        rounds: int | None,
+    ) -> Bag:
         options = options | {"num_threads": thread_count()}
-        learning, judging, best = objective.take(train), objective.take(held), 0
-        booster = _booster(tree_data, options, train, learning, held, judging)
-        if booster is not None and rounds is None:
-            best = _best_round(booster, learning, judging, self.max_rounds, ceil(10 + 2 / options["learning_rate"]))
-        elif booster is not None and rounds:
-            for _ in range(rounds):
-                _step(booster, learning)
-            best = booster.current_iteration()
-        text = booster.model_to_string(num_iteration=best) if booster is not None and best else ""
-        return _Bag(read_nodes(text, tree_data.levels, len(objective.base), objective.unit), best)
+        features = self._features(tree_data, objective, options, train)
+        if self.monotone:
+            options["monotone_constraints"] = options["monotone_constraints"] + [0] * len(features.generated)
+        held = replace(held, x=with_generated(held.x, features.generated))
+        kind: type[Grower] = Symmetric if self.symmetric else LeafWise
+        grower = kind(Sample(features.x, objective.take(train)), held, features.levels, options)
+        deviances = np.zeros(0)
+        if rounds is None:
+            deviances = _until_no_better(grower, self.max_rounds, ceil(10 + 2 / options["learning_rate"]))
+        for _ in range(rounds or 0):
+            grower.step()
+        return Bag(grower.nodes(grower.rounds), features.generated, grower.rounds, deviances)
+
+    def _features(self, tree_data: TreeData, objective: Objective, options: dict[str, Any], train: Mask) -> Features:
+        """The given features of the `train` rows, and those that are learned from them."""
+        given = Features(tree_data.variables, tree_data.x[train])
+        if not (self.encode or self.pairs) or tree_data.separate < 2:
+            return given
+        encoder = Encoder.of(tree_data, objective, train, options["seed"])
+        features = with_encodings(given, encoder) if self.encode else given
+        if not self.pairs or len(tree_data.variables) < 2:
+            return features
+        pilot = Pilot.of(features, encoder.objective, options)
+        # A feature made of the time would drift away from its training range, and one of a monotone column undo that.
+        fixed = {tree_data.training.task.time, *(self.monotone or ())}
+        is_free = np.array([fixed.isdisjoint(variable.columns) for variable in tree_data.variables])
+        return features.plus(of_pairs(given, encoder, replace(pilot, strength=pilot.strength * is_free), self.pairs))
 
 
-def _step(booster: lightgbm.Booster, learning: Objective) -> None:
-    booster.update(fobj=lambda score, _: learning.derivatives(score))
-
-
-def _best_round(booster: lightgbm.Booster, learning: Objective, judging: Objective, most: int, patience: int) -> int:
-    """Boost until `patience` rounds have not improved the held rows. A round that finds no split adds no tree."""
-    first = least = judging.deviance(judging.start)
-    best = waited = 0
+def _until_no_better(grower: Grower, most: int, patience: int) -> Floats:
+    """The held rows' deviance at the start and after each round, until `patience` rounds have not improved it."""
+    deviances = [grower.held_deviance()]
+    least = deviances[0]
+    waited = 0
     for _ in range(most):
-        _step(booster, learning)
-        deviance, waited = booster.eval_valid(lambda score, _: ("", judging.deviance(score), False))[0][2], waited + 1
-        if deviance < least - max(1e-6 * least, 1e-7 * first):
-            least, best, waited = deviance, booster.current_iteration(), 0
+        grower.step()
+        waited += 1
+        if grower.rounds == len(deviances):  # a round that finds no split adds no tree
+            deviances.append(grower.held_deviance())
+        if _improves(deviances[-1], least, deviances[0]):
+            least = deviances[-1]
+            waited = 0
         elif waited >= patience:
             break
+    return np.array(deviances)
+
+
+def _best_round(deviances: Floats) -> int:
+    best = 0
+    for number, deviance in enumerate(deviances):
+        if _improves(deviance, deviances[best], deviances[0]):
+            best = number
     return best
 
 
-def _booster(
-    tree_data: TreeData, options: dict[str, Any], train: Mask, learning: Objective, held: Mask, judging: Objective
-) -> lightgbm.Booster | None:
-    """A booster at its start, or None if no feature can be split."""
-    if not tree_data.variables:
-        return None
-    factors = np.flatnonzero(tree_data.levels).tolist()
-    data = lightgbm.Dataset(
-        tree_data.x[train], learning.y, init_score=learning.start, categorical_feature=factors, params=options
-    ).construct()
-    if all(data.feature_num_bin(j) < 2 for j in range(len(tree_data.variables))):
-        return None
-    booster = lightgbm.Booster(options, data)
-    if held.any():
-        booster.add_valid(data.create_valid(tree_data.x[held], judging.y, init_score=judging.start, params=options), "")
-    return booster
+def _improves(deviance: float, least: float, first: float) -> bool:
+    return deviance < least - max(1e-6 * least, 1e-7 * first)
+
+
+def _averaged(tree_data: TreeData, bags: list[Bag], objective: Objective) -> Trees:
+    """The bags as one set of trees, in which each keeps its own generated features."""
+    given = len(tree_data.variables)
+    generated: list[Numbers] = []
+    parts = []
+    for bag in bags:
+        own = given + len(generated) + np.arange(len(bag.generated))
+        parts.append(bag.nodes.renumbered(np.r_[np.arange(given), own]))
+        generated += bag.generated
+    nodes = Nodes.join(parts)
+    nodes = replace(nodes, value=nodes.value / len(bags))
+    return Trees(tree_data.variables, nodes, objective.base, generated=tuple(generated)).pruned()
 
 
 def _all_rows(tree_data: TreeData) -> tuple[Mask, Mask]:

@@ -101,8 +101,11 @@ class TreeEstimator(Estimator):
     def _tree_data(self, training: Training, thin: int = 10) -> TreeData:
         require_whole("most_rows", self.most_rows, 1)
         require_whole("seed", self.seed, 0, 2**30)
-        preparation = self.preparation or Preparation(thin=thin, most_levels=MAX_LEVELS)
+        preparation = self.preparation or self._default_preparation(thin)
         return TreeData.of(training, replace(preparation, impute="none"), self.most_rows, self.seed)
+
+    def _default_preparation(self, thin: int) -> Preparation:
+        return Preparation(thin=thin, most_levels=MAX_LEVELS)
 
     @property
     def trees_(self) -> Trees:
