@@ -26,7 +26,7 @@ def run(monkeypatch, capfd):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    command = [sys.executable, "-m", "fitwell", "demo", "--rows", "5000", "--out", folder]
+    command = [sys.executable, "-m", "fitwell", "demo", "--rows", "12000", "--out", folder]
     return folder, subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
@@ -112,7 +112,7 @@ def test_fit_prints_json_and_saves_a_model(demo, run, method, tmp_path):
     )
     printed = run("fit", "claims ~ bonus + region", data, *options, "--json", "--save", tmp_path / "m.json")[1]
     result = json.loads(printed)
-    assert result["statistics"]["n"] == 5000
+    assert result["statistics"]["n"] == 12_000
     assert result["coefficients"][0]["term"] == "Intercept"
     assert fw.load(tmp_path / "m.json").predict(data).sum() == pytest.approx(fw.read(data)["claims"].sum(), rel=1e-4)
 

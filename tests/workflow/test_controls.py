@@ -39,6 +39,16 @@ def test_a_control_takes_the_confounding_out_of_any_model_and_is_not_needed_to_s
     assert online / broker == pytest.approx(0.8, abs=0.04)
 
 
+@pytest.mark.parametrize("estimator", [fw.GLM(), fw.Readable(effort="quick")])
+def test_a_control_may_be_a_date_with_gaps_and_the_model_keeps_nothing_of_it(estimator):
+    start = pl.date("year", 1, 1) + pl.duration(days=pl.row_index() % 365)
+    data = DATA.select("channel", "claims", start=pl.when(pl.row_index() % 200 > 0).then(start))
+    model = Controlled(estimator, ("start",)).refit(setup_of(data, control=["start"]).training).model
+    broker, online = model.predict(CHANNELS)
+    assert online / broker == pytest.approx(0.8, abs=0.04)
+    assert "start" not in model.inputs.kinds
+
+
 def test_without_the_control_the_effect_has_the_wrong_sign(training):
     broker, online = fw.GLM().refit(training).model.predict(CHANNELS)
     assert online / broker > 1.1

@@ -21,7 +21,7 @@ TRUTH = """\
   power    x1.25 on that cost from 110 kW
   today's premium knows only the bonus, the capital and drivers under 25"""
 
-_SPREAD = 1.0  # the standard deviation of the log of a claim, which gives a few that are twenty times the mean
+_SPREAD = 0.8  # the standard deviation of the log of a claim, which gives a few that are ten times the mean
 # The share of claims that closed without payment, and again of those whose policy is not in the file.
 _BLEMISHES = 0.002
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from fitwell.design.nodes import columns_of
 from fitwell.fitted.rating import Rating
+from fitwell.table.source import ROW
 
 _QUANTILE = 0.3  # of each number, which is usual but seldom on its table's base line
 _DIGITS = 3  # of a measurement, so that the example is no one's own
@@ -23,4 +24,4 @@ def example_row(rating: Rating, frame: pl.DataFrame) -> pl.DataFrame:
             is_measured = not dimension.dates and isinstance(usual.item(), float) and usual.item() % 1
             usual = usual.select(pl.all().round_sig_figs(_DIGITS)) if is_measured else usual
         values = usual.to_dict() | values
-    return pl.DataFrame(values)
+    return pl.DataFrame(values or {ROW: [1]})

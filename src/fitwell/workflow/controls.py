@@ -1,7 +1,7 @@
 """Columns that every model of a study is fitted with, and that none of them reads."""
 
 import ast
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.task import Task
 from fitwell.core.words import listed
 from fitwell.design.formula import Atom
+from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Column
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
@@ -21,7 +22,7 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
-from fitwell.table.schema import find_columns
+from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.source import OFFSET
 from fitwell.workflow.options import Options
 
@@ -76,10 +77,10 @@ class Controlled(Wrapper):
         if isinstance(member, Readable):
             own = [member.control] if isinstance(member.control, str) else member.control or []
             member = replace(member, control=[*own, *self.controls])
-            self.estimator_: Estimator = member.refit(_with_terms(training, map(Atom.of, self.controls)))
+            self.estimator_: Estimator = member.refit(_with_terms(training, list(map(Atom.of, self.controls))))
         else:
             self.estimator_ = member.refit(with_control_offset(training, self.controls))
-        return self.estimator_.model, self.estimator_.findings_
+        return _with_inputs(self.estimator_.model, training.inputs), self.estimator_.findings_
 
 
 def with_control_offset(training: Training, controls: Collection[str]) -> Training:
@@ -100,9 +101,15 @@ def with_control_offset(training: Training, controls: Collection[str]) -> Traini
     )
 
 
-def _with_terms(training: Training, atoms: Iterable[Atom]) -> Training:
-    terms = [*training.formula.terms, *((atom,) for atom in atoms)]
-    return replace(training, formula=training.formula.with_terms(terms))
+def _with_terms(training: Training, atoms: Sequence[Atom]) -> Training:
+    schema = training.column_stats.schema
+    kinds = {name: kind_of(name, schema[name]) for atom in atoms for name in atom.columns}
+    formula = training.formula.with_terms([*training.formula.terms, *((atom,) for atom in atoms)])
+    return replace(training, formula=formula, inputs=replace(training.inputs, kinds=kinds | training.inputs.kinds))
+
+
+def _with_inputs(model: Model, inputs: Inputs) -> Model:
+    return replace(model, inputs=inputs, parts={name: _with_inputs(part, inputs) for name, part in model.parts.items()})
 
 
 def _as_levels(training: Training, name: str) -> Atom:

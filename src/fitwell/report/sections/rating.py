@@ -63,6 +63,8 @@ def size_parts(sizes: pl.DataFrame) -> list[Part]:
 
 
 def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
+    if table.effect.size == 1:
+        return [Table(_numbers(table), caption=f"Every row has the one line of {_title(table)}.")]
     caption = _caption(rating, table, wording)
     numbers = _numbers(table)
     parts: list[Part] = [Chart(rating_table(table), caption, numbers, beside=True)]
@@ -160,6 +162,8 @@ def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
     if table.alone:
         notes.append("The table holds only what the two variables' own tables cannot, and on average changes nothing.")
+    if len(own := [name for name, effect in table.parts.items() if effect.any()]) == 1:
+        notes.append(f"All of it is the effect on {own[0]}.")
     if table.chosen is not None and table.chosen < rating.refits:
         notes.append(f"Only {table.chosen} of the {rating.refits} folds chose this table.")
     return " ".join(filter(None, [sentence(rating, table, wording), *notes]))
@@ -184,6 +188,9 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     figures = [measure, *(("low", "high") if np.isfinite(table.low).any() else ()), "rows"]
     figures += ["exposure"] * bool((table.exposure != table.rows).any()) + ["observed", "fitted"]
     figures = figures if len(sides) == 1 else [measure, "rows"]
+    if table.parts and all(effect.any() for effect in table.parts.values()):
+        # They take the room of the observed and fitted rates, which the chart shows.
+        figures = [measure, *table.parts, *(name for name in figures[1:] if name not in ("observed", "fitted"))]
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
     frame = frame.with_columns(pl.when(pl.Series(~table.vague.ravel())).then(pl.col(end)) for end in ("low", "high"))
     numbers = frame[figures].rename({measure: table.measure})

@@ -172,7 +172,7 @@ def _findings(total: Item, unmatched: Item, blank: Item, zero: Item, target: str
         *unmatched.finding(
             total,
             f"Left out {counted(unmatched.rows, 'claim')} of the losses file whose {listed(key)} matches no policy. "
-            f"They cost {-unmatched.amount:,.0f}, which is {-unmatched.amount / (total.amount or 1):.1%} of the total.",
+            f"That is {-unmatched.amount:,.0f}, or {-unmatched.amount / (total.amount or 1):.1%} of the total.",
             "Add their policies, or else raise the rates to cover them.",
             *key,
         ),
@@ -184,7 +184,7 @@ def _findings(total: Item, unmatched: Item, blank: Item, zero: Item, target: str
         ),
         *zero.finding(
             total,
-            f"`{target}` is 0 in {counted(zero.rows, 'row')} of the losses file, which do not count as claims.",
+            f"`{target}` is 0 in {counted(zero.rows, 'row')} of the losses file. Such a row is no claim.",
             "If they are still open, fill in their estimates.",
             target,
         ),

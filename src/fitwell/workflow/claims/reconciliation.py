@@ -205,7 +205,7 @@ def _findings(items: dict[str, Item], target: str, count: str) -> list[Finding]:
         *unpaid.finding(
             total,
             f"{counted(unpaid.rows, 'row has', 'rows have')} claims in `{count}` but no amount. Frequency counts only "
-            f"claims that cost something, so those {-unpaid.claims:,.0f} are left out of it.",
+            f"claims that cost something, so it leaves out {-unpaid.claims:,.0f}.",
             "That is right if they closed without payment. If they are open or missing, add their amounts: at the "
             f"average, they would raise the cost by {-unpaid.claims / (paid or 1):.1%}.",
             count,
