@@ -9,9 +9,12 @@ import pytest
 
 import fitwell as fw
 from fitwell.core.claims import Claims
+from fitwell.fitted.drivers import sentence
+from fitwell.fitted.example import example_row
 from fitwell.fitted.tabulation import rating_tables
-from fitwell.learn.claims import cost_response, part_trainings, product_model
-from fitwell.table.source import OFFSET, WEIGHT, Y
+from fitwell.learn.claims import cost_response, part_folds, part_trainings, product_model
+from fitwell.report.sections.rating import rating_parts
+from fitwell.table.source import OFFSET, ROW, WEIGHT, Y
 
 CAP = 4000.0
 LOADING = 1.2
@@ -52,6 +55,34 @@ def test_severity_is_the_capped_mean_claim_weighted_by_claims():
     assert severity[Y].to_numpy() == pytest.approx((claimed["amount"] / claimed["claims"]).clip(None, CAP).to_numpy())
     assert (severity[WEIGHT] == claimed["claims"]).all()
     assert (severity[OFFSET] == 0).all()
+
+
+def test_a_row_has_the_same_fold_in_each_part_as_in_the_cost():
+    folds = training().folds(5)
+    cost = training().frame()
+    by_row = dict(zip(cost[ROW], folds.of(cost), strict=True))
+    for part in part_trainings(training()).values():
+        frame = part.frame()
+        assert part_folds(folds).of(frame).tolist() == [by_row[row] for row in frame[ROW]]
+
+
+def test_the_sentence_on_a_curve_with_a_step_quotes_the_step():
+    frequency, severity = part_trainings(training()).values()
+    banded = fw.Readable(bands={"age": [25]}, order=1).refit(frequency).model
+    curved = fw.Readable(order=1).refit(severity.with_rows(severity.rows.map(_gently_rising))).model
+    rating = rating_tables(product_model(training(), banded, curved), training().rows)
+    assert "`age` is just under 25 rather than 25" in sentence(rating, rating.table("age"))
+
+
+def _gently_rising(frame):
+    return frame.with_columns((1000 + 2.0 * pl.col("age") + pl.row_index() % 7).alias(Y))
+
+
+def test_a_product_whose_only_table_is_its_loading_is_reported():
+    flat = replace(training(), formula=training().formula.with_terms(()))
+    parts = [fw.Readable().refit(rows).model for rows in part_trainings(flat).values()]
+    rating = rating_tables(product_model(flat, *parts), flat.rows)
+    assert rating_parts(rating, example=example_row(rating, flat.frame()))
 
 
 def test_the_product_balances_and_is_its_parts_after_saving(tmp_path):

@@ -15,7 +15,10 @@ from fitwell.fitted.product import Product, claims_of, part_tasks, product_of
 from fitwell.fitted.tariff import Tariff
 from fitwell.learn.training import Training
 from fitwell.table.source import OFFSET, WEIGHT, Y
+from fitwell.table.splits.folds import Folds
 from fitwell.table.values import numbers
+
+_COST = "__cost__"  # the study's own target, in the rows of a part
 
 
 def cost_response(task: Task) -> Node:
@@ -34,7 +37,7 @@ def severity_response(task: Task) -> Node:
 
 
 def part_trainings(training: Training) -> dict[str, Training]:
-    """The rows of "frequency" and of "severity", from those of the cost. They keep their keys, and so their folds.
+    """The rows of "frequency" and of "severity", from those of the cost. They are split by `part_folds`.
 
     Severity has the rows with claims, each weighted by its number of them.
     """
@@ -44,10 +47,11 @@ def part_trainings(training: Training) -> dict[str, Training]:
     mean_claim = severity_response(task)
 
     def counts(frame: pl.DataFrame) -> pl.DataFrame:
+        frame = frame.rename({Y: _COST})
         return _with(frame, {Y: numbers(frame[count]), WEIGHT: weights(task, frame), OFFSET: offsets(task, frame)})
 
     def amounts(frame: pl.DataFrame) -> pl.DataFrame:
-        frame = frame.filter(numbers(frame[count]) > 0)
+        frame = frame.filter(numbers(frame[count]) > 0).rename({Y: _COST})
         weight = numbers(frame[count]) * weights(task, frame)
         # Balancing reads the weights from the task's own column.
         return _with(frame, {Y: evaluate(mean_claim, frame), WEIGHT: weight, count: weight, OFFSET: 0 * weight})
@@ -62,6 +66,11 @@ def part_trainings(training: Training) -> dict[str, Training]:
     if not severity.count:
         raise FitwellError(f"No row to learn from has a claim in `{count}`. Add rows that have.")
     return {"frequency": frequency, "severity": severity}
+
+
+def part_folds(folds: Folds) -> Folds:
+    """The folds of the cost, for the rows of a part. They are stratified by the cost, which is not a part's target."""
+    return replace(folds, of=lambda frame: folds.of(frame.with_columns(frame[_COST].alias(Y))))
 
 
 def product_model(training: Training, frequency: Model, severity: Model) -> Model:

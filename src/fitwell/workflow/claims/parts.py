@@ -9,7 +9,7 @@ from fitwell.deploy.monitor.reference import Profiler
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.tabulation import rating_tables
-from fitwell.learn.claims import part_trainings
+from fitwell.learn.claims import part_folds, part_trainings
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
 from fitwell.table.source import KEY, OFFSET, WEIGHT, Y
@@ -34,11 +34,12 @@ class ClaimsPart:
 
 def parts_of(training: Training, product: Model, fits: FoldFits, seed: int) -> dict[str, ClaimsPart]:
     """The parts of a product, scored by those of the products that were fitted without each fold."""
+    if not product.parts:
+        return {}
+    folds = part_folds(fits.folds)
     return {
-        name: _part(
-            name, rows, product.parts[name], FoldFits(fits.folds, [one.parts[name] for one in fits.models]), seed
-        )
-        for name, rows in (part_trainings(training) if product.parts else {}).items()
+        name: _part(name, rows, product.parts[name], FoldFits(folds, [one.parts[name] for one in fits.models]), seed)
+        for name, rows in part_trainings(training).items()
     }
 
 

@@ -10,7 +10,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.fitted.product import claims_of, product_of
 from fitwell.fitted.tariff import Tariff
-from fitwell.learn.claims import part_trainings, product_model
+from fitwell.learn.claims import part_folds, part_trainings, product_model
 from fitwell.learn.training import Training
 from fitwell.learn.validation import FoldFits, tested
 from fitwell.table.splits.folds import Folds
@@ -89,7 +89,8 @@ class Review:
         trainings = self._parts(self.training)
         samples = trainings if self.sample is self.training else self._parts(self.sample)
         rules = readable_of(self.training, self.options).rules
-        return {name: Refitter(one, samples[name], self.folds, rules(one)) for name, one in trainings.items()}
+        folds = part_folds(self.folds) if self.training.task.claims else self.folds
+        return {name: Refitter(one, samples[name], folds, rules(one)) for name, one in trainings.items()}
 
     def _parts(self, training: Training) -> dict[str, Training]:
         return part_trainings(training) if training.task.claims else {WHOLE: training.for_fitting()}
