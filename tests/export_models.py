@@ -238,6 +238,8 @@ OTHERS = {
         model("tree of classes"),
         _fit(fw.Boosting(f"kind ~ {_RIGHT}", family="multinomial", rounds=5), with_blanks()),
     ),
+    "hurdle": lambda: _fit(fw.Hurdle("count ~ x | region", family="negative_binomial", exposure="years", ridge=1)),
+    "zero-inflated": lambda: _fit(fw.ZeroInflated("count ~ x + region | x", ridge=1)),
     "blend of ordered classes": lambda: _blend(
         unordered(model("ordered")), unordered(_fit(fw.Boosting("whole ~ x + flag", family="ordinal", rounds=3)))
     ),

@@ -24,6 +24,10 @@ def simulated(case, rows, seed):
             y, options = rng.binomial(1, 1 / (1 + np.exp(2 - eta))), {"family": "binomial"}
         case "gamma":
             y, options = rng.gamma(2, np.exp(eta) / 2), {"family": "gamma"}
+        case "ordinal" | "proportional-odds":
+            spread = np.exp(1.5 * z) if case == "proportional-odds" else 1
+            y = np.digitize(eta + spread * rng.logistic(size=rows), [0, 2.5])
+            options = {"family": "ordinal"}
         case "nonlinearity":
             y = eta + 0.5 * x**2 + noise
         case "interaction":

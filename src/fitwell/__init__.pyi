@@ -65,6 +65,8 @@ from fitwell.learn.survival.cox import Cox as Cox
 from fitwell.learn.trees.boosting import Boosting as Boosting
 from fitwell.learn.trees.forest import Forest as Forest
 from fitwell.learn.trees.tree import Tree as Tree
+from fitwell.learn.two_part import Hurdle as Hurdle
+from fitwell.learn.two_part import ZeroInflated as ZeroInflated
 from fitwell.learn.unsupervised.clusters import Hierarchical as Hierarchical
 from fitwell.learn.unsupervised.clusters import KMeans as KMeans
 from fitwell.learn.unsupervised.pca import PCA as PCA

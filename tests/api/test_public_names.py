@@ -53,6 +53,8 @@ ESTIMATORS = {
     "Forest": lambda: fw.Forest(FORMULA, trees=5),
     "GAM": lambda: fw.GAM("y ~ s(x) + (1 | g)"),
     "GLM": lambda: fw.GLM(FORMULA),
+    "Hurdle": lambda: fw.Hurdle("I(pmax(floor(y) - 8, 0)) ~ x | g"),
+    "ZeroInflated": lambda: fw.ZeroInflated("I(sold * floor(y)) ~ x | g"),
     "Hierarchical": lambda: fw.Hierarchical(most_clusters=3),
     "IV": lambda: fw.IV("y ~ x", endogenous="x", instruments="i"),
     "KMeans": lambda: fw.KMeans(most_clusters=3),

@@ -18,7 +18,7 @@ RNG = np.random.default_rng(0)
     [
         (RNG.normal(size=500), {}, "gaussian identity"),
         (RNG.normal(170, 9, 500).round(), {}, "gaussian identity"),
-        (RNG.integers(1, 6, 500), {}, "gaussian identity"),
+        (RNG.integers(1, 6, 500), {}, "ordinal logit"),
         (RNG.poisson(0.4, 500), {}, "poisson log"),
         (RNG.poisson(40, 500), {"exposure": "w"}, "poisson log"),
         (RNG.lognormal(12, 0.6, 500).round(), {}, "gamma log"),

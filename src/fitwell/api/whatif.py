@@ -22,6 +22,7 @@ from fitwell.deploy.whatif.population import Population
 from fitwell.deploy.whatif.scenarios import number, number_or_column, read_plan, scenarios_of
 from fitwell.deploy.whatif.uncertainty import OutcomeDraws, measured_dispersion
 from fitwell.fitted.model import Model
+from fitwell.fitted.own_distribution import own_distribution
 from fitwell.report.whatif_text import whatif_text
 from fitwell.table.reading.read import ReadOptions
 from fitwell.table.reading.scan import open_table
@@ -141,6 +142,10 @@ def whatif(
         known = _dispersion(model, frozen, dispersion)
         usual = None if family.estimates_dispersion else OutcomeDraws(1.0)
         scatter = usual if known is None else OutcomeDraws(known)
+        if dispersion is None and (own := own_distribution(frozen)):
+            performance = frozen.profile and frozen.profile.performance
+            known = performance.inflation if performance else 1.0
+            scatter = OutcomeDraws(known, own)
         effect = impact(rows, changes, rows.segments(columns), scatter, draws=draws, level=level, seed=seed)
         notes += _left_out(family, bool(effect.source), known is not None)
     if options:

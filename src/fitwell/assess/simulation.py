@@ -15,6 +15,7 @@ from fitwell.engine.resamples import stream
 from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.own_distribution import OwnDistribution, own_distribution
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.offending_rows import OffendingRows
@@ -30,6 +31,7 @@ class ResponseSampler:
     mean: Floats
     residuals: Floats
     dispersion: float
+    own: OwnDistribution | None = None
 
     @classmethod
     def of(cls, fitted: Estimator, training: Training, seed: int = 0) -> "ResponseSampler":
@@ -43,7 +45,7 @@ class ResponseSampler:
         if lost := OffendingRows.of(outcomes.frame, unscored(mean)):
             raise FitwellError(f"The model cannot score {lost}, so nothing can be drawn for them. Leave them out.")
         if not family.estimates_dispersion:
-            return cls(outcomes, mean, np.zeros(0), 1.0)
+            return cls(outcomes, mean, np.zeros(0), 1.0, own_distribution(model))
         spent: float = model.predictor.parameters if model.predictor.linear else len(mean)
         if fit := fitted._likelihood_fit():  # which counts a penalised coefficient in part
             spent = fit.rank
@@ -62,7 +64,7 @@ class ResponseSampler:
         mean = model.mean(self.outcomes.frame)
         if not model.task.family.accepts_mean(mean).all():
             raise FitwellError("Some rows got a mean that the family cannot have. Use its usual link.")
-        return replace(self, mean=mean)
+        return replace(self, mean=mean, own=own_distribution(model))
 
     def drawn(self, rng: np.random.Generator) -> Floats:
         """New responses from the family.
@@ -71,6 +73,8 @@ class ResponseSampler:
         """
         rows = self.outcomes
         precision = replace(rows.task, weight_kind="precision").precision(rows.weight, rows.exposure)
+        if self.own:
+            return self.own.distribution(rows.frame, self.mean, precision).sample(rng)
         return rows.task.family.distribution(self.mean, precision, self.dispersion).sample(rng)
 
     def resampled(self, rng: np.random.Generator) -> Floats:
@@ -91,6 +95,7 @@ def simulate(
     frozen = model_of(model)
     task = frozen.task
     mean = frozen.predict(data)
+    own = own_distribution(frozen)
     if dispersion is None:
         dispersion = _dispersion(model, frozen, data, seed)
     if not 0 <= dispersion < np.inf:
@@ -105,6 +110,8 @@ def simulate(
     # Without exposure the mean is 0, and so is the response.
     varies = known if task.family.has_classes else known & task.family.accepts_mean(mean)
     distribution = task.family.distribution(mean[varies], precision[varies], dispersion)
+    if own:
+        distribution = own.distribution(collect(frozen.rows(data)).filter(varies), mean[varies], precision[varies])
     columns = []
     for index in range(draws):
         values = np.where(known & (by_row(mean) == 0), 0.0, np.nan)

@@ -155,6 +155,16 @@ def parse(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> 
     return formula
 
 
+def split_at_bar(text: str) -> tuple[str, str | None]:
+    """What stands before and after a `|` outside brackets and quotes, if there is one."""
+    depth = 0
+    for match in _TOKEN.finditer(text):
+        depth += (match[0] == "(") - (match[0] == ")")
+        if match[0] == "|" and not depth:
+            return text[: match.start()], text[match.end() :]
+    return text, None
+
+
 _Terms = dict[frozenset[Atom], Product]
 
 

@@ -1,6 +1,6 @@
 """The table of coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 import numpy as np
@@ -50,6 +50,12 @@ def reported_table(linear: Linear, task: Task, df: float = inf, level: float = 0
         errors = np.linalg.norm(linear.threshold_root - linear.root[0], axis=1)
     rows = wald_table(thresholds, errors, df, level).insert_column(0, pl.Series("term", threshold_names(task.classes)))
     return pl.concat([table[1:], rows])
+
+
+def table_by_part(parts: Mapping[str, Linear], level: float) -> pl.DataFrame:
+    """The coefficients of several linear predictors, led by a column `part`."""
+    tables = {name: coefficient_table(linear, level=level) for name, linear in parts.items()}
+    return pl.concat(table.select(pl.lit(name).alias("part"), "*") for name, table in tables.items())
 
 
 def ratio_table(linear: Linear, table: pl.DataFrame, name: str, scale: float = 1.0) -> pl.DataFrame:

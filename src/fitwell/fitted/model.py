@@ -19,7 +19,7 @@ from fitwell.core.task import Task
 from fitwell.core.words import counted, figure, listed
 from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Node, columns_of, evaluate
-from fitwell.fitted.coefficients import reported_table
+from fitwell.fitted.coefficients import reported_table, table_by_part
 from fitwell.fitted.covariance import covariance_table
 from fitwell.fitted.flags import Flag, Flagger, flag_warnings, needs_cells, reading_findings
 from fitwell.fitted.levels import named_levels
@@ -146,6 +146,8 @@ class Model(Result):
         return inf if self.test_df is None else self.test_df
 
     def _coefficient_table(self, level: float = 0.95) -> pl.DataFrame | None:
+        if parts := self.predictor.linear_parts:
+            return table_by_part(parts, level)
         linear = self.predictor.linear
         return None if linear is None else reported_table(linear, self.task, self._df, level)
 

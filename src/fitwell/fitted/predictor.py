@@ -72,6 +72,11 @@ class Predictor(Protocol):
         return None
 
     @property
+    def linear_parts(self) -> "dict[str, Linear]":
+        """By name, if η is not linear but is made of parts that are, each with coefficients of its own."""
+        return {}
+
+    @property
     def children(self) -> "tuple[Predictor, ...]":
         """The predictors that it is made of."""
         return ()

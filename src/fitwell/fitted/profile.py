@@ -9,6 +9,7 @@ import polars as pl
 from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import Estimate
 from fitwell.fitted.linear import Linear
+from fitwell.fitted.overdispersion import Overdispersion
 from fitwell.table.values import coded, numbers
 
 # The last three bins of a column.
@@ -137,6 +138,7 @@ class Profile:
 
     `refits` are a linear model as fitted without each fold in turn, whose scatter measures its uncertainty.
     Those of ordered classes each have their `refit_thresholds`.
+    `overdispersion` is there if a study found its counts to vary more than Poisson counts.
     `rare_outcomes` counts the rows that a study left out because their classes were too rare.
     """
 
@@ -147,4 +149,5 @@ class Profile:
     performance: Performance | None = None
     refits: tuple[Linear, ...] = field(default=(), repr=False)
     rare_outcomes: int = 0
+    overdispersion: Overdispersion | None = None
     refit_thresholds: tuple[tuple[float, ...], ...] = field(default=(), repr=False)

@@ -17,6 +17,7 @@ from fitwell.fitted.predictor import STORED_KINDS, Predictor
 from fitwell.fitted.product import Product
 from fitwell.fitted.tariff import Tariff
 from fitwell.fitted.trees import Trees
+from fitwell.fitted.two_part import HurdleMean, InflatedMean
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ register(Linear)
 register(Tariff)
 register(Product)
 register(Trees)
+register(HurdleMean)
+register(InflatedMean)
 register(Blended)
 register(LogProbabilities)
 

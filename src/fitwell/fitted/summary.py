@@ -39,15 +39,16 @@ def summary(
     head = [title, f"Formula: {task.target} ~ {right}", *class_lines(task)]
     roles = [f"{role} `{name}`" for role, name in task.roles.items()]
     head.append("; ".join([f"Rows: {fit.rows:,}", *roles]))
-    return assembled(head, [_coefficients(table, fit.test_df), *tables, _wrapped(lines)], findings)
+    return assembled(head, [coefficient_lines(table, fit.test_df), *tables, _wrapped(lines)], findings)
 
 
 def model_summary(head: Sequence[str], table: pl.DataFrame | None, df: float, findings: Iterable[Finding]) -> Summary:
     """Of a model that may have no coefficients, or no tests of them."""
     if table is None:
         return assembled(head, [], findings)
+    table = table.rename({"part": "class"}, strict=False)  # which follows a term's name in the same way
     if table["p_value"].count():
-        return assembled(head, [_coefficients(table, df)], findings)
+        return assembled(head, [coefficient_lines(table, df)], findings)
     term = pl.format("{} | {}", "term", "class") if "class" in table.columns else pl.col("term")
     figures = ["estimate", "std_error"] if table["std_error"].count() else ["estimate"]
     return assembled(head, [text_table("Coefficients", table.select(term, *figures))], findings)
@@ -125,7 +126,7 @@ def _p(p_value: float) -> str:
     return "< 1e-16" if p_value < 1e-16 else f"{p_value:.1e}" if p_value < 1e-4 else f"{p_value:.4f}"
 
 
-def _coefficients(table: pl.DataFrame, df: float) -> str:
+def coefficient_lines(table: pl.DataFrame, df: float) -> str:
     letter = "t" if isfinite(df) else "z"
     rows, marks = [["", "Estimate", "Std. error", f"{letter} value", f"Pr(>|{letter}|)"]], [""]
     for row in table.iter_rows(named=True):

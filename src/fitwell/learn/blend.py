@@ -12,7 +12,6 @@ from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.words import listed
-from fitwell.design.formula import parse
 from fitwell.engine.working import working
 from fitwell.fitted.blend import blend_of
 from fitwell.fitted.log_probabilities import unordered
@@ -193,7 +192,7 @@ class Blend(Wrapper):
         """The same rows, under the member's own formula or else the blend's."""
         if (text := member._shared_options()["formula"] or self.formula) is None:
             return training
-        own = parse("~" + text.rpartition("~")[2], training.formula.columns)
+        own = member._parsed("~" + text.rpartition("~")[2], training.formula.columns, ())
         return replace(training, formula=replace(own, response=training.formula.response))
 
 

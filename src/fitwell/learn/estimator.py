@@ -1,7 +1,7 @@
 """What all estimators share: a formula, the Task's options, and the way from a table to a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from math import isfinite
 from os import PathLike
@@ -17,7 +17,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, family_named
 from fitwell.core.finding import Finding, announce
-from fitwell.design.formula import Atom, parse
+from fitwell.design.formula import Atom, Formula, parse
 from fitwell.design.preparation import Preparation
 from fitwell.design.terms import Design
 from fitwell.fitted.model import Model
@@ -155,10 +155,10 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         table = open_table(X)
         columns = list(table.schema)
         roles = find_roles(roles, columns)
-        formula = parse(text, columns, {*roles.values(), *filter(None, [target])})
+        formula = self._parsed(text, columns, {*roles.values(), *filter(None, [target])})
         if formula.offsets:  # whose columns `.` must leave out too
             roles = offset_roles(formula, self._chosen_family(), roles)
-            formula = parse(text, columns, {*roles.values(), *filter(None, [target])})
+            formula = self._parsed(text, columns, {*roles.values(), *filter(None, [target])})
         if formula.response is None:
             if target is None:
                 raise FitwellError("There is no target. Write a formula such as 'y ~ x', or call fit(X, y).")
@@ -182,6 +182,9 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
                 raise FitwellError(f"`preparation` must be a fw.Preparation, not {type(self.preparation).__name__}.")
             self.preparation._require_among(columns)
         return prepared(replace(training, findings=table.findings + training.findings), self.preparation, learn=False)
+
+    def _parsed(self, text: str, columns: Sequence[str], reserved: Collection[str]) -> Formula:
+        return parse(text, columns, reserved)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

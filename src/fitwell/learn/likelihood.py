@@ -202,13 +202,18 @@ def _unit_penalty(training: Training, problem: Problem, null: Solution) -> Float
     itself.
     """
     family = training.task.family
-    layout = problem.layout
     scale = 1.0
     if not family.link_function.has_units and family.estimates_dispersion:
         scale = null.deviance / training.count
-    elif family.link_function.has_units and layout.intercept:
+    elif family.link_function.has_units and problem.layout.intercept:
         scale = 1 / float(null.root[0, 0] ** 2 * training.count)  # the information in one row
-    penalty = np.full(layout.width, scale)
+    return scale * ridge_penalty(problem)
+
+
+def ridge_penalty(problem: Problem) -> Floats:
+    """1 for each level's effect and each number's effect per deviation, and 0 for the intercept."""
+    layout = problem.layout
+    penalty = np.ones(layout.width)
     penalty[: layout.intercept] = 0
     spreads = problem.blocks.reduce(
         lambda block: [Moments.of(values) for values in block.numbers],

@@ -1,6 +1,7 @@
 """What estimators that fit other estimators share."""
 
 from abc import abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from sklearn.base import clone
 
 from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family
+from fitwell.design.formula import Formula
 from fitwell.learn.estimator import CovarianceOptions, Estimator
 from fitwell.learn.roles import is_same
 from fitwell.learn.training import Training
@@ -31,6 +33,9 @@ class Wrapper(Estimator):
 
     def training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         return Estimator.training(replace(self, **self._shared_options()), X, y, sample_weight)
+
+    def _parsed(self, text: str, columns: Sequence[str], reserved: Collection[str]) -> Formula:
+        return self._members()[0]._parsed(text, columns, reserved)
 
     def _chosen_family(self) -> Family:
         return self._members()[0]._chosen_family()

@@ -9,7 +9,7 @@ from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
 from fitwell.workflow.record import ModelRecord, Record
-from fitwell.workflow.verdict import percent
+from fitwell.workflow.verdict import allowed_dispersion, percent
 
 _NEARLY_ALL = 0.98  # of the skill of `best`: the rest is not worth a question
 
@@ -55,8 +55,11 @@ def target_phrase(record: Record) -> str:
 
 def modelled(record: Record) -> str:
     sealed = f"; {record.test.rows:,} more were sealed for the test" if record.test.rows else "; none were sealed"
+    family = f"{record.task.family.name.replace('_', ' ')} family"
+    if dispersion := allowed_dispersion(record.findings):
+        family += f", with a dispersion of {dispersion:.1f}"
     return (
-        f"Predicts {target_phrase(record)} ({record.task.family.name.replace('_', ' ')} family) from "
+        f"Predicts {target_phrase(record)} ({family}) from "
         f"{counted(len(record.features), 'column')}, trained on {counted(record.rows_trained, 'row')}{sealed}."
     )
 

@@ -26,6 +26,7 @@ from fitwell.table.schema import find_column, find_columns
 from fitwell.workflow.boosters import MAX_UNTRIED_ROWS, Boosters
 from fitwell.workflow.claims.estimator import FrequencySeverity
 from fitwell.workflow.controls import Controlled
+from fitwell.workflow.counts import TwoParts, has_excess_zeros
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
@@ -105,6 +106,8 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         chosen.append(Candidate("tuned_boosting", description, first, bagged=True, trials=tuple(others)))
     if columns := many_levelled(training, prepared):
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
+    if has_excess_zeros(training, prepared, seed):
+        chosen.append(_two_parts(training, options, prepared))
     if options.balance != "none":
         chosen = [one.wrapped(lambda inner: Balanced(inner, options.balance, seed)) for one in chosen]
     if controls := tuple(find_columns(options.control, training.column_stats.schema)):
@@ -139,6 +142,13 @@ def _for_trees(chosen: Preparation, thin: int = Preparation.thin) -> Preparation
         thin=thin if chosen.thin == Preparation.thin else chosen.thin,
         most_levels=MAX_LEVELS if chosen.most_levels == Preparation.most_levels else chosen.most_levels,
     )
+
+
+def _two_parts(training: Training, options: Options, preparation: Preparation) -> Candidate:
+    is_proportional = bool(training.task.exposure or training.task.offset or options.control)
+    name = "zero_inflated" if is_proportional else "hurdle"
+    estimator = TwoParts(is_proportional=is_proportional, preparation=preparation)
+    return Candidate(name, "one GLM for the zeros, and one for negative binomial counts", estimator)
 
 
 def _product(training: Training, options: Options) -> Candidate:

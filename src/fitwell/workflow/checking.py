@@ -8,16 +8,12 @@ from fitwell.core.finding import Option
 from fitwell.design.preparation import Preparation
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
+from fitwell.workflow.counts import OVERDISPERSION, allowed_for, overdispersion_of
 from fitwell.workflow.search import Search
 from fitwell.workflow.verdict import MEAN_CHECKS, SCATTER_CHECKS
 
-_NEGATIVE_BINOMIAL = Option("family", "negative_binomial")
 _MULTINOMIAL = Option("family", "multinomial")
-_OPTIONS = {
-    "proportional-odds": (_MULTINOMIAL,),
-    "overdispersion": (_NEGATIVE_BINOMIAL,),
-    "excess-zeros": (_NEGATIVE_BINOMIAL,),
-}
+_OPTIONS = {"proportional-odds": (_MULTINOMIAL,)}
 # A check's own advice is for a formula, and a study has none.
 _REMEDIES = {
     "exposure": (
@@ -27,8 +23,8 @@ _REMEDIES = {
     "proportional-odds": f"For tables that give each class effects of its own, give {_MULTINOMIAL}.",
     "overfitting": "Add rows, or leave out columns that are unlikely to matter.",
     "autocorrelation": "The scores' intervals are too narrow. Declare the group or the time that ties the rows.",
-    "overdispersion": f"For counts, try {_NEGATIVE_BINOMIAL}.",
-    "excess-zeros": f"Try {_NEGATIVE_BINOMIAL}.",
+    "overdispersion": "For single rows, take intervals from fw.conformal.",
+    "excess-zeros": "For a row's chance of 0, use a model with two parts: fw.Hurdle or fw.ZeroInflated.",
     "unequal-variance": "For single rows, take intervals from fw.conformal.",
     "normality": "For single rows, take intervals from fw.conformal.",
 }
@@ -37,10 +33,15 @@ _REMEDIES = {
 def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> Diagnosis:
     """Missed curves and interactions are not looked for, since the comparison with `best` measures those."""
     outcomes = replace(search.outcomes, task=search.model(chosen).task)  # with its own θ, if it has one
-    checked = CheckedModel(OutOfFold(outcomes, search.means[chosen]), training, seed)
-    diagnosis = diagnose(checked, [*MEAN_CHECKS, *SCATTER_CHECKS], remedies=0)
-    checks = (*diagnosis.checks, *_of_the_order(training, seed))
-    return replace(diagnosis, checks=tuple(map(_with_remedy, checks)), notes=())
+    mean = search.means[chosen]
+    held_out = OutOfFold(outcomes, mean)
+    (plain,) = diagnose(CheckedModel(held_out, training, seed), [OVERDISPERSION], remedies=0).checks
+    if allowed := allowed_for(plain, outcomes, mean):
+        held_out = replace(held_out, own=overdispersion_of(outcomes, mean))
+    diagnosis = diagnose(CheckedModel(held_out, training, seed), [*MEAN_CHECKS, *SCATTER_CHECKS], remedies=0)
+    checks = map(_with_remedy, (*diagnosis.checks, *_of_the_order(training, seed)))
+    shown = tuple(allowed if allowed and check.code == OVERDISPERSION else check for check in checks)
+    return replace(diagnosis, checks=shown, notes=())
 
 
 def _of_the_order(training: Training, seed: int) -> tuple[Check, ...]:

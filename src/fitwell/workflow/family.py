@@ -34,7 +34,7 @@ def choose_family(
             f"The target `{target}` has one value in all the training rows, so there is nothing to learn."
         )
 
-    needs_one_mean = options.link or options.current or roles.keys() & {"exposure", "offset"}
+    needs_one_mean = options.link or options.current or options.control or roles.keys() & {"exposure", "offset"}
     if options.family:
         name = options.family
         reason = "as was asked"

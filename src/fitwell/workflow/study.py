@@ -10,21 +10,20 @@ from fitwell.assess.calibration import calibration
 from fitwell.assess.cutoff import CutoffRule, require_two_classes
 from fitwell.core.words import listed
 from fitwell.deploy.monitor.reference import Profiler
-from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
-from fitwell.learn.glm import GLM
-from fitwell.learn.training import Training
 from fitwell.workflow.analysis import Analysis, analyse
 from fitwell.workflow.candidates import FOLDS, candidates
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.claims.parts import with_parts
+from fitwell.workflow.counts import overdispersion_of
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
+from fitwell.workflow.parameters import with_parameters
 from fitwell.workflow.record import ModelRecord, Record, Scores, SealedTest
 from fitwell.workflow.rereading import set_up_under_seal
 from fitwell.workflow.search import Search, search
 from fitwell.workflow.setup import Setup
-from fitwell.workflow.verdict import choose, judged
+from fitwell.workflow.verdict import allowed_dispersion, choose, judged
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,9 @@ def run_study(
 ) -> Result:
     progress("Reading the table, sealing test rows and auditing the others")
     setup, options = set_up_under_seal(data, options, earlier, folder.sealed_keys(earlier), losses)
-    training = _with_parameters(replace(setup.training, task=replace(setup.training.task, rate_weighted=True)))
-    setup = replace(setup, training=training)
+    training = replace(setup.training, task=replace(setup.training.task, rate_weighted=True))
+    training, estimated = with_parameters(training, options)
+    setup = replace(setup, training=training, findings=[*setup.findings, *estimated])
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
         CutoffRule.parse(options.cutoff)
@@ -70,7 +70,8 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     files = {name: name for name in found.entries} | {
         "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
     }
-    models = {name: _profiled(name, found, profiler) for name in dict.fromkeys(files.values())}
+    is_overdispersed = bool(allowed_dispersion(analysis.diagnosis.findings))
+    models = {name: _profiled(name, found, profiler, is_overdispersed) for name in dict.fromkeys(files.values())}
     models |= {name: cutoff.attach(models[name]) for name, cutoff in analysis.cutoffs.items() if name in models}
     models |= {name: replace(models[name], rating=rating) for name, rating in analysis.ratings.items()}
     models = with_parts(models, analysis.parts)
@@ -103,20 +104,13 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     return Result(options, setup, found, analysis, models, judged(record))
 
 
-def _profiled(name: str, found: Search, profiler: Profiler) -> Model:
+def _profiled(name: str, found: Search, profiler: Profiler, is_overdispersed: bool) -> Model:
     """Folds that follow time train on nested sets of rows, so the scatter of their models measures nothing."""
     refits = [] if found.folds.forward else [found.model(name, fold) for fold in range(found.folds.count)]
+    if is_overdispersed:
+        shared = replace(profiler.shared, overdispersion=overdispersion_of(found.outcomes, found.means[name]))
+        profiler = replace(profiler, shared=shared)
     return profiler.profiled(found.model(name).sketched(profiler.column_stats.rows), found.means[name], refits)
-
-
-def _with_parameters(training: Training) -> Training:
-    """Deviances compare only at one value of a parameter such as θ, so all models are scored at the GLM's.
-
-    Its thresholds of ordered classes are where a revision's fits start.
-    """
-    if not (training.task.family.estimates_parameter or training.task.family.is_ordered):
-        return training
-    return replace(training, task=GLM(ridge=1, preparation=Preparation()).refit(training).model.task)
 
 
 def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -> ModelRecord:

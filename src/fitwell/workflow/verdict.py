@@ -1,8 +1,10 @@
 """Which model to use, and whether it can be."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import hypot
 
+from fitwell.core.finding import Finding
 from fitwell.core.metrics import Z95
 from fitwell.core.words import counted, listed
 from fitwell.workflow.record import Record, Scores, Verdict
@@ -56,6 +58,12 @@ def judged(record: Record) -> Record:
 def _findings(record: Record, meanings: dict[str, str]) -> str:
     warned = {finding.code for finding in record.findings if finding.severity != "info"}
     return listed((meaning for code, meaning in meanings.items() if code in warned), quote="")
+
+
+def allowed_dispersion(findings: Iterable[Finding]) -> float | None:
+    """The dispersion above 1 that a study found in its counts, and allowed for."""
+    ratios = (one.evidence["ratio"] for one in findings if one.code == "overdispersion" and one.severity == "info")
+    return next((ratio for ratio in ratios if ratio > 1), None)
 
 
 def percent(skill: float, beside: float | None = None) -> str:

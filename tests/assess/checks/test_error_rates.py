@@ -19,7 +19,7 @@ def test_a_check_fires_on_its_fault(code, rows):
 @pytest.mark.parametrize("rows", SIZES)
 def test_no_check_fires_on_right_models(rows):
     ran = set()
-    for family in ("gaussian", "poisson", "binomial", "gamma", "smooth"):
+    for family in ("gaussian", "poisson", "binomial", "gamma", "ordinal", "smooth"):
         options = {"only": ["basis-size", "concurvity"] if family == "smooth" else None, "remedies": False}
         results = [one for seed in range(10) for one in fw.check(*simulated(family, rows, seed), **options).checks]
         alarms = Counter(one.code for one in results if one.status == "failed")

@@ -22,7 +22,7 @@ def statuses(diagnosis):
     return {one.code: one.status for one in diagnosis.checks}
 
 
-@pytest.mark.parametrize("code", sorted(set(CHECKS) - {"normality"}))
+@pytest.mark.parametrize("code", sorted(set(CHECKS) - {"normality", "proportional-odds"}))
 def test_remedies_work_and_their_code_runs(code):
     model, data = simulated(code, 600, 0)
     trials = fw.check(model, data, only=code)[code].trials

@@ -1,7 +1,7 @@
 """What a check is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -21,12 +21,14 @@ from fitwell.engine.newton import solve
 from fitwell.engine.problem import Problem
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.own_distribution import OwnDistribution
 from fitwell.learn.estimator import CovarianceOptions, Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.inference.influence import influence
 from fitwell.learn.inference.residual_tests import residual_tests
 from fitwell.learn.penalised.gam import GAM
 from fitwell.learn.training import Training
+from fitwell.learn.two_part import TwoPartEstimator
 from fitwell.learn.validation import FoldFits
 from fitwell.table.source import Local, rows_of
 
@@ -65,10 +67,11 @@ class Failed:
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """Rows, and each one's mean from a model that did not see it."""
+    """Rows, and each one's mean from a model that did not see it, with any distribution of that model's `own`."""
 
     outcomes: Outcomes
     mean: Floats
+    own: OwnDistribution | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +162,7 @@ class CheckedModel:
         spare = self.estimator.fit_.df_residual if isinstance(self.estimator, Regression) else self.training.count
         if spare < _MIN_SPARE_ROWS:
             raise NotApplicable(f"It needs at least {_MIN_SPARE_ROWS} more rows than coefficients.")
-        if isinstance(self.estimator, Regression):
+        if isinstance(self.estimator, Regression | TwoPartEstimator):
             residuals = QuantileResiduals.of(self.estimator, self.training, self.seed)
         else:
             residuals = self.held_out
@@ -170,7 +173,8 @@ class CheckedModel:
     @cached_property
     def held_out(self) -> QuantileResiduals:
         if isinstance(self.estimator, OutOfFold):
-            return QuantileResiduals.of_means(self.estimator.outcomes, self.estimator.mean, self.seed)
+            rows = QuantileResiduals.of_means(self.estimator.outcomes, self.estimator.mean, self.seed)
+            return replace(rows, own=self.estimator.own)
         frame = self.sampled.frame()
         folds = self.sampled.folds(5, self.seed)
         mean = FoldFits.of(self.estimator, self.sampled, folds).mean(frame)

@@ -27,7 +27,8 @@ def run(checked: CheckedModel) -> Passed | Failed:
     error = float(np.sqrt(max(squares.var() / max(ratio, 1) ** 2, expected, 0.1) / df))
     p = float(2 * ndtr(-abs(np.log(max(ratio, 1e-12))) / error))
     evidence = {"ratio": ratio, "p_value": p}
-    message = f"The variance of `{checked.task.target}` is {ratio:.2f} times what the {family.name} family allows"
+    source = "model" if rows.own else f"{family.name} family"
+    message = f"The variance of `{checked.task.target}` is {ratio:.2f} times what the {source} allows"
     if p >= ALPHA or _MIN_RATIO < ratio < _MAX_RATIO:
         return Passed(f"{message}, a difference {'within chance' if p >= ALPHA else 'too small to matter'}.", evidence)
     robust = has_robust_errors(checked)

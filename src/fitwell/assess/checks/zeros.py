@@ -32,8 +32,8 @@ def run(checked: CheckedModel) -> Passed | Failed:
     return Failed(
         f"{message} ({p_text(p)}). Some rows may be unable to have a count, or rows may differ in ways that the model "
         "does not see.",
-        "Use the negative binomial family. If the excess stays, model whether there is any count (binomial) apart "
-        "from how large it is.",
+        "Use the negative binomial family. If the excess stays, give the zeros a model of their own, with fw.Hurdle "
+        "or fw.ZeroInflated.",
         evidence,
         tuple(negative_binomial(checked)),
     )

@@ -24,6 +24,7 @@ from fitwell.core.words import counted
 from fitwell.design.formula import Atom, Formula
 from fitwell.fitted.model import Model
 from fitwell.fitted.model_of import model_of
+from fitwell.fitted.own_distribution import own_distribution
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.inference.rows import frozen_training
 from fitwell.learn.penalised.gam import GAM
@@ -169,7 +170,7 @@ def _of_frozen(model: Model, data: Any, codes: Collection[str], seed: int, rows:
     refuse_training_rows(model, outcomes, "its residuals would look better than they are")
     formula = Formula(Atom.of(model.task.target), tuple((Atom.of(name),) for name in model.predictor.columns))
     training = replace(frozen_training(model, rows_of(outcomes.frame)), formula=formula)
-    checked = CheckedModel(OutOfFold(outcomes, mean), training, seed, rows)
+    checked = CheckedModel(OutOfFold(outcomes, mean, own_distribution(model)), training, seed, rows)
     if checked.task.linear_predictors > 1:
         return _by_class(checked, codes)
     diagnosis = diagnose(checked, codes, remedies=0)

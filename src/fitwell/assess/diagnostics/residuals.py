@@ -12,7 +12,9 @@ from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.errors import FitwellError, require_whole
 from fitwell.core.families.distribution import Distribution
+from fitwell.fitted.model_of import model_of
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.own_distribution import OwnDistribution, own_distribution
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.samples import draws
@@ -25,12 +27,16 @@ _MAX_CELLS = 40_000_000  # the same for a wide table: about 320 MB
 
 @dataclass(frozen=True, eq=False)
 class QuantileResiduals(Outcomes):
-    """Rows with their means. `total` is how many rows there were before any sampling."""
+    """Rows with their means. `total` is how many rows there were before any sampling.
+
+    A model that has a distribution of its `own` is judged by that, and not by its family's.
+    """
 
     mean: Floats
     dispersion: float
     total: int
     seed: int = 0
+    own: OwnDistribution | None = None
 
     @classmethod
     def of(cls, estimator: Estimator, training: Training, seed: int = 0) -> "QuantileResiduals":
@@ -42,7 +48,8 @@ class QuantileResiduals(Outcomes):
     def about(cls, mean: Floats, estimator: Estimator, frame: pl.DataFrame, seed: int = 0) -> "QuantileResiduals":
         """With the fitted estimator's Task, and its dispersion if it has one."""
         fit = estimator._likelihood_fit()
-        return cls.of_means(Outcomes(estimator.model.task, frame), mean, seed, fit.dispersion if fit else np.nan)
+        rows = cls.of_means(Outcomes(estimator.model.task, frame), mean, seed, fit.dispersion if fit else np.nan)
+        return replace(rows, own=own_distribution(estimator.model))
 
     @classmethod
     def of_means(cls, rows: Outcomes, mean: Floats, seed: int = 0, dispersion: float = np.nan) -> "QuantileResiduals":
@@ -76,6 +83,8 @@ class QuantileResiduals(Outcomes):
 
     @property
     def variance(self) -> Floats:
+        if self.own:
+            return self.distribution.variance
         return self.dispersion * self.task.family.variance(self.mean) / self.precision
 
     @cached_property
@@ -90,6 +99,8 @@ class QuantileResiduals(Outcomes):
 
     @cached_property
     def distribution(self) -> Distribution:
+        if self.own:
+            return self.own.distribution(self.frame, self.mean, self.precision)
         return self.task.family.distribution(self.mean, self.precision, self.dispersion)
 
     @cached_property
@@ -131,7 +142,8 @@ def residuals_of(model: Fitted, data: Any, seed: int = 0) -> QuantileResiduals:
     require_whole("seed", seed, 0)
     if isinstance(model, Estimator):
         return QuantileResiduals.of(model, fitted_training(model, data), seed)
-    return QuantileResiduals.of_means(*frozen_outcomes(model, data), seed)
+    rows = QuantileResiduals.of_means(*frozen_outcomes(model, data), seed)
+    return replace(rows, own=own_distribution(model_of(model)))
 
 
 def frozen_outcomes(model: Fitted, data: Any) -> tuple[Outcomes, Floats]:

@@ -10,6 +10,7 @@ from fitwell.core.families import Family
 from fitwell.deploy.whatif.population import Population, Segmentation
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
+from fitwell.fitted.own_distribution import OwnDistribution
 from fitwell.fitted.refits import stored_refits
 from fitwell.table.source import OFFSET, Local
 from fitwell.table.values import numbers
@@ -122,10 +123,12 @@ def parameter_draws(
 class OutcomeDraws:
     """A total of independent outcomes is drawn at once, from the family with that total's mean and variance. That is
     exact for Poisson and Gaussian rows, and for others it is closer the more rows there are. The `dispersion` holds for
-    every family, so overdispersed counts are drawn as negative binomial.
+    every family, so overdispersed counts are drawn as negative binomial. If the model has a distribution of its `own`,
+    the rows' variances come from that, and the `dispersion` multiplies them.
     """
 
     dispersion: float
+    own: OwnDistribution | None = None
 
     def totals(
         self, rows: Population, kept: Mask, segments: Segmentation, expected: Floats, seed: Sequence[int]
@@ -136,14 +139,31 @@ class OutcomeDraws:
         weight = np.where(kept, rows.weight, 0)[:, None]
         mean = np.where(kept[:, None], rows.means(), 0)
         size = segments.sums(weight)
-        variance = segments.sums(np.where(kept, rows.variance_weight, 0)[:, None] * family.variance(mean))
+        variances = np.where(kept, rows.variance_weight, 0)[:, None] * family.variance(mean)
+        variance = segments.sums(variances)
         with np.errstate(all="ignore"):
+            excess = segments.sums(self._own_variances(rows, mean, variances)) / variance - 1
             precision = size**2 * family.variance(segments.sums(weight * mean) / size) / variance
             centre = np.clip(expected / size[..., None], support.lower, support.upper)
         precision = np.broadcast_to(precision[..., None], centre.shape)
         varies = family.accepts_mean(centre) & np.isfinite(centre + precision) & (precision > 0)
         rng = np.random.default_rng(seed)
-        centre[varies] = family.distribution(centre[varies], precision[varies], self.dispersion).sample(rng)
+        distribution = family.distribution(centre[varies], precision[varies], self.dispersion)
+        excess = np.broadcast_to(excess[..., None], centre.shape)[varies]
+        centre[varies] = distribution.widened(excess * distribution.variance).sample(rng)
         # A count of events is whole, and an interval for a few rows must be able to reach 0.
         whole = support.is_discrete and not family.extra_parameters and (support.is_count or not (weight % 1).any())
         return np.asarray(np.rint(centre * size[..., None]) if whole else centre * size[..., None])
+
+    def _own_variances(self, rows: Population, mean: Floats, usual: Floats) -> Floats:
+        """Of each row's weight times its target, which are the `usual` ones under its family."""
+        if self.own is None:
+            return usual
+        varies = usual[:, 0] > 0
+        weight = rows.weight[varies]
+        precision = weight**2 / rows.variance_weight[varies]
+        variances = np.zeros_like(usual)
+        variances[varies, 0] = (
+            weight**2 * self.own.distribution(rows.frame.filter(varies), mean[varies, 0], precision).variance
+        )
+        return variances
