@@ -19,6 +19,7 @@ from fitwell.cli import app
 from fitwell.report import canvas
 from fitwell.report.document import contents, word
 from fitwell.report.page import Chart, Section, Table, Text
+from fitwell.report.sections.rating import rating_parts
 from fitwell.workflow.assessment import SavedRun
 from fitwell.workflow.folder import Folder
 
@@ -100,7 +101,7 @@ def test_the_reconciliation_starts_from_the_files_own_totals(sections):
 def test_the_printed_tables_rate_a_row_as_the_model_does(folder, sections):
     text = sections["Rating tables"]
     base = float(re.search(r"The base value is ([\d,]+\.\d+)", text)[1].replace(",", ""))
-    loading = float(re.search(r"^large losses \|.*?\| (1\.\d+) \|", text, re.MULTILINE)[1])
+    loading = float(re.search(r"^every row \| (1\.\d+) \|", text, re.MULTILINE)[1])
     relativity = float(re.search(r"^<w:p>&`a`. 东京 \| ([\d.]+) \|", text, re.MULTILINE)[1])
     assert base * loading * relativity == pytest.approx(fw.load(folder).predict(pl.DataFrame({"car": [ODD]})), rel=1e-3)
 
@@ -114,6 +115,7 @@ def test_every_judgement_has_its_reason_and_cost_or_says_that_it_has_none(folder
 
 def test_fairness_and_the_current_tariff_come_from_the_saved_run(sections):
     assert re.search(r"for female, by (-[\d.]+%)\. Of that, \1 comes from car", sections["Fairness"])
+    assert "large losses" not in sections["Fairness"]
     assert re.search(r"东京 \| [\d,]+ \| 0\.6667 \| 0\.5", sections["Against today's premiums"])
 
 
@@ -157,6 +159,18 @@ def test_a_long_table_goes_to_the_appendix_and_says_where_it_is_cut(monkeypatch)
     assert parts == [Text("Zones: see Appendix C.", "note")]
     file = word.word_file(ODD, "", datetime(2025, 1, 1), [], [Section("C", appendix)])
     assert "\n54\n\nThese are the first 55 of 60 lines." in read(io.BytesIO(file))["C"]
+
+
+def test_an_interactions_large_groups_are_spelled_out():
+    rng = np.random.default_rng(0)
+    level = rng.integers(30, size=1200)
+    x = rng.integers(2, size=1200)
+    data = pl.DataFrame({"make": [f"m{one}" for one in level], "x": x, "y": rng.normal(3.0 * x * (level % 2))})
+    groups = [[f"m{one}" for one in range(start, 30, 2)] for start in (0, 1)]
+    tables = fw.Readable("y ~ .", force=["make:x"], groups={"make": groups}, effort="quick").fit(data).tables(data)
+    parts = rating_parts(tables, most_charts=0)
+    (key,) = (part.frame for part in parts if isinstance(part, Table) and part.fold.startswith("The groups of make"))
+    assert set(map(frozenset, key.group_by("line").agg("level")["level"])) == set(map(frozenset, groups))
 
 
 def test_a_chart_keeps_its_shape_and_has_its_caption_for_a_screen_reader(monkeypatch):

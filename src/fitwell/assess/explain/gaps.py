@@ -14,6 +14,7 @@ from fitwell.core.families import Family
 from fitwell.design.binning import Bands
 from fitwell.fitted.model import Model, by_class
 from fitwell.fitted.outcomes import Outcomes
+from fitwell.fitted.product import LARGE_LOSSES
 from fitwell.table.values import numbers
 
 MAX_WORK = 2e7  # rows × the cost of scoring one: every row for most tables, and thousands for a booster
@@ -54,9 +55,11 @@ def gaps_of(model: Model, outcomes: Outcomes, bands: Bands) -> Gaps | None:
 
     own = model.predictor.contributions(rows.frame)
     effects = own.parts | ({task.offset: numbers(rows.frame[task.offset])} if task.offset else {})
+    eta = by_class(own.base + sum(effects.values()))
+    if task.claims:
+        effects.pop(LARGE_LOSSES, None)  # which is the same in every row
     if not effects:
         return None
-    eta = by_class(own.base + sum(effects.values()))
     reference = int(bands.sums(outcomes.volume)[shown].argmax())
     levels = averaging @ _means(task.family, eta)
     output = int(np.ptp(levels, axis=0).argmax())

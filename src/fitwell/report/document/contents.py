@@ -18,7 +18,7 @@ from fitwell.report.document.standards import standards
 from fitwell.report.document.validation import fairness_parts, validation
 from fitwell.report.document.word import word_file
 from fitwell.report.labels import labelling
-from fitwell.report.page import Chart, Findings, Part, Section, Table, Text
+from fitwell.report.page import Findings, Part, Section, Table, Text
 from fitwell.report.sections import claims, current, overview, periods, rating
 from fitwell.workflow.assessment import SavedRun
 from fitwell.workflow.record import Record
@@ -161,17 +161,13 @@ def _tables(run: SavedRun) -> list[Part]:
             f" They are not the chosen model, `{record.chosen}`, which has no tables, and which the rest of this "
             f"document describes. To make `{run.shown}` the chosen model, study again with `--goal explain`."
         )
-    parts = list(map(_as_numbers, claims.frequency_and_severity(record, run.models, wording)))
+    parts = claims.frequency_and_severity(record, run.models, wording, drawn=False)
     return [
         Text(text),
         *rating.rating_parts(tables, wording=wording, example=run.example if is_tabled else None),
         *([Text("Frequency and severity", "heading"), *parts] if parts else ()),
         prompt("How the tables were checked in the system that will use them, as with the quotes of `--to csv`."),
     ]
-
-
-def _as_numbers(part: Part) -> Part:
-    return Table(part.numbers, caption=part.caption) if isinstance(part, Chart) and part.numbers is not None else part
 
 
 def _limits(run: SavedRun) -> list[Part]:

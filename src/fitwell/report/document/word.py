@@ -109,6 +109,8 @@ def _finding_table(findings: Sequence[Finding]) -> pl.DataFrame:
 def _chart(document: Document, chart: Chart) -> None:
     width, height = (Inches(inches) for inches in chart.figure.get_size_inches())
     scale = min(CHART_SCALE, TEXT_WIDTH / width, MAX_CHART_HEIGHT / height)
+    if (lead := document.paragraphs[-1]).style == document.styles["Normal"]:
+        lead.paragraph_format.keep_with_next = True
     run = document.add_paragraph(style="Picture").add_run()
     run.add_picture(io.BytesIO(png(chart.figure)), Emu(round(scale * width)))
     run.element.xpath(".//wp:docPr")[0].set("descr", _legal(chart.caption))  # for a screen reader
@@ -136,7 +138,7 @@ def _table(document: Document, frame: pl.DataFrame, fill: Callable[[Paragraph, s
         for place, (cell, text) in enumerate(zip(row.cells, texts, strict=True)):
             paragraph = cell.paragraphs[0]
             paragraph._p.style = "Number" if is_number[place] else "Cell"  # by name, each would search all the styles
-            if number < (len(body) if is_short else 1):
+            if number < len(body) and (is_short or number in (0, len(body) - 1)):
                 paragraph.paragraph_format.keep_with_next = True
             fill(paragraph, text)
     document.add_paragraph(style="After Table")

@@ -42,7 +42,10 @@ def claims(record: Record) -> list[Part]:
     return parts
 
 
-def frequency_and_severity(record: Record, models: Mapping[str, Model], wording: Wording) -> list[Part]:
+def frequency_and_severity(
+    record: Record, models: Mapping[str, Model], wording: Wording, drawn: bool = True
+) -> list[Part]:
+    """Each part's leading tables as charts or, if they are not `drawn`, all of them as figures."""
     if not record.parts:
         return []
     is_capped = claims_of(record.task).cap is not None
@@ -57,11 +60,11 @@ def frequency_and_severity(record: Record, models: Mapping[str, Model], wording:
         Table(part_scores(record, {model.name: model.cv for model in record.parts})),
     ]
     for model in record.parts:
-        parts += [Text(model.name.capitalize(), "heading"), *_charts(model.name, models[model.name], wording)]
+        parts += [Text(model.name.capitalize(), "heading"), *_tables(model.name, models[model.name], wording, drawn)]
     return parts
 
 
-def _charts(name: str, model: Model, wording: Wording) -> list[Part]:
+def _tables(name: str, model: Model, wording: Wording, drawn: bool) -> list[Part]:
     rating = model.rating
     assert rating is not None
     base = figure(float(rating.base_value[0]), 4)
@@ -69,6 +72,9 @@ def _charts(name: str, model: Model, wording: Wording) -> list[Part]:
         return [Text(f"No column clearly bears on it, so it is {base} for every row.")]
     if name == "severity":
         wording = replace(wording, labels={**wording.labels, rating.task.target: "cost of a claim"})
+    if not drawn:
+        tables = (Table(table.frame(), caption=sentence(rating, table, wording)) for table in rating.tables)
+        return [Text(f"The base value is {base}."), *tables]
     volume = "claims" if name == "severity" else Terms.of(rating.task).volume
     return [
         Text(f"The base value is {base}. Grey bars show the {volume}."),

@@ -7,6 +7,8 @@ import polars as pl
 
 from fitwell.core.families.ordinal import class_values
 from fitwell.core.words import counted, figure, listed, separated
+from fitwell.design.nodes import Column, Lookup
+from fitwell.fitted.dimensions import Dimension, level_name
 from fitwell.fitted.drivers import PLAIN, Wording, sentence
 from fitwell.fitted.rating import Rating, RatingTable
 from fitwell.report.labels import Terms, label
@@ -75,10 +77,13 @@ def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
 
 def _levels(rating: Rating, table: RatingTable) -> list[Part]:
     """The look-up from level to line, unless each level has its own, and a place's map."""
+    if len(table.dimensions) > 1:
+        return [part for side in table.dimensions for part in _members(table, side)]
     levels = table.levels
     if levels is None or len(levels.labels) == len(table.effect):
         return []
     numbers = levels.frame(table.dimensions[0], rating.task)
+    numbers = numbers.rename({table.measure.replace(" ", "_"): "own estimate"}, strict=False)
     if not len(levels.places):
         return [Table(numbers, f"Each level of {_title(table)}: its line, own estimate and credibility", whole=True)]
     caption = (
@@ -96,6 +101,17 @@ def _thresholds(rating: Rating) -> Table:
         "base chance of the class": rating.base_value.ravel(),
     }
     return Table(pl.DataFrame(columns), caption="The base: a row that is on the base line of every table.")
+
+
+def _members(table: RatingTable, side: Dimension) -> list[Part]:
+    """An interaction has groups of its own, and the label of a large one does not name its levels."""
+    if not isinstance(side.value, Lookup) or not isinstance(side.value.argument, Column):
+        return []
+    lines = {level_name(level): side.labels[int(line)] for level, line in side.value.table.items()}
+    if all(level in line for level, line in lines.items()):
+        return []
+    frame = pl.DataFrame({"level": list(lines), "line": list(lines.values())})
+    return [Table(frame, f"The groups of {label(side.name)} in {_title(table)}", whole=True)]
 
 
 def _base(rating: Rating) -> str:

@@ -67,7 +67,7 @@ def reconciliation_table(items: Iterable[Item]) -> pl.DataFrame:
 
     def row(item: Item, sign: str) -> tuple[str, ...]:
         claims, amount = (f"{value:{sign},.0f}" if round(value) else "0" for value in (item.claims, item.amount))
-        return item.what, f"{item.rows:,}", claims, amount, item.action if item.rows else ""
+        return item.what.replace("`", ""), f"{item.rows:,}", claims, amount, item.action if item.rows else ""
 
     rows = [row(first, ""), *(row(item, "+") for item in changes), row(last, "")]
     return pl.DataFrame(rows, ["item", "rows", "claims", "amount", "what was done"], orient="row")
