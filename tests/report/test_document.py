@@ -170,6 +170,7 @@ def test_an_interactions_large_groups_are_spelled_out():
     tables = fw.Readable("y ~ .", force=["make:x"], groups={"make": groups}, effort="quick").fit(data).tables(data)
     parts = rating_parts(tables, most_charts=0)
     (key,) = (part.frame for part in parts if isinstance(part, Table) and part.fold.startswith("The groups of make"))
+    assert tables.table("make").levels.frame(tables.table("make").dimensions[0], tables.task)["line"].n_unique() == 2
     assert set(map(frozenset, key.group_by("line").agg("level")["level"])) == set(map(frozenset, groups))
 
 

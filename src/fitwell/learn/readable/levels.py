@@ -95,9 +95,11 @@ class Category:
         return self._grouped(np.arange(self.size)) if 1 < self.size <= _MAX_FIRST_LINES else None
 
     def level_effects(self, smoothed: Smoothed, sums: CellSums, lines: Lines) -> LevelEffects:
-        line = lines.shares.argmax(axis=1)
-        rows = sums.rows.astype(int)
-        return LevelEffects(self.labels, line, rows, sums.centred(smoothed.values), smoothed.credibility)
+        """The levels of a group that was given share a cell, so each has that group's figures."""
+        line = lines.shares.argmax(axis=1)[self.cell]
+        rows = sums.rows.astype(int)[self.cell]
+        effect = sums.centred(smoothed.values)[self.cell]
+        return LevelEffects(self.labels, line, rows, effect, smoothed.credibility[self.cell])
 
     def side(self, smoothed: Smoothed | None, weights: Floats | None, cells: int) -> "Category":
         """Of a few too many levels, the smallest are pooled. Far too many are grouped by any effect of their own."""
