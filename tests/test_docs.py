@@ -20,7 +20,8 @@ import fitwell as fw
 from fitwell.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = {str(path.relative_to(ROOT)): path for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]}
+FRONT_PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
+PAGES = {str(path.relative_to(ROOT)): path for path in [*FRONT_PAGES, *sorted((ROOT / "docs").rglob("*.md"))]}
 STUDY = shlex.split("fitwell study policies.csv --target claims --exposure years --out motor")
 
 

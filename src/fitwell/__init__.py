@@ -47,6 +47,7 @@ _HOMES = {
     "contributions": "api.assessment",
     "cross_validate": "assess.resampling.cross_validation",
     "cutoff": "api.assessment",
+    "demo_data": "api.demo",
     "dependence": "api.assessment",
     "double_lift": "api.assessment",
     "explore": "api.explore",

@@ -23,6 +23,7 @@ from fitwell.api.export import to_docx as to_docx
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor
+from fitwell.api.demo import demo_data as demo_data
 from fitwell.api.rate_change import rate_change as rate_change
 from fitwell.api.revise import Draft as Draft
 from fitwell.api.revise import revise as revise

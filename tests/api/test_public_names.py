@@ -107,7 +107,7 @@ OTHER_RESULTS = {
 }
 # These give a study, a model, an estimator, a frame or nothing. An exploration's page has tests of its own.
 TESTED_APART = {"Study", "explore", "finalize", "load", "read", "resources", "study", "to_xlsx", "tune", "plot"}
-TESTED_APART |= {"Draft", "revise", "to_docx"}
+TESTED_APART |= {"Draft", "demo_data", "revise", "to_docx"}
 PLAIN_VALUES = {"Finding", "FitwellError", "FitwellWarning", "Preparation"}
 
 CHARTS = {

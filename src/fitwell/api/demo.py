@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fitwell.core.errors import FitwellError
+from fitwell.core.errors import FitwellError, require_choice
 
 # The effects that `portfolio` simulates, which the demo prints so that the model can be checked against them.
 TRUTH = """\
@@ -21,9 +21,41 @@ TRUTH = """\
   power    x1.25 on that cost from 110 kW
   today's premium knows only the bonus, the capital and drivers under 25"""
 
+MAX_ROWS = 10_000_000  # which take a few GB to simulate
+
 _SPREAD = 0.8  # the standard deviation of the log of a claim, which gives a few that are ten times the mean
 # The share of claims that closed without payment, and again of those whose policy is not in the file.
 _BLEMISHES = 0.002
+
+
+def demo_data(rows: int = 40_000, seed: int = 0, *, table: str = "counts") -> pl.DataFrame:
+    """The simulated motor portfolio that the manual uses. `fitwell demo` prints its true effects.
+
+    Parameters
+    ----------
+    rows : int, default=40000
+        How many policies.
+    seed : int, default=0
+        The same seed gives the same table.
+    table : {"counts", "policies", "losses"}, default="counts"
+        "counts" has seven rating factors, the exposure `years` and the count of `claims`. "policies" adds each row's
+        `policy`, `year` and `premium`. "losses" has the `policy` and the `amount` of each of their claims.
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Examples
+    --------
+    ``fw.study(fw.demo_data(), "claims", exposure="years", out="motor")``
+    """
+    require_choice("table", table, ("counts", "policies", "losses"))
+    if not isinstance(rows, int) or not 1 <= rows <= MAX_ROWS:
+        raise FitwellError(f"`rows` must be a whole number from 1 to {MAX_ROWS:,}, not {rows!r}.")
+    if table == "counts":
+        return portfolio(rows, seed)
+    policies, losses = policies_and_losses(rows, seed)
+    return policies if table == "policies" else losses
 
 
 def portfolio(rows: int = 40_000, seed: int = 0) -> pl.DataFrame:
