@@ -10,8 +10,8 @@ from fitwell.learn.readable.residuals import Residuals
 
 MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 
-# The share of the deviance explained, or of that left if it is less, that a line must add. So 100 lines cost 1%.
-_LINE_SHARE = 1e-4
+# The share of the deviance explained, or of that left if it is less, that a line must add. So 200 lines cost 1%.
+_LINE_SHARE = 5e-5
 _MIN_PENALTY = 0.05  # of a line, in χ², where little is explained and every table is faint
 _HALF_AN_ERROR = 0.25  # in χ²: a line must also move its rows by half a standard error
 _OWN_SHARE = 0.02  # or, in a faint table, add this share to it; a judgement
