@@ -17,13 +17,13 @@ from fitwell.api.assessment import metrics as metrics
 from fitwell.api.assessment import simulate as simulate
 from fitwell.api.assessment import weak_segments as weak_segments
 from fitwell.api.augment import augment as augment
+from fitwell.api.demo import demo_data as demo_data
 from fitwell.api.explore import explore as explore
 from fitwell.api.export import to_csv as to_csv
 from fitwell.api.export import to_docx as to_docx
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor
-from fitwell.api.demo import demo_data as demo_data
 from fitwell.api.rate_change import rate_change as rate_change
 from fitwell.api.revise import Draft as Draft
 from fitwell.api.revise import revise as revise
