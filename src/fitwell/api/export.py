@@ -1,19 +1,23 @@
 """Taking a model to a database or a spreadsheet."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitwell.api.given import loaded
-from fitwell.api.saved import Study
-from fitwell.core.errors import FitwellError
+from fitwell.api.saved import Study, StudyModel
+from fitwell.core.errors import FitwellError, FitwellWarning
 from fitwell.core.outputs import write_text, written_whole
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
 from fitwell.fitted.survival import over_follow_up
 from fitwell.table.source import where
 from fitwell.workflow.folder import Folder
+from fitwell.workflow.verdict import percent
 
 if TYPE_CHECKING:
     from fitwell.deploy.rate_tables.files import RateTables
@@ -52,11 +56,36 @@ def to_sql(
     >>> fw.to_sql(model, dialect="postgres", table="quotes")
     """
     from fitwell.deploy.sql.query import select
+    from fitwell.deploy.sql.sizes import QueryTooLargeError
 
-    query = select(loaded(model), dialect, table, [columns] if isinstance(columns, str) else columns)
+    frozen = loaded(model)
+    write = partial(select, dialect=dialect, table=table, columns=[columns] if isinstance(columns, str) else columns)
+    try:
+        query = write(frozen)
+    except QueryTooLargeError as error:
+        if isinstance(frozen, StudyModel) and (offer := _best_that_fits(frozen, write)):
+            raise FitwellError(f"{error.reason} {offer}") from None
+        raise
     if path is not None:
         write_text(path, query)
     return query
+
+
+def _best_that_fits(model: StudyModel, write: Callable[[Model], str]) -> str:
+    """Offers the most accurate of the study's smaller models whose query can be written."""
+    from fitwell.deploy.sql.sizes import MANY_BRANCHES, QueryTooLargeError
+
+    own = model.record.model(model.name)
+    for other in sorted(model.record.compared, key=lambda other: other.cv_loss):
+        if own.task is None and other.parameters < min(own.parameters, MANY_BRANCHES):
+            with suppress(QueryTooLargeError), warnings.catch_warnings(action="ignore", category=FitwellWarning):
+                write(model.folder.model(model.record, other.name))
+                return (
+                    f"The study's most accurate model that fits is `{other.name}`, with a cross-validated skill of "
+                    f"{percent(other.cv.skill.value)} against {percent(own.cv.skill.value)}. Export it with "
+                    f"--model {other.name}, or score with `fitwell predict`."
+                )
+    return ""
 
 
 def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:

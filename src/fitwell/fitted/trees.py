@@ -13,13 +13,14 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.families import Family
 from fitwell.core.links import LINKS
 from fitwell.design.graph import Graph
-from fitwell.design.nodes import DATE_PARTS, Call, Column, Node, evaluate, parts_of, with_parts
+from fitwell.design.nodes import DATE_PARTS, Call, Column, Lookup, Node, evaluate, parts_of, with_parts
 from fitwell.design.terms import Factor, Numbers, Variable
 from fitwell.design.underlying import within
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor
 
 ABOVE_ALL = 1e300  # the threshold of a split that parts the missing from all numbers
+GENERATED_COST = 10  # in steps down a tree: about those of a look-up's binary search
 MAX_GENERATED_ROWS = 32_768  # at a time, so that a hundred generated features take 26 MB
 
 
@@ -204,11 +205,12 @@ class Trees(Predictor):
     @property
     def cost(self) -> float:
         trees = max(len(self.nodes.roots), 1)
-        return trees * (1 + log2(1 + self.nodes.leaves / trees))
+        return trees * (1 + log2(1 + self.nodes.leaves / trees)) + GENERATED_COST * len(self.generated)
 
     @property
     def parameters(self) -> int:
-        return self.nodes.leaf_values
+        parts = (part for feature in self.generated for part in within(feature.nodes[0]))
+        return self.nodes.leaf_values + sum(len(part.keys) for part in parts if isinstance(part, Lookup))
 
     def eta(self, frame: pl.DataFrame) -> Floats:
         return self._squeezed(self._linked(self.total(feature_matrix(self.variables, frame))))

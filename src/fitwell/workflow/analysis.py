@@ -33,6 +33,7 @@ from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
 from fitwell.workflow.claims.parts import ClaimsPart, parts_of
 from fitwell.workflow.controls import Controlled
+from fitwell.workflow.generated import telling_features
 from fitwell.workflow.options import Options
 from fitwell.workflow.periods import OverTime, over_time
 from fitwell.workflow.record import REVISED
@@ -130,6 +131,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         warnings += notes
     by_period = over_time(training, readable.final.model, setup.controls, seed)
     warnings += [finding for result in by_period for finding in result.findings]
+    warnings += telling_features(search) if shown == "readable" else []
     return Analysis(
         ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,

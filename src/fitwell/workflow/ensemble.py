@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.families import Family
+from fitwell.core.words import listed
 from fitwell.fitted.blend import blend_of
 from fitwell.fitted.log_probabilities import unordered
 from fitwell.fitted.model import Model
@@ -59,7 +62,20 @@ class Ensemble:
         return blended_model([models[name] for name in self.weights], list(self.weights.values()))
 
 
+def described(weights: Mapping[str, float]) -> str:
+    shares = [f"{share:.0%} `{member}`" for member, share in weights.items()]
+    return f"a blend of {listed(shares, len(shares), '')}" if len(shares) > 1 else f"`{next(iter(weights))}`"
+
+
 def blended_model(models: Sequence[Model], weights: Sequence[float] | Floats) -> Model:
-    """The models' weighted mean on the scale of the link. The weights need not add up to 1."""
-    members = list(map(unordered, models)) if len(models) > 1 else models
-    return replace(members[0], predictor=blend_of([member.predictor for member in members], weights))
+    """The models' weighted mean on the scale of the link, on which any ordered classes have an η each."""
+    return averaged_model(list(map(unordered, models)) if len(models) > 1 else models, weights)
+
+
+def averaged_model(models: Sequence[Model], weights: Sequence[float] | Floats) -> Model:
+    """The weighted mean of models of one family: of their η, and of any thresholds. The weights may have any sum."""
+    task = models[0].task
+    if task.family.is_ordered:
+        thresholds = np.average([model.task.family.thresholds for model in models], axis=0, weights=weights)
+        task = replace(task, family=task.family.with_thresholds(thresholds))
+    return replace(models[0], task=task, predictor=blend_of([model.predictor for model in models], weights))

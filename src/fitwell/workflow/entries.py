@@ -23,7 +23,7 @@ from fitwell.learn.validation import FoldFits, FoldSplit, Splits
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
-from fitwell.workflow.ensemble import blended_model
+from fitwell.workflow.ensemble import averaged_model
 
 MAX_BAG = 5  # more folds' models would make a larger file, and hardly a better mean
 MAX_BAGGED_ROWS = Boosting.most_rows  # beyond which each fit is to a sample, or is a mean over shards already
@@ -61,11 +61,11 @@ class CandidateFitter:
         verb = "Resuming" if len(restored) > from_the_trial else "Fitting"
         self.progress(f"{verb} {candidate.name}: {candidate.description}")
         entry = self._tuned(candidate) if candidate.trials else self._entry(candidate, restored)
-        if not self._is_bagged(candidate):
+        if not self.is_bagged(candidate):
             return entry
         models = entry.fits.models[:MAX_BAG]
-        bag = blended_model(models, np.ones(len(models)))
-        return replace(entry, final=_with_model(entry.final, self._balanced(bag)))
+        bag = averaged_model(models, np.ones(len(models)))
+        return replace(entry, final=with_model(entry.final, self.balanced(bag)))
 
     def _entry(self, candidate: Candidate, restored: dict[int, Model]) -> Entry:
         """Its `final` is fitted to all the rows or, if the candidate is to be bagged, to those of the first fold.
@@ -80,13 +80,13 @@ class CandidateFitter:
                 models[fold] = fitted.model
                 self.checkpoints.keep(candidate.name, fold, fitted.model)
 
-        first = 0 if self._is_bagged(candidate) else self.splits.whole
+        first = 0 if self.is_bagged(candidate) else self.splits.whole
         left = [fold for fold in folds if fold not in models and fold != first]
         fit = partial(_fitted, self.training.task, self.folds, candidate)
         boosting = candidate.estimator
-        if self._is_bagged(candidate) and isinstance(boosting, Boosting) and not candidate.on_trial:
+        if self.is_bagged(candidate) and isinstance(boosting, Boosting) and not candidate.on_trial:
             if len(models) == len(folds):
-                return self._scored(candidate, [models[fold] for fold in folds], _with_model(boosting, models[0]))
+                return self._scored(candidate, [models[fold] for fold in folds], with_model(boosting, models[0]))
             stopped = cross_stopped(boosting, list(self.splits.map(partial(Overgrown.of, boosting))))
             fit = partial(_fitted_own, self.training.task, self.folds, candidate, stopped)
         final, *_ = self.splits.map(fit, [first, *left], finished)
@@ -103,20 +103,20 @@ class CandidateFitter:
         by_fold = zip(*(entry.fits.models for entry in entries), strict=True)
         models = [_heaviest(trials, own) for trials, own in zip(by_fold, weights, strict=True)]
         final = entries[0].final
-        if not self._is_bagged(candidate):
+        if not self.is_bagged(candidate):
             blend = _heaviest([entry.final.model for entry in entries], weights.mean(axis=0))
-            final = _with_model(final, self._balanced(blend))
+            final = with_model(final, self.balanced(blend))
         return self._scored(candidate, models, final)
 
     def _restored(self, candidate: Candidate) -> dict[int, Model]:
         folds = range(self.folds.count)
         return {fold: model for fold in folds if (model := self.checkpoints.restored(candidate.name, fold))}
 
-    def _is_bagged(self, candidate: Candidate) -> bool:
+    def is_bagged(self, candidate: Candidate) -> bool:
         """In time, no fold's model has seen the latest rows."""
         return candidate.bagged and not self.folds.forward and self.training.count <= MAX_BAGGED_ROWS
 
-    def _balanced(self, model: Model) -> Model:
+    def balanced(self, model: Model) -> Model:
         return balanced(model, self.splits.training)
 
     def _scored(self, candidate: Candidate, models: list[Model], final: Estimator) -> Entry:
@@ -169,10 +169,11 @@ def _fitted_own(
 
 def _heaviest(models: Sequence[Model], weights: Floats) -> Model:
     kept = [k for k in np.argsort(-weights, kind="stable")[:MAX_TRIALS_KEPT] if weights[k]]
-    return blended_model([models[k] for k in kept], weights[kept])
+    return averaged_model([models[k] for k in kept], weights[kept])
 
 
-def _with_model(estimator: Estimator, model: Model) -> Estimator:
+def with_model(estimator: Estimator, model: Model) -> Estimator:
+    """A copy that has this model, and any findings of its own fit."""
     changed = copy(estimator)
     changed.model_ = model
     changed.findings_ = getattr(estimator, "findings_", [])

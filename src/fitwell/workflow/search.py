@@ -14,13 +14,13 @@ from fitwell.core.words import listed
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_weights
-from fitwell.learn.level import balanced
 from fitwell.learn.training import Training
 from fitwell.learn.validation import out_of_fold, tested
 from fitwell.table.source import KEY, ROW, WEIGHT, Local, Rows, Y
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
+from fitwell.workflow.compact import smaller_blends
 from fitwell.workflow.ensemble import Ensemble
 from fitwell.workflow.entries import CandidateFitter, Entry, learns_from_tested_rows, no_mean
 from fitwell.workflow.record import Scores
@@ -77,10 +77,12 @@ def search(
     fitter = CandidateFitter(training, folds, outcomes, checkpoints, progress)
     entries, findings = _entries(fitter, candidates)
 
-    ensemble = Ensemble.of(outcomes, _blendable(entries, folds), folds)
+    offered = _blendable(entries, folds)
+    ensemble = Ensemble.of(outcomes, offered, folds)
     best = ensemble.model({name: entry.final.model for name, entry in entries.items()})
     if ensemble.is_blend:  # a mean on the scale of the link is not a mean of the members' totals
-        best = balanced(best, fitter.splits.training)
+        best = fitter.balanced(best)
+    entries |= smaller_blends(fitter, {name: entries[name] for name in offered}, best)
     means = {name: entry.mean for name, entry in entries.items()}
     means["best"] = ensemble.mean(task.family, means, labels)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from fitwell.assess.calibration import calibration
 from fitwell.assess.cutoff import CutoffRule, require_two_classes
-from fitwell.core.words import listed
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.fitted.model import Model
 from fitwell.workflow.analysis import Analysis, analyse
@@ -16,6 +15,7 @@ from fitwell.workflow.candidates import FOLDS, candidates
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.claims.parts import with_parts
 from fitwell.workflow.counts import overdispersion_of
+from fitwell.workflow.ensemble import described
 from fitwell.workflow.folder import Folder
 from fitwell.workflow.options import Options
 from fitwell.workflow.parameters import with_parameters
@@ -121,9 +121,7 @@ def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -
     elif file != "best":
         description = f"the same as `{file}`"
     else:
-        description = "a blend of " + listed(
-            [f"{share:.0%} `{member}`" for member, share in found.weights.items()], 10, ""
-        )
+        description = described(found.weights)
     tables, lines = model.rating.size if model.rating else (None, None)
     return ModelRecord(
         name,

@@ -13,7 +13,15 @@ MAX_VALUES = 2_000_000  # the text alone is then over 100 MB
 MAX_COMPILED_BRANCHES = 5_000  # Spark's code generator ran out of its default memory at 12,000
 
 # Ends each refusal of a query that is too large.
-_REMEDY = "Export a smaller model, such as `readable`, or score with `fitwell predict`."
+_REMEDY = "Export a smaller model, such as a study's `compact` or `readable`, or score with `fitwell predict`."
+
+
+class QueryTooLargeError(FitwellError):
+    """`reason` gives the size, and the limit that it is past."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason} {_REMEDY}")
+        self.reason = reason
 
 
 def check_steps(dialect: Dialect, steps: Sequence[Step]) -> None:
@@ -24,7 +32,7 @@ def check_steps(dialect: Dialect, steps: Sequence[Step]) -> None:
     counts = {"leaf values": leaves, "values to look up": keys}
     size = "The model holds " + " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     if leaves + keys > MAX_VALUES:
-        raise FitwellError(f"{size}, and the most for one query is {MAX_VALUES:,}. {_REMEDY}")
+        raise QueryTooLargeError(f"{size}, and the most for one query is {MAX_VALUES:,}.")
     branches = leaves if dialect.search else leaves + keys
     if branches > MANY_BRANCHES:
         warn(f"{size}, so an engine may need gigabytes to plan the query, or refuse it. {_REMEDY}")
@@ -34,8 +42,8 @@ def check_steps(dialect: Dialect, steps: Sequence[Step]) -> None:
 
 def check_length(dialect: Dialect, query: str) -> None:
     if dialect.max_characters and len(query) > dialect.max_characters:
-        raise FitwellError(
-            f"The query has {len(query):,} characters, and {dialect.title} takes {dialect.max_characters:,}. {_REMEDY}"
+        raise QueryTooLargeError(
+            f"The query has {len(query):,} characters, and {dialect.title} takes {dialect.max_characters:,}."
         )
 
 
@@ -45,6 +53,6 @@ def check_operands(dialect: Dialect, written: int, expanded: int) -> None:
         return
     limit = f"{dialect.title} takes {dialect.max_operands:,} (error 8632)"
     if written > dialect.max_operands:
-        raise FitwellError(f"The query has {written:,} names and constants, and {limit}. {_REMEDY}")
+        raise QueryTooLargeError(f"The query has {written:,} names and constants, and {limit}.")
     if expanded > dialect.max_operands:
         warn(f"With its steps expanded the query has {expanded:,} names and constants, and {limit}. {_REMEDY}")

@@ -124,7 +124,7 @@ class Symmetric:
 
     def nodes(self, rounds: int) -> Nodes:
         if not rounds:
-            return read_nodes("", self._levels, 1, 1.0)
+            return replace(read_nodes("", self._levels, 1, 1.0), value=np.zeros((0, len(self._learning.base))))
         return Nodes.join(self._trees[:rounds])
 
     def step(self) -> None:
