@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import fitwell as fw
 from fitwell.fitted.store import load_model
-from fitwell.learn import elastic_net
+from fitwell.learn import lambda_search
 from fitwell.learn.validation import FoldFits
 from fitwell.table import source
 
@@ -48,7 +48,7 @@ FAMILIES = [
 def solver(request, monkeypatch):
     """Send small tables through the code for wide ones too."""
     if request.param != "gram":
-        monkeypatch.setattr(elastic_net, "MAX_GRAM_COLUMNS", 0)
+        monkeypatch.setattr(lambda_search, "MAX_GRAM_COLUMNS", 0)
     if request.param == "sweeps":
         monkeypatch.setattr("fitwell.engine.net.curvature._MAX_WORKING_COLUMNS", 0)
 
