@@ -172,3 +172,16 @@ def test_an_edit_of_one_part_moves_the_product_and_freezing_gains_nothing(tmp_pa
     parts = [fw.load(tmp_path, name).predict(two) for name in ("frequency", "severity")]
     assert parts[0][0] / parts[0][1] == pytest.approx(1.2)
     assert fw.load(tmp_path).predict(two) == pytest.approx(parts[0] * parts[1])
+
+
+def test_a_dropped_table_shows_as_misfit_and_as_moves(draft):
+    dropped = draft.edit("region", drop=True, reason="To see what is missed")
+    assert not draft.misfit()["differs"].any()
+    assert dropped.misfit().filter("differs")["factor"].to_list() == ["region"]
+    ratios = dict(dropped.actual_expected("region").select("level", "ratio").rows())
+    assert ratios["north"] / ratios["south"] == pytest.approx(np.e, rel=0.15)
+    split = dropped.actual_expected("region", by="age")
+    assert split["by"].n_unique() == 3
+    assert split["exposure"].sum() == pytest.approx(dropped.actual_expected("region")["exposure"].sum())
+    assert draft.moves().filter(pl.col("rows") > 0)["move"].to_list() == ["within 2%"]
+    assert dropped.moves()["share"][[0, -1]].to_list() == pytest.approx([0.25, 0.25], abs=0.03)

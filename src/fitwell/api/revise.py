@@ -17,11 +17,11 @@ from fitwell.core.outputs import written_whole
 from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
-from fitwell.fitted.tabulation import rating_tables
 from fitwell.workflow.folder import EDITS, Folder
 from fitwell.workflow.record import Revision
 from fitwell.workflow.revision.draft import State
 from fitwell.workflow.revision.edits import as_toml, edit_of, read_edits
+from fitwell.workflow.revision.inspection import FitInspection, Inspection
 from fitwell.workflow.revision.review import WHOLE, Review
 from fitwell.workflow.revision.saving import save_revision
 
@@ -104,21 +104,71 @@ class Draft(Result):
         `evidence` is twice the log of the Bayes factor, before any allowance for the number of candidates. With
         frequency and severity, `part` names one; by default "frequency".
         """
+        return self._part(part).additions()
+
+    def misfit(self, part: str | None = None) -> pl.DataFrame:
+        """For each `factor`, used or not, the largest gap between actual and expected in its fine bands, as a normal
+        score `z`. `differs` marks those that are beyond noise. The worst comes first.
+        """
+        return self._part(part).misfit().sort("z", descending=True)
+
+    def actual_expected(
+        self, factor: str, *, by: str | None = None, part: str | None = None, outcome: str | None = None
+    ) -> pl.DataFrame:
+        """The training rows' actual and expected rates along one factor, in bands that are finer than its table's.
+
+        Parameters
+        ----------
+        factor : str
+            A variable that the model may use, with or without a table.
+        by : str, optional
+            The study's period or another factor, whose parts are then given apart, in the column `by`.
+        part : {"frequency", "severity"}, optional
+            If the model is their product; by default "frequency".
+        outcome : str, optional
+            With more than two classes, the one whose share is meant; by default the first.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each band, with the columns of `fw.actual_expected`.
+
+        Examples
+        --------
+        ``draft.actual_expected("age", by="year")``
+        """
+        inspected = self._part(part)
+        bands = inspected.variables.fine(factor, is_split=by is not None).bands
+        column = inspected.column(outcome)
+        if by is None:
+            return inspected.experience(factor, bands, column).table()
+        parts = pl.concat(own.table() for _, own in inspected.split(bands, by, column))
+        return parts.with_columns(by=pl.col("factor"), factor=pl.lit(factor))
+
+    def moves(self) -> pl.DataFrame:
+        """The training rows, counted by how far their predictions have moved from those of `readable`."""
+        return self._inspection.movement().bands
+
+    @cached_property
+    def _inspection(self) -> Inspection:
+        return Inspection.of(self.state)
+
+    def _part(self, part: str | None) -> FitInspection:
         default = "frequency" if self._has_parts else None
         name = self.state.part_of("", part or default)
         if name not in self.state.fits:
             raise FitwellError(f'`part` is "frequency" or "severity", not {part!r}.')
-        return self.state.review.refitters[name].additions(self.state.fits[name].tariff).ranked()
+        return self._inspection.parts[name]
 
     @property
     def model(self) -> Model:
         """The draft as a frozen model, which scores and exports like any other."""
         return self.state.model
 
-    @cached_property
+    @property
     def rating(self) -> Rating:
         """Its rating tables."""
-        return rating_tables(self.model, self.state.review.training.rows)
+        return self._inspection.rating
 
     def save(self, progress: Callable[[str], None] | None = None) -> Study:
         """Add a run to the study, in which this draft is the chosen model, `revised`, beside the last run's models.

@@ -15,7 +15,7 @@ from fitwell.fitted.rating import RatingTable
 from fitwell.learn.readable.relining import members_of
 from fitwell.workbench.session import Snapshot
 from fitwell.workbench.status import rate_name
-from fitwell.workflow.revision.inspection import MAX_BANDS, MAX_SPLIT_BANDS, FineBands, FitInspection
+from fitwell.workflow.revision.inspection import FineBands, FitInspection
 from fitwell.workflow.revision.refits import Refit
 
 MAX_MEMBERS = 60  # levels of one table that are listed, each to be split off by a click
@@ -26,7 +26,7 @@ def factor_list(snapshot: Snapshot, part: str = "") -> Json:
     inspected = snapshot.inspection.parts[_part(snapshot, part)]
     factors = {row["factor"]: row for row in inspected.misfit().iter_rows(named=True)}
     for table in sorted(inspected.rating.tables, key=lambda table: table.importance):
-        own = {"factor": table.name, "importance": table.importance, "lines": table.effect.size}
+        own = {"factor": table.name, "importance": table.importance}
         factors[table.name] = factors.get(table.name, {}) | own
     return {"factors": list(factors.values())}
 
@@ -35,7 +35,7 @@ def additions(snapshot: Snapshot, part: str = "") -> Json:
     inspection = snapshot.inspection
     name = _part(snapshot, part)
     inspected = inspection.parts[name]
-    ranked = inspected.variables.refitter.additions(inspected.fit.tariff).ranked()
+    ranked = inspected.additions()
     gains = ranked.with_columns(gain=ranked["gain"] / inspection.baseline_loss(name))
     return {"additions": gains.to_dicts(), "variables": list(inspected.variables.axes)}
 
@@ -50,7 +50,7 @@ def factor(snapshot: Snapshot, name: str = "", part: str = "", outcome: str = ""
     name = name or next(iter(names), "")
     if name not in names:  # as is an interaction that has just been dropped
         return {"name": name, "is_absent": True}
-    column = task.classes.index(outcome) if task.outputs > 1 and outcome in task.classes else 0
+    column = inspected.column(outcome)
     outcome = task.classes[column] if task.outputs > 1 else ""
     shown: Json = {
         "name": name,
@@ -63,7 +63,7 @@ def factor(snapshot: Snapshot, name: str = "", part: str = "", outcome: str = ""
         shown["table"] = _table(table, planned[name]) | {"can_set": task.linear_predictors == 1}
     if name not in inspected.variables.axes:
         return shown
-    fine = inspected.variables.fine(name, MAX_SPLIT_BANDS if by else MAX_BANDS)
+    fine = inspected.variables.fine(name, is_split=bool(by))
     if table and table.dimensions[0].kind == "levels":
         fine, shown["band_lines"] = _by_line(fine, table.dimensions[0], inspected)
     if table:

@@ -8,6 +8,7 @@ from fitwell.deploy.service.schema import Json
 from fitwell.report import sentences
 from fitwell.workbench.session import Snapshot
 from fitwell.workbench.status import bounded
+from fitwell.workflow.options import named_options
 from fitwell.workflow.record import Record
 
 
@@ -19,7 +20,6 @@ def overview(snapshot: Snapshot) -> Json:
     return {
         "verdict": record.verdict,
         "reason": record.reason,
-        "chosen": record.chosen,
         "modelled": sentences.modelled(record),
         "skills": {name: bounded(skill) for name, skill in inspection.skills().items()},
         "current": inspection.state.review.setup.current,
@@ -36,9 +36,12 @@ def answered(snapshot: Snapshot, name: str, value: str) -> dict[str, Any]:
     """The option that an answer gives the next run. It must be one that a finding offers."""
     decisions, notes = _findings(snapshot.record)
     offered = [option for finding in (*decisions, *notes) for option in finding.options]
-    if not any(option.name == name and option.value in (None, value) for option in offered):
+    is_offered = any(option.name == name and option.value in (None, value) for option in offered)
+    if not (is_offered and named_options({name: value})):
         raise FitwellError(f"The study has no open decision that `{name}` would settle.")
     options = snapshot.inspection.state.review.options
+    if name == "text" and options.reading.text:
+        return {name: f"{options.reading.text},{value}"}
     before = getattr(options, name, None)
     if not isinstance(before, tuple):
         return {name: value}

@@ -43,6 +43,7 @@ def _draft(snapshot: Snapshot) -> Json:
     inspection = snapshot.inspection
     return {
         "run": record.run,
+        "chosen": record.chosen,
         "is_saved": snapshot.is_saved,
         "can_redo": bool(snapshot.history.undone),
         "history": [_entry(entry, inspection) for entry in snapshot.history.entries],

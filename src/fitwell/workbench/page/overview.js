@@ -68,7 +68,7 @@ export async function overviewScreen() {
       "section",
       { className: `card verdict ${found.verdict}` },
       make("p", {}, make("b", {}, `${capitalised(found.verdict)}. `), prose(found.reason)),
-      note(prose(`${found.modelled} This verdict is on \`${found.chosen}\` of run ${draft.run}.`)),
+      note(prose(`${found.modelled} This verdict is on \`${draft.chosen}\` of run ${draft.run}.`)),
     ),
     tile("Skill of the draft", skillText(draft.skill), note(`95% interval ${skillText(low)} to ${skillText(high)}`)),
     tile("Edits", `${edits}`, edits ? skillChange(draft.skill_lost) : make("a", { className: "note", href: "#factors" }, "Look at the factors")),

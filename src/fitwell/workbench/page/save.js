@@ -39,11 +39,11 @@ function files({ run, is_saved: isSaved, history }, downloads) {
   );
 }
 
-function sealed({ run, sealed: rows, looks, tested, is_saved: isSaved }) {
+function sealed({ run, chosen, sealed: rows, looks, tested, is_saved: isSaved }) {
   if (!rows) return card("The sealed rows", note(looks));
   if (tested) {
     const interval = `95% interval ${skillText(tested.low)} to ${skillText(tested.high)}`;
-    return card("The sealed rows", make("p", { className: "big" }, skillText(tested.value)), make("p", {}, `Skill of run ${run} on ${figure(rows)} sealed rows (${interval}).`), note(prose(looks)));
+    return card("The sealed rows", make("p", { className: "big" }, skillText(tested.value)), make("p", {}, prose(`The skill of \`${chosen}\` of run ${run} on ${figure(rows)} sealed rows (${interval}).`)), note(prose(looks)));
   }
   const open = button("Open the sealed rows", (cause) => send(cause, "finalize"), { className: "danger", disabled: true });
   const settled = make("input", { type: "checkbox", disabled: !isSaved, onchange: () => (open.disabled = !settled.checked) });

@@ -103,7 +103,8 @@ class Variables:
             dict.fromkeys([*(name for name in periods if name in self.refitter.rows.frame.columns), *self.axes])
         )
 
-    def fine(self, name: str, count: int = MAX_BANDS) -> FineBands:
+    def fine(self, name: str, is_split: bool = False) -> FineBands:
+        count = MAX_SPLIT_BANDS if is_split else MAX_BANDS
         require_choice("factor", name, self.axes)
         if (name, count) not in self._fine:
             rows = self.refitter.rows
@@ -155,6 +156,17 @@ class FitInspection:
             return [compared]
         columns = zip(compared.weight.T, compared.actual.T, compared.expected.T, compared.variance.T, strict=True)
         return [ActualExpectedRows(compared.support, *own, compared.cluster) for own in columns]
+
+    def column(self, outcome: str | None) -> int:
+        """The place of a class, by default the first."""
+        task = self.fit.model.task
+        if not outcome or task.outputs == 1:
+            return 0
+        require_choice("class", outcome, task.classes)
+        return task.classes.index(outcome)
+
+    def additions(self) -> pl.DataFrame:
+        return self.variables.refitter.additions(self.fit.tariff).ranked()
 
     def experience(self, name: str, bands: Bands, outcome: int = 0) -> FactorExperience:
         return experience_of(name, bands, self.variables.refitter.rows.volume, self._compared[outcome])
