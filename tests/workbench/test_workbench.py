@@ -1,11 +1,11 @@
 """The workbench, in a real browser. The tests are one sitting, and share its study, its server and its page."""
 
-import io
 import json
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -19,10 +19,13 @@ from serving import serving
 
 import fitwell as fw
 from fitwell.api.review import Reviewed
+from fitwell.core.finding import Finding, Option
 from fitwell.deploy.service.server import address, listen, server
 from fitwell.workbench.app import Access, application
+from fitwell.workbench.history import History
+from fitwell.workbench.overview import answered
 from fitwell.workbench.session import Session
-from fitwell.workflow.revision.edits import read_edits
+from fitwell.workflow.revision.edits import Edit, read_edits
 
 TAG = "<i>d</i>"
 PATIENCE = 120_000  # milliseconds, for a study on a busy machine
@@ -267,6 +270,28 @@ def test_a_draft_survives_a_killed_server_and_no_tab_overwrites_another(sitting)
     expect(page.locator("#kept")).to_have_text("Run 2", timeout=PATIENCE)
 
 
+def test_an_edit_that_no_longer_applies_is_kept_and_holds_up_the_save(sitting):
+    edits = [Edit(table=name, freeze=True, reason="As before") for name in ("gone", "zone")]
+    history = History(sitting.session.current.history.start).replayed(edits)
+    assert history.edits == tuple(edits)
+    with pytest.raises(fw.FitwellError, match="Edit 1, of `gone`, does not apply"):
+        history.finished()
+    assert history.without(0).finished().edits == (edits[1],)
+
+
+def test_an_answer_adds_to_the_options_of_the_run_before(sitting):
+    now = sitting.session.current
+    asked = Finding("leak", "warning", "A leak?", options=(Option("keep", "zone"), Option("losses")))
+    review = now.history.state.review
+    options = review.options.model_copy(update={"keep": ("size",), "drop": ("zone", "noise")})
+    state = replace(now.history.state, review=replace(review, options=options))
+    now = replace(now, record=replace(now.record, findings=(asked,)), inspection=replace(now.inspection, state=state))
+    assert answered(now, "keep", "zone") == {"keep": ["size", "zone"], "drop": ["noise"]}
+    for option, value in (("keep", "noise"), ("losses", "other.csv")):
+        with pytest.raises(fw.FitwellError, match="no open decision"):
+            answered(now, option, value)
+
+
 def test_only_its_own_page_is_answered_and_only_with_the_token(sitting):
     url = sitting.url
     root = url.removesuffix(f"{sitting.access.token}/")
@@ -285,11 +310,13 @@ def test_only_its_own_page_is_answered_and_only_with_the_token(sitting):
 
 def test_the_files_download_and_the_sealed_rows_open_only_on_purpose(sitting):
     page = sitting.page
-    assert "base.csv" in ZipFile(io.BytesIO(ask(f"{sitting.url}download/tables.zip")[1])).namelist()
     visit(page, "impact", "Who moves")
     visit(page, "save", "Save")
-    for link in page.locator(".files a").all():
-        assert ask(sitting.url + link.get_attribute("href"))[0] == 200
+    members = {"Workbook": "xl/workbook.xml", "Tables": "base.csv", "Document": "word/document.xml"}
+    for name, member in members.items():
+        with page.expect_download() as download:
+            page.get_by_role("button", name=name).click()
+        assert member in ZipFile(download.value.path()).namelist()
     expect(page.get_by_role("button", name="Open the sealed rows")).to_be_disabled()
     assert fw.Study.open(sitting.folder).record.test.opened == 0
     page.get_by_label("is settled").check()

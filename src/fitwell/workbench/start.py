@@ -32,6 +32,7 @@ class Choices(BaseModel):
     current: str | None = None
     drop: list[str] | None = None
     categorical: list[str] | None = None
+    control: list[str] | None = None
     protected: list[str] | None = None
     family: str | None = None
     goal: Literal["auto", "explain", "predict"] | None = None

@@ -32,7 +32,7 @@ NUMBER_FORMS = {
 
 @dataclass(frozen=True)
 class Field:
-    """A column that every row must have. `levels` and `span` are what training saw, where the model records it.
+    """A column that every row must have. `levels`, `span` and `median` are from training, if the model has them.
 
     Text that `takes_codes` may come as a JSON number or boolean.
     """
@@ -44,6 +44,7 @@ class Field:
     span: tuple[float, float] | None = None
     notation: Notation = field(default_factory=Notation)
     takes_codes: bool = False
+    median: float | None = None
 
     def read(self, value: object) -> Value:
         """A JSON value as one of this kind. Nothing is guessed, so no row's reading depends on the others."""
@@ -87,6 +88,7 @@ class Field:
             return 1.0 if self.kind == "number" else "2000-01-01"
         least, most = self.span
         middle = (least + most) // 2 if least == round(least) and most == round(most) else (least + most) / 2
+        middle = middle if self.median is None else self.median
         rounded = middle // 1 if self.kind == "date" else float(f"{middle:.4g}")
         chosen = rounded if least <= rounded <= most else middle
         return _written(chosen) if self.kind == "date" else chosen
@@ -145,7 +147,8 @@ def fields_of(model: Model) -> tuple[Field, ...]:
         role: Literal["exposure", "offset"] | None
         role = "exposure" if name == model.task.exposure else "offset" if name == model.task.offset else None
         span = (seen.least, seen.most) if seen and isfinite(seen.most - seen.least) else None
-        return Field(name, kind, role, span=span, notation=notation)
+        median = seen.quantiles[len(seen.quantiles) // 2] if seen and seen.quantiles else None
+        return Field(name, kind, role, span=span, notation=notation, median=median)
 
     return tuple(map(field_of, model.columns))
 

@@ -7,7 +7,7 @@ export const GREY = "#6b7785";
 export const PALE = "#e3e8ee";
 export const BLUE = "#0072b2";
 export const ORANGE = "#e69f00";
-export const COLOURS = [BLUE, ORANGE, "#009e73", "#d55e00", "#cc79a7", "#56b4e9"]; // Okabe and Ito's
+export const COLOURS = [BLUE, ORANGE, "#009e73", "#d55e00", "#cc79a7", "#56b4e9", INK]; // Okabe and Ito's
 export const LEGEND = { orientation: "h", x: 1, xanchor: "right", yanchor: "bottom", itemclick: false, itemdoubleclick: false };
 export const DIVERGING = [[0, "#2f86bd"], [0.5, "#f7f7f5"], [1, "#dd7326"]];
 

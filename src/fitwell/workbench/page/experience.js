@@ -60,7 +60,7 @@ export function experienceTraces({ axis: { labels, edges }, experience, split },
   }
   const reach = 0.35 / split.length;
   const parts = split.flatMap((part, place) => {
-    const shift = reach * (2 * place + 1) - 0.35;
+    const shift = edges.length ? 0 : reach * (2 * place + 1) - 0.35; // a shifted curve would seem to differ
     const color = COLOURS[place % COLOURS.length];
     return [
       { ...fittedTrace(part, edges, color, shift, reach), showlegend: false },

@@ -64,7 +64,7 @@ function slider(properties, start, { at, stepped, text, show, commit, remove }) 
 export function valueHandles(table, spans, scale, [low, high], preview, edit) {
   const { labels } = table.dimensions[0];
   const isRatio = table.measure !== "effect";
-  const step = Math.min(isRatio ? 0.01 : Infinity, 10 ** Math.round(Math.log10((high - low) / 100)));
+  const step = Math.min(isRatio ? 0.01 : Infinity, 10 ** Math.floor(Math.log10((high - low) / 50)));
   const rounded = (value) => Math.max(+(Math.round(value / step) * step).toPrecision(12), isRatio ? MIN_RATIO : -Infinity);
   return spans.flatMap((span, line) => {
     if (!span) return [];

@@ -12,6 +12,7 @@ const MARGIN = { l: 58, r: 54, t: 28, b: 62, autoexpand: false };
 const UPPER = 0.53; // the share of the height that is under the table's panel
 const LOWER = 0.42; // and that of the lower panel
 const MAX_TICKS = 12;
+const MAX_LABEL = 11; // letters, which fit the lower margin at a slant
 const MAX_LETTERS = 75; // of labels that fit side by side without a slant
 
 // The pieces of a table's line, each a list of [place, value].
@@ -67,8 +68,8 @@ function tableTraces({ table, original, band_lines: bandLines }, scale) {
 // A number's ticks are at every so many edges of its bands, and at round ones if the bands are of equal width.
 function ticks({ labels, edges, dates, whole }, scale) {
   if (!edges.length) {
-    const ticktext = labels.map((label) => clipped(label, 13));
-    return { tickvals: labels.map((_, band) => band + 0.5), ticktext, tickangle: labels.length * Math.max(...labels.map(({ length }) => Math.min(length, 13))) > MAX_LETTERS ? 35 : 0 };
+    const ticktext = labels.map((label) => clipped(label, MAX_LABEL));
+    return { tickvals: labels.map((_, band) => band + 0.5), ticktext, tickangle: labels.length * Math.max(...labels.map(({ length }) => Math.min(length, MAX_LABEL))) > MAX_LETTERS ? 35 : 0 };
   }
   const every = [1, 2, 5, 10].find((count) => scale.end / count <= (dates ? MAX_TICKS / 2 : MAX_TICKS)) ?? 10;
   const marks = edges.slice(whole && every === 1 ? 0 : 1, -1);

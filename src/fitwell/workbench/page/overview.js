@@ -7,6 +7,12 @@ import { get, server } from "./server.js";
 
 const tile = (title, value, ...more) => make("section", { className: "card tile" }, make("h2", {}, title), make("p", { className: "big" }, value), more);
 
+function editsNote({ history, skill_lost: lost }) {
+  const skipped = history.filter(({ problem }) => problem).length;
+  if (skipped) return make("a", { className: "fault", href: "#history" }, `${skipped} of them cannot be made to this model`);
+  return history.length ? skillChange(lost) : make("a", { className: "note", href: "#factors" }, "Look at the factors");
+}
+
 function skillChart({ skills, current }) {
   const names = { draft: "Draft", readable: "readable", best: "best", current };
   const labels = Object.keys(skills).map((name) => names[name]);
@@ -71,7 +77,7 @@ export async function overviewScreen() {
       note(prose(`${found.modelled} This verdict is on \`${draft.chosen}\` of run ${draft.run}.`)),
     ),
     tile("Skill of the draft", skillText(draft.skill), note(`95% interval ${skillText(low)} to ${skillText(high)}`)),
-    tile("Edits", `${edits}`, edits ? skillChange(draft.skill_lost) : make("a", { className: "note", href: "#factors" }, "Look at the factors")),
+    tile("Edits", `${edits}`, editsNote(draft)),
     tile("Balance", found.balance?.toFixed(3) ?? "–", note("Predicted total over the actual")),
     tile("Size", counted(tables, "table"), note(`${counted(lines, "line")}${edits ? `, from ${found.size_before}` : ""}`)),
     make("section", { className: "card half" }, make("h2", {}, "Skill in cross-validation"), make("div", { className: "chart" }, skillChart(found))),

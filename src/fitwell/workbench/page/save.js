@@ -1,14 +1,15 @@
 // Saving the draft as a run, the files of a run, and the one step that opens the sealed rows.
 
 import { counted, figure, make, note } from "./dom.js";
-import { button, card, prose, reasonBox, row, send, skillText, tableName } from "./parts.js";
-import { server } from "./server.js";
+import { button, card, prose, reasonBox, refuse, row, send, skillText, tableName } from "./parts.js";
+import { ask, server } from "./server.js";
 
 const FILES = {
   "workbook.xlsx": ["Workbook", "The rating tables, with a calculator"],
   "tables.zip": ["Tables", "CSV files for a rating engine, with test quotes"],
   "document.docx": ["Document", "A description of the chosen model, for a filing"],
   "query.sql": ["SQL", "One query that scores a table"],
+  "edits.toml": ["Edits", "The draft's edits, which `fitwell revise` replays"],
 };
 
 function saving({ run, is_saved: isSaved, history }) {
@@ -24,18 +25,24 @@ function saving({ run, is_saved: isSaved, history }) {
   );
 }
 
+// Fetched first, so that a model which cannot be written in this form says why.
+async function download(cause, name) {
+  cause.ariaBusy = true;
+  const { status, content } = await ask(`download/${name}`);
+  cause.ariaBusy = false;
+  if (status !== 200) return refuse(cause.getBoundingClientRect(), content.message);
+  const link = make("a", { href: URL.createObjectURL(content), download: name });
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
 function files({ run, is_saved: isSaved, history }, downloads) {
-  const file = (href, [label, text], properties = { download: "" }) => make("li", {}, make("a", { className: "button", href, ...properties }, label), note(text));
+  const file = (name) => make("li", {}, button(FILES[name][0], (cause) => download(cause, name)), note(prose(FILES[name][1])));
+  const report = make("li", {}, make("a", { className: "button", href: "report", target: "_blank" }, "Report"), note("Opens in a new tab"));
   return card(
     `Files of run ${run}`,
-    !isSaved && make("p", { className: "flags" }, "These do not have the changes that are not yet saved."),
-    make(
-      "ul",
-      { className: "files" },
-      file("report", ["Report", "Opens in a new tab"], { target: "_blank" }),
-      downloads.map((name) => file(`download/${name}`, FILES[name])),
-      history.length > 0 && file("download/edits.toml", ["Edits", prose("The draft's edits, which `fitwell revise` replays")]),
-    ),
+    !isSaved && make("p", { className: "flags" }, "Only the file of edits has the changes that are not yet saved."),
+    make("ul", { className: "files" }, report, downloads.map(file), history.length > 0 && file("edits.toml")),
   );
 }
 

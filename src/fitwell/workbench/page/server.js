@@ -16,7 +16,8 @@ export async function ask(path, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   try {
     const response = await fetch(path, options);
-    return { status: response.status, content: await response.json() };
+    const isJson = response.headers.get("Content-Type") === "application/json";
+    return { status: response.status, content: await (isJson ? response.json() : response.blob()) };
   } catch {
     return { status: 0, content: { message: STOPPED } };
   }

@@ -16,6 +16,7 @@ const ROLES = [
   ["claims", "Count of the claims in the target"],
   ["current", "Today's premium, to compare with"],
   ["categorical", "Predictor whose numbers are codes", true],
+  ["control", "Control: allow for it, but do not rate", true],
   ["protected", "Protected: keep out, and check by", true],
   ["drop", "Leave out", true],
 ];

@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import ndtr
 
 from fitwell.assess.calibration import Band, calibration
+from fitwell.assess.consistency import periods_of
 from fitwell.assess.pricing import FactorExperience, experience_of
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import require_choice
@@ -85,9 +86,13 @@ def _equal_breaks(known: Floats, count: int, is_whole: bool) -> list[float]:
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    """Those that one part of a model may use. No edit changes them, so the drafts of a review can share their bands."""
+    """Those that one part of a model may use. No edit changes them, so the drafts of a review can share their bands.
+
+    The `periods` are the study's time and its controls.
+    """
 
     refitter: Refitter
+    periods: tuple[str, ...]
     _fine: dict[tuple[str, int], FineBands] = field(default_factory=dict)
 
     @cached_property
@@ -97,11 +102,8 @@ class Variables:
 
     @property
     def splitters(self) -> list[str]:
-        """What a factor's experience can be split by: the period, if the study has one, and any other factor."""
-        periods = [self.refitter.rows.task.time, *self.refitter.rules.controls]
-        return list(
-            dict.fromkeys([*(name for name in periods if name in self.refitter.rows.frame.columns), *self.axes])
-        )
+        """What a factor's experience can be split by: a period, or any other factor."""
+        return list(dict.fromkeys([*self.periods, *self.axes]))
 
     def fine(self, name: str, is_split: bool = False) -> FineBands:
         count = MAX_SPLIT_BANDS if is_split else MAX_BANDS
@@ -119,10 +121,9 @@ class Variables:
         require_choice("factor", name, self.splitters)
         rows = self.refitter.rows
         axis = self.axes.get(name)
-        if axis is None or (isinstance(axis, Number) and axis.dates):
-            column = rows.frame[name]
-        else:
-            column = pl.Series(evaluate(axis.node, rows.frame)) if isinstance(axis, Number) else self._levels(axis)
+        if axis is None or name in self.periods or (isinstance(axis, Number) and axis.dates):
+            return periods_of(rows.frame[name])
+        column = pl.Series(evaluate(axis.node, rows.frame)) if isinstance(axis, Number) else self._levels(axis)
         return Bands.of(column, rows.volume, MAX_CURVES - 2, MAX_CURVES, max_values=MAX_CURVES)
 
     def _levels(self, axis: Axis) -> pl.Series:
@@ -207,7 +208,9 @@ class Inspection:
 
     @classmethod
     def of(cls, state: State) -> "Inspection":
-        return cls(state, {name: Variables(refitter) for name, refitter in state.review.refitters.items()})
+        review = state.review
+        periods = tuple(filter(None, [review.training.task.time, *review.setup.controls]))
+        return cls(state, {name: Variables(refitter, periods) for name, refitter in review.refitters.items()})
 
     @cached_property
     def parts(self) -> dict[str, FitInspection]:
