@@ -68,12 +68,16 @@ async function drawScreen() {
 }
 
 // All that the screens but the history depend on, which leaves out the reasons.
-const model = ({ job, failure, draft }) => JSON.stringify([job, failure, draft?.run, draft?.history.map(({ table, part, change }) => [table, part, change])]);
+const model = ({ job, failure, draft }) =>
+  JSON.stringify([job, failure, draft?.run, draft?.history.map(({ table, part, change }) => [table, part, change])]);
 
 server.addEventListener("status", ({ detail: { before, isOwn } }) => {
   const { status } = server;
   const isForeign = before && !isOwn && !before.job && before.version !== status.version;
-  notify(status.failure || (isForeign ? "The draft was changed in another tab or program. This page now shows the latest." : ""));
+  notify(
+    status.failure ||
+      (isForeign ? "The draft was changed in another tab or program. This page now shows the latest." : ""),
+  );
   drawFrame();
   if (!before || model(before) !== model(status) || ["history", "save"].includes(place().name)) drawScreen();
 });
@@ -84,7 +88,8 @@ addEventListener("hashchange", () => {
   drawFrame();
   drawScreen();
 });
-for (const name of ["pointerdown", "keydown", "hashchange"]) addEventListener(name, () => (byId("refusal").hidden = true), true);
+for (const name of ["pointerdown", "keydown", "hashchange"])
+  addEventListener(name, () => (byId("refusal").hidden = true), true);
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const isTyping = event.target.type === "text" && event.target.value !== event.target.defaultValue;

@@ -8,7 +8,10 @@ const PANEL = { yaxis: "y3", legend: "legend2" };
 
 export function rateRange({ experience, split }) {
   const least = THIN * Math.max(...experience.exposure);
-  const telling = ({ fitted, observed, exposure }) => [...fitted, ...observed.filter((_, place) => exposure[place] > least)];
+  const telling = ({ fitted, observed, exposure }) => [
+    ...fitted,
+    ...observed.filter((_, place) => exposure[place] > least),
+  ];
   const rates = (split.length ? split : [experience]).flatMap(telling).filter(Number.isFinite);
   const low = Math.min(...rates);
   const high = Math.max(...rates);
@@ -20,7 +23,10 @@ export function rateRange({ experience, split }) {
 function fittedTrace({ bands, fitted }, edges, color, shift, reach) {
   const points = bands.map((band, place) => [band + 0.5 + shift, fitted[place]]);
   const joined = points.filter((_, place) => bands[place] < edges.length - 1);
-  const dashes = points.slice(joined.length).map(([x, y]) => [[x - reach, y], [x + reach, y]]);
+  const dashes = points.slice(joined.length).map(([x, y]) => [
+    [x - reach, y],
+    [x + reach, y],
+  ]);
   return { ...PANEL, ...path([joined, ...dashes]), mode: "lines", hoverinfo: "skip", line: { color, width: 2.2 } };
 }
 
@@ -39,7 +45,12 @@ function observedTrace(part, labels, [least, most], color, shift, title) {
     y: observed.map((rate) => Math.max(least, Math.min(rate, most))),
     mode: "markers",
     cliponaxis: false,
-    marker: { color, size: 7, line: { width: 0 }, symbol: observed.map((rate) => (rate > most ? "triangle-up" : rate < least ? "triangle-down" : "circle")) },
+    marker: {
+      color,
+      size: 7,
+      line: { width: 0 },
+      symbol: observed.map((rate) => (rate > most ? "triangle-up" : rate < least ? "triangle-down" : "circle")),
+    },
     hoverinfo: "text",
     hovertext: bands.map((band, place) => hover(band, place).join("<br>")),
   };
@@ -48,7 +59,16 @@ function observedTrace(part, labels, [least, most], color, shift, title) {
 export function experienceTraces({ axis: { labels, edges }, experience, split }, range) {
   const { bands, exposure, low, high } = experience;
   const x = bands.map((band) => band + 0.5);
-  const bars = { ...PANEL, yaxis: "y2", type: "bar", x, y: exposure, width: 0.86, marker: { color: PALE }, hoverinfo: "skip" };
+  const bars = {
+    ...PANEL,
+    yaxis: "y2",
+    type: "bar",
+    x,
+    y: exposure,
+    width: 0.86,
+    marker: { color: PALE },
+    hoverinfo: "skip",
+  };
   if (!split.length) {
     const observed = observedTrace(experience, labels, range, INK, 0);
     const clamped = (ends) => ends.map((end) => Math.max(range[0], Math.min(end, range[1])));

@@ -16,9 +16,22 @@ let latest = { key: "", part: "", factors: [] };
 function entry({ factor, importance, z, differs }, most, query) {
   const href = address("factors", { part: query.part, outcome: query.outcome, name: factor });
   const title = "The largest gap between observed and fitted, in standard errors";
-  const misfit = z !== undefined && (differs || order === "Misfit") && make("span", { className: differs ? "chip worse" : "chip level", title }, `${differs ? "misfit " : ""}${z.toFixed(1)}`);
+  const misfit =
+    z !== undefined &&
+    (differs || order === "Misfit") &&
+    make(
+      "span",
+      { className: differs ? "chip worse" : "chip level", title },
+      `${differs ? "misfit " : ""}${z.toFixed(1)}`,
+    );
   const properties = { href, ariaCurrent: factor === query.name ? "page" : null, "data-key": `factor ${factor}` };
-  return make("a", properties, make("span", {}, tableName(factor)), misfit, importance !== undefined && meter(importance / most, "blue"));
+  return make(
+    "a",
+    properties,
+    make("span", {}, tableName(factor)),
+    misfit,
+    importance !== undefined && meter(importance / most, "blue"),
+  );
 }
 
 export function factorList(query) {
@@ -30,10 +43,22 @@ export function factorList(query) {
   function draw() {
     const factors = latest.part === part ? latest.factors.toSorted(ORDERS[order]) : [];
     const most = Math.max(...factors.map(({ importance }) => importance ?? 0));
-    const group = (title, own) => (own.length ? [make("h3", {}, title), ...own.map((one) => entry(one, most, query))] : []);
+    const group = (title, own) =>
+      own.length ? [make("h3", {}, title), ...own.map((one) => entry(one, most, query))] : [];
     const isUsed = ({ importance }) => importance !== undefined;
-    redraw(list, group("In the model", factors.filter(isUsed)), group("Not in the model", factors.filter((one) => !isUsed(one))));
-    const sort = (name) => button(name, () => ((order = name), draw()), { ariaPressed: name === order, ariaLabel: `Sort by ${name.toLowerCase()}` });
+    redraw(
+      list,
+      group("In the model", factors.filter(isUsed)),
+      group(
+        "Not in the model",
+        factors.filter((one) => !isUsed(one)),
+      ),
+    );
+    const sort = (name) =>
+      button(name, () => ((order = name), draw()), {
+        ariaPressed: name === order,
+        ariaLabel: `Sort by ${name.toLowerCase()}`,
+      });
     redraw(sorter, Object.keys(ORDERS).map(sort));
   }
 
@@ -54,9 +79,17 @@ export function factorList(query) {
   return make(
     "aside",
     { className: "card list" },
-    parts.length > 0 && tabs("Part", parts.map((name) => [capitalised(name), address("factors", { part: name }), name === part])),
+    parts.length > 0 &&
+      tabs(
+        "Part",
+        parts.map((name) => [capitalised(name), address("factors", { part: name }), name === part]),
+      ),
     sorter,
     list,
-    make("a", { className: "button", href: address("factors", { part: query.part, add: "1" }), "data-key": "add" }, "Add a table…"),
+    make(
+      "a",
+      { className: "button", href: address("factors", { part: query.part, add: "1" }), "data-key": "add" },
+      "Add a table…",
+    ),
   );
 }

@@ -1,7 +1,18 @@
 // The bars above and below the screen.
 
 import { make, note } from "./dom.js";
-import { address, button, capitalised, movedText, reasonBox, send, skillChange, skillText, tableName, tabs } from "./parts.js";
+import {
+  address,
+  button,
+  capitalised,
+  movedText,
+  reasonBox,
+  send,
+  skillChange,
+  skillText,
+  tableName,
+  tabs,
+} from "./parts.js";
 import { server } from "./server.js";
 
 export function topBar(screens, current) {
@@ -14,11 +25,24 @@ export function topBar(screens, current) {
   };
   return [
     brand,
-    tabs("Screens", screens.map((name) => [capitalised(name), address(name), name === current])),
-    make("p", { id: "score" }, "Skill ", make("b", {}, skillText(draft.skill)), draft.history.length > 0 && skillChange(draft.skill_lost)),
+    tabs(
+      "Screens",
+      screens.map((name) => [capitalised(name), address(name), name === current]),
+    ),
+    make(
+      "p",
+      { id: "score" },
+      "Skill ",
+      make("b", {}, skillText(draft.skill)),
+      draft.history.length > 0 && skillChange(draft.skill_lost),
+    ),
     step("Undo", !draft.history.length, "Ctrl+Z"),
     step("Redo", !draft.can_redo, "Ctrl+Shift+Z"),
-    make("span", { id: "kept", className: draft.is_saved ? "" : "unsaved" }, draft.is_saved ? `Run ${draft.run}` : "Draft"),
+    make(
+      "span",
+      { id: "kept", className: draft.is_saved ? "" : "unsaved" },
+      draft.is_saved ? `Run ${draft.run}` : "Draft",
+    ),
   ];
 }
 
@@ -26,8 +50,17 @@ export function lastEdit() {
   const { history } = server.status.draft;
   const last = history.at(-1);
   if (!last) return [note("Each edit refits the model, and its cost is shown here.")];
-  const outcome = last.problem ? [make("span", { className: "chip worse" }, "does not apply")] :
-    [skillChange(last.skill_lost), make("span", { className: "note" }, `moves predictions by ${movedText(last.moved)}`)];
-  const said = make("span", { className: "said", title: last.change }, make("b", {}, tableName(last.table)), ` ${last.change}`);
+  const outcome = last.problem
+    ? [make("span", { className: "chip worse" }, "does not apply")]
+    : [
+        skillChange(last.skill_lost),
+        make("span", { className: "note" }, `moves predictions by ${movedText(last.moved)}`),
+      ];
+  const said = make(
+    "span",
+    { className: "said", title: last.change },
+    make("b", {}, tableName(last.table)),
+    ` ${last.change}`,
+  );
   return [make("p", { role: "status" }, said, outcome), reasonBox(history.length - 1, "last reason")];
 }

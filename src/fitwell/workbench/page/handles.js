@@ -65,7 +65,8 @@ export function valueHandles(table, spans, scale, [low, high], preview, edit) {
   const { labels } = table.dimensions[0];
   const isRatio = table.measure !== "effect";
   const step = Math.min(isRatio ? 0.01 : Infinity, 10 ** Math.floor(Math.log10((high - low) / 50)));
-  const rounded = (value) => Math.max(+(Math.round(value / step) * step).toPrecision(12), isRatio ? MIN_RATIO : -Infinity);
+  const rounded = (value) =>
+    Math.max(+(Math.round(value / step) * step).toPrecision(12), isRatio ? MIN_RATIO : -Infinity);
   return spans.flatMap((span, line) => {
     if (!span) return [];
     const put = (handle, value) => {
@@ -73,12 +74,22 @@ export function valueHandles(table, spans, scale, [low, high], preview, edit) {
       Object.assign(handle.style, { left: `${(100 * span.middle) / scale.width}%`, bottom: `${100 * share}%` });
     };
     if (line === table.base) {
-      const base = make("div", { className: "knob base", title: `${labels[line]} is the base line, against which the others are set` });
+      const base = make("div", {
+        className: "knob base",
+        title: `${labels[line]} is the base line, against which the others are set`,
+      });
       put(base, table.values[line]);
       return base;
     }
     const className = table.held.includes(line) ? "knob held" : "knob";
-    const properties = { className, ariaLabel: labels[line], ariaOrientation: "vertical", ariaValueMin: low, ariaValueMax: high, "data-key": `point ${line}` };
+    const properties = {
+      className,
+      ariaLabel: labels[line],
+      ariaOrientation: "vertical",
+      ariaValueMin: low,
+      ariaValueMax: high,
+      "data-key": `point ${line}`,
+    };
     return slider(properties, table.values[line], {
       at: (_, up) => rounded(low + up * (high - low)),
       stepped: (value, steps) => rounded(value + steps * step),

@@ -12,7 +12,10 @@ function entry({ table: name, part, change, problem, skill_lost: lost, moved }, 
     lost && skillChange(lost),
     lost && movedText(moved),
     reasonBox(place, "reason"),
-    button("Remove", (cause) => send(cause, "remove", { place }), { ariaLabel: `Remove edit ${place + 1}`, "data-key": `remove ${place}` }),
+    button("Remove", (cause) => send(cause, "remove", { place }), {
+      ariaLabel: `Remove edit ${place + 1}`,
+      "data-key": `remove ${place}`,
+    }),
   ];
 }
 
@@ -26,7 +29,9 @@ export function historyScreen() {
     card(
       "History",
       table(["No.", "Table", "Change", "Change in skill", "Moved ", "Reason", ""], history.map(entry)),
-      note(`The change in skill is in points, by cross-validation, with its 95% margin.${scope} "Moved" is the mean size of the change in a prediction.`),
+      note(
+        `The change in skill is in points, by cross-validation, with its 95% margin.${scope} "Moved" is the mean size of the change in a prediction.`,
+      ),
     ),
   );
 }

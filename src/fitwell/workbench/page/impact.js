@@ -18,7 +18,10 @@ function bandChart(bands) {
     hoverinfo: "text",
     hovertext: bands.map(({ rows }) => `${figure(rows)} rows`),
   };
-  const layout = { xaxis: axis("", { type: "category", automargin: true }), yaxis: axis("Share of the rows", { tickformat: ".0%" }) };
+  const layout = {
+    xaxis: axis("", { type: "category", automargin: true }),
+    yaxis: axis("Share of the rows", { tickformat: ".0%" }),
+  };
   return chart(bands.map(({ move, share }) => `${move}: ${percent(share, 2)}`).join(", "), [trace], layout);
 }
 
@@ -29,19 +32,33 @@ function segmentCard(name, segments, most, text) {
     Object.assign(element.style, { marginLeft: `${move < 0 ? 50 - width : 50}%`, width: `${width}%` });
     return element;
   };
-  return card(name, table(["Segment", "Rows ", "Move ", ""], segments.map(({ segment, rows, move }) => [segment, figure(rows), text(move), bar(move)])));
+  return card(
+    name,
+    table(
+      ["Segment", "Rows ", "Move ", ""],
+      segments.map(({ segment, rows, move }) => [segment, figure(rows), text(move), bar(move)]),
+    ),
+  );
 }
 
 export async function impactScreen({ against = "" }) {
   const { current, unit, typical, least, most, bands, segments } = await get("impact", { against });
   const { classes } = server.status.draft;
-  const size = (move) => (unit ? `${Math.abs(move).toFixed(1)}${unit === "%" ? unit : ` ${unit}`}` : figure(Math.abs(move), 3));
+  const size = (move) =>
+    unit ? `${Math.abs(move).toFixed(1)}${unit === "%" ? unit : ` ${unit}`}` : figure(Math.abs(move), 3);
   const amount = (move) => (move === null ? "–" : `${move < 0 ? "−" : "+"}${size(move)}`);
-  const choices = [["From readable", address("impact"), !against], [`From ${current}`, address("impact", { against: "current" }), Boolean(against)]];
+  const choices = [
+    ["From readable", address("impact"), !against],
+    [`From ${current}`, address("impact", { against: "current" }), Boolean(against)],
+  ];
   const head = make("div", { className: "head" }, make("h2", {}, "Who moves"), current && tabs("Compare", choices));
   if (!least && !most) return make("section", { className: "card" }, head, note("No prediction has moved."));
-  const basis = against ? `From ${current} to the draft, with the same total and no limit.` : "From the study's readable model to the draft.";
-  const which = classes.length ? " A row's move is that of the class whose chance moves most, and a segment has their mean size." : "";
+  const basis = against
+    ? `From ${current} to the draft, with the same total and no limit.`
+    : "From the study's readable model to the draft.";
+  const which = classes.length
+    ? " A row's move is that of the class whose chance moves most, and a segment has their mean size."
+    : "";
   const largest = Math.max(...segments.map(({ move }) => Math.abs(move))) || 1;
   return make(
     "div",
@@ -50,10 +67,16 @@ export async function impactScreen({ against = "" }) {
       "section",
       { className: "card" },
       head,
-      make("p", {}, `Half of the training rows move by ${size(typical)} or less. The moves run from ${amount(least)} to ${amount(most)}.`),
+      make(
+        "p",
+        {},
+        `Half of the training rows move by ${size(typical)} or less. The moves run from ${amount(least)} to ${amount(most)}.`,
+      ),
       note(basis + which),
       make("div", { className: "chart" }, bandChart(bands)),
     ),
-    [...Map.groupBy(segments, ({ by }) => by)].map(([name, own]) => segmentCard(name, own, largest, classes.length ? size : amount)),
+    [...Map.groupBy(segments, ({ by }) => by)].map(([name, own]) =>
+      segmentCard(name, own, largest, classes.length ? size : amount),
+    ),
   );
 }

@@ -9,7 +9,8 @@ const complain = (cause, message) => refuse(cause.getBoundingClientRect(), messa
 
 function valueBox(table, label, line, edit) {
   const text = figure(table.values[line]).replaceAll(",", "");
-  if (line === table.base) return make("span", { className: "fixed" }, make("span", { className: "chip level" }, "base"), text);
+  if (line === table.base)
+    return make("span", { className: "fixed" }, make("span", { className: "chip level" }, "base"), text);
   if (!table.can_set) return make("span", { className: "fixed" }, text);
   const isHeld = table.held.includes(line);
   const input = make("input", {
@@ -33,11 +34,20 @@ function lineName(table, label, line, edit) {
   const members = table.members.filter(([, own]) => own === line).map(([level]) => level);
   if (members.length < 2 || table.map) return label;
   return members.map((level) =>
-    button(level, (cause) => edit(cause, { split: [level] }), { className: "member", ariaLabel: `Split off ${level}`, title: `Split off ${level}`, "data-key": `member ${level}` }));
+    button(level, (cause) => edit(cause, { split: [level] }), {
+      className: "member",
+      ariaLabel: `Split off ${level}`,
+      title: `Split off ${level}`,
+      "data-key": `member ${level}`,
+    }),
+  );
 }
 
 function markTools({ name, kind, marks, dates }, isAlone, edit) {
-  const input = make("input", { defaultValue: marks.map((mark) => markText(mark, dates)).join(", "), "data-key": `marks ${name}` });
+  const input = make("input", {
+    defaultValue: marks.map((mark) => markText(mark, dates)).join(", "),
+    "data-key": `marks ${name}`,
+  });
   const remark = (cause, option) => {
     const words = input.value.split(/[\s,;]+/).filter(Boolean);
     const typed = words.map((word) => (dates ? word : numberIn(word)));
@@ -49,17 +59,27 @@ function markTools({ name, kind, marks, dates }, isAlone, edit) {
   input.onkeydown = (event) => event.key === "Enter" && remark(input, own);
   return row(
     make("label", { className: "inline grow", title: "Enter applies them" }, make("span", {}, label), input),
-    button(other === "bands" ? "As bands" : "As a curve", (cause) => remark(cause, other), { "data-key": `reshape ${name}` }),
+    button(other === "bands" ? "As bands" : "As a curve", (cause) => remark(cause, other), {
+      "data-key": `reshape ${name}`,
+    }),
   );
 }
 
 function shapeTools(table, edit) {
   const direction = (label, word, sign) => {
     const isOn = table.direction === sign;
-    return button(label, (cause) => edit(cause, { monotone: isOn ? "none" : word }), { ariaPressed: isOn, title: `Keep it ${word}` });
+    return button(label, (cause) => edit(cause, { monotone: isOn ? "none" : word }), {
+      ariaPressed: isOn,
+      title: `Keep it ${word}`,
+    });
   };
   return [
-    table.can_set && row(make("span", { className: "what" }, "Monotone"), direction("Rising", "increasing", 1), direction("Falling", "decreasing", -1)),
+    table.can_set &&
+      row(
+        make("span", { className: "what" }, "Monotone"),
+        direction("Rising", "increasing", 1),
+        direction("Falling", "decreasing", -1),
+      ),
     row(
       make("span", { className: "what" }, "Shape"),
       button("Smoother", (cause) => edit(cause, { smooth: 0.5 }), { title: "Halve its freedom to bend" }),
@@ -70,21 +90,35 @@ function shapeTools(table, edit) {
 
 function tickTools(labels, ticks, canMerge, edit) {
   const ticked = () => labels.filter((_, line) => ticks[line].checked);
-  const merge = (cause) => (ticked().length > 1 ? edit(cause, { merge: [ticked()] }) : complain(cause, "Tick two lines or more."));
-  const rebase = (cause) => (ticked().length === 1 ? edit(cause, { base: ticked()[0] }) : complain(cause, "Tick one line."));
-  return row(make("span", { className: "what" }, "Ticked"), canMerge && button("Merge", merge), button("Make base", rebase));
+  const merge = (cause) =>
+    ticked().length > 1 ? edit(cause, { merge: [ticked()] }) : complain(cause, "Tick two lines or more.");
+  const rebase = (cause) =>
+    ticked().length === 1 ? edit(cause, { base: ticked()[0] }) : complain(cause, "Tick one line.");
+  return row(
+    make("span", { className: "what" }, "Ticked"),
+    canMerge && button("Merge", merge),
+    button("Make base", rebase),
+  );
 }
 
 function wholeTools(table, edit) {
   const size = Math.floor(Math.log10(Math.max(...table.values.map(Math.abs)) || 1));
   const finest = table.measure === "effect" ? 3 - size : 3;
-  const units = [finest, finest - 1, finest - 2].map((digits) => new Option(figure(10 ** -digits), digits, false, digits === finest - 1));
+  const units = [finest, finest - 1, finest - 2].map(
+    (digits) => new Option(figure(10 ** -digits), digits, false, digits === finest - 1),
+  );
   const unit = make("select", { ariaLabel: "Round to", "data-key": "unit" }, units);
   return [
-    row(make("span", { className: "what" }, "Round to"), unit, button("Round", (cause) => edit(cause, { round: +unit.value }))),
+    row(
+      make("span", { className: "what" }, "Round to"),
+      unit,
+      button("Round", (cause) => edit(cause, { round: +unit.value })),
+    ),
     row(
       make("span", { className: "what" }, "Table"),
-      button("Freeze", (cause) => edit(cause, { freeze: true }), { title: "Hold every line while the other tables are refitted" }),
+      button("Freeze", (cause) => edit(cause, { freeze: true }), {
+        title: "Hold every line while the other tables are refitted",
+      }),
       button("Drop", (cause) => edit(cause, { drop: true }), { className: "danger" }),
     ),
   ];
@@ -96,9 +130,16 @@ export function linePanel({ name, table }, edit) {
   const isLevels = dimensions[0].kind === "levels";
   const labels = cellLabels(dimensions);
   const most = Math.max(...table.exposure);
-  const ticks = labels.map((label, line) => make("input", { type: "checkbox", ariaLabel: `Tick ${label}`, "data-key": `tick ${line}` }));
+  const ticks = labels.map((label, line) =>
+    make("input", { type: "checkbox", ariaLabel: `Tick ${label}`, "data-key": `tick ${line}` }),
+  );
   const rows = labels.map((label, line) => [
-    make("div", { className: "line" }, isAlone && ticks[line], make("div", {}, lineName(table, label, line, edit), meter(table.exposure[line] / most))),
+    make(
+      "div",
+      { className: "line" },
+      isAlone && ticks[line],
+      make("div", {}, lineName(table, label, line, edit), meter(table.exposure[line] / most)),
+    ),
     valueBox(table, label, line, edit),
   ]);
   const notes = dimensions.map((dimension) => dimension.note).filter(Boolean);
@@ -106,7 +147,12 @@ export function linePanel({ name, table }, edit) {
   return make(
     "section",
     { className: "card lines", ariaLabel: `The lines of ${name}` },
-    make("div", { className: "scroll", "data-key": `lines ${name}` }, grid(["Line and exposure", `${capitalised(table.measure)} `], rows), isAlone && note(notes.join(" "))),
+    make(
+      "div",
+      { className: "scroll", "data-key": `lines ${name}` },
+      grid(["Line and exposure", `${capitalised(table.measure)} `], rows),
+      isAlone && note(notes.join(" ")),
+    ),
     make(
       "div",
       { className: "tools" },

@@ -5,11 +5,13 @@ import { counted, figure, make, note } from "./dom.js";
 import { button, capitalised, card, prose, row, send, skillChange, skillText } from "./parts.js";
 import { get, server } from "./server.js";
 
-const tile = (title, value, ...more) => make("section", { className: "card tile" }, make("h2", {}, title), make("p", { className: "big" }, value), more);
+const tile = (title, value, ...more) =>
+  make("section", { className: "card tile" }, make("h2", {}, title), make("p", { className: "big" }, value), more);
 
 function editsNote({ history, skill_lost: lost }) {
   const skipped = history.filter(({ problem }) => problem).length;
-  if (skipped) return make("a", { className: "fault", href: "#history" }, `${skipped} of them cannot be made to this model`);
+  if (skipped)
+    return make("a", { className: "fault", href: "#history" }, `${skipped} of them cannot be made to this model`);
   return history.length ? skillChange(lost) : make("a", { className: "note", href: "#factors" }, "Look at the factors");
 }
 
@@ -31,7 +33,13 @@ function skillChart({ skills, current }) {
   const layout = {
     margin: { l: 20, r: 20, t: 4, b: 44 },
     xaxis: axis("Share of the baseline's loss removed", { tickformat: ".1~%", rangemode: "tozero" }),
-    yaxis: axis("", { tickvals: y, ticktext: labels.map((label) => `${clipped(label)} `), range: [y.length - 0.5, -0.7], showgrid: false, automargin: true }),
+    yaxis: axis("", {
+      tickvals: y,
+      ticktext: labels.map((label) => `${clipped(label)} `),
+      range: [y.length - 0.5, -0.7],
+      showgrid: false,
+      automargin: true,
+    }),
   };
   return chart(labels.map((label, place) => `${label}: ${skillText(x[place])}`).join(", "), [trace], layout);
 }
@@ -41,14 +49,33 @@ function liftChart({ lift }, { rate }) {
   const [y, low, high] = ["value", "low", "high"].map((end) => lift.map(({ actual }) => actual[end]));
   const hovertemplate = "%{y:.4~r}";
   const traces = [
-    { x, y: lift.map(({ predicted }) => predicted), name: "Predicted", mode: "lines", line: { color: ORANGE, width: 2.2 }, hovertemplate },
-    { x, y, name: "Observed", mode: "markers", marker: { color: INK, size: 7 }, error_y: errorBars(y, low, high, "#1f293366"), hovertemplate },
+    {
+      x,
+      y: lift.map(({ predicted }) => predicted),
+      name: "Predicted",
+      mode: "lines",
+      line: { color: ORANGE, width: 2.2 },
+      hovertemplate,
+    },
+    {
+      x,
+      y,
+      name: "Observed",
+      mode: "markers",
+      marker: { color: INK, size: 7 },
+      error_y: errorBars(y, low, high, "#1f293366"),
+      hovertemplate,
+    },
   ];
   const layout = {
     xaxis: axis("Bands, from the lowest prediction", { dtick: 1, showgrid: false }),
     yaxis: axis(rate, { automargin: true }),
   };
-  return chart(`Lift: the observed mean goes from ${figure(y[0] ?? null, 3)} to ${figure(y.at(-1) ?? null, 3)}`, traces, layout);
+  return chart(
+    `Lift: the observed mean goes from ${figure(y[0] ?? null, 3)} to ${figure(y.at(-1) ?? null, 3)}`,
+    traces,
+    layout,
+  );
 }
 
 function answer({ name, value }) {
@@ -59,7 +86,13 @@ function answer({ name, value }) {
 }
 
 const finding = ({ message, remedy, options, severity }) =>
-  make("li", { className: severity }, make("p", {}, prose(message)), remedy && note(prose(remedy)), options.length > 0 && row(options.map(answer)));
+  make(
+    "li",
+    { className: severity },
+    make("p", {}, prose(message)),
+    remedy && note(prose(remedy)),
+    options.length > 0 && row(options.map(answer)),
+  );
 
 export async function overviewScreen() {
   const found = await get("overview");
@@ -79,13 +112,34 @@ export async function overviewScreen() {
     tile("Skill of the draft", skillText(draft.skill), note(`95% interval ${skillText(low)} to ${skillText(high)}`)),
     tile("Edits", `${edits}`, editsNote(draft)),
     tile("Balance", found.balance?.toFixed(3) ?? "–", note("Predicted total over the actual")),
-    tile("Size", counted(tables, "table"), note(`${counted(lines, "line")}${edits ? `, from ${found.size_before}` : ""}`)),
-    make("section", { className: "card half" }, make("h2", {}, "Skill in cross-validation"), make("div", { className: "chart" }, skillChart(found))),
-    make("section", { className: "card half" }, make("h2", {}, "Lift, on rows held out"), make("div", { className: "chart" }, liftChart(found, draft))),
+    tile(
+      "Size",
+      counted(tables, "table"),
+      note(`${counted(lines, "line")}${edits ? `, from ${found.size_before}` : ""}`),
+    ),
+    make(
+      "section",
+      { className: "card half" },
+      make("h2", {}, "Skill in cross-validation"),
+      make("div", { className: "chart" }, skillChart(found)),
+    ),
+    make(
+      "section",
+      { className: "card half" },
+      make("h2", {}, "Lift, on rows held out"),
+      make("div", { className: "chart" }, liftChart(found, draft)),
+    ),
     card(
       "For you to decide",
-      found.decisions.length ? make("ul", {}, found.decisions.map(finding)) : note("Nothing is waiting for a decision."),
-      make("details", {}, make("summary", {}, `${counted(found.notes.length, "other note")} on the data and the models`), make("ul", {}, found.notes.map(finding))),
+      found.decisions.length
+        ? make("ul", {}, found.decisions.map(finding))
+        : note("Nothing is waiting for a decision."),
+      make(
+        "details",
+        {},
+        make("summary", {}, `${counted(found.notes.length, "other note")} on the data and the models`),
+        make("ul", {}, found.notes.map(finding)),
+      ),
     ),
   );
 }

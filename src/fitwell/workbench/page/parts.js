@@ -12,7 +12,8 @@ export const tableName = (name) => name.replaceAll(":", " × ");
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-export const address = (screen, query = {}) => `#${screen}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+export const address = (screen, query = {}) =>
+  `#${screen}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
 
 export const card = (title, ...children) => make("section", { className: "card" }, make("h2", {}, title), children);
 
@@ -20,7 +21,11 @@ export const row = (...children) => make("div", { className: "row" }, children);
 
 // The `data-key` of a control finds it again when its screen is redrawn.
 export function button(label, act, properties = {}) {
-  return make("button", { type: "button", "data-key": label, onclick: (event) => act(event.currentTarget), ...properties }, label);
+  return make(
+    "button",
+    { type: "button", "data-key": label, onclick: (event) => act(event.currentTarget), ...properties },
+    label,
+  );
 }
 
 export function menu(label, choices, chosen, pick) {
@@ -31,15 +36,26 @@ export function menu(label, choices, chosen, pick) {
 
 // Each choice is a label, an address, and whether it is the current one.
 export function tabs(label, choices) {
-  const link = ([text, href, isCurrent]) => make("a", { href, "data-key": `${label} ${text}`, ariaCurrent: isCurrent ? "page" : null }, text);
+  const link = ([text, href, isCurrent]) =>
+    make("a", { href, "data-key": `${label} ${text}`, ariaCurrent: isCurrent ? "page" : null }, text);
   return make("nav", { className: "tabs", ariaLabel: label }, choices.map(link));
 }
 
 // A heading that ends in a space is that of a column of numbers.
 export function table(headings, rows) {
   const kind = (place) => ({ className: headings[place].endsWith(" ") ? "n" : "" });
-  const head = make("tr", {}, headings.map((text, place) => make("th", { scope: "col", ...kind(place) }, text.trim())));
-  const body = rows.map((cells) => make("tr", {}, cells.map((cell, place) => make("td", kind(place), cell))));
+  const head = make(
+    "tr",
+    {},
+    headings.map((text, place) => make("th", { scope: "col", ...kind(place) }, text.trim())),
+  );
+  const body = rows.map((cells) =>
+    make(
+      "tr",
+      {},
+      cells.map((cell, place) => make("td", kind(place), cell)),
+    ),
+  );
   return make("table", {}, make("thead", {}, head), make("tbody", {}, body));
 }
 
@@ -52,10 +68,15 @@ export function meter(share, className = "") {
 // A change of skill, in percentage points, with what its 95% interval says.
 export function skillChange(lost) {
   if (Math.max(-lost.low, lost.high) < MIN_CHANGE) return make("span", { className: "chip level" }, "same skill");
-  const [tone, word] = lost.low > 0 ? ["worse", "worse"] : lost.high < 0 ? ["better", "better"] : ["level", "within noise"];
+  const [tone, word] =
+    lost.low > 0 ? ["worse", "worse"] : lost.high < 0 ? ["better", "better"] : ["level", "within noise"];
   const margin = (100 * (lost.high - lost.value)).toFixed(2);
   const points = `${lost.value > 0 ? "−" : "+"}${Math.abs(100 * lost.value).toFixed(2)}`;
-  return make("span", { className: `chip ${tone}`, title: "The change in cross-validated skill, in points, with its 95% margin" }, `${points} ± ${margin} ${word}`);
+  return make(
+    "span",
+    { className: `chip ${tone}`, title: "The change in cross-validated skill, in points, with its 95% margin" },
+    `${points} ± ${margin} ${word}`,
+  );
 }
 
 export const movedText = (share) => `${(100 * share).toFixed(1)}%`;

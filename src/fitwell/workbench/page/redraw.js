@@ -2,17 +2,23 @@
 
 const MAX_PRESS = 1000; // milliseconds; a menu that opens may never report the release
 
-const keyed = (parent) => new Map([...parent.querySelectorAll("[data-key]")].map((element) => [element.dataset.key, element]));
+const keyed = (parent) =>
+  new Map([...parent.querySelectorAll("[data-key]")].map((element) => [element.dataset.key, element]));
 
 let typing = null;
 addEventListener("input", (event) => (typing = event.target), true);
 for (const name of ["change", "hashchange"]) addEventListener(name, () => (typing = null), true);
 
 let pressed = null;
-addEventListener("pointerdown", () => (pressed = new Promise((release) => {
-  addEventListener("pointerup", () => setTimeout(release), { once: true, capture: true });
-  setTimeout(release, MAX_PRESS);
-})), true);
+addEventListener(
+  "pointerdown",
+  () =>
+    (pressed = new Promise((release) => {
+      addEventListener("pointerup", () => setTimeout(release), { once: true, capture: true });
+      setTimeout(release, MAX_PRESS);
+    })),
+  true,
+);
 
 // A click is lost if its button is replaced while it is down.
 export const released = () => pressed;

@@ -13,12 +13,32 @@ const FILES = {
 };
 
 function saving({ run, is_saved: isSaved, history }) {
-  if (isSaved) return card("Save", make("p", {}, history.length ? `The draft is saved as run ${run}.` : `The draft has no edit, so it is the readable model of run ${run}.`));
-  const reasons = history.map(({ table, change }, place) => make("label", { className: "reason" }, `${tableName(table)}: ${change}`, reasonBox(place, "reason")));
+  if (isSaved)
+    return card(
+      "Save",
+      make(
+        "p",
+        {},
+        history.length
+          ? `The draft is saved as run ${run}.`
+          : `The draft has no edit, so it is the readable model of run ${run}.`,
+      ),
+    );
+  const reasons = history.map(({ table, change }, place) =>
+    make("label", { className: "reason" }, `${tableName(table)}: ${change}`, reasonBox(place, "reason")),
+  );
   return card(
     "Save",
-    make("p", {}, prose(`Saving adds run ${run + 1}, with a new report, and with the draft and its ${counted(history.length, "edit")} as the model \`revised\`.`)),
-    note("Earlier runs stay as they are. Until then the draft is kept in the study's folder, so nothing is lost if you leave."),
+    make(
+      "p",
+      {},
+      prose(
+        `Saving adds run ${run + 1}, with a new report, and with the draft and its ${counted(history.length, "edit")} as the model \`revised\`.`,
+      ),
+    ),
+    note(
+      "Earlier runs stay as they are. Until then the draft is kept in the study's folder, so nothing is lost if you leave.",
+    ),
     make("h3", {}, "Each edit needs a reason"),
     reasons,
     row(button(`Save as run ${run + 1}`, (cause) => send(cause, "save"), { className: "primary" })),
@@ -37,8 +57,19 @@ async function download(cause, name) {
 }
 
 function files({ run, is_saved: isSaved, history }, downloads) {
-  const file = (name) => make("li", {}, button(FILES[name][0], (cause) => download(cause, name)), note(prose(FILES[name][1])));
-  const report = make("li", {}, make("a", { className: "button", href: "report", target: "_blank" }, "Report"), note("Opens in a new tab"));
+  const file = (name) =>
+    make(
+      "li",
+      {},
+      button(FILES[name][0], (cause) => download(cause, name)),
+      note(prose(FILES[name][1])),
+    );
+  const report = make(
+    "li",
+    {},
+    make("a", { className: "button", href: "report", target: "_blank" }, "Report"),
+    note("Opens in a new tab"),
+  );
   return card(
     `Files of run ${run}`,
     !isSaved && make("p", { className: "flags" }, "Only the file of edits has the changes that are not yet saved."),
@@ -50,14 +81,34 @@ function sealed({ run, chosen, sealed: rows, looks, tested, is_saved: isSaved })
   if (!rows) return card("The sealed rows", note(looks));
   if (tested) {
     const interval = `95% interval ${skillText(tested.low)} to ${skillText(tested.high)}`;
-    return card("The sealed rows", make("p", { className: "big" }, skillText(tested.value)), make("p", {}, prose(`The skill of \`${chosen}\` of run ${run} on ${figure(rows)} sealed rows (${interval}).`)), note(prose(looks)));
+    return card(
+      "The sealed rows",
+      make("p", { className: "big" }, skillText(tested.value)),
+      make("p", {}, prose(`The skill of \`${chosen}\` of run ${run} on ${figure(rows)} sealed rows (${interval}).`)),
+      note(prose(looks)),
+    );
   }
-  const open = button("Open the sealed rows", (cause) => send(cause, "finalize"), { className: "danger", disabled: true });
-  const settled = make("input", { type: "checkbox", disabled: !isSaved, onchange: () => (open.disabled = !settled.checked) });
+  const open = button("Open the sealed rows", (cause) => send(cause, "finalize"), {
+    className: "danger",
+    disabled: true,
+  });
+  const settled = make("input", {
+    type: "checkbox",
+    disabled: !isSaved,
+    onchange: () => (open.disabled = !settled.checked),
+  });
   return card(
     "The sealed rows",
-    make("p", {}, `${figure(rows)} rows were sealed before anything was learned. They give one honest test of the final model.`),
-    make("p", {}, "The look is recorded for good. If you change the model afterwards, every later report says that its test may flatter it."),
+    make(
+      "p",
+      {},
+      `${figure(rows)} rows were sealed before anything was learned. They give one honest test of the final model.`,
+    ),
+    make(
+      "p",
+      {},
+      "The look is recorded for good. If you change the model afterwards, every later report says that its test may flatter it.",
+    ),
     note(prose(isSaved ? looks : "Save the draft first, so that it is the model that is tested.")),
     make("label", { className: "inline" }, settled, `The model of run ${run} is settled`),
     row(open),

@@ -9,7 +9,8 @@ function interpolated(x, from, to) {
 }
 
 // A break or a point as it is typed, and as an edit takes it.
-export const markText = (mark, dates) => (dates ? new Date(mark * DAY).toISOString().slice(0, 10) : `${+mark.toPrecision(12)}`);
+export const markText = (mark, dates) =>
+  dates ? new Date(mark * DAY).toISOString().slice(0, 10) : `${+mark.toPrecision(12)}`;
 
 export const markValue = (mark, dates) => (dates ? markText(mark, dates) : mark);
 
@@ -27,7 +28,8 @@ export function scaleOf({ labels, edges, dates, whole }) {
     end: edges.length - 1,
     step,
     place: (x, isPoint) => interpolated(x + shift(isPoint), edges, places),
-    mark: (place, isPoint) => +(Math.round((interpolated(place, places, edges) - shift(isPoint)) / step(place)) * step(place)).toPrecision(12),
+    mark: (place, isPoint) =>
+      +(Math.round((interpolated(place, places, edges) - shift(isPoint)) / step(place)) * step(place)).toPrecision(12),
   };
 }
 

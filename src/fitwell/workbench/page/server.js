@@ -2,7 +2,8 @@
 
 const IDLE_POLL = 2000; // milliseconds
 const JOB_POLL = 400;
-const STOPPED = "The workbench does not answer. Your draft is safe in the study's folder. Run `fitwell review` again, and open the address that it prints.";
+const STOPPED =
+  "The workbench does not answer. Your draft is safe in the study's folder. Run `fitwell review` again, and open the address that it prints.";
 
 // Its events are "status", with `isOwn` in its detail; "pending", when the count of commands under way changes; and "link".
 export const server = Object.assign(new EventTarget(), { status: null, pending: 0, trouble: "" });
@@ -13,7 +14,11 @@ let commands = 0;
 const announce = (name, detail) => server.dispatchEvent(new CustomEvent(name, { detail }));
 
 export async function ask(path, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   try {
     const response = await fetch(path, options);
     const isJson = response.headers.get("Content-Type") === "application/json";

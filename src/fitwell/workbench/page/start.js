@@ -51,14 +51,22 @@ export async function startScreen() {
   }
 
   const lines = columns.map(({ name, kind, missing, distinct, examples }) => {
-    const select = make("select", { ariaLabel: `Role of ${name}`, onchange: () => assign(name, select.value) }, ROLES.map(([role, label]) => new Option(label, role)));
+    const select = make(
+      "select",
+      { ariaLabel: `Role of ${name}`, onchange: () => assign(name, select.value) },
+      ROLES.map(([role, label]) => new Option(label, role)),
+    );
     selects.set(name, select);
     const values = make("span", { className: "note examples" }, examples.join(" · "));
     return [make("b", {}, name), kind, values, figure(distinct), missing ? percent(missing, 2) : "–", select];
   });
   mark();
-  const setting = (label, option, values) => menu(label, values, settings[option], (value) => (settings[option] = value));
-  const run = (cause) => (choices().target ? send(cause, "study", { choices: choices() }) : refuse(cause.getBoundingClientRect(), "Give one column the role of target."));
+  const setting = (label, option, values) =>
+    menu(label, values, settings[option], (value) => (settings[option] = value));
+  const run = (cause) =>
+    choices().target
+      ? send(cause, "study", { choices: choices() })
+      : refuse(cause.getBoundingClientRect(), "Give one column the role of target.");
   return make(
     "div",
     { className: "start" },
@@ -70,10 +78,25 @@ export async function startScreen() {
     ),
     card(
       "Study it",
-      make("p", {}, "Choose the target. Fitwell audits the table, seals test rows, compares models, and opens the readable one here."),
-      setting("Family", "family", [["", "From the target"], ...families.map((name) => [name, name.replaceAll("_", " ")])]),
-      setting("Goal", "goal", [["auto", "Let the gap decide"], ["explain", "A readable model"], ["predict", "The most accurate"]]),
-      setting("Effort", "effort", [["quick", "Quick"], ["normal", "Normal"], ["thorough", "Thorough"]]),
+      make(
+        "p",
+        {},
+        "Choose the target. Fitwell audits the table, seals test rows, compares models, and opens the readable one here.",
+      ),
+      setting("Family", "family", [
+        ["", "From the target"],
+        ...families.map((name) => [name, name.replaceAll("_", " ")]),
+      ]),
+      setting("Goal", "goal", [
+        ["auto", "Let the gap decide"],
+        ["explain", "A readable model"],
+        ["predict", "The most accurate"],
+      ]),
+      setting("Effort", "effort", [
+        ["quick", "Quick"],
+        ["normal", "Normal"],
+        ["thorough", "Thorough"],
+      ]),
       button("Run the study", run, { className: "primary" }),
       note(prose(`It is written to \`${server.status.folder}\`.`)),
     ),
@@ -87,7 +110,11 @@ export function jobScreen() {
     { className: "card job" },
     make("h2", {}, `${title}…`),
     make("progress", { ariaLabel: title }),
-    make("ol", {}, steps.slice(-8, -1).map((step) => make("li", {}, prose(step)))),
+    make(
+      "ol",
+      {},
+      steps.slice(-8, -1).map((step) => make("li", {}, prose(step))),
+    ),
     make("p", { role: "status" }, prose(steps.at(-1) ?? "Starting")),
     note("This goes on if you close the tab."),
   );

@@ -43,7 +43,14 @@ export function caseView(model, ask, more = () => null) {
       return form.querySelector("[aria-invalid=true]")?.focus();
     }
     say("");
-    const care = notes.size > 0 && make("p", { className: "flags" }, make("b", {}, "Take care. "), `See the notes on ${[...notes.keys()].join(", ")}.`);
+    const care =
+      notes.size > 0 &&
+      make(
+        "p",
+        { className: "flags" },
+        make("b", {}, "Take care. "),
+        `See the notes on ${[...notes.keys()].join(", ")}.`,
+      );
     const steps = content.result.prediction === null ? [] : explanation(model, content);
     result.replaceChildren(make("div", {}, headline(model, content), more(content), care, steps));
     result.querySelector(".big").scrollIntoView({ block: "nearest" });
@@ -81,7 +88,11 @@ export function caseView(model, ask, more = () => null) {
     "form",
     { autocomplete: "off", noValidate: true, oninput: forget, onsubmit: submit },
     make("h2", {}, "The case"),
-    make("div", { className: "fields" }, controls.map(({ box }) => box)),
+    make(
+      "div",
+      { className: "fields" },
+      controls.map(({ box }) => box),
+    ),
     note("A blank field is a missing value. The example fills in only the blanks."),
     make(
       "div",
@@ -96,5 +107,10 @@ export function caseView(model, ask, more = () => null) {
   fill(scales);
   result.append(empty);
   if (controls.some(({ field, read }) => !field.role && read() !== null)) predict();
-  return make("div", { className: "case" }, form, make("section", { ariaLive: "polite" }, make("h2", {}, "The prediction"), result));
+  return make(
+    "div",
+    { className: "case" },
+    form,
+    make("section", { ariaLive: "polite" }, make("h2", {}, "The prediction"), result),
+  );
 }

@@ -19,13 +19,23 @@ function textBox(field, id) {
   const parts = [input];
   if (field.levels.length) {
     input.setAttribute("list", `${id}-levels`);
-    parts.push(make("datalist", { id: `${id}-levels` }, field.levels.map((level) => new Option(level, level))));
+    parts.push(
+      make(
+        "datalist",
+        { id: `${id}-levels` },
+        field.levels.map((level) => new Option(level, level)),
+      ),
+    );
   }
   return { parts, read: () => typed(field, input.value), write: (value) => (input.value = value ?? "") };
 }
 
 function menu(field, id) {
-  const select = make("select", { id }, ["", ...field.levels, "Another value…"].map((level) => new Option(level)));
+  const select = make(
+    "select",
+    { id },
+    ["", ...field.levels, "Another value…"].map((level) => new Option(level)),
+  );
   const other = make("input", { hidden: true, ariaLabel: `Another value of ${field.name}` });
   select.oninput = () => (other.hidden = select.selectedIndex <= field.levels.length);
   return {

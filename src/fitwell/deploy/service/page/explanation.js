@@ -4,7 +4,8 @@ import { counted, figure, make, note, percent } from "./dom.js";
 
 const MIN_SHOWN = 5e-4; // a smaller effect gives a factor of 1.000
 
-const ranked = (model, result) => model.classes.toSorted((a, b) => result[`probability_${b}`] - result[`probability_${a}`]);
+const ranked = (model, result) =>
+  model.classes.toSorted((a, b) => result[`probability_${b}`] - result[`probability_${a}`]);
 
 function bar(from, width, lowers) {
   const element = make("div", { className: lowers ? "bar down" : "bar" });
@@ -22,8 +23,11 @@ function againstAverage(model, { result, average: [average], offset }) {
   const exposure = model.fields.find((field) => field.role === "exposure");
   const unit = exposure ? ` for one unit of ${exposure.name}` : "";
   const said = `The average${unit} is ${model.classes.length ? percent(average) : figure(average)}`;
-  const isComparable = model.link === "log" && offset !== null && !model.fields.some((field) => field.role === "offset");
-  const ratio = isComparable ? `, and this case has ${figure(result.prediction / Math.exp(offset) / average, 3)} times that` : "";
+  const isComparable =
+    model.link === "log" && offset !== null && !model.fields.some((field) => field.role === "offset");
+  const ratio = isComparable
+    ? `, and this case has ${figure(result.prediction / Math.exp(offset) / average, 3)} times that`
+    : "";
   return make("p", { className: "note", id: "average" }, `${said}${ratio}.`);
 }
 
@@ -44,8 +48,10 @@ export function headline(model, found) {
     return [big(figure(result.prediction)), said(`Expected ${model.predicted}`), againstAverage(model, found)];
   }
   const event = model.classes.length ? `that ${model.target} is ${model.classes.at(-1)}` : `of ${model.target}`;
-  const verdict = model.cutoff === null ? "" :
-    `. At the cut-off of ${percent(model.cutoff)}, the predicted class is ${result.predicted_class}.`;
+  const verdict =
+    model.cutoff === null
+      ? ""
+      : `. At the cut-off of ${percent(model.cutoff)}, the predicted class is ${result.predicted_class}.`;
   return [big(percent(result.prediction)), said(`The probability ${event}${verdict}`), againstAverage(model, found)];
 }
 
@@ -82,13 +88,29 @@ export function explanation(model, found) {
   const total = line(totalName(model, first, second), "", level(sum));
   total.className = "total";
 
-  const baseCase = Object.entries(found.base_case).map(([name, label]) => `${name}: ${label}`).join(" · ");
+  const baseCase = Object.entries(found.base_case)
+    .map(([name, label]) => `${name}: ${label}`)
+    .join(" · ");
   const idle = steps.filter((step) => !matters(step)).map(({ name }) => name);
   return [
     make("h3", {}, "How it is made up"),
-    make("table", { id: "explanation" }, line(baseCase ? "Base case" : "Base", baseCase, level(value(found.base))), lines, total),
-    idle.length > 0 && make("details", {}, make("summary", {}, `${counted(idle.length, "factor")} with no effect here`), note(idle.join(", "))),
-    note(`Start from the base, and ${multiplies ? "multiply by" : "add"} each line. These describe the model: they do not ` +
-      "say what would happen if a value were changed in real life."),
+    make(
+      "table",
+      { id: "explanation" },
+      line(baseCase ? "Base case" : "Base", baseCase, level(value(found.base))),
+      lines,
+      total,
+    ),
+    idle.length > 0 &&
+      make(
+        "details",
+        {},
+        make("summary", {}, `${counted(idle.length, "factor")} with no effect here`),
+        note(idle.join(", ")),
+      ),
+    note(
+      `Start from the base, and ${multiplies ? "multiply by" : "add"} each line. These describe the model: they do not ` +
+        "say what would happen if a value were changed in real life.",
+    ),
   ];
 }

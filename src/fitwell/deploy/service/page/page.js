@@ -32,7 +32,9 @@ async function start() {
 
 byId("unlock").onsubmit = (event) => {
   event.preventDefault();
-  token = byId("token").value.trim().replace(/[^!-~]/g, "?"); // a header holds only ASCII
+  token = byId("token")
+    .value.trim()
+    .replace(/[^!-~]/g, "?"); // a header holds only ASCII
   start();
 };
 start();
