@@ -66,4 +66,5 @@ def profiled(name):
         return TrainingDistribution(float(numbers(column).min()), float(numbers(column).max()))
 
     fitted = model(name)
-    return replace(fitted, profile=Profile({name: seen(training()[name]) for name in fitted.predictor.columns}))
+    columns = {name: seen(training()[name]) for name in fitted.predictor.columns}
+    return replace(fitted, profile=Profile(columns, max_exposure=1.0))

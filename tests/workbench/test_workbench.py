@@ -243,6 +243,9 @@ def test_the_scoring_page_and_a_quote_have_the_factors_of_the_report(sitting, br
         with serving(fw.load(sitting.folder)) as client:
             page.goto(client.url)
             assert factors(page) == wanted
+            page.get_by_label("years").fill("365")
+            page.keyboard.press("Enter")
+            expect(page.locator(".doubt", has_text="right unit? Training saw at most 1.00")).to_be_visible()
     visit(sitting.page, "quote", "The case")
     assert factors(sitting.page) == wanted
 

@@ -136,6 +136,7 @@ class Performance:
 class Profile:
     """`effective_rows` is (Σv)² / Σv² for the rows' exposures v, and `exposure` their mean.
 
+    `max_exposure` is the greatest value of the exposure's column, if there is one and it was recorded.
     `refits` are a linear model as fitted without each fold in turn, whose scatter measures its uncertainty.
     Those of ordered classes each have their `refit_thresholds`.
     `overdispersion` is there if a study found its counts to vary more than Poisson counts.
@@ -151,3 +152,4 @@ class Profile:
     rare_outcomes: int = 0
     overdispersion: Overdispersion | None = None
     refit_thresholds: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
+    max_exposure: float | None = None

@@ -31,7 +31,14 @@ def test_hard_rows_are_scored_flagged_and_explained_as_the_schema_says(name, tmp
     with serving(fitted) as client:
         status, results = client.predict(rows, "?explain=true")
         alone, document = client.predict(rows[0])[1], client.ask("/openapi.json")[1]
+        first = next(place for place, result in enumerate(results) if result["prediction"])
+        case = client.ask("/case", json.dumps(rows[first], default=str))[1]
     assert status == 200
+    given = results[first]
+    assert case["result"]["prediction"] == pytest.approx(given["prediction"])
+    effects = np.sum([case["base"], *(step["effects"] for step in case["steps"])], axis=0)
+    means = [given[f"probability_{k}"] for k in fitted.classes_] if len(effects) > 1 else [given["prediction"]]
+    assert fitted.task.family.mean(effects + case["offset"]) == pytest.approx(means)
     for row, result in zip(rows, results, strict=True):
         conforms(document, "Row", json.loads(json.dumps(row, default=str)))
         conforms(document, "Result", result)

@@ -56,6 +56,8 @@ class Profiler:
             inflation = 1.0 if groups is None else _share_inflation(bins[name], outcomes.volume, groups)
             columns[name] = replace(columns[name], shares=_short(part / volume), inflation=inflation)
         shared = Profile(columns, float(volume**2 / squares), float(volume / rows), rare_outcomes=rare_outcomes)
+        if task.exposure:
+            shared = replace(shared, max_exposure=float(outcomes.exposure.max()))
         return cls(column_stats, outcomes, shared, bins, groups)
 
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:

@@ -16,7 +16,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.steps import RatingStep, base_case, cell_text, steps_of
 from fitwell.table.source import OFFSET
 
-MAX_EXPOSURE_RATIO = 10  # to the training rows' mean; months typed for years are then doubted, as days are
+MAX_EXPOSURE_RATIO = 2  # to the greatest in training; a longer term may pass, but not months or days typed for years
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ def _contributions(model: Model, frame: pl.DataFrame) -> tuple[tuple[float, ...]
     taken_apart = model.predictor.contributions(frame)
     steps = []
     for label, part in taken_apart.parts.items():
-        names = [label] if label in frame.columns else label.split(":")
-        values = ", ".join(cell_text(frame[name]) for name in names if name in frame.columns)
+        values = ", ".join(cell_text(frame[name]) for name in taken_apart.columns[label])
         steps.append(RatingStep((label,), values, "", tuple(np.ravel(part).tolist())))
     return tuple(np.ravel(taken_apart.base).tolist()), steps
 
@@ -71,7 +70,7 @@ def _notes(model: Model, frame: pl.DataFrame, written: Mapping[str, pl.Series]) 
     flags = model.flagger.marks(frame, written)
     notes = {flag.column: f"This {flag.fault.rstrip(',')}. It was scored {flag.rule}." for flag in flags}
     exposure = model.task.exposure
-    if exposure and model.profile and frame[exposure][0] > MAX_EXPOSURE_RATIO * model.profile.exposure:
-        mean = figure(model.profile.exposure, 2)
-        notes[exposure] = f"Is this in the right unit? The training rows have {mean} on average."
+    most = model.profile.max_exposure if model.profile else None
+    if exposure and most and frame[exposure][0] > MAX_EXPOSURE_RATIO * most:
+        notes[exposure] = f"Is this in the right unit? Training saw at most {figure(most)}."
     return notes
