@@ -132,7 +132,10 @@ def test_each_kind_of_edit_saves_the_model_that_python_makes(sitting):
     page = sitting.page
     visit(page, "factors?name=size", "size")
     page.locator(".tools input").fill("30, 40, 60")
-    page.keyboard.press("Enter") if page.get_by_label("Edges").count() else press(page, "As bands")
+    if page.get_by_label("Edges").count():
+        page.keyboard.press("Enter")
+    else:  # the study chose a curve
+        press(page, "As bands")
     settle(page)
     edge = drag(page, "edge 3", 50, 0)
     keys(page, "edge 1", "Delete")

@@ -10,7 +10,7 @@ import { markText, scaleOf, spans } from "./scale.js";
 // The margins are fixed, so that the handles can be placed by shares of the plot.
 const MARGIN = { l: 58, r: 54, t: 28, b: 62, autoexpand: false };
 const UPPER = 0.53; // the share of the height that is under the table's panel
-const LOWER = 0.42; // and that of the lower panel
+const LOWER = 0.4; // and that of the lower panel
 const MAX_TICKS = 12;
 const MAX_LABEL = 11; // letters, which fit the lower margin at a slant
 const MAX_LETTERS = 75; // of labels that fit side by side without a slant
