@@ -5,7 +5,9 @@ import polars as pl
 import pytest
 
 import fitwell as fw
-from fitwell.workflow.controls import Controlled
+from fitwell.fitted.outcomes import Outcomes
+from fitwell.workflow.controls import Controlled, controlled_means
+from fitwell.workflow.ensemble import Ensemble
 from fitwell.workflow.options import Options
 from fitwell.workflow.periods import over_time
 from fitwell.workflow.setup import set_up
@@ -47,6 +49,16 @@ def test_a_control_may_be_a_date_with_gaps_and_the_model_keeps_nothing_of_it(est
     broker, online = model.predict(CHANNELS)
     assert online / broker == pytest.approx(0.8, abs=0.04)
     assert "start" not in model.inputs.kinds
+
+
+def test_best_is_the_model_that_is_right_given_the_control_though_a_confounded_one_scores_better(training):
+    outcomes = Outcomes(training.task, training.frame())
+    right = Controlled(fw.GLM(), ("year",)).refit(training).model
+    means = {"confounded": fw.GLM().refit(training).model.mean(outcomes.frame), "right": right.mean(outcomes.frame)}
+    means["right"] *= outcomes.y.sum() / means["right"].sum()
+    assert outcomes.gap(means["right"], means["confounded"]).low > 0
+    assert Ensemble.of(outcomes, means, training.folds(3)).weights["right"] > 0.95
+    assert controlled_means(outcomes, means["right"]).sum() == pytest.approx(outcomes.y.sum())
 
 
 def test_without_the_control_the_effect_has_the_wrong_sign(training):

@@ -32,7 +32,7 @@ from fitwell.table.schema import find_column
 from fitwell.workflow.audit.fairness import Fairness, fairness
 from fitwell.workflow.checking import check_chosen
 from fitwell.workflow.claims.parts import ClaimsPart, parts_of
-from fitwell.workflow.controls import Controlled
+from fitwell.workflow.controls import Controlled, controlled_means
 from fitwell.workflow.generated import telling_features
 from fitwell.workflow.options import Options
 from fitwell.workflow.periods import OverTime, over_time
@@ -132,6 +132,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
     by_period = over_time(training, readable.final.model, setup.controls, seed)
     warnings += [finding for result in by_period for finding in result.findings]
     warnings += telling_features(search) if shown == "readable" else []
+    checked = {chosen: controlled_means(outcomes, means[chosen])}
     return Analysis(
         ratings={shown: rating} | {name: rating_tables(model, training.rows) for name, model in tabled.items()},
         wording=wording,
@@ -141,7 +142,7 @@ def analyse(setup: Setup, search: Search, chosen: str, options: Options) -> Anal
         cutoffs=cutoffs,
         fit=fit,
         readability_gap=readability_gap,
-        diagnosis=check_chosen(training, search, chosen, seed),
+        diagnosis=check_chosen(training, replace(search, means=checked), chosen, seed),
         uses=SelectionFrequency((), tuple(map(_tables_of, readable.fits.models)), _tables_of(readable.final.model)),
         explanations=explanations,
         findings=tuple({str(finding): finding for finding in warnings}.values()),

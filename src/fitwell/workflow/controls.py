@@ -1,11 +1,12 @@
 """Columns that every model of a study is fitted with, and that none of them reads."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from scipy.optimize import root_scalar
 
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
@@ -17,6 +18,7 @@ from fitwell.design.inputs import Inputs
 from fitwell.design.nodes import Column
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.model import Model
+from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
 from fitwell.learn.readable.estimator import Readable
@@ -24,10 +26,12 @@ from fitwell.learn.training import Training
 from fitwell.learn.wrapper import Wrapper
 from fitwell.table.schema import find_columns, kind_of
 from fitwell.table.source import OFFSET
+from fitwell.table.values import numbers
 from fitwell.workflow.options import Options
 
 MAX_CONTROL_VALUES = 30  # of a number, as two years of months have; one with more is cut into bands
 CONTROL_BANDS = 12  # enough to follow a trend that turns
+_EFFECT = "__controls__"  # the name of their effect in the training rows
 
 
 def control_columns(options: Options, schema: Collection[str], taken: Collection[str]) -> tuple[str, ...]:
@@ -84,9 +88,43 @@ class Controlled(Wrapper):
 
 
 def with_control_offset(training: Training, controls: Collection[str]) -> Training:
-    """The controls' effects in a GLM of all the columns, less their mean, are added to the offset."""
+    """With the controls' effect added to the offset."""
     if not controls:
         return training
+    effect = _effect(training, controls)
+    return training.with_rows(training.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + effect(frame))))
+
+
+def with_control_effect(training: Training, controls: Collection[str]) -> Training:
+    """With the controls' effect in a column, for `controlled_means`. That of the time is left out, since folds that
+    follow it are fitted to other periods than they are tested on.
+    """
+    if not (controls := [name for name in controls if name != training.task.time]):
+        return training
+    effect = _effect(training, controls)
+    return training.with_rows(training.rows.map(lambda frame: frame.with_columns(pl.Series(_EFFECT, effect(frame)))))
+
+
+def controlled_means(outcomes: Outcomes, mean: Floats) -> Floats:
+    """Means with the controls' effect put back, and with the same total.
+
+    Without it, the outcomes favour a model that has picked up that effect through a column that goes with the control.
+    """
+    if _EFFECT not in outcomes.frame.columns or mean.ndim > 1:
+        return mean
+    family = outcomes.task.family
+    effect = numbers(outcomes.frame[_EFFECT])
+    eta = family.eta(mean) + effect
+    with np.errstate(all="ignore"):
+        level = root_scalar(
+            lambda shift: outcomes.weight @ (family.mean(eta + shift) - mean), x0=0, x1=effect.std() or 1
+        )
+        moved = family.mean(eta + level.root)
+    return moved if level.converged and family.accepts_mean(moved).all() else mean
+
+
+def _effect(training: Training, controls: Collection[str]) -> Callable[[pl.DataFrame], Floats]:
+    """Of the controls in a GLM of all the columns, on the scale of the link, less its mean."""
     joint = _with_terms(training, [_as_levels(training, name) for name in controls])
     linear = GLM(ridge=1, preparation=Preparation()).refit(joint).model.predictor.linear
     assert linear is not None
@@ -96,9 +134,7 @@ def with_control_offset(training: Training, controls: Collection[str]) -> Traini
         return sum((term.effect(frame, linear.coefficients[span]) for term, span in terms), np.zeros(len(frame)))
 
     mean = training.rows.reduce(lambda frame: float(effect(frame).sum())) / training.count
-    return training.with_rows(
-        training.rows.map(lambda frame: frame.with_columns(pl.col(OFFSET) + effect(frame) - mean))
-    )
+    return lambda frame: effect(frame) - mean
 
 
 def _with_terms(training: Training, atoms: Sequence[Atom]) -> Training:

@@ -14,6 +14,7 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import blend_weights, blended, cross_weights
 from fitwell.table.splits.folds import Folds
+from fitwell.workflow.controls import controlled_means
 
 DOMINANT_WEIGHT = 0.8  # with which a blend is much the same as that one model, and far larger
 
@@ -36,6 +37,7 @@ class Ensemble:
         The model that does best is partly the luckiest, so on new rows a blend that is close behind it does better.
         """
         labels = folds.of(outcomes.frame)
+        means = {name: controlled_means(outcomes, mean) for name, mean in means.items()}
         offered = list(means.values())
         shares = dict(zip(means, blend_weights(outcomes, offered).tolist(), strict=True))
         weights = {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name]) if shares[name]}

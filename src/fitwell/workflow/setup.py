@@ -40,7 +40,7 @@ from fitwell.workflow.audit.splitting import find_split
 from fitwell.workflow.claims.capping import with_cap
 from fitwell.workflow.claims.figures import ClaimFigures
 from fitwell.workflow.claims.options import cost_family, reconciled_claims
-from fitwell.workflow.controls import control_columns, controlled
+from fitwell.workflow.controls import control_columns, controlled, with_control_effect
 from fitwell.workflow.family import choose_family
 from fitwell.workflow.options import ColumnNote, Options
 from fitwell.workflow.order import has_declared_order, with_order
@@ -192,6 +192,7 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
         figures = replace(claims.figures(rows), thresholds=thresholds)
         sealed = replace(sealed, test=claims.capped(sealed.test, claims_of(training.task).cap))
 
+    training = with_control_effect(training, columns.controls)
     labels = {name: _label(name, note) for name, note in columns.notes.items()}
     used = tuple(name for name in columns.usable if name in training.formula.columns)
     current = next(iter(columns.current), None)
