@@ -3,6 +3,7 @@
 import sys
 import webbrowser
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Thread
 from typing import Annotated, Any
@@ -36,8 +37,12 @@ def review(
     with listen("127.0.0.1", port) as listener, suppress(KeyboardInterrupt):
         echo(f"Reading {data}", err=True)
         session = Session(reviewed)
-        if session.snapshot and reading:
-            raise FitwellError(f"`{folder}` is a study, and keeps its own options. Change them with `fitwell study`.")
+        if session.snapshot:
+            kept = session.snapshot.history.start.review.options.reading
+            if replace(kept, **reading) != kept:
+                raise FitwellError(f"The study `{folder}` read its table with other flags. Leave these out.")
+        elif losses:
+            raise FitwellError("A file of losses needs a study that has matched it. Run `fitwell study` first.")
         access = Access()
         app = application(session, access)
         echo(f"The workbench for {folder} is at this address. Keep it to yourself. Ctrl+C stops it.", err=True)
