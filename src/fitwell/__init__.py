@@ -74,6 +74,7 @@ _HOMES = {
     "study": "api.study",
     "to_csv": "api.export",
     "to_docx": "api.export",
+    "to_onnx": "api.export",
     "to_sql": "api.export",
     "to_xlsx": "api.export",
     "tune": "assess.tuning.tuned",

@@ -21,6 +21,7 @@ from fitwell.api.demo import demo_data as demo_data
 from fitwell.api.explore import explore as explore
 from fitwell.api.export import to_csv as to_csv
 from fitwell.api.export import to_docx as to_docx
+from fitwell.api.export import to_onnx as to_onnx
 from fitwell.api.export import to_sql as to_sql
 from fitwell.api.export import to_xlsx as to_xlsx
 from fitwell.api.monitor import monitor as monitor

@@ -86,6 +86,7 @@ OF_A_MODEL = {
     "rate_change": lambda model, data: fw.rate_change(model, data.with_columns(paid=9.0), "paid", limit=0.1),
     "simulate": fw.simulate,
     "to_csv": lambda model, data: fw.to_csv(model, data=data),
+    "to_onnx": lambda model, data: fw.to_onnx(model).hex(),
     "to_sql": lambda model, data: fw.to_sql(model),
     "weak_segments": lambda model, data: fw.weak_segments(model, data, against=model),
     "whatif": lambda model, data: fw.whatif(model, data, f"more: {data.columns[0]} += 1", against=model, draws=100),

@@ -21,6 +21,8 @@ def test_each_format_is_written(export, tmp_path):
     assert export("--to", "sql", *flags).stdout == wanted
     export("-o", "model.sql", *flags)
     assert (tmp_path / "model.sql").read_bytes().decode() == wanted
+    export("-o", "model.onnx")
+    assert (tmp_path / "model.onnx").read_bytes() == fw.to_onnx(model("counts"))
     export("--to", "xlsx", "-o", "rates.xlsx")
     assert openpyxl.load_workbook("rates.xlsx").sheetnames[:2] == ["Calculator", "Rating tables"]
 

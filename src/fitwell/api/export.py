@@ -1,4 +1,4 @@
-"""Taking a model to a database or a spreadsheet."""
+"""Taking a model to a database, a spreadsheet or another runtime."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -86,6 +86,38 @@ def _best_that_fits(model: StudyModel, write: Callable[[Model], str]) -> str:
                     f"--model {other.name}, or score with `fitwell predict`."
                 )
     return ""
+
+
+def to_onnx(model: Any, path: str | Path | None = None) -> bytes:
+    """A model with its preparation as ONNX, which gives the predictions of `predict` in onnxruntime.
+
+    It has an input for each of the model's columns, with a value for each row: strings for text, and otherwise doubles,
+    with dates as days from 1970. Empty text and NaN are missing. Its first output is `prediction`.
+
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    path
+        A file to write it to as well.
+
+    Returns
+    -------
+    bytes
+        The content of the file.
+
+    Examples
+    --------
+    >>> session = onnxruntime.InferenceSession(fw.to_onnx(model))
+    >>> session.run(["prediction"], {"age": np.array([41.0]), "region": np.array(["north"])})
+    """
+    from fitwell.deploy.onnx.export import serialised
+
+    content = serialised(loaded(model))
+    if path is not None:
+        with written_whole(Path(path)) as file:
+            file.write(content)
+    return content
 
 
 def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:

@@ -1,4 +1,4 @@
-"""The command that writes a model as SQL, as a workbook, as tables for a rating engine or as a document."""
+"""The command that writes a model as SQL or ONNX, as a workbook, as tables for a rating engine or as a document."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +10,7 @@ from fitwell.core.errors import FitwellError, require_choice
 from fitwell.core.words import listed
 
 # With a name to suggest for each.
-FORMATS = {"sql": "model.sql", "xlsx": "rates.xlsx", "csv": "rates", "docx": "model.docx"}
+FORMATS = {"sql": "model.sql", "onnx": "model.onnx", "xlsx": "rates.xlsx", "csv": "rates", "docx": "model.docx"}
 
 
 def export(
@@ -36,7 +36,7 @@ def export(
         float | None, Option(metavar="SHARE", help="CSV: the largest error in each table from putting curves in bands.")
     ] = None,
 ) -> None:
-    """Write a model as SQL, as a workbook with a calculator, as tables for a rating engine, or as a document."""
+    """Write a model as SQL, ONNX, a workbook with a calculator, tables for a rating engine, or a document."""
     from fitwell.api import export as write
     from fitwell.api.saved import load
 
@@ -59,6 +59,8 @@ def export(
         raise FitwellError(
             f"--to {to} needs a {'folder' if to == 'csv' else 'file'}. Name one, such as -o {FORMATS[to]}."
         )
+    elif to == "onnx":
+        write.to_onnx(load(folder, model, run), out)
     elif to == "csv":
         echo(write.to_csv(load(folder, model, run), out, tolerance=tolerance).summary)
     elif to == "docx":

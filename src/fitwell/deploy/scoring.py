@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.finding import announce
+from fitwell.design.nodes import Node
 from fitwell.design.underlying import written as as_formula
 from fitwell.fitted.flags import flag_column, needs_cells, reading_findings
+from fitwell.fitted.lowering import Outputs
 from fitwell.fitted.model import Model, unscored
 from fitwell.fitted.retransformation import transform_of
 from fitwell.table.reading.read import ReadOptions
@@ -38,7 +40,7 @@ def score_blocks(model: Model, data: Any, options: ReadOptions | None = None) ->
 
 def with_input_columns(cells: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
     """A table's own columns, renamed where they have the name of one of the results, and then those."""
-    clashes = {name: _free(name, cells.columns) for name in results.columns if name in cells.columns}
+    clashes = {name: free_name(name, cells.columns) for name in results.columns if name in cells.columns}
     return (cells.rename(clashes) if clashes else cells).hstack(results)
 
 
@@ -52,11 +54,28 @@ def scored(model: Model, frame: pl.DataFrame, written: Mapping[str, pl.Series]) 
         columns |= {f"probability_{name}": mean[:, place] for place, name in enumerate(model.task.classes)}
     elif model.cutoff is not None:
         event = pl.Series(mean, nan_to_null=True) >= model.cutoff
-        columns["predicted_class"] = pl.Series(model.task.classes or ("0", "1")).gather(event.cast(pl.UInt32))
+        columns["predicted_class"] = pl.Series(class_labels(model)).gather(event.cast(pl.UInt32))
     elif transformed := transformed_column(model):
         columns[transformed] = mean
     flags = flag_column(model.flagger.marks(frame, written), unscored(mean))
     return pl.DataFrame(columns | {"flags": flags}, nan_to_null=True)
+
+
+def titled_outputs(model: Model, outputs: Outputs) -> dict[str, Node]:
+    """The columns of `scored`, but for the flags, as values of the model's graph."""
+    if outputs.chosen and model.task.outputs > 1:
+        probabilities = zip(model.task.classes, outputs.means, strict=True)
+        return {"prediction": outputs.chosen} | {f"probability_{name}": value for name, value in probabilities}
+    (mean,) = outputs.means
+    if outputs.chosen:
+        return {"prediction": mean, "predicted_class": outputs.chosen}
+    if outputs.retransformed and (transformed := transformed_column(model)):
+        return {"prediction": outputs.retransformed, transformed: mean}
+    return {"prediction": mean}
+
+
+def class_labels(model: Model) -> tuple[str, ...]:
+    return model.task.classes or ("0", "1")
 
 
 def predicted_quantity(model: Model) -> str:
@@ -72,7 +91,7 @@ def transformed_column(model: Model) -> str | None:
     return None if model.smearing is None else f"predicted_{model.task.target}"
 
 
-def _free(name: str, taken: list[str]) -> str:
+def free_name(name: str, taken: list[str]) -> str:
     """A name for a column of the user's that has the name of one of ours."""
     name += "_input"
-    return _free(name, taken) if name in taken else name
+    return free_name(name, taken) if name in taken else name

@@ -1,20 +1,15 @@
 """The nodes' functions in SQL. Each takes names or literals, and gives a name."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import pi, sqrt
 
-from numpy.polynomial import chebyshev
-from scipy.special import erfcx
-
+from fitwell.deploy import series
 from fitwell.deploy.sql.expressions import LARGEST, Expressions
 from fitwell.design.nodes import DATE_PARTS
 
 MAX_EXPONENT = 709.78  # above it exp overflows, and some engines raise
 MIN_EXPONENT = -700.0  # a little below it exp underflows, and some engines raise
-MAX_SERIES = 1e-3  # up to here four terms of a series give 12 digits, and beyond it the plain formula does
-MAX_Z = 37.0  # the normal tail is then 6e-300
-_NEWTON_STEPS = 5  # which give the normal quantile to 12 digits
 
 
 def _case(branches: str) -> Callable[..., str]:
@@ -56,23 +51,23 @@ def _power(sql: Expressions, a: str, b: str) -> str:
 
 
 def _expm1(sql: Expressions, x: str) -> str:
-    return _series_near_zero(sql, x, (1, 1 / 2, 1 / 6, 1 / 24), f"{_exp(sql, x)} - 1")
+    return _series_near_zero(sql, x, series.EXPM1, f"{_exp(sql, x)} - 1")
 
 
 def _log1p(sql: Expressions, x: str) -> str:
-    return _series_near_zero(sql, x, (1, -1 / 2, 1 / 3, -1 / 4), _log(sql, sql.name(f"1 + {x}")))
+    return _series_near_zero(sql, x, series.LOG1P, _log(sql, sql.name(f"1 + {x}")))
 
 
 def _series_near_zero(sql: Expressions, x: str, coefficients: tuple[float, ...], plain: str) -> str:
     """x times a polynomial, where the `plain` formula would lose its digits."""
-    series = f"{x} * {sql.polynomial(sql.flushed(x), coefficients)}"
-    return sql.name(f"CASE WHEN ABS({x}) < {sql.value(MAX_SERIES)} THEN {series} ELSE {plain} END")
+    near = f"{x} * {sql.polynomial(sql.flushed(x), coefficients)}"
+    return sql.name(f"CASE WHEN ABS({x}) < {sql.value(series.MAX_SERIES)} THEN {near} ELSE {plain} END")
 
 
 def _normal_cdf(sql: Expressions, x: str) -> str:
-    z = sql.flushed(sql.bounded(sql.name(f"ABS({x})"), ">", MAX_Z))
+    z = sql.flushed(sql.bounded(sql.name(f"ABS({x})"), ">", series.MAX_Z))
     tail = sql.name(f"EXP(-{z} * {z} / 2) * {_scaled_tail(sql, z)}")
-    return sql.name(f"CASE WHEN {x} < {sql.value(-MAX_Z)} THEN 0 WHEN {x} < 0 THEN {tail} ELSE 1 - {tail} END")
+    return sql.name(f"CASE WHEN {x} < {sql.value(-series.MAX_Z)} THEN 0 WHEN {x} < 0 THEN {tail} ELSE 1 - {tail} END")
 
 
 def _normal_quantile(sql: Expressions, p: str) -> str:
@@ -80,8 +75,8 @@ def _normal_quantile(sql: Expressions, p: str) -> str:
     log = sql.dialect.log
     tail = _min(sql, p, sql.name(f"1 - {p}"))
     target = sql.name(f"CASE WHEN {tail} > 0 THEN {log}({tail}) END")
-    z = sql.name(f"SQRT(-2 * {target} - {sql.value(1.38)})")
-    for _ in range(_NEWTON_STEPS):
+    z = sql.name(f"SQRT(-2 * {target} - {sql.value(series.QUANTILE_START)})")
+    for _ in range(series.NEWTON_STEPS):
         scaled = _scaled_tail(sql, z)
         z = sql.name(f"{z} + ({log}({scaled}) - {z} * {z} / 2 - {target}) * {scaled} * {sql.value(sqrt(2 * pi))}")
     infinity = sql.dialect.infinity
@@ -94,14 +89,7 @@ def _normal_quantile(sql: Expressions, p: str) -> str:
 def _scaled_tail(sql: Expressions, z: str) -> str:
     """Φ(-z) exp(z² / 2) for z ≥ 0, to 13 digits. Few engines have an error function, and none is exact in the tail."""
     u = sql.name(f"(4 - {z}) / (4 + {z})")
-    return sql.name(f"{sql.polynomial(u, _tail_coefficients())} / (4 + {z})")
-
-
-@cache
-def _tail_coefficients() -> list[float]:
-    """(4 + z) Φ(-z) exp(z² / 2) is smooth in u = (4 - z) / (4 + z), so it is interpolated at Chebyshev's points."""
-    series = chebyshev.chebinterpolate(lambda u: 4 / (1 + u) * erfcx(4 * (1 - u) / (1 + u) / sqrt(2)), 20)
-    return list(map(float, chebyshev.cheb2poly(series)))
+    return sql.name(f"{sql.polynomial(u, series.normal_tail())} / (4 + {z})")
 
 
 def _date_part(part: str, sql: Expressions, days: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fitwell.core.errors import FitwellError, warn
 from fitwell.core.words import listed
-from fitwell.deploy.scoring import transformed_column
+from fitwell.deploy.scoring import class_labels, titled_outputs
 from fitwell.deploy.sql import names, sizes
 from fitwell.deploy.sql.dialect import Dialect
 from fitwell.deploy.sql.dialects import dialect_named
@@ -12,8 +12,7 @@ from fitwell.deploy.sql.lookups import look_up
 from fitwell.deploy.sql.program import Program
 from fitwell.deploy.sql.steps import Translation
 from fitwell.deploy.sql.tariff import write_tariff
-from fitwell.design.nodes import Node
-from fitwell.fitted.lowering import Outputs, lower
+from fitwell.fitted.lowering import lower
 from fitwell.fitted.model import Model
 from fitwell.fitted.tariff import Tariff
 
@@ -66,27 +65,14 @@ def _written(program: Program, model: Model) -> dict[str, str]:
     translation = Translation(program, model)
     predictor = model.predictor
     graph, outputs = write_tariff(translation, model, predictor) if isinstance(predictor, Tariff) else lower(model)
-    titled = _titled(model, outputs)
+    titled = titled_outputs(model, outputs)
     steps = graph.needed_for(titled.values())
     sizes.check_steps(program.dialect, steps)
     translation.write(steps)
-    labels = dict(enumerate(map(program.dialect.string, model.task.classes or ("0", "1"))))
+    labels = dict(enumerate(map(program.dialect.string, class_labels(model))))
     return {
         title: look_up(program, translation.of(value), labels, None)
         if value is outputs.chosen
         else translation.of(value)
         for title, value in titled.items()
     }
-
-
-def _titled(model: Model, outputs: Outputs) -> dict[str, Node]:
-    """The columns of `scoring.scored`."""
-    if outputs.chosen and model.task.outputs > 1:
-        probabilities = zip(model.task.classes, outputs.means, strict=True)
-        return {"prediction": outputs.chosen} | {f"probability_{name}": value for name, value in probabilities}
-    (mean,) = outputs.means
-    if outputs.chosen:
-        return {"prediction": mean, "predicted_class": outputs.chosen}
-    if outputs.retransformed and (transformed := transformed_column(model)):
-        return {"prediction": outputs.retransformed, transformed: mean}
-    return {"prediction": mean}
