@@ -96,25 +96,49 @@ def whatif(
 ) -> WhatIf:
     """What a model predicts for changed rows, which action suits each row, or how another model differs.
 
-        whatif(model, rows, {"older": "age += 5", "moved": {"region": "north"}}, by="fuel").totals()
+    Parameters
+    ----------
+    model
+        A study or its folder, a model or its file, or a fitted estimator.
+    data
+        The rows.
+    scenarios
+        "name: changes", a list of those, or changes by name, as text or as dictionaries.
+    by
+        Columns by whose segments to show the results too.
+    actions
+        Like scenarios, each with a `cost`. Each row gets the best one, or none.
+    value
+        What one unit of the outcome is worth, negative for a loss: a number, or a column.
+    budget
+        The most that all the actions may cost.
+    outcome
+        Of more than two classes, the one that has the value.
+    against
+        Another model, or a column of its predictions, to compare with this one.
+    config
+        A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
+    reference
+        The training rows of a model that no study made, for their ranges and for refits.
+    dispersion
+        The dispersion φ, in place of the measured one.
+    draws
+        The number of Monte Carlo draws.
+    level
+        The intervals' coverage.
+    seed
+        Seeds the draws.
+    reading
+        How to read a file of rows.
 
-    Args:
-        model: A study or its folder, a model or its file, or a fitted estimator.
-        data: The rows.
-        scenarios: "name: changes", a list of those, or changes by name, as text or as dictionaries.
-        by: Columns by whose segments to show the results too.
-        actions: Like scenarios, each with a `cost`. Each row gets the best one, or none.
-        value: What one unit of the outcome is worth, negative for a loss: a number, or a column.
-        budget: The most that all the actions may cost.
-        outcome: Of more than two classes, the one that has the value.
-        against: Another model, or a column of its predictions, to compare with this one.
-        config: A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
-        reference: The training rows of a model that no study made, for their ranges and for refits.
-        dispersion: The dispersion φ, in place of the measured one.
-        draws: The number of Monte Carlo draws.
-        level: The intervals' coverage.
-        seed: Seeds the draws.
-        reading: How to read a file of rows.
+    Returns
+    -------
+    WhatIf
+        With `totals()`, `segments()`, `moves()`, `movers()`, `rows()` and `report(path)`.
+
+    Examples
+    --------
+    >>> fw.whatif("motor", held_out, {"older": "age += 5", "moved": {"region": "north"}}, by="fuel").totals()
     """
     require_whole("draws", draws, 100)
     require_whole("seed", seed, 0)

@@ -85,10 +85,29 @@ class ResponseSampler:
 def simulate(
     model: Estimator | Model, data: Any, draws: int = 1, *, dispersion: float | None = None, seed: int = 0
 ) -> pl.DataFrame:
-    """New responses for each row of `data`, in columns `draw_1`, `draw_2` and so on. Classes come as their labels.
+    """Draw new responses for each row from a fitted model, whose coefficients are taken as known.
 
-    The coefficients are taken as known. The dispersion, unless given, is the fit's own or, where the model keeps none,
-    is estimated from the target in `data`. A row that cannot be scored gets nulls, with a warning.
+    Parameters
+    ----------
+    model
+        A fitted estimator, a frozen model or its file, or a study or its folder.
+    data
+        The rows. One that cannot be scored gets nulls, with a warning.
+    draws
+        How many responses for each row.
+    dispersion
+        By default the fit's own or, where the model keeps none, one estimated from the target in `data`.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+
+    Returns
+    -------
+    polars.DataFrame
+        With columns `draw_1`, `draw_2` and so on. Classes come as their labels.
+
+    Examples
+    --------
+    >>> fw.simulate(model, held_out, draws=3)
     """
     require_whole("draws", draws, 1)
     require_whole("seed", seed, 0)

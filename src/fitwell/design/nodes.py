@@ -100,7 +100,7 @@ class _ByKind:
         return handler(Annotated[source, Discriminator("kind")])
 
 
-BY_KIND = _ByKind()
+BY_KIND = _ByKind()  # marks the union of nodes for pydantic
 Node = Annotated[Column | Constant | Call | Lookup | Cut | Curve, BY_KIND]
 
 
@@ -120,6 +120,7 @@ def _count(moments: Any, unit: str) -> Any:
     return moments.astype(f"datetime64[{unit}]").astype(np.int64)
 
 
+# Functions of a date, which is held as days from 1970.
 DATE_PARTS = {
     "year": _date_part(lambda t: _count(t, "Y") + 1970),
     "month": _date_part(lambda t: _count(t, "M") % 12 + 1),
@@ -128,6 +129,7 @@ DATE_PARTS = {
     "hour": _date_part(lambda t: _count(t, "h") % 24),
 }
 
+# All that a `Call` may name, so that loading a file can run nothing else.
 FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "+": np.add,
     "-": np.subtract,

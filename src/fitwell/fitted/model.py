@@ -177,8 +177,22 @@ class Model(Result):
         return replace(self, sketch=Sketch.of(rows, self.predictor.columns))
 
     def predict(self, data: Any) -> Floats:
-        """Each row's mean, with its own exposure and offset: for two classes the event's probability, and for more a
-        column per class. A row that cannot be scored gets NaN. That, and any flag on a row, gives a warning.
+        """Each row's mean, with its own exposure and offset. Any flag on a row gives a warning.
+
+        Parameters
+        ----------
+        data
+            A frame, a file, or a folder or pattern of files.
+
+        Returns
+        -------
+        numpy.ndarray
+            For two classes the event's probability, and for more a column for each class. A row that cannot be scored
+            gets NaN, with a warning.
+
+        Examples
+        --------
+        >>> fw.load("motor").predict(held_out)
         """
         table = self.inputs.open(data)
         located = self.locate(list(table.schema))

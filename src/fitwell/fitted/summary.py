@@ -13,8 +13,8 @@ from fitwell.design.terms import Design
 from fitwell.fitted.hypotheses import Test
 from fitwell.fitted.statistics import Fit
 
-_WIDTH = 100
-_MARKS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
+_WIDTH = 100  # characters, which fit a notebook's cell
+_MARKS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}  # R's significance stars
 
 
 class Summary(str):
@@ -35,7 +35,7 @@ def summary(
     tables: Sequence[str] = (),
 ) -> Summary:
     """`table` holds the coefficients, and `tables` and `lines` follow. What makes them invalid comes first."""
-    right = " + ".join(["0"] * (not design.intercept) + list(design.groups)) or "1"
+    right = " + ".join((["0"] if not design.intercept else []) + list(design.groups)) or "1"
     head = [title, f"Formula: {task.target} ~ {right}", *class_lines(task)]
     roles = [f"{role} `{name}`" for role, name in task.roles.items()]
     head.append("; ".join([f"Rows: {fit.rows:,}", *roles]))
@@ -71,12 +71,13 @@ def assembled(head: Iterable[str], body: Iterable[str], findings: Iterable[Findi
 
 def fit_lines(fit: Fit) -> list[str]:
     """How well a likelihood fits."""
-    values, df = fit.statistics(), f"{counted(fit.df_residual, 'degree')} of freedom"
+    values = fit.statistics()
+    df = f"{counted(fit.df_residual, 'degree')} of freedom"
     if fit.family.is_least_squares and "sigma" in values:
         lines = [
             f"Residual standard error: {figure(values['sigma'], 4)} on {df}",
             f"R-squared: {values['r2']:.4f}, adjusted: {values['adj_r2']:.4f}"
-            + " (about zero, as there is no intercept)" * (not fit.null_rank),
+            + (" (about zero, as there is no intercept)" if not fit.null_rank else ""),
         ]
     else:
         lines = [
@@ -128,7 +129,8 @@ def _p(p_value: float) -> str:
 
 def coefficient_lines(table: pl.DataFrame, df: float) -> str:
     letter = "t" if isfinite(df) else "z"
-    rows, marks = [["", "Estimate", "Std. error", f"{letter} value", f"Pr(>|{letter}|)"]], [""]
+    rows = [["", "Estimate", "Std. error", f"{letter} value", f"Pr(>|{letter}|)"]]
+    marks = [""]
     for row in table.iter_rows(named=True):
         cells = ["aliased" if row["estimate"] is None else f"{row['estimate']:.5g}", "-", "-", "-"]
         p_value = 1.0 if row["p_value"] is None else row["p_value"]
@@ -138,4 +140,4 @@ def coefficient_lines(table: pl.DataFrame, df: float) -> str:
         marks.append(next((mark for mark, below in _MARKS.items() if p_value < below), ""))
     lines = [f"{line} {mark}".rstrip() for line, mark in zip(_aligned(rows), marks, strict=True)]
     legend = ", ".join(f"{mark} p < {below}" for mark, below in _MARKS.items())
-    return "\n".join(lines + ["---", legend] * any(marks))
+    return "\n".join(lines + (["---", legend] if any(marks) else []))

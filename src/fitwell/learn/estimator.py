@@ -92,7 +92,25 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed."""
+        """Fit the model, and give any findings about it as warnings.
+
+        Parameters
+        ----------
+        X
+            A frame, an array, a file, or a folder or pattern of files. Files too large to hold are streamed.
+        y
+            The target, if the formula names none.
+        sample_weight
+            A weight for each row, in place of the option `weights`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> fw.GLM("claims ~ age + region", family="poisson", exposure="years").fit(policies)
+        """
         X = tabular(X)
         roles = given_roles(self._shared_options())
         names = [name for name in roles.values() if isinstance(name, str)]
@@ -244,7 +262,25 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
         return classes if len(classes) > 2 else _sorted(classes)  # scikit-learn's metrics assume this order
 
     def predict(self, X: Any, *, exposure: ArrayLike | None = None, offset: ArrayLike | None = None) -> Floats:
-        """Means on the scale of the target; see `Model.predict`. `exposure` and `offset` stand in for those columns."""
+        """Each row's mean on the scale of the target, with its own exposure and offset.
+
+        Parameters
+        ----------
+        X
+            The rows, in any form that `fit` takes. Columns are found by name.
+        exposure, offset
+            A value for each row, in place of those columns.
+
+        Returns
+        -------
+        numpy.ndarray
+            For two classes the event's probability, and for more a column for each of `classes_`. A row that cannot be
+            scored gets NaN, with a warning.
+
+        Examples
+        --------
+        >>> model.predict(held_out)
+        """
         return self.model.predict(self._with_values(self._new_rows(X), {"exposure": exposure, "offset": offset}))
 
     def predict_mean(self, data: Any) -> Floats:
@@ -274,6 +310,19 @@ class Estimator(RegressorMixin, SklearnConventions, ABC):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of the deviance that the model explains, which is R² for least squares. It is measured from the
         model that has one mean, with the rows' exposure and offset.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model.score(held_out)
         """
         model = self.model
         frame = self.model.inputs.read(self._new_rows(X))

@@ -40,7 +40,7 @@ from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import OFFSET, WEIGHT, Y, collect
 
 PARTS = ("count", "zero")
-LEAST_SQUARES = Gaussian(link="identity")  # whose fit tells which columns are aliased
+MIN_SQUARES = Gaussian(link="identity")  # whose fit tells which columns are aliased
 
 
 @dataclass(eq=False, repr=False)
@@ -266,8 +266,8 @@ class _Part:
         if is_penalised:
             return cls(design, columns, none, np.zeros((0, 0)), none)
         blocks = training.blocks(design)
-        of_all = solve(Problem.of(blocks, keep=False), LEAST_SQUARES)
-        own = solve(Problem.of(blocks.map(_above_zero), keep=False), LEAST_SQUARES) if is_truncated else of_all
+        of_all = solve(Problem.of(blocks, keep=False), MIN_SQUARES)
+        own = solve(Problem.of(blocks.map(_above_zero), keep=False), MIN_SQUARES) if is_truncated else of_all
         return cls(design, columns, of_all.aliased, of_all.null_space, own.aliased & ~of_all.aliased)
 
     @property

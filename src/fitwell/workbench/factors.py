@@ -136,7 +136,9 @@ def _original(table: RatingTable, inspected: FitInspection, unrevised: Refit, ba
         return None
     effect = unrevised.tariff.effects[unrevised.plan.tables.index(before)][:, inspected.rating.column(table)]
     rows = inspected.variables.refitter.rows
-    (old,), (new,), (base,) = before.dimensions, table.dimensions, table.reference
+    (old,) = before.dimensions
+    (new,) = table.dimensions
+    (base,) = table.reference
 
     def mean(index: Bands) -> Floats:
         with np.errstate(invalid="ignore"):

@@ -29,7 +29,7 @@ from fitwell.workflow.controls import Controlled
 from fitwell.workflow.counts import TwoParts, has_excess_zeros
 from fitwell.workflow.options import Options
 
-FOLDS = {"quick": 3, "normal": 5, "thorough": 10}
+FOLDS = {"quick": 3, "normal": 5, "thorough": 10}  # the customary numbers, by effort
 INNER_FOLDS = 3  # for the lasso and the single tree, which are there to be compared with
 
 
@@ -60,6 +60,7 @@ class Average(GLM):
         return super().learn(replace(training, formula=training.formula.with_terms(())))
 
 
+# What every model's skill is measured against.
 BASELINE = Candidate("baseline", "the average, for every row", Average(), essential=True)
 
 

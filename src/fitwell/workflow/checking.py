@@ -12,8 +12,8 @@ from fitwell.workflow.counts import OVERDISPERSION, allowed_for, overdispersion_
 from fitwell.workflow.search import Search
 from fitwell.workflow.verdict import MEAN_CHECKS, SCATTER_CHECKS
 
-_MULTINOMIAL = Option("family", "multinomial")
-_OPTIONS = {"proportional-odds": (_MULTINOMIAL,)}
+_MULTINOMIAL = Option("family", "multinomial")  # the remedy when the odds are not proportional
+_OPTIONS = {"proportional-odds": (_MULTINOMIAL,)}  # the study's options that settle each check, where any does
 # A check's own advice is for a formula, and a study has none.
 _REMEDIES = {
     "exposure": (

@@ -54,7 +54,8 @@ def run_study(
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
         CutoffRule.parse(options.cutoff)
-    folds, checkpoints = training.folds(FOLDS[options.effort], options.seed), Checkpoints.of(folder, training, options)
+    folds = training.folds(FOLDS[options.effort], options.seed)
+    checkpoints = Checkpoints.of(folder, training, options)
     found = search(training, candidates(training, options), folds, checkpoints, options.seed, progress)
     progress("Checking and explaining the models")
     return concluded(setup, found, options, *choose(options.goal, found.scores))

@@ -21,6 +21,7 @@ from fitwell.table.values import numbers
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey_west")  # the values of `cov`
 _FEW_CLUSTERS = 20  # a rule of thumb for when clustered errors are too small
+# By their definitions, these divide a squared residual by (1 - h) to this power.
 _LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
 AnyInformation = Information | MultinomialInformation

@@ -66,22 +66,60 @@ class Bag:
 
 @dataclass(eq=False, repr=False)
 class Boosting(TreeEstimator):
-    """Small trees added one after another on the scale of the link, each a Newton step on the family's deviance.
+    """Gradient boosting: small trees added in turn on the scale of the link, each a Newton step on the deviance.
 
     Each of `bags` boosters stops when its own fold of the training rows no longer improves, and their η are averaged.
-    `rounds` fixes the number of rounds instead, and `varied` gives the bags trees of different shapes. `monotone` maps
-    columns to 1 or -1: the mean may only rise, or only fall, with them. Options left at None follow the number of rows.
-    `rounds_` is the bags' mean number of rounds. On a cluster, more than `most_rows` rows are not sampled but dealt
-    into shards, and each shard has its own bags.
+    Options left at None follow the number of rows.
 
-    With `encode`, factors of many levels get out-of-fold target and count encodings, and are not limited to 1,000
-    levels. `pairs` adds up to so many encodings of pairs of factors, and as many ratios, differences and deviations
-    from a group's mean. In a `symmetric` tree, all the nodes at one depth ask the same question.
+    Parameters
+    ----------
+    learning_rate
+        The factor that shrinks each tree.
+    leaves
+        The most in one tree.
+    min_leaf
+        The fewest effective rows in a leaf. LightGBM counts a row as its Hessian over the mean Hessian of the node that
+        is split. For unweighted least squares that is 1. Otherwise a row of twice the weight or exposure counts twice.
+    l2
+        The ridge penalty on the leaves' values.
+    column_fraction, row_fraction
+        The shares of the columns and of the rows that are sampled.
+    extra_trees
+        Whether to draw thresholds at random.
+    max_rounds
+        The most trees in one booster.
+    rounds
+        A fixed number of trees, in place of early stopping.
+    bags
+        The number of boosters.
+    varied
+        Whether to give the bags trees of different shapes.
+    monotone
+        Maps columns to 1 or -1: the mean may only rise, or only fall, with them.
+    encode
+        Whether factors of many levels get out-of-fold target and count encodings. They are then not limited to 1,000
+        levels.
+    pairs
+        Adds up to so many encodings of pairs of factors, and as many ratios, differences and deviations from a group's
+        mean.
+    symmetric
+        Whether all the nodes at one depth of a tree ask the same question.
+    most_rows
+        Of more rows, a sample of this size is learned from. On a cluster they are dealt into shards instead, and each
+        shard has its own bags.
+    seed
+        Seeds all that is random, so that the same seed gives the same result.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
 
-    `min_leaf` is in effective rows: LightGBM counts a row as its Hessian over the mean Hessian of the node that is
-    split. For unweighted least squares that is 1. Otherwise a row of twice the weight or exposure counts twice.
+    Attributes
+    ----------
+    rounds_
+        The bags' mean number of rounds.
 
-        Boosting("claims ~ .", family="poisson", exposure="years", monotone={"bonus": 1}).fit(data)
+    Examples
+    --------
+    >>> fw.Boosting("claims ~ age + bonus", family="poisson", exposure="years", monotone={"bonus": 1}).fit(policies)
     """
 
     _: KW_ONLY

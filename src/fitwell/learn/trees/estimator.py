@@ -27,8 +27,8 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.training import Training
 from fitwell.table.source import KEY, Local
 
-MAX_LEVELS = 1000
-_MANY_LEVELS = 10
+MAX_LEVELS = 1000  # of one factor; a judgement, beyond which the smallest are pooled
+_MANY_LEVELS = 10  # from here a factor offers over 500 splits, and is favoured by chance
 
 
 @dataclass(frozen=True, eq=False)

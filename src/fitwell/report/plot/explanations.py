@@ -43,8 +43,8 @@ from fitwell.report.plot.listing import listing
 from fitwell.table.schema import kind_of
 from fitwell.table.values import numbers
 
-_MAX_BARS = 15
-_MAX_POINTS = 150
+_MAX_BARS = 15  # a judgement of how many a reader will compare
+_MAX_POINTS = 150  # rows whose intervals can be told apart across a chart
 _MAX_EFFECTS = 40  # lines that fit a page
 
 

@@ -16,8 +16,10 @@ from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import lines_of, rating_table, size_curve, zone_map
 from fitwell.report.sections.example import worked_example
 
-_MOST_ACROSS, _MOST_BESIDE = 7, 40
+_MAX_ACROSS = 7
+_MAX_BESIDE = 40
 _SLIGHT = 0.1  # of the largest importance, under which an interaction gets no chart
+# How to use the tables, by their measure.
 _RULES = {
     "relativity": "Multiply it by the row's relativity from each table: a relativity of 1.2 means 20% above the base.",
     "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back. "
@@ -70,7 +72,7 @@ def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
     caption = _caption(rating, table, wording)
     numbers = _numbers(table)
     parts: list[Part] = [Chart(rating_table(table), caption, numbers, beside=True)]
-    if len(numbers) > _MOST_BESIDE:
+    if len(numbers) > _MAX_BESIDE:
         parts = [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}", whole=True)]
     return [*parts, *_levels(rating, table)]
 
@@ -154,9 +156,14 @@ def _key(rating: Rating) -> str:
         "posterior": " Intervals are at 95%. They allow for the smoothing, and take the tables' lines as given.",
         "wald": " Intervals are at 95%, and take the model's terms as given.",
     }
-    hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' * (rating.intervals != "none")
-    hedge += " An interval that is too wide to tell anything is left out." * any(t.vague.any() for t in rating.tables)
-    link, terms = rating.task.family.link, Terms.of(rating.task)
+    hedge = ' "Perhaps" marks an effect that may be noise, by its interval.' if rating.intervals != "none" else ""
+    hedge += (
+        " An interval that is too wide to tell anything is left out."
+        if any(t.vague.any() for t in rating.tables)
+        else ""
+    )
+    link = rating.task.family.link
+    terms = Terms.of(rating.task)
     scale = "" if link in ("identity", "softmax") else f" on the {link} scale"
     has_curve = any(dimension.points for table in rating.tables for dimension in table.dimensions)
     curves = f"Between the points of a curve, effects follow a straight line{scale}. " if has_curve else ""
@@ -175,7 +182,7 @@ def _caption(rating: Rating, table: RatingTable, wording: Wording) -> str:
     notes = [d.note for d in table.dimensions if len(table.dimensions) == 1]
     if table.averaged:
         notes.insert(0, 'That is its effect "on average" over the columns that it interacts with.')
-    notes += ["The model's curve is smooth, and the table gives it at these points."] * (not table.exact)
+    notes += ["The model's curve is smooth, and the table gives it at these points."] if not table.exact else []
     if table.alone:
         notes.append("The table holds only what the two variables' own tables cannot, and on average changes nothing.")
     if len(own := [name for name, effect in table.parts.items() if effect.any()]) == 1:
@@ -191,8 +198,10 @@ def _title(table: RatingTable) -> str:
 
 def _numbers(table: RatingTable) -> pl.DataFrame:
     """The figure that rates a row comes first. Two variables make a grid, if one has few lines."""
-    sides, frame, measure = table.dimensions, table.frame(), table.measure.replace(" ", "_")
-    if len(sides) == 2 and min(table.effect.shape) <= _MOST_ACROSS:
+    sides = table.dimensions
+    frame = table.frame()
+    measure = table.measure.replace(" ", "_")
+    if len(sides) == 2 and min(table.effect.shape) <= _MAX_ACROSS:
         turned = table.effect.shape[0] < table.effect.shape[1]
         (down, across), cells = (sides[::-1], table.effect.T) if turned else (sides, table.effect)
         corner = f"{label(down.name)} ↓  {label(across.name)} →"
@@ -202,7 +211,7 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
             )
     names = frame.columns[: len(sides)]
     figures = [measure, *(("low", "high") if np.isfinite(table.low).any() else ()), "rows"]
-    figures += ["exposure"] * bool((table.exposure != table.rows).any()) + ["observed", "fitted"]
+    figures += (["exposure"] if (table.exposure != table.rows).any() else []) + ["observed", "fitted"]
     figures = figures if len(sides) == 1 else [measure, "rows"]
     if table.parts and all(effect.any() for effect in table.parts.values()):
         # They take the room of the observed and fitted rates, which the chart shows.
