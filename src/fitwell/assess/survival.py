@@ -27,7 +27,7 @@ from fitwell.table.source import collect
 from fitwell.table.values import numbers
 
 MAX_GROUPS = 4  # more curves with their bands cannot be told apart
-MAX_BANDS = 10
+MAX_BANDS = 10  # of predicted risk: the customary tenths
 MIN_EVENTS = 12  # in a group or a band, on average; with fewer, its interval spans most of the scale
 POINTS = 80  # on a curve, which then looks like its steps
 

@@ -33,7 +33,7 @@ def cell_keys(event_times: Floats, time: Floats, event: Floats, stratum: Ints) -
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class RiskCells:
     """The distinct `cell_keys` in order, with the number of `rows` and the `weight` of each.
 
     The risk set of a cell of events is that cell, and all the later ones of its stratum.
@@ -116,7 +116,7 @@ class RiskSets:
     The cells that are `tied` also have `tied_means`: their own sums of risk × x, over the same total.
     """
 
-    cells: Cells
+    cells: RiskCells
     beta: Floats
     total: Floats
     means: Floats
@@ -168,7 +168,7 @@ class RiskSets:
         return np.asarray(total - cross - cross.T + own)
 
 
-class Derivatives(NamedTuple):
+class CoxDerivatives(NamedTuple):
     """The score, and the information. `squares` is the part of its diagonal that does not cancel."""
 
     score: Floats
@@ -191,7 +191,7 @@ class PartialLikelihood:
     """Of coefficients for all the columns of the `blocks` but the intercept."""
 
     blocks: Source[CoxBlock]
-    cells: Cells
+    cells: RiskCells
     width: int
     efron: bool = True
 
@@ -238,7 +238,7 @@ class PartialLikelihood:
         steps = _Steps(*_steps(cells.events, cells.weight, share, self.efron))
         return RiskSets(cells, beta, total, sums[:, 1:], tied, own[:, 1:], steps, event_eta)
 
-    def derivatives(self, sets: RiskSets, multiplier: Floats | None = None) -> Derivatives:
+    def derivatives(self, sets: RiskSets, multiplier: Floats | None = None) -> CoxDerivatives:
         """With each cell's part times a `multiplier`: a function of time, for a test of proportional hazards."""
         by_cell = np.ones(len(sets.total)) if multiplier is None else multiplier
         exposure = sets.exposure(by_cell)
@@ -251,7 +251,7 @@ class PartialLikelihood:
 
         products = self.blocks.reduce(one)
         squares = products[2:, 1:]
-        return Derivatives(products[0, 1:], squares - sets.squared_means(by_cell), np.diag(squares))
+        return CoxDerivatives(products[0, 1:], squares - sets.squared_means(by_cell), np.diag(squares))
 
     def _sums(self, beta: Floats) -> Sums:
         sets = self.risk_sets(beta)

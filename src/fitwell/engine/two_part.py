@@ -20,12 +20,12 @@ from fitwell.engine.minimise import Minimum, minimise
 from fitwell.engine.problem import Problem, Sums
 from fitwell.engine.working import working
 
-COUNT = 0
-THETA = 1
-ZERO = 2
+COUNT = 0  # a row's parameters, as indices of its derivatives: the linear predictor of the counts
+THETA = 1  # log θ, of the negative binomial
+ZERO = 2  # the linear predictor of the zeros
 
 
-class RowTerms(NamedTuple):
+class TwoPartRowTerms(NamedTuple):
     """Each row's log-likelihood, and its first and second derivatives by COUNT, THETA and ZERO."""
 
     value: Floats
@@ -33,10 +33,10 @@ class RowTerms(NamedTuple):
     hessian: Floats
 
 
-RowLikelihood = Callable[[Matrix, Floats, float | None, Floats], RowTerms]  # of η, θ and ζ, without the offset
+RowLikelihood = Callable[[Matrix, Floats, float | None, Floats], TwoPartRowTerms]  # of η, θ and ζ, without the offset
 
 
-def hurdle_terms(binary: Family, x: Matrix, eta: Floats, theta: float | None, of_zero: Floats) -> RowTerms:
+def hurdle_terms(binary: Family, x: Matrix, eta: Floats, theta: float | None, of_zero: Floats) -> TwoPartRowTerms:
     """A `binary` model of whether there is any count, and counts truncated at 0. The offset enters both."""
     eta = eta + x.offset
     is_positive = x.y > 0
@@ -49,10 +49,10 @@ def hurdle_terms(binary: Family, x: Matrix, eta: Floats, theta: float | None, of
     events = is_positive.astype(float)
     _, score[ZERO], information = working(binary, events, np.ones(len(x)), of_zero + x.offset)
     hessian[ZERO, ZERO] = -information
-    return RowTerms(value - binary.unit_deviance(events, binary.mean(of_zero + x.offset)) / 2, score, hessian)
+    return TwoPartRowTerms(value - binary.unit_deviance(events, binary.mean(of_zero + x.offset)) / 2, score, hessian)
 
 
-def inflated_terms(x: Matrix, eta: Floats, theta: float | None, of_zero: Floats) -> RowTerms:
+def inflated_terms(x: Matrix, eta: Floats, theta: float | None, of_zero: Floats) -> TwoPartRowTerms:
     """A certain 0 with the log odds ζ, and otherwise a count. The offset enters the counts alone."""
     counts = _count_terms(x.y, eta + x.offset, theta)
     is_zero = x.y == 0
@@ -65,10 +65,10 @@ def inflated_terms(x: Matrix, eta: Floats, theta: float | None, of_zero: Floats)
     difference[ZERO] = -1
     hessian = (1 - posterior) * (counts.hessian + posterior * _outer(difference))
     hessian[ZERO, ZERO] -= prior * expit(-of_zero)
-    return RowTerms(value, score, hessian)
+    return TwoPartRowTerms(value, score, hessian)
 
 
-def _count_terms(y: Floats, eta: Floats, theta: float | None) -> RowTerms:
+def _count_terms(y: Floats, eta: Floats, theta: float | None) -> TwoPartRowTerms:
     """Negative binomial or, without a θ, Poisson."""
     mu = np.exp(eta)
     score = np.zeros((3, len(y)))
@@ -76,7 +76,7 @@ def _count_terms(y: Floats, eta: Floats, theta: float | None) -> RowTerms:
     if theta is None:
         score[COUNT] = y - mu
         hessian[COUNT, COUNT] = -mu
-        return RowTerms(y * eta - mu - gammaln(y + 1), score, hessian)
+        return TwoPartRowTerms(y * eta - mu - gammaln(y + 1), score, hessian)
     share = mu / (mu + theta)
     log_ratio = np.log1p(mu / theta)
     score[COUNT] = (y - mu) * theta / (mu + theta)
@@ -92,7 +92,7 @@ def _count_terms(y: Floats, eta: Floats, theta: float | None) -> RowTerms:
     hessian[COUNT, THETA] = share * score[COUNT]
     hessian[THETA, COUNT] = hessian[COUNT, THETA]
     hessian[THETA, THETA] = score[THETA] + bend
-    return RowTerms(value, score, hessian)
+    return TwoPartRowTerms(value, score, hessian)
 
 
 def _outer(score: Floats) -> Floats:

@@ -100,7 +100,8 @@ def fit_lines(fit: Fit) -> list[str]:
 
 def described(test: Test) -> str:
     name, df = ("F", f"{test.df:,} and {test.df_residual:,}") if isfinite(test.df_residual) else ("chi-square", test.df)
-    return f"{name} = {figure(test.statistic, 4)} on {df} df, p {'= ' * (test.p_value >= 1e-16)}{_p(test.p_value)}"
+    equals = "= " if test.p_value >= 1e-16 else ""  # a smaller one is written as a bound
+    return f"{name} = {figure(test.statistic, 4)} on {df} df, p {equals}{_p(test.p_value)}"
 
 
 def text_table(title: str, table: pl.DataFrame) -> str:

@@ -21,7 +21,7 @@ from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
 
 MIN_OFFSET = -30.0  # at which a hurdle's rate has reached its limit, so that no exposure gives a mean of 0 and not NaN
-NO_OFFSET = Constant(0.0)
+NO_OFFSET = Constant(0.0)  # of a zero part that takes no exposure
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ from fitwell.learn.training import Training
 from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.source import OFFSET, WEIGHT, Y, collect
 
-PARTS = ("count", "zero")
+PARTS = ("count", "zero")  # in the order of their coefficients
 MIN_SQUARES = Gaussian(link="identity")  # whose fit tells which columns are aliased
 
 
@@ -189,6 +189,8 @@ class Hurdle(TwoPartEstimator):
         They enter both parts, and the zero part then has the cloglog link in place of the logit.
     ridge : float
         The precision of a normal prior on the effects, as in `GLM`. Such a fit has no standard errors.
+    weights, group, time, preparation
+        As for `GLM`.
 
     Examples
     --------
@@ -225,6 +227,8 @@ class ZeroInflated(TwoPartEstimator):
         They enter the count part alone, so the mean is proportional to the exposure.
     ridge : float
         The precision of a normal prior on the effects, as in `GLM`. Such a fit has no standard errors.
+    weights, group, time, preparation
+        As for `GLM`.
 
     Examples
     --------

@@ -11,7 +11,7 @@ NO_REASON = "(no reason yet)"  # an edit is tried first and explained afterwards
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class HistoryEntry:
     """An edit, and the state after it. One that has a `problem`, as after a new study, left the state as it was."""
 
     edit: Edit
@@ -24,7 +24,7 @@ class History:
     """The last of the edits that were `undone` is the next to be redone."""
 
     start: State
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[HistoryEntry, ...] = ()
     undone: tuple[Edit, ...] = ()
 
     @property
@@ -36,7 +36,7 @@ class History:
         return tuple(entry.edit for entry in self.entries)
 
     def after(self, edit: Edit) -> "History":
-        return History(self.start, (*self.entries, Entry(edit, self.state.after(edit))))
+        return History(self.start, (*self.entries, HistoryEntry(edit, self.state.after(edit))))
 
     def replayed(self, edits: Sequence[Edit]) -> "History":
         """An edit that does not apply is kept, with its problem."""
@@ -45,7 +45,7 @@ class History:
             try:
                 history = history.after(edit)
             except FitwellError as error:
-                history = History(self.start, (*history.entries, Entry(edit, history.state, str(error))))
+                history = History(self.start, (*history.entries, HistoryEntry(edit, history.state, str(error))))
         return history
 
     def without(self, place: int) -> "History":
@@ -80,7 +80,7 @@ class History:
         revisions = tuple(replace(revision, reason=edit.reason) for revision, edit in pairs)
         return replace(self.state, edits=self.edits, revisions=revisions)
 
-    def _entry(self, place: int) -> Entry:
+    def _entry(self, place: int) -> HistoryEntry:
         if not 0 <= place < len(self.entries):
             raise FitwellError(f"The draft has no edit {place + 1}.")
         return self.entries[place]

@@ -20,8 +20,9 @@ from fitwell.workflow.record import Record
 from fitwell.workflow.revision.edits import Edit, as_toml, read_edits
 from fitwell.workflow.revision.inspection import Inspection
 
-DRAFT = "draft.toml"
+DRAFT = "draft.toml"  # the file that keeps the unsaved edits
 
+# The refusal of an edit that was made on an outdated page.
 _STALE = "The draft was changed in another tab or program, so this was not done. The page now shows the latest draft."
 
 

@@ -7,7 +7,7 @@ from fitwell.core.task import Task
 from fitwell.deploy.service.schema import Json
 from fitwell.fitted.actual_expected import Interval
 from fitwell.report import sentences
-from fitwell.workbench.history import NO_REASON, Entry
+from fitwell.workbench.history import NO_REASON, HistoryEntry
 from fitwell.workbench.session import Session, Snapshot
 from fitwell.workflow.revision.inspection import Inspection
 
@@ -58,7 +58,7 @@ def _draft(snapshot: Snapshot) -> Json:
     }
 
 
-def _entry(entry: Entry, inspection: Inspection) -> Json:
+def _entry(entry: HistoryEntry, inspection: Inspection) -> Json:
     edit = entry.edit
     reason = "" if edit.reason == NO_REASON else edit.reason
     said = {"table": edit.table, "part": edit.part, "change": edit.described, "reason": reason}

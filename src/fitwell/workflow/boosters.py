@@ -14,7 +14,7 @@ MIN_QUICK_PAIRED_ROWS = 1000  # with fewer, the search for pairs would take long
 MAX_ROUNDS = {"quick": 1000, "normal": 1500, "thorough": 2000}  # which bound the time, and the size of a saved model
 SYMMETRIC_RATE = 0.07  # lower rates gained nothing for their time
 MIN_LARGE_ROWS = 200_000  # from which larger steps lose nothing
-LARGE_RATE = 0.15
+LARGE_RATE = 0.15  # for those tables: about twice the usual rate, and so about half the rounds
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.learn.two_part import Hurdle, ZeroInflated
 
-OVERDISPERSION = "overdispersion"
+OVERDISPERSION = "overdispersion"  # the finding's code
 MAX_COEFFICIENTS = 300  # of each part, past which its Newton steps take longer than boosting does
 QUANTILES = (0.05, 0.95)  # of the predictions, at which a message gives the dispersion
 

@@ -17,7 +17,7 @@ from fitwell.workflow.options import Options
 MAX_ROWS = 100_000  # which give a Tweedie power to about 0.01, even if only one in thirty is above 0
 MIN_AMOUNTS = 30  # above 0; with fewer, the power's error is a good part of its range
 MIN_POWER = 1.05  # nearer to either end, the likelihood is driven by how the amounts were rounded
-MAX_POWER = 1.95
+MAX_POWER = 1.95  # as far from 2 as the least is from 1
 
 
 def with_parameters(training: Training, options: Options) -> tuple[Training, list[Finding]]:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from fitwell.core.arrays import Floats
 
-ML_DOMAIN = "ai.onnx.ml"
-DOUBLE = onnx.TensorProto.DOUBLE
-FLOAT = onnx.TensorProto.FLOAT
-INTEGER = onnx.TensorProto.INT64
-STRING = onnx.TensorProto.STRING
+ML_DOMAIN = "ai.onnx.ml"  # ONNX's name for its operators of classical machine learning
+DOUBLE = onnx.TensorProto.DOUBLE  # short names for ONNX's element types; this is of every number
+FLOAT = onnx.TensorProto.FLOAT  # only where an operator takes no doubles
+INTEGER = onnx.TensorProto.INT64  # of indices
+STRING = onnx.TensorProto.STRING  # of text
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from fitwell.table.reading.levels import Levels
 
 _NUMERAL = r"-?\d{1,15}(\.\d{0,15})?"  # casting other text to a number would stop the runtime
 _UNSEEN = -2  # the places of the last two values in a table by level
-_MISSING = -1
+_MISSING = -1  # the last of the two
 
 
 def number(x: Tensor, repair: Repair) -> Tensor:
@@ -24,14 +24,14 @@ def number(x: Tensor, repair: Repair) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Text:
+class TextColumn:
     """A text column, as each row's `place` among some `levels`."""
 
     place: Tensor
     levels: list[str]
 
     @classmethod
-    def of(cls, x: Tensor, levels: Levels, repair: Repair) -> "Text":
+    def of(cls, x: Tensor, levels: Levels, repair: Repair) -> "TextColumn":
         known = sorted(levels.known)
         places = {level: place for place, level in enumerate(known)}
         spellings = Spellings.of(levels)

@@ -5,7 +5,7 @@ import onnx
 
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.onnx.builder import DOUBLE, INTEGER, ML_DOMAIN, STRING, Builder
-from fitwell.deploy.onnx.steps import Translation
+from fitwell.deploy.onnx.steps import OnnxTranslation
 from fitwell.deploy.scoring import class_labels, free_name, titled_outputs
 from fitwell.fitted.lowering import lower
 from fitwell.fitted.model import Model
@@ -15,6 +15,7 @@ IR_VERSION = 10  # which came with those
 MAX_BYTES = 2**31 - 1  # the most that Protocol Buffers hold
 ROWS = "rows"  # the name of the tensors' one axis, and of the input of a model that reads no column
 
+# How to give each kind of column as a number, for the inputs' descriptions.
 _MEANINGS = {
     "date": "Days from 1970-01-01, with the time as a fraction",
     "duration": "Days",
@@ -32,7 +33,7 @@ def serialised(model: Model) -> bytes:
     declared = [_input(model, column, name) for column, name in inputs.items()]
     declared = declared or [_declared(ROWS, DOUBLE, "Any number for each row.")]
     builder = Builder(declared[0].name, [*titled, *inputs.values()])
-    translation = Translation(builder, model, inputs)
+    translation = OnnxTranslation(builder, model, inputs)
     translation.write(graph.needed_for(titled.values()))
     results = []
     for title, value in titled.items():

@@ -101,6 +101,7 @@ def _date_part(part: str, days: Tensor) -> Tensor:
     raise NotImplementedError(part)
 
 
+# The operators for each function that a node may call; any other is refused.
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "+": _operator("Add"),
     "-": _operator("Sub"),

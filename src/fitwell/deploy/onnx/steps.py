@@ -7,7 +7,7 @@ import numpy as np
 
 from fitwell.core.errors import FitwellError
 from fitwell.deploy.onnx.builder import DOUBLE, Builder, Tensor
-from fitwell.deploy.onnx.columns import Text, number, place_among
+from fitwell.deploy.onnx.columns import TextColumn, number, place_among
 from fitwell.deploy.onnx.functions import FUNCTIONS, polynomial
 from fitwell.deploy.onnx.trees import tree_totals
 from fitwell.design.graph import Operator, Step, Sum
@@ -17,18 +17,18 @@ from fitwell.fitted.model import Model
 from fitwell.fitted.trees import TreeSum
 
 
-class Translation:
+class OnnxTranslation:
     """Adds steps to a builder, and knows the tensor of each value. `inputs` names the input of each column."""
 
     def __init__(self, builder: Builder, model: Model, inputs: Mapping[str, str]) -> None:
         self.builder = builder
         self._numbers: dict[Node, Tensor] = {}
-        self._texts: dict[Node, Text] = {}
+        self._texts: dict[Node, TextColumn] = {}
         for column in model.columns:
             x = Tensor(builder, inputs[column])
             repair = model.inputs.repairs.get(column, Repair())
             if model.inputs.kinds[column] == "text":
-                self._texts[Column(column)] = Text.of(x, model.levels[column], repair)
+                self._texts[Column(column)] = TextColumn.of(x, model.levels[column], repair)
             else:
                 self._numbers[Column(column)] = number(x, repair)
 

@@ -64,6 +64,8 @@ class Cox(Regression):
         By default a round number near the median duration.
     cov : {"classical", "HC0", "cluster"}, optional
         By default "cluster" if there is a `group` or a `cluster`, and "HC0" if some `weights` are not whole.
+    offset, weights, group, cluster, preparation
+        As for `GLM`. A Cox model has no `family`, `link`, `power`, `exposure` or `lags`.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.metrics import Estimate
 from fitwell.design.terms import Design, Term
 from fitwell.engine.concordance import concordance
-from fitwell.engine.cox import Cells, CoxBlock, PartialLikelihood, RiskSets, ScoreResiduals, cell_keys
+from fitwell.engine.cox import CoxBlock, PartialLikelihood, RiskCells, RiskSets, ScoreResiduals, cell_keys
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.problem import Problem
 from fitwell.fitted.hypotheses import Test
@@ -71,7 +71,7 @@ class FollowUp:
         table = (
             pl.concat(blocks.map(totals)).sort("key", maintain_order=True).group_by("key", maintain_order=True).sum()
         )
-        cells = Cells(times, *(column.to_numpy() for column in table))
+        cells = RiskCells(times, *(column.to_numpy() for column in table))
         known = cells.keys
         placed = blocks.map(lambda block: CoxBlock(block.x, np.searchsorted(known, block.cells), block.place)).cache()
         return PartialLikelihood(placed, cells, design.layout.width - 1, self.efron)

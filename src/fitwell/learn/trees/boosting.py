@@ -26,7 +26,7 @@ from fitwell.learn.training import Training
 from fitwell.learn.trees.encodings import Encoder
 from fitwell.learn.trees.estimator import TreeData, TreeEstimator, with_parameters
 from fitwell.learn.trees.features import Features, Pilot, of_pairs, with_encodings
-from fitwell.learn.trees.growers import Grower, LeafWise, Sample, Symmetric
+from fitwell.learn.trees.growers import BoostingRows, Grower, LeafWise, Symmetric
 from fitwell.learn.trees.objective import Objective
 from fitwell.table.scale.streamed import Streamed
 from fitwell.table.source import Local, Source
@@ -34,7 +34,7 @@ from fitwell.table.source import Local, Source
 if TYPE_CHECKING:
     from fitwell.table.scale.cluster import Remote
 
-ROUNDS_EXHAUSTED = "rounds-exhausted"
+ROUNDS_EXHAUSTED = "rounds-exhausted"  # the finding's code
 
 _LONGEST_STEP = 3.0  # of a leaf's Newton step, before the learning rate: where the loss is flat it could be any size
 _MAX_SHARDS = 16  # each adds a booster that every row is scored by, so beyond this the shards grow instead
@@ -307,12 +307,14 @@ class Boosting(TreeEstimator):
         rounds: int | None,
     ) -> Bag:
         """Boost for so many `rounds` or, if that is None, until the `held` rows stop improving."""
-        bag = self._grown(tree_data, objective, options, train, Sample(tree_data.x[held], objective.take(held)), rounds)
+        bag = self._grown(
+            tree_data, objective, options, train, BoostingRows(tree_data.x[held], objective.take(held)), rounds
+        )
         return bag if rounds is not None else bag.first(_best_round(bag.deviances))
 
     def _watched(self, tree_data: TreeData, objective: Objective, held: Outcomes) -> Bag:
         """Boost on all the rows, until well after some others stop improving."""
-        watched = Sample(feature_matrix(tree_data.variables, held.frame), objective.on(held))
+        watched = BoostingRows(feature_matrix(tree_data.variables, held.frame), objective.on(held))
         bag = self._grown(tree_data, objective, self._options(tree_data), _all_rows(tree_data)[0], watched, None)
         return replace(bag, deviances=bag.deviances * objective.scale)
 
@@ -322,7 +324,7 @@ class Boosting(TreeEstimator):
         objective: Objective,
         options: dict[str, Any],
         train: Mask,
-        held: Sample,
+        held: BoostingRows,
         rounds: int | None,
     ) -> Bag:
         options = options | {"num_threads": thread_count()}
@@ -331,7 +333,7 @@ class Boosting(TreeEstimator):
             options["monotone_constraints"] = options["monotone_constraints"] + [0] * len(features.generated)
         held = replace(held, x=with_generated(held.x, features.generated))
         kind: type[Grower] = Symmetric if self.symmetric else LeafWise
-        grower = kind(Sample(features.x, objective.take(train)), held, features.levels, options)
+        grower = kind(BoostingRows(features.x, objective.take(train)), held, features.levels, options)
         deviances = np.zeros(0)
         if rounds is None:
             deviances = _until_no_better(grower, self.max_rounds, ceil(10 + 2 / options["learning_rate"]))

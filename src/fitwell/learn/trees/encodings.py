@@ -18,7 +18,7 @@ BANDS = 32  # enough to rank the cells, and too few to tell a cell's mean or cou
 
 
 @dataclass(frozen=True, eq=False)
-class Feature:
+class EncodedFeature:
     """`node` computes it for new rows. `values` are those of the training rows, which may be out of fold."""
 
     label: str
@@ -51,7 +51,7 @@ class Encoder:
         sources = [*(folds.trains(fold, present) for fold in present), np.ones(len(present), bool)]
         return cls(objective.take(train), labels, np.array(sources), tree_data.training.task.classes)
 
-    def targets(self, label: str, cell: Node, keys: Floats) -> list[Feature]:
+    def targets(self, label: str, cell: Node, keys: Floats) -> list[EncodedFeature]:
         """One feature, or one for each of the commonest classes. `keys` are the training rows' values of `cell`."""
         kept, places = _large_cells(keys)
         is_large = self._totals(places, len(kept)) >= MIN_CELL
@@ -62,7 +62,7 @@ class Encoder:
             features.append(self._banded(f"{name} by {label}", cell, kept, places, step))
         return features
 
-    def count(self, label: str, cell: Node, keys: Floats) -> Feature:
+    def count(self, label: str, cell: Node, keys: Floats) -> EncodedFeature:
         kept, places = _large_cells(keys)
         counts = self._totals(places, len(kept))
         rows = np.maximum(self.sources @ np.bincount(self.labels), 1)
@@ -90,7 +90,7 @@ class Encoder:
         by_fold[:, -1] = 0
         return np.asarray(self.sources @ by_fold, float)
 
-    def _banded(self, label: str, cell: Node, kept: Floats, places: Ints, table: Floats) -> Feature:
+    def _banded(self, label: str, cell: Node, kept: Floats, places: Ints, table: Floats) -> EncodedFeature:
         """Bands of equal numbers of rows, numbered from that of an unseen cell, which has a band to itself."""
         values = table[self.labels, places]
         inner = np.quantile(values[values != 0], np.arange(1, BANDS) / BANDS) if values.any() else np.zeros(0)
@@ -98,7 +98,7 @@ class Encoder:
         bands = np.searchsorted(breaks, table, side="right") - np.searchsorted(breaks, 0, side="right")
         (listed,) = np.nonzero(bands[-1])
         node = Lookup(cell, tuple(kept[listed].tolist()), tuple(map(float, bands[-1, listed])), other=0.0, missing=0.0)
-        return Feature(label, node, bands[self.labels, places].astype(float))
+        return EncodedFeature(label, node, bands[self.labels, places].astype(float))
 
 
 def _large_cells(keys: Floats) -> tuple[Floats, Ints]:

@@ -13,8 +13,8 @@ from fitwell.design.nodes import Lookup, Node, call, evaluate
 from fitwell.design.terms import Numbers, Variable
 from fitwell.engine.traversal import add_steps
 from fitwell.fitted.trees import Trees, TreeSum, by_place, given_feature, level_counts
-from fitwell.learn.trees.encodings import PRIOR_ROWS, Encoder, Feature
-from fitwell.learn.trees.growers import LeafWise, Sample
+from fitwell.learn.trees.encodings import PRIOR_ROWS, EncodedFeature, Encoder
+from fitwell.learn.trees.growers import BoostingRows, LeafWise
 from fitwell.learn.trees.objective import Objective
 
 MIN_ENCODED_LEVELS = 11  # a tree sorts fewer by itself, and gains only noise from an encoding
@@ -28,6 +28,7 @@ SCREENING_BANDS = 16  # of a number, over which its gain is measured
 MEAN_STEPS = 20  # to a standard deviation: a group's mean is stored no more exactly
 PILOT_ROUNDS = 25  # which at the pilot's learning rate take up nearly all of the main effects
 MAX_CREDITED_ROWS = 2000  # enough to rank the features
+# A quick, rough booster that only guides the choice of features; the settings are a judgement.
 _PILOT = {"learning_rate": 0.2, "num_leaves": 8, "extra_trees": False, "feature_fraction_bynode": 0.5, "max_bin": 63}
 
 
@@ -43,7 +44,7 @@ class Features:
     def levels(self) -> Ints:
         return level_counts([*self.variables, *self.generated])
 
-    def plus(self, features: list[Feature]) -> "Features":
+    def plus(self, features: list[EncodedFeature]) -> "Features":
         x = np.column_stack([self.x, *(feature.values for feature in features)])
         added = (Numbers(feature.label, (feature.node,)) for feature in features)
         return Features(self.variables, x, (*self.generated, *added))
@@ -63,8 +64,8 @@ class Pilot:
     @classmethod
     def of(cls, features: Features, objective: Objective, options: dict[str, Any]) -> "Pilot":
         """A feature's strength is the spread of the credit that it gets, with that of its encodings."""
-        rows = Sample(features.x, objective)
-        no_rows = Sample(features.x[:0], objective)
+        rows = BoostingRows(features.x, objective)
+        no_rows = BoostingRows(features.x[:0], objective)
         grower = LeafWise(rows, no_rows, features.levels, options | _PILOT | {"monotone_constraints": []})
         for _ in range(PILOT_ROUNDS):
             grower.step()
@@ -99,7 +100,7 @@ def with_encodings(features: Features, encoder: Encoder) -> Features:
     return replace(features, x=hidden).plus(added)
 
 
-def of_pairs(given: Features, encoder: Encoder, pilot: Pilot, count: int) -> list[Feature]:
+def of_pairs(given: Features, encoder: Encoder, pilot: Pilot, count: int) -> list[EncodedFeature]:
     """Up to `count` target encodings of pairs of factors, and as many ratios, differences and deviations.
 
     The candidates are made of the pilot's strongest features, and ranked by their gain on what it left.
@@ -110,10 +111,10 @@ def of_pairs(given: Features, encoder: Encoder, pilot: Pilot, count: int) -> lis
     numbers = [j for j in strongest if not levels[j] and len(np.unique(given.x[:, j])) > 2]
     frame = by_place(given.x)
 
-    def best(candidates: dict[str, Node], most: int, cells: Callable[[Floats], Floats]) -> list[Feature]:
+    def best(candidates: dict[str, Node], most: int, cells: Callable[[Floats], Floats]) -> list[EncodedFeature]:
         gains = {label: pilot.gain(cells(evaluate(node, frame))) for label, node in candidates.items()}
         chosen = sorted(gains, key=lambda label: -gains[label])[:most]
-        return [Feature(label, candidates[label], evaluate(candidates[label], frame)) for label in chosen]
+        return [EncodedFeature(label, candidates[label], evaluate(candidates[label], frame)) for label in chosen]
 
     crosses = dict(_crosses(given, factors[:MAX_FACTORS]))
     crossed = best(crosses, max(count // encoder.width, 1), lambda keys: keys)
@@ -136,7 +137,7 @@ def _rounded(values: Floats) -> Floats:
     return np.asarray(np.ldexp(fraction.astype(np.float32).astype(float), exponent))
 
 
-def _encodings(encoder: Encoder, label: str, cell: Node, keys: Floats) -> list[Feature]:
+def _encodings(encoder: Encoder, label: str, cell: Node, keys: Floats) -> list[EncodedFeature]:
     counts = [encoder.count(label, cell, keys)] if len(np.unique(keys)) >= MIN_COUNTED_CELLS else []
     return [*encoder.targets(label, cell, keys), *counts]
 

@@ -13,13 +13,13 @@ from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
 from fitwell.learn.trees.lightgbm_text import read_nodes
 from fitwell.learn.trees.objective import Objective
 
-MIN_BINS = 32
-MAX_BINS = 254
+MIN_BINS = 32  # of a number, however few the rows; a judgement
+MAX_BINS = 254  # about as fine as LightGBM's default of 255
 ROWS_PER_BIN = 40  # at which trying every split of a full tree takes about as long as the pass over the rows
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class BoostingRows:
     """Some rows' features, and their loss."""
 
     x: Floats
@@ -29,7 +29,7 @@ class Sample:
 class Grower(Protocol):
     """Boosts on the `learning` rows, and follows the `held` ones. `options` are named as LightGBM's are."""
 
-    def __init__(self, learning: Sample, held: Sample, levels: Ints, options: dict[str, Any]) -> None: ...
+    def __init__(self, learning: BoostingRows, held: BoostingRows, levels: Ints, options: dict[str, Any]) -> None: ...
 
     def step(self) -> None:
         """Add a round, unless it finds no split."""
@@ -46,7 +46,7 @@ class Grower(Protocol):
 class LeafWise:
     """LightGBM's trees, in which the leaf that gains most is split next. A round has one for each linear predictor."""
 
-    def __init__(self, learning: Sample, held: Sample, levels: Ints, options: dict[str, Any]) -> None:
+    def __init__(self, learning: BoostingRows, held: BoostingRows, levels: Ints, options: dict[str, Any]) -> None:
         self._learning = learning.objective
         self._held = held.objective
         self._levels = levels
@@ -70,7 +70,9 @@ class LeafWise:
         return read_nodes(text, self._levels, len(self._learning.base), self._learning.unit)
 
 
-def _booster(learning: Sample, held: Sample, levels: Ints, options: dict[str, Any]) -> lightgbm.Booster | None:
+def _booster(
+    learning: BoostingRows, held: BoostingRows, levels: Ints, options: dict[str, Any]
+) -> lightgbm.Booster | None:
     """A booster at its start, or None if no feature can be split."""
     if not len(levels):
         return None
@@ -93,7 +95,7 @@ class Symmetric:
     come from all the rows. A node that would be left with too few rows on one side waits for the next question.
     """
 
-    def __init__(self, learning: Sample, held: Sample, levels: Ints, options: dict[str, Any]) -> None:
+    def __init__(self, learning: BoostingRows, held: BoostingRows, levels: Ints, options: dict[str, Any]) -> None:
         self._learning = learning.objective
         self._held = held.objective
         self._levels = levels

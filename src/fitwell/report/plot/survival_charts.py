@@ -9,6 +9,7 @@ from fitwell.assess.survival_scores import SurvivalFit
 from fitwell.core.errors import FitwellError
 from fitwell.report.canvas import BLUE, GREEN, GREY, ORANGE, RED, canvas, chart, named
 
+# The label and colour of each risk group, by their number.
 _GROUPS = {
     1: {"all rows": BLUE},
     2: {"lower risk": BLUE, "higher risk": RED},
