@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import mean_poisson_deviance
+from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 
 import fitwell as fw
 from fitwell.api.demo import portfolio
@@ -170,7 +170,15 @@ def test_a_normal_study_of_three_classes_scores_each(tmp_path):
 
 def test_a_cutoff_and_balancing_reach_the_saved_model(tmp_path):
     data = DATA.select("bonus", "power", "mileage", claimed=pl.col("claims") > 1)
-    study = fw.study(data, "claimed", out=tmp_path / "s", effort="quick", cutoff="recall=0.8", balance="undersample")
+    options = {"cutoff": "recall=0.8", "balance": "undersample", "metric": "precision"}
+    study = fw.study(data, "claimed", out=tmp_path / "s", effort="quick", **options).finalize()
+    test = study.split(data).test
+    tested = study.record.scores().metrics
+    assert tested["auc"].value == pytest.approx(roc_auc_score(test["claimed"], study.predict(test)))
+    assert tested["precision"].value == pytest.approx(
+        test["claimed"].filter(study.predict(test) >= study.load().cutoff).mean()
+    )
+    assert f"<strong>AUC</strong> {tested['auc'].value:.3g}" in (study.path / "report.html").read_text()
     predicted = study.predict(data)
     assert "resampled" in codes(study)
     assert predicted.mean() == pytest.approx(data["claimed"].mean(), rel=0.1)

@@ -89,13 +89,19 @@ class Study(Result):
         return self.record.findings
 
     def models(self) -> pl.DataFrame:
-        """Each model's cross-validated loss and skill, and its paired gap from `best`."""
+        """Each model's cross-validated loss and skill, its paired gap from `best`, and any other metric."""
         rows = [
             (m.name, m.parameters, m.cv_loss, m.cv_se, m.cv.skill.value, m.cv.skill.se, m.cv.gap.value, m.cv.gap.se)
             for m in self.record.models
         ]
         names = ["name", "parameters", "cv_loss", "cv_se", "skill", "skill_std_error", "gap", "gap_std_error"]
-        return pl.DataFrame(rows, names, orient="row")
+        table = pl.DataFrame(rows, names, orient="row")
+        for name in self.record.metrics:
+            scores = [model.cv.metrics.get(name) for model in self.record.models]
+            values = pl.Series(name, [score and score.value for score in scores], pl.Float64)
+            errors = pl.Series(f"{name}_std_error", [score and score.se for score in scores], pl.Float64)
+            table = table.with_columns(values, errors)
+        return table
 
     def load(self, model: str | None = None) -> Model:
         return load(self.path, model, self.record.run)

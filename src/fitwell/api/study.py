@@ -45,6 +45,7 @@ def study(
     key: str | Sequence[str] | None = None,
     cap: float | str | None = None,
     goal: Literal["auto", "explain", "predict"] | None = None,
+    metric: str | None = None,
     effort: Effort | None = None,
     test_size: float | None = None,
     balance: Literal["none", "oversample", "undersample"] | None = None,
@@ -104,6 +105,7 @@ def study(
             match it to `data`.
         cap: The most that one claim counts for, or "auto". The excess is loaded back on every row.
         goal: Whether to choose the readable model or the most accurate. By default, "auto", the gap decides.
+        metric: The name of a metric to choose and report by, such as "auc" or "mae"; by default the loss.
         effort: How hard to search; by default "normal".
         test_size: The share of the rows to seal; by default 0.2.
         balance: How to resample classes; by default "none".

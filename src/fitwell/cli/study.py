@@ -44,6 +44,7 @@ def study(
     key: shared.Key = None,
     cap: Annotated[str | None, Option(metavar="AMOUNT|auto", help="Cap each claim, and load the excess back.")] = None,
     goal: Annotated[str | None, Option(metavar="auto|explain|predict", help="Which model to choose.")] = None,
+    metric: Annotated[str | None, Option(metavar="NAME", help="Choose by auc, f1, mae or the like.")] = None,
     effort: Annotated[str | None, Option(metavar="quick|normal|thorough", help="How much to search.")] = None,
     test_size: shared.TestSize = None,
     balance: Annotated[str | None, Option(metavar="none|oversample|undersample", help="Resample classes.")] = None,

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from math import isnan
 
 from fitwell.core.finding import Finding, Option
 from fitwell.core.metrics import Estimate
 from fitwell.core.words import counted, figure, listed
-from fitwell.workflow.record import ModelRecord, Record
+from fitwell.workflow.record import ModelRecord, Record, Scores
 from fitwell.workflow.verdict import allowed_dispersion, percent
 
 _NEARLY_ALL = 0.98  # of the skill of `best`: the rest is not worth a question
@@ -29,6 +30,17 @@ def date(when: datetime) -> str:
 def drivers(record: Record) -> tuple[str, ...]:
     """A model with no skill has nothing that drives it."""
     return record.drivers if record.model(record.tabled).cv.skill.low > 0 else ()
+
+
+def metrics(record: Record, scores: Scores) -> dict[str, str]:
+    """Each of the record's metrics with its interval, by label."""
+    return {label: _metric(scores.metrics.get(name)) for name, label in record.metrics.items()}
+
+
+def _metric(score: Estimate | None) -> str:
+    if score is None or isnan(score.value):
+        return "–"
+    return with_interval(score, 3) if score.se > 0 else figure(score.value, 3)
 
 
 def labelled(text: str, record: Record) -> str:
@@ -108,6 +120,8 @@ def against_rival(record: Record) -> str:
         )
     if not max(best.cv.skill.low, readable.cv.skill.low) > 0:
         return "Neither `readable` nor `best`, the most accurate model, clearly beat the baseline in cross-validation."
+    if record.metric:
+        return _challenge_by_metric(record, record.metrics[record.metric])
     if best.file == readable.file:
         rivals = [model for model in record.compared if model.file != readable.file]
         rival = min(rivals, key=lambda model: model.cv_loss)
@@ -126,6 +140,19 @@ def against_rival(record: Record) -> str:
         f"In cross-validation, `best` ({what}) has {points} (95% interval {low:.2f} to "
         f"{high:.2f}) than `readable`, which has {readable.size}. `{record.chosen}` was chosen "
         f"because {record.choice}."
+    )
+
+
+def _challenge_by_metric(record: Record, label: str) -> str:
+    readable = record.model("readable")
+    best = record.model("best")
+    own = metrics(record, readable.cv)[label]
+    if best.file == readable.file:
+        return f"`readable`, with {readable.size}, had the best {label} in cross-validation, so it is also `best`."
+    what = best.description if best.file == "best" else f"which is `{best.file}`"
+    return (
+        f"In cross-validation, the {label} is {metrics(record, best.cv)[label]} for `best` ({what}), and {own} for "
+        f"`readable`, which has {readable.size}. `{record.chosen}` was chosen because {record.choice}."
     )
 
 

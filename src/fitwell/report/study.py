@@ -90,6 +90,7 @@ def _lead(record: Record, linked: bool = True) -> Markup:
         modelled=modelled,
         source=sentences.source(record),
         skill=skill,
+        metrics=sentences.metrics(record, chosen) if chosen.metrics else {},
         interval=interval.strip("()"),
         what_baseline=sentences.baseline(record.test.last_time is not None if record.leading_look else record.forward),
         baseline=figure(record.scores("baseline").loss.value, 4),

@@ -25,6 +25,9 @@ def study_text(record: Record, path: Path) -> str:
             sentences.percent_with_interval(s.skill) if s.skill.se else "0" for s in scores.values()
         ],
     }
+    if name := next(iter(record.metrics), None):
+        values = (score.metrics.get(name) for score in scores.values())
+        table[name] = [figure(value.value, 4) if value else "–" for value in values]
     scored = plain_table(pl.DataFrame(table))
     lines += [f"Scores {sentences.source(record)}:", scored]
     lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]

@@ -27,6 +27,10 @@ def with_look(record: Record, sealed: Rows) -> Record:
     outcomes = Outcomes(task, sample)
     means = {name: sample[column].to_numpy() for name, column in columns.items()}
     scores = score_all(outcomes, means) if count <= most else score_rows(task, sealed, columns)
+    if record.metrics:
+        from fitwell.workflow.metrics import with_metrics  # which loads the libraries that fit
+
+        scores = with_metrics(record, scores, outcomes, means)
     look = Look(
         run=record.run,
         when=datetime.now(UTC).replace(microsecond=0),

@@ -84,6 +84,7 @@ class Options(_Strict):
     key: Names = ()
     cap: Annotated[float | Literal["auto"] | None, BeforeValidator(_cap)] = None
     goal: Literal["auto", "explain", "predict"] = "auto"
+    metric: str | None = None
     effort: Effort = "normal"
     test_size: Annotated[float, Field(ge=0, le=0.9)] = 0.2
     balance: Literal["none", "oversample", "undersample"] = "none"

@@ -27,12 +27,17 @@ _MIN_TEST_EVENTS = 10  # for a proportion's
 
 @dataclass(frozen=True)
 class Scores:
-    """A model on rows that it did not see. `gap` is its loss less that of `best`, paired row by row."""
+    """A model on rows that it did not see. `gap` is its loss less that of `best`, paired row by row.
+
+    `metrics` has those of the record, by name, and `metric_gap` is how far it is behind `best` in the user's own.
+    """
 
     loss: Estimate
     skill: Skill
     gap: Estimate
     actual_to_expected: Estimate | None = None
+    metrics: dict[str, Estimate] = field(default_factory=dict)
+    metric_gap: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class ModelRecord:
     tables: int | None = None
     lines: int | None = None
     task: Task | None = None
+    cutoff: float | None = None
 
     @property
     def size(self) -> str:
@@ -124,6 +130,7 @@ class Record(Result):
 
     `rows_digest` recognises the training rows. `forward` says that the folds follow time, and that the baseline is the
     average of each period that is tested.
+    `metrics` has the name and the label of each that is reported beside the loss. `metric` is the one that chose.
     """
 
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
@@ -145,6 +152,8 @@ class Record(Result):
     models: tuple[ModelRecord, ...]
     chosen: str
     choice: str
+    metric: str | None = None
+    metrics: dict[str, str] = field(default_factory=dict)
     fingerprint: str = ""
     minimum_skill: float | None = None
     calibration: tuple[Band, ...]

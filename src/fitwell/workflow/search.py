@@ -23,6 +23,7 @@ from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.compact import smaller_blends
 from fitwell.workflow.ensemble import Ensemble
 from fitwell.workflow.entries import CandidateFitter, Entry, learns_from_tested_rows, no_mean
+from fitwell.workflow.metrics import NO_METRICS, StudyMetrics
 from fitwell.workflow.record import Scores
 from fitwell.workflow.scores import EXPOSURE, fold_losses, most_in_memory, score_all, score_rows, scored_task
 
@@ -68,6 +69,7 @@ def search(
     checkpoints: Checkpoints,
     seed: int,
     progress: Callable[[str], None],
+    metrics: StudyMetrics = NO_METRICS,
 ) -> Search:
     task = training.task
     sample = training.sample(most_in_memory(len(training.column_stats.schema)), seed)
@@ -78,7 +80,7 @@ def search(
     entries, findings = _entries(fitter, candidates)
 
     offered = _blendable(entries, folds)
-    ensemble = Ensemble.of(outcomes, offered, folds)
+    ensemble = metrics.preferred(Ensemble.of(outcomes, offered, folds), outcomes, offered, labels)
     best = ensemble.model({name: entry.final.model for name, entry in entries.items()})
     if ensemble.is_blend:  # a mean on the scale of the link is not a mean of the members' totals
         best = fitter.balanced(best)
@@ -94,6 +96,7 @@ def search(
         predictions = _every_row(training, folds, entries, ensemble).cache()
         scores = _scores_of_every_row(task, predictions, list(means))
         findings.append(_sampled(training, sample))
+    scores = metrics.added(scores, outcomes, means, metrics.cutoffs(outcomes, means))
     by_fold = fold_losses(scored_task(task), predictions, FOLD, folds.count, list(scores))
     return Search(folds, outcomes, entries, ensemble, best, means, findings, predictions, scores, by_fold)
 

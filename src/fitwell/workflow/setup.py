@@ -25,7 +25,7 @@ from fitwell.table.offending_rows import OffendingRows
 from fitwell.table.reading.hints import Hints
 from fitwell.table.reading.scan import OpenedTable, open_table
 from fitwell.table.samples import ordered_by_value, sampled
-from fitwell.table.schema import Kind, find_column, find_columns, kind_of
+from fitwell.table.schema import Kind, find_column, find_columns, is_usable, kind_of
 from fitwell.table.source import RESERVED, ROW, WEIGHT, Rows, Y, collect, where
 from fitwell.table.splits.seal import Seal
 from fitwell.workflow.audit.audited_table import set_aside
@@ -237,7 +237,7 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
     notes = {find_column(name, schema, "described in the config"): note for name, note in options.columns.items()}
     if dropped:
         findings.append(Finding("dropped", "info", f"Left out {listed(dropped)}, as was asked.", "", tuple(dropped)))
-    unusable = [name for name in schema if name not in (target, *roles.values()) and not _is_usable(name, schema[name])]
+    unusable = [name for name in schema if name not in (target, *roles.values()) and not is_usable(name, schema[name])]
     if odd := tuple(name for name in unusable if name not in dropped):
         message = f"Left out {listed(odd)}, which holds neither numbers, text nor dates."
         findings.append(Finding("unusable-type", "warning", message, "Convert it to use it.", odd))
@@ -317,13 +317,6 @@ def _countless(column: pl.Series) -> Finding | None:
         return None
     reason = "nearly every row has a label of its own, as an identifier or free text does"
     return set_aside("identifier", "info", column.name, reason, "If it has levels that recur, give")
-
-
-def _is_usable(name: str, dtype: pl.DataType) -> bool:
-    try:
-        return bool(kind_of(name, dtype))
-    except FitwellError:
-        return False
 
 
 def _complete(rows: Rows, target: str, roles: dict[str, str], findings: list[Finding]) -> Rows:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fitwell.assess.calibration import calibration
-from fitwell.assess.cutoff import CutoffRule, require_two_classes
+from fitwell.assess.cutoff import require_two_classes
 from fitwell.deploy.monitor.reference import Profiler
 from fitwell.fitted.model import Model
 from fitwell.workflow.analysis import Analysis, analyse
@@ -17,6 +17,7 @@ from fitwell.workflow.claims.parts import with_parts
 from fitwell.workflow.counts import overdispersion_of
 from fitwell.workflow.ensemble import described
 from fitwell.workflow.folder import Folder
+from fitwell.workflow.metrics import StudyMetrics
 from fitwell.workflow.options import Options
 from fitwell.workflow.parameters import with_parameters
 from fitwell.workflow.record import ModelRecord, Record, Scores, SealedTest
@@ -53,12 +54,14 @@ def run_study(
     setup = replace(setup, training=training, findings=[*setup.findings, *estimated])
     if options.cutoff is not None:  # refused now, not after the search
         require_two_classes(training.task)
-        CutoffRule.parse(options.cutoff)
+    metrics = StudyMetrics.checked(training, options)
     folds = training.folds(FOLDS[options.effort], options.seed)
     checkpoints = Checkpoints.of(folder, training, options)
-    found = search(training, candidates(training, options), folds, checkpoints, options.seed, progress)
+    found = search(training, candidates(training, options), folds, checkpoints, options.seed, progress, metrics)
     progress("Checking and explaining the models")
-    return concluded(setup, found, options, *choose(options.goal, found.scores))
+    return concluded(
+        setup, found, options, *choose(options.goal, found.scores, metrics.own.label if metrics.own else None)
+    )
 
 
 def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice: str) -> Result:
@@ -77,6 +80,7 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     models |= {name: replace(models[name], rating=rating) for name, rating in analysis.ratings.items()}
     models = with_parts(models, analysis.parts)
     listed_models = [_listed(name, file, models[file], scores[name], found) for name, file in files.items()]
+    metrics = StudyMetrics.of(training.task, options.metric)
     record = Record(
         when=datetime.now(UTC).replace(microsecond=0),
         version=version("fitwell"),
@@ -91,6 +95,8 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
         models=(*listed_models, *(part.record for part in analysis.parts.values())),
         chosen=chosen,
         choice=choice,
+        metric=metrics.own.name if metrics.own else None,
+        metrics=metrics.labels,
         minimum_skill=options.about.minimum_skill,
         calibration=calibration(found.outcomes, found.means[chosen]),
         drivers=tuple(driver.sentence for driver in analysis.drivers),
@@ -135,4 +141,5 @@ def _listed(name: str, file: str, model: Model, scores: Scores, found: Search) -
         found.fold_losses[name],
         tables=tables,
         lines=lines,
+        cutoff=model.cutoff,
     )

@@ -31,19 +31,34 @@ SCATTER_CHECKS = {
 }
 
 
-def choose(goal: str, scores: dict[str, Scores]) -> tuple[str, str]:
-    """The chosen model's name, and the reason."""
+def choose(goal: str, scores: dict[str, Scores], metric: str | None = None) -> tuple[str, str]:
+    """The chosen model's name, and the reason. `metric` is the label of the user's own."""
     readable = scores["readable"]
     best = scores["best"]
     if goal != "auto":
         return ("readable" if goal == "explain" else "best"), f"the goal is to {goal}"
     if best.skill.low > 0 >= readable.skill.low:
         return "best", "`readable` does not clearly beat the baseline"
+    if metric:
+        return _by_metric(scores, metric)
     if readable.gap.low <= 0:
         return "readable", "no other model beats it by more than noise"
     if best.skill.value - readable.skill.value <= _MATTERS * best.skill.value:
         return "readable", f"it keeps {readable.skill.value / best.skill.value:.1%} of the skill of `best`"
     return "best", "it beats `readable` by more than noise, and by enough to matter"
+
+
+def _by_metric(scores: dict[str, Scores], label: str) -> tuple[str, str]:
+    """The same rule, with the lead of `best` over the baseline in place of its skill."""
+    gap = scores["readable"].metric_gap
+    lead = scores["baseline"].metric_gap
+    assert gap is not None
+    assert lead is not None
+    if not gap.low > 0:
+        return "readable", f"no other model beats its {label} by more than noise"
+    if gap.value <= _MATTERS * lead.value:
+        return "readable", f"it keeps {1 - gap.value / lead.value:.1%} of the gain in {label} that `best` makes"
+    return "best", f"it beats the {label} of `readable` by more than noise, and by enough to matter"
 
 
 def judged(record: Record) -> Record:

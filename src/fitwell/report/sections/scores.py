@@ -1,6 +1,7 @@
 """How the models compare, in cross-validation and on the sealed rows."""
 
 from collections.abc import Sequence
+from math import inf, isnan
 
 import polars as pl
 
@@ -25,7 +26,7 @@ _LOSSES = {
 
 
 def comparison(record: Record) -> list[Part]:
-    models = sorted(record.compared, key=lambda model: model.cv_loss)
+    models = sorted(record.compared, key=lambda model: (_behind(model.cv), model.cv_loss))
     scores = {model.name: model.cv for model in models}
     baseline = record.model("baseline").cv_loss
     # A model far worse than the baseline would squeeze all the others into a point.
@@ -47,6 +48,7 @@ def comparison(record: Record) -> list[Part]:
             f"that a model removes. {sentences.baseline(record.forward)} A difference is within noise "
             "if its 95% interval includes 0."
         ),
+        *([Text(_chosen_by(record.metrics[record.metric]))] if record.metric else []),
         Table(_table(record, scores)),
         Chart(
             interval_chart({name: score.skill for name, score in shown.items()}, record.chosen, "Skill"),
@@ -63,6 +65,19 @@ def comparison(record: Record) -> list[Part]:
         ),
         Table(by_fold, fold="The loss in each fold"),
     ]
+
+
+def _behind(scores: Scores) -> float:
+    """In the user's metric. A model that has no value comes last."""
+    gap = scores.metric_gap
+    return inf if gap is None or isnan(gap.value) else gap.value
+
+
+def _chosen_by(label: str) -> str:
+    return (
+        f"The models are ranked by their {label}, which also decided which is `best`, and which was chosen. Each was "
+        "fitted by the loss, and the charts are of that."
+    )
 
 
 def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (WIDTH, 3.6)) -> Chart:
@@ -130,6 +145,7 @@ def _table(record: Record, scores: dict[str, Scores]) -> pl.DataFrame:
             "loss": score.loss.value,
             "standard error": score.loss.se,
         }
+        | (sentences.metrics(record, score) if record.model(name).task is None else {})
         | ({"actual ÷ predicted": f"{ratio.value:.3f}"} if (ratio := score.actual_to_expected) else {})
         | {"size": record.model(name).size, "what it is": record.model(name).description.replace("`", "")}
         for name, score in scores.items()

@@ -32,7 +32,7 @@ def events(audited: AuditedTable) -> Iterator[Finding]:
     fact = f"`{task.target}` {what} in {counted(count, 'training row')} ({share:.1%})"
     evidence = {"rows": count, "share": share}
     if task.classes and share < _RARE * 2 / len(task.classes):
-        remedy = "The models are ranked by log loss, which needs no balancing. Accuracy would mislead."
+        remedy = "The models are fitted by log loss, which needs no balancing. Accuracy would mislead."
         yield Finding("imbalance", "info", f"{fact}.", remedy, (task.target,), evidence)
     if count < max(_MIN_EVENTS, _PER_COLUMN * columns):
         message = f"{fact}, which is few for {counted(columns, 'predictor')}."
