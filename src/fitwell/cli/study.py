@@ -89,6 +89,8 @@ def demo(
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     echo(f"$ {shlex.join(['fitwell', 'study', str(data), *flags])}")
     _run(str(data), **options)
+    review = shlex.join(["fitwell", "review", str(options["out"]), str(data), "--losses", str(losses)])
+    echo(f"\nTo see every factor, and change it by hand:\n$ {review}")
 
 
 def finalize(folder: shared.StudyFolder) -> None:
