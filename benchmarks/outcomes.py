@@ -31,8 +31,13 @@ cat(sum(system.time(m <- MASS::polr({FORMULA}, d, Hess = TRUE))[1:2]), coef(m))
 """
 STUDIES = 20  # for each kind of counts
 TRAINING_ROWS = 4000
-BATCHES = 40  # of new rows, for each study
-BATCH_ROWS = 500
+OUTCOMES = 500  # drawn for each table of new rows
+SETTINGS = {
+    "500 rows": (500, True),
+    "their healthy": (500, ~pl.col("ill")),
+    "their ill": (500, pl.col("ill")),
+    "4,000 rows": (TRAINING_ROWS, True),
+}
 
 
 def grades(rows):
@@ -84,23 +89,27 @@ COUNTS = {
 }
 
 
-def visits(rng, rows, draw):
-    """The means of the ill are five times the others'."""
-    age = rng.uniform(20, 80, rows)
-    ill = rng.random(rows) < 0.3
-    return pl.DataFrame({"age": age, "ill": ill, "visits": draw(rng, np.exp(age / 50 - 0.5) * np.where(ill, 5, 1))})
+def patients(rng, rows):
+    return pl.DataFrame({"age": rng.uniform(20, 80, rows), "ill": rng.random(rows) < 0.3})
+
+
+def true_mean(rows):
+    return np.exp(rows["age"].to_numpy() / 50 - 0.5) * np.where(rows["ill"], 5, 1)
 
 
 def covered(rng, draw):
-    """For one study: whether each batch's total, and that of its healthy and its ill, lies in its 95% interval."""
+    """For one study, the shares of 95% intervals that hold the totals of new rows, in each of the `SETTINGS`."""
+    data = patients(rng, TRAINING_ROWS)
     with tempfile.TemporaryDirectory() as folder:
-        fw.study(visits(rng, TRAINING_ROWS, draw), "visits", out=folder, effort="quick", test_size=0)
+        fw.study(
+            data.with_columns(visits=draw(rng, true_mean(data))), "visits", out=folder, effort="quick", test_size=0
+        )
         model = fw.load(folder)
-    new = visits(rng, BATCHES * BATCH_ROWS, draw).with_columns(batch=pl.int_range(pl.len()) % BATCHES)
-    for rows in (new, new.filter(ill=False), new.filter(ill=True)):
-        bounds = fw.whatif(model, rows, "age += 0", by="batch").segments()
-        totals = rows.group_by("batch").agg(pl.col("visits").sum()).sort("batch")["visits"]
-        yield totals.is_between(bounds["outcome_low"], bounds["outcome_high"]).mean()
+    for rows, condition in SETTINGS.values():
+        new = patients(rng, rows).filter(condition)
+        (bounds,) = fw.whatif(model, new, "age += 0").totals().to_dicts()
+        totals = np.array([draw(rng, true_mean(new)).sum() for _ in range(OUTCOMES)])
+        yield np.mean((bounds["outcome_low"] <= totals) & (totals <= bounds["outcome_high"]))
 
 
 def coverage():
@@ -108,7 +117,7 @@ def coverage():
     rng = np.random.default_rng(0)
     for name, draw in COUNTS.items():
         shares = np.mean([list(covered(rng, draw)) for _ in range(STUDIES)], axis=0)
-        figure = "{:.1%} of totals, {:.1%} of the healthy's, {:.1%} of the ill's".format(*shares)
+        figure = ", ".join(f"{setting}: {share:.1%}" for setting, share in zip(SETTINGS, shares, strict=True))
         report(f"95% intervals, {name}", figure, ((shares >= 0.92) & (shares <= 0.98)).all())
 
 

@@ -64,6 +64,15 @@ def test_intervals_match_closed_forms():
     assert {"no-parameter-uncertainty", "range-unknown"} <= set(codes(exact))
 
 
+def test_the_total_of_as_many_new_rows_has_twice_the_variance_of_its_own_scatter():
+    """The other half is the error of the model's level, which stratified folds hide from the refits."""
+    train = rows(2000, 1)
+    frozen = without_root(profiled(estimator("poisson", 2000), train))
+    (totals,) = fw.whatif(frozen, train, "age += 0", draws=4000).totals().to_dicts()
+    width = totals["outcome_high"] - totals["outcome_low"]
+    assert width == pytest.approx(2 * 1.96 * np.sqrt(2 * totals["after"]), rel=0.1)
+
+
 def test_intervals_from_refits_cover_the_truth():
     table, covered = rows(100, 0, "gaussian"), 0
     for seed in range(1, 41):

@@ -138,7 +138,8 @@ class Profile:
 
     `max_exposure` is the greatest value of the exposure's column, if there is one and it was recorded.
     `refits` are a linear model as fitted without each fold in turn, whose scatter measures its uncertainty.
-    Those of ordered classes each have their `refit_thresholds`.
+    Those of ordered classes each have their `refit_thresholds`. Under the log link, `refit_levels` are their totals
+    for the same rows, over the mean of those.
     `overdispersion` is there if a study found its counts to vary more than Poisson counts.
     `rare_outcomes` counts the rows that a study left out because their classes were too rare.
     """
@@ -151,5 +152,6 @@ class Profile:
     refits: tuple[Linear, ...] = field(default=(), repr=False)
     rare_outcomes: int = 0
     overdispersion: Overdispersion | None = None
+    refit_levels: tuple[float, ...] = field(default=(), repr=False)
     refit_thresholds: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
     max_exposure: float | None = None

@@ -63,14 +63,22 @@ class Profiler:
     def profiled(self, model: Model, mean: Floats, refits: Sequence[Model] = (), held_out: bool = True) -> Model:
         """The model with its profile. `mean` has its out-of-fold means, and `refits` are the models that gave them."""
         linear = [replace(one, root=None, robust_root=None) for refit in refits if (one := refit.predictor.linear)]
+        are_linear = 0 < len(linear) == len(refits)
         profile = replace(
             self.shared,
             predicted=self._predicted(model, by_class(mean)),
             performance=self.performance(mean, held_out),
-            refits=tuple(linear) if len(linear) == len(refits) else (),
+            refits=tuple(linear) if are_linear else (),
+            refit_levels=self._levels(refits) if are_linear and model.task.family.link == "log" else (),
             refit_thresholds=tuple(filter(None, (refit.task.family.thresholds for refit in refits))),
         )
         return replace(model, profile=profile)
+
+    def _levels(self, refits: Sequence[Model]) -> tuple[float, ...]:
+        means = np.array([refit.mean(self.outcomes.frame) for refit in refits])
+        scored = ~np.isnan(means).any(axis=0)
+        totals = means[:, scored] @ self.outcomes.weight[scored]
+        return tuple((totals / totals.mean()).tolist()) if scored.any() else ()
 
     def _predicted(self, model: Model, held_out: Floats) -> tuple[Predicted, ...]:
         def rates(frame: pl.DataFrame) -> tuple[Floats, Floats]:

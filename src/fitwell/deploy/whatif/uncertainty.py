@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -73,16 +74,21 @@ class NormalDraws:
 class FoldJackknife:
     """From K models, each fitted without one fold, a total θ has the variance (K - 1)/K Σ(θ_k - mean)², on K - 1
     degrees of freedom. `mix` turns those K deviations into draws from that t distribution, jointly for all totals.
+
+    Each refit's totals are divided by its own of the `levels`, if there are any, since the level is drawn apart.
     """
 
     refits: Sequence[Model]
+    levels: tuple[float, ...]
     mix: Floats
 
     @classmethod
-    def of(cls, refits: Sequence[Model], draws: int, rng: np.random.Generator) -> "FoldJackknife":
+    def of(
+        cls, refits: Sequence[Model], levels: tuple[float, ...], draws: int, rng: np.random.Generator
+    ) -> "FoldJackknife":
         free = len(refits) - 1
         noise = rng.standard_normal((len(refits), draws)) / np.sqrt(rng.chisquare(free, draws) / free)
-        return cls(refits, noise * np.sqrt(free / len(refits)))
+        return cls(refits, levels, noise * np.sqrt(free / len(refits)))
 
     @property
     def source(self) -> str:
@@ -90,8 +96,8 @@ class FoldJackknife:
 
     def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         own, parts = rows.means(), []
-        for refit in self.refits:
-            means = replace(rows, model=refit).means()
+        for refit, level in zip_longest(self.refits, self.levels):
+            means = replace(rows, model=refit).means() / (level or 1)
             means = np.where(np.isnan(means), own, means)  # a refit may lack a rare level
             parts.append(segments.sums(np.where(kept[:, None], rows.weight[:, None] * means, 0)))
         deviations = np.stack(parts, axis=-1) - np.mean(parts, axis=0)[..., None]
@@ -116,7 +122,26 @@ def parameter_draws(
         root = root if linear.robust_root is None else linear.robust_root
         return NormalDraws.of(linear, model.task.family, root, draws, rng)
     refits = stored_refits(model)
-    return FoldJackknife.of(refits, draws, rng) if refits else None
+    return FoldJackknife.of(refits, model.profile.refit_levels, draws, rng) if model.profile and refits else None
+
+
+def level_draws(
+    model: Model, parameters: NormalDraws | FoldJackknife | None, draws: int, rng: np.random.Generator
+) -> Floats:
+    """Factors for the error in the level of a model with the log link, unless the `parameters` hold that.
+
+    The level is as uncertain as the training rows' total. Refits cannot show it, since folds that are stratified by
+    the target all have about the same total.
+    """
+    profile = model.profile
+    performance = profile.performance if profile else None
+    is_held = parameters is not None and not (isinstance(parameters, FoldJackknife) and parameters.levels)
+    if is_held or model.task.family.link != "log" or not (profile and performance):
+        return np.ones(draws)
+    sampled = min(performance.effective_rows / profile.effective_rows, 1)
+    expected = performance.overall.expected.sum()
+    error = np.sqrt(sampled * performance.overall.variance.sum()) / expected if expected else 0.0
+    return rng.lognormal(-(error**2) / 2, error, draws)
 
 
 @dataclass(frozen=True)
