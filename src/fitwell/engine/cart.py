@@ -27,7 +27,7 @@ class GrownTree(NamedTuple):
 
 
 @kernel
-def grow(
+def grow_tree(
     x: Floats, levels: Ints, order: Ints, sample: Sample, own: Floats, rule: SplitRule, pruning: SplitRule, cp: float
 ) -> GrownTree:
     """Split by `rule` until no split below a node could save `cp` times the root's loss.

@@ -10,7 +10,7 @@ from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.metrics import weighted_mean
 from fitwell.core.threads import each
 from fitwell.engine import cart_split
-from fitwell.engine.cart import GrownTree, complexities, grow
+from fitwell.engine.cart import GrownTree, complexities, grow_tree
 from fitwell.engine.cart_split import Sample, SplitRule
 from fitwell.engine.traversal import leaves
 from fitwell.fitted.trees import ABOVE_ALL, Nodes, midpoints
@@ -133,7 +133,7 @@ class TreeGrower:
         pruning = self.rule
         if self.rates.family.support.is_proportion:
             pruning = self.rule._replace(criterion=_ERRORS if self.by_errors else cart_split.ENTROPY)
-        grown = grow(self._x, self.tree_data.levels, order, *self._sample, self.rule, pruning, float(cp))
+        grown = grow_tree(self._x, self.tree_data.levels, order, *self._sample, self.rule, pruning, float(cp))
         means = self.rates.inside(grown.sums + self._centre * grown.weight[:, None], grown.weight)
         complexity = np.round(complexities(grown.feature, grown.child, grown.loss) / (grown.loss[0] or 1), 12)
         return PrunableTree(grown, means, complexity.astype(float)).pruned(cp, self.tree_data.levels)

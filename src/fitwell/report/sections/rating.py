@@ -215,7 +215,7 @@ def _numbers(table: RatingTable) -> pl.DataFrame:
     figures = figures if len(sides) == 1 else [measure, "rows"]
     if table.parts and all(effect.any() for effect in table.parts.values()):
         # They take the room of the observed and fitted rates, which the chart shows.
-        figures = [measure, *table.parts, *(name for name in figures[1:] if name not in ("observed", "fitted"))]
+        figures = [*table.parts, *(name for name in figures if name not in ("observed", "fitted"))]
     lines = zip(names, zip(*product(*map(lines_of, sides)), strict=True), strict=True)
     frame = frame.with_columns(pl.when(pl.Series(~table.vague.ravel())).then(pl.col(end)) for end in ("low", "high"))
     numbers = frame[figures].rename({measure: table.measure})
