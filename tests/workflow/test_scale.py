@@ -16,6 +16,7 @@ from fitwell.learn.trees.estimator import TreeData
 from fitwell.table.source import KEY, ROW, WEIGHT, Y, collect, rows_of
 from fitwell.table.splits import copies, seal
 from fitwell.workflow import scores, search, setup
+from fitwell.workflow.candidates import Average
 from fitwell.workflow.ensemble import Ensemble
 from fitwell.workflow.entries import Entry
 from fitwell.workflow.options import Options
@@ -79,7 +80,7 @@ def test_an_interrupted_study_resumes_and_ends_as_if_it_had_not_been(whole, tmp_
         saved[3].write_text(saved[3].read_text()[:50])
 
         # One changed value makes the finished fits those of another table.
-        patch.setattr(GLM, "learn", interrupt)
+        patch.setattr(Average, "learn", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run(FRAME.with_columns(pl.col("power") + 1e-9), steps := [])
         assert steps[-1].startswith("Fitting baseline")
