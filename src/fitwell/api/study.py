@@ -28,6 +28,8 @@ def study(
     power: float | None = None,
     order: str | Sequence[str | float] | None = None,
     positive: str | float | None = None,
+    event: str | None = None,
+    horizon: float | None = None,
     exposure: str | ArrayLike | None = None,
     offset: str | ArrayLike | None = None,
     weights: str | ArrayLike | None = None,
@@ -89,6 +91,8 @@ def study(
         family, link, power: The target's distribution, its link, and a Tweedie power. By default the target decides.
         order: The target's classes from the lowest to the highest, for the ordinal family.
         positive: The class that is the event.
+        event: The column that says whether the target, a duration, ended in the event or was censored.
+        horizon: The time by which to predict the chance of that event; by default about the median duration.
         exposure, offset, weights: The columns with those roles. These, `group` and `time` may also name a pandas index,
             or hold a value for each row.
         group: A column whose rows stay on one side of every split.

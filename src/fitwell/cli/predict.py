@@ -62,6 +62,8 @@ def _scale(model: "Model") -> str | None:
     from fitwell.design.nodes import Call
     from fitwell.fitted.retransformation import transform_of
 
+    if model.task.survival:
+        return f"`prediction` is the probability of {predicted_quantity(model)}."
     if not isinstance(model.response, Call):
         return None
     line = f"`prediction` is the mean of `{predicted_quantity(model)}`"

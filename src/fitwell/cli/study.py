@@ -19,6 +19,8 @@ def study(
     power: Annotated[float | None, Option(help="The Tweedie power, between 1 and 2.")] = None,
     order: Annotated[str | None, Option(metavar="LOW,...,HIGH", help="The order of the target's classes.")] = None,
     positive: shared.Positive = None,
+    event: shared.Event = None,
+    horizon: shared.Horizon = None,
     exposure: shared.Exposure = None,
     offset: shared.Offset = None,
     weights: shared.Weights = None,

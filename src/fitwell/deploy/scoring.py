@@ -81,7 +81,7 @@ def class_labels(model: Model) -> tuple[str, ...]:
 def predicted_quantity(model: Model) -> str:
     """What `prediction` is the mean of: `charges`, for a model of `log(charges)` that can be taken back."""
     if survival := model.task.survival:
-        return f"chance of {model.task.target} = {survival.event} {survival.by_horizon}".replace("`", "")
+        return f"{model.task.target} = {survival.event} {survival.by_horizon}".replace("`", "")
     transform = transform_of(model.response)
     return model.task.target if transform is None or model.smearing is None else as_formula(transform.argument)
 

@@ -152,6 +152,8 @@ def _outcome_phrase(rating: Rating, table: RatingTable, wording: Wording) -> str
     event = _event(rating, table, wording)
     if task.linear_predictors > 1:
         return f"the score of {event} is"
+    if task.survival:
+        return "the hazard is"
     if table.measure == "odds ratio":
         return f"the odds of {event} are"
     if _is_ratio(rating, table):

@@ -20,6 +20,8 @@ class Terms:
 
     @classmethod
     def of(cls, task: Task) -> "Terms":
+        if task.survival:
+            return cls("hazard", "exposure")
         if task.exposure:
             return RATES
         return cls("share" if task.classes else "mean", "weight" if task.weights else "rows")

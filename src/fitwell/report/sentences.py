@@ -52,7 +52,9 @@ def target_phrase(record: Record) -> str:
     """What is predicted, such as "`claims` per unit of `years`"."""
     task = record.task
     target = f"`{record.task.target}`"
-    if len(task.classes) == 2:
+    if task.survival:
+        target = f"the chance that {target} is `{task.survival.event}` {task.survival.by_horizon}"
+    elif len(task.classes) == 2:
         target = f"the chance that {target} is `{task.classes[1]}`"
     elif task.classes:
         target = f"the chance of each of the {len(task.classes)} classes of {target}"
@@ -68,6 +70,8 @@ def target_phrase(record: Record) -> str:
 def modelled(record: Record) -> str:
     sealed = f"; {record.test.rows:,} more were sealed for the test" if record.test.rows else "; none were sealed"
     family = f"{record.task.family.name.replace('_', ' ')} family"
+    if record.task.survival:
+        family = "proportional hazards"
     if dispersion := allowed_dispersion(record.findings):
         family += f", with a dispersion of {dispersion:.1f}"
     return (
@@ -83,7 +87,17 @@ def source(record: Record) -> str:
     return f"from {record.folds}-fold cross-validation{how}"
 
 
-def baseline(is_own_average: bool) -> str:
+def survival_metrics(record: Record) -> dict[str, str]:
+    """As `metrics`, for a time to an event: the chosen model's, on the rows that make the headline."""
+    if (fit := (record.leading_look or record).survival) is None:
+        return {}
+    scores = fit.scores[record.chosen]
+    return {"concordance": _metric(scores.concordance), "Brier score": _metric(scores.brier)}
+
+
+def baseline(record: Record, is_own_average: bool) -> str:
+    if record.task.survival and not is_own_average:
+        return "The baseline gives every row one survival curve."
     if is_own_average:
         return "The baseline is the tested period's own average, which no model can know in advance."
     return "The baseline predicts the average for every row."

@@ -11,7 +11,7 @@ from fitwell.report import sentences
 from fitwell.report.canvas import short
 from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
-from fitwell.report.sections import claims, current, models, overview, periods, revisions, scores
+from fitwell.report.sections import claims, current, models, overview, periods, revisions, scores, survival
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
@@ -44,6 +44,7 @@ def _report(result: Result) -> str:
         Section("Controls and time", periods.controls_and_time(result.analysis.over_time)),
         Section("Model comparison", [*scores.comparison(record), *notes, *gap]),
         Section("Against today's premiums", current.current_tariff(result.analysis.current, record)),
+        Section("Survival against predictions", survival.cross_validated(record)),
         Section("Calibration by segment", models.by_segment(result)),
         Section("Diagnostics", models.checks(result)),
         Section("Stability", models.stability(result) if is_search else []),
@@ -63,7 +64,7 @@ def refreshed(report: str, record: Record) -> str:
 
 def framed_lead(record: Record) -> str:
     """The first screen alone, for a notebook."""
-    return framed(page(f"A model of {record.task.target}", "", [], "study.html", lead=_lead(record, linked=False)))
+    return framed(page(f"A model of {record.task.outcome}", "", [], "study.html", lead=_lead(record, linked=False)))
 
 
 def _lead(record: Record, linked: bool = True) -> Markup:
@@ -90,9 +91,11 @@ def _lead(record: Record, linked: bool = True) -> Markup:
         modelled=modelled,
         source=sentences.source(record),
         skill=skill,
-        metrics=sentences.metrics(record, chosen) if chosen.metrics else {},
+        metrics=sentences.metrics(record, chosen) if chosen.metrics else sentences.survival_metrics(record),
         interval=interval.strip("()"),
-        what_baseline=sentences.baseline(record.test.last_time is not None if record.leading_look else record.forward),
+        what_baseline=sentences.baseline(
+            record, record.test.last_time is not None if record.leading_look else record.forward
+        ),
         baseline=figure(record.scores("baseline").loss.value, 4),
         loss=figure(chosen.loss.value, 4),
         challenge=challenge,

@@ -31,6 +31,7 @@ def study_text(record: Record, path: Path) -> str:
     scored = plain_table(pl.DataFrame(table))
     lines += [f"Scores {sentences.source(record)}:", scored]
     lines += [f"* Chosen, because {record.choice}.", *([sentences.looks(record)] if record.test.opened else [])]
+    lines += [f"Its {label} is {value}." for label, value in sentences.survival_metrics(record).items()]
     lines += [sentences.part(record, part) for part in record.parts]
     serious = [*sentences.serious(record), *sentences.leak_questions(record)]
     if serious:

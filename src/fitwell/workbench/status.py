@@ -32,6 +32,8 @@ def bounded(estimate: Estimate | Interval) -> Json:
 
 def rate_name(task: Task, outcome: int = -1) -> str:
     """What is observed and fitted, as the title of an axis."""
+    if task.survival:
+        return "Hazard up to the horizon"
     if task.classes:
         return f"Share of {task.classes[outcome]}"
     return f"{task.target} per unit" if task.exposure else f"Mean {task.target}"

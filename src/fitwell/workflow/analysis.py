@@ -185,9 +185,10 @@ def _fit(
     outcomes = search.outcomes
     mean = search.means[chosen]
     task = search.outcomes.task
-    is_amount = not task.classes and pricing.is_priceable(outcomes)
+    is_number = not (task.classes or task.survival)
+    is_amount = is_number and pricing.is_priceable(outcomes)
     intervals = coverage = None
-    if not task.classes and len(mean) >= _MIN_FOR_INTERVALS and task.family.accepts_mean(mean).all():
+    if is_number and len(mean) >= _MIN_FOR_INTERVALS and task.family.accepts_mean(mean).all():
         # The rule is set on some folds and checked on the others.
         setting = search.folds.of(outcomes.frame) % 2 == 0
         if setting.any() and not setting.all():

@@ -9,7 +9,9 @@ from fitwell.design.preparation import Preparation
 from fitwell.learn.glm import GLM
 from fitwell.learn.training import Training
 from fitwell.workflow.counts import OVERDISPERSION, allowed_for, overdispersion_of
+from fitwell.workflow.record import REVISED
 from fitwell.workflow.search import Search
+from fitwell.workflow.survival_checks import survival_diagnosis
 from fitwell.workflow.verdict import MEAN_CHECKS, SCATTER_CHECKS
 
 _MULTINOMIAL = Option("family", "multinomial")  # the remedy when the odds are not proportional
@@ -35,6 +37,10 @@ def check_chosen(training: Training, search: Search, chosen: str, seed: int) -> 
     outcomes = replace(search.outcomes, task=search.model(chosen).task)  # with its own θ, if it has one
     mean = search.means[chosen]
     held_out = OutOfFold(outcomes, mean)
+    if training.task.survival:
+        readable = search.model(REVISED if chosen == REVISED else "readable")
+        diagnosis = survival_diagnosis(CheckedModel(held_out, training, seed), readable)
+        return replace(diagnosis, checks=tuple(map(_with_remedy, diagnosis.checks)))
     (plain,) = diagnose(CheckedModel(held_out, training, seed), [OVERDISPERSION], remedies=0).checks
     if allowed := allowed_for(plain, outcomes, mean):
         held_out = replace(held_out, own=overdispersion_of(outcomes, mean))

@@ -13,6 +13,7 @@ from fitwell.table.values import numbers
 from fitwell.workflow.claims.scores import sealed_scores
 from fitwell.workflow.record import Look, Record
 from fitwell.workflow.scores import most_in_memory, score_all, score_rows, scored_task
+from fitwell.workflow.survival import look_at_survival
 from fitwell.workflow.verdict import judged
 
 
@@ -43,7 +44,7 @@ def with_look(record: Record, sealed: Rows) -> Record:
         last_time=record.test.last_time,
         events=count - int(value_counts_of(sealed, lambda frame: numbers(frame[Y])).counts.max()),
     )
-    return _with(record, look)
+    return _with(record, look_at_survival(look, outcomes, means))
 
 
 def with_unscored_look(latest: Record, run: Record, model: str, by: str, rows: int) -> Record:

@@ -18,7 +18,7 @@ from fitwell.table.splits.seal import Seal
 Effort = Literal["quick", "normal", "thorough"]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
 
-_DECIDE_THE_SEAL = {"target", "test_size", "seed", "group", "time"}
+_DECIDE_THE_SEAL = {"target", "event", "test_size", "seed", "group", "time"}
 
 
 def _split(value: object) -> object:
@@ -68,6 +68,8 @@ class Options(_Strict):
     power: float | None = None
     order: Annotated[Names, BeforeValidator(_split_classes)] = ()
     positive: str | bool | int | float | None = None
+    event: str | None = None
+    horizon: float | None = None
     exposure: str | None = None
     offset: str | None = None
     weights: str | None = None

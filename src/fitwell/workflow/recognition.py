@@ -83,7 +83,8 @@ def sealed_rows_in(table: OpenedTable, model: Model, folder: Folder, record: Rec
 
 def _columns(record: Record, with_outcome: bool) -> list[str]:
     task = record.task
-    names = [*record.features, task.exposure, task.offset, task.target if with_outcome else None]
+    exposure = None if task.survival and not with_outcome else task.exposure  # a duration is part of the outcome
+    names = [*record.features, exposure, task.offset, task.target if with_outcome else None]
     return list(dict.fromkeys(filter(None, names)))
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from fitwell.assess.calibration import Band
+from fitwell.assess.survival_scores import SurvivalFit
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, suggestion
 from fitwell.core.finding import Finding
@@ -106,6 +107,7 @@ class Look:
     by: str = "finalize"
     last_time: float | None = None
     events: int | None = None
+    survival: SurvivalFit | None = None
 
     @property
     def is_telling(self) -> bool:
@@ -157,6 +159,7 @@ class Record(Result):
     fingerprint: str = ""
     minimum_skill: float | None = None
     calibration: tuple[Band, ...]
+    survival: SurvivalFit | None = None
     drivers: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     test: SealedTest

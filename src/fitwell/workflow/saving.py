@@ -20,6 +20,7 @@ from fitwell.workflow.scores import EXPOSURE
 from fitwell.workflow.sealed_predictions import sealed_predictions
 from fitwell.workflow.search import FOLD
 from fitwell.workflow.study import Result
+from fitwell.workflow.survival import to_be_saved
 
 
 def save_run(
@@ -36,7 +37,7 @@ def save_run(
         with folder.new_run(number) as run:
             files = {}
             for name, model in result.models.items():
-                save_model(model, path := run / "models" / f"{name}.json")
+                save_model(to_be_saved(name, model), path := run / "models" / f"{name}.json")
                 files[name] = path.read_bytes()
             (run / OPTIONS).write_text(result.options.toml(), encoding="utf-8")
             if edits:

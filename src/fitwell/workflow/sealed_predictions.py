@@ -8,7 +8,7 @@ import polars as pl
 from fitwell.design.formula import Formula
 from fitwell.design.terms import Design
 from fitwell.fitted.linear import Linear
-from fitwell.fitted.model import Model, has_outcome, offsets
+from fitwell.fitted.model import Model, has_outcome, with_offsets
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.likelihood import solve_design
 from fitwell.learn.training import Training
@@ -26,7 +26,7 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
     def predict(block: pl.DataFrame) -> pl.DataFrame:
         frame = models["baseline"].conform(block, {name: name for name in names}, outcomes=True).hstack([block[KEY]])
         frame = frame.filter(has_outcome(frame) & task.family.accepts(numbers(frame[Y])))
-        means = {name: model.mean(_with_offset(model, frame)) for name, model in models.items()}
+        means = {name: model.mean(with_offsets(model.task, frame)) for name, model in models.items()}
         if task.claims:
             means[COUNT] = numbers(frame[task.claims.count])
         scored = np.asarray(~np.isnan(np.column_stack(list(means.values()))).any(axis=1))
@@ -35,11 +35,6 @@ def sealed_predictions(test: Rows, models: dict[str, Model]) -> Rows:
 
     predictions = test.map(predict)
     return _with_own_average(predictions.cache(), models["baseline"]) if task.time else predictions
-
-
-def _with_offset(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
-    """The model's own, since a severity has no exposure."""
-    return frame.with_columns(pl.Series(OFFSET, offsets(model.task, frame)))
 
 
 def _with_own_average(predictions: Rows, baseline: Model) -> Rows:

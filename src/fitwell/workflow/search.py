@@ -26,6 +26,7 @@ from fitwell.workflow.entries import CandidateFitter, Entry, learns_from_tested_
 from fitwell.workflow.metrics import NO_METRICS, StudyMetrics
 from fitwell.workflow.record import Scores
 from fitwell.workflow.scores import EXPOSURE, fold_losses, most_in_memory, score_all, score_rows, scored_task
+from fitwell.workflow.survival import searched_against_marginal
 
 FOLD = "fold"  # the column of each prediction's fold
 MIN_TRIAL_WEIGHT = 0.1  # a candidate with less weight in the trial fold's blend is not worth the other folds
@@ -98,7 +99,8 @@ def search(
         findings.append(_sampled(training, sample))
     scores = metrics.added(scores, outcomes, means, metrics.cutoffs(outcomes, means))
     by_fold = fold_losses(scored_task(task), predictions, FOLD, folds.count, list(scores))
-    return Search(folds, outcomes, entries, ensemble, best, means, findings, predictions, scores, by_fold)
+    found = Search(folds, outcomes, entries, ensemble, best, means, findings, predictions, scores, by_fold)
+    return searched_against_marginal(found)
 
 
 def _entries(fitter: CandidateFitter, candidates: list[Candidate]) -> tuple[dict[str, Entry], list[Finding]]:

@@ -19,6 +19,7 @@ from fitwell.fitted.premiums import require_one_output
 from fitwell.fitted.product import claims_of
 from fitwell.learn.intake import intake
 from fitwell.learn.roles import find_roles, given_roles
+from fitwell.learn.survival.baseline import with_baseline
 from fitwell.learn.training import Training
 from fitwell.table.keys import keys
 from fitwell.table.offending_rows import OffendingRows
@@ -47,6 +48,7 @@ from fitwell.workflow.order import has_declared_order, with_order
 from fitwell.workflow.rare_classes import without_rare_classes
 from fitwell.workflow.record import Record
 from fitwell.workflow.sealing import Sealed, seal_rows
+from fitwell.workflow.survival import survival_roles, survival_training
 from fitwell.workflow.timing import with_time_as_predictor
 
 MIN_ROWS = 20  # a judgement: with fewer, cross-validation says nothing
@@ -184,6 +186,9 @@ def set_up(data: Any, options: Options, earlier: Record | None, sealed_keys: Flo
         findings += reasons
     if not training.formula.columns:
         raise _nothing_left(target, [*split.findings, *audited])
+    if training.task.survival:
+        training, reasons = with_baseline(training, options.seed)
+        findings += reasons
 
     figures = None
     if claims:
@@ -230,6 +235,7 @@ def _columns(schema: Mapping[str, pl.DataType], options: Options, findings: list
     roles = find_roles(given_roles(dict(options)), list(schema))
     if target in roles.values():
         raise FitwellError(f"`{target}` is the target, so it cannot have another role too.")
+    target, roles = survival_roles(options, list(schema), target, roles)
     dropped = find_columns(options.drop, schema, "to be dropped")
     essential = [target, *(name for role, name in roles.items() if role != "time")]
     if needed := [name for name in dropped if name in essential]:
@@ -271,6 +277,12 @@ def _training(
 ) -> Training:
     """The rows, checked for the family that suits their target."""
     target = columns.target
+    formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
+    carried = (*columns.protected, *columns.current)
+    if options.event:
+        training, reasons = survival_training(repaired.rows, formula, columns.roles, options, hints, carried)
+        findings += reasons
+        return training
     rows, rare = without_rare_classes(repaired.rows, target, options)
     if options.order:
         rows = with_order(rows, target, options.order)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from fitwell.assess.calibration import calibration
 from fitwell.assess.cutoff import require_two_classes
 from fitwell.deploy.monitor.reference import Profiler
+from fitwell.deploy.monitor.survival import SurvivalProfiler, profiler_of
 from fitwell.fitted.model import Model
 from fitwell.workflow.analysis import Analysis, analyse
 from fitwell.workflow.candidates import FOLDS, candidates
@@ -24,6 +24,7 @@ from fitwell.workflow.record import ModelRecord, Record, Scores, SealedTest
 from fitwell.workflow.rereading import set_up_under_seal
 from fitwell.workflow.search import Search, search
 from fitwell.workflow.setup import Setup
+from fitwell.workflow.survival import validated
 from fitwell.workflow.verdict import allowed_dispersion, choose, judged
 
 
@@ -70,7 +71,7 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     scores = found.scores
     analysis = analyse(setup, found, chosen, options)
     rare = sum(int(finding.evidence["rows"]) for finding in setup.findings if finding.code == "rare-classes")
-    profiler = Profiler.of(training.column_stats, training.formula.columns, found.outcomes, rare)
+    profiler = profiler_of(training.column_stats, training.formula.columns, found.outcomes, rare)
     files = {name: name for name in found.entries} | {
         "best": "best" if len(found.weights) > 1 else next(iter(found.weights))
     }
@@ -81,6 +82,7 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     models = with_parts(models, analysis.parts)
     listed_models = [_listed(name, file, models[file], scores[name], found) for name, file in files.items()]
     metrics = StudyMetrics.of(training.task, options.metric)
+    bands, survival = validated(found.outcomes, found.means, chosen)
     record = Record(
         when=datetime.now(UTC).replace(microsecond=0),
         version=version("fitwell"),
@@ -98,7 +100,8 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
         metric=metrics.own.name if metrics.own else None,
         metrics=metrics.labels,
         minimum_skill=options.about.minimum_skill,
-        calibration=calibration(found.outcomes, found.means[chosen]),
+        calibration=bands,
+        survival=survival,
         drivers=tuple(driver.sentence for driver in analysis.drivers),
         labels=setup.labels,
         test=SealedTest(setup.sealed.test.length, spent=setup.sealed.spent, last_time=setup.sealed.last_time),
@@ -111,10 +114,10 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     return Result(options, setup, found, analysis, models, judged(record))
 
 
-def _profiled(name: str, found: Search, profiler: Profiler, is_overdispersed: bool) -> Model:
+def _profiled(name: str, found: Search, profiler: Profiler | SurvivalProfiler, is_overdispersed: bool) -> Model:
     """Folds that follow time train on nested sets of rows, so the scatter of their models measures nothing."""
     refits = [] if found.folds.forward else [found.model(name, fold) for fold in range(found.folds.count)]
-    if is_overdispersed:
+    if is_overdispersed and isinstance(profiler, Profiler):
         shared = replace(profiler.shared, overdispersion=overdispersion_of(found.outcomes, found.means[name]))
         profiler = replace(profiler, shared=shared)
     return profiler.profiled(found.model(name).sketched(profiler.column_stats.rows), found.means[name], refits)

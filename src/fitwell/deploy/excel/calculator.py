@@ -80,7 +80,7 @@ def _or_else(cell: Cell, words: str) -> Cell:
 def _results(work: Workings, model: Model, outputs: Outputs) -> list[tuple[str, Cell]]:
     task = model.task
     means = [work.of(mean) for mean in outputs.means]
-    predicted = f"Predicted {predicted_quantity(model) if task.survival else task.target}"
+    predicted = f"Probability of {predicted_quantity(model)}" if task.survival else f"Predicted {task.target}"
     titles = [f"Probability of {name}" for name in task.classes[-len(means) :]] or [predicted]
     results = list(zip(titles, means, strict=True))
     if outputs.retransformed:

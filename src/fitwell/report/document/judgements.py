@@ -14,6 +14,7 @@ from fitwell.workflow.record import Record
 _NO_JUDGEMENT = frozenset(
     [
         *("target", "positive", "exposure", "offset", "weights", "group", "time", "claims", "key", "current"),
+        *("event", "horizon"),
         *("reading", "losses_reading", "about", "columns", "save_predictions", "seed", "effort", "test_size"),
     ]
 )

@@ -47,6 +47,11 @@ def method(run: SavedRun) -> list[Part]:
 def _form(record: Record) -> str:
     task = record.task
     family = task.family
+    if task.survival:
+        return (
+            f"The model predicts {sentences.target_phrase(record)}, from a piecewise-constant baseline hazard times "
+            "each row's hazard ratio. Models are judged by their deviance, on rows that they had not seen."
+        )
     return (
         f"The model predicts {sentences.target_phrase(record)}, through the {family.link} link. Models are judged by "
         f"the {task.loss_name} of the {family.name.replace('_', ' ')} family, on rows that they had not seen."
@@ -71,7 +76,10 @@ def _assumptions(run: SavedRun) -> list[str]:
     task = run.record.task
     unit = f"Groups of rows by `{task.group}`" if task.group else "Rows"
     assumptions = [f"{unit} are independent, given the columns that the model reads."]
-    if task.exposure:
+    if task.survival:
+        assumptions.append(f"The hazard ratios are the same at every `{task.survival.duration}`.")
+        assumptions.append("Censoring says nothing of the event beyond what the columns do.")
+    elif task.exposure:
         assumptions.append(f"The expected `{task.target}` is in proportion to `{task.exposure}`.")
     if run.shown == run.record.chosen:
         combine = "multiply" if task.family.link == "log" else f"add on the {task.family.link} scale"

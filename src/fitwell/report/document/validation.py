@@ -5,7 +5,7 @@ import polars as pl
 from fitwell.report.document.prompts import prompt
 from fitwell.report.labels import Terms
 from fitwell.report.page import Part, Table, Text
-from fitwell.report.sections import explanations, fairness, pricing, scores
+from fitwell.report.sections import explanations, fairness, pricing, scores, survival
 from fitwell.workflow.assessment import Assessment, SavedRun
 
 _SKIPPED = "not applicable"  # the status of the checks that are left out
@@ -28,6 +28,7 @@ def validation(run: SavedRun) -> list[Part]:
         *(unopened if is_untested else ()),
         Text("Cross-validation", "heading"),
         *scores.comparison(record),
+        *survival.cross_validated(record),
         Text("Actual against predicted", "heading"),
         Text(f"These are of `{record.chosen}`, on rows that it had not seen in cross-validation."),
         *fit,

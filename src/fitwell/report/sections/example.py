@@ -30,7 +30,9 @@ def worked_example(rating: Rating, row: pl.DataFrame) -> Table:
     means = task.family.mean(eta).ravel()
     mean = figure(float(means[outcome]), 4)
     result = f"the prediction is {mean}" + (f" for one unit of `{task.exposure}`" if task.exposure else "")
-    if task.family.is_ordered:
+    if task.survival:
+        result = f"the hazard is {mean}, so the chance {task.survival.by_horizon} is {-np.expm1(-means[0]):.1%}"
+    elif task.family.is_ordered:
         odds = figure(float(np.exp(eta[0])), 4)
         result = f"the odds of a class above `{task.classes[0]}` are {odds}, so that class has a chance of {mean}"
     elif task.classes:

@@ -49,6 +49,8 @@ def dependence(result: Dependence) -> list[Part]:
     what = "prediction"
     if np.isnan(mean).all():
         return []
+    if task.survival:
+        what = "hazard up to the horizon"
     if task.outputs > 1:
         flat = mean.reshape(-1, mean.shape[-1])
         place = int(np.argmax(np.nanmax(flat, axis=0) - np.nanmin(flat, axis=0)))

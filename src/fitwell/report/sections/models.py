@@ -96,6 +96,11 @@ def checks(result: Result) -> list[Part]:
         "is a row's outcome less its prediction, put on a common scale. For a plain regression's checks, with their "
         "remedies tried, run `fitwell fit`."
     )
+    if result.record.survival:
+        note = (
+            "Proportional hazards are tested on the rating tables, and overfitting on the chosen model. "
+            "Residual charts, the Lorenz curve and intervals for single rows do not apply to censored durations."
+        )
     parts = diagnostics.diagnostics(result.analysis.diagnosis)
     return [Text(note), *parts] if len(parts) > 1 else parts
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from fitwell.core.finding import Finding
 from fitwell.core.words import counted, listed
+from fitwell.fitted.survival import horizon_task
 from fitwell.report import sentences
 from fitwell.report.canvas import named
 from fitwell.report.page import Findings, Part, Table, Text
@@ -19,6 +20,10 @@ _ABOUT = {
     "sampling_bias": "Known bias in sampling",
     "measurement_bias": "Known bias in measurement",
 }
+_OF_CENSORING = (
+    "Censored rows are taken to fare as rows like them do that were followed for longer. That fails if rows leave "
+    "because the event is near, or through another event that rules it out."
+)
 # What scoring does with each kind of unusual value.
 _RULES = (
     (
@@ -46,7 +51,7 @@ _RULES = (
 
 
 def title(options: Options, record: Record) -> str:
-    return options.about.title or f"A model of {named(record.task.target, 50)}"
+    return options.about.title or f"A model of {named(record.task.outcome, 50)}"
 
 
 def statements(options: Options) -> dict[str, Text]:
@@ -94,7 +99,7 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
     )
     left = record.rows_read - record.rows_trained - record.test.rows
     left_out = f"{left:,} were left out, " if left else ""
-    roles = "".join(f" The {role} is `{name}`." for role, name in task.roles.items())
+    roles = "".join(f" The {role} is `{name}`." for role, name in horizon_task(task).roles.items())
     return [
         Text(
             f"Of {counted(record.rows_read, 'row')} read, {sealed}, {left_out}and "
@@ -107,7 +112,7 @@ def data(record: Record, findings: list[Finding]) -> list[Part]:
 def limits(options: Options, record: Record) -> list[Part]:
     task = record.task
     rules = list(_RULES)
-    if scale := task.exposure or task.offset:
+    if scale := task.offset if task.survival else task.exposure or task.offset:
         rules.append((f"{scale} is missing", "The row gets no prediction. No value is assumed.", "not scored"))
     if not options.preparation._only_pools:
         rules.insert(0, ("Any row", "The preparation in this run's options comes first.", ""))
@@ -118,6 +123,7 @@ def limits(options: Options, record: Record) -> list[Part]:
             "what would happen if a column were changed. They also assume that every column is known, with the same "
             "meaning, at the moment when a prediction is needed."
         ),
+        *([Text(_OF_CENSORING)] if task.survival else []),
         Table(pl.DataFrame(rules, ["In a new row", "What happens", "Flag"], orient="row")),
     ]
 

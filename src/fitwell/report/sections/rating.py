@@ -24,6 +24,8 @@ _RULES = {
     "relativity": "Multiply it by the row's relativity from each table: a relativity of 1.2 means 20% above the base.",
     "odds ratio": "Turn it into odds, multiply them by the row's odds ratio from each table, and turn them back. "
     "The odds of a chance p are p ÷ (1 - p).",
+    "hazard ratio": "Multiply it by the row's hazard ratio from each table, to get its hazard H up to the horizon. The "
+    "chance of the event by then is 1 - exp(-H). A row that was followed to the horizon has an exposure of 1.",
     "effect": "Add the row's effect from each table.",
 }
 
@@ -141,7 +143,7 @@ def _how(rating: Rating) -> str:
             "step from one such chance to the next."
         )
     text = f"The base value is {_base(rating)}"
-    text += f", for one unit of `{task.exposure}`. " if task.exposure else ". "
+    text += f", for one unit of `{task.exposure}`. " if task.exposure and not task.survival else ". "
     if task.family.link in ("log", "logit", "identity"):
         text += _RULES[rating.tables[0].measure]
     else:

@@ -14,6 +14,7 @@ from fitwell.report.labels import Terms
 from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.calibration import calibration_bands
 from fitwell.report.plot.scores import interval_chart
+from fitwell.report.sections import survival
 from fitwell.workflow.record import Record, Scores
 
 # Explains any loss that is not listed below.
@@ -45,7 +46,7 @@ def comparison(record: Record) -> list[Part]:
             f"The training rows were cut into {record.folds} folds. Each model was learned again without each fold, "
             f"with all of its preparation and selection, and scored on that fold. The loss is the {loss}, "
             f"{_LOSSES.get(loss, _DEVIANCE)}, so lower is better. Skill is the share of the baseline's loss "
-            f"that a model removes. {sentences.baseline(record.forward)} A difference is within noise "
+            f"that a model removes. {sentences.baseline(record, record.forward)} A difference is within noise "
             "if its 95% interval includes 0."
         ),
         *([Text(_chosen_by(record.metrics[record.metric]))] if record.metric else []),
@@ -82,20 +83,28 @@ def _chosen_by(label: str) -> str:
 
 def calibration(record: Record, bands: Sequence[Band], size: tuple[float, float] = (WIDTH, 3.6)) -> Chart:
     task = record.task
-    what = Terms.of(task).rate
+    what = "share" if task.survival else Terms.of(task).rate
     if not bands:
-        return Chart(calibration_bands(bands, what, size), "There are too few rows to make a band.")
+        return Chart(
+            calibration_bands(bands, what, size),
+            f"Too few rows {'reach the horizon' if task.survival else 'are there'} to make a band.",
+        )
     off = sum(not band.actual.low <= band.predicted <= band.actual.high for band in bands)
     low, high = (f"{b.actual.value:.1%}" if what == "share" else figure(b.actual.value) for b in (bands[0], bands[-1]))
+    by_when = f" with the event {task.survival.by_horizon}, by Kaplan-Meier," if task.survival else ""
     caption = (
-        f"From the lowest band of predictions to the highest, the actual {what} goes from {low} to {high}. "
+        f"From the lowest band of predictions to the highest, the actual {what}{by_when} goes from {low} to {high}. "
         f"Of {len(bands)} bands, {len(bands) - off if off else 'all'} meet the line within noise."
     )
     rows = [(b.rows, b.volume, b.predicted, b.actual.value, b.actual.low, b.actual.high) for b in bands]
     numbers = pl.DataFrame(rows, ["rows", "exposure", "predicted", "actual", "from", "to"], orient="row")
     if len(bands) == 1:
         caption = "The model gives every row the same prediction, so there is one band."
-    return Chart(calibration_bands(bands, what, size), caption, numbers if task.exposure else numbers.drop("exposure"))
+    return Chart(
+        calibration_bands(bands, what, size),
+        caption,
+        numbers if task.exposure and not task.survival else numbers.drop("exposure"),
+    )
 
 
 def looks(record: Record) -> list[Part]:
@@ -122,6 +131,7 @@ def looks(record: Record) -> list[Part]:
                 _table(record, {one.name: record.look.scores[one.name] for one in record.compared}).drop("what it is")
             ),
             *([Table(part_scores(record, record.look.scores))] if "severity" in record.look.scores else []),
+            *survival.sealed(record),
             calibration(record, record.look.calibration),
         ]
     return parts

@@ -7,9 +7,11 @@ no longer see that column. A report changes nothing.
 
 from fitwell.workflow.audit.arithmetic import arithmetic
 from fitwell.workflow.audit.blanks import blanks
+from fitwell.workflow.audit.censoring import censoring
 from fitwell.workflow.audit.constants import constants
 from fitwell.workflow.audit.dominant import dominant
 from fitwell.workflow.audit.events import events
+from fitwell.workflow.audit.follow_up import follow_up
 from fitwell.workflow.audit.free_text import free_text
 from fitwell.workflow.audit.identifiers import identifiers
 from fitwell.workflow.audit.leaks import leaks
@@ -24,9 +26,10 @@ from fitwell.workflow.audit.trend import trend
 from fitwell.workflow.audit.units import mixed_units
 
 REPAIRS = (spellings, placeholders)  # rules that repair values; they run first, so that the others see the result
-SCREENS = (personal, constants, free_text, identifiers, leaks, arithmetic)  # rules that may set a column aside
+SCREENS = (personal, constants, free_text, identifiers, leaks, arithmetic, follow_up)  # may set a column aside
 # Rules that only report, on the columns that are left.
 REPORTS = (
+    censoring,
     dominant,
     events,
     mixed_units,

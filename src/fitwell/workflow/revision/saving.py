@@ -11,11 +11,13 @@ from math import hypot
 
 import polars as pl
 
+from fitwell.assess.survival_scores import SurvivalFit
 from fitwell.core.finding import Finding
 from fitwell.core.metrics import Estimate, Skill
 from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.fitted.plan import Plan
+from fitwell.fitted.survival import over_follow_up
 from fitwell.learn.claims import part_trainings, product_model
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.readable.fitting import fitted_model, one_mean
@@ -61,16 +63,24 @@ def save_revision(
     choice = f"it is `readable` with {counted(len(state.edits), 'edit')} by hand"
     result = concluded(review.setup, found, review.options, REVISED, choice)
     earlier = {one.file: review.folder.model(review.searched, one.name) for one in review.searched.compared}
+    earlier = {name: over_follow_up(model) for name, model in earlier.items()}
+    if review.training.task.survival:  # whose saved baseline has a curve of its own, and would change the exposures
+        del earlier["baseline"]
     own = {name: model for name, model in result.models.items() if name not in earlier}
     record = replace(
         result.record,
         models=(*review.searched.compared, *_rescored(state, result.record)),
         findings=(*result.record.findings, *findings),
         revisions=state.revisions,
+        survival=_with_earlier_scores(result.record.survival, review.searched.survival),
     )
     progress("Writing the models and the report")
     result = replace(result, models=earlier | own, record=judged(record))
     return save_run(review.folder, result, review.record, report, edits)
+
+
+def _with_earlier_scores(revised: SurvivalFit | None, earlier: SurvivalFit | None) -> SurvivalFit | None:
+    return revised and earlier and replace(revised, scores=revised.scores | earlier.scores)
 
 
 def _searched(state: State, edits: str, progress: Callable[[str], None]) -> Search:

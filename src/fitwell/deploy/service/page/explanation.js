@@ -47,7 +47,7 @@ export function headline(model, found) {
   if (model.family !== "binomial") {
     return [big(figure(result.prediction)), said(`Expected ${model.predicted}`), againstAverage(model, found)];
   }
-  const event = model.classes.length ? `that ${model.target} is ${model.classes.at(-1)}` : `of ${model.target}`;
+  const event = model.classes.length ? `that ${model.target} is ${model.classes.at(-1)}` : `of ${model.predicted}`;
   const verdict =
     model.cutoff === null
       ? ""
@@ -58,16 +58,16 @@ export function headline(model, found) {
 function totalName(model, first, second) {
   const mean = model.predicted === model.target ? "Prediction" : `Expected ${model.target}`;
   const odds = model.classes.length > 2 ? `Odds of a class above ${model.classes[0]}` : "Odds";
-  const names = { log: mean, identity: mean, logit: odds, softmax: `Odds of ${first} against ${second}` };
+  const names = { log: mean, identity: mean, logit: odds, cloglog: "Cumulative hazard", softmax: `Odds of ${first} against ${second}` };
   return names[model.link] ?? `Total, on the ${model.link.replace("_", " ")} scale`;
 }
 
-// Under the log, the logit and the softmax the parts multiply. Under any other link they add, on its scale.
+// Under the log, the logit, the cloglog and the softmax the parts multiply. Under any other link they add, on its scale.
 export function explanation(model, found) {
   const [first, second] = model.link === "softmax" ? ranked(model, found.result) : [];
   const of = (effects, name) => effects[model.classes.indexOf(name)];
   const value = (effects) => (model.link === "softmax" ? of(effects, first) - of(effects, second) : effects[0]);
-  const multiplies = ["log", "logit", "softmax"].includes(model.link);
+  const multiplies = ["log", "logit", "cloglog", "softmax"].includes(model.link);
   const level = (x) => figure(multiplies ? Math.exp(x) : x);
   const change = (x) => (multiplies ? `× ${level(x)}` : `${x < 0 ? "−" : "+"} ${figure(Math.abs(x))}`);
 
