@@ -39,7 +39,7 @@ nav:
       [rate-review.md, examples/claim-counts.md, examples/binary-outcome.md, examples/regression.md, deployment.md, from-r.md]
   - Data: [reading.md, exploring.md, audit.md, formulas.md, scale.md]
   - Studies: [study.md, readable.md, claims.md, controls.md, revising.md, workbench.md]
-  - Single models: [regression.md, outcomes.md, survival.md, smooths.md, shrinkage.md, selection.md, trees.md]
+  - Single models: [regression.md, outcomes.md, survival.md, smooths.md, shrinkage.md, selection.md, trees.md, network.md]
   - Judging a model: [diagnostics.md, resampling.md, classification.md, explanations.md]
   - Using a model: [exporting.md, document.md, serving.md, monitoring.md, what-if.md, premiums.md]
   - Reference:

@@ -228,6 +228,11 @@ def _tree(target, **task):
     return _fit(fw.Tree(f"{target} ~ {_RIGHT}", cp=0.001, **task), with_blanks())
 
 
+def _network(target, **task):
+    options = {"width": 3, "depth": 2, "max_steps": 30, "early_stopping": False, "bags": 1}
+    return _fit(fw.Network(f"{target} ~ x + region", **options, **task), with_blanks())
+
+
 OTHERS = {
     "infinite": _infinite,
     "tree": lambda: _tree("count", **_COUNTS),
@@ -238,6 +243,9 @@ OTHERS = {
         model("tree of classes"),
         _fit(fw.Boosting(f"kind ~ {_RIGHT}", family="multinomial", rounds=5), with_blanks()),
     ),
+    "network": lambda: _network("count", **_COUNTS),
+    "network of classes": lambda: _network("kind", family="multinomial"),
+    "network with limits": lambda: _network("size", family="gamma", link="inverse"),
     "hurdle": lambda: _fit(fw.Hurdle("count ~ x | region", family="negative_binomial", exposure="years", ridge=1)),
     "zero-inflated": lambda: _fit(fw.ZeroInflated("count ~ x + region | x", ridge=1)),
     "blend of ordered classes": lambda: _blend(

@@ -208,6 +208,7 @@ def test_a_glm_solves_the_quasi_score_equations(truth, data, glm):
         ("Tree", "y ~ x + g", {"cp": 0.003}),
         ("Forest", "y ~ x + g", {"trees": 10, "min_leaf": 100}),
         ("Boosting", "y ~ x + g", {"bags": 1}),
+        ("Network", "y ~ x + g", {"bags": 1, "width": 8, "depth": 1, "max_steps": 150}),
     ],
 )
 def test_a_model_finds_the_means_and_keeps_them_in_a_file_and_in_sql(truth, data, kind, formula, options, tmp_path):

@@ -24,6 +24,7 @@ _HOMES = {
     "Hurdle": "learn.two_part",
     "IV": "learn.iv",
     "KMeans": "learn.unsupervised.clusters",
+    "Network": "learn.network.estimator",
     "PCA": "learn.unsupervised.pca",
     "PCR": "learn.components",
     "PLS": "learn.components",

@@ -59,6 +59,7 @@ from fitwell.learn.elastic_net import ElasticNet as ElasticNet
 from fitwell.learn.foreign import Sklearn as Sklearn
 from fitwell.learn.glm import GLM as GLM
 from fitwell.learn.iv import IV as IV
+from fitwell.learn.network.estimator import Network as Network
 from fitwell.learn.penalised.gam import GAM as GAM
 from fitwell.learn.readable.estimator import Readable as Readable
 from fitwell.learn.selection.best_subset import BestSubset as BestSubset

@@ -58,6 +58,7 @@ ESTIMATORS = {
     "Hierarchical": lambda: fw.Hierarchical(most_clusters=3),
     "IV": lambda: fw.IV("y ~ x", endogenous="x", instruments="i"),
     "KMeans": lambda: fw.KMeans(most_clusters=3),
+    "Network": lambda: fw.Network(FORMULA, max_steps=20, bags=1, width=4),
     "PCA": lambda: fw.PCA(),
     "PCR": lambda: fw.PCR(FORMULA, folds=3),
     "PLS": lambda: fw.PLS(FORMULA, folds=3),
@@ -256,7 +257,7 @@ def test_every_estimator_has_a_summary_and_saves_a_model_with_one(name, tmp_path
     model.save(tmp_path / "second.json")
     assert (tmp_path / "first.json").read_bytes() == (tmp_path / "second.json").read_bytes()
     assert f"`{model.task.target}`" in model.summary()
-    assert hasattr(fitted, "coefficients") == (name not in ("Blend", "Boosting", "Forest", "Tree"))
+    assert hasattr(fitted, "coefficients") == (name not in ("Blend", "Boosting", "Forest", "Network", "Tree"))
     if not hasattr(fitted, "coefficients"):
         with pytest.raises(fw.FitwellError, match="no coefficients"):
             model.coefficients()

@@ -61,6 +61,7 @@ ESTIMATORS = {
     "Tree": (fw.Tree(cp=0.01, folds=0), REPEATS),
     "Forest": (fw.Forest(trees=5, min_leaf=3), REPEATS),
     "Boosting": (fw.Boosting(rounds=5, bags=1, learning_rate=0.5), REPEATS),
+    "Network": (fw.Network(width=8, depth=1, learning_rate=0.05, epochs=5, early_stopping=False, bags=1), REPEATS),
     "Readable": (fw.Readable(effort="quick", order=1, max_parameters=3), REPEATS),
     "Blend": (fw.Blend([fw.Tree(cp=0.01, folds=0)], folds=2), REPEATS),
     "Sklearn": (fw.Sklearn(Ridge()), REPEATS),

@@ -13,6 +13,7 @@ from fitwell.fitted.blend import Blended
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.log_probabilities import LogProbabilities
 from fitwell.fitted.model import Model
+from fitwell.fitted.network import NeuralNetwork
 from fitwell.fitted.predictor import STORED_KINDS, Predictor
 from fitwell.fitted.product import Product
 from fitwell.fitted.tariff import Tariff
@@ -41,6 +42,7 @@ register(Linear)
 register(Tariff)
 register(Product)
 register(Trees)
+register(NeuralNetwork)
 register(HurdleMean)
 register(InflatedMean)
 register(Blended)

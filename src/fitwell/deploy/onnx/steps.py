@@ -9,11 +9,13 @@ from fitwell.core.errors import FitwellError
 from fitwell.deploy.onnx.builder import DOUBLE, Builder, Tensor
 from fitwell.deploy.onnx.columns import TextColumn, number, place_among
 from fitwell.deploy.onnx.functions import FUNCTIONS, polynomial
+from fitwell.deploy.onnx.perceptron import perceptron_outputs
 from fitwell.deploy.onnx.trees import tree_totals
 from fitwell.design.graph import Operator, Step, Sum
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
 from fitwell.fitted.model import Model
+from fitwell.fitted.network import Perceptron
 from fitwell.fitted.trees import TreeSum
 
 
@@ -63,6 +65,8 @@ class OnnxTranslation:
                 for argument, weight in zip(arguments, weights, strict=True):
                     total = total + (self.of(argument) if weight == 1 else self.of(argument) * weight)
                 return [total]
+            case Perceptron(arguments):
+                return perceptron_outputs(builder, operation, [self.of(argument) for argument in arguments])
             case TreeSum():
                 return tree_totals(builder, operation, [self.of(argument) for argument in operation.arguments])
         name = operation.function if isinstance(operation, Call) else type(operation).__name__

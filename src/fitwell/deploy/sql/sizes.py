@@ -6,6 +6,7 @@ from fitwell.core.errors import FitwellError, warn
 from fitwell.deploy.sql.dialect import Dialect
 from fitwell.design.graph import Step
 from fitwell.design.nodes import Lookup
+from fitwell.fitted.network import Perceptron
 from fitwell.fitted.trees import TreeSum
 
 MANY_BRANCHES = 100_000  # engines take gigabytes to plan so many
@@ -25,15 +26,18 @@ class QueryTooLargeError(FitwellError):
 
 
 def check_steps(dialect: Dialect, steps: Sequence[Step]) -> None:
-    """Each leaf value is a branch of some CASE, and so is each key that is looked up, in an engine without lists."""
+    """Each leaf value is a branch of some CASE, and so is each key that is looked up, in an engine without lists. A
+    network's weight counts as one too.
+    """
     operations = [step.operation for step in steps]
     leaves = sum(one.nodes.leaf_values for one in operations if isinstance(one, TreeSum))
     keys = sum(len(one.keys) for one in operations if isinstance(one, Lookup))
-    counts = {"leaf values": leaves, "values to look up": keys}
+    weights = sum(one.weights for one in operations if isinstance(one, Perceptron))
+    counts = {"leaf values": leaves, "weights": weights, "values to look up": keys}
     size = "The model holds " + " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    if leaves + keys > MAX_VALUES:
+    if sum(counts.values()) > MAX_VALUES:
         raise QueryTooLargeError(f"{size}, and the most for one query is {MAX_VALUES:,}.")
-    branches = leaves if dialect.search else leaves + keys
+    branches = leaves + weights + (0 if dialect.search else keys)
     if branches > MANY_BRANCHES:
         warn(f"{size}, so an engine may need gigabytes to plan the query, or refuse it. {_REMEDY}")
     if branches > MAX_COMPILED_BRANCHES and dialect.interpret:

@@ -7,12 +7,14 @@ from fitwell.deploy.sql.columns import ColumnReader
 from fitwell.deploy.sql.expressions import Expressions
 from fitwell.deploy.sql.functions import FUNCTIONS
 from fitwell.deploy.sql.lookups import look_up
+from fitwell.deploy.sql.perceptron import perceptron_outputs
 from fitwell.deploy.sql.program import Program
 from fitwell.deploy.sql.trees import tree_totals
 from fitwell.design.graph import Operator, Step, Sum
 from fitwell.design.inputs import Repair
 from fitwell.design.nodes import Call, Column, Constant, Curve, Cut, Lookup, Node
 from fitwell.fitted.model import Model
+from fitwell.fitted.network import Perceptron
 from fitwell.fitted.trees import TreeSum
 
 
@@ -69,6 +71,8 @@ class Translation:
                 pairs = zip(weights, map(self.of, arguments), strict=True)
                 parts = [x if weight == 1 else sql.product(sql.value(weight), x) for weight, x in pairs]
                 return [sql.not_nan(self.program.sum([sql.value(constant), *parts] if constant else parts))]
+            case Perceptron(arguments):
+                return perceptron_outputs(sql, operation, [self.of(argument) for argument in arguments])
             case TreeSum():
                 return tree_totals(sql, operation, [self.of(argument) for argument in operation.arguments])
         name = operation.function if isinstance(operation, Call) else type(operation).__name__

@@ -1,11 +1,11 @@
-"""A family's loss, in the terms that a booster descends."""
+"""A family's loss, in the terms that a booster or a network descends."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
-from fitwell.core.arrays import Floats, Mask
+from fitwell.core.arrays import Floats, Ints, Mask
 from fitwell.core.families import Family
 from fitwell.engine.cumulative import CumulativeLogit, class_totals
 from fitwell.engine.working import working
@@ -58,7 +58,7 @@ class Objective:
             unit = float(np.sign(slope[0]) / np.sqrt(np.mean(weight * slope**2 / family.variance(mu))))
         return cls(family, y, weight, offset, np.array([base]), scale, unit, _limits(family, y))
 
-    def take(self, rows: Mask) -> "Objective":
+    def take(self, rows: Mask | Ints) -> "Objective":
         return replace(self, y=self.y[rows], weight=self.weight[rows], offset=self.offset[rows])
 
     def on(self, rows: Outcomes) -> "Objective":
