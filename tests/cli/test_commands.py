@@ -34,6 +34,7 @@ def test_the_demo_says_that_it_is_simulated_and_shows_its_command(demo):
     assert "No row is real" in demo[1]
     assert "$ fitwell study " in demo[1]
     assert "fitwell finalize" in demo[1]
+    assert demo[1].splitlines()[-1].startswith(f"$ fitwell review {demo[0]}")
 
 
 def test_scoring_keeps_the_rows_as_written_and_flags_the_odd_ones(demo, run, tmp_path):
