@@ -126,7 +126,7 @@ export async function overviewScreen() {
     make(
       "section",
       { className: "card half" },
-      make("h2", {}, "Lift, on rows held out"),
+      make("h2", {}, "Lift across the folds, with the lines held"),
       make("div", { className: "chart" }, liftChart(found, draft)),
     ),
     card(
