@@ -10,8 +10,9 @@ from fitwell.learn.readable.residuals import Residuals
 
 MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 
-# The share of the deviance explained, or of that left if it is less, that a line must add. So 200 lines cost 1%.
-_LINE_SHARE = 5e-5
+# A line must add the lesser of two shares. Both are judgements, checked on splits of training rows.
+_SHARE_OF_EXPLAINED = 1e-4  # of the deviance explained, so that 100 lines cost 1% of the skill
+_SHARE_OF_LEFT = 5e-5  # of the deviance left, which is less where the signal is strong and finer lines hold on new rows
 _MIN_PENALTY = 0.05  # of a line, in χ², where little is explained and every table is faint
 _HALF_AN_ERROR = 0.25  # in χ²: a line must also move its rows by half a standard error
 _OWN_SHARE = 0.02  # or, in a faint table, add this share to it; a judgement
@@ -43,8 +44,9 @@ class LinePenalty:
     multiplier: float = 1.0
 
     def given(self, residuals: Residuals) -> "LinePenalty":
-        at_stake = min(residuals.null_deviance - residuals.deviance, residuals.deviance) / residuals.dispersion
-        return replace(self, line=self.multiplier * max(_MIN_PENALTY, _LINE_SHARE * at_stake))
+        explained = residuals.null_deviance - residuals.deviance
+        at_stake = min(_SHARE_OF_EXPLAINED * explained, _SHARE_OF_LEFT * residuals.deviance) / residuals.dispersion
+        return replace(self, line=self.multiplier * max(_MIN_PENALTY, at_stake))
 
     def cost(self, table: Simplified) -> float:
         heading = _INTERACTION_LINES if len(table.shape) > 1 else _TABLE_LINES
