@@ -45,7 +45,7 @@ def has_excess_zeros(training: Training, preparation: Preparation, seed: int) ->
     task = training.task
     family = task.family
     are_counts = family.support.is_count and family.has_likelihood and (task.weights_count_rows or not task.weights)
-    if not are_counts or task.survival or family.link != "log" or task.survival:
+    if not are_counts or task.survival or family.link != "log":
         return False
     sample = training.sample(SAMPLE_ROWS, seed)
     if sample.design(preparation).layout.width > MAX_COEFFICIENTS:
