@@ -15,6 +15,7 @@ from fitwell.learn.balance import Balanced
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
+from fitwell.learn.network.estimator import Network
 from fitwell.learn.penalised.credibility import WithCredibility, takes_credibility
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
@@ -30,6 +31,7 @@ from fitwell.workflow.counts import TwoParts, has_excess_zeros
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}  # the customary numbers, by effort
+NETWORK_STEPS = {"normal": 2000, "thorough": 4000}  # which take a few seconds a fold
 INNER_FOLDS = 3  # for the lasso and the single tree, which are there to be compared with
 
 
@@ -91,11 +93,13 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         lasso = ElasticNet(folds=INNER_FOLDS, seed=seed, preparation=prepared)
         tree = Tree(folds=INNER_FOLDS, seed=seed, preparation=_for_trees(prepared, MIN_CELL))
         forest = Forest(trees=100, seed=seed, preparation=_for_trees(prepared))
+        network = Network(bags=1, max_steps=NETWORK_STEPS[effort], seed=seed, preparation=tree.preparation)
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", lasso),
             Candidate("tree", "one pruned tree", tree),
             Candidate("symmetric_boosting", "boosted symmetric trees", boosters.symmetric, bagged=True),
             Candidate("deep_boosting", "boosted deep random trees", boosters.deep, on_trial=is_large, bagged=True),
+            Candidate("network", "a neural network", network, on_trial=is_large, bagged=True),
             Candidate("forest", "a random forest", forest, on_trial=True),
         ]
         if training.task.outputs == 1:
