@@ -121,6 +121,12 @@ def test_columns_that_give_away_the_duration_are_set_aside_and_the_date_of_entry
     assert audited(table, "days", planted, event="status").features == ("x", "arm", "entry")
 
 
+def test_a_control_stays_in_the_rows():
+    training = audited(lives(200), "days", event="status", control=["arm"]).training
+    assert training.formula.columns == ["x"]
+    assert "arm" in training.frame()
+
+
 def test_an_event_on_the_first_day_counts():
     table = lives(300, rate=0.6).with_columns(pl.col("days") // 60)
     training = audited(table, "days", event="status", test_size=0).training

@@ -278,9 +278,8 @@ def _training(
     """The rows, checked for the family that suits their target."""
     target = columns.target
     formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
-    carried = (*columns.protected, *columns.current)
     if options.event:
-        training, reasons = survival_training(repaired.rows, formula, columns.roles, options, hints, carried)
+        training, reasons = survival_training(repaired.rows, formula, columns.roles, options, hints, columns.carried)
         findings += reasons
         return training
     rows, rare = without_rare_classes(repaired.rows, target, options)
@@ -292,7 +291,6 @@ def _training(
         family, positive, why = choose_family(ColumnStatistics(rows), target, columns.roles, options, columns.has_order)
     if isinstance(positive, str) and target in repaired.repairs:
         positive = repaired.repairs[target].spellings.get(positive, positive)
-    formula = Formula(Atom.of(target), tuple((Atom.of(name),) for name in columns.features))
     training = intake(
         rows, formula, family, columns.roles, positive=positive, keep_missing=True, hints=hints, carry=columns.carried
     )

@@ -16,6 +16,7 @@ def test_against_coxph(data, reference, case):
     model = fw.Cox(**want["args"], event="died").fit(data)
     for name in ("estimate", "std_error"):
         assert_allclose(model.coefficients()[name], want[name], rtol=1e-6)
+    assert_allclose(np.diag(model.covariance().drop("term")), np.square(want["std_error"]), rtol=1e-5)
     statistics = model.statistics()
     assert_allclose([statistics["null_log_likelihood"], statistics["log_likelihood"]], want["log_likelihood"])
     assert_allclose(statistics["concordance"], want["concordance"][0], rtol=1e-7)

@@ -23,6 +23,7 @@ from fitwell.design.terms import Design, Term
 from fitwell.engine.cox import CoxSolution, RiskSets
 from fitwell.engine.newton import MAX_COLUMNS as MAX_COEFFICIENTS
 from fitwell.fitted.coefficients import critical, ratio_table
+from fitwell.fitted.covariance import covariance_table
 from fitwell.fitted.hypotheses import Test, results_table
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.model import Model
@@ -143,6 +144,10 @@ class Cox(Regression):
     def hazard_ratios(self, level: float = 0.95) -> pl.DataFrame:
         """exp(β), the factor by which a term multiplies the hazard, with reference levels."""
         return ratio_table(self.linear, self.coefficients(level), "hazard_ratio")
+
+    def covariance(self) -> pl.DataFrame:
+        """The covariance matrix of the `coefficients`, which is robust or clustered if their errors are."""
+        return covariance_table(self.linear, self.coefficients())
 
     def statistics(self) -> dict[str, float]:
         """The likelihood is the partial one, and BIC counts the events. The test of all the terms is that of the
