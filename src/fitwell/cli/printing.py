@@ -1,4 +1,4 @@
-"""Results for programs."""
+"""Results for programs, and steps for whoever waits."""
 
 from typer import echo
 
@@ -8,3 +8,7 @@ def echo_json(value: object) -> None:
     from pydantic_core import to_json
 
     echo(to_json(value, indent=2, inf_nan_mode="null"))
+
+
+def echo_step(step: str) -> None:
+    echo(step, err=True)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option, echo
 
 from fitwell.cli import arguments as shared
+from fitwell.cli.printing import echo_step
 
 
 def revise(
@@ -25,12 +26,9 @@ def revise(
     from fitwell.workflow.folder import OPTIONS, Folder
     from fitwell.workflow.revision.edits import read_edits
 
-    def show(step: str) -> None:
-        echo(step, err=True)
-
     read_edits(edits)  # a bad file is refused before any long step
     if new_rows:
         Folder(folder).record()
-        study(data, out=folder, config=folder / OPTIONS, losses=losses, final=False, progress=show)
-    saved = revise(folder, data, losses=losses, fresh=True).replay(edits).save(show)
+        study(data, out=folder, config=folder / OPTIONS, losses=losses, final=False, progress=echo_step)
+    saved = revise(folder, data, losses=losses, fresh=True).replay(edits).save(echo_step)
     echo(f"\n{plain_table(revision_table(saved.record).drop('reason'))}\n\n{saved}")

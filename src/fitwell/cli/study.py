@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 from fitwell.cli import arguments as shared
+from fitwell.cli.printing import echo_step
 
 
 @shared.reads_files
@@ -114,16 +115,6 @@ def runs(folder: shared.StudyFolder) -> None:
 
 
 def _run(data: str, **options: Any) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
     from fitwell.api.study import study
 
-    console = Console(stderr=True)
-    with console.status("") as status:
-
-        def show(step: str) -> None:
-            status.update(Text(step)) if console.is_terminal else echo(step, err=True)
-
-        result = study(data, progress=show, **options)
-    echo(f"\n{result}")
+    echo(f"\n{study(data, progress=echo_step, **options)}")

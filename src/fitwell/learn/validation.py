@@ -10,6 +10,7 @@ import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.task import Task
+from fitwell.core.progress import with_bar
 from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
@@ -69,6 +70,7 @@ class Splits:
             results = self.training.spread(job, [self.split(fold) for fold in folds], here)
         else:
             results = self.training.spread(lambda fold: job(self.split(fold)), folds, here)
+        results = with_bar(results, len(folds), "fits")
         return results if on_fold is None else _reported(folds, results, on_fold)
 
     @cached_property
