@@ -185,3 +185,15 @@ def test_a_dropped_table_shows_as_misfit_and_as_moves(draft):
     assert split["exposure"].sum() == pytest.approx(dropped.actual_expected("region")["exposure"].sum())
     assert draft.moves().filter(pl.col("rows") > 0)["move"].to_list() == ["within 2%"]
     assert dropped.moves()["share"][[0, -1]].to_list() == pytest.approx([0.25, 0.25], abs=0.03)
+
+
+def test_a_variable_that_only_goes_with_a_control_gains_nothing(tmp_path):
+    rng = np.random.default_rng(3)
+    year = rng.integers(2021, 2024, 1000)
+    columns = {"year": year, "model_year": year - rng.integers(0, 2, 1000), "size": rng.normal(size=1000).round(2)}
+    rows = pl.DataFrame(columns).with_columns(y=pl.col("year") - 2022 + pl.col("size") + rng.normal(size=1000))
+    options = {"control": "year", "keep": "model_year", "effort": "quick", "readable": {"order": 1}}
+    draft = fw.revise(fw.study(rows, "y", out=tmp_path, **options), rows)
+    assert draft.suggestions()["gain"].max() < 0.01
+    edited = draft.edit("model_year", add=True, bands=[2022], base="<2022", set={"2022+": 1.3}, reason="r")
+    assert edited.history()["cost"][0] > 0.1

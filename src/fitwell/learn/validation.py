@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.core.task import Task
 from fitwell.core.progress import with_bar
+from fitwell.core.task import Task
 from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes

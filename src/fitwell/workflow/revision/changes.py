@@ -35,7 +35,7 @@ def edited(refitter: Refitter, fit: Refit, edit: Edit) -> Refit:
     if edit.add:
         if table is not None:
             raise FitwellError(f"The model has the table `{table.name}` already.")
-        table = refitter.additions(fit.tariff).table(edit.table)
+        table = refitter.additions(fit.controlled).table(edit.table)
         fit = refitter.refit(replace(fit.plan, tables=(*fit.plan.tables, table)))
     elif table is None:
         hint = suggestion(edit.table, [one.name for one in fit.plan.tables])
@@ -71,7 +71,7 @@ def _reshaped(refitter: Refitter, fit: Refit, table: PlannedTable, edit: Edit) -
         plan = replace(plan, tables=tuple(directed(one, table.name, direction) for one in _with(plan, table).tables))
         table = plan.table(table.name)
     if edit.smooth or edit.straight:
-        sums = line_sums(table.dimensions, refitter.residuals(fit.tariff, table.name))
+        sums = line_sums(table.dimensions, refitter.residuals(fit.controlled, table.name))
         table = smoothed(table, 1.0 if edit.straight else edit.smooth or 0.0, sums.weight.mean(axis=1))
     if edit.base is not None:
         table = replace(
@@ -92,13 +92,13 @@ def _relined(refitter: Refitter, fit: Refit, table: PlannedTable, edit: Edit) ->
     if edit.groups is not None:
         dimensions = (regrouped(table, edit.groups, rest=True),)
     if dimensions is not table.dimensions:
-        table = relined(table, dimensions, refitter.residuals(fit.tariff, table.name))
+        table = relined(table, dimensions, refitter.residuals(fit.controlled, table.name))
     # A level that is set must have a line to itself.
     members = members_of(table) if len(table.shape) == 1 else {}
     grouped = [[level] for level in edit.set or () if level in members and level not in table.dimensions[0].labels]
     for groups in (edit.merge, [[level] for level in edit.split or ()], grouped):
         if groups:
-            table = merged(table, regrouped(table, groups, rest=False), refitter.residuals(fit.tariff, table.name))
+            table = merged(table, regrouped(table, groups, rest=False), refitter.residuals(fit.controlled, table.name))
     return table
 
 

@@ -167,7 +167,7 @@ class FitInspection:
         return task.classes.index(outcome)
 
     def additions(self) -> pl.DataFrame:
-        return self.variables.refitter.additions(self.fit.tariff).ranked()
+        return self.variables.refitter.additions(self.fit.controlled).ranked()
 
     def experience(self, name: str, bands: Bands, outcome: int = 0) -> FactorExperience:
         return experience_of(name, bands, self.variables.refitter.rows.volume, self._compared[outcome])

@@ -31,12 +31,15 @@ _ROUNDING = 1e-12  # of the dispersion: a smaller cost is the solver's rounding
 class Refit:
     """A plan's `model` of all the training rows, and its `fold_models`.
 
-    `freedom` has the effective degrees of freedom of each table's coefficients.
+    `freedom` has the effective degrees of freedom of each table's coefficients. Any controls are tables like the others
+    in `controlled` and `controlled_folds`, so that no edit can gain by picking up their effect.
     """
 
     model: Model
     fold_models: list[Model]
     freedom: dict[str, float]
+    controlled: Tariff
+    controlled_folds: list[Model]
 
     @property
     def tariff(self) -> Tariff:
@@ -99,17 +102,28 @@ class Refitter:
         labels, frames = self._by_fold
         matrices = list(map(problem.matrix, frames))
         whole = problem.solved(Local(matrices), len(self.rows.frame), problem.joint.start(self._null))
-        balance = model.predictor.base - problem.tariff(whole).base if self.sample is self.training else 0.0
-        fold_models = []
+        fits = []
         for fold in range(self.folds.count):
             own = [matrices[place] for place in np.flatnonzero(self.folds.trains(fold, labels))] or matrices
-            tariff = problem.tariff(problem.solved(Local(own), sum(map(len, own)), whole.beta))
-            fold_models.append(replace(model, predictor=replace(tariff, base=tariff.base + balance)))
+            fits.append(problem.solved(Local(own), sum(map(len, own)), whole.beta))
+        balance = self._balance(model.predictor, problem.tariff(whole))
+        tariffs = [problem.tariff(fit).shifted(balance, 1.0, model.task.family) for fit in fits]
+        fold_models = [replace(model, predictor=tariff) for tariff in tariffs]
         spans = zip(plan.tables, problem.joint.spans, strict=False)
         freedom = {
             table.name: float(whole.posterior.freedom[problem.joint.columns(span)].sum()) for table, span in spans
         }
-        return Refit(model, fold_models, freedom)
+        if not plan.controls:
+            return Refit(model, fold_models, freedom, model.predictor, fold_models)
+        joint = PlanProblem(model.task, Plan((*problem.plan.tables, *problem.plan.controls), problem.plan.dispersion))
+        controlled_folds = [replace(model, predictor=joint.tariff(fit)) for fit in fits]
+        return Refit(model, fold_models, freedom, joint.tariff(whole), controlled_folds)
+
+    def _balance(self, balanced: Tariff, of_sample: Tariff) -> Floats:
+        """The shift that gives a fit to the sample the level of the balanced model."""
+        if self.sample is self.training:
+            return balanced.base - of_sample.base
+        return np.atleast_1d((balanced.eta(self.rows.frame) - of_sample.eta(self.rows.frame)).mean(axis=0))
 
     def cost(self, before: Refit, after: Refit) -> Estimate:
         """The rise in cross-validated loss from one fit to another, paired row by row.
@@ -126,7 +140,7 @@ class Refitter:
 
     def mean(self, fit: Refit) -> Floats:
         """The out-of-fold means of the tested rows."""
-        return out_of_fold(fit.fold_models, self._tested_labels, self.tested.frame)
+        return out_of_fold(fit.controlled_folds, self._tested_labels, self.tested.frame)
 
     def residuals(self, tariff: Tariff, without: str) -> Residuals:
         """Those of a tariff, with one table's effect put back into them."""
