@@ -6,6 +6,7 @@ Names load on first use, so that scoring a saved model never pays for the librar
 from importlib import import_module
 from typing import Any
 
+# Each public name's module, which is imported on first use so that scoring stays light.
 _HOMES = {
     "Balanced": "learn.balance",
     "BestSubset": "learn.selection.best_subset",

@@ -217,7 +217,18 @@ def test_a_study_shows_its_options_in_its_signature():
     assert options <= inspect.signature(fw.study).parameters.keys()
     explored = inspect.signature(fw.explore).parameters.keys() - {"data", "out", "config", "others"}
     assert explored - options == {"clusters", "linkage"}
-    assert all(re.search(rf"\b{name}\b.*:", fw.study.__doc__) for name in options)
+    documented = re.findall(r"^\w[\w, ]*$", inspect.getdoc(fw.study), re.MULTILINE)
+    assert options <= {name for line in documented for name in line.split(", ")}
+
+
+def test_a_public_name_documents_its_parameters_and_has_an_example():
+    public = {name: getattr(fw, name) for name in fw.__all__ if name != "plot"}
+    public |= {f"plot.{name}": getattr(fw.plot, name) for name in fw.plot.__all__}
+    for name, value in public.items():
+        text = inspect.getdoc(value)
+        assert "Examples\n--------" in text, name
+        if inspect.isfunction(value):
+            assert all(re.search(rf"\b{one}\b", text) for one in inspect.signature(value).parameters), name
 
 
 @pytest.mark.parametrize("name", OF_A_MODEL)

@@ -78,6 +78,21 @@ class Study(Result):
 
     @classmethod
     def open(cls, path: str | Path) -> "Study":
+        """Open a study that was run earlier.
+
+        Parameters
+        ----------
+        path
+            Its folder.
+
+        Returns
+        -------
+        Study
+
+        Examples
+        --------
+        >>> fw.Study.open("motor").verdict
+        """
         return cls(Path(path), Folder(Path(path)).record())
 
     @property
@@ -104,9 +119,42 @@ class Study(Result):
         return table
 
     def load(self, model: str | None = None) -> Model:
+        """One of the latest run's models, frozen.
+
+        Parameters
+        ----------
+        model
+            Its name, such as "readable" or "best"; by default the chosen one.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> fw.Study.open("motor").load("readable").summary()
+        """
         return load(self.path, model, self.record.run)
 
     def predict(self, data: Any, model: str | None = None) -> Floats:
+        """The predictions of one of the latest run's models.
+
+        Parameters
+        ----------
+        data
+            A frame, a file, or a folder or pattern of files.
+        model
+            Its name, such as "readable" or "best"; by default the chosen one.
+
+        Returns
+        -------
+        numpy.ndarray
+            As from the frozen model's `predict`.
+
+        Examples
+        --------
+        >>> fw.Study.open("motor").predict(held_out)
+        """
         return self.load(model).predict(data)
 
     def predictions(self) -> pl.DataFrame:
@@ -139,6 +187,7 @@ class Study(Result):
         return study_split(Folder(self.path), self.record, data, losses)
 
     def finalize(self) -> "Study":
+        """The study after a look at its sealed test rows; see `fw.finalize`."""
         return finalize(self.path)
 
     def runs(self) -> pl.DataFrame:

@@ -296,6 +296,7 @@ class ScoreResiduals:
 def _add_rows(
     sums: Floats, place: Ints, values: Floats, numbers: Floats, columns: Ints, joined: Ints, starts: Ints, members: Ints
 ) -> None:
+    """X'v by cell: sums[place[i]] += values[i] × row i of X, whose factors are joined codes as in `kernels`."""
     for i in range(len(place)):
         cell = place[i]
         for j in range(len(columns)):
@@ -307,6 +308,7 @@ def _add_rows(
 
 @kernel
 def _add_at(sums: Floats, places: Ints, part: Floats) -> None:
+    """sums[places[i]] += part[i], as `np.add.at` does."""
     for i in range(len(places)):
         for j in range(sums.shape[1]):
             sums[places[i], j] += part[i, j]
@@ -314,6 +316,7 @@ def _add_at(sums: Floats, places: Ints, part: Floats) -> None:
 
 @kernel
 def _accumulate(values: Floats, stratum: Ints, backward: bool) -> None:
+    """Running sums within each stratum, in place: from its last row if `backward`, as over risk sets."""
     for step in range(1, len(values)):
         here = len(values) - 1 - step if backward else step
         before = here + 1 if backward else here - 1

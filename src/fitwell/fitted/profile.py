@@ -12,10 +12,10 @@ from fitwell.fitted.linear import Linear
 from fitwell.fitted.overdispersion import Overdispersion
 from fitwell.table.values import coded, numbers
 
-# The last three bins of a column.
-RARE = -3
-NEW = -2
-MISSING = -1
+# The last three bins of a column, counted from the end.
+RARE = -3  # the listed levels that are not common
+NEW = -2  # levels that are not listed, and numbers out of range
+MISSING = -1  # missing values
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ class TrainingDistribution:
             bins[(x < self.least) | (x > self.most)] = self.size + NEW
             bins[np.isnan(x)] = self.size + MISSING
             return bins
-        (labels, places), new = coded(column), self.size + NEW
+        labels, places = coded(column)
+        new = self.size + NEW
         return np.array([*(self._bin_of.get(label, new) for label in labels), self.size + MISSING]).take(places)
 
     @cached_property

@@ -15,10 +15,9 @@ from fitwell.report.sections import claims, current, models, overview, periods, 
 from fitwell.workflow.record import Record
 from fitwell.workflow.study import Result
 
-# The letters that the first screen holds in its usual type, and in its smaller.
-_ROOMY = 1400
-_FULL = 2100
-_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`])")
+_ROOMY = 1400  # letters that the first screen holds in its usual type
+_FULL = 2100  # and in its smaller type, beyond which the text is cut
+_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`])")  # the space between two sentences
 
 
 def study_report(result: Result) -> str:

@@ -97,4 +97,4 @@ def _as_judged(scorer: Scorer, mean: Floats, cutoff: float | None) -> Floats:
     return np.asarray(mean >= (USUAL_CUTOFF if cutoff is None else cutoff), float)
 
 
-NO_METRICS = StudyMetrics()
+NO_METRICS = StudyMetrics()  # of a study that is judged by its family's loss alone

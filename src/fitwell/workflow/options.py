@@ -18,6 +18,7 @@ from fitwell.table.splits.seal import Seal
 Effort = Literal["quick", "normal", "thorough"]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
 
+# Options that change which rows are sealed.
 _DECIDE_THE_SEAL = {"target", "event", "test_size", "seed", "group", "time"}
 
 

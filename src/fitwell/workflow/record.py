@@ -117,7 +117,9 @@ class Look:
 
 @dataclass(frozen=True)
 class SealedTest:
-    """`spent` says that some run has trained on rows that were sealed. `last_time` is that of the latest test row."""
+    """`spent` says that some run has trained on rows that were sealed, so that they no longer give an honest score.
+    `last_time` is that of the latest test row.
+    """
 
     rows: int
     opened: int = 0

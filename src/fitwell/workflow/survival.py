@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from fitwell.learn.training import Training
     from fitwell.workflow.search import Search
 
+# Options that mean nothing for a time to an event, and so are refused.
 NOT_WITH_AN_EVENT = ("family", "link", "power", "exposure", "balance", "cutoff", "claims", "current", "order", "metric")
 
 

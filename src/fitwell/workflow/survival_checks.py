@@ -18,7 +18,7 @@ from fitwell.learn.survival.cox import Cox
 from fitwell.table.reading.scan import open_table
 from fitwell.workflow.verdict import MEAN_CHECKS, SCATTER_CHECKS
 
-CODE = "proportional-hazards"
+CODE = "proportional-hazards"  # the check's code
 APPLICABLE = ("overfitting",)  # of a study's usual checks
 MIN_EVENTS = 15  # in each half of the follow-up, below which a slope there says nothing
 MIN_CHANGE = 0.2  # in the log hazard ratio of rows one standard deviation apart: a fifth of the hazard

@@ -16,7 +16,7 @@ from fitwell.fitted.refits import stored_refits
 from fitwell.table.source import OFFSET, Local
 from fitwell.table.values import numbers
 
-_CELLS = 1_000_000
+_CELLS = 1_000_000  # of rows × draws that are held at once: 8 MB
 
 
 def totals(rows: Population, kept: Mask, segments: Segmentation) -> Floats:
@@ -48,11 +48,13 @@ class NormalDraws:
 
     def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
         """By segment, class and draw."""
-        task, (width, classes, draws) = rows.model.task, self.coefficients.shape
+        task = rows.model.task
+        width, classes, draws = self.coefficients.shape
         size = max(1, _CELLS // max(task.outputs * draws, width))
 
         def part(start: int) -> Floats:
-            frame, used = rows.frame.slice(start, size), kept[start : start + size]
+            frame = rows.frame.slice(start, size)
+            used = kept[start : start + size]
             eta = self.linear.design.matrix(frame) @ self.coefficients.reshape(width, -1)
             with np.errstate(all="ignore"):
                 if self.thresholds is not None:
@@ -95,7 +97,8 @@ class FoldJackknife:
         return f"the scatter of {len(self.refits)} refits, each without one fold"
 
     def totals(self, rows: Population, kept: Mask, segments: Segmentation) -> Floats:
-        own, parts = rows.means(), []
+        own = rows.means()
+        parts = []
         for refit, level in zip_longest(self.refits, self.levels):
             means = replace(rows, model=refit).means() / (level or 1)
             means = np.where(np.isnan(means), own, means)  # a refit may lack a rare level

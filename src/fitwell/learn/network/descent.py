@@ -9,7 +9,7 @@ import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.engine.soap import Adam, PooledAdam, Singles, Soap
-from fitwell.learn.network.parameters import ForwardPass, Inputs, Parameters
+from fitwell.learn.network.parameters import ForwardPass, InputTables, Parameters
 from fitwell.learn.trees.objective import Objective
 
 EMBEDDING_RATE = 3  # times the layers' learning rate
@@ -32,7 +32,7 @@ class Descent:
     is a running average of the weights (Polyak and Juditsky, 1992).
     """
 
-    inputs: Inputs
+    inputs: InputTables
     positions: Floats
     objective: Objective
     hidden: tuple[int, ...]

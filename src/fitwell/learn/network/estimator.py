@@ -22,7 +22,7 @@ from fitwell.learn.estimator import Estimator
 from fitwell.learn.level import balanced
 from fitwell.learn.network.descent import Descent
 from fitwell.learn.network.encodings import Encoding
-from fitwell.learn.network.parameters import Inputs, Parameters
+from fitwell.learn.network.parameters import InputTables, Parameters
 from fitwell.learn.training import Training
 from fitwell.learn.trees.estimator import MAX_LEVELS, TreeData, with_parameters
 from fitwell.learn.trees.objective import Objective
@@ -65,6 +65,8 @@ class Network(Estimator):
         Above so many rows, a sample of that size is learned from.
     seed
         Seeds the folds, the starting weights and the batches.
+    formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
+        As for `GLM`.
 
     Attributes
     ----------
@@ -168,7 +170,7 @@ class Network(Estimator):
         batch_size = int(np.clip(2 * rows**0.5, MIN_BATCH, MAX_BATCH))
         family = data.training.task.family
         return Descent(
-            inputs=Inputs(encodings),
+            inputs=InputTables(encodings),
             positions=np.column_stack([evaluate(encoding.position, data.frame) for encoding in encodings]),
             objective=Objective.of(data.outcomes, family.pilot if family.estimates_parameter else family),
             hidden=(self.width,) * self.depth,

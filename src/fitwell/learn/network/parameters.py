@@ -20,7 +20,7 @@ WEIGHT_SCALE = 0.7  # of LeCun's starting weights, so that the network starts ne
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class InputTables:
     """Every feature's table, one below another."""
 
     encodings: Sequence[Encoding]
@@ -73,7 +73,7 @@ class Parameters:
     biases: list[Singles]
 
     @classmethod
-    def drawn(cls, inputs: Inputs, hidden: Sequence[int], outputs: int, rng: np.random.Generator) -> "Parameters":
+    def drawn(cls, inputs: InputTables, hidden: Sequence[int], outputs: int, rng: np.random.Generator) -> "Parameters":
         """The last layer starts at 0, so the network starts as the model of one mean."""
         spread = np.concatenate([encoding.spread for encoding in inputs.encodings])
         draws = rng.normal(size=(len(spread), inputs.width))
@@ -92,11 +92,11 @@ class Parameters:
     def arrays(self) -> list[Singles]:
         return [self.coefficients, self.scales, *self.weights, *self.biases]
 
-    def outputs(self, inputs: Inputs, positions: Floats) -> Singles:
+    def outputs(self, inputs: InputTables, positions: Floats) -> Singles:
         batches = np.array_split(positions, 1 + len(positions) // MAX_BATCH_ROWS)
         return np.concatenate([ForwardPass(self, inputs, batch).outputs for batch in batches])
 
-    def frozen(self, inputs: Inputs) -> NeuralNetwork:
+    def frozen(self, inputs: InputTables) -> NeuralNetwork:
         """Each table is centred, and the first layer's biases make up for that."""
         stacked = (inputs.basis @ self.coefficients * self.scales[inputs.features, None]).astype(float)
         embeddings = []
@@ -113,7 +113,7 @@ class Parameters:
 class ForwardPass:
     """The `outputs` of some rows, and what backpropagation needs of the way there."""
 
-    def __init__(self, parameters: Parameters, inputs: Inputs, positions: Floats) -> None:
+    def __init__(self, parameters: Parameters, inputs: InputTables, positions: Floats) -> None:
         self.parameters = parameters
         self.inputs = inputs
         self.tables = inputs.basis @ parameters.coefficients

@@ -28,7 +28,7 @@ from fitwell.table.values import numbers
 
 MIN_PIECE_EVENTS = 20  # which give a piece's hazard to about a fifth
 MAX_PIECES = 12  # on each side of the horizon; more change a survival curve by under a percent
-FOLDS = 3
+FOLDS = 3  # few, since each costs a fit; a judgement
 MAX_ROWS = 200_000  # from which the few numbers below are learned well enough
 MAX_STRETCH = 4.0  # of a pilot's η, which the wrong baseline may have shrunk, but not so far
 MIN_GAIN = 0.02  # of a GLM's skill, for which the follow-up past the horizon is given up

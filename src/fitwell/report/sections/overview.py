@@ -20,6 +20,7 @@ _ABOUT = {
     "sampling_bias": "Known bias in sampling",
     "measurement_bias": "Known bias in measurement",
 }
+# The assumption of independent censoring, in plain words.
 _OF_CENSORING = (
     "Censored rows are taken to fare as rows like them do that were followed for longer. That fails if rows leave "
     "because the event is near, or through another event that rules it out."

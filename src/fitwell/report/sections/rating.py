@@ -16,8 +16,8 @@ from fitwell.report.page import Chart, Part, Table, Text
 from fitwell.report.plot.rating import lines_of, rating_table, size_curve, zone_map
 from fitwell.report.sections.example import worked_example
 
-_MAX_ACROSS = 7
-_MAX_BESIDE = 40
+_MAX_ACROSS = 7  # columns of an interaction's grid; a judgement of what fits on the page
+_MAX_BESIDE = 40  # lines of a table that is shown with its chart; a longer one is folded away
 _SLIGHT = 0.1  # of the largest importance, under which an interaction gets no chart
 # How to use the tables, by their measure.
 _RULES = {

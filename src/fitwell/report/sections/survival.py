@@ -13,6 +13,7 @@ from fitwell.report.plot.survival_charts import group_names
 from fitwell.report.plot.survival_charts import survival as survival_chart
 from fitwell.workflow.record import Record
 
+# The scores in plain words, for a reader who is no statistician.
 _MEANINGS = (
     "Concordance is the share of pairs of rows in which the first to have the event was given the higher risk: 0.5 is "
     "chance. The Brier score is the mean squared error of the chance of the event by the horizon, with rows weighted "

@@ -11,19 +11,21 @@ from fitwell.table.values import numbers
 from fitwell.workflow.audit.audited_table import AuditedTable
 from fitwell.workflow.audit.names import EARLIER, vocabulary, words
 
+# Words that name a time to an event.
 DURATION = vocabulary(
     "day days dfs dur duration efs follow followup fu hours lenfol length life lifespan lifetime los month months os "
     "pfs rfs spell stay surv survival t tenure time tte week weeks year years yrs"
 )
 # The commonest names for the time to an event. Another duration beside a yes/no target may well be known beforehand.
 FOLLOW_UP = re.compile(r"((fu|surv|survival|follow_?up|os|pfs|rfs|dfs|s)[_. ]?)?time|follow_?up|lenfol")
+# Words that name the event.
 ENDING = vocabulary(
     "arrest attrition cancelled churn churned dead death deceased default defaulted delta died ended event failed "
     "failure fail fstat fustat lapse lapsed recur recurrence relapse"
 )
 # `status` marks an event only alone or with these, and not as in `marital_status`.
 OF_A_STATUS = DURATION | ENDING | vocabulary("final observed outcome patient stat status vital")
-CENSORING = re.compile(r"cens(?!us)")
+CENSORING = re.compile(r"cens(?!us)")  # "censored" and its abbreviations, but not "census"
 
 MAX_STATES = 3  # censored, and up to two kinds of event
 MIN_DURATIONS = 6  # distinct values; fewer are a code

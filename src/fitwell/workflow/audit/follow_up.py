@@ -23,7 +23,7 @@ COPY = 0.99  # the rank correlation of the duration in other units
 # A running total follows the duration whether it ended or not. An honest predictor follows only those that ended, and
 # the date of entry only those that did not.
 MIN_AMONG_EVENTS = 0.9
-MIN_AMONG_CENSORED = 0.8
+MIN_AMONG_CENSORED = 0.8  # a judgement, as is the one above
 
 
 def follow_up(audited: AuditedTable) -> Iterator[Finding]:
