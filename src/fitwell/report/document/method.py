@@ -14,7 +14,7 @@ _SEARCH = (
     "Each table is first estimated in fine cells, from what the others leave: a number as a smooth curve, and levels "
     "with Bühlmann-Straub credibility. It is kept only if it is beyond noise, allowing for the number of candidates, "
     "and an interaction needs more evidence than a single variable.",
-    "Each table is then cut down to the few bands, points or groups that are worth a fixed price for each line.",
+    "Each table is then cut down to the few bands, points or groups that are worth a fixed penalty for each line.",
     "All the tables are fitted together by penalised likelihood, which shrinks a thinly supported line towards the "
     "others. The base is set so that the predictions add up to the training rows' total.",
 )
