@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import inf
 
 from fitwell.fitted.tariff import free_parameters
 from fitwell.learn.readable.effects import FineEffect, Key, Simplified
@@ -35,18 +36,23 @@ class SizeLimits:
 
 @dataclass(frozen=True)
 class LinePenalty:
-    """`line` is the penalty of a line in χ², after any `multiplier` for the limits. `forced` tables stay at any
-    penalty.
+    """`line` is the penalty of a line in χ², after any `multiplier` for the limits, at some `dispersion`. `forced`
+    tables stay at any penalty.
     """
 
     forced: Collection[Key]
     line: float = _MIN_PENALTY
     multiplier: float = 1.0
+    dispersion: float = inf
 
     def given(self, residuals: Residuals) -> "LinePenalty":
+        """Leaving a table out raises the dispersion, and so lowers every other table's χ². The multiplier falls with
+        them, or one table that a limit forces out would take others with it.
+        """
+        multiplier = max(self.multiplier * min(self.dispersion / residuals.dispersion, 1), 1)
         explained = residuals.null_deviance - residuals.deviance
         at_stake = min(_SHARE_OF_EXPLAINED * explained, _SHARE_OF_LEFT * residuals.deviance) / residuals.dispersion
-        return replace(self, line=self.multiplier * max(_MIN_PENALTY, at_stake))
+        return LinePenalty(self.forced, multiplier * max(_MIN_PENALTY, at_stake), multiplier, residuals.dispersion)
 
     def cost(self, table: Simplified) -> float:
         heading = _INTERACTION_LINES if len(table.shape) > 1 else _TABLE_LINES
