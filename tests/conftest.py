@@ -1,9 +1,14 @@
 """Fixtures that tests of several packages share."""
 
+import gc
 import os
 import shutil
 
 import pytest
+
+from fitwell.cli import GC_THRESHOLDS
+
+gc.set_threshold(*GC_THRESHOLDS)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -10,6 +12,10 @@ import typer
 from fitwell.cli import explore, export, fit, monitor, predict, rate_change, review, revise, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
 from fitwell.core.outputs import forget_inputs
+
+# Importing the libraries makes a million lasting objects. At Python's thresholds, the garbage collector walks them all
+# again and again, which takes a fifth of a short command. The young, among which garbage is, are still collected often.
+GC_THRESHOLDS = (5_000, 10, 1_000)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -49,6 +55,8 @@ def _program(
 
 
 def main() -> None:
+    gc.set_threshold(*GC_THRESHOLDS)
+    atexit.register(gc.freeze)  # so that none is walked once more on the way out
     usual = warnings.formatwarning
     warnings.formatwarning = lambda message, category, *place: (
         f"Warning: {message}\n" if issubclass(category, FitwellWarning) else usual(message, category, *place)

@@ -71,6 +71,7 @@ def study(
 def demo(
     out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where to write.")] = Path("fitwell-demo"),
     rows: Annotated[int, Option(min=200, max=10_000_000, help="How many policies to simulate.")] = 40_000,
+    effort: Annotated[str, Option(metavar="quick|normal|thorough", help="How much to search.")] = "quick",
 ) -> None:
     """Review the rates of a simulated motor portfolio."""
     from fitwell.api.demo import TRUTH, write_files
@@ -87,6 +88,7 @@ def demo(
         "cap": "auto",
         "control": "year",
         "current": "premium",
+        "effort": effort,
         "out": out / "study",
     }
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]

@@ -120,23 +120,21 @@ class Dimension:
 
 def look_up(dimensions: Sequence[Dimension], effect: Floats, frame: pl.DataFrame) -> Floats:
     """Each conformed row's effect, read off a table with an axis for each dimension, and then any for the classes."""
-    classes = effect.shape[len(dimensions) :]
-    cells = effect.reshape(-1, *classes)
-    places = [dimension.locate(frame) for dimension in dimensions]
+    cells = effect.reshape(-1, *effect.shape[len(dimensions) :])
+    return _interpolated(cells, [(dimension, *dimension.locate(frame)) for dimension in dimensions], 0)
 
-    def along(axis: int, cell: Ints | int) -> Floats:
-        """Interpolated along this axis and the later ones, given the `cell` among the earlier ones."""
-        if axis == len(dimensions):
-            return np.asarray(cells.take(cell, axis=0, mode="clip"))
-        line, share = places[axis]
-        share = share.reshape(-1, *[1] * len(classes))
-        cell = cell * effect.shape[axis] + line
-        start = along(axis + 1, cell)
-        if dimensions[axis].kind != "curve":
-            return start + share  # which is 0, or NaN for a row that has no line
-        return start + share * (along(axis + 1, cell + 1) - start)
 
-    return along(0, 0)
+def _interpolated(cells: Floats, located: Sequence[tuple[Dimension, Ints, Floats]], cell: Ints | int) -> Floats:
+    """Along each of the `located` dimensions in turn, given each row's `cell` among the dimensions before them."""
+    if not located:
+        return np.asarray(cells.take(cell, axis=0, mode="clip"))
+    (dimension, line, share), *later = located
+    share = share.reshape(-1, *[1] * (cells.ndim - 1))
+    cell = cell * len(dimension.labels) + line
+    start = _interpolated(cells, later, cell)
+    if dimension.kind != "curve":
+        return start + share  # which is 0, or NaN for a row that has no line
+    return start + share * (_interpolated(cells, later, cell + 1) - start)
 
 
 def interpolation(x: Floats, points: Floats) -> Floats:
