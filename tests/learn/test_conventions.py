@@ -24,6 +24,22 @@ class TwoClasses(fw.Balanced):
         return super().fit(X, y > np.median(y), sample_weight)
 
 
+class OfCounts:
+    """The checks give a regressor any numbers to predict."""
+
+    def fit(self, X, y=None, sample_weight=None):
+        y = np.asarray(y)
+        return super().fit(X, np.round(np.where((y == y.min()) & np.isfinite(y), 0, 1 + 3 * np.abs(y))), sample_weight)
+
+
+class HurdleOfCounts(OfCounts, fw.Hurdle):
+    pass
+
+
+class ZeroInflatedOfCounts(OfCounts, fw.ZeroInflated):
+    pass
+
+
 # docs/python.md gives the reason for each.
 ANY = {
     "all_zero_sample_weights_error",
@@ -70,6 +86,8 @@ ESTIMATORS = {
         TwoClasses(fw.GLM(family="binomial", ridge=1)),
         [*REPEATS, "regressors_train", "regressors_no_decision_function"],
     ),
+    "Hurdle": (HurdleOfCounts(), [*REPEATS, "regressors_train"]),
+    "ZeroInflated": (ZeroInflatedOfCounts(), [*REPEATS, "regressors_train"]),
     "IV": (
         fw.IV("~ x0", endogenous="x0", instruments="x1"),
         [*UNIDENTIFIED, "regressor_data_not_an_array", "fit2d_1feature"],
