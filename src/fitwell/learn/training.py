@@ -46,7 +46,7 @@ class Training:
 
     Beside the formula's and the Task's columns, the rows have ROW, Y, WEIGHT (positive) and OFFSET (finite), and KEY or
     WHEN if splits must respect groups or time. To resample, change those columns with `with_rows`. `findings` say which
-    rows were left out, and why.
+    rows were left out, and why. The fit to a fold's rows `is_only_scored`, so it may skip what only a reader asks for.
     """
 
     task: Task
@@ -56,6 +56,7 @@ class Training:
     rows: Rows
     findings: tuple[Finding, ...] = ()
     column_stats: ColumnStatistics = field(default=ColumnStatistics(Local([])), repr=False, compare=False)
+    is_only_scored: bool = False
 
     def __post_init__(self) -> None:
         if self.column_stats.rows is not self.rows:  # a copy with the same rows keeps what is known about them
@@ -119,7 +120,7 @@ class Training:
     def split(self, folds: Folds, fold: int) -> tuple["Training", Rows]:
         """The rows that train a fold's model, and those that test it."""
         train = self.where(lambda frame: folds.trains(fold, folds.of(frame)))
-        return train, where(self.rows, lambda frame: folds.of(frame) == fold)
+        return replace(train, is_only_scored=True), where(self.rows, lambda frame: folds.of(frame) == fold)
 
     def sample(self, most: int, seed: int = 0) -> "Training":
         """All the rows if there are at most so many, or else a seeded sample of about that size, in memory.

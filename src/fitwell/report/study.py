@@ -13,19 +13,19 @@ from fitwell.report.labels import labelling
 from fitwell.report.page import Findings, Region, Section, fragment, framed, page, region_html, with_region
 from fitwell.report.sections import claims, current, models, overview, periods, revisions, scores, survival
 from fitwell.workflow.record import Record
-from fitwell.workflow.study import Result
+from fitwell.workflow.study import StudyRun
 
 _ROOMY = 1400  # letters that the first screen holds in its usual type
 _FULL = 2100  # and in its smaller type, beyond which the text is cut
 _SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`])")  # the space between two sentences
 
 
-def study_report(result: Result) -> str:
+def study_report(result: StudyRun) -> str:
     with labelling(result.record.labels):
         return _report(result)
 
 
-def _report(result: Result) -> str:
+def _report(result: StudyRun) -> str:
     record = result.record
     found = [*result.search.findings, *result.analysis.findings]
     notes = [Findings(found)] if found else []

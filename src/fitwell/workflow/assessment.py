@@ -21,7 +21,7 @@ from fitwell.workflow.folder import ASSESSMENT, EXAMPLE, OPTIONS, Folder
 from fitwell.workflow.options import Options, read_options
 from fitwell.workflow.periods import OverTime
 from fitwell.workflow.record import Record
-from fitwell.workflow.study import Result
+from fitwell.workflow.study import StudyRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class SavedRun:
         return self.models[self.shown]
 
 
-def save_assessment(result: Result, run: Path) -> None:
+def save_assessment(result: StudyRun, run: Path) -> None:
     analysis = result.analysis
     fit = analysis.fit
     assessment = Assessment(

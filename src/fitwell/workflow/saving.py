@@ -19,12 +19,12 @@ from fitwell.workflow.record import Record
 from fitwell.workflow.scores import EXPOSURE
 from fitwell.workflow.sealed_predictions import sealed_predictions
 from fitwell.workflow.search import FOLD
-from fitwell.workflow.study import Result
+from fitwell.workflow.study import StudyRun
 from fitwell.workflow.survival import to_be_saved
 
 
 def save_run(
-    folder: Folder, result: Result, earlier: Record | None, report: Callable[[Result], str], edits: str = ""
+    folder: Folder, result: StudyRun, earlier: Record | None, report: Callable[[StudyRun], str], edits: str = ""
 ) -> Record:
     """`edits` is the TOML of a revision."""
     sealed = sealed_predictions(result.setup.sealed.test, result.models)

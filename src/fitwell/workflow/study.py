@@ -29,7 +29,7 @@ from fitwell.workflow.verdict import allowed_dispersion, choose, judged
 
 
 @dataclass(frozen=True)
-class Result:
+class StudyRun:
     """A run before it is saved. `models` are by the names of their files."""
 
     options: Options
@@ -47,7 +47,7 @@ def run_study(
     earlier: Record | None,
     progress: Callable[[str], None],
     losses: Any = None,
-) -> Result:
+) -> StudyRun:
     progress("Reading the table, sealing test rows and auditing the others")
     setup, options = set_up_under_seal(data, options, earlier, folder.sealed_keys(earlier), losses)
     training = replace(setup.training, task=replace(setup.training.task, rate_weighted=True))
@@ -65,7 +65,7 @@ def run_study(
     )
 
 
-def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice: str) -> Result:
+def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice: str) -> StudyRun:
     """The run that a search amounts to, given the `chosen` model and the reason for that `choice`."""
     training = setup.training
     scores = found.scores
@@ -111,7 +111,7 @@ def concluded(setup: Setup, found: Search, options: Options, chosen: str, choice
     )
     # A replay in a new folder would learn another seal than the one that this run was handed.
     options = options.model_copy(update={"seal": setup.sealed.seal if setup.sealed.inherited else None})
-    return Result(options, setup, found, analysis, models, judged(record))
+    return StudyRun(options, setup, found, analysis, models, judged(record))
 
 
 def _profiled(name: str, found: Search, profiler: Profiler | SurvivalProfiler, is_overdispersed: bool) -> Model:

@@ -19,7 +19,7 @@ from fitwell.learn.readable.effects import FineEffect, Key
 from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, LinePenalty
 from fitwell.learn.readable.rules import MAX_ORDER, Rules
 from fitwell.learn.readable.screening import pairs
-from fitwell.learn.readable.search import EFFORTS, SIDE_CELLS, Search
+from fitwell.learn.readable.search import EFFORTS, SIDE_CELLS, PlanSearch
 from fitwell.learn.readable.smoothing import CellSums, Smoothed
 
 
@@ -30,7 +30,7 @@ class Additions:
         self.rows = rows
         self.tariff = tariff
         self.axes = {axis.name: axis for axis in axes if axis.sources.isdisjoint(rules.controls)}
-        self.search = Search(Backfit(rows, null), axes, rules, EFFORTS["normal"])
+        self.search = PlanSearch(Backfit(rows, null), axes, rules, EFFORTS["normal"])
         self.residuals = self.search.fit.residuals
         self.residuals.expand(tariff.eta(rows.frame).reshape(len(rows.frame), -1).T, tariff.parameters)
         self.search.line_penalty = LinePenalty(()).given(self.residuals)

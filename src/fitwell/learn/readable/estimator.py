@@ -25,7 +25,7 @@ from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.fitting import fitted_model, one_mean
 from fitwell.learn.readable.line_penalty import SizeLimits
 from fitwell.learn.readable.rules import MAX_ORDER, Rules
-from fitwell.learn.readable.search import EFFORTS, Search
+from fitwell.learn.readable.search import EFFORTS, PlanSearch
 from fitwell.learn.readable.sizes import size_curve
 from fitwell.learn.readable.variables import axes_of
 from fitwell.learn.training import Training
@@ -108,10 +108,12 @@ class Readable(Estimator):
         sample = training.sample(min(effort.rows, _MAX_VALUES // max(len(training.formula.columns), 1)), self.seed)
         frame = sample.frame()
         with serial_blas():
-            search = Search(Backfit(Outcomes(sample.task, frame), base), axes_of(sample, frame, rules), rules, effort)
+            search = PlanSearch(
+                Backfit(Outcomes(sample.task, frame), base), axes_of(sample, frame, rules), rules, effort
+            )
             plan = search.plan(limits)
             self._require_room(plan, len(search.line_penalty.forced), len(base))
-            self.sizes_ = size_curve(search, limits)
+            self.sizes_ = pl.DataFrame() if training.is_only_scored else size_curve(search, limits)
         model = fitted_model(training, plan, base)
         assert isinstance(model.predictor, Tariff)
         return model, list(_findings(model.predictor, rules, training, sample))

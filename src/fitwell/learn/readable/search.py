@@ -40,7 +40,7 @@ class Effort:
 EFFORTS = {"quick": Effort(4, 200_000, 15), "normal": Effort(5, 400_000, 30), "thorough": Effort(8, 1_000_000, 60)}
 
 
-class Search:
+class PlanSearch:
     """A table's key has its axes in the order of `axes`. `jumps` are the cells at which interactions have stepped."""
 
     def __init__(self, fit: Backfit, axes: Sequence[Axis], rules: Rules, effort: Effort):

@@ -7,12 +7,12 @@ import polars as pl
 
 from fitwell.fitted.tariff import free_parameters
 from fitwell.learn.readable.line_penalty import SizeLimits
-from fitwell.learn.readable.search import Search
+from fitwell.learn.readable.search import PlanSearch
 
 _SHARES = (0.7, 0.45, 0.25, 0.1)  # of the chosen model's lines, which are enough to show the curve's bend
 
 
-def size_curve(search: Search, limits: SizeLimits) -> pl.DataFrame:
+def size_curve(search: PlanSearch, limits: SizeLimits) -> pl.DataFrame:
     """A row for each size, from the smallest. The search is left at that size.
 
     The loss on new rows is estimated as in AIC: the deviance, plus 2φ for each effective degree of freedom.

@@ -20,13 +20,13 @@ from fitwell.report.sections import (
     selection,
 )
 from fitwell.workflow.analysis import unwrapped
-from fitwell.workflow.study import Result
+from fitwell.workflow.study import StudyRun
 from fitwell.workflow.verdict import percent
 
 _MAX_LEAVES_DRAWN = 16  # a judgement of the largest tree that is legible on the page
 
 
-def effects(result: Result) -> list[Part]:
+def effects(result: StudyRun) -> list[Part]:
     ratings = result.analysis.ratings
     chosen = result.record.chosen
     tabled = result.record.tabled
@@ -45,7 +45,7 @@ def effects(result: Result) -> list[Part]:
     return [*(export if ratings[name].tables else ()), *tables]
 
 
-def readability_gap(result: Result) -> list[Part]:
+def readability_gap(result: StudyRun) -> list[Part]:
     parts: list[Part] = [Text("The price of readability", "heading"), Text(sentences.against_rival(result.record))]
     if found := result.analysis.readability_gap:
         names = ("readable", "best")
@@ -55,7 +55,7 @@ def readability_gap(result: Result) -> list[Part]:
     return [*parts, *rating.size_parts(result.analysis.sizes)]
 
 
-def by_segment(result: Result) -> list[Part]:
+def by_segment(result: StudyRun) -> list[Part]:
     fit = result.analysis.fit
     record = result.record
     terms = Terms.of(result.record.task)
@@ -90,7 +90,7 @@ def by_segment(result: Result) -> list[Part]:
     return [*parts, *fairness.fairness(fit.fairness)]
 
 
-def checks(result: Result) -> list[Part]:
+def checks(result: StudyRun) -> list[Part]:
     note = (
         f"These checks are of `{result.record.chosen}`, on rows that it had not seen in cross-validation. A residual "
         "is a row's outcome less its prediction, put on a common scale. For a plain regression's checks, with their "
@@ -105,7 +105,7 @@ def checks(result: Result) -> list[Part]:
     return [Text(note), *parts] if len(parts) > 1 else parts
 
 
-def stability(result: Result) -> list[Part]:
+def stability(result: StudyRun) -> list[Part]:
     record = result.record
     entries = result.search.entries
     skills = 1 - np.array(record.model().fold_losses) / np.maximum(record.model("baseline").fold_losses, 1e-300)
@@ -121,7 +121,7 @@ def stability(result: Result) -> list[Part]:
     return parts
 
 
-def black_box(result: Result) -> list[Part]:
+def black_box(result: StudyRun) -> list[Part]:
     entries = result.search.entries
     record = result.record
     note = f"This section is about `best`, the most accurate model, which is {record.model('best').description}."

@@ -17,8 +17,8 @@ from fitwell.learn.readable.reshaping import directed, frozen, smoothed, with_va
 from fitwell.workflow.revision.edits import Edit
 from fitwell.workflow.revision.refits import Refit, Refitter
 
-_DIRECTIONS = {"increasing": 1, "decreasing": -1, "none": 0}
-_EPOCH = date(1970, 1, 1)
+_DIRECTIONS = {"increasing": 1, "decreasing": -1, "none": 0}  # the sign of a curve's slope
+_EPOCH = date(1970, 1, 1)  # from which a date counts as a number of days
 
 
 def table_named(plan: Plan, name: str) -> PlannedTable | None:

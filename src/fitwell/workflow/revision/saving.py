@@ -31,7 +31,7 @@ from fitwell.workflow.revision.edits import as_toml
 from fitwell.workflow.revision.review import WHOLE
 from fitwell.workflow.saving import save_run
 from fitwell.workflow.search import Search, search
-from fitwell.workflow.study import Result, concluded
+from fitwell.workflow.study import StudyRun, concluded
 from fitwell.workflow.verdict import judged
 
 
@@ -54,7 +54,7 @@ def _fitted(training: Training, plan: Plan) -> Model:
 
 
 def save_revision(
-    state: State, findings: Sequence[Finding], report: Callable[[Result], str], progress: Callable[[str], None]
+    state: State, findings: Sequence[Finding], report: Callable[[StudyRun], str], progress: Callable[[str], None]
 ) -> Record:
     review = state.review
     edits = as_toml(state.edits)
