@@ -1,5 +1,6 @@
 """format-1.zip is a finalized study of simulated policies and a saved blend, with new rows and their predictions.
-Every later version must open it. Never write it again: add a file for a new format.
+format-2.zip has a revised study of the cost of claims with its tables, a study of lapses, and a saved model of each
+newer kind. Every later version must open them. Never write one again: add a file for a new format.
 """
 
 from pathlib import Path
@@ -33,6 +34,27 @@ def test_a_study_of_format_1_opens_whole(tmp_path):
 
     first, second = study.finalize().record.test.looks
     np.testing.assert_allclose(second.scores["best"].loss.value, first.scores["best"].loss.value, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
+def test_the_studies_and_models_of_format_2_open_whole(tmp_path):
+    with ZipFile(Path(__file__).with_name("format-2.zip")) as archive:
+        archive.extractall(tmp_path)
+    new = pl.read_parquet(tmp_path / "new.parquet")
+    for expected in pl.read_parquet(tmp_path / "expected.parquet"):
+        path = tmp_path / expected.name
+        model = fw.load(path) if path.suffix else fw.load(path.parent, path.name)
+        np.testing.assert_allclose(model.predict(new), expected.to_numpy(), rtol=1e-9)
+
+    study = fw.Study.open(tmp_path / "costs")
+    assert len(study.predictions()) == study.record.rows_trained
+    assert not fw.monitor(study.load(), new.select(study.load().columns)).drifted
+    draft = fw.revise(study, tmp_path / "policies.parquet", losses=tmp_path / "losses.parquet")
+    assert draft.history()["reason"].to_list() == ["Dearer parts"]
+    np.testing.assert_allclose(draft.model.predict(new), study.predict(new), rtol=1e-6)
+    first, second = study.finalize().record.test.looks
+    np.testing.assert_allclose(second.scores["revised"].loss.value, first.scores["revised"].loss.value, rtol=1e-12)
+    assert fw.finalize(tmp_path / "lapses").record.look.scores["readable"].skill.low > 0
 
 
 @pytest.mark.parametrize("name", ["âge", "car age", "driver's age", "a`b", "low--high", "a --drop b", "NAME"])
