@@ -12,7 +12,7 @@ from fitwell.core.finding import Finding
 from fitwell.core.words import counted
 from fitwell.deploy.whatif.population import Population, Segmentation
 from fitwell.deploy.whatif.scenarios import Scenario
-from fitwell.deploy.whatif.uncertainty import OutcomeDraws, level_draws, parameter_draws, totals
+from fitwell.deploy.whatif.uncertainty import OutcomeDraws, level_draws, parameter_draws, shifted_totals, totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def impact(
     task = rows.model.task
     rng = np.random.default_rng(seed)
     parameters = parameter_draws(rows.model, scatter.dispersion if scatter else 1, draws, rng)
-    levels = level_draws(rows.model, parameters, draws, rng)
+    shifts = level_draws(rows.model, parameters, draws, rng)
     scored = ~np.isnan(rows.means()[:, 0])
     tables = []
     findings = list[Finding]()
@@ -53,7 +53,8 @@ def impact(
     def drawn(population: Population, kept: Mask) -> tuple[Floats, Floats]:
         total = totals(population, kept, segments)
         fixed = np.broadcast_to(total[..., None], (*total.shape, draws))
-        return total, levels * (parameters.totals(population, kept, segments) if parameters else fixed)
+        totals_drawn = parameters.totals(population, kept, segments) if parameters else fixed
+        return total, shifted_totals(population, kept, segments, totals_drawn, shifts)
 
     def bounds(name: str, values: Floats | None) -> dict[str, Floats | float]:
         ends = [np.nan] * 2 if values is None else np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=-1)

@@ -131,20 +131,30 @@ def parameter_draws(
 def level_draws(
     model: Model, parameters: NormalDraws | FoldJackknife | None, draws: int, rng: np.random.Generator
 ) -> Floats:
-    """Factors for the error in the level of a model with the log link, unless the `parameters` hold that.
+    """Shifts of the linear predictor for the error in a model's level, unless the `parameters` hold that.
 
     The level is as uncertain as the training rows' total. Refits cannot show it, since folds that are stratified by
     the target all have about the same total.
     """
     profile = model.profile
     performance = profile.performance if profile else None
-    is_held = parameters is not None and not (isinstance(parameters, FoldJackknife) and parameters.levels)
-    if is_held or model.task.family.link != "log" or not (profile and performance):
-        return np.ones(draws)
+    if isinstance(parameters, NormalDraws) or model.task.outputs > 1 or not (profile and performance):
+        return np.zeros(draws)
     sampled = min(performance.effective_rows / profile.effective_rows, 1)
-    expected = performance.overall.expected.sum()
-    error = np.sqrt(sampled * performance.overall.variance.sum()) / expected if expected else 0.0
-    return rng.lognormal(-(error**2) / 2, error, draws)
+    scale = abs(performance.overall.scale.sum())
+    return rng.normal(0, np.sqrt(sampled * performance.overall.variance.sum()) / scale if scale else 0.0, draws)
+
+
+def shifted_totals(rows: Population, kept: Mask, segments: Segmentation, drawn: Floats, shifts: Floats) -> Floats:
+    """Each of the `drawn` totals after its shift: exactly under the log and identity links, and else to first order."""
+    family = rows.model.task.family
+    if not shifts.any():
+        return drawn
+    if family.link == "log":
+        return np.asarray(drawn * np.exp(shifts - shifts.var() / 2))
+    with np.errstate(all="ignore"):
+        slopes = rows.weight[:, None] * family.slope(family.eta(rows.means()))
+    return drawn + segments.sums(np.where(kept[:, None] & np.isfinite(slopes), slopes, 0))[..., None] * shifts
 
 
 @dataclass(frozen=True)
