@@ -81,6 +81,8 @@ def _of_numbers(first: Dimension, second: Dimension) -> CommonLines:
 
 def _with_jumps(curve: Dimension, under: list[int]) -> Dimension:
     labels = [f"just under {label}" if line in under else label for line, label in enumerate(curve.labels)]
+    if 0 in under:  # the curve is level before its first point, so this line is a band
+        labels[0] = f"<{curve.labels[0]}"
     covers = list(curve.covers)
     if curve.whole:  # a line is then nearest to no value if it lies between two neighbouring numbers
         edges = np.ceil(np.convolve(curve.points, [0.5, 0.5], "valid"))
