@@ -86,6 +86,7 @@ def test_a_revision_is_saved_with_its_hazard_ratio(study, tmp_path):
     draft.save()
     hazards = -np.log1p(-fw.load(folder).predict({"x": [0, 0], "arm": ["control", "treated"]}))
     assert hazards[0] / hazards[1] == pytest.approx(1.6)
+    assert draft.model.predict({"x": [0, 0], "arm": ["control", "treated"]}) == pytest.approx(-np.expm1(-hazards))
     assert fw.finalize(folder).record.scores("readable") == study.record.scores("readable")
 
 

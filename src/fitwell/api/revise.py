@@ -17,6 +17,7 @@ from fitwell.core.outputs import written_whole
 from fitwell.core.words import counted
 from fitwell.fitted.model import Model
 from fitwell.fitted.rating import Rating
+from fitwell.fitted.survival import at_horizon
 from fitwell.workflow.folder import EDITS, Folder
 from fitwell.workflow.record import Revision
 from fitwell.workflow.revision.draft import State
@@ -163,7 +164,7 @@ class Draft(Result):
     @property
     def model(self) -> Model:
         """The draft as a frozen model, which scores and exports like any other."""
-        return self.state.model
+        return at_horizon(self.state.model)
 
     @property
     def rating(self) -> Rating:

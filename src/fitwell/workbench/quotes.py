@@ -6,6 +6,7 @@ from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.cases import case_of
 from fitwell.deploy.service.refusal import RequestLimits
 from fitwell.deploy.service.schema import Json, description
+from fitwell.fitted.survival import at_horizon
 from fitwell.workbench.session import Snapshot
 
 
@@ -25,5 +26,6 @@ def _served(snapshot: Snapshot) -> list[ServedModel]:
     inspection = snapshot.inspection
     review = inspection.state.review
     readable = review.folder.model(review.searched, "readable")
-    draft = replace(inspection.state.model, profile=readable.profile, rating=inspection.rating, cutoff=readable.cutoff)
+    draft = at_horizon(replace(inspection.state.model, rating=inspection.rating))
+    draft = replace(draft, profile=readable.profile, cutoff=readable.cutoff)
     return [ServedModel(model, "", RequestLimits()) for model in (draft, readable)]
