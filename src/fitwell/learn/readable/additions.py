@@ -16,10 +16,10 @@ from fitwell.learn.readable.axes import Axis, Side
 from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.crossing import Crossing
 from fitwell.learn.readable.effects import FineEffect, Key
-from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, LinePenalty
+from fitwell.learn.readable.line_penalty import LinePenalty
 from fitwell.learn.readable.rules import MAX_ORDER, Rules
 from fitwell.learn.readable.screening import pairs
-from fitwell.learn.readable.search import EFFORTS, SIDE_CELLS, PlanSearch
+from fitwell.learn.readable.search import EFFORTS, MAX_TRIED, SIDE_CELLS, PlanSearch
 from fitwell.learn.readable.smoothing import CellSums, Smoothed
 
 
@@ -67,7 +67,7 @@ class Additions:
         leading = sorted(self.axes.values(), key=lambda axis: axis.name not in present)[: self.search.effort.crossed]
         sides = {axis: self._side(axis, SIDE_CELLS[2]) for axis in self.axes.values() if axis in leading}
         evidence = dict(pairs(sides, self.residuals, is_new))
-        likeliest = sorted(evidence, key=lambda key: -evidence[key])[:MAX_INTERACTIONS]
+        likeliest = sorted(evidence, key=lambda key: -evidence[key])[:MAX_TRIED]
         per_row = self.residuals.dispersion / self.rows.weight.sum()
         rows = []
         for key in [*filter(is_new, zip(self.axes.values())), *likeliest]:

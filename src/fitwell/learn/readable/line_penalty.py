@@ -9,7 +9,7 @@ from fitwell.fitted.tariff import free_parameters
 from fitwell.learn.readable.effects import FineEffect, Key, Simplified
 from fitwell.learn.readable.residuals import Residuals
 
-MAX_INTERACTIONS = 12  # that the search adds; a judgement of how many a reader can follow, which few tables reach
+MAX_INTERACTIONS = 8  # that the search adds; a reader cannot hold more in mind
 
 # A line must add the lesser of two shares. Both are judgements, checked on splits of training rows.
 _SHARE_OF_EXPLAINED = 1e-4  # of the deviance explained, so that 100 lines cost 1% of the skill

@@ -10,7 +10,7 @@ from fitwell.learn.readable.backfit import Backfit
 from fitwell.learn.readable.constraints import without_false_turns
 from fitwell.learn.readable.crossing import Crossing
 from fitwell.learn.readable.effects import FineEffect, Key
-from fitwell.learn.readable.line_penalty import MAX_INTERACTIONS, LinePenalty, SizeLimits
+from fitwell.learn.readable.line_penalty import LinePenalty, SizeLimits
 from fitwell.learn.readable.numbers import Number
 from fitwell.learn.readable.rules import Rules
 from fitwell.learn.readable.screening import pairs, triples
@@ -18,6 +18,7 @@ from fitwell.learn.readable.screening import pairs, triples
 # A variable gets a table at odds of 1 to 10, since a shrunk table of noise costs less than a true one that is left out.
 _ODDS_AGAINST = 10
 _CHOSEN_ENTRY = 2.0  # evidence beyond Bonferroni's share, which noise then has about one time in twenty
+MAX_TRIED = 12  # new interactions in a sweep: half as many again as a model keeps, since their screen ranks roughly
 _MAX_CROSSED = 80  # variables, whose pairs take half a second to rank however few the rows
 SIDE_CELLS = {2: 24, 3: 7}  # of each side, by their number: enough for the hours of a day, or the days of a week
 # The least ratios of prior to noise.
@@ -135,7 +136,7 @@ class PlanSearch:
             return
         evidence = dict(pairs(sides[2], self.fit.residuals, is_new))
         evidence.update(triples(sides.get(3, {}), self.fit.effects, self.fit.residuals, is_new))
-        for key in sorted(evidence, key=lambda key: needed(key) - evidence[key])[:MAX_INTERACTIONS]:
+        for key in sorted(evidence, key=lambda key: needed(key) - evidence[key])[:MAX_TRIED]:
             if evidence[key] > needed(key) / 2:  # a screen is rough
                 update(key)
 
