@@ -180,3 +180,13 @@ def test_a_series_that_cannot_be_split_is_a_danger_unless_the_user_overrides():
     assert alarms(audited(table, "y", **after(kept))) == [("series-across-splits", "danger")]
     assert alarms(audited(walks(), "y")) == [("serial-rows", "danger")]
     assert alarms(audited(walks().sort("y"), "y")) == []
+
+
+@pytest.mark.parametrize(("items", "group"), [(500, None), (4, "approver_id")])
+def test_a_code_that_is_crossed_with_a_finer_one_is_a_factor(items, group):
+    rng = np.random.default_rng(0)
+    codes = {"approver_id": 250, "stock": items}
+    columns = {name: [f"c{code + 100}" for code in rng.integers(0, count, 2000)] for name, count in codes.items()}
+    setup = audited(pl.DataFrame(columns | {"x": rng.normal(size=2000), "sold": rng.integers(0, 2, 2000)}))
+    assert setup.training.task.group == group
+    assert ("approver_id" in setup.features) == (group is None)

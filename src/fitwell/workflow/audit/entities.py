@@ -66,8 +66,16 @@ def find_entities(rows: Rows, sample: pl.DataFrame, target: str, names: Sequence
     candidates.sort(key=lambda one: (not one.is_named, not one.is_code, one.distinct, one.name))
     for candidate in candidates[:MAX_TRIED]:
         others = [name for name in names if name != candidate.name][:MAX_COMPARED]
-        if _is_entity(candidate, _whole_entities(rows, candidate.name, others), others):
+        finer = [one.name for one in candidates if one.is_code and one.distinct > candidate.distinct]
+        is_crossed = any(_is_crossed(sample[name], sample[candidate.name]) for name in finer)
+        if _is_entity(candidate, _whole_entities(rows, candidate.name, others), others, is_crossed):
             yield candidate.name
+
+
+def _is_crossed(finer: pl.Series, label: pl.Series) -> bool:
+    """Whether a finer code repeats on most rows, and across labels, as products do across suppliers."""
+    ties = _Ties.of(finer, label)
+    return finer.n_unique() <= len(finer) / 2 and ties.found < ties.pairs / 2
 
 
 def with_unknown_entity(rows: Rows, name: str) -> Rows:
@@ -158,7 +166,8 @@ def _whole_entities(rows: Rows, name: str, others: Sequence[str]) -> pl.DataFram
     return frame.filter(frame[name].is_not_null())
 
 
-def _is_entity(candidate: _Candidate, frame: pl.DataFrame, others: Sequence[str]) -> bool:
+def _is_entity(candidate: _Candidate, frame: pl.DataFrame, others: Sequence[str], is_crossed: bool) -> bool:
+    """A code that `is_crossed` with a finer one is not what the rows are of, so a name such as `_id` is not enough."""
     label = frame.get_column(candidate.name)
     sizes = label.unique_counts().to_numpy()
     if len(frame) - len(sizes) < max(3, MIN_REPEATS * len(frame)):
@@ -179,7 +188,7 @@ def _is_entity(candidate: _Candidate, frame: pl.DataFrame, others: Sequence[str]
     if not candidate.is_code or not has_few_rows:
         return False
     constant = sum(one.is_constant for one in ties.values())
-    if names_an_identifier(candidate.name):
+    if names_an_identifier(candidate.name) and not is_crossed:
         return constant > 0 or len(frame) <= 10 * len(sizes)
     has_visits = any(one.is_occasion and words(name) & TIME for name, one in ties.items())
     return has_visits or constant >= max(1, len(ties) / 2)
