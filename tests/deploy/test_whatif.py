@@ -73,13 +73,14 @@ def test_the_total_of_as_many_new_rows_has_twice_the_variance_of_its_own_scatter
     assert width == pytest.approx(2 * 1.96 * np.sqrt(2 * totals["after"]), rel=0.1)
 
 
-def test_the_error_of_the_level_counts_under_the_logit_link_too():
-    train = rows(2000, 1, "binomial")
-    frozen = without_root(profiled(fw.GLM("y ~ age + region", family="binomial").fit(train), train))
-    (totals,) = fw.whatif(frozen, train, "age += 0", draws=4000).totals().to_dicts()
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_the_error_of_the_level_counts_for_classes_too(family):
+    train = rows(2000, 1, family)
+    frozen = without_root(profiled(fw.GLM("y ~ age + region", family=family).fit(train), train))
+    totals = fw.whatif(frozen, train, "age += 0", draws=4000).totals()
     chance = frozen.predict(train)
     width = totals["outcome_high"] - totals["outcome_low"]
-    assert width == pytest.approx(2 * 1.96 * np.sqrt(2 * chance @ (1 - chance)), rel=0.1)
+    assert_allclose(width, 2 * 1.96 * np.sqrt(2 * (chance * (1 - chance)).sum(axis=0)), rtol=0.1)
 
 
 def test_intervals_from_refits_cover_the_truth():

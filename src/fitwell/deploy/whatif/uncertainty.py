@@ -134,15 +134,16 @@ def level_draws(
     """Shifts of the linear predictor for the error in a model's level, unless the `parameters` hold that.
 
     The level is as uncertain as the training rows' total. Refits cannot show it, since folds that are stratified by
-    the target all have about the same total.
+    the target all have about the same total. Each of several classes has its own shifts, of its log odds.
     """
     profile = model.profile
     performance = profile.performance if profile else None
-    if isinstance(parameters, NormalDraws) or model.task.outputs > 1 or not (profile and performance):
+    if isinstance(parameters, NormalDraws) or not (profile and performance):
         return np.zeros(draws)
     sampled = min(performance.effective_rows / profile.effective_rows, 1)
-    scale = abs(performance.overall.scale.sum())
-    return rng.normal(0, np.sqrt(sampled * performance.overall.variance.sum()) / scale if scale else 0.0, draws)
+    scale = np.abs(performance.overall.scale.sum(axis=0))
+    errors = np.sqrt(sampled * performance.overall.variance.sum(axis=0)) / np.where(scale > 0, scale, np.inf)
+    return np.asarray(errors[:, None] * rng.standard_normal((len(errors), draws)))
 
 
 def shifted_totals(rows: Population, kept: Mask, segments: Segmentation, drawn: Floats, shifts: Floats) -> Floats:
@@ -152,8 +153,9 @@ def shifted_totals(rows: Population, kept: Mask, segments: Segmentation, drawn: 
         return drawn
     if family.link == "log":
         return np.asarray(drawn * np.exp(shifts - shifts.var() / 2))
+    means = rows.means()
     with np.errstate(all="ignore"):
-        slopes = rows.weight[:, None] * family.slope(family.eta(rows.means()))
+        slopes = rows.weight[:, None] * (means * (1 - means) if means.shape[1] > 1 else family.slope(family.eta(means)))
     return drawn + segments.sums(np.where(kept[:, None] & np.isfinite(slopes), slopes, 0))[..., None] * shifts
 
 
