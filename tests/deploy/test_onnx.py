@@ -146,6 +146,7 @@ def test_what_cannot_be_written_is_refused(monkeypatch, tmp_path):
 
 
 def test_without_onnx_the_extra_is_named(monkeypatch):
+    monkeypatch.delattr("fitwell.deploy.onnx", raising=False)  # a new import rebinds it, so it too must be put back
     for name in [name for name in sys.modules if name.startswith("fitwell.deploy.onnx")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)

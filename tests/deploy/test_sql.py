@@ -394,6 +394,7 @@ def test_bad_requests_are_refused():
 
 def test_without_sqlglot_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
+    monkeypatch.delattr("fitwell.deploy.sql", raising=False)  # a new import rebinds it, so it too must be put back
     for name in [name for name in sys.modules if name.startswith("fitwell.deploy.sql")]:
         monkeypatch.delitem(sys.modules, name)
     with pytest.raises(fw.FitwellError, match=r"fitwell\[sql\]"):
