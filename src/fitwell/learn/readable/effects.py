@@ -14,7 +14,7 @@ from fitwell.learn.readable.smoothing import CellSums, Smoothed
 
 _SCALES = np.geomspace(1e-3, 30, 31)  # of the lines' prior, from a grouping that is nearly all noise upwards
 _SLACK = 0.1  # of an interaction's own spread, so that it stays nearly pure unless a constraint binds
-_EMPTY = 1e-4  # the weight of a cell with no rows, as a share of the mean: its lines then follow the smooth effect
+EMPTY_WEIGHT = 1e-4  # of a cell with no rows, as a share of the mean: its lines then follow the smooth effect
 
 Key = tuple[Axis, ...]
 
@@ -32,7 +32,9 @@ class FineEffect:
     def weights(self) -> Floats:
         """Of each cell and class, in units of deviance / φ."""
         return np.asarray(
-            (self.sums.weight + _EMPTY * self.sums.weight.mean(axis=0)) * self.sums.inflation / self.sums.dispersion
+            (self.sums.weight + EMPTY_WEIGHT * self.sums.weight.mean(axis=0))
+            * self.sums.inflation
+            / self.sums.dispersion
         )
 
     def simplified(self, penalty: float) -> "Simplified":
@@ -152,7 +154,7 @@ class Simplified:
         """
         volume = self.shares.T @ self.fine.sums.volume
         design = lower_order([np.eye(size) for size in self.shape])
-        return values - projected(values, volume + _EMPTY * volume.mean(), design)
+        return values - projected(values, volume + EMPTY_WEIGHT * volume.mean(), design)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,10 @@ from fitwell.fitted.common_lines import number_of
 from fitwell.fitted.dimensions import Dimension, level_name, named_groups, number_dimension
 from fitwell.fitted.plan import PlannedTable
 from fitwell.learn.readable.crossing import lower_order, projected
+from fitwell.learn.readable.effects import EMPTY_WEIGHT
 from fitwell.learn.readable.residuals import Residuals
 from fitwell.learn.readable.search import GIVEN_RATIO
 from fitwell.learn.readable.smoothing import CellSums, credible
-
-_EMPTY = 1e-4  # the exposure of a cell with no rows, as a share of the mean, so that an interaction can be centred
 
 
 def remarked(dimension: Dimension, marks: Sequence[float], is_curve: bool) -> Dimension:
@@ -134,7 +133,9 @@ def relined(table: PlannedTable, dimensions: tuple[Dimension, ...], residuals: R
         if dimension.kind == "bands" and (empty := [dimension.labels[line] for line in np.flatnonzero(rows == 0)]):
             raise FitwellError(f"No training row has `{dimension.name}` in the band {listed(empty)}. Move its edge.")
     cells = np.eye(volume.size)
-    pure = cells - projected(cells, sums.volume + _EMPTY * volume.mean(), lower_order([np.eye(size) for size in shape]))
+    pure = cells - projected(
+        cells, sums.volume + EMPTY_WEIGHT * volume.mean(), lower_order([np.eye(size) for size in shape])
+    )
     prior = np.sqrt(credible(sums, GIVEN_RATIO).own_variance) * pure
     base = tuple(map(int, np.unravel_index(volume.argmax(), shape)))
     directions = table.directions if table.imposed else (0,) * len(shape)
