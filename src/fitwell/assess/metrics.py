@@ -79,6 +79,11 @@ def _skill(outcomes: Outcomes, mean: Floats) -> Estimate:
 def metrics(model: Fitted, data: Any, *, cutoff: float | None = None) -> Metrics:
     """Weighted scores with their standard errors. They are honest only on rows that the model has not seen.
 
+    `skill` is the share of the loss removed from a constant fitted to the same rows. `auc` counts a tie as half, and
+    has DeLong's error. With more than two classes, `brier` is summed over them, and `auc`, `average_precision` and the
+    rates are means of each class against the rest. Rows with no outcome, weight or prediction are left out, with a
+    warning.
+
     Parameters
     ----------
     model

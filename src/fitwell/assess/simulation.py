@@ -87,6 +87,10 @@ def simulate(
 ) -> pl.DataFrame:
     """Draw new responses for each row from a fitted model, whose coefficients are taken as known.
 
+    Each has the row's mean and the variance φ V(μ) / weight, unless the weights are frequencies, which leave a draw
+    alone. So a weighted count can be a rate, and a proportion's weight is its trials. Overdispersed quasi-Poisson
+    counts are negative binomial.
+
     Parameters
     ----------
     model

@@ -27,6 +27,9 @@ _MAX_ROWS = 1_000_000  # over which the mean prediction is matched to the prior
 class Balanced(Wrapper):
     """Fits `estimator` to rows resampled so that every class weighs about the same, and restores the true prior.
 
+    The mean prediction of the training rows is then each class's true share. Only a tree whose leaves are nearly all
+    pure can fall short, since a probability of 0 or 1 has no odds to move.
+
     Parameters
     ----------
     estimator

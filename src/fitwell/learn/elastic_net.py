@@ -59,19 +59,21 @@ class ElasticNet(Estimator):
     l1_ratio
         From 0 for ridge to 1 for the lasso, or a list to choose from.
     lambdas
-        A value of λ, or a list to choose from. By default, a path down from where the first term enters.
+        A value of λ, or a list to choose from. By default, a path down from where the first term enters. A single
+        value is not cross-validated unless `folds` is given.
     folds
         A number, by default 10, or "loo" for ridge's exact leave-one-out.
     rule
         "min" for the least loss, or "1se" for the largest λ within a standard error of it.
     penalty_factors
-        f for some terms, by label. A term with 0 is not penalised.
+        f for some terms by label or, unless `grouped`, for columns such as "region[T.west]". With 0 there is no
+        penalty.
     signs
-        Holds some terms to "+" or "-".
+        Holds some terms or columns to "+" or "-". Each level of a factor is held to that side of the reference level.
     grouped
         The group lasso: a term of k columns has √k ‖b‖ in place of Σ |b|, and is kept or dropped whole.
     relax
-        The relaxed lasso: the kept columns are refitted with this share of the penalty lifted.
+        The relaxed lasso: the kept columns are refitted with this share of the penalty lifted, or all if True.
     seed
         Seeds the folds.
     formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
@@ -80,7 +82,9 @@ class ElasticNet(Estimator):
     Attributes
     ----------
     selected_
-        The labels of the terms that were kept.
+        The labels of the terms that were kept. Only their columns are needed to predict.
+    lambda_, l1_ratio_
+        The chosen penalty.
 
     Examples
     --------

@@ -64,11 +64,12 @@ class GLM(Regression):
     cluster
         The column of clusters, for clustered errors. By default it is the `group`.
     lags
-        The number of lags, for Newey-West errors. By default it grows with the number of times.
+        The number of lags, for Newey-West errors. By default ⌊4 (T / 100)^(2/9)⌋, for T distinct times.
     ridge
         The precision of a weak normal prior on the effects. Such a fit is for prediction, and has no standard errors.
     firth
-        Whether to use Firth's method, which keeps estimates finite under separation, with valid tests.
+        Whether to use Firth's method, which keeps estimates finite under separation, with valid tests. It serves the
+        binomial family under the logit, probit, cloglog and cauchit links, and the Poisson under the log link.
 
     Examples
     --------
@@ -166,7 +167,7 @@ class GLM(Regression):
         return results_table(tests, "term").drop("df_residual")
 
     def vif(self) -> pl.DataFrame:
-        """Each whole term's generalised variance inflation factor."""
+        """Each whole term's generalised variance inflation factor, and the `error_ratio` that widens its intervals."""
         if self.linear.root is None:
             raise FitwellError("The penalty hides how collinear the terms are. Fit without `ridge`.")
         return inflation(self.linear, self.solution_.root)
@@ -203,25 +204,29 @@ class GLM(Regression):
         return super().predict_mean(data)
 
     def influence(self, data: Any) -> pl.DataFrame:
-        """Each row's residuals, leverage and Cook's distance."""
+        """Each row's residuals, leverage and Cook's distance. The rows are held in memory."""
         return influence(self.model, self._rows(data))
 
     def tests(self, data: Any) -> pl.DataFrame:
-        """Tests of the residuals for unequal variance, autocorrelation and, in the Gaussian family, normality."""
+        """Tests of the residuals for unequal variance, autocorrelation and, in the Gaussian family, normality.
+
+        They are Koenker's Breusch-Pagan, a two-sided Durbin-Watson in the order of any group and time, Jarque-Bera, and
+        Shapiro-Wilk on at most 5,000 rows. The rows are held in memory.
+        """
         return residual_tests(self.model, self._rows(data))
 
     def drop1(self, data: Any) -> pl.DataFrame:
-        """The test of each term against the model without it."""
+        """The test of each term that no interaction contains, against the model without it. Any θ is held."""
         self._caution()
         return nested.drop1(self.model, self._rows(data), self.method_)
 
     def anova(self, data: Any) -> pl.DataFrame:
-        """The test of each term against the model of the terms before it."""
+        """The test of each term against the model of the terms before it. Any θ is held."""
         self._caution()
         return nested.anova(self.model, self._rows(data), self.method_)
 
     def profile(self, data: Any, level: float = 0.95, terms: Sequence[str] | None = None) -> pl.DataFrame:
-        """Profile-likelihood intervals of the coefficients.
+        """Profile-likelihood intervals of the coefficients, each of which costs several refits. Any θ is held.
 
         Parameters
         ----------
@@ -244,7 +249,11 @@ class GLM(Regression):
         return profile(self.model, self._rows(data), self.method_, level, terms)
 
     def likelihood_ratio(self, other: "GLM", data: Any) -> Test:
-        """The test between this model and one that is nested in it, or in which it is nested."""
+        """The test between this model and one that is nested in it, or in which it is nested.
+
+        Both need the same rows, target, weights, offset, family and link, and each keeps its own θ. Nesting is judged
+        on the data, so `age` is nested in `bs(age, df=5)`.
+        """
         if not isinstance(other, GLM):
             raise FitwellError(f"A likelihood ratio compares two fitted GLMs, not a GLM and {type(other).__name__}.")
         pair = (self, other)
@@ -265,7 +274,7 @@ class GLM(Regression):
         data
             The rows that the model was fitted to.
         by
-            The column.
+            The column, with at most 100 values.
         level
             The coverage of the intervals.
 

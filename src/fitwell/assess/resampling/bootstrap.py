@@ -166,6 +166,10 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit an estimator to resamples, and keep its coefficients or any other statistic.
 
+    A plain GLM keeps the knots, reference levels and fills of all the rows, and its replicates are fitted together, to
+    within 0.001 of a standard error. Any other estimator, or a `statistic`, takes a whole fit for each. Beyond 20,000
+    rows or groups, each is taken a Poisson(1) number of times. A fit that separates on all the rows is refused.
+
     Parameters
     ----------
     estimator
@@ -180,7 +184,8 @@ def bootstrap(
         "rows", "groups" (the default if there is a group), "residuals" or "parametric". Random effects are resampled as
         whole groups if they are nested. Crossed ones are drawn afresh by "parametric", their default.
     statistic
-        A function of the fitted estimator, to keep in place of the coefficients.
+        A function of the fitted estimator, to keep in place of the coefficients. It returns a number, an array or a
+        dictionary of numbers.
     group
         The column whose groups are resampled whole; by default the estimator's own.
     seed

@@ -132,7 +132,8 @@ class CrossValidation(Result):
 
     def predictions(self) -> pl.DataFrame:
         """A row for each row of the table, in order: its held-out `prediction` (the mean over the repeats), its `fold`
-        in the first repeat, and a `status` that says why a prediction is null.
+        in the first repeat, and a `status`: "scored", "unscored" (its fold's model could not score it), "trains only"
+        or "left out" (it is incomplete, or has no weight or exposure).
         """
         means = _averaged([one.means for one in self.rounds])
         labels = self.rounds[0].labels

@@ -173,7 +173,9 @@ def bias_variance(
 ) -> BiasVariance:
     """Split the squared error of out-of-bag predictions f into variance, E(f - Ef)², and the rest.
 
-    The rest is squared bias plus noise. Only the true means can tell those apart.
+    The rest is squared bias plus noise. Only the true means can tell those apart. The bias is then that of the
+    average fit to resamples of this one table, so it includes the table's own luck, which is about as large as the
+    variance.
 
     Parameters
     ----------

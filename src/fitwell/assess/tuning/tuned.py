@@ -175,14 +175,15 @@ def tune(
     y
         The target, if the estimator's formula names none.
     space
-        For each option, a list of choices, or a range as (low, high) or (low, high, "log"). By default, the estimator's
-        usual one.
+        For each option, a list of choices, or a range as (low, high) or (low, high, "log"). A range is of whole numbers
+        if both ends are. By default, the usual options of a `Boosting`, `Forest`, `Tree`, `Network` or `ElasticNet`,
+        less any that it was given.
     metric, greater_is_better, cutoff
         As in `compare`.
     method
-        "bayesian", "random", "grid" or "evolutionary".
+        "bayesian" (Optuna's TPE), "random", "grid" or "evolutionary" (NSGA-II).
     trials
-        By default 30, or a whole grid.
+        By default 30, or a whole grid. A grid spreads its ranges to fit this budget.
     folds
         Of the cross-validation that scores each trial.
     prune

@@ -40,8 +40,11 @@ _MAX_STORED_COVARIANCE = 400  # coefficients, whose covariance takes about a meg
 class GAM(Estimator):
     """A GLM with smooth curves, surfaces and random effects, whose smoothness and variances are estimated by REML.
 
-    Beside a GLM's terms, the formula takes `s(x)`, `te(x, z)`, `ti(x, z)`, `geo(long, lat)`, `(1 | g)` and `(1 + x |
-    g)`. The answers are those of mgcv with cubic regression splines, and of lme4.
+    Beside a GLM's terms, the formula takes `s(x)`, `te(x, z)`, `ti(x, z)`, `geo(long, lat)`, `(1 | g)` and
+    `(1 + x | g)`. The answers are those of mgcv with cubic regression splines and, for least squares, of lme4. Knots
+    lie evenly through a variable's distinct values, and `k=[4, 8]` gives their numbers along each variable. A factor
+    in `by` joins the formula. Under a `preparation`, a missing group is a level, and a smooth's variables are not
+    scaled.
 
     Parameters
     ----------

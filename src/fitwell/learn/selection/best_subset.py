@@ -37,11 +37,11 @@ class BestSubset(SelectedGLM):
     Parameters
     ----------
     criterion
-        "bic", "aic", "cp" (Mallows'), "adj_r2" or "cv".
+        "bic", "aic", "cv" or, for least squares, "cp" (Mallows') or "adj_r2".
     keep
         Terms that always stay, with their main effects.
     max_size
-        The most coefficients, beside the intercept.
+        The most coefficients, beside the intercept and any that are aliased. Of several classes, one's are counted.
     folds, rule, seed
         For `criterion="cv"`. The rule is "min", or "1se" for the smallest model within a standard error of the best.
     formula, family, link, power, positive, exposure, offset, weights, group, time, preparation

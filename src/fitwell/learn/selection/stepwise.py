@@ -30,10 +30,10 @@ class Stepwise(SelectedGLM):
     direction
         "forward" and "both" start from the intercept, and "backward" from every term.
     criterion
-        "aic", "bic", "adj_r2", "p_value" or "cv". By "cv", the AIC orders the steps, and cross-validation of the whole
-        search says how many to take.
+        "aic", "bic", "p_value", "cv" or, for least squares, "cp" or "adj_r2". By "cv", the AIC orders the steps, and
+        cross-validation of the whole search says how many to take.
     p_enter, p_remove
-        By "p_value", a term enters below the first and leaves above the second.
+        By "p_value", a term enters below the first and leaves above the second, by F or likelihood ratio.
     screen
         Whether score and Wald statistics may spare the fits of terms that cannot win.
     keep, max_size, folds, rule, seed
