@@ -38,8 +38,8 @@ Family = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="gaussian, binomial, quasibinomial, multinomial, poisson, quasipoisson, negative_binomial, gamma, "
-        "inverse_gaussian or tweedie.",
+        help="gaussian, binomial, quasibinomial, multinomial, ordinal, poisson, quasipoisson, negative_binomial, "
+        "gamma, inverse_gaussian or tweedie.",
     ),
 ]
 Link = Annotated[str | None, Option(metavar="NAME", help="The link, if not the family's usual one.")]

@@ -35,7 +35,7 @@ def fit(
     select: Annotated[bool | None, Option("--select", help="Let a whole smooth shrink to nothing.")] = None,
     l1_ratio: Annotated[float | None, Option(help="The lasso's share of an elastic net; by default chosen.")] = None,
     rule: Annotated[str | None, Option(metavar="min|1se", help="How cross-validation picks the penalty.")] = None,
-    criterion: Annotated[str | None, Option(metavar="NAME", help="For selection, such as aic or bic.")] = None,
+    criterion: Annotated[str | None, Option(metavar="NAME", help="For selection; by default bic.")] = None,
     direction: Annotated[str | None, Option(metavar="forward|backward|both", help="For stepwise.")] = None,
     components: Annotated[int | None, Option(help="For pcr and pls; by default chosen.")] = None,
     check: Annotated[bool, Option(help="Run the diagnostics, and try their remedies.")] = True,
@@ -46,7 +46,13 @@ def fit(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Fit one model: its coefficients, statistics and diagnostics."""
+    """Fit one model: its coefficients, statistics and diagnostics.
+
+    A formula with smooths or random effects gives a GAM. --event gives Cox's model, without diagnostics.
+
+    --json prints coefficients, statistics, findings, checks and remedies, and for a GAM smooths, variances and
+    random_effects. A number that is not finite is null.
+    """
     given = dict(locals())
     others = ("data", "method", "check", "save", "as_json", "memory", "scheduler", "reading")
     options = {name: value for name, value in given.items() if name not in others and value is not None}

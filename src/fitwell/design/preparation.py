@@ -46,21 +46,26 @@ class Treatment:
 class Preparation:
     """How columns are prepared for a model. The values are learned from the training rows of each fit.
 
+    A date is capped or scaled only if `columns` names it.
+
     Parameters
     ----------
     impute
         Fills a missing number with the "median", the "mean", a given number, or an "iterative" regression on the other
         numbers. "drop_rows" learns from the rows that have the value, "drop_column" leaves out a column that lacks any,
         and "none" fills nothing. "auto" is the median, except that trees and the readable model learn what a missing
-        value means.
+        value means. A row that "drop_rows" keeps out of training is still scored, as by "auto".
     thin, most_levels
         Levels with fewer than `thin` rows, or past the `most_levels` largest, are pooled as "(other)". Missing text is
         a level like any other. A level that was never seen is scored as "(other)" or, where too few rows were pooled to
-        estimate that, as the largest level, which is also the reference.
+        estimate that, as the largest level, which is also the reference. In a small table, `thin` is at most a
+        twentieth of the rows, or 5.
     cap
-        Holds a number between two limits, or between its quantiles at this share of each tail.
+        Holds a number between two limits, or between its quantiles at this share of each tail. A share spares a column
+        of two values, and one whose two quantiles are equal.
     scale
-        "none", "standard" (mean 0, standard deviation 1) or "range" (0 to 1).
+        "none", "standard" (mean 0, standard deviation 1) or "range" (0 to 1). It applies where a column is a term by
+        itself, whose coefficient is then named `scale(x)` or `minmax(x)`.
     columns
         Sets `impute`, `cap` or `scale` for single columns.
     indicators

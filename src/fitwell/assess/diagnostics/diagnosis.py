@@ -125,7 +125,8 @@ def check(
     Parameters
     ----------
     model
-        A fitted estimator. A frozen or saved model, or a study, is checked on its residuals alone.
+        A fitted estimator. A frozen or saved model, or a study, is checked on its residuals alone. No remedy is
+        then tried, and the training rows of a model that could have overfitted them are refused.
     data
         The table, or the `Training`, that the estimator was fitted to.
     only

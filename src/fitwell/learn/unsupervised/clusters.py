@@ -191,10 +191,10 @@ class Hierarchical(Clusters):
         As for `KMeans`.
     linkage
         Measures two clusters by their nearest rows ("single"), their farthest ("complete"), the "average" of all pairs,
-        their means ("centroid"), or √(2 × the rise in the sum of squares) ("ward").
+        their means ("centroid"), or √(2 × the rise in the sum of squares) ("ward", which is R's `ward.D2`).
     most_rows
         Time and memory grow as rows², so of more than this a sample is linked. Any other row joins the cluster of its
-        nearest linked row.
+        nearest linked row. It can be at most 20,000.
 
     Attributes
     ----------

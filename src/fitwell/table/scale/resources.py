@@ -20,7 +20,9 @@ def current_cluster() -> "Cluster | None":
 
 @contextmanager
 def resources(memory: str | int | None = None, scheduler: Any = None) -> Iterator[None]:
-    """Set the memory and the cluster for all that runs inside a `with` block. The results depend on neither.
+    """Set the memory and the cluster for all that runs inside a `with` block.
+
+    The results depend on neither, except that on a cluster boosting learns from all the rows of a large table.
 
     Parameters
     ----------
