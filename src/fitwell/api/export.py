@@ -44,12 +44,31 @@ def to_sql(
     table
         The table or view to score, as name or schema.name.
     columns
-        The table's columns to keep in the result; by default all.
+        The table's columns to keep in the result; by default all. One called `prediction` becomes `prediction_input`
+        if it is listed, or in DuckDB. Otherwise the result may have that name twice, with the model's last.
 
     Returns
     -------
     str
         The query.
+
+    Notes
+    -----
+    Besides their own types, numbers may be plain numerals as text, and dates ISO text. A boolean may be a word such as
+    "yes" or "t", and a value with a label its code or its label. A duration may be days, or text such as
+    "2 days 03:00:00", and a time of day hours, or text such as "07:30". A negative exposure gives NULL.
+
+    A time zone's offsets from 1900 to 2099 are written into the query, so export again if its rules change. No function
+    raises an error at any argument, but a product past 1e308 can.
+
+    - DuckDB renames the second of `x` and `X` as it loads a file, so drop the one that the model does not know.
+    - PostgreSQL cuts names at 63 bytes. It, SQLite and SQL Server hold 1,600, 2,000 and 4,096 values at once.
+    - SQLite needs dates as ISO text.
+    - Spark reads a TIMESTAMP by the session's clock if training had no time zone.
+    - Snowflake stores unquoted names in capitals, so score a view that spells them as in training.
+    - BigQuery takes a query of 1,048,576 characters, and a duration as text only in the form "51:00:00".
+    - SQL Server takes 65,535 names and constants. It has no infinity, so the log of 0 counts as missing, and it takes a
+      REAL of over six digits at its exact value. There and in Snowflake, a duration as text must be under a day.
 
     Examples
     --------
@@ -106,6 +125,19 @@ def to_onnx(model: Any, path: str | Path | None = None) -> bytes:
     bytes
         The content of the file.
 
+    Notes
+    -----
+    A boolean is 1 or 0, a value with a label its code, a duration days, and a time of day hours. A date is by the clock
+    of training's time zone, with its time as a fraction. Each input's `doc_string` says what it holds. A column with
+    an output's name gains `_input`, and a model that reads no column has the input `rows`, of any numbers. A row that
+    cannot be scored gets NaN or empty text, as does a mean that is too large for a double.
+
+    onnxruntime turns None into the text "None", so fill missing text with "" first. Convert a 4-byte float through its
+    text, since a cast makes 0.7 into 0.69999999, which may lie in another band.
+
+    The file uses the operator sets ai.onnx 21 and ai.onnx.ml 5, in double precision, and holds at most 2 GB. It is
+    tested in onnxruntime 1.32 on the CPU. Score some ten thousand rows a call, since each step is held for them all.
+
     Examples
     --------
     >>> session = onnxruntime.InferenceSession(fw.to_onnx(model))
@@ -133,6 +165,18 @@ def to_xlsx(model: Any, path: str | Path, data: Any = None) -> None:
         The training rows, which give the tables their exposure, observed rates and intervals. A study's models have
         these already.
 
+    Notes
+    -----
+    Rating tables can only approach a smooth curve, so with one the calculator reads the sheet Coefficients instead. The
+    tables of a model of log(y) or sqrt(y) are on that scale, and the calculator also gives the mean of y.
+
+    An empty input is missing, and text that is not in a drop-down is an unseen level. Type a duration in days, and a
+    time by the clock of the zone that its note names. A spreadsheet keeps about 15 digits, has no dates before 1900,
+    and has no infinity, so the log of 0 counts as missing.
+
+    The first 200 tables get a chart if they have one or two variables, at most 60 points across and at most 8 series. A
+    model whose tables need more than a sheet's 1,048,576 rows is refused, as is a GLM's table of over 200,000 cells.
+
     Examples
     --------
     >>> fw.to_xlsx(model, "tariff.xlsx", data=policies)
@@ -155,16 +199,24 @@ def to_csv(
     model
         A study or its folder, a model or its file, or a fitted estimator.
     path
-        A folder to write the files into: a new one, or an earlier export's.
+        A folder to write the files into: a new one, or an earlier export's, whose tables are replaced.
     data
         The training rows of a model that is neither a study's nor a readable one.
     tolerance
         The largest error in each table, as a share. By default a curve of whole numbers has none, and any other 0.005.
+        For effects that add, it is a share of the widest table's range.
 
     Returns
     -------
     RateTables
         With the frames `base`, `index` and `quotes`, the `tables` by name, and `files()`.
+
+    Notes
+    -----
+    A table that would need over 100,000 lines to be exact is put in bands, and one of over 2,000,000 is refused. A
+    place has a line for each postcode, and bands of longitude and latitude for all others. A spline's table is level
+    outside the training range, where the model's curve goes on, and a spline that interacts is refused. Text that
+    begins as a spreadsheet's formula does gets an apostrophe before it, with a warning.
 
     Examples
     --------

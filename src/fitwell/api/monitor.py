@@ -63,15 +63,17 @@ def monitor(
     data
         The new rows.
     time
-        A column by whose periods to compare as well.
+        A column by whose periods to compare as well, at most 120 of them. Text, or up to 24 numbers, has one for each
+        value, and other numbers 12 equal ranges. Neither it nor the study's own time is tested for drift.
     period
         day, week, month, quarter or year; by default the shortest that gives at most 24.
     reference
-        The training rows, for a model that no study made. An estimator is cross-validated on them.
+        The training rows, for a model that no study made. An estimator is cross-validated on them, in 5 folds, and a
+        saved model is scored on them as they are.
     losses, key
         For the cost of claims, a frame or file of the new rows' claims, and what matches them to `data`.
     alpha
-        The chance of any false alarm in a run.
+        The chance of any false alarm in a run. The p-values that are shown are already adjusted.
     psi
         The least population stability index that matters.
     share
@@ -84,7 +86,9 @@ def monitor(
     Returns
     -------
     Drift
-        With its `advice` and `findings`, the tables `columns()` and `outcomes()`, and `report(path)`.
+        With its `advice` and `findings`, the tables `columns()`, `outcomes()`, `relations()` and `periods()`, and
+        `report(path)`. A column's `effect` is the change in the mean prediction from its drift alone. Effects are found
+        for the 30 columns that moved most clearly, and need not add up.
 
     Examples
     --------

@@ -74,9 +74,10 @@ def rate_change(
         The column of today's premiums.
     limit
         The most that a premium may move, as 0.15 or "15%", or the most that it may fall and the most that it may rise.
-        None is no limit.
+        None is no limit. A share over 1 must be written as a percentage.
     total
-        The change in the total premium, as 0.03 or "3%".
+        The change in the total premium, as 0.03 or "3%". Rows count by their weights. A total that the limit cannot
+        reach is refused.
     by
         Columns by whose segments to show the moves. By default, the three that tell the moves apart best.
     reading

@@ -59,9 +59,25 @@ class Draft(Result):
         reason : str
             Why, for the record. It must be given.
         **changes
-            Any of `add`, `bands`, `points`, `groups`, `merge`, `split`, `monotone`, `smooth`, `straight`, `base`,
-            `set`, `round`, `freeze` and `drop`, which are made in that order. With frequency and severity, `part` says
-            whose table it is.
+            Any of these, which are made in this order. With frequency and severity, `part` says whose table it is,
+            unless only one of them has it.
+
+            - `add=True` gives a table to a variable or an interaction.
+            - `bands=[25, 30]` sets the breaks between bands, and `points=[18, 30, 70]` the points of a curve: up to
+              500 numbers or dates. In an interaction of two numbers, name them, as in `bands={"age": [25]}`.
+            - `groups=[["A", "B"], ["C"]]` makes these groups, and one of all other levels. Or `merge=[["A", "B"]]`
+              joins levels or lines, or `split=["C"]` gives levels their own. A place takes zones and postcodes.
+            - `monotone` is "increasing", "decreasing" or "none". It holds in the variable's interactions too.
+            - `smooth=0.5` takes away that share of a curve's degrees of freedom beyond a straight line, and
+              `straight=True` all of them.
+            - `base="30 to 49"` names the line whose relativity is 1. No prediction changes.
+            - `set={"diesel": 1.05}` holds a line at that relativity, odds ratio or effect, until the table gets new
+              lines. A level gets a line of its own. A cell of an interaction is named as "diesel; 80+".
+            - `round=2` holds the whole table to so many decimals, and `freeze=True` as it stands.
+            - `drop=True` removes the table, and goes with no other change.
+
+            An interaction takes no `groups`, `merge`, `split`, `monotone` or `base`, and a model of more than two
+            unordered classes no `set` or `monotone`. A draft takes 500 edits.
 
         Returns
         -------

@@ -103,11 +103,12 @@ def whatif(
     data
         The rows.
     scenarios
-        "name: changes", a list of those, or changes by name, as text or as dictionaries.
+        "name: changes", a list of those, or changes by name, as text or as dictionaries. See the notes.
     by
-        Columns by whose segments to show the results too.
+        Columns by whose segments to show the results too: the 20 commonest levels, up to 12 values, or else fifths.
+        Segments are those of the rows before the change.
     actions
-        Like scenarios, each with a `cost`. Each row gets the best one, or none.
+        Like scenarios, each with a `cost`, which is a number or a column. Each row gets the best one, or none.
     value
         What one unit of the outcome is worth, negative for a loss: a number, or a column.
     budget
@@ -115,9 +116,11 @@ def whatif(
     outcome
         Of more than two classes, the one that has the value.
     against
-        Another model, or a column of its predictions, to compare with this one.
+        Another model, or a column of its predictions, to compare with this one. A move is in percent for counts and
+        amounts, in points of probability for classes, and otherwise a difference.
     config
         A TOML file of the above, but for `against`. Arguments override its settings and add to its scenarios.
+        Each scenario or action is a table, such as `[scenarios.young]`, that holds its dictionary.
     reference
         The training rows of a model that no study made, for their ranges and for refits.
     dispersion
@@ -134,7 +137,19 @@ def whatif(
     Returns
     -------
     WhatIf
-        With `totals()`, `segments()`, `moves()`, `movers()`, `rows()` and `report(path)`.
+        With `totals()`, `segments()`, `actions()`, `moves()`, `movers()`, `rows()` and `report(path)`.
+
+    Notes
+    -----
+    As text, clauses stand between semicolons. They are made in order, to the rows that met every condition beforehand.
+    Put an awkward name in backticks, and an awkward value in quotes. The exposure can be changed too.
+
+    - `region = north`, or `{"region": "north"}`, sets a value, and `missing`, or None, removes it.
+    - `age += 5`, or `{"age": {"shift": 5}}`, shifts a number, or a date by days. There is also `-=`.
+    - `price *= 1.1`, or `{"price": {"scale": 1.1}}`, scales a number. There is also `/=`.
+    - `where age < 25`, or `{"where": "age < 25"}`, limits the rows. There are also `=`, `!=`, `<=`, `>` and `>=`.
+
+    A total is the sum of the rows' predictions times their weights, which for classes is an expected count.
 
     Examples
     --------

@@ -144,7 +144,7 @@ def conformal(model: Fitted, held_out: Any, level: float = 0.9, *, folds: int = 
         Rows with their outcomes. If they hold its training rows, an estimator is cross-validated on them, and a frozen
         model refuses.
     level
-        The share of new outcomes to cover.
+        The share of new outcomes to cover. It needs level / (1 - level) rows or more: 9 for 0.9.
     folds, seed
         Of that cross-validation.
 

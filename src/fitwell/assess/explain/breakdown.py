@@ -71,6 +71,8 @@ def breakdown_of(model: Model, frame: pl.DataFrame, reference: pl.DataFrame | No
 def contributions(model: Fitted, data: Any, *, against: Any = None) -> Breakdown:
     """Parts that add up to each row's prediction on the scale of the link: by term, or for trees by column.
 
+    A tree credits each split's column with the change that it brings along the row's path. These are no Shapley values.
+
     Parameters
     ----------
     model

@@ -169,7 +169,7 @@ def importance(
     held_out
         Rows that the model was not fitted to, with their outcomes. On its training rows, noise would look useful.
     columns
-        Those to shuffle; by default the model's, or of many the leading ones.
+        Those to shuffle; by default the model's, or the 30 whose contributions vary most.
     rows
         The size of the sample. By default it follows the cost of scoring the model.
     shuffles
@@ -180,7 +180,8 @@ def importance(
     Returns
     -------
     Importance
-        With `table()`, from the most important column down.
+        With `table()`, from the most important column down. `se` is the error over rows, and `spread` the standard
+        deviation between shuffles.
 
     Examples
     --------

@@ -44,6 +44,9 @@ def marginal_effects(
     A number has its average slope. A level has the difference that it makes against the reference, which for a yes/no
     target is the risk difference. Predictions are per unit of exposure, and rows count by their weight and exposure.
 
+    Where predictions move in steps, as with trees or bands, a slope is over one standard deviation about each value. A
+    model of log(y) or sqrt(y) gives effects on the mean of y. Errors take the rows and any smearing as fixed.
+
     Parameters
     ----------
     model : estimator, model or study
@@ -56,7 +59,8 @@ def marginal_effects(
     by : str or sequence of str, optional
         Columns of the table, within each of whose groups the rows are averaged.
     at : mapping, optional
-        The values to give a column. Its effects are then differences from the first.
+        The values to give a column. Its effects are then differences from the first. One value holds a column that is
+        not among `columns`. A column of over 100 levels needs this.
     level : float
         That of the intervals.
     folds : int, optional

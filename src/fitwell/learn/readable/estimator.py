@@ -46,32 +46,37 @@ class Readable(Estimator):
     Parameters
     ----------
     monotone : dict, optional
-        For some numbers, "increasing" or "decreasing".
+        For some numbers, "increasing" or "decreasing". It holds in every row, interactions included. It is refused
+        for more than two unordered classes, which all share each table's lines.
     bands : dict, optional
-        For some numbers, their break points.
+        For some numbers or dates, their break points, as in `{"age": [25, 60]}`. A band includes its lower end. Bands
+        that would break `monotone` get one value.
     groups : dict, optional
-        For some categories, lists of the levels that share a line.
+        For some categories, lists of the levels that share a line. All other levels make one more group.
     force, forbid : list, optional
-        Terms such as "age" and "age:region", which must be in the model or may not be.
+        Terms such as "age" and "age:region", which must be in the model, or may not be even in an interaction. An
+        interaction in the formula is forced too.
     bands_only : bool, default=False
-        Whether to rule out curves.
+        Whether to rule out curves, as for a rating engine that takes only bands.
     location : list of str, optional
-        The columns of a longitude, a latitude and any postcode. By default they are found by name and range, and an
-        empty list finds none.
+        The columns of a longitude, a latitude and any postcode. By default they are found by their ranges and by
+        names such as `long` and `pickup_latitude`. An empty list finds none.
     control : list of str, optional
         Columns, such as the year, that are fitted but get no table. The base value is for the rows' own mix of them.
     order : int, optional
         The most variables in one table, from 1 to 3. By default 2, or 3 if such a term is forced.
     max_tables : int, default=40
+        At most 200.
     max_lines : int, default=600
-        Of all the tables together. Each cell of an interaction counts as a line.
+        Of all the tables together, and at most 3,000. Each cell of an interaction counts as a line.
     max_parameters : int, default=3000
-        Of all the classes together.
+        Of all the classes together, and at most 3,000.
     effort : {"quick", "normal", "thorough"}, default="normal"
+        The search makes 4, 5 or 8 sweeps, of at most 200,000, 400,000 or 1,000,000 rows and 30 million values.
     seed : int, default=0
         Draws the rows that are searched, if there are too many to search them all.
     formula, family, link, power, positive, exposure, offset, weights, group, time, preparation
-        As for `GLM`.
+        As for `GLM`, but the `thin` and `most_levels` of a preparation are ignored.
 
     Examples
     --------
@@ -176,6 +181,9 @@ class Readable(Estimator):
         Returns
         -------
         Rating
+            With the `base_value`, and each table by its name, as in `tables["age"]`. A point of a curve has the rows
+            whose values it `covers`. `exposure` includes the weights, and `observed` is empty for under 5 rows. With
+            more than two unordered classes, name one: `tables.table("age", outcome="high")`.
 
         Examples
         --------
@@ -194,7 +202,8 @@ class Readable(Estimator):
         """What a smaller model costs.
 
         For each size: its `tables`, `lines` and `parameters`, its estimated `loss` and `skill` on new rows, and the
-        `cost` against the `chosen` size with its paired `std_error`.
+        `cost` against the `chosen` size with its paired `std_error`. The loss is estimated on the training rows, as in
+        AIC, so use `cross_validate` for an unbiased score. `plot.size_curve` draws it.
         """
         assert self.model  # which refuses an estimator that was not fitted
         return self.sizes_
