@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitwell.core.arrays import Ints
+from fitwell.engine.kernels import kernel
 
 Singles = NDArray[np.float32]
 
@@ -26,10 +27,9 @@ class Adam:
 
     def direction(self, gradient: Singles) -> Singles:
         self.steps += 1
-        self.mean += (1 - MOMENTUM) * (gradient - self.mean)
-        self.square += (1 - MEMORY) * (self._squared(gradient) + MIN_SQUARE - self.square)
         correction = (1 - MEMORY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps)
-        return np.asarray(correction * self.mean / np.sqrt(self.square))
+        arrays = (self.mean, self.square, gradient, self._squared(gradient))
+        return _adam(*map(np.ravel, arrays), np.float32(correction)).reshape(gradient.shape)
 
     def _squared(self, gradient: Singles) -> Singles:
         return gradient * gradient
@@ -42,13 +42,12 @@ class PooledAdam(Adam):
 
     def __init__(self, shape: tuple[int, ...], pools: Ints) -> None:
         super().__init__(shape)
-        self.square = self.square[:, :1].copy()
         self.pools = pools
         self.sizes = np.maximum(np.bincount(pools), 1) * shape[1]
 
     def _squared(self, gradient: Singles) -> Singles:
         totals = np.bincount(self.pools, np.einsum("ij,ij->i", gradient, gradient))
-        return np.asarray(totals / self.sizes, np.float32)[self.pools, None]
+        return np.repeat(np.asarray(totals / self.sizes, np.float32)[self.pools], gradient.shape[1])
 
 
 class Soap(Adam):
@@ -83,3 +82,22 @@ class Soap(Adam):
 
 def _transformed(matrix: Singles, by: Singles, axis: int) -> Singles:
     return matrix @ by.T if axis else by @ matrix
+
+
+@kernel
+def _adam(mean: Singles, square: Singles, gradient: Singles, squared: Singles, correction: np.float32) -> Singles:
+    """Update the running `mean` and `square` in place, and give the direction."""
+    direction = np.empty_like(mean)
+    for i in range(len(mean)):
+        mean[i] += np.float32(1 - MOMENTUM) * (gradient[i] - mean[i])
+        square[i] += np.float32(1 - MEMORY) * (squared[i] + np.float32(MIN_SQUARE) - square[i])
+        direction[i] = correction * mean[i] / np.sqrt(square[i])
+    return direction
+
+
+@kernel
+def descend(array: Singles, average: Singles, direction: Singles, rate: float, decay: float, share: float) -> None:
+    """Take AdamW's step in place, and move the running `average` by its `share` of the way to the result."""
+    for i in range(len(array)):
+        array[i] -= np.float32(rate) * direction[i] + np.float32(decay) * array[i]
+        average[i] += np.float32(share) * (array[i] - average[i])

@@ -1,6 +1,6 @@
 """The models that a study tries, for each level of effort."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -15,7 +15,6 @@ from fitwell.learn.balance import Balanced
 from fitwell.learn.elastic_net import ElasticNet
 from fitwell.learn.estimator import Estimator
 from fitwell.learn.glm import GLM
-from fitwell.learn.network.estimator import Network
 from fitwell.learn.penalised.credibility import WithCredibility, takes_credibility
 from fitwell.learn.readable.estimator import Readable
 from fitwell.learn.selection.stepwise import Stepwise
@@ -28,10 +27,10 @@ from fitwell.workflow.boosters import MAX_UNTRIED_ROWS, Boosters
 from fitwell.workflow.claims.estimator import FrequencySeverity
 from fitwell.workflow.controls import Controlled
 from fitwell.workflow.counts import TwoParts, has_excess_zeros
+from fitwell.workflow.networks import Networks
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}  # the customary numbers, by effort
-NETWORK_STEPS = {"normal": 2000, "thorough": 4000}  # which take a few seconds a fold
 INNER_FOLDS = 3  # for the lasso and the single tree, which are there to be compared with
 
 
@@ -72,6 +71,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     prepared = replace(options.preparation, thin=max(options.preparation.thin, MIN_CELL))
     prepared._require_among(training.formula.columns)
     boosters = Boosters(training.count, effort, seed, prepared)
+    networks = Networks(len(training.formula.columns), effort, seed, _for_trees(prepared, MIN_CELL))
     is_large = training.count > MAX_UNTRIED_ROWS
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
@@ -92,23 +92,24 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     if effort != "quick":
         lasso = ElasticNet(folds=INNER_FOLDS, seed=seed, preparation=prepared)
         tree = Tree(folds=INNER_FOLDS, seed=seed, preparation=_for_trees(prepared, MIN_CELL))
-        forest = Forest(trees=100, seed=seed, preparation=_for_trees(prepared))
-        network = Network(bags=1, max_steps=NETWORK_STEPS[effort], seed=seed, preparation=tree.preparation)
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", lasso),
             Candidate("tree", "one pruned tree", tree),
             Candidate("symmetric_boosting", "boosted symmetric trees", boosters.symmetric, bagged=True),
             Candidate("deep_boosting", "boosted deep random trees", boosters.deep, on_trial=is_large, bagged=True),
-            Candidate("network", "a neural network", network, on_trial=is_large, bagged=True),
-            Candidate("forest", "a random forest", forest, on_trial=True),
+            Candidate("network", "a neural network", networks.narrow, on_trial=is_large, bagged=True),
+            Candidate("wide_network", "a wider, rougher network", networks.wide, on_trial=is_large, bagged=True),
         ]
         if training.task.outputs == 1:
             stepwise = Stepwise(criterion="bic", preparation=prepared)
             chosen.insert(4, Candidate("stepwise", "a GLM of the columns that BIC selects", stepwise))
     if effort == "thorough":
-        first, *others = boosters.trials
-        description = f"the best of {1 + len(others)} more boosters, blended"
-        chosen.append(Candidate("tuned_boosting", description, first, bagged=True, trials=tuple(others)))
+        forest = Forest(trees=100, seed=seed, preparation=_for_trees(prepared))
+        chosen += [
+            Candidate("forest", "a random forest", forest, on_trial=True),
+            _tuned("tuned_boosting", "boosters", boosters.trials),
+            _tuned("tuned_network", "networks", networks.trials),
+        ]
     if columns := many_levelled(training, prepared):
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]
     if has_excess_zeros(training, prepared, seed):
@@ -118,6 +119,11 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     if controls := tuple(find_columns(options.control, training.column_stats.schema)):
         chosen = [one.wrapped(lambda inner: Controlled(inner, controls)) for one in chosen]
     return [BASELINE, *chosen]
+
+
+def _tuned(name: str, kind: str, trials: Sequence[Estimator]) -> Candidate:
+    description = f"the best of {len(trials)} more {kind}, blended"
+    return Candidate(name, description, trials[0], bagged=True, trials=tuple(trials[1:]))
 
 
 def many_levelled(training: Training, preparation: Preparation) -> tuple[str, ...]:

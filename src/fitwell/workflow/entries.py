@@ -25,7 +25,6 @@ from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.ensemble import averaged_model
 
-MAX_BAG = 5  # more folds' models would make a larger file, and hardly a better mean
 MAX_BAGGED_ROWS = Boosting.most_rows  # beyond which each fit is to a sample, or is a mean over shards already
 MAX_TRIALS_KEPT = 3  # each adds a whole bag to the file
 _NOT_FOR_A_STUDY = (OFF_BALANCE, ORDER_IGNORED, ROUNDS_EXHAUSTED)  # findings whose remedy lies with the study itself
@@ -63,8 +62,7 @@ class CandidateFitter:
         entry = self._tuned(candidate) if candidate.trials else self._entry(candidate, restored)
         if not self.is_bagged(candidate):
             return entry
-        models = entry.fits.models[:MAX_BAG]
-        bag = averaged_model(models, np.ones(len(models)))
+        bag = averaged_model(entry.fits.models, np.ones(self.folds.count))
         return replace(entry, final=with_model(entry.final, self.balanced(bag)))
 
     def _entry(self, candidate: Candidate, restored: dict[int, Model]) -> Entry:

@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 
 from fitwell.core.arrays import Floats, Ints
-from fitwell.engine.soap import Adam, PooledAdam, Singles, Soap
-from fitwell.learn.network.parameters import ForwardPass, InputTables, Parameters
+from fitwell.engine.soap import Adam, PooledAdam, Singles, Soap, descend
+from fitwell.learn.network.parameters import ForwardPass, InputTables, Parameters, Positions
 from fitwell.learn.trees.objective import Objective
 
 EMBEDDING_RATE = 3  # times the layers' learning rate
@@ -33,11 +33,12 @@ class Descent:
     """
 
     inputs: InputTables
-    positions: Floats
+    positions: Positions
     objective: Objective
     hidden: tuple[int, ...]
     learning_rate: float
     weight_decay: float
+    dropout: float
     batch_size: int
     steps: int
     seed: int
@@ -83,7 +84,7 @@ class Descent:
             if self.objective.classes and step % THRESHOLD_STEPS == 1:
                 objective = self._at_thresholds(parameters, train[:THRESHOLD_ROWS])
             batch = objective.take(rows)
-            forward = ForwardPass(parameters, self.inputs, self.positions[rows])
+            forward = ForwardPass(parameters, self.inputs, self.positions[rows], self._kept(len(rows), rng))
             slope = batch.derivatives(_scores(batch, forward.outputs))[0].reshape(len(rows), -1) / len(rows)
             if not np.abs(slope).max() < MAX_SLOPE:
                 return
@@ -92,10 +93,16 @@ class Descent:
             share = min(1 / (AVERAGED_SHARE * step), 1)
             arrays = zip(updates, parameters.arrays, gradients.arrays, averaged.arrays, strict=True)
             for update, array, gradient, average in arrays:
-                array *= 1 - rate * update.decay
-                array -= rate * update.speed * update.optimiser.direction(gradient)
-                average += share * (array - average)
+                flat = map(np.ravel, (array, average, update.optimiser.direction(gradient)))
+                descend(*flat, rate * update.speed, rate * update.decay, share)
             yield averaged
+
+    def _kept(self, rows: int, rng: np.random.Generator) -> Singles | None:
+        """For each row and feature, 0 if it drops out, and otherwise the factor that makes up for those that do."""
+        if not self.dropout:
+            return None
+        is_kept = rng.random((rows, len(self.inputs.encodings), 1), np.float32) >= self.dropout
+        return is_kept / np.float32(1 - self.dropout)
 
     def _updates(self, parameters: Parameters) -> list["_Update"]:
         """One for each of the `arrays`."""

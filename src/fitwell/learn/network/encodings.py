@@ -11,8 +11,8 @@ from fitwell.design.nodes import Curve, Node, call
 from fitwell.design.rounding import shortened
 from fitwell.design.terms import Factor, Variable
 
-PIECES = 12  # of a number's curve; 32 predicted no better
-RAMP_SCALE = 0.4  # beside the linear part, so that a curve bends only as far as the rows insist
+RAMP_SCALE = 1.4  # of all of a number's ramps, beside its line's 1, so that it bends only as far as the rows insist
+ROUGH_SCALE = 3.5  # the further scale of those that start at random, by which near values are told apart from the start
 CLIP = 3  # interquartile ranges, towards which RealMLP bends the linear part
 LEVEL_SCALE = 0.4  # of a common level's first embedding, beside a number's 1
 COMMON_SHARE = 0.05  # of the rows; a rarer level starts nearer to 0, since training would never undo its noise
@@ -33,9 +33,11 @@ class Encoding:
     is_number: bool
 
     @classmethod
-    def of(cls, variable: Variable, x: Floats) -> "Encoding":
-        """`x` is the variable's column of a `feature_matrix`."""
-        return _of_factor(variable, x) if isinstance(variable, Factor) else _of_number(variable.nodes[0], x)
+    def of(cls, variable: Variable, x: Floats, knots: int, roughness: float) -> "Encoding":
+        """`x` is the variable's column of a `feature_matrix`. The other arguments are for a number."""
+        if isinstance(variable, Factor):
+            return _of_factor(variable, x)
+        return _of_number(variable.nodes[0], x, _knots(x[np.isfinite(x)], knots - 1), roughness)
 
 
 def _of_factor(factor: Factor, codes: Floats) -> Encoding:
@@ -47,10 +49,9 @@ def _of_factor(factor: Factor, codes: Floats) -> Encoding:
     return Encoding(call("fill", factor.code, last), basis, spread, shares, is_number=False)
 
 
-def _of_number(node: Node, x: Floats) -> Encoding:
+def _of_number(node: Node, x: Floats, knots: Floats, roughness: float) -> Encoding:
     """A robustly scaled line, as in RealMLP, and a ramp between each two knots (Gorishniy and others, 2022)."""
     known = x[~np.isnan(x)]
-    knots = _knots(known[np.isfinite(known)])
     count = len(knots)
     places = np.interp(known, knots, np.arange(count))
     below = places.astype(int)
@@ -63,12 +64,12 @@ def _of_number(node: Node, x: Floats) -> Encoding:
         weights = rows[:-1] / rows[:-1].sum()
         ramps = np.tri(count, count - 1, -1)
         basis[:-1, 0] = _line(knots, weights)
-        basis[:-1, 1:-1] = RAMP_SCALE * np.sqrt(PIECES / (count - 1)) * (ramps - weights @ ramps)
-    spread = np.r_[1.0, np.zeros(count)]
+        basis[:-1, 1:-1] = (RAMP_SCALE + roughness * ROUGH_SCALE) / np.sqrt(count - 1) * (ramps - weights @ ramps)
+    spread = np.r_[1.0, np.full(count - 1, roughness), 0.0]
     return Encoding(_position(node, knots), sparse.csr_array(basis), spread, rows / len(x), is_number=True)
 
 
-def _knots(x: Floats) -> Floats:
+def _knots(x: Floats, pieces: int) -> Floats:
     """Rounded quantiles, in which no one value counts for more than a piece. At least `MIN_CELL` rows lie at or beyond
     each end, so that no outlier is stored.
     """
@@ -77,9 +78,9 @@ def _knots(x: Floats) -> Floats:
     x = np.sort(x)
     low, high = sorted([x[MIN_CELL - 1], x[-MIN_CELL]])
     values, counts = np.unique(np.clip(x, low, high), return_counts=True)
-    if len(values) > PIECES + 1:
-        weights = np.minimum(counts, len(x) / PIECES)
-        values = np.unique(np.quantile(values, np.linspace(0, 1, PIECES + 1), method="inverted_cdf", weights=weights))
+    if len(values) > pieces + 1:
+        weights = np.minimum(counts, len(x) / pieces)
+        values = np.unique(np.quantile(values, np.linspace(0, 1, pieces + 1), method="inverted_cdf", weights=weights))
     return np.array(shortened(values.tolist()))
 
 

@@ -12,7 +12,6 @@ from fitwell.core.families import Family
 from fitwell.core.finding import Finding
 from fitwell.core.privacy import MIN_CELL
 from fitwell.core.threads import each, serial_blas
-from fitwell.design.nodes import evaluate
 from fitwell.design.preparation import Preparation
 from fitwell.fitted.blend import blend_of
 from fitwell.fitted.model import Model
@@ -32,6 +31,9 @@ from fitwell.table.source import KEY, OFFSET, ORDER, ROW, WEIGHT, WHEN, Y, rows_
 MIN_FOLDS = 8  # so a network learns from at least seven eighths of the rows
 PILOT_FOLDS = 3  # so a third of the rows estimate a family's parameter, which an eighth leaves too noisy
 TIME_FOLDS = 5  # so the latest sixth of the rows says when to stop
+MIN_INPUTS = 128  # columns that the embeddings share; for narrow layers, three times as many predicted no better
+INPUTS_PER_UNIT = 1.5  # for wide layers
+MAX_DROPOUT = 0.9  # beyond which a row has hardly a feature left
 MIN_BATCH = 32  # rows; with fewer, a step's time is nearly all overhead
 MAX_BATCH = 512  # rows; beyond which a step gains little from more
 
@@ -49,10 +51,17 @@ class Network(Estimator):
         The units in each hidden layer.
     depth
         The number of hidden layers.
+    knots
+        The most knots of a number's embedding, which is linear between them.
+    roughness
+        From 0, at which a number's embedding starts as a straight line, to 1, at which it starts as a random walk. A
+        rough start suits a target that has little noise and fine detail.
     learning_rate
         The first rate, which falls to 0 over the schedule.
     weight_decay
         The share of each weight that a step takes away, over the learning rate.
+    dropout
+        The chance that a feature is hidden from a row in a step of training.
     epochs
         The schedule's length, in passes over the rows.
     max_steps
@@ -82,8 +91,11 @@ class Network(Estimator):
     _: KW_ONLY
     width: int = 64
     depth: int = 3
+    knots: int = 13
+    roughness: float = 0.0
     learning_rate: float = 0.008
     weight_decay: float = 0.3
+    dropout: float = 0.0
     epochs: int = 100
     max_steps: int = 4000
     early_stopping: bool = True
@@ -127,6 +139,11 @@ class Network(Estimator):
     def _check(self) -> None:
         require_whole("width", self.width, 1, 4096)
         require_whole("depth", self.depth, 1, 20)
+        require_whole("knots", self.knots, 2, 256)
+        require_not_negative("roughness", self.roughness)
+        require_not_negative("dropout", self.dropout)
+        if self.roughness > 1 or self.dropout > MAX_DROPOUT:
+            raise FitwellError(f"`roughness` can be at most 1, and `dropout` at most {MAX_DROPOUT}.")
         require_share("learning_rate", self.learning_rate)
         require_not_negative("weight_decay", self.weight_decay)
         require_whole("epochs", self.epochs, 1)
@@ -165,17 +182,20 @@ class Network(Estimator):
 
     def _descent(self, data: TreeData) -> Descent:
         """Of the family's pilot, which has no parameter to estimate. A batch has about 2√n rows."""
-        encodings = list(map(Encoding.of, data.variables, data.x.T))
+        columns = zip(data.variables, data.x.T, strict=True)
+        encodings = [Encoding.of(variable, x, self.knots, self.roughness) for variable, x in columns]
+        inputs = InputTables(encodings, max(round(INPUTS_PER_UNIT * self.width), MIN_INPUTS))
         rows = len(data.x)
         batch_size = int(np.clip(2 * rows**0.5, MIN_BATCH, MAX_BATCH))
         family = data.training.task.family
         return Descent(
-            inputs=InputTables(encodings),
-            positions=np.column_stack([evaluate(encoding.position, data.frame) for encoding in encodings]),
+            inputs=inputs,
+            positions=inputs.positions(data.frame),
             objective=Objective.of(data.outcomes, family.pilot if family.estimates_parameter else family),
             hidden=(self.width,) * self.depth,
             learning_rate=float(self.learning_rate),
             weight_decay=float(self.weight_decay),
+            dropout=float(self.dropout),
             batch_size=batch_size,
             steps=int(min(self.epochs * max(rows // batch_size, 1), self.max_steps)),
             seed=self.seed,

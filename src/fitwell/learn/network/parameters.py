@@ -6,14 +6,16 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
-from fitwell.core.arrays import Floats, Ints
+from fitwell.core.arrays import Ints
+from fitwell.design.nodes import evaluate
+from fitwell.engine.layers import activate, add_embedded, embedded
 from fitwell.engine.soap import Singles
-from fitwell.fitted.network import MAX_BATCH_ROWS, Embedding, Layer, NeuralNetwork, activated, activation_slope
+from fitwell.fitted.network import MAX_BATCH_ROWS, Embedding, Layer, NeuralNetwork
 from fitwell.learn.network.encodings import Encoding
 
-INPUT_WIDTH = 128  # the embeddings share about so many columns; three times as many predicted no better
 MIN_EMBEDDING = 2  # columns, so that a feature can act in more than one way
 MAX_EMBEDDING = 8  # columns, which bounds the size of a factor's table
 WEIGHT_SCALE = 0.7  # of LeCun's starting weights, so that the network starts nearly linear
@@ -21,14 +23,15 @@ WEIGHT_SCALE = 0.7  # of LeCun's starting weights, so that the network starts ne
 
 @dataclass(frozen=True, eq=False)
 class InputTables:
-    """Every feature's table, one below another."""
+    """Every feature's table, one below another. Their embeddings share about so many `columns`."""
 
     encodings: Sequence[Encoding]
+    columns: int
 
     @property
     def width(self) -> int:
         """That of each embedding."""
-        return min(max(INPUT_WIDTH // len(self.encodings), MIN_EMBEDDING), MAX_EMBEDDING)
+        return min(max(self.columns // len(self.encodings), MIN_EMBEDDING), MAX_EMBEDDING)
 
     @cached_property
     def basis(self) -> sparse.csr_array:
@@ -53,14 +56,24 @@ class InputTables:
         is_number = np.array([encoding.is_number for encoding in self.encodings])
         return np.where(is_number[self.features], np.arange(len(self.features)), self.starts[self.features])
 
-    def interpolation(self, positions: Floats) -> sparse.csr_array:
-        """The matrix that takes the tables to the embedding of each row's each feature."""
-        below = positions.astype(np.int32)
-        fractions = (positions - below).astype(np.float32).ravel()
-        rows = (below + self.starts).ravel()
-        values = np.column_stack([1 - fractions, fractions]).ravel()
-        columns = np.column_stack([rows, rows + (fractions > 0)]).ravel()
-        return sparse.csr_array((values, columns, np.arange(0, len(values) + 1, 2)), (len(rows), len(self.features)))
+    def positions(self, frame: pl.DataFrame) -> "Positions":
+        places = np.column_stack([evaluate(encoding.position, frame) for encoding in self.encodings])
+        whole = np.floor(places)
+        return Positions((whole + self.starts).astype(np.uint32), (places - whole).astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Positions:
+    """For each row and feature, the row of the tables that it lies at or `below`, and its fraction of the way on."""
+
+    below: Ints
+    fractions: Singles
+
+    def __len__(self) -> int:
+        return len(self.below)
+
+    def __getitem__(self, rows: Ints | slice) -> "Positions":
+        return Positions(self.below[rows], self.fractions[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +105,8 @@ class Parameters:
     def arrays(self) -> list[Singles]:
         return [self.coefficients, self.scales, *self.weights, *self.biases]
 
-    def outputs(self, inputs: InputTables, positions: Floats) -> Singles:
-        batches = np.array_split(positions, 1 + len(positions) // MAX_BATCH_ROWS)
+    def outputs(self, inputs: InputTables, positions: Positions) -> Singles:
+        batches = (positions[start : start + MAX_BATCH_ROWS] for start in range(0, len(positions), MAX_BATCH_ROWS))
         return np.concatenate([ForwardPass(self, inputs, batch).outputs for batch in batches])
 
     def frozen(self, inputs: InputTables) -> NeuralNetwork:
@@ -111,31 +124,44 @@ class Parameters:
 
 
 class ForwardPass:
-    """The `outputs` of some rows, and what backpropagation needs of the way there."""
+    """The `outputs` of some rows, and what backpropagation needs of the way there.
 
-    def __init__(self, parameters: Parameters, inputs: InputTables, positions: Floats) -> None:
+    If `kept` is given, it multiplies each row's embedding of each feature.
+    """
+
+    def __init__(
+        self, parameters: Parameters, inputs: InputTables, positions: Positions, kept: Singles | None = None
+    ) -> None:
         self.parameters = parameters
         self.inputs = inputs
+        self.positions = positions
+        self.kept = kept
         self.tables = inputs.basis @ parameters.coefficients
         self.scales = parameters.scales[inputs.features, None]
-        self.interpolation = inputs.interpolation(positions)
-        self.values = [(self.interpolation @ (self.tables * self.scales)).reshape(len(positions), -1)]
-        self.sums = []
+        embeddings = embedded(self.tables * self.scales, positions.below, positions.fractions)
+        self.values = [self._dropped(embeddings).reshape(len(positions), -1)]
+        self.slopes = []
         for weights, biases in zip(parameters.weights[:-1], parameters.biases[:-1], strict=True):
-            self.sums.append(self.values[-1] @ weights + biases)
-            self.values.append(activated(self.sums[-1]))
+            self.values.append(self.values[-1] @ weights)
+            self.slopes.append(activate(self.values[-1], biases))
         self.outputs: Singles = self.values[-1] @ parameters.weights[-1] + parameters.biases[-1]
 
     def gradients(self, slope: Singles) -> Parameters:
         """Those of a loss that has this `slope` by each output."""
         weights: list[Singles] = []
         biases: list[Singles] = []
+        ones = np.ones(len(slope), slope.dtype)
         for layer in reversed(range(len(self.values))):
             weights.insert(0, self.values[layer].T @ slope)
-            biases.insert(0, slope.sum(axis=0))
+            biases.insert(0, ones @ slope)
             slope = np.dot(slope, self.parameters.weights[layer].T)
             if layer:
-                slope *= activation_slope(self.sums[layer - 1])
-        by_table = self.interpolation.T @ slope.reshape(-1, self.inputs.width)
+                slope *= self.slopes[layer - 1]
+        by_table = np.zeros_like(self.tables)
+        by_embedding = self._dropped(slope.reshape(len(slope), -1, self.inputs.width))
+        add_embedded(by_table, by_embedding, self.positions.below, self.positions.fractions)
         scales = np.add.reduceat(np.einsum("ij,ij->i", by_table, self.tables), self.inputs.starts)
         return Parameters(self.inputs.transposed_basis @ (by_table * self.scales), scales, weights, biases)
+
+    def _dropped(self, embeddings: Singles) -> Singles:
+        return embeddings if self.kept is None else embeddings * self.kept
