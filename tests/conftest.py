@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from fitwell.cli import GC_THRESHOLDS
+from fitwell.core.garbage import THRESHOLDS
 
-gc.set_threshold(*GC_THRESHOLDS)
+gc.set_threshold(*THRESHOLDS)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fitwell.api.saved import Study, finalize
 from fitwell.core.errors import FitwellError
+from fitwell.core.garbage import seldom_collected
 from fitwell.design.preparation import Preparation
 from fitwell.learn.roles import given_roles, with_role_columns
 from fitwell.report.study import study_report
@@ -175,7 +176,7 @@ def study(
     if chosen.final and not chosen.test_size:
         raise FitwellError("--final opens the test rows, and --test-size 0 seals none. Leave one of them out.")
     earlier = folder.earlier()
-    with resources(memory, scheduler):
+    with resources(memory, scheduler), seldom_collected():
         result = run_study(data, chosen, folder, earlier, progress, losses)
         progress("Writing the models and the report")
         record = save_run(folder, result, earlier, study_report)

@@ -11,11 +11,8 @@ import typer
 
 from fitwell.cli import explore, export, fit, monitor, predict, rate_change, review, revise, serve, study, whatif
 from fitwell.core.errors import FitwellError, FitwellWarning
+from fitwell.core.garbage import seldom_collected
 from fitwell.core.outputs import forget_inputs
-
-# Importing the libraries makes a million lasting objects. At Python's thresholds, the garbage collector walks them all
-# again and again, which takes a fifth of a short command. The young, among which garbage is, are still collected often.
-GC_THRESHOLDS = (5_000, 10, 1_000)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -54,9 +51,9 @@ def _program(
     forget_inputs()  # of any earlier command in this process
 
 
+@seldom_collected()
 def main() -> None:
-    gc.set_threshold(*GC_THRESHOLDS)
-    atexit.register(gc.freeze)  # so that none is walked once more on the way out
+    atexit.register(gc.freeze)  # so that the collector does not walk every object once more on the way out
     usual = warnings.formatwarning
     warnings.formatwarning = lambda message, category, *place: (
         f"Warning: {message}\n" if issubclass(category, FitwellWarning) else usual(message, category, *place)

@@ -3,9 +3,11 @@
 A node's value is a number, or missing. `evaluate` computes it in NumPy, and the exports write it in other languages.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, assert_never
 
 import numpy as np
@@ -89,6 +91,10 @@ class Curve:
     origins: tuple[float, ...]
     coefficients: tuple[tuple[float, ...], ...]
     kind: Literal["curve"] = "curve"
+
+    @cached_property
+    def array(self) -> Floats:
+        return np.array(self.coefficients)
 
 
 class _ByKind:
@@ -189,24 +195,25 @@ def columns_of(node: Node) -> list[str]:
 
 def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
     """A value for each row, NaN where it is missing. It may be a view of the frame, so do not write to it."""
-    if isinstance(node, Column):
-        return numbers(frame.get_column(node.name))
-    with np.errstate(all="ignore"):
-        match node:
-            case Constant(value):
-                return np.broadcast_to(value, len(frame))
-            case Call(function, arguments):
-                return FUNCTIONS[function](*(evaluate(argument, frame) for argument in arguments))
-            case Lookup():
-                table, places = looked_up(node, frame)
-                return table.take(places)
-            case Cut(argument, breaks):
-                x = evaluate(argument, frame)
-                return np.where(np.isnan(x), np.nan, reached(x, breaks))
-            case Curve():
-                return piecewise(node, np.array(node.coefficients), evaluate(node.argument, frame))
-            case _:
-                assert_never(node)
+    match node:
+        case Column():
+            return numbers(frame.get_column(node.name))
+        case Constant():
+            return np.ndarray(len(frame), float, np.float64(node.value), strides=0)  # `broadcast_to`, but quicker
+        case Call():
+            arguments = [evaluate(argument, frame) for argument in node.arguments]
+            with np.errstate(all="ignore"):
+                return FUNCTIONS[node.function](*arguments)
+        case Lookup():
+            table, places = looked_up(node, frame)
+            return table.take(places)
+        case Cut():
+            x = evaluate(node.argument, frame)
+            return np.where(np.isnan(x), np.nan, reached(x, node.breaks))
+        case Curve():
+            return piecewise(node, node.array, evaluate(node.argument, frame))
+        case _:
+            assert_never(node)
 
 
 def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:
@@ -220,13 +227,29 @@ def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:
     return total
 
 
+# A frame that many lookups read, and what codes each of its text columns once.
+_CODED: ContextVar[tuple[pl.DataFrame | None, Any]] = ContextVar("coded", default=(None, None))
+
+
+@contextmanager
+def coding_once(frame: pl.DataFrame) -> Iterator[None]:
+    """Meanwhile, the lookups that read one text column of this frame share the work of coding it."""
+    token = _CODED.set((frame, cache(lambda name: coded(frame.get_column(name)))))
+    try:
+        yield
+    finally:
+        _CODED.reset(token)
+
+
 def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
     """A lookup's values, as a short table and each row's place in it."""
     if not node.keys and isinstance(node.argument, Column):  # a column that was empty in training, of either kind
         return np.array([node.other, node.missing], float), frame[node.argument.name].is_null().cast(int).to_numpy()
     if node.reads_text:
         assert isinstance(node.argument, Column)
-        labels, places = coded(frame.get_column(node.argument.name))
+        shared, remembered = _CODED.get()
+        name = node.argument.name
+        labels, places = remembered(name) if frame is shared else coded(frame.get_column(name))
         return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
     x = evaluate(node.argument, frame)
     count = len(node.keys)

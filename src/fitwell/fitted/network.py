@@ -1,6 +1,8 @@
 """The stored form of a neural network: a table of embeddings for each feature, and dense layers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -16,7 +18,8 @@ from fitwell.fitted.contributions import MIN_MOVE, Contributions
 from fitwell.fitted.predictor import Predictor
 
 MAX_BATCH_ROWS = 1024  # at a time, so that a layer's values stay in the cache
-WEIGHTS_PER_STEP = 8  # BLAS multiplies about so many in the time of one step down a tree
+WEIGHTS_PER_STEP = 24  # BLAS multiplies about so many in the time of one step down a tree
+STEPS_PER_UNIT = 5  # and an activation, or a column of an embedding, takes about so many steps
 
 
 def activated(z: NDArray[Any]) -> NDArray[Any]:
@@ -40,8 +43,7 @@ class Embedding:
     table: Floats
     is_number: bool
 
-    def evaluate(self, frame: pl.DataFrame) -> Floats:
-        position = evaluate(self.position, frame)
+    def at(self, position: Floats) -> Floats:
         below = position.astype(np.intp)
         rows = self.table.take(below, axis=0, mode="clip")
         if self.is_number:
@@ -56,7 +58,7 @@ class Embedding:
         columns = np.stack([self.table.T, self._slopes.T], axis=2).tolist()
         return [graph.add(Curve(position, places[1:], places, tuple(map(tuple, pieces)))) for pieces in columns]
 
-    @property
+    @cached_property
     def _slopes(self) -> Floats:
         return np.diff(self.table, axis=0, append=self.table[-1:])
 
@@ -117,16 +119,17 @@ class NeuralNetwork(Predictor):
 
     @property
     def cost(self) -> float:
-        return sum(layer.weights.size for layer in self.layers) / WEIGHTS_PER_STEP
+        in_layers = sum(layer.weights.size for layer in self.layers) / WEIGHTS_PER_STEP
+        return in_layers + STEPS_PER_UNIT * sum(len(layer.weights) for layer in self.layers)
 
     def eta(self, frame: pl.DataFrame) -> Floats:
-        outputs = np.concatenate([_sums(self.layers, self._embedded(batch))[-1] for batch in _batches(frame)])
+        outputs = np.concatenate([_sums(self.layers, x)[-1] for x in self._embedded(frame)])
         return self._limited(self._squeezed(outputs))
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:
         """By DeepLIFT's rescale rule (Shrikumar and others, 2017), from the row whose embeddings are all average."""
         reference = _sums(self.layers, np.zeros((1, len(self.layers[0].weights))))
-        credits = np.concatenate([self._credits(self._embedded(batch), reference) for batch in _batches(frame)])
+        credits = np.concatenate([self._credits(x, reference) for x in self._embedded(frame)])
         parts: dict[str, Floats] = {}
         columns = {}
         for j, node in enumerate(self.expressions):
@@ -152,8 +155,12 @@ class NeuralNetwork(Predictor):
         low, high = self.limits
         return [graph.call("min", graph.call("max", output, low), high) for output in outputs]
 
-    def _embedded(self, frame: pl.DataFrame) -> Floats:
-        return np.hstack([embedding.evaluate(frame) for embedding in self.embeddings])
+    def _embedded(self, frame: pl.DataFrame) -> Iterator[Floats]:
+        """The embeddings side by side, a batch of rows at a time."""
+        positions = [evaluate(embedding.position, frame) for embedding in self.embeddings]
+        for start in range(0, max(len(frame), 1), MAX_BATCH_ROWS):
+            pairs = zip(self.embeddings, positions, strict=True)
+            yield np.hstack([embedding.at(position[start : start + MAX_BATCH_ROWS]) for embedding, position in pairs])
 
     def _credits(self, x: Floats, reference: list[Floats]) -> Floats:
         """By row, feature and output. This is the chain rule, with each activation's chord in place of its slope."""
@@ -185,7 +192,3 @@ def _chord(z: Floats, start: Floats) -> Floats:
     is_near = np.abs(z - start) < MIN_MOVE
     rise = activated(z) - activated(start)
     return np.where(is_near, activation_slope(start), rise / np.where(is_near, 1, z - start))
-
-
-def _batches(frame: pl.DataFrame) -> list[pl.DataFrame]:
-    return list(frame.iter_slices(MAX_BATCH_ROWS)) or [frame]

@@ -36,6 +36,7 @@ INK = "#1F2933"  # of text
 GREY = "#6B7785"  # of axes, and of what is shown for reference
 PALE = "#DFE4EA"  # of faint lines and outlines
 WIDTH = 6.0  # inches: one of a page's two columns, so that text is the same size in every chart
+_PAD = 0.35  # around a chart, in font sizes: about that of the constrained layout
 _SAFE_DAYS = np.array(["1000", "5000"], "M8[D]").astype(float)  # no tick step takes these out of Matplotlib's range
 
 # Matplotlib's settings, applied only while a chart is drawn.
@@ -225,6 +226,9 @@ def svg(figure: Figure) -> str:
         # `savefig` would draw the whole figure twice, once only to lay it out.
         before = figure.canvas
         dpi = figure.dpi
+        engine = figure.get_layout_engine()
+        if _is_plain(figure):
+            figure.set_layout_engine("tight", pad=_PAD, h_pad=2 * _PAD, w_pad=2 * _PAD)
         figure.dpi = 110
         printer: Any = FigureCanvasSVG(figure)
         try:
@@ -232,9 +236,16 @@ def svg(figure: Figure) -> str:
         finally:
             figure.set_canvas(before)
             figure.dpi = dpi
+            figure.set_layout_engine(engine)
     text = buffer.getvalue()
     element = re.sub(r">\n\s*<", "><", text[text.index("<svg") :])
     return element.replace("<svg", f'<svg role="img" aria-label="{escape(_accessible_name(figure))}"', 1)
+
+
+def _is_plain(figure: Figure) -> bool:
+    """Whether it has only subplots. The tight layout then serves, and takes half as long as the constrained."""
+    are_subplots = all(axes.get_subplotspec() and axes.get_aspect() == "auto" for axes in figure.axes)
+    return are_subplots and not (figure.legends or figure.texts)
 
 
 def _accessible_name(figure: Figure) -> str:

@@ -1,4 +1,4 @@
-"""The settings of a study's networks. One stops before it learns noise, and the others go on, so they err differently."""
+"""The settings of a study's networks. One stops before it learns noise and the others go on, so they err apart."""
 
 from dataclasses import dataclass, replace
 

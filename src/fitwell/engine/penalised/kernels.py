@@ -51,6 +51,19 @@ def pair_sums(first: Ints, first_size: int, second: Ints, second_size: int, valu
     return sums
 
 
+@kernel
+def later_pair_sums(codes: Ints, starts: Ints, first: int, values: Floats) -> Floats:
+    """`pair_sums` of each later row of `codes` with the `first`, one table below another as `starts` has them."""
+    sums = np.zeros((starts[-1], starts[first + 1] - starts[first]))
+    own = codes[first]
+    for j in range(first + 1, len(codes)):
+        other = codes[j]
+        table = sums[starts[j] :]
+        for i in range(len(own)):
+            table[other[i], own[i]] += values[i]
+    return sums
+
+
 @summing_kernel
 def basis_sums(first: Ints, first_size: int, second: Ints, basis: Floats, values: Floats) -> Floats:
     """`pair_sums` times the second code's basis, without the table of pairs (Li and Wood, 2020)."""

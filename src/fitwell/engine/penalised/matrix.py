@@ -5,6 +5,7 @@ rows only adds weights into a table T of two terms' codes, and their block of X'
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,7 @@ from fitwell.engine.penalised import kernels
 from fitwell.engine.penalised.gram import Border, Gram
 
 _CELLS_A_ROW = 2  # a table of pairs with more cells for each row costs more to clear and multiply than it saves
+_MAX_SMALL_CELLS = 4096  # in a table of pairs; with more, multiplying it takes longer than the call
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,29 @@ class Shape:
         return [(span, size) for span, size in zip(spans, sizes, strict=True) if span]
 
 
+@dataclass(frozen=True, eq=False)
+class SmallParts:
+    """Unscaled parts of few codes. A wide table has thousands of pairs of them, too many for a call each."""
+
+    coded: list[Coded]
+
+    def add_crossed(self, gram: Floats, weight: Floats) -> None:
+        """Add each part's blocks of X'WX with the later ones."""
+        if len(self.coded) < 2:
+            return
+        codes = np.array([coded.code for coded in self.coded], np.uint16)
+        starts = np.cumsum([0, *(coded.part.size for coded in self.coded)])
+        columns = np.concatenate([coded.part.columns for coded in self.coded])
+        for first, coded in enumerate(self.coded[:-1]):
+            by_code = kernels.later_pair_sums(codes, starts, first, weight)
+            gram[coded.part.columns[:, None], columns] += (self._transposed_bases @ coded.part.folded(by_code.T).T).T
+
+    @cached_property
+    def _transposed_bases(self) -> sparse.csr_array:
+        bases = [np.eye(one.part.size) if one.part.basis is None else one.part.basis.T for one in self.coded]
+        return sparse.block_diag(list(map(sparse.coo_array, bases)), "csr")
+
+
 class CodedMatrix:
     """The unpenalised columns `plain`, which lead, beside coded parts."""
 
@@ -113,13 +138,14 @@ class CodedMatrix:
         """X'WX."""
         shape = self.shape
         weight = np.require(weight, float, ["C", "W"])  # one compiled signature
-        inner = [coded for coded in self.coded if coded.part.columns[0] < shape.apart]
+        inner = self._inner
         dense = np.zeros((shape.apart, shape.apart))
         plain = self.plain.layout.width
         for coded in inner:
             dense[coded.part.columns, :plain] += self._with_plain(coded, weight)
-        for first, second in combinations(inner, 2):
-            dense[np.ix_(first.part.columns, second.part.columns)] += crossed(first, second, weight)
+        self._small.add_crossed(dense, weight)
+        for first, second in self._other_pairs:
+            dense[first.part.columns[:, None], second.part.columns] += crossed(first, second, weight)
         dense += dense.T
         dense[:plain, :plain] = self.plain.sandwich(weight)
         for coded in inner:
@@ -130,6 +156,20 @@ class CodedMatrix:
             else:
                 dense[np.ix_(columns, columns)] += coded.part.folded(squares[:, None] * coded.part.basis)
         return Gram(dense, tuple(self._border(span, size, weight) for span, size in shape.borders))
+
+    @property
+    def _inner(self) -> list[Coded]:
+        return [coded for coded in self.coded if coded.part.columns[0] < self.shape.apart]
+
+    @cached_property
+    def _small(self) -> "SmallParts":
+        limit = min(_CELLS_A_ROW * len(self), _MAX_SMALL_CELLS)
+        return SmallParts([one for one in self._inner if one.scale is None and one.part.size**2 <= limit])
+
+    @cached_property
+    def _other_pairs(self) -> list[tuple[Coded, Coded]]:
+        small = set(self._small.coded)
+        return [pair for pair in combinations(self._inner, 2) if not small.issuperset(pair)]
 
     def _border(self, span: range, size: int, weight: Floats) -> Border:
         random = self.shape.random
