@@ -28,8 +28,9 @@ class Adam:
     def direction(self, gradient: Singles) -> Singles:
         self.steps += 1
         correction = (1 - MEMORY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps)
-        arrays = (self.mean, self.square, gradient, self._squared(gradient))
-        return _adam(*map(np.ravel, arrays), np.float32(correction)).reshape(gradient.shape)
+        squared = self._squared(gradient).ravel()
+        direction = _adam(self.mean.ravel(), self.square.ravel(), gradient.ravel(), squared, np.float32(correction))
+        return direction.reshape(gradient.shape)
 
     def _squared(self, gradient: Singles) -> Singles:
         return gradient * gradient

@@ -53,14 +53,16 @@ def pair_sums(first: Ints, first_size: int, second: Ints, second_size: int, valu
 
 @kernel
 def later_pair_sums(codes: Ints, starts: Ints, first: int, values: Floats) -> Floats:
-    """`pair_sums` of each later row of `codes` with the `first`, one table below another as `starts` has them."""
-    sums = np.zeros((starts[-1], starts[first + 1] - starts[first]))
-    own = codes[first]
-    for j in range(first + 1, len(codes)):
-        other = codes[j]
-        table = sums[starts[j] :]
-        for i in range(len(own)):
-            table[other[i], own[i]] += values[i]
+    """`pair_sums` of the `first` column of `codes` with each later one, side by side.
+
+    Each column's codes count on from its place in `starts`. Taking a row at a time keeps the additions independent.
+    """
+    sums = np.zeros((starts[first + 1] - starts[first], starts[-1]))
+    for i in range(len(codes)):
+        line = sums[codes[i, first] - starts[first]]
+        value = values[i]
+        for code in codes[i, first + 1 :]:
+            line[code] += value
     return sums
 
 

@@ -85,14 +85,22 @@ class SmallParts:
 
     def add_crossed(self, gram: Floats, weight: Floats) -> None:
         """Add each part's blocks of X'WX with the later ones."""
-        if len(self.coded) < 2:
-            return
-        codes = np.array([coded.code for coded in self.coded], np.uint16)
-        starts = np.cumsum([0, *(coded.part.size for coded in self.coded)])
-        columns = np.concatenate([coded.part.columns for coded in self.coded])
         for first, coded in enumerate(self.coded[:-1]):
-            by_code = kernels.later_pair_sums(codes, starts, first, weight)
-            gram[coded.part.columns[:, None], columns] += (self._transposed_bases @ coded.part.folded(by_code.T).T).T
+            by_code = coded.part.folded(kernels.later_pair_sums(self._codes, self._starts, first, weight))
+            gram[coded.part.columns[:, None], self._columns] += (self._transposed_bases @ by_code.T).T
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.cumsum([0, *(coded.part.size for coded in self.coded)])
+
+    @cached_property
+    def _codes(self) -> Ints:
+        codes = np.stack([coded.code for coded in self.coded], axis=1, dtype=np.uint32, casting="unsafe")
+        return codes + self._starts[:-1].astype(np.uint32)
+
+    @cached_property
+    def _columns(self) -> Ints:
+        return np.concatenate([coded.part.columns for coded in self.coded])
 
     @cached_property
     def _transposed_bases(self) -> sparse.csr_array:

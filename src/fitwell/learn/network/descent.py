@@ -93,8 +93,8 @@ class Descent:
             share = min(1 / (AVERAGED_SHARE * step), 1)
             arrays = zip(updates, parameters.arrays, gradients.arrays, averaged.arrays, strict=True)
             for update, array, gradient, average in arrays:
-                flat = map(np.ravel, (array, average, update.optimiser.direction(gradient)))
-                descend(*flat, rate * update.speed, rate * update.decay, share)
+                direction = update.optimiser.direction(gradient).ravel()
+                descend(array.ravel(), average.ravel(), direction, rate * update.speed, rate * update.decay, share)
             yield averaged
 
     def _kept(self, rows: int, rng: np.random.Generator) -> Singles | None:
@@ -102,7 +102,7 @@ class Descent:
         if not self.dropout:
             return None
         is_kept = rng.random((rows, len(self.inputs.encodings), 1), np.float32) >= self.dropout
-        return is_kept / np.float32(1 - self.dropout)
+        return is_kept.astype(np.float32) / (1 - self.dropout)
 
     def _updates(self, parameters: Parameters) -> list["_Update"]:
         """One for each of the `arrays`."""
