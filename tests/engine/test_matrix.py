@@ -4,6 +4,7 @@ import pytest
 from fitwell.core.block import Block, Layout
 from fitwell.core.families import family_named
 from fitwell.engine.matrix import Matrix
+from fitwell.engine.vectors import log
 from fitwell.engine.working import exponentials, general_working, working
 
 
@@ -28,6 +29,13 @@ def test_the_three_operations_are_those_of_the_dense_matrix(numbers, sizes):
     np.testing.assert_allclose(matrix.times(beta), dense @ beta, atol=1e-10)
     np.testing.assert_allclose([gradient, matrix.transposed_times(score)], [score @ dense] * 2, atol=1e-10)
     np.testing.assert_allclose(gram, dense.T * weight @ dense, atol=1e-10)
+
+
+def test_the_vectorised_logarithm_is_exact_to_rounding():
+    rng = np.random.default_rng(0)
+    x = np.r_[np.exp(rng.uniform(-700, 700, 1000)), rng.uniform(0.5, 2, 1000), 1]
+    np.testing.assert_allclose(list(map(log, x)), np.log(x), rtol=1e-15)
+    assert 0 * log(0.0) == 0
 
 
 def test_the_vectorised_exponential_is_exact_to_rounding():

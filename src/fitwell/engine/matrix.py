@@ -89,13 +89,15 @@ class Matrix:
 
     def times(self, beta: Floats) -> Floats:
         """Xβ."""
-        padded = np.append(beta, 0.0)
-        slopes = padded[self.columns]
-        eta = kernels.linear(*self._in_place(), slopes, len(self))
-        effects = padded[self.joining.members].sum(axis=1)
+        eta = kernels.linear(*self._in_place(), np.append(beta, 0.0)[self.columns], len(self))
+        self.add_effects(eta, beta)
+        return eta
+
+    def add_effects(self, eta: Floats, beta: Floats) -> None:
+        """Add the factors' part of Xβ."""
+        effects = np.append(beta, 0.0)[self.joining.members].sum(axis=1)
         if effects.any():
             kernels.add_effects(eta, self.joined, self.joining.starts, effects)
-        return eta
 
     def transposed_times(self, values: Floats) -> Floats:
         """X'r."""

@@ -13,6 +13,10 @@ _TAYLOR = tuple(1 / factorial(power) for power in range(13, -1, -1))
 _ROUNDER = 1.5 * 2**52  # adding it rounds a float to a whole number, which is left in the last bits
 _LOG2_HIGH = 0.693145751953125  # the leading bits of log 2, so that k times it is exact (Cody and Waite's reduction)
 _LOG2_LOW = 1.4286068203094173e-06  # the rest of log 2
+# Of atanh(s) / s in s², from the highest power; 11 terms have full precision for |s| ≤ 3 - 2√2.
+_ATANH = tuple(1 / power for power in range(21, 0, -2))
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))  # where the reduced argument of `log` starts
+_TINY = float(np.finfo(float).tiny)  # the least float with an exponent of its own
 
 
 @numba.njit(fastmath={"contract"}, forceinline=True)  # type: ignore[untyped-decorator]
@@ -29,6 +33,22 @@ def exp(x: float) -> float:
     for coefficient in _TAYLOR:
         total = total * rest + coefficient
     return float(total * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64))
+
+
+@numba.njit(fastmath={"contract"}, forceinline=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def log(x: float) -> float:
+    """log(2^k m) = k log 2 + 2 atanh((m - 1) / (m + 1)), to within three units in the last place, for a finite x.
+
+    An x below the least normal float counts as that, so x log x is 0 at 0.
+    """
+    bits = np.float64(max(x, _TINY)).view(np.int64)
+    k = (bits - _ROOT_HALF_BITS) >> 52
+    m = np.int64(bits - (k << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    total = 0.0
+    for coefficient in _ATANH:
+        total = total * (s * s) + coefficient
+    return float(k * _LOG2_HIGH + (k * _LOG2_LOW + 2 * s * total))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

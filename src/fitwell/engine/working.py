@@ -1,6 +1,6 @@
 """What each row gives a Newton step, as a function of its linear predictor."""
 
-from math import inf, log, log1p
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
 from fitwell.engine.cumulative import RowTerms
 from fitwell.engine.kernels import kernel, summing_kernel
-from fitwell.engine.vectors import exp
+from fitwell.engine.vectors import exp, log
 
 
 class Working(NamedTuple):
@@ -71,21 +71,27 @@ def exponentials(values: Floats, factor: float) -> Floats:
 
 
 @summing_kernel
+def _total(terms: Floats) -> float:
+    """Apart from the loops that make the terms, in which rearranged sums would cancel badly."""
+    total = 0.0
+    for i in range(len(terms)):
+        total += terms[i]
+    return total
+
+
+@kernel
 def _poisson(y: Floats, weight: Floats, eta: Floats, mu: Floats) -> tuple[float, Floats, Floats]:
     """Poisson with a log link: the deviance 2 Σ w (y log(y / μ) - y + μ), the scores w (y - μ) and the weights wμ.
 
     Like the kernels below, it writes its results over the exponentials that it is given.
     """
-    half = 0.0
+    terms = np.empty(len(y))
     score = np.empty(len(y))
     for i in range(len(y)):
-        half += weight[i] * (mu[i] - y[i] * (1 + eta[i])) if y[i] * (y[i] - 1) == 0 else 0.0
         score[i] = weight[i] * (y[i] - mu[i])
+        terms[i] = weight[i] * y[i] * (log(y[i]) - eta[i]) - score[i]
         mu[i] *= weight[i]
-    for i in range(len(y)):
-        if y[i] * (y[i] - 1) != 0:  # counts of 0 and 1, often nearly all, need no logarithm
-            half += weight[i] * y[i] * (log(y[i]) - eta[i]) - score[i]
-    return 2 * half, score, mu
+    return 2 * _total(terms), score, mu
 
 
 @kernel
@@ -96,19 +102,19 @@ def _power(
 
     If `observed`, the weights are the second derivatives instead. `mu_a` is μ^(1 - p), and `mu_b` is μ^(2 - p).
     """
-    half = 0.0
+    terms = np.empty(len(y))
     a = 1 - power
     b = 2 - power
     for i in range(len(y)):
         y_term = y[i] * mu_a[i]
         mu_term = mu_b[i]
         if b == 0:
-            half += weight[i] * (y_term - 1 - log(y_term))
+            terms[i] = weight[i] * (y_term - 1 - log(y_term))
         else:
-            half += weight[i] * ((y[i] ** b / (a * b) if y[i] > 0 else 0.0) - y_term / a + mu_term / b)
+            terms[i] = weight[i] * ((y[i] > 0) * exp(b * log(y[i])) / (a * b) - y_term / a + mu_term / b)
         mu_a[i] = weight[i] * (y_term - mu_term)
         mu_b[i] = weight[i] * (b * mu_term - a * y_term if observed else mu_term)
-    return 2 * half, mu_a, mu_b
+    return 2 * _total(terms), mu_a, mu_b
 
 
 @kernel
@@ -117,15 +123,15 @@ def _logistic(y: Floats, weight: Floats, eta: Floats, odds: Floats) -> tuple[flo
 
     `odds` are those of the less likely class, so that nothing overflows or cancels.
     """
-    half = 0.0
+    terms = np.empty(len(y))
     score = np.empty(len(y))
     for i in range(len(y)):
-        lesser = odds[i] / (1 + odds[i])
+        whole = 1 + odds[i]
+        lesser = odds[i] / whole
         surprise = 1 - y[i] if eta[i] > 0 else y[i]
-        loss = log1p(odds[i]) + surprise * abs(eta[i])
-        if y[i] * (1 - y[i]) > 0:
-            loss += y[i] * log(y[i]) + (1 - y[i]) * log1p(-y[i])
-        half += weight[i] * loss
+        lost = odds[i] - (whole - 1)  # to rounding, which matters where the odds are tiny
+        loss = log(whole) + lost + surprise * abs(eta[i])
+        terms[i] = weight[i] * (loss + y[i] * log(y[i]) + (1 - y[i]) * log(1 - y[i]))
         score[i] = weight[i] * (lesser - surprise if eta[i] > 0 else surprise - lesser)
         odds[i] = weight[i] * lesser * (1 - lesser)
-    return 2 * half, score, odds
+    return 2 * _total(terms), score, odds

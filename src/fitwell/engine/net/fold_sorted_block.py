@@ -72,8 +72,8 @@ class FoldSortedBlock:
         used = np.flatnonzero(slopes.any(axis=0))
         etas = slopes[:, used] @ self.dense[used] if 4 * len(used) < len(self.dense) else slopes @ self.dense
         if self.block.codes:
-            x = self._coded
-            _add_effects(etas, betas[:, self._coded_columns], x.joined, x.joining.starts, x.joining.members)
+            for eta, beta in zip(etas, betas[:, self._coded_columns], strict=True):
+                self._coded.add_effects(eta, beta)
         return etas
 
     def transposed_times(self, values: Floats) -> Floats:
@@ -130,46 +130,18 @@ class FoldSortedBlock:
 
     @cached_property
     def _coded(self) -> Matrix:
-        """The factors alone. Their kernels take four rows of coefficients at a time, so that one code serves four."""
+        """The factors alone."""
         ends = list(accumulate(map(len, self.block.layout.codes), initial=0))
         layout = Layout(False, (), tuple(map(range, ends, ends[1:])))
         return Matrix(replace(self.block, layout=layout, numbers=()), np.zeros(layout.width))
 
 
 @kernel
-def _add_effects(etas: Floats, betas: Floats, joined: Ints, starts: Ints, members: Ints) -> None:
-    """The factors' part of Xβ for each row k of `betas`: etas[k, i] += Σ betas[k, c] over row i's dummies c."""
-    for first in range(0, len(etas), 4):
-        four = np.minimum(first + np.arange(4), len(etas) - 1)  # a row that is repeated gets the same values again
-        table = np.zeros((len(members), 4))
-        for level in range(len(members)):
-            for column in members[level]:
-                for k in range(4 if column < betas.shape[1] else 0):
-                    table[level, k] += betas[four[k], column]
-        a = etas[four[0]]
-        b = etas[four[1]]
-        c = etas[four[2]]
-        d = etas[four[3]]
-        for i in range(len(a)):
-            w = a[i]
-            x = b[i]
-            y = c[i]
-            z = d[i]
-            for j in range(len(joined)):
-                at = np.uint64(starts[j] + joined[j, i])
-                w = w + table[at, 0]
-                x = x + table[at, 1]
-                y = y + table[at, 2]
-                z = z + table[at, 3]
-            a[i] = w
-            b[i] = x
-            c[i] = y
-            d[i] = z
-
-
-@kernel
 def _level_sums(values: Floats, joined: Ints, starts: Ints, members: Ints, width: int) -> Floats:
-    """The factors' part of X'r for each row k of `values`: Σ values[k, i] over the rows i that have each dummy."""
+    """The factors' part of X'r for each row k of `values`: Σ values[k, i] over the rows i that have each dummy.
+
+    It takes four at a time, so that one code serves four.
+    """
     sums = np.zeros((len(values), width + 1))
     for first in range(0, len(values), 4):
         four = np.minimum(first + np.arange(4), len(values) - 1)
