@@ -147,10 +147,10 @@ def test_a_batch_holds_up_neither_health_nor_single_rows(client, monkeypatch):
 
 
 def test_a_fault_is_logged_without_its_row(client, monkeypatch, caplog):
-    def broken(self, body, explain):
-        raise RuntimeError(body)
+    def broken(self, queries, explain):
+        raise RuntimeError(queries[0].values)
 
-    monkeypatch.setattr(ServedModel, "answer", broken)
+    monkeypatch.setattr(ServedModel, "answers", broken)
     with caplog.at_level(logging.DEBUG):
         status, answer = client.predict(GOOD)
     assert status == 500

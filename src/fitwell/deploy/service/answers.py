@@ -1,8 +1,10 @@
 """From a request's body to the body of its answer."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,21 @@ from pydantic_core import to_json
 
 from fitwell.core.arrays import Floats
 from fitwell.deploy.scoring import scored
-from fitwell.deploy.service.fields import Field, fields_of
+from fitwell.deploy.service.fields import Field, Value, fields_of
 from fitwell.deploy.service.refusal import Refusal, RequestLimits
-from fitwell.deploy.service.rows import framed, parse
+from fitwell.deploy.service.rows import framed, parse, values_of
 from fitwell.fitted.model import Model
 from fitwell.table.source import OFFSET
 from fitwell.table.values import numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Each field's `values` in a request's `count` rows, which came as an array if it `is_batch`."""
+
+    values: dict[str, list[Value]]
+    count: int
+    is_batch: bool
 
 
 @dataclass(frozen=True)
@@ -41,23 +52,34 @@ class ServedModel:
 
     def answer(self, body: bytes, explain: bool) -> bytes:
         """For each row, the columns that `fitwell predict` adds. A number that is not finite is null."""
+        return self.answers([self.read(body, explain)], explain)[0]
+
+    def read(self, body: bytes, explain: bool = False) -> Query:
         rows, is_batch = parse(body)
         if len(rows) > (most := self.limits.explained_rows if explain else self.limits.rows):
             verb = "explained" if explain else "scored"
             raise Refusal(413, f"The batch has {len(rows):,} rows, and at most {most:,} are {verb} at once. Split it.")
-        if not rows:
-            return b"[]"
-        frame, written = self.conformed(rows)
+        return Query(values_of(rows, self.fields, self.model.inputs.kinds), len(rows), is_batch)
+
+    def answers(self, queries: Sequence[Query], explain: bool) -> list[bytes]:
+        """They are scored together, since no row's result depends on another row."""
+        if not any(query.count for query in queries):
+            return [b"[]"] * len(queries)
+        frame, written = self.conformed(queries)
         results = scored(self.model, frame, written).to_dicts()
         if explain:
             for result, explanation in zip(results, self._explanations(frame), strict=True):
                 result["explanation"] = None if result["prediction"] is None else explanation
-        return to_json(results if is_batch else results[0], inf_nan_mode="null")
+        left = iter(results)
+        parts = (list(islice(left, query.count)) if query.is_batch else next(left) for query in queries)
+        return [to_json(part, inf_nan_mode="null") for part in parts]
 
-    def conformed(self, rows: list[object]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-        """Parsed rows as the model reads them, and each field as it was written."""
-        block, written = framed(rows, self.fields, self.model.inputs.kinds)
-        return self.model.conform(block, {field.name: field.name for field in self.fields}), written
+    def conformed(self, queries: Sequence[Query]) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+        """Their rows as the model reads them, and each field as it was written."""
+        names = [field.name for field in self.fields]
+        values = {name: [value for query in queries for value in query.values[name]] for name in names}
+        block, written = framed(values, sum(query.count for query in queries), self.fields)
+        return self.model.conform(block, {name: name for name in names}), written
 
     def warm(self) -> None:
         """Load and compile what scoring needs, so that the first request does not wait for it."""

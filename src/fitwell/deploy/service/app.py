@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 
 from fitwell.deploy.service.access import is_local_name, require_token
 from fitwell.deploy.service.answers import ServedModel
+from fitwell.deploy.service.batching import Batcher
 from fitwell.deploy.service.cases import case_of
 from fitwell.deploy.service.gate import (
     JSON,
@@ -39,11 +40,14 @@ def application(scorer: ServedModel, token: str | None = None) -> ASGIApp:
     # Scoring runs in threads, to keep the event loop free. Batches queue apart, so that single rows pass them.
     small = asyncio.Semaphore(2)
     large = asyncio.Semaphore(1)
+    batchers = {explain: Batcher(scorer, explain) for explain in (False, True)}
 
     async def predict(request: Request) -> Response:
         explain = _wants_explanation(request)
         body = await json_body(request, scorer.limits)
-        async with small if len(body) <= _SMALL_BODY else large:
+        if len(body) <= _SMALL_BODY:
+            return Response(await batchers[explain].answer(body), media_type=JSON)
+        async with large:
             return Response(await asyncio.to_thread(scorer.answer, body, explain), media_type=JSON)
 
     async def case(request: Request) -> Response:

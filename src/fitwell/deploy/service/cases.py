@@ -11,7 +11,6 @@ from fitwell.core.words import figure
 from fitwell.deploy.scoring import scored
 from fitwell.deploy.service.answers import ServedModel
 from fitwell.deploy.service.refusal import Refusal
-from fitwell.deploy.service.rows import parse
 from fitwell.fitted.model import Model
 from fitwell.fitted.steps import RatingStep, base_case, cell_text, steps_of
 from fitwell.table.source import OFFSET
@@ -38,10 +37,10 @@ class Case:
 def case_of(scorer: ServedModel, body: bytes) -> Case:
     """From the rating tables if they give the prediction, and otherwise from the model's contributions."""
     model = scorer.model
-    rows, is_batch = parse(body)
-    if is_batch:
+    query = scorer.read(body)
+    if query.is_batch:
         raise Refusal(422, "A case is one object. Send an array of rows to /predict.")
-    frame, written = scorer.conformed(rows)
+    frame, written = scorer.conformed([query])
     rating = model.rating
     with np.errstate(all="ignore"):
         if rating and np.allclose(rating.eta(frame), model.predictor.eta(frame)):

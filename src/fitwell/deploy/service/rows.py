@@ -1,10 +1,11 @@
 """From a request's body to a frame of the model's columns, or to a list of what is wrong with it."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from fitwell.core.errors import FitwellError, suggestion
@@ -32,21 +33,23 @@ def parse(body: bytes) -> tuple[list[object], bool]:
     return (content, True) if isinstance(content, list) else ([content], False)
 
 
-def framed(
-    rows: Sequence[object], fields: Sequence[Field], known: Collection[str]
-) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """Numbered rows, and each field as it was written, as far as that bears on its flags.
-
-    Those of the `known` columns that are not among the fields may be sent, and are ignored.
-    """
+def values_of(rows: Sequence[object], fields: Sequence[Field], known: Collection[str]) -> dict[str, list[Value]]:
+    """Each field's values. Those of the `known` columns that are not among the fields may be sent, and are ignored."""
     reader = _Reader({item.name: item for item in fields}, known, {item.name: [] for item in fields})
     found = (problem for number, row in enumerate(rows, 1) for problem in reader.add(number, row))
     if problems := tuple(islice(found, _MAX_PROBLEMS)):
         rest = f" See `problems` for {counted(len(problems) - 1, 'other')}." if problems[1:] else ""
         raise Refusal(422, problems[0].message + rest, problems)
-    numbers = pl.Series(ROW, range(1, len(rows) + 1), pl.UInt32)
-    columns = {item.name: item.series(reader.values[item.name]) for item in fields}
-    zoned = {item.name: item.written(reader.values[item.name]) for item in fields if item.kind == "date"}
+    return reader.values
+
+
+def framed(
+    values: Mapping[str, list[Value]], count: int, fields: Sequence[Field]
+) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """So many numbered rows, and each field as it was written, as far as that bears on its flags."""
+    numbers = pl.Series(ROW, np.arange(1, count + 1, dtype=np.uint32))
+    columns = {item.name: item.series(values[item.name]) for item in fields}
+    zoned = {item.name: item.written(values[item.name]) for item in fields if item.kind == "date"}
     written = columns | {name: cells for name, cells in zoned.items() if cells is not None}
     return pl.DataFrame([numbers, *columns.values()]), written
 
