@@ -1,5 +1,6 @@
 """The gradients of a batch of reweighted fits in one pass. Every array has a column for each fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ from fitwell.core.families import Family
 from fitwell.engine.kernels import kernel
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.vectors import exp
+from fitwell.engine.working import working
 
 BATCH_SIZE = 16  # fits in one pass: 16 floats are two cache lines, and a whole number of vector registers
 _CHUNK = 1536  # rows whose fits stay in the second-level cache beside the tables of effects
@@ -29,23 +31,32 @@ class BatchMatrix(Matrix):
     def gradients(self, family: Family, betas: Floats, counts: Ints) -> Floats:
         """X' score for each column of `betas`, with row i taken `counts[i, fit]` times. NaN if a mean is invalid."""
         assert betas.shape[1] == counts.shape[1] == BATCH_SIZE
-        starts = self.joining.starts
         members = self.joining.members
         padded = np.vstack([betas, np.zeros(BATCH_SIZE)])
         # One table holds the effect of each joined level, and then the slope of each number.
-        size = len(members) + len(self.columns)
-        count = len(self)
-        effects = _zeros(size)
-        sums = _zeros(size)
-        room = _zeros(_CHUNK)
+        effects = _zeros(len(members) + len(self.columns))
         np.concatenate([padded[members].sum(axis=1), padded[self.columns]], out=effects)
-        for start in range(0, count, _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            eta = room[: count - start]
-            _times(eta, self.offset, self.numbers, self.joined, start, starts, effects)
-            score = _scores(family, self.y[rows], self.weight[rows], counts[rows], eta)
-            _add_transposed(sums, np.ascontiguousarray(score), self.numbers, self.joined, start, starts)
-        result = np.zeros_like(padded)
+
+        def scores(rows: slice, room: Floats) -> Floats:
+            _times(room, self.offset, self.numbers, self.joined, rows.start, self.joining.starts, effects)
+            return _scores(family, self.y[rows], self.weight[rows], counts[rows], room)
+
+        return self._summed(scores)
+
+    def gradients_at(self, family: Family, beta: Floats, counts: Ints) -> Floats:
+        """The same where all the fits have one β, and so share each row's score."""
+        score = working(family, self.y, self.weight, self.times(beta) + self.offset).score
+        return self._summed(lambda rows, room: np.multiply(counts[rows], score[rows, None], out=room))
+
+    def _summed(self, scores: Callable[[slice, Floats], Floats]) -> Floats:
+        """X' score. `scores` gives those of some rows, and may write in an array of their shape."""
+        members = self.joining.members
+        sums = _zeros(len(members) + len(self.columns))
+        room = _zeros(_CHUNK)
+        for start in range(0, len(self), _CHUNK):
+            score = np.ascontiguousarray(scores(slice(start, start + _CHUNK), room[: len(self) - start]))
+            _add_transposed(sums, score, self.numbers, self.joined, start, self.joining.starts)
+        result = np.zeros((self.layout.width + 1, BATCH_SIZE))
         _add_members(result, sums, members)
         result[self.columns] = sums[len(members) :]
         return result[:-1]
@@ -70,19 +81,22 @@ def _scores(family: Family, y: Floats, weight: Floats, counts: Ints, eta: Floats
         factor = eta.copy()
         _exp(factor.ravel(), 1 - power)
         _exp(eta.ravel(), 1.0)
-        _residuals(y, weight, counts.ravel(), eta.ravel())
+        _residuals(y, weight, counts, eta)
         return np.multiply(eta, factor, out=eta)
     elif not family.is_least_squares:
         mu = family.mean(eta)
         score = np.where(family.accepts_mean(mu), (y[:, None] - mu) * family.slope(eta) / family.variance(mu), np.nan)
         return np.where(counts > 0, counts * weight[:, None] * score, 0.0)
-    _residuals(y, weight, counts.ravel(), eta.ravel())
+    _residuals(y, weight, counts, eta)
     return eta
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _add_row(typing: Any, target: Any, to: Any, source: Any, row: Any, factor: Any) -> Any:
-    """`target[to] += factor * source[row]` in vector instructions, for C-ordered floats with BATCH_SIZE columns."""
+def _add_rows(typing: Any, target: Any, to: Any, source: Any, rows: Any, factors: Any) -> Any:
+    """`target[to] += factors @ source[rows]` in vector instructions, for C-ordered floats with BATCH_SIZE columns.
+
+    `rows` and `factors` are tuples.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector_type = ir.VectorType(ir.DoubleType(), BATCH_SIZE)
@@ -91,46 +105,69 @@ def _add_row(typing: Any, target: Any, to: Any, source: Any, row: Any, factor: A
             data = context.make_array(kind)(context, builder, array).data
             return builder.gep(builder.bitcast(data, vector_type.as_pointer()), [index])
 
-        factors = ir.Constant(vector_type, None)
-        for fit in range(BATCH_SIZE):
-            factors = builder.insert_element(factors, arguments[4], ir.Constant(ir.IntType(32), fit))
-        product = builder.fmul(builder.load(place(source, *arguments[2:4]), align=8), factors, flags=["contract"])
-        total = place(target, *arguments[:2])
-        builder.store(builder.fadd(builder.load(total, align=8), product, flags=["contract"]), total, align=8)
+        total = builder.load(place(target, *arguments[:2]), align=8)
+        for term in range(len(rows)):
+            factor = ir.Constant(vector_type, None)
+            for fit in range(BATCH_SIZE):
+                lane = ir.Constant(ir.IntType(32), fit)
+                factor = builder.insert_element(factor, builder.extract_value(arguments[4], term), lane)
+            row = builder.load(place(source, arguments[2], builder.extract_value(arguments[3], term)), align=8)
+            total = builder.fadd(total, builder.fmul(row, factor, flags=["contract"]), flags=["contract"])
+        builder.store(total, place(target, *arguments[:2]), align=8)
 
-    return numba.void(target, numba.intp, source, numba.intp, numba.float64), build
+    places = numba.types.UniTuple(numba.intp, len(rows))
+    return numba.void(target, numba.intp, source, places, factors), build
 
 
 @kernel
 def _times(eta: Floats, offset: Floats, dense: Floats, joined: Ints, first: int, starts: Ints, effects: Floats) -> None:
-    """η = offset + Xβ for every fit of the batch, in the rows from `first`."""
+    """η = offset + Xβ for every fit of the batch, in the rows from `first`.
+
+    Each write to η adds several terms. A term past the last repeats it, with a factor of 0.
+    """
     slopes = starts[-1]
     for i in range(len(eta)):
-        row = np.uint64(first + i)
-        shift = offset[row]
+        shift = offset[np.uint64(first + i)]
         for fit in range(BATCH_SIZE):
-            eta[i, fit] = shift
-    for j in range(len(joined)):
-        code = joined[j, first:]
-        base = starts[j]
+            eta[i, fit] = shift + effects[slopes, fit]
+    for j in range(0, len(joined), 3):
+        k = min(j + 1, len(joined) - 1)
+        m = min(j + 2, len(joined) - 1)
+        factors = (1.0, 1.0 * (k > j), 1.0 * (m > k))
+        p = joined[j, first:]
+        q = joined[k, first:]
+        r = joined[m, first:]
+        bases = (starts[j], starts[k], starts[m])
         for i in range(len(eta)):
-            _add_row(eta, i, effects, base + code[i], 1.0)
-    for k in range(len(dense)):
-        x = dense[k, first:]
+            _add_rows(eta, i, effects, (bases[0] + p[i], bases[1] + q[i], bases[2] + r[i]), factors)
+    for j in range(1, len(dense), 2):
+        k = min(j + 1, len(dense) - 1)
+        x = dense[j, first:]
+        z = dense[k, first:]
         for i in range(len(eta)):
-            _add_row(eta, i, effects, slopes + k, x[i])
+            _add_rows(eta, i, effects, (slopes + j, slopes + k), (x[i], z[i] * (k > j)))
 
 
 @kernel
 def _add_transposed(sums: Floats, score: Floats, dense: Floats, joined: Ints, first: int, starts: Ints) -> None:
-    """sums += X' score for every fit, by joined level and then by number, from the rows from `first`."""
+    """sums += X' score for every fit, by joined level and then by number, from the rows from `first`.
+
+    Each write to a number's sums adds four rows.
+    """
     slopes = starts[-1]
-    for i in range(len(score)):
-        row = np.uint64(first + i)
-        for j in range(len(joined)):
-            _add_row(sums, starts[j] + joined[j, row], score, i, 1.0)
+    fours = len(score) // 4 * 4
+    for j in range(len(joined)):
+        code = joined[j, first:]
+        base = starts[j]
+        for i in range(len(score)):
+            _add_rows(sums, base + code[i], score, (i,), (1.0,))
+    for i in range(0, fours, 4):
         for k in range(len(dense)):
-            _add_row(sums, slopes + k, score, i, dense[k, row])
+            x = dense[k, first + i :]
+            _add_rows(sums, slopes + k, score, (i, i + 1, i + 2, i + 3), (x[0], x[1], x[2], x[3]))
+    for i in range(fours, len(score)):
+        for k in range(len(dense)):
+            _add_rows(sums, slopes + k, score, (i,), (dense[k, first + i],))
 
 
 @kernel
@@ -138,7 +175,7 @@ def _add_members(result: Floats, sums: Floats, members: Ints) -> None:
     """From joined levels to columns: result[c] += sums[level] for each column c of the level."""
     for level in range(len(members)):
         for column in members[level]:
-            _add_row(result, column, sums, level, 1.0)
+            _add_rows(result, column, sums, (level,), (1.0,))
 
 
 @kernel
@@ -150,10 +187,11 @@ def _exp(values: Floats, factor: float) -> None:
 
 @kernel
 def _residuals(y: Floats, weight: Floats, counts: Ints, mu: Floats) -> None:
-    """mu = weight × count × (y - mu), in place. `counts` and `mu` are flattened from rows × fits."""
+    """mu = weight × count × (y - mu), in place. With a constant for its length, the inner loop would be unrolled and
+    not vectorised.
+    """
     for i in range(len(y)):
         target = y[i]
         scale = weight[i]
-        for fit in range(BATCH_SIZE):
-            at = np.uint64(BATCH_SIZE * i + fit)
-            mu[at] = scale * counts[at] * (target - mu[at])
+        for fit in range(mu.shape[1]):
+            mu[i, fit] = scale * counts[i, fit] * (target - mu[i, fit])

@@ -111,7 +111,7 @@ def moments(
     """Sums of weight × (1, then each shifted number), and then of the score: times the same, and by joined level.
 
     These go four at a time. Four by two running sums fill the vector registers, and a level's four sums are one
-    vector. Only the lower triangle of the square is complete.
+    vector.
     """
     count = len(addresses) + 1
     rows = len(weight)
@@ -173,6 +173,9 @@ def moments(
                     y3 = y3 + a3[i] * y[i]
                 for k, total in enumerate((x0, x1, x2, x3, y0, y1, y2, y3)):
                     square[top + k % 4, j + k // 4] += total
+    for row in range(count):
+        for column in range(row):
+            square[column, row] = square[row, column]
     return square, by_level
 
 

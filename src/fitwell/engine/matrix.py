@@ -128,7 +128,9 @@ class Matrix:
             kernels.add_pairs(gram, weight, self.joined, joining.starts, joining.members)
             gram += gram.T
         gradient[self.columns] = square[count, :count] if narrow else self.numbers @ score
-        gram[self.columns[:, None], self.columns] = _whole(square, count) if narrow else _wide(self.numbers, weight)
+        gram[self.columns[:, None], self.columns] = (
+            square[:count, :count] if narrow else dense_sandwich(self.numbers, weight)
+        )
         return gradient[:-1], gram[:-1, :-1]
 
     def dense(self, rows: slice = slice(None)) -> Floats:
@@ -142,25 +144,11 @@ class Matrix:
 
 
 def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
-    """X'WX for an intercept and the rows of `numbers`, each of which is contiguous."""
-    count = len(numbers) + 1
-    if count > _MAX_NARROW:
-        return _wide(np.vstack([np.ones(len(weight)), numbers]), weight)
-    assert numbers.shape[1] == len(weight)
-    addresses = numbers.ctypes.data + numbers.strides[0] * np.arange(count - 1)
-    weight = np.array(weight)
-    no_codes = np.zeros((0, len(weight)), np.uint32), np.zeros(1, np.int64)
-    return _whole(kernels.moments(weight, weight, addresses, np.zeros(count - 1), *no_codes, True)[0], count)
+    """X'WX, for a row of `numbers` for each column of X.
 
-
-def _whole(square: Floats, count: int) -> Floats:
-    lower = square[:count, :count]
-    return np.where(np.tri(count, dtype=bool), lower, lower.T)
-
-
-def _wide(numbers: Floats, weight: Floats) -> Floats:
-    """NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product."""
+    NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product.
+    """
     if weight.min(initial=0) < 0:
         return (numbers * weight) @ numbers.T
-    scaled = numbers * np.sqrt(weight)
+    scaled = numbers if (weight == 1).all() else numbers * np.sqrt(weight)
     return scaled @ scaled.T

@@ -28,7 +28,7 @@ _FIRST_STEPS = 6  # on the subsample alone, where they are cheap; it affects onl
 _MAX_STEPS = 25  # on all rows, after which a fit goes to the exact solver
 _PATIENCE = 7  # steps, after which one last fit is cheaper to leave to the exact solver
 _STEP_TOLERANCE = 1e-3  # the last step, in standard errors; it leaves about a tenth as much
-_SUBSAMPLE_ROWS = 80  # rows kept for each coefficient
+_SUBSAMPLE_ROWS = 50  # rows kept for each coefficient; with 20, some directions seemed lost by chance
 _MIN_INFORMATION = 1e-3  # the share of it below which a direction counts as lost, so that the exact solver decides
 
 _Counted = Source[tuple[BatchMatrix, Ints]]
@@ -121,7 +121,7 @@ class Refits:
             return gradients(subsample, u) + others - u + self._root.T @ (self._subsample_gram @ (self._root @ u))
 
         start = np.zeros((self.full.rank, BATCH_SIZE))
-        first = gradients(rows, start)
+        first = self._root.T @ rows.reduce(lambda pair: pair[0].gradients_at(self.family, self._centre, pair[1]))
         others = first - gradients(subsample, start)
         errors = np.sqrt(np.mean(first**2, axis=0))  # about a standard error each
         search = _BatchBFGS(start, _STEP_TOLERANCE * errors, InverseInformation())

@@ -8,8 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-# Of exp, from the highest power; degree 13 has full precision for |x| ≤ log(2) / 2.
-_TAYLOR = tuple(1 / factorial(power) for power in range(13, -1, -1))
+# Of exp in pairs, from the highest power down to the square; degree 13 has full precision for |x| ≤ log(2) / 2.
+_TAYLOR = tuple((1 / factorial(power), 1 / factorial(power - 1)) for power in range(13, 1, -2))
 _ROUNDER = 1.5 * 2**52  # adding it rounds a float to a whole number, which is left in the last bits
 _LOG2_HIGH = 0.693145751953125  # the leading bits of log 2, so that k times it is exact (Cody and Waite's reduction)
 _LOG2_LOW = 1.4286068203094173e-06  # the rest of log 2
@@ -29,9 +29,12 @@ def exp(x: float) -> float:
     rounded = x * 1.4426950408889634 + _ROUNDER
     k = rounded - _ROUNDER
     rest = x - k * _LOG2_HIGH - k * _LOG2_LOW
-    total = 0.0
-    for coefficient in _TAYLOR:
-        total = total * rest + coefficient
+    square = rest * rest
+    odd, even = _TAYLOR[0]
+    for of_odd, of_even in _TAYLOR[1:]:  # two chains of products, which the processor overlaps
+        odd = odd * square + of_odd
+        even = even * square + of_even
+    total = 1 + (rest + square * (even + rest * odd))
     return float(total * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64))
 
 

@@ -94,7 +94,7 @@ class FoldSortedBlock:
             return np.zeros((width, width))
         if self.block.codes:
             return Matrix(self.block.take(rows), np.zeros(width)).sandwich(weight)
-        return dense_sandwich(self.dense[1:, rows], weight)
+        return dense_sandwich(self.dense[:, rows], weight)
 
     def grams(self, weight: Floats) -> Floats:
         """X'WX of each part."""
