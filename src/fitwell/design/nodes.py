@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Annotated, Any, Literal, assert_never
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar, assert_never, cast
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,8 @@ from scipy import special
 
 from fitwell.core.arrays import Floats, Ints
 from fitwell.table.values import coded, numbers, reached
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -197,9 +199,12 @@ def evaluate(node: Node, frame: pl.DataFrame) -> Floats:
     """A value for each row, NaN where it is missing. It may be a view of the frame, so do not write to it."""
     match node:
         case Column():
-            return numbers(frame.get_column(node.name))
+            return _read(numbers, frame, node.name)
         case Constant():
             return np.ndarray(len(frame), float, np.float64(node.value), strides=0)  # `broadcast_to`, but quicker
+        case Call("fill", (argument, Constant(value))):  # the commonest call, which mostly has nothing to do
+            x = evaluate(argument, frame)
+            return np.where(np.isnan(x), value, x) if np.count_nonzero(np.isnan(x)) else x
         case Call():
             arguments = [evaluate(argument, frame) for argument in node.arguments]
             with np.errstate(all="ignore"):
@@ -227,18 +232,28 @@ def piecewise(curve: Curve, coefficients: Floats, x: Floats) -> Floats:
     return total
 
 
-# A frame that many lookups read, and what codes each of its text columns once.
-_CODED: ContextVar[tuple[pl.DataFrame | None, Any]] = ContextVar("coded", default=(None, None))
+# A frame that many nodes read, and what converts each of its columns once.
+_SHARED: ContextVar[tuple[pl.DataFrame | None, Any]] = ContextVar("shared", default=(None, None))
 
 
 @contextmanager
-def coding_once(frame: pl.DataFrame) -> Iterator[None]:
-    """Meanwhile, the lookups that read one text column of this frame share the work of coding it."""
-    token = _CODED.set((frame, cache(lambda name: coded(frame.get_column(name)))))
+def reading_once(frame: pl.DataFrame) -> Iterator[None]:
+    """Meanwhile, the nodes that read one column of this frame share the work of making it an array."""
+    shared, converted = _SHARED.get()
+    token = _SHARED.set((frame, converted if frame is shared else {}))
     try:
         yield
     finally:
-        _CODED.reset(token)
+        _SHARED.reset(token)
+
+
+def _read(convert: Callable[[pl.Series], T], frame: pl.DataFrame, name: str) -> T:
+    shared, converted = _SHARED.get()
+    if frame is not shared:
+        return convert(frame.get_column(name))
+    if (convert, name) not in converted:
+        converted[convert, name] = convert(frame.get_column(name))
+    return cast(T, converted[convert, name])
 
 
 def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
@@ -247,9 +262,7 @@ def looked_up(node: Lookup, frame: pl.DataFrame) -> tuple[Floats, Ints]:
         return np.array([node.other, node.missing], float), frame[node.argument.name].is_null().cast(int).to_numpy()
     if node.reads_text:
         assert isinstance(node.argument, Column)
-        shared, remembered = _CODED.get()
-        name = node.argument.name
-        labels, places = remembered(name) if frame is shared else coded(frame.get_column(name))
+        labels, places = _read(coded, frame, node.argument.name)
         return np.array([*(node.table.get(label, node.other) for label in labels), node.missing], float), places
     x = evaluate(node.argument, frame)
     count = len(node.keys)

@@ -10,7 +10,7 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
 from fitwell.design.graph import Graph
-from fitwell.design.nodes import Node, coding_once
+from fitwell.design.nodes import Node, reading_once
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor, StoredPredictor
 
@@ -55,7 +55,7 @@ class Blended(Predictor):
         return sum(member.cost for member in self.members)
 
     def eta(self, frame: pl.DataFrame) -> Floats:
-        with coding_once(frame):
+        with reading_once(frame):
             return np.asarray(sum(w * member.eta(frame) for member, w in zip(self.members, self.weights, strict=True)))
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:

@@ -56,24 +56,25 @@ class Dimension:
     def locate(self, frame: pl.DataFrame) -> tuple[Ints, Floats]:
         """Each row's line, and how far it is on the way to the next, which is NaN if the row has no line."""
         x = evaluate(self.value, frame)
-        unknown = np.isnan(x)
         if self.kind != "curve":
-            return np.where(unknown, 0, x).astype(np.intp), 0 * x
+            return np.fmax(x, 0).astype(np.intp), 0 * x
         starts, widths = self._stretches
-        line = reached(x, self.points[1:-1])
-        with np.errstate(all="ignore"):
+        line = reached(x, starts[1:])
+        with np.errstate(over="ignore"):
             share = (x - starts.take(line)) / widths.take(line)
-        if not widths.all():  # a jump at an end
-            share = np.where(widths.take(line) > 0, share, x >= starts.take(line))
+        if self.points[0] == self.points[1] or self.points[-2] == self.points[-1]:  # a jump at an end
+            share = np.where(np.isnan(widths.take(line)), x >= starts.take(line), share)
         share = np.minimum(np.maximum(share, 0), 1) if self.flat else share
-        if not unknown.any():
+        unknown = np.isnan(x)
+        if not np.count_nonzero(unknown):
             return line, share
         return np.where(unknown, self.blank or 0, line), np.where(unknown, np.nan if self.blank is None else 0, share)
 
     @cached_property
     def _stretches(self) -> tuple[Floats, Floats]:
-        """Where each straight piece of a curve starts, and its width."""
-        return np.array(self.points[:-1]), np.diff(self.points)
+        """Where each straight piece of a curve starts, and its width, which is NaN for a jump."""
+        widths = np.diff(self.points)
+        return np.array(self.points[:-1]), np.where(widths > 0, widths, np.nan)
 
     @property
     def breaks(self) -> tuple[float, ...]:
@@ -121,16 +122,20 @@ class Dimension:
 def look_up(dimensions: Sequence[Dimension], effect: Floats, frame: pl.DataFrame) -> Floats:
     """Each conformed row's effect, read off a table with an axis for each dimension, and then any for the classes."""
     cells = effect.reshape(-1, *effect.shape[len(dimensions) :])
-    return _interpolated(cells, [(dimension, *dimension.locate(frame)) for dimension in dimensions], 0)
+    by_row = (-1, *[1] * (cells.ndim - 1))
+    located = []
+    for dimension in dimensions:
+        line, share = dimension.locate(frame)
+        located.append((dimension, line, share.reshape(by_row)))
+    return _interpolated(cells, located, None)
 
 
-def _interpolated(cells: Floats, located: Sequence[tuple[Dimension, Ints, Floats]], cell: Ints | int) -> Floats:
-    """Along each of the `located` dimensions in turn, given each row's `cell` among the dimensions before them."""
+def _interpolated(cells: Floats, located: Sequence[tuple[Dimension, Ints, Floats]], cell: Ints | None) -> Floats:
+    """Along each of the `located` dimensions in turn, given each row's `cell` among any dimensions before them."""
     if not located:
-        return np.asarray(cells.take(cell, axis=0, mode="clip"))
+        return np.asarray(cells.take(0 if cell is None else cell, axis=0, mode="clip"))
     (dimension, line, share), *later = located
-    share = share.reshape(-1, *[1] * (cells.ndim - 1))
-    cell = cell * len(dimension.labels) + line
+    cell = line if cell is None else cell * len(dimension.labels) + line
     start = _interpolated(cells, later, cell)
     if dimension.kind != "curve":
         return start + share  # which is 0, or NaN for a row that has no line

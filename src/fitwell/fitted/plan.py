@@ -1,6 +1,7 @@
 """A readable model's structure as plain data. The search finds one, an edit changes one, and one function fits it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -79,7 +80,7 @@ class PlannedTable:
     def name(self) -> str:
         return ":".join(dimension.name for dimension in self.dimensions)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(dimension.labels) for dimension in self.dimensions)
 

@@ -11,14 +11,13 @@ import polars as pl
 from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
 from fitwell.design.graph import Graph
-from fitwell.design.nodes import Node
+from fitwell.design.nodes import Node, reading_once
 from fitwell.design.terms import Design, Term
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.dimensions import look_up
 from fitwell.fitted.linear import Linear
 from fitwell.fitted.plan import Plan
 from fitwell.fitted.predictor import Predictor
-from fitwell.table.values import precoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +62,10 @@ class Tariff(Predictor):
         return self.linear.cost
 
     def eta(self, frame: pl.DataFrame) -> Floats:
-        frame = precoded(frame, self.linear.design.shared_columns)
         eta = np.tile(self.base, (len(frame), 1))
-        for table, effects in zip(self.plan.tables, self.effects, strict=True):
-            eta += look_up(table.dimensions, effects.reshape(*table.shape, -1), frame)
+        with reading_once(frame):
+            for table, effects in zip(self.plan.tables, self.effects, strict=True):
+                eta += look_up(table.dimensions, effects.reshape(*table.shape, -1), frame)
         return eta if len(self.base) > 1 else eta[:, 0]
 
     def contributions(self, frame: pl.DataFrame) -> Contributions:

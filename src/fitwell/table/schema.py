@@ -15,11 +15,11 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 def kind_of(name: str, dtype: pl.DataType) -> Kind:
     """Booleans and durations count as numbers, and a column with no value at all does too."""
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null, pl.Duration, pl.Time):
+    if dtype.is_numeric() or isinstance(dtype, (pl.Boolean, pl.Null, pl.Duration, pl.Time)):
         return "number"
-    if dtype in (pl.Date, pl.Datetime):
+    if isinstance(dtype, (pl.Date, pl.Datetime)):
         return "date"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, (pl.String, pl.Categorical, pl.Enum)):
         return "text"
     raise FitwellError(f"`{name}` holds values of type {dtype}. Turn it into numbers, text or dates, or leave it out.")
 

@@ -17,8 +17,10 @@ _FEW_BREAKS = 40  # up to here, comparing with each value beats a binary search 
 def numbers(column: pl.Series) -> Floats:
     """Floats, with NaN for missing. Dates count days from 1970, durations days, and times of day hours."""
     dtype = column.dtype
-    if dtype == pl.Float64:
+    if isinstance(dtype, pl.Float64):
         return column.to_numpy()
+    if len(column) <= _FEW_ROWS and dtype.is_integer():
+        return np.array(column.to_list(), float)
     if dtype == pl.Datetime:
         return numbers(column.dt.replace_time_zone(None).dt.epoch("us")) / _MICROSECONDS_A_DAY
     if dtype == pl.Duration:
@@ -30,8 +32,8 @@ def numbers(column: pl.Series) -> Floats:
 
 def reached(x: Floats, breaks: tuple[float, ...] | Floats) -> Ints:
     """How many of the rising breaks each value is at or above. The count of a NaN means nothing."""
-    if len(breaks) > (_FEW_BREAKS if len(x) < _MANY_ROWS else 2 * _FEW_BREAKS):
-        return np.searchsorted(breaks, x, side="right")
+    if len(x) <= _FEW_ROWS or len(breaks) > (_FEW_BREAKS if len(x) < _MANY_ROWS else 2 * _FEW_BREAKS):
+        return np.asarray(breaks).searchsorted(x, side="right")
     count = np.zeros(len(x), np.uint8)
     for value in breaks:
         count += (x >= value).view(np.uint8)
