@@ -9,6 +9,7 @@ from fitwell.learn.trees.boosting import Boosting
 
 MAX_UNTRIED_ROWS = 50_000  # with more, deep trees cost enough to be tried on one fold first
 MAX_PAIRS = 24  # of each kind; the candidates after so many gain little
+MAX_SYMMETRIC_PAIRS = 64  # over the number of outputs: a symmetric tree tries few features, and gains from more
 MAX_PAIR_VALUES = 3_000_000  # rows × pairs, which keeps a large table's generated features within about 70 MB
 MIN_QUICK_PAIRED_ROWS = 1000  # with fewer, the search for pairs would take longer than the boosting
 MAX_ROUNDS = {"quick": 1000, "normal": 1500, "thorough": 2000}  # which bound the time, and the size of a saved model
@@ -19,9 +20,10 @@ LARGE_RATE = 0.15  # for those tables: about twice the usual rate, and so about 
 
 @dataclass(frozen=True)
 class Boosters:
-    """For a study of so many training `rows`."""
+    """For a study of so many training `rows`, whose model has so many `outputs`."""
 
     rows: int
+    outputs: int
     effort: str
     seed: int
     preparation: Preparation
@@ -37,7 +39,8 @@ class Boosters:
     @property
     def symmetric(self) -> Boosting:
         rate = SYMMETRIC_RATE if self.rows < MIN_LARGE_ROWS else LARGE_RATE
-        return replace(self._paired, symmetric=True, leaves=64, min_leaf=2, column_fraction=0.25, learning_rate=rate)
+        paired = self._with_pairs(max(MAX_PAIRS, MAX_SYMMETRIC_PAIRS // self.outputs))
+        return replace(paired, symmetric=True, leaves=64, min_leaf=2, column_fraction=0.25, learning_rate=rate)
 
     @property
     def deep(self) -> Boosting:
@@ -52,7 +55,7 @@ class Boosters:
             replace(symmetric, leaves=8),
             replace(symmetric, pairs=0, column_fraction=0.5),
             replace(symmetric, leaves=256, l2=1, learning_rate=0.1, max_rounds=symmetric.max_rounds // 2),
-            replace(symmetric, leaves=32, l2=0.3, learning_rate=0.15, pairs=2 * symmetric.pairs),
+            replace(symmetric, leaves=32, l2=0.3, learning_rate=0.15),
             replace(self._paired, column_fraction=0.3),
             replace(self.deep, pairs=0, leaves=100, column_fraction=0.8),
             replace(self._plain, leaves=31, min_leaf=5, column_fraction=0.3),
@@ -61,7 +64,10 @@ class Boosters:
 
     @property
     def _paired(self) -> Boosting:
-        return replace(self._plain, pairs=min(MAX_PAIRS, MAX_PAIR_VALUES // min(self.rows, Boosting.most_rows)))
+        return self._with_pairs(MAX_PAIRS)
+
+    def _with_pairs(self, most: int) -> Boosting:
+        return replace(self._plain, pairs=min(most, MAX_PAIR_VALUES // min(self.rows, Boosting.most_rows)))
 
     @property
     def _plain(self) -> Boosting:

@@ -27,7 +27,7 @@ from fitwell.workflow.boosters import MAX_UNTRIED_ROWS, Boosters
 from fitwell.workflow.claims.estimator import FrequencySeverity
 from fitwell.workflow.controls import Controlled
 from fitwell.workflow.counts import TwoParts, has_excess_zeros
-from fitwell.workflow.networks import Networks
+from fitwell.workflow.networks import Networks, feature_count
 from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}  # the customary numbers, by effort
@@ -70,8 +70,8 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     seed = options.seed
     prepared = replace(options.preparation, thin=max(options.preparation.thin, MIN_CELL))
     prepared._require_among(training.formula.columns)
-    boosters = Boosters(training.count, effort, seed, prepared)
-    networks = Networks(len(training.formula.columns), effort, seed, _for_trees(prepared, MIN_CELL))
+    boosters = Boosters(training.count, training.task.outputs, effort, seed, prepared)
+    networks = Networks(feature_count(training), effort, seed, _for_trees(prepared, MIN_CELL))
     is_large = training.count > MAX_UNTRIED_ROWS
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from fitwell.assess.explain.averages import Uncertainty, refits_of, uncertainty_of
 from fitwell.assess.explain.probing import (
+    Alteration,
     columns_read,
     predict_altered,
     predictors_named,
@@ -109,9 +110,8 @@ def dependence_of(
     rows = rows or int(np.clip(rows_within_budget(model, effort * _WORK) // prod(shape), _MIN_ROWS, _MAX_ROWS))
     sample, volume = reference_sample(model, frame, rows, seed)
     row, *places = np.indices([len(sample), *shape]).reshape(len(shape) + 1, -1)
-    means = predict_altered(
-        model, sample, row, {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)}
-    )
+    values = {grid.name: grid[place] for grid, place in zip(grids, places, strict=True)}
+    (means,) = predict_altered(model, sample, [Alteration(row, values)])
     means = means.reshape(len(sample), *shape, *means.shape[1:])
     mean = np.average(means, axis=0, weights=volume)
     result = Dependence(model.task, grids, mean, means[:_MAX_CURVES].copy(), len(sample))

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitwell.assess.explain.probing import leading_columns, predict_altered, predictors_named, rows_within_budget
+from fitwell.assess.explain.probing import (
+    Alteration,
+    leading_columns,
+    predict_altered,
+    predictors_named,
+    rows_within_budget,
+)
 from fitwell.assess.inputs import Fitted, outcomes_and_means
 from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
@@ -105,13 +111,14 @@ def _rises(
     repeated = Outcomes(model.task, pl.concat([sample.frame] * shuffles))
     donors = np.concatenate([rng.choice(len(frame), len(chosen), replace=False) for _ in range(shuffles)])
     rises = np.zeros((len(names), shuffles, len(chosen)))
-    used = model.predictor.columns
-    for place, name in enumerate(names):
-        if name in used:
-            mean = predict_altered(model, frame, np.tile(chosen, shuffles), {name: frame[name][donors]})
-            change = repeated.losses(mean).reshape(shuffles, -1) - losses
-            # A mix of values that the model cannot score shows nothing either way.
-            rises[place] = np.where(np.isfinite(change), change, 0)
+    used = set(model.predictor.columns)
+    shuffled = {place: name for place, name in enumerate(names) if name in used}
+    rows = np.tile(chosen, shuffles)
+    alterations = [Alteration(rows, {name: frame[name][donors]}) for name in shuffled.values()]
+    for place, mean in zip(shuffled, predict_altered(model, frame, alterations), strict=True):
+        change = repeated.losses(mean).reshape(shuffles, -1) - losses
+        # A mix of values that the model cannot score shows nothing either way.
+        rises[place] = np.where(np.isfinite(change), change, 0)
     return sample, rises
 
 
@@ -142,7 +149,7 @@ def _sample(model: Model, frame: pl.DataFrame, count: int, rng: np.random.Genera
     chosen = np.flatnonzero((np.diff(marks) > 0) | (chance == 1))
     outcomes = frame[[name for name in (Y, KEY, model.task.exposure) if name in frame.columns]][chosen]
     sample = Outcomes(model.task, outcomes.with_columns(pl.Series(WEIGHT, (weight / chance)[chosen])))
-    return chosen, sample, sample.losses(predict_altered(model, frame, chosen, {}))
+    return chosen, sample, sample.losses(model.mean(frame[chosen]))
 
 
 def _deviation(values: Floats) -> float:

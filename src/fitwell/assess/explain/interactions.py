@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from fitwell.assess.explain.probing import (
+    Alteration,
     leading_columns,
     predict_altered,
     predictors_named,
@@ -17,10 +18,9 @@ from fitwell.assess.explain.probing import (
     rows_within_budget,
 )
 from fitwell.assess.inputs import Fitted, conformed
-from fitwell.core.arrays import Floats
+from fitwell.core.arrays import Floats, Ints
 from fitwell.core.display import Result, View
 from fitwell.core.errors import FitwellError, require_whole
-from fitwell.core.threads import each
 from fitwell.fitted.model import Model
 from fitwell.fitted.model_of import model_of
 
@@ -77,14 +77,13 @@ def interactions_of(
     )
     share = volume / volume.sum()
 
-    def effect(*group: str) -> Floats:
-        """The partial dependence at each row's own values. Equal values are tried once."""
-        code = sample.select(pl.struct(group).rank("dense")).to_series().to_numpy()
-        _, first, place = np.unique(code, return_index=True, return_inverse=True)
+    def alteration(group: tuple[str, ...], first: Ints) -> Alteration:
         donors = np.repeat(first, len(sample))
-        background = np.tile(np.arange(len(sample)), len(first))
-        eta = predict_altered(model, sample, background, {name: sample[name][donors] for name in group}, link=True)
-        eta = eta.reshape(len(first), len(sample), -1)
+        return Alteration(np.tile(np.arange(len(sample)), len(first)), {name: sample[name][donors] for name in group})
+
+    def effect(eta: Floats, place: Ints) -> Floats:
+        """The partial dependence at each row's own values."""
+        eta = eta.reshape(place.max() + 1, len(sample), -1)
         if model.task.linear_predictors > 1:  # only differences between the classes' η mean anything
             eta = eta - eta.mean(axis=2, keepdims=True)
         known = np.isfinite(eta)
@@ -94,14 +93,24 @@ def interactions_of(
     def size(values: Floats) -> float:
         return float(np.sqrt(np.mean(share @ values**2)))
 
-    alone = dict(zip(names, each(effect, names), strict=True))
-    groups = list(combinations(names, 2))
+    groups = [*combinations(names, 1), *combinations(names, 2)]
+    distinct = [_distinct(sample, group) for group in groups]  # equal values are tried once
+    alterations = [alteration(group, first) for group, (first, _) in zip(groups, distinct, strict=True)]
+    etas = predict_altered(model, sample, alterations, link=True)
+    effects = {group: effect(eta, place) for group, eta, (_, place) in zip(groups, etas, distinct, strict=True)}
     pairs = []
-    for (first, second), joint in zip(groups, each(lambda group: effect(*group), groups), strict=True):
-        strength = size(joint - alone[first] - alone[second])
+    for first, second in combinations(names, 2):
+        joint = effects[first, second]
+        strength = size(joint - effects[(first,)] - effects[(second,)])
         real = strength > 1e-7 * size(joint) > 1e-18
         pairs.append(Interaction(first, second, strength / size(joint) if real else 0.0, strength if real else 0.0))
     return Interactions(tuple(sorted(pairs, key=lambda pair: -pair.strength)), model.task.family.link, len(sample))
+
+
+def _distinct(frame: pl.DataFrame, columns: tuple[str, ...]) -> tuple[Ints, Ints]:
+    """The first row with each combination of values, and the place of each row's combination among those."""
+    code = frame.select(pl.struct(columns).rank("dense")).to_series().to_numpy()
+    return np.unique(code, return_index=True, return_inverse=True)[1:]
 
 
 def interactions(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,19 +25,39 @@ def rows_within_budget(model: Model, work: float) -> int:
     return int(work / (50 + model.predictor.cost + 4 * len(model.columns)))
 
 
+class Alteration(NamedTuple):
+    """Some rows of a frame, with other `values` in some columns."""
+
+    rows: Ints
+    values: Mapping[str, pl.Series]
+
+
 def predict_altered(
-    model: Model, frame: pl.DataFrame, rows: Ints, values: Mapping[str, pl.Series], link: bool = False
-) -> Floats:
-    """The means of these rows of the frame, or with `link` their η, when some columns have other values."""
+    model: Model, frame: pl.DataFrame, alterations: Sequence[Alteration], link: bool = False
+) -> list[Floats]:
+    """The means of each alteration's rows, or with `link` their η.
+
+    Small alterations are scored together, since a call to a large blend costs as much as hundreds of rows.
+    """
     frame = frame[[*model.predictor.columns, OFFSET]]
     size = min(_BATCH_ROWS, 1 + _BATCH_CELLS // frame.width)
+    edges = np.cumsum([0, *(len(alteration.rows) for alteration in alterations)]).tolist()
+
+    def altered(alteration: Alteration, part: slice) -> pl.DataFrame:
+        columns = (column[part].alias(name) for name, column in alteration.values.items())
+        return frame[alteration.rows[part]].with_columns(columns)
 
     def batch(start: int) -> Floats:
-        part = frame[rows[start : start + size]]
-        part = part.with_columns(column.slice(start, size).alias(name) for name, column in values.items())
-        return model.predictor.eta(part) if link else model.mean(part)
+        parts = [
+            altered(alteration, slice(max(start - first, 0), start + size - first))
+            for alteration, (first, end) in zip(alterations, pairwise(edges), strict=True)
+            if first < start + size and start < end
+        ]
+        together = pl.concat(parts, rechunk=True)
+        return model.predictor.eta(together) if link else model.mean(together)
 
-    return np.concatenate(list(each(batch, range(0, len(rows), size))))
+    batches = list(each(batch, range(0, edges[-1], size)))
+    return np.split(np.concatenate(batches), edges[1:-1]) if batches else []
 
 
 def columns_read(model: Model, refits: Sequence[Model]) -> list[str]:
