@@ -49,10 +49,10 @@ def each(function: Callable[[T], R], items: Sequence[T], most: int | None = None
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For work that another pool has already shared out."""
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """For work that another pool has already shared out, or that threads would not speed."""
     before = getattr(_worker, "busy", False)
-    _worker.busy = True
+    _worker.busy = before or wanted
     try:
         yield
     finally:

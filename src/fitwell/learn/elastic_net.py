@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from fitwell.core.arrays import Floats, Mask
 from fitwell.core.block import Block
-from fitwell.core.errors import FitwellError, require_choice
+from fitwell.core.errors import FitwellError, require_choice, require_whole
 from fitwell.core.families import Family
 from fitwell.core.finding import Finding, Severity
 from fitwell.core.one_standard_error import RULES
@@ -22,7 +22,7 @@ from fitwell.core.words import counted, figure, listed
 from fitwell.design.terms import Design
 from fitwell.engine.net.leave_one_out import leave_one_out
 from fitwell.engine.net.losses import Losses
-from fitwell.engine.net.path import default_lambdas, diverging, fit_path, restricted
+from fitwell.engine.net.path import LENGTH, default_lambdas, diverging, fit_path, restricted
 from fitwell.engine.net.penalty import ElasticNetPenalty
 from fitwell.fitted.coefficients import wald_table
 from fitwell.fitted.linear import Linear
@@ -61,6 +61,8 @@ class ElasticNet(Estimator):
     lambdas
         A value of λ, or a list to choose from. By default, a path down from where the first term enters. A single
         value is not cross-validated unless `folds` is given.
+    path_length
+        The number of λ on the default path, from 20 up. It may stop sooner, or go on while the held-out loss falls.
     folds
         A number, by default 10, or "loo" for ridge's exact leave-one-out.
     rule
@@ -94,6 +96,7 @@ class ElasticNet(Estimator):
     _: KW_ONLY
     l1_ratio: float | Sequence[float] = 1.0
     lambdas: float | Sequence[float] | Floats | None = None
+    path_length: int = LENGTH
     folds: int | str | None = None
     rule: str = "min"
     penalty_factors: Mapping[str, float] | None = None
@@ -255,6 +258,7 @@ class ElasticNet(Estimator):
         return Summary(f"{head}\n\n{table}\n\n{foot}")
 
     def _candidates(self) -> tuple[Floats, Floats | None]:
+        require_whole("path_length", self.path_length, 20, 10_000)
         ratios = descending_values("l1_ratio", self.l1_ratio, 1)
         lambdas = None if self.lambdas is None else descending_values("lambdas", self.lambdas)
         return ratios, lambdas
@@ -287,10 +291,13 @@ class ElasticNet(Estimator):
         rows = training.count
         family = losses.family
         if self.folds == "loo":
-            grid = default_lambdas(losses, 0, 0, rows) if lambdas is None else lambdas
+            grid = default_lambdas(losses, 0, 0, rows, self.path_length) if lambdas is None else lambdas
             paths = [leave_one_out(losses, penalty.l2, grid, rows)]
         else:
-            paths = [fit_path(losses, penalty, float(ratio), lambdas, rows, float(self.relax)) for ratio in ratios]
+            paths = [
+                fit_path(losses, penalty, float(ratio), lambdas, rows, float(self.relax), self.path_length)
+                for ratio in ratios
+            ]
         if family.has_classes and losses.folds:
             floor = losses.sorted_blocks.reduce(lambda block: entropy(block, family)) / losses.tested_weight.sum()
             paths = [replace(path, loss=path.loss / 2 + floor, se=path.se / 2) for path in paths]

@@ -32,13 +32,17 @@ from fitwell.workflow.options import Options
 
 FOLDS = {"quick": 3, "normal": 5, "thorough": 10}  # the customary numbers, by effort
 INNER_FOLDS = 3  # for the lasso and the single tree, which are there to be compared with
+PATH_LENGTH = 25  # of the lasso's lambdas, for the same reason
+MIN_THREADED_ROWS = 10_000  # with fewer, fits that take many short steps would mostly wait for Python's lock
+MIN_THREADED_WIDTH = 100  # of a network's layers, from which its steps are long however few the rows
 
 
 @dataclass(frozen=True)
 class Candidate:
     """A study stops if an `essential` candidate fails. One that is `on_trial` is costly, and gets the other folds only
     if it does well in the first. One that is `bagged` is the mean of its folds' models, and is not fitted again.
-    One with further `trials` is a blend of the few that do best, among those and the `estimator`.
+    One with further `trials` is a blend of the few that do best, among those and the `estimator`. One that is
+    `for_detail` is fitted only if the others show that there is some. One that is `serial` has no use for threads.
     """
 
     name: str
@@ -47,6 +51,8 @@ class Candidate:
     essential: bool = False
     on_trial: bool = False
     bagged: bool = False
+    for_detail: bool = False
+    serial: bool = False
     trials: tuple[Estimator, ...] = ()
 
     def wrapped(self, wrapper: Callable[[Estimator], Estimator]) -> "Candidate":
@@ -73,10 +79,15 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
     boosters = Boosters(training.count, training.task.outputs, effort, seed, prepared)
     networks = Networks(feature_count(training), effort, seed, _for_trees(prepared, MIN_CELL))
     is_large = training.count > MAX_UNTRIED_ROWS
+    is_small = training.count < MIN_THREADED_ROWS
     chosen = [
         Candidate("glm", "a GLM with every column as it stands", GLM(ridge=1, preparation=prepared), essential=True),
         Candidate(
-            "readable", "rating tables of curves, bands and groups", readable_of(training, options), essential=True
+            "readable",
+            "rating tables of curves, bands and groups",
+            readable_of(training, options),
+            essential=True,
+            serial=is_small,
         ),
         Candidate(
             "boosting",
@@ -90,15 +101,23 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         direct = replace(chosen[1], name="tweedie", essential=False)
         chosen[1:2] = [_product(training, options), replace(direct, description="rating tables of the cost itself")]
     if effort != "quick":
-        lasso = ElasticNet(folds=INNER_FOLDS, seed=seed, preparation=prepared)
+        lasso = ElasticNet(path_length=PATH_LENGTH, folds=INNER_FOLDS, seed=seed, preparation=prepared)
         tree = Tree(folds=INNER_FOLDS, seed=seed, preparation=_for_trees(prepared, MIN_CELL))
         chosen += [
             Candidate("lasso", "a GLM shrunk by the lasso", lasso),
             Candidate("tree", "one pruned tree", tree),
             Candidate("symmetric_boosting", "boosted symmetric trees", boosters.symmetric, bagged=True),
             Candidate("deep_boosting", "boosted deep random trees", boosters.deep, on_trial=is_large, bagged=True),
-            Candidate("network", "a neural network", networks.narrow, on_trial=is_large, bagged=True),
-            Candidate("wide_network", "a wider, rougher network", networks.wide, on_trial=is_large, bagged=True),
+            Candidate("network", "a neural network", networks.narrow, on_trial=is_large, bagged=True, serial=is_small),
+            Candidate(
+                "wide_network",
+                "a wider, rougher network",
+                networks.wide,
+                on_trial=is_large,
+                bagged=True,
+                for_detail=True,
+                serial=is_small and networks.wide.width < MIN_THREADED_WIDTH,
+            ),
         ]
         if training.task.outputs == 1:
             stepwise = Stepwise(criterion="bic", preparation=prepared)
@@ -108,7 +127,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
         chosen += [
             Candidate("forest", "a random forest", forest, on_trial=True),
             _tuned("tuned_boosting", "boosters", boosters.trials),
-            _tuned("tuned_network", "networks", networks.trials),
+            replace(_tuned("tuned_network", "networks", networks.trials), for_detail=True),
         ]
     if columns := many_levelled(training, prepared):
         chosen = [_with_credibility(one, columns, prepared.thin) for one in chosen]

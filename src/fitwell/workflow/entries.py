@@ -10,6 +10,7 @@ import numpy as np
 from fitwell.core.arrays import Floats
 from fitwell.core.errors import FitwellError
 from fitwell.core.task import Task
+from fitwell.core.threads import one_thread, serial_blas
 from fitwell.fitted.model import Model
 from fitwell.fitted.outcomes import Outcomes
 from fitwell.learn.blend import cross_weights
@@ -59,7 +60,8 @@ class CandidateFitter:
         from_the_trial = 1 if candidate.on_trial else 0
         verb = "Resuming" if len(restored) > from_the_trial else "Fitting"
         self.progress(f"{verb} {candidate.name}: {candidate.description}")
-        entry = self._tuned(candidate) if candidate.trials else self._entry(candidate, restored)
+        with one_thread(candidate.serial), serial_blas(candidate.serial):
+            entry = self._tuned(candidate) if candidate.trials else self._entry(candidate, restored)
         if not self.is_bagged(candidate):
             return entry
         bag = averaged_model(entry.fits.models, np.ones(self.folds.count))

@@ -30,6 +30,7 @@ from fitwell.workflow.survival import searched_against_marginal
 
 FOLD = "fold"  # the column of each prediction's fold
 MIN_TRIAL_WEIGHT = 0.1  # a candidate with less weight in the trial fold's blend is not worth the other folds
+MIN_DETAIL = 0.04  # of the least loss; where GLMs and rating tables came nearer to it, wide networks added nothing
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,15 @@ def _entries(fitter: CandidateFitter, candidates: list[Candidate]) -> tuple[dict
             findings.append(Finding("model-skipped", "info", f"`{candidate.name}` was left out. {error}"))
 
     for candidate in candidates:
-        if not candidate.on_trial:
+        if not (candidate.on_trial or candidate.for_detail):
+            enter(candidate)
+    needless = [] if _has_detail(fitter, entries) else [one.name for one in candidates if one.for_detail]
+    if needless:
+        message = f"No model is far ahead of the simple ones, so there is no detail for {listed(needless)} to learn."
+        findings.append(Finding("model-skipped", "info", message))
+    candidates = [candidate for candidate in candidates if candidate.name not in needless]
+    for candidate in candidates:
+        if candidate.for_detail and not candidate.on_trial:
             enter(candidate)
     on_trial = [candidate for candidate in candidates if candidate.on_trial]
     stopped = _not_worth_fitting(fitter, on_trial, entries) if on_trial else []
@@ -128,6 +137,12 @@ def _entries(fitter: CandidateFitter, candidates: list[Candidate]) -> tuple[dict
         message = f"On one fold, {listed(stopped)} added too little to the other models to be fitted further."
         findings.append(Finding("model-stopped", "info", message))
     return entries, findings
+
+
+def _has_detail(fitter: CandidateFitter, entries: dict[str, Entry]) -> bool:
+    """Whether some model has far less loss than the GLM and the readable model."""
+    losses = {name: fitter.outcomes.loss(entry.mean).value for name, entry in entries.items()}
+    return min(losses["glm"], losses["readable"]) > (1 + MIN_DETAIL) * min(losses.values())
 
 
 def _not_worth_fitting(fitter: CandidateFitter, candidates: list[Candidate], entries: dict[str, Entry]) -> list[str]:

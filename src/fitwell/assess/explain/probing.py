@@ -18,6 +18,7 @@ from fitwell.table.source import OFFSET
 
 _BATCH_CELLS = 2_000_000  # of altered rows that are scored at once: 16 MB
 _BATCH_ROWS = 16_384  # the same for a narrow table; a judgement, large enough to hide the cost of a call
+_SCREENED_ROWS = 200  # which give each contribution's spread to about 5%
 
 
 def rows_within_budget(model: Model, work: float) -> int:
@@ -76,7 +77,9 @@ def reference_sample(model: Model, frame: pl.DataFrame, count: int, seed: int) -
     volume = Outcomes(model.task, frame).volume
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(volume > 0))[: 2 * count + 100]
     sample = per_unit(model, frame[rows])
-    kept = np.flatnonzero(~unscored(model.mean(sample)))[:count]
+    kept = np.flatnonzero(~unscored(model.mean(sample[:count])))
+    if len(kept) < count:  # the spare rows make up for those that cannot be scored
+        kept = np.flatnonzero(~unscored(model.mean(sample)))[:count]
     if not len(kept):
         raise FitwellError("The model can score none of these rows. Give rows like those that it was fitted to.")
     return sample[kept], volume[rows[kept]]
@@ -88,7 +91,7 @@ def leading_columns(model: Model, frame: pl.DataFrame, most: int, seed: int) -> 
     if len(columns) <= most:
         return columns
     sizes = dict.fromkeys(columns, 0.0)
-    contributions = model.predictor.contributions(reference_sample(model, frame, 500, seed)[0])
+    contributions = model.predictor.contributions(reference_sample(model, frame, _SCREENED_ROWS, seed)[0])
     for label, part in contributions.parts.items():
         for name in contributions.columns[label]:
             sizes[name] += float(np.sum(np.std(part, axis=0)))

@@ -10,12 +10,12 @@ from fitwell.engine.net.fold_solver import FoldSolver
 from fitwell.engine.net.losses import Losses
 from fitwell.engine.net.penalty import ElasticNetPenalty
 
-_LENGTH = 100  # lambdas on a path, as in glmnet
+LENGTH = 100  # lambdas on a path, as in glmnet
 # Violations, as shares of the standard deviation of a row's score.
 _GOAL = 1e-7
 _GOAL_OF_SQUARES = 1e-9  # tighter for least squares, where a step needs no pass over the rows
 _FOLD_GOAL = 1e-2  # as a share of the penalty's gradient: far less than the step from one lambda to the next
-_LONG = 15  # steps of the path
+_LONG = 0.15  # of the path's length
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,13 @@ class Path:
 
 
 def fit_path(
-    losses: Losses, penalty: ElasticNetPenalty, l1_ratio: float, lambdas: Floats | None, rows: int, relax: float = 0.0
+    losses: Losses,
+    penalty: ElasticNetPenalty,
+    l1_ratio: float,
+    lambdas: Floats | None,
+    rows: int,
+    relax: float = 0.0,
+    length: int = LENGTH,
 ) -> Path:
     """Fit at each of the falling `lambdas` or, without them, from where the first term enters until nothing is gained.
 
@@ -59,7 +65,9 @@ def fit_path(
     solver.solve([penalty.fixing_at_zero(penalty.l1 > 0).at(1, 1)] * count, np.full(count, finest))
     entry = penalty.entry(solver.slope[-1])
     is_penalised = penalty.l2 > 0
-    grid = default_lambdas(losses, entry if entry > finest else 0, l1_ratio, rows) if lambdas is None else lambdas
+    grid = (
+        default_lambdas(losses, entry if entry > finest else 0, l1_ratio, rows, length) if lambdas is None else lambdas
+    )
     lightest = penalty.l2[is_penalised].min(initial=1)
     b: list[Floats] = []
     deviance = []
@@ -79,15 +87,15 @@ def fit_path(
         deviance.append(2 * refitted.loss[-1])
         converged.append(met[-1])
         tested.append(_pooled(refitted.tested[:-1], losses.tested_weight))
-        if lambdas is None and _should_stop(deviance, tested, losses.family.has_classes, bool(relax)):
+        if lambdas is None and _should_stop(deviance, tested, losses.family.has_classes, bool(relax), length):
             break
     loss, se = np.array(tested).T
     return Path(l1_ratio, grid[: len(b)], np.array(b), np.array(deviance), loss, se, np.array(converged), cut_short)
 
 
-def default_lambdas(losses: Losses, entry: float, l1_ratio: float, rows: int) -> Floats:
+def default_lambdas(losses: Losses, entry: float, l1_ratio: float, rows: int, length: int = LENGTH) -> Floats:
     """Lambdas evenly spaced in their logarithm. The l1 part is weighed against slopes and the l2 part against
-    curvature, so the range covers both whatever the target's units. Those past the hundredth are a reserve, for a
+    curvature, so the range covers both whatever the target's units. Those past the `length` are a reserve, for a
     held-out loss that is still falling.
     """
     width = losses.scaling.scale.shape[1]
@@ -95,16 +103,16 @@ def default_lambdas(losses: Losses, entry: float, l1_ratio: float, rows: int) ->
     depth = 1e-4 if rows > width else 1e-3
     if not l1_ratio:
         top = 1e3 * information * max(1, width / rows)
-        return _falling(top, depth * information, _LENGTH // 2 * (rows > width))
+        return _falling(top, depth * information, length, length // 2 if rows > width else 0)
     if not entry:
         return np.array([losses.null.unit / l1_ratio])
     top = entry / l1_ratio * (1 + 1e-9)
     bottom = depth * (top if l1_ratio == 1 else min(top, information / (1 - l1_ratio)))
-    return _falling(top, bottom, _LENGTH)
+    return _falling(top, bottom, length, length)
 
 
-def _falling(top: float, bottom: float, reserve: int) -> Floats:
-    return np.asarray(top * (bottom / top) ** (np.arange(_LENGTH + reserve) / (_LENGTH - 1)))
+def _falling(top: float, bottom: float, length: int, reserve: int) -> Floats:
+    return np.asarray(top * (bottom / top) ** (np.arange(length + reserve) / (length - 1)))
 
 
 def diverging(losses: Losses, penalty: ElasticNetPenalty, b: Floats) -> Mask:
@@ -148,13 +156,16 @@ def _pooled(deviances: Floats, weights: Floats) -> tuple[float, float]:
     return float(mean), float(se) if len(weights) > 1 and np.isfinite(se) else np.nan
 
 
-def _should_stop(deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool) -> bool:
+def _should_stop(
+    deviance: list[float], tested: list[tuple[float, float]], classes: bool, relaxed: bool, length: int
+) -> bool:
     """Whether the fit has saturated or stopped changing, or the held-out loss has long stopped falling."""
-    if len(deviance) < _LONG:
+    long = round(_LONG * length)
+    if len(deviance) < long:
         return False
     least, se = min(tested)
     since = len(tested) - 1 - tested.index((least, se))
     saturated = deviance[-1] < 1e-3 * deviance[0] and (classes or since > 0)
     flat = not relaxed and deviance[-2] - deviance[-1] < 1e-4 * min(deviance[0] - deviance[-1], deviance[-1])
-    ended = len(tested) >= _LENGTH and tested[-1][0] > 0.999 * tested[-4][0]
-    return ended or saturated or flat or since >= 2 * _LONG or (since >= _LONG and tested[-1][0] > least + se)
+    ended = len(tested) >= length and tested[-1][0] > 0.999 * tested[-4][0]
+    return ended or saturated or flat or since >= 2 * long or (since >= long and tested[-1][0] > least + se)
