@@ -7,6 +7,7 @@ from typer import Argument, Option, echo
 
 from fitwell.cli import arguments as shared
 from fitwell.cli.printing import echo_json
+from fitwell.core.deferred import deferred
 
 
 @shared.reads_files
@@ -57,6 +58,10 @@ def fit(
     others = ("data", "method", "check", "save", "as_json", "memory", "scheduler", "reading")
     options = {name: value for name, value in given.items() if name not in others and value is not None}
     from dataclasses import asdict
+
+    # scikit-learn imports these and leaves them unused, which would take a third of a small fit's time.
+    with deferred(["pandas"] if check else ["pandas", "scipy.stats"]):
+        import sklearn.base  # noqa: F401
 
     from fitwell.api.fit import fit_one, result_tables
     from fitwell.table.reading.read import ReadOptions

@@ -10,7 +10,7 @@ from math import inf
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, log_expit, logit
 
 from fitwell.core.arrays import Floats, Ints
@@ -106,7 +106,7 @@ class CumulativeLogit:
             def miss(threshold: float) -> float:
                 return float(weight @ expit(threshold - eta) - expit(null))
 
-            return float(brentq(miss, null + eta.min() - 1, null + eta.max() + 1))
+            return float(scipy.optimize.brentq(miss, null + eta.min() - 1, null + eta.max() + 1))
 
         return np.array([solved(null) for null in self.null_thresholds])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy import optimize
+import scipy
 from scipy.special import log_softmax
 
 from fitwell.core.arrays import Floats, Mask
@@ -140,7 +140,7 @@ def _quasi_newton(model: _Softmax, start: Floats, root: Floats) -> Minimum:
 
     origin = np.zeros(model.classes * root.shape[1])
     options = {"ftol": 1e-10, "gtol": 0, "maxiter": 2000}
-    found = optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(objective, origin, jac=True, method="L-BFGS-B", options=options)
     best = beta(found.x)
     point = Point(best, model.sums(best, information=False), RootSolver(np.zeros((len(best), 0))))
     return Minimum.at(point, found.nit, found.success)

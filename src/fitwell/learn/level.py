@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from scipy.optimize import least_squares
+import scipy
 from scipy.special import expit, logit
 
 from fitwell.core.arrays import Floats
@@ -135,7 +135,7 @@ def _shifted(
 
     # A tree whose leaves are all pure has no odds to move, so the best shift need not be a root.
     scale = 1.0 if task.family.link in ("log", "logit", "softmax") else float(np.abs(eta).mean()) or 1.0
-    found = least_squares(
+    found = scipy.optimize.least_squares(
         lambda x: imbalances(scale * x), start / scale, xtol=1e-12, ftol=1e-12, gtol=None, max_nfev=30
     )
     return replace(model, predictor=moved(scale * found.x))

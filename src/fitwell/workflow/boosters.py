@@ -13,6 +13,7 @@ MAX_SYMMETRIC_PAIRS = 64  # over the number of outputs: a symmetric tree tries f
 MAX_PAIR_VALUES = 3_000_000  # rows × pairs, which keeps a large table's generated features within about 70 MB
 MIN_QUICK_PAIRED_ROWS = 1000  # with fewer, the search for pairs would take longer than the boosting
 MAX_ROUNDS = {"quick": 1000, "normal": 1500, "thorough": 2000}  # which bound the time, and the size of a saved model
+QUICK_RATE = 0.1  # twice the usual rate, for half the rounds
 SYMMETRIC_RATE = 0.07  # lower rates gained nothing for their time
 MIN_LARGE_ROWS = 200_000  # from which larger steps lose nothing
 LARGE_RATE = 0.15  # for those tables: about twice the usual rate, and so about half the rounds
@@ -29,12 +30,16 @@ class Boosters:
     preparation: Preparation
 
     @property
-    def small(self) -> Boosting:
-        """Small trees, grown leaf by leaf. They get the features of pairs only where no other booster is fitted."""
+    def usual(self) -> Boosting:
+        """Small trees, grown leaf by leaf. A quick study has no other booster, so unless its table is large it gets the
+        deep one, which alone is the more accurate.
+        """
         if self.effort != "quick":
             return self._plain
         pairs = self._paired.pairs // 2 if self.rows >= MIN_QUICK_PAIRED_ROWS else 0
-        return replace(self._plain, pairs=pairs, learning_rate=0.1)
+        return replace(
+            self._plain if self.rows > MAX_UNTRIED_ROWS else self.deep, pairs=pairs, learning_rate=QUICK_RATE
+        )
 
     @property
     def symmetric(self) -> Boosting:

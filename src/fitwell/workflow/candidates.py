@@ -89,13 +89,7 @@ def candidates(training: Training, options: Options) -> list[Candidate]:
             essential=True,
             serial=is_small,
         ),
-        Candidate(
-            "boosting",
-            "boosted small trees",
-            boosters.small,
-            essential=True,
-            bagged=True,
-        ),
+        Candidate("boosting", "boosted trees", boosters.usual, essential=True, bagged=True),
     ]
     if training.task.claims:
         direct = replace(chosen[1], name="tweedie", essential=False)

@@ -19,7 +19,7 @@ from fitwell.learn.level import OFF_BALANCE, balanced
 from fitwell.learn.thresholds import ORDER_IGNORED
 from fitwell.learn.training import Training
 from fitwell.learn.trees.boosting import ROUNDS_EXHAUSTED, Boosting
-from fitwell.learn.trees.stopping import Overgrown, cross_stopped
+from fitwell.learn.trees.stopping import Overgrown, cross_stopped, for_all_rows
 from fitwell.learn.validation import FoldFits, FoldSplit, Splits
 from fitwell.table.splits.folds import Folds
 from fitwell.workflow.candidates import Candidate
@@ -27,6 +27,7 @@ from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.ensemble import averaged_model
 
 MAX_BAGGED_ROWS = Boosting.most_rows  # beyond which each fit is to a sample, or is a mean over shards already
+MIN_FOLDS_ALONE = 5  # the models of fewer folds miss so many rows that a bag also needs one of them all
 MAX_TRIALS_KEPT = 3  # each adds a whole bag to the file
 _NOT_FOR_A_STUDY = (OFF_BALANCE, ORDER_IGNORED, ROUNDS_EXHAUSTED)  # findings whose remedy lies with the study itself
 
@@ -65,10 +66,12 @@ class CandidateFitter:
         if not self.is_bagged(candidate):
             return entry
         bag = averaged_model(entry.fits.models, np.ones(self.folds.count))
+        if self._is_refitted(candidate):
+            bag = averaged_model([bag, entry.final.model], np.ones(2))
         return replace(entry, final=with_model(entry.final, self.balanced(bag)))
 
     def _entry(self, candidate: Candidate, restored: dict[int, Model]) -> Entry:
-        """Its `final` is fitted to all the rows or, if the candidate is to be bagged, to those of the first fold.
+        """Its `final` is fitted to all the rows or, if only the folds' models are to be bagged, to those of the first.
 
         That fit is never restored, since the report asks it more than a saved model could answer.
         """
@@ -80,15 +83,16 @@ class CandidateFitter:
                 models[fold] = fitted.model
                 self.checkpoints.keep(candidate.name, fold, fitted.model)
 
-        first = 0 if self.is_bagged(candidate) else self.splits.whole
+        first = 0 if self.is_bagged(candidate) and not self._is_refitted(candidate) else self.splits.whole
         left = [fold for fold in folds if fold not in models and fold != first]
         fit = partial(_fitted, self.training.task, self.folds, candidate)
         boosting = candidate.estimator
         if self.is_bagged(candidate) and isinstance(boosting, Boosting) and not candidate.on_trial:
-            if len(models) == len(folds):
+            if len(models) == len(folds) and first in folds:
                 return self._scored(candidate, [models[fold] for fold in folds], with_model(boosting, models[0]))
             stopped = cross_stopped(boosting, list(self.splits.map(partial(Overgrown.of, boosting))))
-            fit = partial(_fitted_own, self.training.task, self.folds, candidate, stopped)
+            own = [*stopped, for_all_rows(boosting, stopped)]
+            fit = partial(_fitted_own, self.training.task, self.folds, candidate, own)
         final, *_ = self.splits.map(fit, [first, *left], finished)
         return self._scored(candidate, [models[fold] for fold in folds], final)
 
@@ -115,6 +119,10 @@ class CandidateFitter:
     def is_bagged(self, candidate: Candidate) -> bool:
         """In time, no fold's model has seen the latest rows."""
         return candidate.bagged and not self.folds.forward and self.training.count <= MAX_BAGGED_ROWS
+
+    def _is_refitted(self, candidate: Candidate) -> bool:
+        """Whether half of its bag is a fit to all the rows."""
+        return self.folds.count < MIN_FOLDS_ALONE and not candidate.trials
 
     def balanced(self, model: Model) -> Model:
         return balanced(model, self.splits.training)

@@ -11,8 +11,8 @@ from fitwell.learn.training import Training
 
 MAX_STEPS = {"normal": 2000, "thorough": 4000}  # which take a second or two a fold
 MAX_WIDE_STEPS = {"normal": 5000, "thorough": 8000}  # some ten seconds a fold, which takes 30,000 rows to reach
-FEW_FEATURES = 8  # with no more, none can stand in for one that drops out
-MANY_FEATURES = 32  # from which networks are regularised in full
+FEW_FEATURES = 12  # with no more, none can stand in for one that drops out
+MANY_FEATURES = 64  # from which networks are regularised in full
 
 
 def feature_count(training: Training) -> float:

@@ -1,7 +1,7 @@
 """Early stopping across the folds of a cross-validation, so that no rows are set aside for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -57,3 +57,9 @@ def cross_stopped(boosting: Boosting, folds: Sequence[Overgrown]) -> list[Stoppe
     rounds = [int(np.delete(padded, fold, axis=0).sum(axis=0).argmin()) for fold in range(len(folds))]
     options = boosting.get_params(deep=False)
     return [Stopped(**options | {"rounds": best}, grown=fold) for fold, best in zip(folds, rounds, strict=True)]
+
+
+def for_all_rows(boosting: Boosting, stopped: Sequence[Stopped]) -> Boosting:
+    """With the folds' mean number of rounds, raised in proportion to the rows."""
+    rounds = sum(fold.rounds or 0 for fold in stopped) / (len(stopped) - 1)
+    return replace(boosting, rounds=min(round(rounds), boosting.max_rounds))

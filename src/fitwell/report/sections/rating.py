@@ -73,10 +73,11 @@ def _shown(rating: Rating, table: RatingTable, wording: Wording) -> list[Part]:
         return [Table(_numbers(table), caption=f"Every row has the one line of {_title(table)}.")]
     caption = _caption(rating, table, wording)
     numbers = _numbers(table)
-    parts: list[Part] = [Chart(rating_table(table), caption, numbers, beside=True)]
-    if len(numbers) > _MAX_BESIDE:
-        parts = [Chart(rating_table(table), caption), Table(numbers, fold=f"The table of {_title(table)}", whole=True)]
-    return [*parts, *_levels(rating, table)]
+    figure = rating_table(table)
+    if len(numbers) <= _MAX_BESIDE:
+        return [Chart(figure, caption, numbers, beside=True), *_levels(rating, table)]
+    folded = Table(numbers, fold=f"The table of {_title(table)}", whole=True)
+    return [Chart(figure, caption), folded, *_levels(rating, table)]
 
 
 def _levels(rating: Rating, table: RatingTable) -> list[Part]:

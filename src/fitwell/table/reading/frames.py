@@ -1,6 +1,5 @@
 """Tables that are already in memory."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timezone
@@ -73,9 +72,9 @@ def is_index(values: object) -> bool:
     return _is_from(values, "pandas", "Index")
 
 
-def _is_from(value: object, module: str, name: str) -> bool:
-    """`isinstance` without the import: a library that is not loaded has no instances."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+def _is_from(data: Any, library: str, kind: str) -> bool:
+    """Whether it is of that class of a library, which is not loaded to find out."""
+    return any(base.__name__ == kind and base.__module__.partition(".")[0] == library for base in type(data).__mro__)
 
 
 def as_series(name: str, values: Any) -> pl.Series:
