@@ -2,7 +2,9 @@ site_name: Fitwell
 site_description: A table and a target in, a model that you can defend out.
 docs_dir: docs
 use_directory_urls: false # so that the built pages open from disk
-exclude_docs: hooks.py
+exclude_docs: |
+  hooks.py
+  __pycache__
 hooks: [docs/hooks.py]
 strict: true
 
@@ -38,7 +40,7 @@ nav:
   - Whole jobs:
       [rate-review.md, examples/claim-counts.md, examples/binary-outcome.md, examples/regression.md, deployment.md, from-r.md]
   - Data: [reading.md, exploring.md, audit.md, formulas.md, scale.md]
-  - Studies: [study.md, readable.md, claims.md, controls.md, revising.md, workbench.md]
+  - Studies: [study.md, readable.md, best.md, claims.md, controls.md, revising.md, workbench.md]
   - Single models: [regression.md, outcomes.md, survival.md, smooths.md, shrinkage.md, selection.md, trees.md, network.md]
   - Judging a model: [diagnostics.md, resampling.md, classification.md, explanations.md]
   - Using a model: [exporting.md, document.md, serving.md, monitoring.md, what-if.md, premiums.md]

@@ -12,10 +12,10 @@ def one_thread():
         os.environ[variable] = "1"
 
 
-def timed(run, clock=time.process_time):
-    """The best time of three runs, or of fewer if they are long, and the result."""
+def timed(run, clock=time.process_time, limit=10):
+    """The best time of three runs, or of fewer once they have taken `limit` seconds, and the result."""
     times = []
-    while len(times) < 3 and sum(times) < 10:
+    while len(times) < 3 and sum(times) < limit:
         start = clock()
         result = run()
         times.append(clock() - start)

@@ -4,6 +4,7 @@ import pytest
 from scipy.special import softmax
 
 import fitwell as fw
+from fitwell.assess.explain import probing
 from fitwell.assess.explain.importance import importance_of
 from fitwell.learn.validation import FoldFits
 
@@ -130,3 +131,17 @@ def test_bad_requests_are_refused():
         fw.importance(data, model)
     with pytest.raises(fw.FitwellError, match="no column `claims`"):
         fw.importance(model, data.drop("claims"))
+
+
+@pytest.mark.parametrize("batch", [4, 7, 1000])
+def test_alterations_are_scored_alike_however_they_are_batched(batch, monkeypatch):
+    monkeypatch.setattr(probing, "_BATCH_ROWS", batch)
+    data = pl.DataFrame({"a": np.arange(10.0), "b": np.arange(10.0) ** 2}).with_columns(y=pl.col("a") + 2 * pl.col("b"))
+    model = fw.GLM("y ~ a + b").fit(data).model
+    rows = np.array([3, 1, 4, 1, 5])
+    values = pl.Series(np.arange(5.0))
+    alterations = [probing.Alteration(rows, changed) for changed in ({"a": values}, {}, {"b": values})]
+    means = probing.predict_altered(model, model.rows(data).first(), alterations)
+    np.testing.assert_allclose(
+        means, [values + 2 * rows**2, rows + 2 * rows**2, rows + 2 * values.to_numpy()], atol=1e-9
+    )

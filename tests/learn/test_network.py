@@ -119,22 +119,42 @@ def test_only_the_rows_and_the_seed_decide_the_model(roles, monkeypatch):
     assert not np.allclose(fitted(rows, seed=1), first)
 
 
-def test_the_gradients_are_those_of_the_outputs(counts):
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_gradients_are_those_of_the_outputs(counts, dropout):
     descent = counts._descent(counts._data(counts.training(COUNTS[:50])))
     rng = np.random.default_rng(0)
     shapes = [array.shape for array in Parameters.drawn(descent.inputs, (4, 3), 2, rng).arrays]
     arrays = [rng.normal(size=shape) / 2 for shape in shapes]
     slope = rng.normal(size=(50, 2))
 
-    def forward(arrays):
-        return ForwardPass(Parameters(*arrays[:2], arrays[2:5], arrays[5:]), descent.inputs, descent.positions)
+    dropped = replace(descent, dropout=dropout)._kept(50, rng)
+
+    def forward(arrays, kept=dropped):
+        return ForwardPass(Parameters(*arrays[:2], arrays[2:5], arrays[5:]), descent.inputs, descent.positions, kept)
 
     for place, gradient in enumerate(forward(arrays).gradients(slope).arrays):
         step = 1e-6 * rng.normal(size=gradient.shape)
         up, down = (forward([*arrays[:place], arrays[place] + way, *arrays[place + 1 :]]) for way in (step, -step))
         assert np.sum(gradient * step) == pytest.approx(np.sum(slope * (up.outputs - down.outputs)) / 2, rel=1e-5)
     frozen = forward(arrays).parameters.frozen(descent.inputs)
-    assert_allclose(frozen.eta(counts._data(counts.training(COUNTS[:50])).frame), forward(arrays).outputs, atol=1e-5)
+    assert_allclose(
+        frozen.eta(counts._data(counts.training(COUNTS[:50])).frame), forward(arrays, None).outputs, atol=1e-5
+    )
+
+
+def test_dropout_hides_its_share_of_features_and_keeps_their_mean(counts):
+    descent = replace(counts._descent(counts._data(counts.training(COUNTS[:50]))), dropout=0.25)
+    kept = descent._kept(20_000, np.random.default_rng(0))
+    assert_allclose([np.mean(kept == 0), kept.mean()], [0.25, 1], atol=0.01)
+
+
+def test_many_rough_knots_follow_a_fast_wave():
+    x = np.random.default_rng(0).uniform(0, 1, (2000, 1))
+    y = np.sin(60 * x[:, 0])
+    few, many = (
+        fw.Network(**SMALL, **own).fit(x, y).score(x, y) for own in ({"knots": 4}, {"knots": 80, "roughness": 1})
+    )
+    assert few < 0.3 < 0.9 < many
 
 
 def test_a_long_side_is_not_rotated():
@@ -203,6 +223,9 @@ def test_a_query_past_an_engines_limit_is_refused(counts, monkeypatch):
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
+        (FORMULA, {"knots": 1}, "knots"),
+        (FORMULA, {"roughness": 2}, "`roughness` can be at most 1"),
+        (FORMULA, {"dropout": 1}, "`dropout` at most"),
         ("y ~ 1", {}, "needs a column"),
         (FORMULA, {"width": 0}, "`width`"),
         (FORMULA, {"learning_rate": 0.5, "weight_decay": 2}, "below 1"),

@@ -13,7 +13,7 @@ from fitwell.workflow.folder import Folder
 from fitwell.workflow.search import search
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitwell.FitwellWarning")
-LIMIT = 2000
+LIMIT = 12_000
 
 
 def loans(seed, rows=1500):
@@ -79,3 +79,32 @@ def test_a_blend_close_behind_the_luckiest_of_equals_is_kept():
     trials = [{name: rng.normal(0, 0.25, 200) for name in "abcd"} for _ in range(20)]
     assert all(Ensemble.of(outcomes, means, folds).is_blend for means in trials)
     assert Ensemble.of(outcomes, trials[0] | {"e": outcomes.y}, folds).weights == {"e": 1.0}
+
+
+def searched(data, candidates, folds, tmp_path):
+    training = fw.Boosting("y ~ .").training(data)
+    checkpoints = Checkpoints(Folder(tmp_path), "")
+    return training, search(training, [BASELINE, *candidates], training.folds(folds), checkpoints, 0, lambda _: None)
+
+
+@pytest.mark.parametrize("folds", [3, 5])
+def test_half_of_a_bag_of_few_folds_is_a_fit_to_all_the_rows(folds, tmp_path):
+    boosting = fw.Boosting(learning_rate=0.05, max_rounds=10, bags=1)
+    training, found = searched(loans(0, 300), [Candidate("boosting", "", boosting, bagged=True)], folds, tmp_path)
+    frame = training.frame()
+    bag = np.mean([found.model("boosting", fold).mean(frame) for fold in range(folds)], axis=0)
+    whole = boosting.set_params(rounds=10).refit(training).model.mean(frame)
+    assert np.ptp(found.model("boosting").mean(frame) - ((bag + whole) / 2 if folds == 3 else bag)) < 1e-6
+
+
+@pytest.mark.parametrize("has_detail", [False, True])
+def test_a_model_for_detail_is_fitted_only_where_the_simple_ones_are_far_behind(has_detail, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    data = pl.DataFrame({"x": x, "y": (np.abs(x) if has_detail else x) + rng.normal(0, 0.3, 500)})
+    tree = fw.Tree(cp=0.01)
+    candidates = [Candidate(name, "", fw.GLM()) for name in ("glm", "readable")]
+    candidates += [Candidate("fine", "", tree, for_detail=True), Candidate("tree", "", tree)]
+    _, found = searched(data, candidates, 3, tmp_path)
+    assert ("fine" in found.entries) == has_detail
+    assert ("model-skipped" in [finding.code for finding in found.findings]) != has_detail

@@ -120,11 +120,11 @@ def _entries(fitter: CandidateFitter, candidates: list[Candidate]) -> tuple[dict
     for candidate in candidates:
         if not (candidate.on_trial or candidate.for_detail):
             enter(candidate)
-    needless = [] if _has_detail(fitter, entries) else [one.name for one in candidates if one.for_detail]
-    if needless:
-        message = f"No model is far ahead of the simple ones, so there is no detail for {listed(needless)} to learn."
+    for_detail = [candidate.name for candidate in candidates if candidate.for_detail]
+    if for_detail and not _has_detail(fitter, entries):
+        message = f"No model is far ahead of the simple ones, so there is no detail for {listed(for_detail)} to learn."
         findings.append(Finding("model-skipped", "info", message))
-    candidates = [candidate for candidate in candidates if candidate.name not in needless]
+        candidates = [candidate for candidate in candidates if not candidate.for_detail]
     for candidate in candidates:
         if candidate.for_detail and not candidate.on_trial:
             enter(candidate)

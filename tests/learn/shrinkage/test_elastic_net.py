@@ -341,3 +341,13 @@ def test_columns_as_alike_as_a_spectrum_converge():
     data = pl.DataFrame(x).with_columns(y=x[:, 20] - x[:, 21] + rng.standard_normal(80))
     model = fw.ElasticNet("y ~ .", lambdas=1e-4).fit(data)
     assert violation(model, data) < 1e-8 * data["y"].std()
+
+
+def test_a_shorter_path_takes_every_few_of_the_same_fits():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 6))
+    y = x[:, 0] - x[:, 1] + rng.normal(size=300)
+    usual, short = (fw.ElasticNet(path_length=length).fit(x, y).cv()[["lambda", "loss"]] for length in (100, 34))
+    np.testing.assert_allclose(short[:10], usual[:30:3], rtol=1e-3)
+    with pytest.raises(fw.FitwellError, match="path_length"):
+        fw.ElasticNet(path_length=3).fit(x, y)

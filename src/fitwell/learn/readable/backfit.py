@@ -89,6 +89,18 @@ class Backfit:
             del self.effects[key]
         self.residuals.expand(self.eta(), self.freedom)
 
+    def promise(self, axis: Axis) -> float | None:
+        """How far the χ² of the residuals in a variable's first lines lies above its mean, in standard deviations.
+
+        It is None for a factor that has too many levels for those.
+        """
+        effect = self._first_effect(axis)
+        if effect is None:
+            return None
+        fine = effect.table.fine
+        freedom = max((len(effect.table) - 1) * fine.sums.classes * fine.sums.share, 1)
+        return float((fine.smoothed.evidence - freedom) / (2 * freedom) ** 0.5)
+
     def _first_effect(self, axis: Axis) -> Effect | None:
         lines = axis.first_lines()
         if lines is None:

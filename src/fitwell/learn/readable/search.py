@@ -30,15 +30,23 @@ _UNEVEN = 1.2  # the ratio of a table's own noise to the usual, under which a se
 
 @dataclass(frozen=True)
 class Effort:
-    """The search makes so many `sweeps` of at most so many `rows`, and crosses its `crossed` leading variables."""
+    """The search makes so many `sweeps` of at most so many `rows`, and crosses its `crossed` leading variables.
+
+    A sweep tries at most so many `new` variables.
+    """
 
     sweeps: int
     rows: int
     crossed: int
+    new: int
 
 
 # Judgements that trade time for accuracy.
-EFFORTS = {"quick": Effort(4, 200_000, 15), "normal": Effort(5, 400_000, 30), "thorough": Effort(8, 1_000_000, 60)}
+EFFORTS = {
+    "quick": Effort(4, 200_000, 15, 40),
+    "normal": Effort(5, 400_000, 30, 100),
+    "thorough": Effort(8, 1_000_000, 60, 300),
+}
 
 
 class PlanSearch:
@@ -99,13 +107,26 @@ class PlanSearch:
 
     def _sweep_variables(self) -> None:
         """The more of the variables have tables, the less evidence another needs (Scott and Berger, 2010)."""
-        for axis in self.fit.by_importance(self.axes):
+        for axis in self.fit.by_importance(self._promising()):
             self.fit.release((axis,))
             others = sum(len(key) == 1 for key in self.fit.effects)
             odds = (len(self.axes) - others) / (others + 1)
             cells = replace(axis, jumps=self.jumps[axis]) if isinstance(axis, Number) and axis in self.jumps else axis
             if fine := self.believed((axis,), cells, 2 * log(max(odds / _ODDS_AGAINST, 1))):
                 self._offer(fine)
+
+    def _promising(self) -> list[Axis]:
+        """The variables that have a table or must, and the new ones that the residuals follow most. This is iterated
+        sure independence screening (Fan and Lv, 2008).
+        """
+        new = [
+            axis for axis in self.axes if (axis,) not in self.fit.effects and (axis,) not in self.line_penalty.forced
+        ]
+        if len(new) <= self.effort.new:
+            return list(self.axes)
+        promises = {axis: promise for axis in new if (promise := self.fit.promise(axis)) is not None}
+        passed_over = set(sorted(promises, key=promises.__getitem__, reverse=True)[self.effort.new :])
+        return [axis for axis in self.axes if axis not in passed_over]
 
     def _sweep_interactions(self, adds: bool) -> None:
         """An interaction must outweigh the number that could have been chosen, as in Bonferroni's rule."""
@@ -143,7 +164,13 @@ class PlanSearch:
     def _sides(self, cells: int) -> dict[Axis, Side]:
         """The leading variables, and any that are crossed already, as sides."""
         crossed = {axis for key in [*self.fit.effects, *self.line_penalty.forced] if len(key) > 1 for axis in key}
-        count = int(min(self.effort.crossed * (self.effort.rows / len(self.fit.rows.frame)) ** 0.5, _MAX_CROSSED))
+        count = int(
+            min(
+                self.effort.crossed * (self.effort.rows / len(self.fit.rows.frame)) ** 0.5,
+                self.effort.new,
+                _MAX_CROSSED,
+            )
+        )
         leading = crossed.union(self.fit.by_importance(self.axes)[:count])
         sides = {}
         for axis in (axis for axis in self.axes if axis in leading and not self._is_control(axis)):

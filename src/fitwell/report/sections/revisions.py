@@ -49,7 +49,7 @@ def _row(number: int, revision: Revision) -> dict[str, object]:
         "reason": revision.reason,
         "cost": figure(cost.value, 2),
         "standard error": figure(cost.se, 2),
-        "beyond noise": cost.low > 0 or cost.high < 0,
+        "beyond noise": "yes" if cost.low > 0 or cost.high < 0 else "no",
         "moved": f"{revision.moved:.1%}",
         "balance": f"{revision.balance:.3f}",
     }
