@@ -116,7 +116,7 @@ def estimator_jobs(case):
     network = {"hidden_layer_sizes": (64, 64, 64), "early_stopping": True, "max_iter": 20}
     smooths = "y ~ s(x0) + s(x1) + (1 | town)"
     few = "y ~ " + " + ".join(numbers.columns[:8])
-    timed_data = numbers[:, :8].with_columns(y=data["x3"].exp(), event=data["x4"] > 0)
+    timed_data = numbers[:, :8].with_columns(y=(data["x3"] + case.new["x3"]).exp(), event=case.new["x4"] > 0)
     members = [case.glm, fw.Tree("y ~ .", cp=0.01)]
 
     yield Job("GLM", lambda: case.glm.fit(data), glm)

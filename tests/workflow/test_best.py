@@ -82,7 +82,7 @@ def test_a_blend_close_behind_the_luckiest_of_equals_is_kept():
 
 
 def searched(data, candidates, folds, tmp_path):
-    training = fw.Boosting("y ~ .").training(data)
+    training = fw.Boosting("y ~ .", group="case").training(data.with_row_index("case"))
     checkpoints = Checkpoints(Folder(tmp_path), "")
     return training, search(training, [BASELINE, *candidates], training.folds(folds), checkpoints, 0, lambda _: None)
 

@@ -237,12 +237,13 @@ def test_small_wide_and_textual_tables():
     assert model.model.columns == ["g"]
 
 
-def test_screening_a_wide_table_keeps_a_bowl_a_step_and_a_forced_column():
+def test_a_wide_table_keeps_a_bowl_a_step_and_a_forced_column_and_little_noise():
     r = np.random.default_rng(0)
     data = pl.DataFrame(r.normal(size=(600, 300)), [f"x{j}" for j in range(300)])
     data = data.with_columns(y=pl.col("x250") ** 2 + 2 * (pl.col("x7") > 1) + r.normal(size=600))
     model = fw.Readable("y ~ .", effort="quick", force=["x99"]).fit(data)
-    assert set(model.model.columns) == {"x250", "x7", "x99"}
+    assert {"x250", "x7", "x99"} <= set(model.model.columns)
+    assert len(model.model.columns) <= 5
 
 
 @pytest.mark.parametrize("y", [[1.0], [1.0, 2.0, 6.0], [5.0] * 30])

@@ -17,6 +17,8 @@ from fitwell.learn.readable.screening import pairs, triples
 
 # A variable gets a table at odds of 1 to 10, since a shrunk table of noise costs less than a true one that is left out.
 _ODDS_AGAINST = 10
+# Among more variables the odds fall towards even, or each table of noise would let in another, up to dozens.
+_MAX_LENIENT = 50
 _CHOSEN_ENTRY = 2.0  # evidence beyond Bonferroni's share, which noise then has about one time in twenty
 MAX_TRIED = 12  # new interactions in a sweep: half as many again as a model keeps, since their screen ranks roughly
 _MAX_CROSSED = 80  # variables, whose pairs take half a second to rank however few the rows
@@ -107,12 +109,13 @@ class PlanSearch:
 
     def _sweep_variables(self) -> None:
         """The more of the variables have tables, the less evidence another needs (Scott and Berger, 2010)."""
+        against = max(_ODDS_AGAINST * (_MAX_LENIENT / max(len(self.axes), _MAX_LENIENT)) ** 2, 1)
         for axis in self.fit.by_importance(self._promising()):
             self.fit.release((axis,))
             others = sum(len(key) == 1 for key in self.fit.effects)
             odds = (len(self.axes) - others) / (others + 1)
             cells = replace(axis, jumps=self.jumps[axis]) if isinstance(axis, Number) and axis in self.jumps else axis
-            if fine := self.believed((axis,), cells, 2 * log(max(odds / _ODDS_AGAINST, 1))):
+            if fine := self.believed((axis,), cells, 2 * log(max(odds / against, 1))):
                 self._offer(fine)
 
     def _promising(self) -> list[Axis]:
