@@ -107,4 +107,4 @@ def test_a_model_for_detail_is_fitted_only_where_the_simple_ones_are_far_behind(
     candidates += [Candidate("fine", "", tree, for_detail=True), Candidate("tree", "", tree)]
     _, found = searched(data, candidates, 3, tmp_path)
     assert ("fine" in found.entries) == has_detail
-    assert ("model-skipped" in [finding.code for finding in found.findings]) != has_detail
+    assert ("model-stopped" in [finding.code for finding in found.findings]) != has_detail

@@ -123,7 +123,7 @@ def _entries(fitter: CandidateFitter, candidates: list[Candidate]) -> tuple[dict
     for_detail = [candidate.name for candidate in candidates if candidate.for_detail]
     if for_detail and not _has_detail(fitter, entries):
         message = f"No model is far ahead of the simple ones, so there is no detail for {listed(for_detail)} to learn."
-        findings.append(Finding("model-skipped", "info", message))
+        findings.append(Finding("model-stopped", "info", message))
         candidates = [candidate for candidate in candidates if not candidate.for_detail]
     for candidate in candidates:
         if candidate.for_detail and not candidate.on_trial:

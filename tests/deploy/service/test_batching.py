@@ -1,5 +1,6 @@
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from export_models import model
@@ -18,7 +19,8 @@ def at_once(batcher, bodies):
     async def all_of_them():
         return await asyncio.gather(*map(batcher.answer, bodies), return_exceptions=True)
 
-    return asyncio.run(all_of_them())
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread
+        return pool.submit(asyncio.run, all_of_them()).result()
 
 
 def body(scorer, **changes):
