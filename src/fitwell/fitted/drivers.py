@@ -91,6 +91,8 @@ def sentence(rating: Rating, table: RatingTable, wording: Wording = PLAIN) -> st
         than = "as" if change.endswith("as high") else "than"
         return f"Where {where}, {change} {than} their separate effects give."
     base = _value(table.dimensions[0], table.reference[0], wording)
+    if where.endswith(f"under {base}"):  # the two sides of a curve's jump
+        base = f"exactly {base}"
     if table.chances is not None:
         here, there = (f"{figure(100 * float(table.chances[line]), 2)}%" for line in (cell, table.reference))
         change = f"the chance of {_event(rating, table, wording)} is {hedge}{here} rather than {there}"
