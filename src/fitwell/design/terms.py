@@ -1,6 +1,5 @@
 """A design: the frozen terms of a model, which turn rows into blocks."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -236,11 +235,6 @@ class Design:
     @property
     def expressions(self) -> list[Node]:
         return [node for term in self.terms for variable in term.variables for node in variable.nodes]
-
-    @cached_property
-    def shared_columns(self) -> list[str]:
-        """The columns that several terms read."""
-        return [name for name, uses in Counter(n for term in self.terms for n in term.columns).items() if uses > 1]
 
     @cached_property
     def spans(self) -> tuple[range, ...]:

@@ -10,11 +10,10 @@ from fitwell.core.arrays import Floats
 from fitwell.core.families import Family
 from fitwell.design.graph import Graph
 from fitwell.design.lowering import lower_product
-from fitwell.design.nodes import Constant, Node
+from fitwell.design.nodes import Constant, Node, reading_once
 from fitwell.design.terms import Design
 from fitwell.fitted.contributions import Contributions
 from fitwell.fitted.predictor import Predictor
-from fitwell.table.values import precoded
 
 ESTIMABLE = 1e-6  # how far a row may stray into the null space, as a share of its size
 _COLUMN_COST = 5  # a number or a factor takes about as long to score as so many steps down a tree
@@ -64,8 +63,8 @@ class Linear(Predictor):
         return _COLUMN_COST * sum(1 if term.is_coded else term.width for term in self.design.terms)
 
     def eta(self, frame: pl.DataFrame) -> Floats:
-        frame = precoded(frame, self.design.shared_columns)
-        eta = _product(self.design, frame, self.coefficients)
+        with reading_once(frame):
+            eta = _product(self.design, frame, self.coefficients)
         if self.aliased:
             gap = np.abs(_product(self.design, frame, self.null_space))
             rows = np.flatnonzero((gap > 0).any(axis=1))
