@@ -209,3 +209,9 @@ def test_p_values_never_come_without_the_caveat():
 def test_refusals(options, words):
     with pytest.raises(fw.FitwellError, match=words):
         fw.Stepwise("y ~ .", **options).fit(noise(20, 30).with_columns(y=pl.int_range(20) % 3))
+
+
+def test_too_many_terms_for_several_classes_are_refused_at_once():
+    rng = np.random.default_rng(0)
+    with pytest.raises(fw.FitwellError, match="101 terms, and for more than two classes"):
+        fw.Stepwise(family="multinomial").fit(rng.normal(size=(60, 101)), rng.choice(list("abc"), 60))

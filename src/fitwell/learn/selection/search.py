@@ -21,6 +21,7 @@ from fitwell.table.source import WEIGHT, Y
 
 _TIE = 1e-5  # scores closer than this are equal, and the term that was written first wins
 _MAX_IDLE_STEPS = 5  # additions in a row that a path for cross-validation makes though none helps
+_MAX_REFITTED = 100  # terms, for more than two classes, where each step fits every one: a search then takes a minute
 _MIN_SLACK = 1.2  # the factor by which a score or Wald statistic may be wrong, however short the step
 
 _Score = Callable[[Floats, Ints], Floats]
@@ -77,6 +78,11 @@ class StepwisePath:
             raise FitwellError(
                 f"The candidates make {design.layout.width:,} columns, and stepwise selection takes at most "
                 f"{MAX_COLUMNS:,}. Merge levels, leave terms out, or use fw.ElasticNet."
+            )
+        if training.task.linear_predictors > 1 and len(candidates.columns) > _MAX_REFITTED:
+            raise FitwellError(
+                f"There are {len(candidates.columns):,} terms, and for more than two classes stepwise selection takes "
+                f"at most {_MAX_REFITTED}. Leave terms out, or use fw.Readable."
             )
         design.require_coefficients()
         self._room = training.count - training.task.family.estimates_dispersion
