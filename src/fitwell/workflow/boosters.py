@@ -37,9 +37,10 @@ class Boosters:
         if self.effort != "quick":
             return self._plain
         pairs = self._paired.pairs // 2 if self.rows >= MIN_QUICK_PAIRED_ROWS else 0
-        return replace(
-            self._plain if self.rows > MAX_UNTRIED_ROWS else self.deep, pairs=pairs, learning_rate=QUICK_RATE
-        )
+        if self.rows > MAX_UNTRIED_ROWS:
+            return replace(self._plain, pairs=pairs, learning_rate=QUICK_RATE)
+        # With few rounds, each tree must learn more, so it sees every row and most columns.
+        return replace(self.deep, pairs=pairs, learning_rate=QUICK_RATE, row_fraction=1, column_fraction=0.7)
 
     @property
     def symmetric(self) -> Boosting:

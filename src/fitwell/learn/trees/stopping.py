@@ -14,6 +14,8 @@ from fitwell.learn.trees.objective import Objective
 from fitwell.learn.validation import FoldSplit
 from fitwell.table.source import collect
 
+EXTRA_TREES_ROUNDS = 2  # times as many: their errors are mostly variance, which the rest of the bag averages away
+
 
 @dataclass(frozen=True, eq=False)
 class Overgrown:
@@ -60,6 +62,8 @@ def cross_stopped(boosting: Boosting, folds: Sequence[Overgrown]) -> list[Stoppe
 
 
 def for_all_rows(boosting: Boosting, stopped: Sequence[Stopped]) -> Boosting:
-    """With the folds' mean number of rounds, raised in proportion to the rows."""
+    """With the folds' mean number of rounds, raised in proportion to the rows, and further for extra trees."""
     rounds = sum(fold.rounds or 0 for fold in stopped) / (len(stopped) - 1)
+    if boosting.extra_trees:
+        rounds *= EXTRA_TREES_ROUNDS
     return replace(boosting, rounds=min(round(rounds), boosting.max_rounds))
