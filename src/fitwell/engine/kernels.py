@@ -17,6 +17,7 @@ from fitwell.engine.vectors import add_four, pointer
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CHUNK = 512  # rows whose numbers and weights stay in the first-level cache
+_LINE = 8  # floats in a line of the cache
 
 
 def kernel(function: F) -> F:
@@ -94,6 +95,15 @@ def linear(addresses: Ints, shifts: Floats, slopes: Floats, rows: int) -> Floats
 
 
 @kernel
+def _chunk_of_ones(count: int) -> Floats:
+    """So many rows, each starting on a line of the cache, since a vector that straddles two takes twice as long."""
+    width = _CHUNK + _LINE  # rows exactly a page apart would compete for the same lines
+    room = np.ones(count * width + _LINE)
+    start = -np.intp(room.ctypes.data // 8) % _LINE
+    return room[start : start + count * width].reshape(count, width)
+
+
+@kernel
 def _load(dense: Floats, addresses: Ints, shifts: Floats, start: int, stop: int) -> None:
     """dense[j + 1] = number j - shifts[j], for the rows from `start` to `stop`."""
     for j, address in enumerate(addresses):
@@ -118,9 +128,8 @@ def moments(
     groups = count // 4 + 1
     square = np.zeros((4 * groups, count + 1))
     by_level = np.zeros((groups, starts[-1], 4))
-    # Rows exactly a page apart would compete for the same lines of the cache.
-    dense = np.ones((count, _CHUNK + 8))
-    left = np.zeros((4, _CHUNK + 8))
+    dense = _chunk_of_ones(count)
+    left = _chunk_of_ones(4)
     a0 = left[0]
     a1 = left[1]
     a2 = left[2]

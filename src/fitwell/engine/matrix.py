@@ -146,8 +146,14 @@ class Matrix:
 def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
     """X'WX, for a row of `numbers` for each column of X.
 
-    NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product.
+    Past the kernel's range, NumPy sends `a @ a.T` to BLAS's `syrk`, which does half the work of a general product.
     """
+    if len(numbers) <= _MAX_NARROW and numbers.strides[1] == numbers.itemsize:
+        weight = np.require(weight, float, ["C", "W"])
+        addresses = numbers.ctypes.data + numbers.strides[0] * np.arange(len(numbers))
+        no_codes = np.zeros((0, len(weight)), np.uint32), np.zeros(1, int)
+        square, _ = kernels.moments(weight, weight, addresses, np.zeros(len(numbers)), *no_codes, True)
+        return square[1 : len(numbers) + 1, 1 : len(numbers) + 1]
     if weight.min(initial=0) < 0:
         return (numbers * weight) @ numbers.T
     scaled = numbers if (weight == 1).all() else numbers * np.sqrt(weight)

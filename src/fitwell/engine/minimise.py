@@ -5,6 +5,7 @@ Every test of progress is a ratio, so the units of the target and of the columns
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from math import inf
 from typing import Protocol
 
@@ -95,6 +96,7 @@ class Minimum(Point):
 class Newton:
     """`invert` takes coefficients and their sums. `moves` is given if separation is possible. `rounding` is what the
     deviance may be out by even at coefficients of 0. A search that needs less than every digit says what `is_enough`.
+    `improve` takes the information and a step, and gives a step that is likely to be better, which is tried first.
     """
 
     objective: Objective
@@ -102,6 +104,7 @@ class Newton:
     moves: Moves | None = None
     rounding: float = 0.0
     is_enough: Enough | None = None
+    improve: Callable[[Floats, Floats], Floats] | None = None
 
     def minimum(self, start: Point) -> Minimum:
         """Separation is suspected once nearly all of the first information has gone in the direction of a long step.
@@ -141,14 +144,14 @@ class Newton:
     def _halved(self, point: Point, step: Floats, gain: float) -> tuple[Floats, Sums] | None:
         """The end of the step, halved until it helps."""
         noise = _NOISE * abs(point.sums.deviance) + 1e-14 * point.cancelling + self.rounding
-        for _ in range(MAX_HALVINGS):
-            trial = self.objective(point.beta + step)
-            helps = trial.deviance <= point.sums.deviance - _ARMIJO * gain + noise and np.isfinite(trial.gram).all()
+        improved = [(self.improve(point.sums.gram, step), gain)] if self.improve else []
+        halves = ((step / 2**times, gain / 2**times) for times in range(MAX_HALVINGS))
+        for tried, expected in chain(improved, halves):
+            trial = self.objective(point.beta + tried)
+            helps = trial.deviance <= point.sums.deviance - _ARMIJO * expected + noise and np.isfinite(trial.gram).all()
             # Near the minimum, rounding hides an overshoot from the deviance, but not from its slope.
-            if helps and (gain > 100 * noise or trial.gradient @ step > -0.5 * gain):
-                return point.beta + step, trial
-            step = step / 2
-            gain = gain / 2
+            if helps and (expected > 100 * noise or trial.gradient @ tried > -0.5 * expected):
+                return point.beta + tried, trial
         return None
 
 

@@ -11,6 +11,7 @@ from fitwell.core.errors import FitwellError
 from fitwell.core.families import Family, Gaussian
 from fitwell.core.threads import serial_blas
 from fitwell.engine.cholesky import Cholesky, cholesky, null_space, stacked_qr, without_aliased
+from fitwell.engine.level_steps import exact_by_level
 from fitwell.engine.matrix import Matrix
 from fitwell.engine.minimise import CONVERGED, Minimum, Moves, Newton, Point
 from fitwell.engine.problem import Problem, Sums, require_squarable
@@ -183,7 +184,11 @@ def _iterated(objective: _Penalised, start: Point, kept: Mask) -> Minimum:
     family = objective.family
     moves = None if objective.penalty.any() else separating_moves(problem, family)
     rounding = 1e-14 * float(start.sums.gram[0, 0]) * problem.layout.intercept  # from the total information
-    best = Newton(objective, partial(objective.factor, kept=kept), moves, rounding).minimum(start)
+    layout = problem.layout
+    improve = None
+    if family.log_linear_power and layout.intercept and layout.codes and kept.all() and not objective.penalty.any():
+        improve = partial(exact_by_level, layout, family.log_linear_power)
+    best = Newton(objective, partial(objective.factor, kept=kept), moves, rounding, improve=improve).minimum(start)
     return replace(best, converged=best.converged and not _on_the_edge(problem, family, best.beta))
 
 
