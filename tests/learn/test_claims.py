@@ -71,7 +71,7 @@ def test_the_sentence_on_a_curve_with_a_step_quotes_the_step():
     banded = fw.Readable(bands={"age": [25]}, order=1).refit(frequency).model
     curved = fw.Readable(order=1).refit(severity.with_rows(severity.rows.map(_gently_rising))).model
     rating = rating_tables(product_model(training(), banded, curved), training().rows)
-    assert "`age` is just under 25 rather than 25" in sentence(rating, rating.table("age"))
+    assert "`age` is just under 25 rather than exactly 25" in sentence(rating, rating.table("age"))
 
 
 def _gently_rising(frame):

@@ -46,7 +46,9 @@ def test_the_test_moves_forward_and_its_skill_is_the_r_squared_of_its_own_period
     assert {finding.code for finding in study.findings} & {"seal-moved", "seal-broken"} == {"seal-moved"}
     for name in ("glm", "best"):
         assert record.look.scores[name].skill.value == pytest.approx(r2_score(latest["y"], study.predict(latest, name)))
-    assert record.look.scores["boosting"].skill.value > 0.55  # without the weekday, under 0.5
+    rest = study.predict(latest, "boosting") - 2 * latest["x"].to_numpy()
+    weekend = ~np.is_busday(latest["day"].to_numpy())
+    assert rest[weekend].mean() - rest[~weekend].mean() == pytest.approx(3, abs=0.75)
 
     config = study.path / "options.toml"
     assert tomllib.loads(config.read_text())["seal"]["seed"] == 0
