@@ -3,6 +3,8 @@
 Several small factors share one joined code. `joined[j, i]` is row i's value of code j, `starts[j]` is where that code's
 levels begin in a table of them all, and `members[level]` lists the columns of X that are 1 at a level. Codes are
 unsigned, which spares numba a test for negative indices.
+
+In a kernel, sorting or assigning an array to a slice adds seconds of compiling, so a plain loop is preferred.
 """
 
 from collections.abc import Callable
@@ -211,17 +213,23 @@ def add_pairs(gram: Floats, weight: Floats, joined: Ints, starts: Ints, members:
 @kernel
 def _spread(gram: Floats, shared: Floats, rows: Ints, columns: Ints) -> None:
     """From pairs of joined levels to pairs of columns, one side at a time."""
-    used = np.unique(rows)
-    folded = np.zeros((len(used), len(columns)))
+    places = np.full(len(gram), -1)
+    used = 0
     for level in range(len(shared)):
         for column in rows[level]:
-            if column < len(gram) - 1:
+            if column < len(gram) - 1 and places[column] < 0:
+                places[column] = used
+                used += 1
+    folded = np.zeros((used, len(columns)))
+    for level in range(len(shared)):
+        for column in rows[level]:
+            if places[column] >= 0:
                 source = shared[level]
-                target = folded[np.searchsorted(used, column)]
+                target = folded[places[column]]
                 for other in range(len(columns)):
                     target[other] += source[other]
-    for place, column in enumerate(used):
-        for other in range(len(columns)):
+    for column, place in enumerate(places):
+        for other in range(len(columns) if place >= 0 else 0):
             for partner in columns[other]:
                 gram[column, partner] += folded[place, other]
 

@@ -13,7 +13,8 @@ def cells_of(x: Floats, cuts: Floats) -> Ints:
     while size <= len(cuts):
         size *= 2
     padded = np.full(size, np.inf)
-    padded[: len(cuts)] = cuts
+    for i, cut in enumerate(cuts):
+        padded[i] = cut
     cells = np.zeros(len(x), np.uint32)
     for start in range(0, len(x), 1024):
         values = x[start : start + 1024]
