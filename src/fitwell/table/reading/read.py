@@ -200,7 +200,7 @@ def _with_labels(
 
 def _with_kinds(table: ReadResult, kinds: Mapping[str, Kind], hints: Hints) -> ReadResult:
     frame = table.frame
-    others = {name: kind for name, kind in kinds.items() if kind_of(name, frame[name].dtype) != kind}
+    others = {name: kind for name, kind in kinds.items() if kind_of(name, frame.get_column(name).dtype) != kind}
     results = [converted(frame[name], kind, table.options, hints) for name, kind in others.items()]
     findings = tuple(finding for _, found in results for finding in found)
     return (

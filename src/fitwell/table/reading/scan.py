@@ -71,7 +71,7 @@ def _held(table: ReadResult, cells: Callable[[], pl.DataFrame]) -> OpenedTable:
 
     def rows(names: list[str]) -> Rows:
         names = list(dict.fromkeys([*names, *([ROW] if ROW in frame.columns else [])]))
-        return rows_of(frame if len(names) == frame.width else frame[names])
+        return rows_of(frame if len(names) == frame.width else frame[:, names])
 
     def beside_cells() -> Local[tuple[pl.DataFrame, pl.DataFrame]]:
         written = cells()
