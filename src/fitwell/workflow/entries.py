@@ -22,12 +22,14 @@ from fitwell.learn.trees.boosting import ROUNDS_EXHAUSTED, Boosting
 from fitwell.learn.trees.stopping import Overgrown, cross_stopped, for_all_rows
 from fitwell.learn.validation import FoldFits, FoldSplit, Splits
 from fitwell.table.splits.folds import Folds
+from fitwell.workflow.boosters import MAX_UNTRIED_ROWS
 from fitwell.workflow.candidates import Candidate
 from fitwell.workflow.checkpoints import Checkpoints
 from fitwell.workflow.ensemble import averaged_model
 
 MAX_BAGGED_ROWS = Boosting.most_rows  # beyond which each fit is to a sample, or is a mean over shards already
-MIN_FOLDS_ALONE = 5  # the models of fewer folds miss so many rows that a bag also needs one of them all
+MIN_FOLDS_ALONE = 10  # the models of fewer folds miss so many rows that a bag gains from one of them all
+MIN_LARGE_FOLDS_ALONE = 5  # the same for a large table, where that fit is costly and the missed rows matter less
 MAX_TRIALS_KEPT = 3  # each adds a whole bag to the file
 _NOT_FOR_A_STUDY = (OFF_BALANCE, ORDER_IGNORED, ROUNDS_EXHAUSTED)  # findings whose remedy lies with the study itself
 
@@ -121,8 +123,9 @@ class CandidateFitter:
         return candidate.bagged and not self.folds.forward and self.training.count <= MAX_BAGGED_ROWS
 
     def _is_refitted(self, candidate: Candidate) -> bool:
-        """Whether half of its bag is a fit to all the rows."""
-        return self.folds.count < MIN_FOLDS_ALONE and not candidate.trials
+        """Whether half of its bag is a fit to all the rows. The costliest candidates gain too little from one."""
+        alone = MIN_LARGE_FOLDS_ALONE if self.training.count > MAX_UNTRIED_ROWS else MIN_FOLDS_ALONE
+        return self.folds.count < alone and not (candidate.trials or candidate.for_detail)
 
     def balanced(self, model: Model) -> Model:
         return balanced(model, self.splits.training)

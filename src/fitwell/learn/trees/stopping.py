@@ -15,6 +15,7 @@ from fitwell.learn.validation import FoldSplit
 from fitwell.table.source import collect
 
 EXTRA_TREES_ROUNDS = 2  # times as many: their errors are mostly variance, which the rest of the bag averages away
+SYMMETRIC_ROUNDS = 1.5  # the same for symmetric trees, whose splits are less random
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,10 @@ def cross_stopped(boosting: Boosting, folds: Sequence[Overgrown]) -> list[Stoppe
 
 
 def for_all_rows(boosting: Boosting, stopped: Sequence[Stopped]) -> Boosting:
-    """With the folds' mean number of rounds, raised in proportion to the rows, and further for extra trees."""
+    """With the folds' mean number of rounds, raised in proportion to the rows, and further for random trees."""
     rounds = sum(fold.rounds or 0 for fold in stopped) / (len(stopped) - 1)
     if boosting.extra_trees:
         rounds *= EXTRA_TREES_ROUNDS
+    elif boosting.symmetric:
+        rounds *= SYMMETRIC_ROUNDS
     return replace(boosting, rounds=min(round(rounds), boosting.max_rounds))
