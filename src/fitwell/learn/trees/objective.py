@@ -75,13 +75,13 @@ class Objective:
 
     def deviance(self, score: Floats) -> float:
         if self.family.link == "softmax":
-            return float(self.weight @ self.family.unit_deviance(self.y, self.family.mean(score)))
+            return float(self.weight @ self.family.unit_deviance(self.y, self.family.mean(np.asfortranarray(score))))
         return working(self._family_at(score), self.y, self.weight, self.eta(score)).deviance
 
     def derivatives(self, score: Floats) -> tuple[Floats, Floats]:
         """Each row's first and second derivative of half the deviance, by its score."""
         if self.family.link == "softmax":
-            slope = softmax(score, axis=1)
+            slope = softmax(np.asfortranarray(score), axis=1)  # NumPy is slow to sum along short rows
             weight = self.weight[:, None]
             # Friedman's factor K / (K - 1), since the K trees of a round all move at once.
             curvature = weight * slope * (1 - slope) * (len(self.base) / (len(self.base) - 1))
