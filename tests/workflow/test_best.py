@@ -87,14 +87,14 @@ def searched(data, candidates, folds, tmp_path):
     return training, search(training, [BASELINE, *candidates], training.folds(folds), checkpoints, 0, lambda _: None)
 
 
-@pytest.mark.parametrize("folds", [5, 10])
+@pytest.mark.parametrize("folds", [3, 5, 10])
 def test_half_of_a_bag_of_few_folds_is_a_fit_to_all_the_rows(folds, tmp_path):
     boosting = fw.Boosting(learning_rate=0.05, max_rounds=10, bags=1)
     training, found = searched(loans(0, 300), [Candidate("boosting", "", boosting, bagged=True)], folds, tmp_path)
     frame = training.frame()
     bag = np.mean([found.model("boosting", fold).mean(frame) for fold in range(folds)], axis=0)
     whole = boosting.set_params(rounds=10).refit(training).model.mean(frame)
-    assert np.ptp(found.model("boosting").mean(frame) - ((bag + whole) / 2 if folds == 5 else bag)) < 1e-6
+    assert np.ptp(found.model("boosting").mean(frame) - ((bag + whole) / 2 if folds < 10 else bag)) < 1e-6
 
 
 @pytest.mark.parametrize("has_detail", [False, True])
