@@ -150,7 +150,8 @@ def dense_sandwich(numbers: Floats, weight: Floats) -> Floats:
     """
     if len(numbers) <= _MAX_NARROW and numbers.strides[1] == numbers.itemsize:
         weight = np.require(weight, float, ["C", "W"])
-        assert numbers.dtype == float and numbers.shape[1] == len(weight)  # the kernel trusts both
+        assert numbers.dtype == float  # the kernel trusts this type
+        assert numbers.shape[1] == len(weight)  # and this length
         addresses = numbers.ctypes.data + numbers.strides[0] * np.arange(len(numbers))
         no_codes = np.zeros((0, len(weight)), np.uint32), np.zeros(1, int)
         square, _ = kernels.moments(weight, weight, addresses, np.zeros(len(numbers)), *no_codes, True)
